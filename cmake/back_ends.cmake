@@ -1,0 +1,1 @@
+# Links the target `libyoke` to what the back ends need.

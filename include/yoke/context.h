@@ -1,0 +1,90 @@
+/* A context, and the steps that run on it. */
+#ifndef YOKE_CONTEXT_H
+#define YOKE_CONTEXT_H
+
+#include <yoke/devices.h>
+#include <yoke/types.h>
+
+#define YK_MAX_DEVICES 32
+
+typedef struct yk_options {
+    size_t size;
+    /* Ids or PCI addresses, separated by commas; a repeated one opens another logical device.
+     * Default: the variable YOKE_DEVICES, else every discrete GPU once, else the integrated one,
+     * else a CPU driver with a notice. */
+    const char *devices;
+    /* Each device's part of the batch, such as "3,1". Default: equal parts. */
+    const char *shares;
+    /* Keys initial weights and dropout. */
+    uint64_t seed;
+    /* The longest time without progress. Default: 60, and 600 on CPU drivers and while compiling.
+     */
+    double timeout_seconds;
+    /* Fail instead of falling back to a CPU driver that was not named. */
+    bool refuse_cpu_fallback;
+    /* Receives warnings and notices, on the thread that uses the context. Default: none. */
+    void (*on_notice)(void *user, const char *message);
+    void *user;
+    /* The family of kernel variants to force: "shared" (the choice for GPUs), "register" (for CPU
+     * drivers) or "plain". Default: the variable YOKE_KERNELS, else by device. */
+    const char *kernels;
+    /* Limits below the drivers' own. They change how work is cut, never what it computes. */
+    uint64_t max_buffer_bytes;  /* of one binding or allocation; at least 4096 */
+    uint64_t max_memory_bytes;  /* on each device. Default: its part of 90% of the free memory */
+    uint64_t max_dispatch_work; /* multiply-adds or elements in one dispatch */
+    uint32_t max_groups;        /* workgroups along one axis of a dispatch */
+} yk_options;
+
+/* Opens the devices. On failure *yk is NULL. */
+YK_API yk_status yk_open(const yk_options *options, yk_context **yk, yk_failure *failure);
+
+/* Frees the context with its parameters and optimizers. It returns even if a device hangs. NULL is
+ * allowed. */
+YK_API void yk_close(yk_context *yk);
+
+/* The words of the latest error; empty if there was none. Valid until the next call. */
+YK_API const char *yk_error(const yk_context *yk);
+
+/* Ends the run, from any thread: the call in progress and all later ones fail with
+ * YK_ERROR_CANCELLED. Only yk_close remains. */
+YK_API void yk_cancel(yk_context *yk);
+
+/* Starts recording a step. A step that is still open is abandoned, and changes nothing. */
+YK_API void yk_step_begin(yk_context *yk);
+
+/* Runs the step, and returns its first error. It waits for fetched values only, so updates may
+ * still be running. A refused step changes no state, and the next one works; after a device fails,
+ * every step fails. */
+YK_API yk_status yk_step_end(yk_context *yk);
+
+/* Waits until the devices have finished all the steps that were ended. */
+YK_API yk_status yk_wait(yk_context *yk);
+
+/* Training (the default) or evaluation, for the dropout and batch-norm calls that follow. */
+YK_API void yk_set_training(yk_context *yk, bool training);
+YK_API bool yk_is_training(const yk_context *yk);
+
+/* Puts "name." before the names of the layers and parameters up to the matching yk_scope_end. Each
+ * step starts without a scope. */
+YK_API void yk_scope_begin(yk_context *yk, const char *name);
+YK_API void yk_scope_end(yk_context *yk);
+
+/* What a device has done since the context was opened. The library may append fields. */
+typedef struct yk_device_usage {
+    uint64_t samples;     /* rows of the batches that it computed */
+    double busy_seconds;  /* running finished kernels, by the device's clock */
+    uint64_t peak_bytes;  /* of device memory */
+    uint64_t sent_bytes;  /* to other devices */
+    uint64_t allocations; /* of device or staging memory */
+    uint64_t compilations;
+    uint64_t recordings; /* of command lists */
+} yk_device_usage;
+
+YK_API size_t yk_device_count(const yk_context *yk);
+
+/* Both return NULL past the end. The usage is a snapshot, valid until the next call of this
+ * function for that device; call yk_wait first to include the last step. */
+YK_API const yk_device_info *yk_device_at(const yk_context *yk, size_t index);
+YK_API const yk_device_usage *yk_device_usage_at(yk_context *yk, size_t index);
+
+#endif

@@ -1,0 +1,33 @@
+/* Layers. Each creates its parameters under `name` at its first use, with PyTorch's keys, layouts
+ * and initial distributions, and finds them after that. */
+#ifndef YOKE_LAYERS_H
+#define YOKE_LAYERS_H
+
+#include <yoke/ops.h>
+
+/* x [..., in] to [..., out_features], by `weight` [out_features, in] and `bias`. */
+YK_API yk_tensor yk_linear(yk_tensor x, const char *name, int64_t out_features);
+
+typedef struct yk_conv2d_options {
+    size_t size;
+    int32_t stride;   /* default: 1 */
+    int32_t padding;  /* on each side */
+    int32_t dilation; /* default: 1 */
+    bool no_bias;
+} yk_conv2d_options;
+
+/* x [B, C, H, W] to [B, out_channels, H', W'], by `weight` and `bias`. */
+YK_API yk_tensor yk_conv2d(yk_tensor x, const char *name, int64_t out_channels, int kernel_size,
+                           const yk_conv2d_options *options);
+
+typedef struct yk_batch_norm_options {
+    size_t size;
+    double momentum; /* 0.1 */
+    double epsilon;  /* 1e-5 */
+} yk_batch_norm_options;
+
+/* x [B, C, ...], with `weight`, `bias`, `running_mean`, `running_var` and `num_batches_tracked`.
+ * Training uses the statistics of the whole batch, and evaluation the running ones. */
+YK_API yk_tensor yk_batch_norm(yk_tensor x, const char *name, const yk_batch_norm_options *options);
+
+#endif

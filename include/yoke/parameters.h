@@ -1,0 +1,73 @@
+/* Named values that outlive a step, and the files that hold them. */
+#ifndef YOKE_PARAMETERS_H
+#define YOKE_PARAMETERS_H
+
+#include <yoke/tensor.h>
+
+typedef struct yk_parameter_options {
+    size_t size;
+    /* Each element starts at `center` plus a uniform draw from -spread to spread, which depends on
+     * the seed and the name alone. */
+    double center;
+    double spread;
+    /* A buffer is saved like a parameter, but changed by yk_assign and not by optimizers. */
+    bool buffer;
+    yk_dtype type; /* YK_F32, or YK_I32 for a buffer */
+} yk_parameter_options;
+
+/* Creates the parameter with this name, under the current scope, or finds it: every use of a name
+ * shares one value. It is an error if the shape differs, if the step has updated it already, or if
+ * loaded weights should have held it (see yk_weights_load). */
+YK_API yk_tensor yk_parameter(yk_context *yk, const char *name, yk_shape shape,
+                              const yk_parameter_options *options);
+
+/* Gives a buffer, as yk_parameter returned it, a new value when the step ends. Later calls of
+ * yk_parameter in the step return that value. */
+YK_API void yk_assign(yk_tensor buffer, yk_tensor value);
+
+/* The library owns these and may append fields. */
+typedef struct yk_parameter_info {
+    const char *name;
+    const char *source; /* the file that it was loaded from, or NULL */
+    yk_shape shape;
+    yk_dtype type;
+} yk_parameter_info;
+
+/* Parameters and buffers, in the order of their creation. NULL past the end, or for an unknown
+ * name; the name is taken under the current scope. Valid until the next step ends. */
+YK_API size_t yk_parameter_count(const yk_context *yk);
+YK_API const yk_parameter_info *yk_parameter_at(const yk_context *yk, size_t index);
+YK_API const yk_parameter_info *yk_parameter_find(const yk_context *yk, const char *name);
+
+/* The functions below are for use between steps. */
+
+/* Copies a whole value to `data`, which must hold exactly `bytes`. */
+YK_API yk_status yk_parameter_read(yk_context *yk, const char *name, void *data, size_t bytes);
+
+/* Sets a value, and creates it if the name is new. */
+YK_API yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data,
+                                    yk_dtype type, yk_shape shape);
+
+/* Compares the devices' copies of every parameter byte for byte, and fails with YK_ERROR_DEVICE at
+ * the first difference. */
+YK_API yk_status yk_replicas_check(yk_context *yk);
+
+typedef struct yk_weights_options {
+    size_t size;
+    /* Put before each of the file's keys, with a dot. */
+    const char *scope;
+    /* Let layers under that scope create parameters that the file lacks. */
+    bool allow_missing;
+} yk_weights_options;
+
+/* Loads a safetensors file, before or after the model's first step. The prefixes "module." and
+ * "_orig_mod." are dropped. Entries that the next step does not use give a notice. A file that is
+ * refused changes nothing. */
+YK_API yk_status yk_weights_load(yk_context *yk, const char *path,
+                                 const yk_weights_options *options);
+
+/* Saves all parameters and buffers as safetensors, i32 as I64 like PyTorch's counters. The file is
+ * replaced whole or not at all. */
+YK_API yk_status yk_weights_save(yk_context *yk, const char *path);
+
+#endif

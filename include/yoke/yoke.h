@@ -1,0 +1,16 @@
+/* Yoke trains neural networks on all the GPUs of a host. This header includes the whole API. */
+#ifndef YOKE_YOKE_H
+#define YOKE_YOKE_H
+
+#include <yoke/context.h>
+#include <yoke/data.h>
+#include <yoke/devices.h>
+#include <yoke/layers.h>
+#include <yoke/models.h>
+#include <yoke/ops.h>
+#include <yoke/optimizer.h>
+#include <yoke/parameters.h>
+#include <yoke/tensor.h>
+#include <yoke/types.h>
+
+#endif

@@ -1,0 +1,115 @@
+#include "base/files.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct output_file {
+    int descriptor;
+    char *path; /* with links resolved, so that saving through one keeps it */
+    text temporary;
+};
+
+static yk_status fail_to_write(const char *path, const char *cause, yk_failure *failure) {
+    return FAIL(failure, YK_ERROR_OUTPUT, "cannot write %s: %s", path, cause);
+}
+
+static void release(output_file *file) {
+    free(file->path);
+    text_free(&file->temporary);
+    free(file);
+}
+
+static yk_status create_temporary(output_file *file, yk_failure *failure) {
+    for (int attempt = 0;; attempt++) {
+        text_free(&file->temporary);
+        text_add(&file->temporary, "%s.%ld-%d.part", file->path, (long)getpid(), attempt);
+        if (file->temporary.failed) {
+            return FAIL_HOST_MEMORY(failure);
+        }
+        file->descriptor =
+            open(file->temporary.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (file->descriptor >= 0) {
+            return YK_OK;
+        }
+        if (errno != EEXIST) {
+            return fail_to_write(file->path, strerror(errno), failure);
+        }
+    }
+}
+
+yk_status output_file_open(const char *path, output_file **file, yk_failure *failure) {
+    *file = NULL;
+    if (!*path) {
+        return fail_to_write("a file", "its name is empty", failure);
+    }
+    struct stat existing;
+    bool exists = stat(path, &existing) == 0;
+    if (exists && !S_ISREG(existing.st_mode)) {
+        return fail_to_write(
+            path, S_ISDIR(existing.st_mode) ? "it is a folder" : "it is not a regular file",
+            failure);
+    }
+    output_file *created = calloc(1, sizeof *created);
+    if (!created) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    created->path = exists ? realpath(path, NULL) : strdup(path);
+    yk_status status = created->path ? create_temporary(created, failure)
+                                     : fail_to_write(path, strerror(errno), failure);
+    if (status != YK_OK) {
+        release(created);
+        return status;
+    }
+    if (exists) {
+        fchmod(created->descriptor, existing.st_mode & 0777);
+    }
+    *file = created;
+    return YK_OK;
+}
+
+yk_status output_file_write(output_file *file, const void *data, size_t bytes,
+                            yk_failure *failure) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written = write(file->descriptor, (const char *)data + done, bytes - done);
+        if (written >= 0) {
+            done += (size_t)written;
+        } else if (errno != EINTR) {
+            return fail_to_write(file->path, strerror(errno), failure);
+        }
+    }
+    return YK_OK;
+}
+
+/* Makes a rename durable. Some file systems cannot sync a folder, which loses no data. */
+static void sync_folder_of(char *path) {
+    int folder = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0) {
+        fsync(folder);
+        close(folder);
+    }
+}
+
+yk_status output_file_close(output_file *file, yk_status status, yk_failure *failure) {
+    if (status == YK_OK && fsync(file->descriptor) != 0) {
+        status = fail_to_write(file->path, strerror(errno), failure);
+    }
+    bool closed = close(file->descriptor) == 0;
+    if (status == YK_OK && (!closed || rename(file->temporary.data, file->path) != 0)) {
+        status = fail_to_write(file->path, strerror(errno), failure);
+    }
+    if (status == YK_OK) {
+        sync_folder_of(file->path);
+    } else {
+        unlink(file->temporary.data);
+    }
+    release(file);
+    return status;
+}

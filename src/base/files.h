@@ -1,0 +1,18 @@
+/* Writing a file whole or not at all. */
+#ifndef YOKE_BASE_FILES_H
+#define YOKE_BASE_FILES_H
+
+#include "base/failure.h"
+
+/* Collects bytes in a temporary file beside the target. */
+typedef struct output_file output_file;
+
+/* Fails with YK_ERROR_OUTPUT, as the others do, and names the path and the cause. */
+yk_status output_file_open(const char *path, output_file **file, yk_failure *failure);
+yk_status output_file_write(output_file *file, const void *data, size_t bytes, yk_failure *failure);
+
+/* Ends the file and frees it. If `status` is YK_OK, syncs it and gives it the target's name;
+ * otherwise removes it. Returns the first failure. */
+yk_status output_file_close(output_file *file, yk_status status, yk_failure *failure);
+
+#endif

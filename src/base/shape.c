@@ -1,0 +1,58 @@
+#include "base/shape.h"
+
+#include <inttypes.h>
+
+bool shape_valid(yk_shape shape) {
+    if (shape.rank < 0 || shape.rank > YK_MAX_RANK) {
+        return false;
+    }
+    int64_t room = SHAPE_MAX_ELEMENTS;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (shape.dims[axis] < 1 || shape.dims[axis] > room) {
+            return false;
+        }
+        room /= shape.dims[axis];
+    }
+    return true;
+}
+
+bool shape_equal(yk_shape a, yk_shape b) {
+    bool equal = a.rank == b.rank;
+    for (int axis = 0; equal && axis < a.rank; axis++) {
+        equal = a.dims[axis] == b.dims[axis];
+    }
+    return equal;
+}
+
+int64_t shape_span(yk_shape shape, int first, int end) {
+    int64_t product = 1;
+    for (int axis = first; axis < end; axis++) {
+        product *= shape.dims[axis];
+    }
+    return product;
+}
+
+int64_t shape_elements(yk_shape shape) {
+    return shape_span(shape, 0, shape.rank);
+}
+
+phrase shape_phrase(yk_shape shape) {
+    phrase dims = {""};
+    for (int axis = 0; axis < shape.rank && axis < YK_MAX_RANK; axis++) {
+        dims = phrase_format("%s%s%" PRId64, dims.text, axis ? ", " : "", shape.dims[axis]);
+    }
+    return phrase_format("[%s]", dims.text);
+}
+
+bool dtype_valid(yk_dtype type) {
+    return type == YK_F32 || type == YK_I32 || type == YK_BF16;
+}
+
+size_t dtype_size(yk_dtype type) {
+    return type == YK_BF16 ? 2 : 4;
+}
+
+const char *dtype_name(yk_dtype type) {
+    static const char *const names[] = {[YK_F32] = "f32", [YK_I32] = "i32", [YK_BF16] = "bf16"};
+    return names[type];
+}

@@ -1,0 +1,25 @@
+/* Facts about shapes and element types. */
+#ifndef YOKE_BASE_SHAPE_H
+#define YOKE_BASE_SHAPE_H
+
+#include "base/text.h"
+
+/* Keeps every count of bytes far inside 64 bits. */
+#define SHAPE_MAX_ELEMENTS (INT64_C(1) << 48)
+
+/* Whether the rank is in range, each extent is positive, and the elements are within the limit. */
+bool shape_valid(yk_shape shape);
+bool shape_equal(yk_shape a, yk_shape b);
+int64_t shape_elements(yk_shape shape);
+
+/* The product of the extents from axis `first` up to, and without, `end`. */
+int64_t shape_span(yk_shape shape, int first, int end);
+
+/* "[64, 10]" */
+phrase shape_phrase(yk_shape shape);
+
+bool dtype_valid(yk_dtype type);
+size_t dtype_size(yk_dtype type);
+const char *dtype_name(yk_dtype type);
+
+#endif

@@ -1,0 +1,52 @@
+#include "kernels/fused.h"
+
+#include <string.h>
+
+int expression_add(expression *e, term added) {
+    e->terms[e->term_count] = added;
+    return e->term_count++;
+}
+
+int fused_load(fused *f, const view *operand) {
+    int index = f->expression.operand_count++;
+    f->operands[index] = *operand;
+    return expression_add(&f->expression,
+                          (term){.kind = TERM_LOAD, .type = operand->type, .operand = index});
+}
+
+void fused_result(fused *f, int result, const view *output) {
+    int index = f->expression.result_count++;
+    f->expression.results[index] = result;
+    if (output) {
+        f->outputs[index] = *output;
+    }
+}
+
+void fused_begin(fused *f, int rank, const uint32_t *extent) {
+    memset(f, 0, sizeof *f);
+    f->rank = rank;
+    memcpy(f->extent, extent, (size_t)rank * sizeof *extent);
+}
+
+void fused_plain_store(fused *f, int rank, const uint32_t *extent, const view *output) {
+    fused_begin(f, rank, extent);
+    fused_result(f, expression_add(&f->expression, (term){.kind = TERM_VALUE}), output);
+}
+
+uint64_t fused_elements(const fused *f) {
+    uint64_t elements = 1;
+    for (int axis = 0; axis < f->rank; axis++) {
+        elements *= f->extent[axis];
+    }
+    return elements;
+}
+
+view view_dense(int storage, yk_dtype type, int rank, const uint32_t *extent) {
+    view dense = {.storage = storage, .type = type};
+    uint32_t stride = 1;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        dense.stride[axis] = stride;
+        stride *= extent[axis];
+    }
+    return dense;
+}

@@ -1,0 +1,27 @@
+/* Writes the functions through which a kernel runs its fused work.
+ *
+ * A kernel sees the work's axes as a few coordinates: `coordinate_of` gives each axis's, and a
+ * coordinate counts through its axes in row-major order. For a result [part, N, C, H, W],
+ * {0, 1, 2, 3, 3} gives finish(part, n, c, pixel, value). Coordinates must be in range. */
+#ifndef YOKE_KERNELS_GENERATE_H
+#define YOKE_KERNELS_GENERATE_H
+
+#include "kernels/builder.h"
+#include "kernels/fused.h"
+
+/* Whether four neighbours along the last coordinate, from a multiple of 4, are always in range and
+ * evenly spaced in every view. */
+bool generate_can_vectorize(const fused *work, const int *coordinate_of, int coordinates);
+
+/* Defines finish(coordinates..., float value), which stores the results. With `vectors`, which
+ * generate_can_vectorize must allow, it defines finish4(coordinates..., float4 values) instead,
+ * for four neighbours along the last coordinate. */
+void generate_finish(builder *b, const fused *work, const int *coordinate_of, int coordinates,
+                     bool vectors);
+
+/* Defines quad evaluate(coordinates...), whose `lane0` has the results as its components. With
+ * `vectors`, the other three lanes have those of the neighbours. */
+void generate_evaluate(builder *b, const fused *work, const int *coordinate_of, int coordinates,
+                       bool vectors);
+
+#endif

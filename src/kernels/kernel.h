@@ -1,0 +1,54 @@
+/* What goes into making a kernel, and what comes out. All plain data: no device is involved. */
+#ifndef YOKE_KERNELS_KERNEL_H
+#define YOKE_KERNELS_KERNEL_H
+
+#include <yoke/types.h>
+
+#define KERNEL_MAX_AXES (YK_MAX_RANK + 2) /* a tensor's, the parts and the components */
+#define KERNEL_MAX_BINDINGS 12
+#define KERNEL_MAX_ARGUMENTS 32
+
+typedef enum kernel_language { KERNEL_GLSL, KERNEL_OPENCL } kernel_language;
+
+/* Any style gives the right answer on any device. */
+typedef enum kernel_style {
+    KERNEL_SHARED,   /* large workgroups and shared-memory tiles: GPUs */
+    KERNEL_REGISTER, /* small workgroups and register tiles: CPU drivers */
+    KERNEL_PLAIN,    /* one output an invocation: the baseline */
+} kernel_style;
+
+typedef struct kernel_target {
+    kernel_language language;
+    kernel_style style;
+    uint32_t max_group_size; /* at least 128 */
+    uint32_t shared_bytes;   /* at least 16 KiB */
+    uint32_t subgroup_size;  /* a hint only; 0 if unknown */
+    uint32_t compute_units;
+    uint32_t max_loop_trips; /* of one invocation, in all its loops */
+    uint64_t max_buffer_bytes;
+} kernel_target;
+
+/* Where an operand's elements lie in a storage, which a kernel binds whole. A storage starts at a
+ * multiple of 16 bytes, is padded to one, and has fewer than 2^31 elements. The problem gives the
+ * extents. */
+typedef struct view {
+    int storage;
+    yk_dtype type;
+    uint32_t offset;                  /* in elements, as the strides are */
+    uint32_t stride[KERNEL_MAX_AXES]; /* 0 broadcasts */
+} view;
+
+/* One kernel, ready to be compiled and dispatched. */
+typedef struct launch {
+    const char *name; /* of the shader; static */
+    char *source;     /* the caller frees it */
+    uint32_t group_size;
+    uint32_t group_count;
+    /* The first is zero. A dispatch that starts at a later workgroup puts that number there. */
+    uint32_t arguments[KERNEL_MAX_ARGUMENTS];
+    int binding_count;
+    int storages[KERNEL_MAX_BINDINGS];
+    bool written[KERNEL_MAX_BINDINGS];
+} launch;
+
+#endif

@@ -1,0 +1,13 @@
+/* A kernel that is only fused element-wise work. */
+#ifndef YOKE_KERNELS_MAP_H
+#define YOKE_KERNELS_MAP_H
+
+#include "kernels/fused.h"
+
+/* The workgroup size for kernels whose invocations do not cooperate. */
+uint32_t map_group_size(const kernel_target *target);
+
+/* False for lack of memory. */
+bool map_launch(const kernel_target *target, const fused *work, launch *built);
+
+#endif

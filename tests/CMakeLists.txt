@@ -1,0 +1,19 @@
+# Each tests/test_NAME.c is one cmocka program. cases.cmake says how CTest runs them.
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC yoke_tools PkgConfig::CMOCKA ZLIB::ZLIB)
+
+file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+foreach(source IN LISTS test_sources)
+  get_filename_component(program "${source}" NAME_WE)
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE test_support)
+endforeach()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/layer/CMakeLists.txt)
+  add_subdirectory(layer)
+endif()
+include(cases.cmake)

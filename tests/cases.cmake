@@ -1,0 +1,1 @@
+# How CTest runs the test programs.
