@@ -1,0 +1,46 @@
+/* What matmul and convolution share: the sum over k of A(m, k) B(k, n), in one of several variants.
+ *
+ * A shader of operands says where the elements are. Each address is a part that depends on the outer
+ * index (m or n) plus a part that depends on the depth (k), so that variants compute each once:
+ *
+ *     A(m, k) = load_a(outer_a(m) + depth_a(k))
+ *     B(k, n) = inside_b(place) ? load_b(address_b(place)) : 0, at outer_b(n) + depth_b(k)
+ *
+ * Its put(part, m, n, value) hands a sum to FINISH, with the result's own coordinates. */
+#ifndef YOKE_KERNELS_PRODUCT_H
+#define YOKE_KERNELS_PRODUCT_H
+
+#include "kernels/builder.h"
+#include "kernels/fused.h"
+
+typedef struct product_size {
+    uint32_t m;
+    uint32_t n;
+    uint32_t k;
+} product_size;
+
+typedef struct product_operand {
+    const view *view;
+    bool along_depth; /* neighbours in k are closer in memory than neighbours in m or n */
+    bool vectors;     /* along that index, elements come in whole and aligned runs of four */
+} product_operand;
+
+typedef struct product {
+    const char *shader; /* of the operands; it names the launch */
+    product_size size;
+    product_operand a;
+    product_operand b;
+    const fused *result;      /* its first axis is the part */
+    const int *coordinate_of; /* as for generate_finish; the last coordinate runs along n */
+    int coordinates;
+} product;
+
+uint32_t product_parts(const kernel_target *target, product_size size);
+
+/* Begins a builder, to which the caller adds what the shader of operands needs. */
+void product_begin(builder *b, const kernel_target *target, const product *p);
+
+/* As builder_end. */
+bool product_end(builder *b, const product *p, launch *built);
+
+#endif
