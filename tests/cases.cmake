@@ -1,1 +1,21 @@
-# How CTest runs the test programs.
+# How CTest runs the test programs: one line for each tests/test_NAME.c. variants.cmake defines the
+# variants. Those after LONG are left to .ci/run.
+include(${CMAKE_CURRENT_LIST_DIR}/variants.cmake)
+
+host_test(data)
+host_test(dialect)
+host_test(formats)
+host_test(plan)
+
+device_test(command vulkan)
+device_test(convolution vulkan discrete LONG opencl)
+device_test(devices vulkan discrete late_compute LONG opencl)
+device_test(hal vulkan discrete late_compute opencl LONG swiftshader)
+device_test(layer discrete)
+device_test(matmul vulkan discrete LONG opencl)
+device_test(mixed LONG mixed)
+device_test(models vulkan discrete small_buffers opencl LONG late_compute)
+device_test(ops vulkan LONG discrete few_groups opencl)
+device_test(steps vulkan discrete LONG opencl)
+
+finish_cases()

@@ -1,0 +1,152 @@
+# The environments that device tests run in, and the functions that cases.cmake calls.
+set(YOKE_TEST_CACHE ${PROJECT_BINARY_DIR}/cache CACHE PATH "Where tests keep compiled shaders")
+
+# Each file is named after its Debian package, which a case names when it fails for lack of it.
+set(share /usr/share /usr/local/share /etc)
+find_file(mesa-vulkan-drivers NAMES lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json lvp_icd.json
+          PATHS ${share} PATH_SUFFIXES vulkan/icd.d DOC "lavapipe's manifest")
+find_file(chromium-common vk_swiftshader_icd.json
+          PATHS /usr/lib/chromium DOC "SwiftShader's manifest")
+find_file(pocl-opencl-icd pocl.icd PATHS /etc/OpenCL/vendors DOC "PoCL's manifest")
+find_path(vulkan-validationlayers VkLayer_khronos_validation.json
+          PATHS ${share} PATH_SUFFIXES vulkan/explicit_layer.d DOC "Validation's folder")
+
+set(common_environment
+    YOKE_TEST_DATA=${CMAKE_CURRENT_SOURCE_DIR}/data
+    YOKE_COMMAND=${PROJECT_BINARY_DIR}/yoke
+    YOKE_CACHE_DIR=${YOKE_TEST_CACHE}/yoke
+    MESA_SHADER_CACHE_DIR=${YOKE_TEST_CACHE}
+    POCL_CACHE_DIR=${YOKE_TEST_CACHE}/pocl
+    XDG_CACHE_HOME=${YOKE_TEST_CACHE})
+file(MAKE_DIRECTORY ${YOKE_TEST_CACHE})
+set(layer_folder ${CMAKE_CURRENT_BINARY_DIR}/layer)
+
+# variant(NAME NEEDS package... [DISCRETE] [OPENCL] [DEVICES list] [SET variable=value...])
+# A test sees no Vulkan driver but those that its variant needs.
+macro(variant name)
+  cmake_parse_arguments(${name} "DISCRETE;OPENCL" "DEVICES" "NEEDS;SET" ${ARGN})
+endmacro()
+
+variant(vulkan NEEDS mesa-vulkan-drivers)
+variant(discrete NEEDS mesa-vulkan-drivers DISCRETE)
+variant(late_compute NEEDS mesa-vulkan-drivers DISCRETE SET YOKE_LAYER_LATE_COMPUTE=1)
+variant(small_buffers NEEDS mesa-vulkan-drivers DISCRETE
+        SET YOKE_LAYER_MAX_BINDING=1048576 YOKE_LAYER_MAX_ALLOCATION=1048576)
+variant(few_groups NEEDS mesa-vulkan-drivers DISCRETE SET YOKE_LAYER_MAX_GROUPS=7)
+variant(swiftshader NEEDS chromium-common)
+variant(opencl NEEDS pocl-opencl-icd OPENCL DEVICES opencl:0)
+variant(mixed NEEDS mesa-vulkan-drivers chromium-common pocl-opencl-icd OPENCL
+        DEVICES vulkan:0,vulkan:1,opencl:0)
+
+# Sets `result` to the variables of a variant, with Khronos validation on top if `validated`.
+function(variant_environment variant validated result)
+  set(environment ${${variant}_SET} YOKE_DEVICES=vulkan:0)
+  if(${variant}_DEVICES)
+    list(POP_BACK environment)
+    list(APPEND environment YOKE_DEVICES=${${variant}_DEVICES})
+  endif()
+  set(drivers "")
+  foreach(package IN LISTS ${variant}_NEEDS)
+    if(package STREQUAL pocl-opencl-icd)
+      list(APPEND environment OCL_ICD_VENDORS=${${package}})
+    else()
+      list(APPEND drivers ${${package}})
+    endif()
+  endforeach()
+  if(drivers)
+    list(JOIN drivers ":" drivers)
+    list(APPEND environment VK_DRIVER_FILES=${drivers})
+  endif()
+
+  # Some loaders order layers by name and some by folder, so both lists start at the top.
+  set(layers "")
+  set(folders "")
+  if(validated)
+    list(APPEND layers VK_LAYER_KHRONOS_validation)
+    list(APPEND folders ${vulkan-validationlayers})
+    list(APPEND environment VK_LAYER_SETTINGS_PATH=${CMAKE_CURRENT_SOURCE_DIR}/checkers)
+  endif()
+  if(${variant}_DISCRETE)
+    list(APPEND layers VK_LAYER_YOKE_discrete)
+    list(APPEND folders ${layer_folder})
+  endif()
+  if(layers)
+    list(JOIN layers ":" layers)
+    list(JOIN folders ":" folders)
+    list(APPEND environment VK_INSTANCE_LAYERS=${layers} VK_LAYER_PATH=${folders})
+  endif()
+  set(${result} ${environment} PARENT_SCOPE)
+endfunction()
+
+function(add_case case program)
+  cmake_parse_arguments(PARSE_ARGV 2 given "" "" "NEEDS;LABELS;SET")
+  set(command test_${program})
+  foreach(package IN LISTS given_NEEDS)
+    if(NOT ${package})
+      set(command sh -c "echo 'Install ${package} and run cmake again.' && false")
+    endif()
+  endforeach()
+  add_test(NAME ${case} COMMAND ${command} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  list(APPEND given_SET ${common_environment})
+  set_tests_properties(${case} PROPERTIES ENVIRONMENT "${given_SET}" LABELS "${given_LABELS}"
+                                          TIMEOUT 900)
+endfunction()
+
+# Adds the case PROGRAM.VARIANT and, for a Vulkan driver, PROGRAM.VARIANT.validated.
+function(add_variant program variant length)
+  if(NOT ${variant}_NEEDS)
+    message(FATAL_ERROR "test_${program}: tests/variants.cmake has no variant `${variant}`")
+  endif()
+  if(${variant}_OPENCL AND NOT YOKE_HAS_OPENCL)
+    return()
+  endif()
+  variant_environment(${variant} FALSE environment)
+  add_case(${program}.${variant} ${program} NEEDS ${${variant}_NEEDS} SET ${environment}
+           LABELS ${variant} ${length})
+  if(environment MATCHES VK_DRIVER_FILES)
+    variant_environment(${variant} TRUE environment)
+    add_case(${program}.${variant}.validated ${program} SET ${environment}
+             NEEDS ${${variant}_NEEDS} vulkan-validationlayers LABELS validated long)
+  endif()
+endfunction()
+
+# A program that opens no device.
+function(host_test program)
+  if(NOT TARGET test_${program})
+    return()
+  endif()
+  set_property(DIRECTORY APPEND PROPERTY registered test_${program})
+  add_case(${program} ${program} LABELS host)
+endfunction()
+
+# device_test(PROGRAM variant... [LONG variant...])
+# A program with the variant `vulkan` must pass on any device: scripts/gpu-report runs it on GPUs.
+function(device_test program)
+  if(NOT TARGET test_${program})
+    return()
+  endif()
+  set_property(DIRECTORY APPEND PROPERTY registered test_${program})
+  if(vulkan IN_LIST ARGN)
+    set_property(DIRECTORY APPEND_STRING PROPERTY portable "test_${program}\n")
+  endif()
+  set(length "")
+  foreach(word IN LISTS ARGN)
+    if(word STREQUAL LONG)
+      set(length long)
+    else()
+      add_variant(${program} ${word} "${length}")
+    endif()
+  endforeach()
+endfunction()
+
+function(finish_cases)
+  get_property(registered DIRECTORY PROPERTY registered)
+  foreach(source IN LISTS test_sources)
+    get_filename_component(program ${source} NAME_WE)
+    if(NOT program IN_LIST registered)
+      message(FATAL_ERROR "tests/${program}.c would never run: add a line to tests/cases.cmake")
+    endif()
+  endforeach()
+  get_property(portable DIRECTORY PROPERTY portable)
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/portable_programs.txt "${portable}")
+endfunction()
