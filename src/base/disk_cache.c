@@ -1,0 +1,100 @@
+/* An entry is a file named after its key: a checksum, then the data. */
+#include "base/disk_cache.h"
+
+#include "base/numbers.h"
+#include "base/system.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#define MAX_ENTRY_BYTES (256 * MIB)
+
+disk_cache_key disk_cache_key_of(const char *const *parts, size_t count) {
+    XXH128_hash_t chain[2] = {{0}};
+    for (size_t i = 0; i < count; i++) {
+        chain[1] = XXH3_128bits(parts[i], strlen(parts[i]));
+        chain[0] = XXH3_128bits(chain, sizeof chain);
+    }
+    return (disk_cache_key){{chain[0].high64, chain[0].low64}};
+}
+
+/* Seeded with the key, so that a sound entry under another's name is refused too. */
+static uint64_t checksum(disk_cache_key key, const void *data, size_t bytes) {
+    return XXH3_64bits_withSeed(data, bytes, key.words[0]);
+}
+
+static bool entry_path(disk_cache_key key, const char *suffix, char path[PATH_MAX]) {
+    static const char *const places[][2] = {
+        {"YOKE_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/yoke"}, {"HOME", "/.cache/yoke"}};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        const char *folder = system_variable(places[i][0]);
+        /* The XDG specification has relative paths ignored. */
+        if (folder && (i == 0 || folder[0] == '/')) {
+            return snprintf(path, PATH_MAX, "%s%s/%016" PRIx64 "%016" PRIx64 "%s", folder,
+                            places[i][1], key.words[0], key.words[1], suffix) < PATH_MAX;
+        }
+    }
+    return false;
+}
+
+static void *read_entry(FILE *file, disk_cache_key key, size_t *bytes) {
+    uint64_t sum;
+    struct stat status;
+    if (fstat(fileno(file), &status) != 0 || (uint64_t)status.st_size <= sizeof sum ||
+        (uint64_t)status.st_size > MAX_ENTRY_BYTES || fread(&sum, sizeof sum, 1, file) != 1) {
+        return NULL;
+    }
+    *bytes = (size_t)status.st_size - sizeof sum;
+    void *data = malloc(*bytes);
+    if (data && fread(data, *bytes, 1, file) == 1 && sum == checksum(key, data, *bytes)) {
+        return data;
+    }
+    free(data);
+    return NULL;
+}
+
+void *disk_cache_load(disk_cache_key key, size_t *bytes) {
+    char path[PATH_MAX];
+    FILE *file = entry_path(key, "", path) ? fopen(path, "rbe") : NULL;
+    if (!file) {
+        return NULL;
+    }
+    void *data = read_entry(file, key, bytes);
+    fclose(file);
+    return data;
+}
+
+static void make_folders_above(char *path) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+}
+
+/* Nothing is synced: the checksum finds what a crash leaves half written. */
+void disk_cache_store(disk_cache_key key, const void *data, size_t bytes) {
+    char path[PATH_MAX];
+    char temporary[PATH_MAX];
+    if (!entry_path(key, "", path) || !entry_path(key, ".XXXXXX", temporary)) {
+        return;
+    }
+    make_folders_above(path);
+    int file = mkostemp(temporary, O_CLOEXEC);
+    if (file < 0) {
+        return;
+    }
+    uint64_t sum = checksum(key, data, bytes);
+    bool written =
+        write(file, &sum, sizeof sum) == sizeof sum && write(file, data, bytes) == (ssize_t)bytes;
+    if (close(file) != 0 || !written || rename(temporary, path) != 0) {
+        unlink(temporary);
+    }
+}

@@ -1,0 +1,20 @@
+/* Results kept between runs, in YOKE_CACHE_DIR, else $XDG_CACHE_HOME/yoke, else ~/.cache/yoke.
+ * Threads and processes may share it. A missing, full or damaged cache only costs time. */
+#ifndef YOKE_BASE_DISK_CACHE_H
+#define YOKE_BASE_DISK_CACHE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct disk_cache_key {
+    uint64_t words[2];
+} disk_cache_key;
+
+/* `parts` must hold everything that the result depends on. */
+disk_cache_key disk_cache_key_of(const char *const *parts, size_t count);
+
+/* Gives an intact entry, which the caller frees, or NULL. */
+void *disk_cache_load(disk_cache_key key, size_t *bytes);
+void disk_cache_store(disk_cache_key key, const void *data, size_t bytes);
+
+#endif
