@@ -1,0 +1,257 @@
+#include "formats/safetensors.h"
+
+#include "base/numbers.h"
+#include "base/shape.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    LENGTH_BYTES = 8,
+    MAX_HEADER_BYTES = 100000000, /* the format's own limit */
+};
+
+#define FAIL_DAMAGED(file, failure, format, ...)                                 \
+    FAIL(failure, YK_ERROR_INPUT, "%s is not a valid safetensors file: " format, \
+         (file)->input.path, __VA_ARGS__)
+
+/* torch.save writes a zip archive, or in its old format a pickle that opens with a long integer. */
+static bool is_pytorch_file(const uint8_t *start) {
+    return memcmp(start, "PK\3\4", 4) == 0 || (start[0] == 0x80 && start[2] == 0x8A);
+}
+
+static yk_status refuse_other_format(const safetensors_file *file, const uint8_t *start,
+                                     yk_failure *failure) {
+    const char *path = file->input.path;
+    if (is_pytorch_file(start)) {
+        return FAIL(failure, YK_ERROR_INPUT,
+                    "%s looks like a PyTorch pickle, not safetensors; convert it in Python with "
+                    "safetensors.torch.save_file(torch.load(\"%s\", weights_only=True), "
+                    "\"converted.safetensors\")",
+                    path, path);
+    }
+    if (memcmp(start, "version ", 8) == 0) {
+        return FAIL(failure, YK_ERROR_INPUT,
+                    "%s looks like a Git LFS pointer; fetch the real file with git lfs pull", path);
+    }
+    return FAIL_DAMAGED(file, failure, "%s", "it does not start with a length and a JSON header");
+}
+
+static yk_status read_header_length(const safetensors_file *file, uint64_t *length,
+                                    yk_failure *failure) {
+    uint8_t start[LENGTH_BYTES + 1];
+    if (file->input.bytes < sizeof start) {
+        return FAIL_DAMAGED(file, failure, "it has only %" PRIu64 " bytes", file->input.bytes);
+    }
+    TRY(input_file_read(&file->input, 0, start, sizeof start, failure));
+    memcpy(length, start, LENGTH_BYTES);
+    if (start[LENGTH_BYTES] != '{' || *length == 0 || *length > MAX_HEADER_BYTES) {
+        return refuse_other_format(file, start, failure);
+    }
+    if (*length > file->input.bytes - LENGTH_BYTES) {
+        return FAIL(failure, YK_ERROR_INPUT,
+                    "%s is truncated inside its header; copy or download it again",
+                    file->input.path);
+    }
+    return YK_OK;
+}
+
+static yk_status read_header(const safetensors_file *file, size_t length, json_t **header,
+                             yk_failure *failure) {
+    char *json = malloc(length);
+    if (!json) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    yk_status status = input_file_read(&file->input, LENGTH_BYTES, json, length, failure);
+    if (status == YK_OK) {
+        json_error_t error;
+        *header = json_loadb(json, length, JSON_REJECT_DUPLICATES, &error);
+        status = *header ? YK_OK : FAIL_DAMAGED(file, failure, "in its header, %s", error.text);
+    }
+    free(json);
+    return status;
+}
+
+static yk_status check_metadata(const safetensors_file *file, json_t *metadata,
+                                yk_failure *failure) {
+    bool valid = json_is_object(metadata) || json_is_null(metadata);
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(metadata, key, value) {
+        valid = valid && json_is_string(value);
+    }
+    return valid ? YK_OK : FAIL_DAMAGED(file, failure, "%s", "its metadata must be all strings");
+}
+
+static yk_status parse_shape(const safetensors_file *file, const json_t *extents,
+                             safetensors_entry *entry, yk_failure *failure) {
+    if (json_array_size(extents) > YK_MAX_RANK) {
+        return FAIL(failure, YK_ERROR_INPUT, "%s: \"%s\" has %zu axes, and the limit is %d",
+                    file->input.path, entry->name, json_array_size(extents), YK_MAX_RANK);
+    }
+    bool valid = json_is_array(extents);
+    entry->shape.rank = (int32_t)json_array_size(extents);
+    yk_shape filled = entry->shape;
+    for (int axis = 0; axis < entry->shape.rank; axis++) {
+        const json_t *extent = json_array_get(extents, (size_t)axis);
+        valid = valid && json_is_integer(extent);
+        entry->shape.dims[axis] = json_integer_value(extent);
+        filled.dims[axis] = entry->shape.dims[axis] ? entry->shape.dims[axis] : 1;
+    }
+    if (!valid || !shape_valid(filled)) {
+        return FAIL_DAMAGED(file, failure, "\"%s\" has an impossible shape", entry->name);
+    }
+    entry->bytes = (uint64_t)shape_elements(entry->shape) * element_size(entry->type);
+    return YK_OK;
+}
+
+static yk_status parse_entry(const safetensors_file *file, json_t *fields, uint64_t data_start,
+                             safetensors_entry *entry, yk_failure *failure) {
+    const char *type = NULL;
+    json_t *extents = NULL;
+    json_int_t begin = 0;
+    json_int_t end = 0;
+    json_error_t error;
+    if (json_unpack_ex(fields, &error, 0, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape", &extents,
+                       "data_offsets", &begin, &end) != 0) {
+        return FAIL_DAMAGED(file, failure, "in the entry \"%s\": %s", entry->name, error.text);
+    }
+    if (!element_from_name(type, &entry->type)) {
+        return FAIL(failure, YK_ERROR_INPUT,
+                    "%s: \"%s\" has the type %s, which Yoke does not read; convert it to F32",
+                    file->input.path, entry->name, type);
+    }
+    TRY(parse_shape(file, extents, entry, failure));
+    if (begin < 0 || end < begin || (uint64_t)(end - begin) != entry->bytes) {
+        return FAIL_DAMAGED(
+            file, failure,
+            "\"%s\" is %s %s, or %" PRIu64 " bytes, but its offsets are %lld and %lld", entry->name,
+            type, shape_phrase(entry->shape).text, entry->bytes, begin, end);
+    }
+    entry->offset = data_start + (uint64_t)begin;
+    return YK_OK;
+}
+
+static yk_status parse_entries(safetensors_file *file, json_t *header, uint64_t data_start,
+                               yk_failure *failure) {
+    file->entries = calloc(json_object_size(header) + 1, sizeof *file->entries);
+    if (!file->entries) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    const char *name = NULL;
+    json_t *fields = NULL;
+    json_object_foreach(header, name, fields) {
+        if (strcmp(name, "__metadata__") == 0) {
+            TRY(check_metadata(file, fields, failure));
+            continue;
+        }
+        safetensors_entry *entry = &file->entries[file->count++];
+        entry->name = strdup(name);
+        TRY(entry->name ? parse_entry(file, fields, data_start, entry, failure)
+                        : FAIL_HOST_MEMORY(failure));
+    }
+    return YK_OK;
+}
+
+/* An empty tensor goes before a full one at the same offset. */
+static int compare_places(const void *left, const void *right) {
+    const safetensors_entry *a = left;
+    const safetensors_entry *b = right;
+    if (a->offset != b->offset) {
+        return a->offset < b->offset ? -1 : 1;
+    }
+    return (a->bytes > b->bytes) - (a->bytes < b->bytes);
+}
+
+/* The format has every byte after the header belong to exactly one tensor. */
+static yk_status check_layout(safetensors_file *file, uint64_t data_start, yk_failure *failure) {
+    qsort(file->entries, file->count, sizeof *file->entries, compare_places);
+    uint64_t end = data_start;
+    for (size_t i = 0; i < file->count; i++) {
+        const safetensors_entry *entry = &file->entries[i];
+        if (entry->offset != end) {
+            return FAIL_DAMAGED(file, failure, "\"%s\" %s", entry->name,
+                                entry->offset < end ? "overlaps another tensor" : "follows a hole");
+        }
+        end += entry->bytes;
+        if (end > file->input.bytes) {
+            return FAIL(failure, YK_ERROR_INPUT,
+                        "%s is truncated: it has %" PRIu64 " bytes, but \"%s\" ends at %" PRIu64
+                        "; copy or download it again",
+                        file->input.path, file->input.bytes, entry->name, end);
+        }
+    }
+    if (end < file->input.bytes) {
+        return FAIL_DAMAGED(file, failure, "%" PRIu64 " bytes follow its last tensor",
+                            file->input.bytes - end);
+    }
+    return YK_OK;
+}
+
+static yk_status read_contents(safetensors_file *file, yk_failure *failure) {
+    uint64_t length = 0;
+    json_t *header = NULL;
+    TRY(read_header_length(file, &length, failure));
+    TRY(read_header(file, (size_t)length, &header, failure));
+    yk_status status = parse_entries(file, header, LENGTH_BYTES + length, failure);
+    json_decref(header);
+    return status == YK_OK ? check_layout(file, LENGTH_BYTES + length, failure) : status;
+}
+
+yk_status safetensors_open(const char *path, safetensors_file *file, yk_failure *failure) {
+    *file = (safetensors_file){0};
+    TRY(input_file_open(path, &file->input, failure));
+    yk_status status = read_contents(file, failure);
+    if (status != YK_OK) {
+        safetensors_close(file);
+    }
+    return status;
+}
+
+void safetensors_close(safetensors_file *file) {
+    for (size_t i = 0; i < file->count; i++) {
+        free(file->entries[i].name);
+    }
+    free(file->entries);
+    input_file_close(&file->input);
+    *file = (safetensors_file){0};
+}
+
+const safetensors_entry *safetensors_find(const safetensors_file *file, const char *name) {
+    for (size_t i = 0; i < file->count; i++) {
+        if (strcmp(file->entries[i].name, name) == 0) {
+            return &file->entries[i];
+        }
+    }
+    return NULL;
+}
+
+yk_status safetensors_read(const safetensors_file *file, const safetensors_entry *entry,
+                           uint64_t first, size_t count, yk_dtype type, void *values,
+                           yk_failure *failure) {
+    size_t size = element_size(entry->type);
+    uint64_t offset = entry->offset + first * size;
+    if (entry->type == (type == YK_F32 ? ELEMENT_F32 : ELEMENT_I32)) {
+        return input_file_read(&file->input, offset, values, count * size, failure);
+    }
+    uint8_t raw[16 * KIB];
+    for (size_t done = 0; done < count;) {
+        size_t piece = MIN(count - done, sizeof raw / size);
+        TRY(input_file_read(&file->input, offset + done * size, raw, piece * size, failure));
+        size_t converted = piece;
+        if (type == YK_F32) {
+            elements_to_f32(entry->type, raw, piece, (float *)values + done);
+        } else {
+            converted = elements_to_i32(entry->type, raw, piece, (int32_t *)values + done);
+        }
+        done += converted;
+        if (converted < piece) {
+            return FAIL(failure, YK_ERROR_INPUT,
+                        "%s: element %" PRIu64 " of \"%s\" is out of the range of 32-bit integers",
+                        file->input.path, first + done, entry->name);
+        }
+    }
+    return YK_OK;
+}
