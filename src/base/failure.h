@@ -13,7 +13,7 @@ void failure_set_list(yk_failure *failure, yk_status status, const char *format,
     __attribute__((format(printf, 3, 0)));
 
 /* Sets the failure and gives `status`. A macro, so that static analysis sees the result. */
-#define FAIL(failure, status, ...) (failure_set(failure, status, __VA_ARGS__), (status))
+#define FAIL(failure, status, ...) (failure_set(failure, status, __VA_ARGS__), (yk_status)(status))
 #define FAIL_HOST_MEMORY(failure) FAIL(failure, YK_ERROR_MEMORY, "the host is out of memory")
 
 /* Returns from the calling function unless `call` gives YK_OK. */

@@ -69,3 +69,10 @@ bool input_is_folder(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
+
+bool input_is_same(const char *path, const char *other_path) {
+    struct stat facts;
+    struct stat other;
+    return stat(path, &facts) == 0 && stat(other_path, &other) == 0 &&
+           facts.st_dev == other.st_dev && facts.st_ino == other.st_ino;
+}

@@ -21,8 +21,9 @@ yk_status input_file_read(const input_file *file, uint64_t offset, void *data, s
 /* Allowed on {0}, and after a failure to open. */
 void input_file_close(input_file *file);
 
-/* Both follow links. */
+/* These follow links. */
 bool input_exists(const char *path);
 bool input_is_folder(const char *path);
+bool input_is_same(const char *path, const char *other_path);
 
 #endif
