@@ -11,11 +11,15 @@ device_test(command vulkan)
 device_test(convolution vulkan discrete LONG opencl)
 device_test(devices vulkan discrete late_compute LONG opencl)
 device_test(hal vulkan discrete late_compute opencl LONG swiftshader)
-device_test(layer discrete)
 device_test(matmul vulkan discrete LONG opencl)
 device_test(mixed LONG mixed)
 device_test(models vulkan discrete small_buffers opencl LONG late_compute)
 device_test(ops vulkan LONG discrete few_groups opencl)
 device_test(steps vulkan discrete LONG opencl)
+
+# These plant faults, to prove that the checkers are live.
+device_test(layer discrete NEVER_VALIDATED)
+device_test(sanitizers discrete NEVER_VALIDATED ONLY_SANITIZED)
+device_test(validation discrete ONLY_VALIDATED)
 
 finish_cases()

@@ -1,0 +1,110 @@
+/* Holds shaders, bindings and dispatches to the lowered limits, which the driver would exceed
+ * without a word. */
+#include "layer.h"
+#include "support.h"
+
+#include <inttypes.h>
+
+/* From the SPIR-V specification. */
+enum { SPIRV_HEADER_WORDS = 5, SPIRV_OP_EXECUTION_MODE = 16, SPIRV_MODE_LOCAL_SIZE = 17 };
+
+static void check_group_size(const uint32_t *size, uint32_t limit) {
+    uint64_t invocations = (uint64_t)size[0] * size[1] * size[2];
+    if (invocations > limit) {
+        fail_loudly("a workgroup of %" PRIu64 " invocations exceeds the limit of %u", invocations,
+                    limit);
+    }
+}
+
+static VkResult create_shader(VkDevice handle, const VkShaderModuleCreateInfo *info,
+                              const VkAllocationCallbacks *allocator, VkShaderModule *shader) {
+    const layer_device *device = device_of(handle);
+    size_t words = info->codeSize / sizeof *info->pCode;
+    for (size_t at = SPIRV_HEADER_WORDS; at < words;) {
+        const uint32_t *instruction = info->pCode + at;
+        uint32_t length = instruction[0] >> 16;
+        if (length == 0 || length > words - at) {
+            fail_loudly("a shader's SPIR-V is damaged at word %zu", at);
+        }
+        if ((instruction[0] & 0xffff) == SPIRV_OP_EXECUTION_MODE && length == 6 &&
+            instruction[2] == SPIRV_MODE_LOCAL_SIZE) {
+            check_group_size(instruction + 3, device->limits.maxComputeWorkGroupInvocations);
+        }
+        at += length;
+    }
+    return device->next.CreateShaderModule(handle, info, allocator, shader);
+}
+
+static void check_binding(layer_device *device, const VkDescriptorBufferInfo *binding) {
+    uint64_t size = table_get(&device->buffer_sizes, (uint64_t)binding->buffer).number;
+    uint64_t range = binding->range == VK_WHOLE_SIZE ? size - binding->offset : binding->range;
+    if (binding->offset >= size || range == 0 || range > size - binding->offset) {
+        fail_loudly("a binding of %" PRIu64 " bytes at %" PRIu64 " is empty or leaves its buffer "
+                    "of %" PRIu64,
+                    range, binding->offset, size);
+    }
+    if (binding->offset % ALIGNMENT) {
+        fail_loudly("a binding's offset of %" PRIu64 " is no multiple of %d", binding->offset,
+                    ALIGNMENT);
+    }
+    if (range > device->limits.maxStorageBufferRange) {
+        fail_loudly("a binding of %" PRIu64 " bytes exceeds the limit of %u", range,
+                    device->limits.maxStorageBufferRange);
+    }
+}
+
+static void update_descriptors(VkDevice handle, uint32_t write_count,
+                               const VkWriteDescriptorSet *writes, uint32_t copy_count,
+                               const VkCopyDescriptorSet *copies) {
+    layer_device *device = device_of(handle);
+    for (uint32_t i = 0; i < write_count; i++) {
+        bool storage = writes[i].descriptorType == VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+        for (uint32_t j = 0; storage && j < writes[i].descriptorCount; j++) {
+            check_binding(device, &writes[i].pBufferInfo[j]);
+        }
+    }
+    device->next.UpdateDescriptorSets(handle, write_count, writes, copy_count, copies);
+}
+
+static VkResult create_pool(VkDevice handle, const VkCommandPoolCreateInfo *info,
+                            const VkAllocationCallbacks *allocator, VkCommandPool *pool) {
+    layer_device *device = device_of(handle);
+    VkCommandPoolCreateInfo real = *info;
+    real.queueFamilyIndex = 0;
+    VkResult result = device->next.CreateCommandPool(handle, &real, allocator, pool);
+    if (result == VK_SUCCESS) {
+        table_value family = {.number = info->queueFamilyIndex};
+        table_set(&device->pool_families, (uint64_t)*pool, family);
+    }
+    return result;
+}
+
+static VkResult allocate_buffers(VkDevice handle, const VkCommandBufferAllocateInfo *info,
+                                 VkCommandBuffer *buffers) {
+    layer_device *device = device_of(handle);
+    table_value family = table_get(&device->pool_families, (uint64_t)info->commandPool);
+    VkResult result = device->next.AllocateCommandBuffers(handle, info, buffers);
+    for (uint32_t i = 0; result == VK_SUCCESS && i < info->commandBufferCount; i++) {
+        table_set(&device->buffer_families, (uintptr_t)buffers[i], family);
+    }
+    return result;
+}
+
+static void record_dispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t z) {
+    layer_device *device = device_of(buffer);
+    if (table_get(&device->buffer_families, (uintptr_t)buffer).number != FAMILY_COMPUTE) {
+        fail_loudly("the transfer queue cannot dispatch");
+    }
+    const uint32_t *most = device->limits.maxComputeWorkGroupCount;
+    if (x > most[0] || y > most[1] || z > most[2]) {
+        fail_loudly("a dispatch of %u x %u x %u workgroups exceeds the limit of %u x %u x %u", x, y,
+                    z, most[0], most[1], most[2]);
+    }
+    device->next.CmdDispatch(buffer, x, y, z);
+}
+
+const hook command_hooks[] = {
+    HOOK("vkCreateShaderModule", create_shader), HOOK("vkUpdateDescriptorSets", update_descriptors),
+    HOOK("vkCreateCommandPool", create_pool),    HOOK("vkAllocateCommandBuffers", allocate_buffers),
+    HOOK("vkCmdDispatch", record_dispatch),      {0},
+};

@@ -1,0 +1,211 @@
+/* Three memory types over the driver's one, which is mapped and coherent.
+ *
+ * The host sees cached memory through a separate copy, as through a cache that never writes back or
+ * evicts by itself. Flushing and invalidating move whole atoms between the two. */
+#include "layer.h"
+#include "support.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define POISON 0xff /* NaN as f32, f16 and bf16 */
+
+typedef struct allocation {
+    uint32_t type;
+    uint64_t size;
+    uint8_t *device_bytes;
+    uint8_t *cached_bytes; /* for MEMORY_CACHED alone */
+    bool mapped;
+} allocation;
+
+static uint64_t round_up(uint64_t bytes) {
+    return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+static uint32_t heap_of(uint32_t type) {
+    return type == MEMORY_DEVICE ? HEAP_DEVICE : HEAP_HOST;
+}
+
+static allocation *allocation_of(VkDevice handle, VkDeviceMemory memory) {
+    return table_get(&device_of(handle)->allocations, (uint64_t)memory).pointer;
+}
+
+static void release(layer_device *device, uint32_t type, uint64_t size) {
+    device->instance->heap_used[heap_of(type)] -= size;
+    device->allocation_count--;
+}
+
+static VkResult reserve(layer_device *device, uint32_t type, uint64_t size) {
+    layer_instance *instance = device->instance;
+    if (size > instance->settings.max_allocation) {
+        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    }
+    uint32_t heap = heap_of(type);
+    uint64_t capacity = heap == HEAP_DEVICE ? instance->settings.device_heap : HOST_HEAP_BYTES;
+    bool too_large = (instance->heap_used[heap] += size) > capacity;
+    bool too_many = ++device->allocation_count > device->limits.maxMemoryAllocationCount;
+    if (!too_large && !too_many) {
+        return VK_SUCCESS;
+    }
+    release(device, type, size);
+    return too_large ? VK_ERROR_OUT_OF_DEVICE_MEMORY : VK_ERROR_TOO_MANY_OBJECTS;
+}
+
+static allocation *poison(const layer_device *device, VkDeviceMemory memory, uint32_t type,
+                          uint64_t size) {
+    void *bytes = NULL;
+    if (device->next.MapMemory(device->handle, memory, 0, VK_WHOLE_SIZE, 0, &bytes) != VK_SUCCESS) {
+        fail_loudly("the driver cannot map its own memory");
+    }
+    allocation *record = allocate(1, sizeof *record);
+    *record = (allocation){.type = type, .size = size, .device_bytes = memset(bytes, POISON, size)};
+    if (type == MEMORY_CACHED) {
+        record->cached_bytes = aligned_alloc(ALIGNMENT, round_up(size));
+        if (!record->cached_bytes) {
+            fail_loudly("the host is out of memory");
+        }
+        memset(record->cached_bytes, POISON, size);
+    }
+    return record;
+}
+
+static VkResult allocate_memory(VkDevice handle, const VkMemoryAllocateInfo *info,
+                                const VkAllocationCallbacks *allocator, VkDeviceMemory *memory) {
+    layer_device *device = device_of(handle);
+    uint32_t type = info->memoryTypeIndex;
+    if (type >= MEMORY_TYPE_COUNT) {
+        fail_loudly("there is no memory type %u", type);
+    }
+    if (find_in_chain(info->pNext, VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT)) {
+        fail_loudly("this device cannot import host pointers");
+    }
+    VkResult result = reserve(device, type, info->allocationSize);
+    if (result != VK_SUCCESS) {
+        return result;
+    }
+    VkMemoryAllocateInfo real = *info;
+    real.memoryTypeIndex = 0;
+    result = device->next.AllocateMemory(handle, &real, allocator, memory);
+    if (result != VK_SUCCESS) {
+        release(device, type, info->allocationSize);
+        return result;
+    }
+    table_value record = {.pointer = poison(device, *memory, type, info->allocationSize)};
+    table_set(&device->allocations, (uint64_t)*memory, record);
+    return VK_SUCCESS;
+}
+
+static void free_memory(VkDevice handle, VkDeviceMemory memory,
+                        const VkAllocationCallbacks *allocator) {
+    if (!memory) {
+        return;
+    }
+    layer_device *device = device_of(handle);
+    allocation *record = table_take(&device->allocations, (uint64_t)memory).pointer;
+    device->next.FreeMemory(handle, memory, allocator);
+    release(device, record->type, record->size);
+    free(record->cached_bytes);
+    free(record);
+}
+
+static VkResult map_memory(VkDevice handle, VkDeviceMemory memory, VkDeviceSize offset,
+                           VkDeviceSize size, VkMemoryMapFlags flags, void **bytes) {
+    (void)size;
+    (void)flags;
+    allocation *record = allocation_of(handle, memory);
+    if (record->type == MEMORY_DEVICE) {
+        fail_loudly("device-local memory cannot be mapped");
+    }
+    record->mapped = true;
+    *bytes = (record->cached_bytes ? record->cached_bytes : record->device_bytes) + offset;
+    return VK_SUCCESS;
+}
+
+static void unmap_memory(VkDevice handle, VkDeviceMemory memory) {
+    allocation_of(handle, memory)->mapped = false;
+}
+
+/* Returns the size of a range, which must be whole atoms or reach the allocation's end. */
+static uint64_t check_range(const allocation *record, const VkMappedMemoryRange *range) {
+    if (!record->mapped) {
+        fail_loudly("memory that is not mapped was flushed or invalidated");
+    }
+    uint64_t rest = record->size - range->offset;
+    uint64_t size = range->size == VK_WHOLE_SIZE ? rest : range->size;
+    if (range->offset > record->size || size > rest || range->offset % ALIGNMENT ||
+        (size % ALIGNMENT && size != rest)) {
+        fail_loudly("%" PRIu64 " bytes at %" PRIu64 " are not whole atoms of %d bytes within an "
+                    "allocation of %" PRIu64,
+                    size, range->offset, ALIGNMENT, record->size);
+    }
+    return size;
+}
+
+static VkResult flush_ranges(VkDevice handle, uint32_t count, const VkMappedMemoryRange *ranges) {
+    for (uint32_t i = 0; i < count; i++) {
+        const allocation *record = allocation_of(handle, ranges[i].memory);
+        uint64_t size = check_range(record, &ranges[i]);
+        uint64_t offset = ranges[i].offset;
+        if (record->cached_bytes) {
+            memcpy(record->device_bytes + offset, record->cached_bytes + offset, size);
+        }
+    }
+    return VK_SUCCESS;
+}
+
+static VkResult invalidate_ranges(VkDevice handle, uint32_t count,
+                                  const VkMappedMemoryRange *ranges) {
+    for (uint32_t i = 0; i < count; i++) {
+        const allocation *record = allocation_of(handle, ranges[i].memory);
+        uint64_t size = check_range(record, &ranges[i]);
+        uint64_t offset = ranges[i].offset;
+        if (record->cached_bytes) {
+            memcpy(record->cached_bytes + offset, record->device_bytes + offset, size);
+        }
+    }
+    return VK_SUCCESS;
+}
+
+/* The driver has one queue family, so it has nothing to share a buffer with. */
+static VkResult create_buffer(VkDevice handle, const VkBufferCreateInfo *info,
+                              const VkAllocationCallbacks *allocator, VkBuffer *buffer) {
+    layer_device *device = device_of(handle);
+    VkBufferCreateInfo real = *info;
+    real.sharingMode = VK_SHARING_MODE_EXCLUSIVE;
+    VkResult result = device->next.CreateBuffer(handle, &real, allocator, buffer);
+    if (result == VK_SUCCESS) {
+        table_set(&device->buffer_sizes, (uint64_t)*buffer, (table_value){.number = info->size});
+    }
+    return result;
+}
+
+static void adjust_requirements(VkMemoryRequirements *requirements) {
+    requirements->size = round_up(requirements->size);
+    requirements->alignment = ALIGNMENT;
+    requirements->memoryTypeBits = (1U << MEMORY_TYPE_COUNT) - 1;
+}
+
+static void get_requirements(VkDevice handle, VkBuffer buffer, VkMemoryRequirements *requirements) {
+    device_of(handle)->next.GetBufferMemoryRequirements(handle, buffer, requirements);
+    adjust_requirements(requirements);
+}
+
+static void get_requirements_fully(VkDevice handle, const VkBufferMemoryRequirementsInfo2 *info,
+                                   VkMemoryRequirements2 *all) {
+    device_of(handle)->next.GetBufferMemoryRequirements2(handle, info, all);
+    adjust_requirements(&all->memoryRequirements);
+}
+
+const hook memory_hooks[] = {
+    HOOK("vkAllocateMemory", allocate_memory),
+    HOOK("vkFreeMemory", free_memory),
+    HOOK("vkMapMemory", map_memory),
+    HOOK("vkUnmapMemory", unmap_memory),
+    HOOK("vkFlushMappedMemoryRanges", flush_ranges),
+    HOOK("vkInvalidateMappedMemoryRanges", invalidate_ranges),
+    HOOK("vkCreateBuffer", create_buffer),
+    HOOK("vkGetBufferMemoryRequirements", get_requirements),
+    HOOK("vkGetBufferMemoryRequirements2", get_requirements_fully),
+    {0},
+};

@@ -1,0 +1,208 @@
+#include "scheduler.h"
+
+#include "support.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#define NANOSECONDS_PER_SECOND 1000000000
+
+typedef struct held_queue {
+    uintptr_t dispatch_table; /* first, since a pointer to this struct is a VkQueue */
+    uint32_t family;
+    batch *first;
+    bool running;
+} held_queue;
+
+struct queue_scheduler {
+    layer_device *device;
+    VkQueue real_queue;
+    pthread_t thread;
+    pthread_mutex_t lock; /* of all that follows */
+    pthread_cond_t changed;
+    held_queue queues[FAMILY_COUNT];
+    uint64_t submissions;
+    uint64_t late_due; /* when the late queue's first batch may run; 0 until it is ready */
+    bool stopping;
+};
+
+static uint64_t now_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static void free_batch(batch *work) {
+    free(work->waits.semaphores);
+    free(work->waits.values);
+    free(work->signals.semaphores);
+    free(work->signals.values);
+    free(work->buffers);
+    free(work);
+}
+
+static void require_success(VkResult result) {
+    if (result != VK_SUCCESS) {
+        fail_loudly("the driver below failed with VkResult %d", result);
+    }
+}
+
+static bool is_ready(const layer_device *device, const batch *work) {
+    if (!work || work->hangs) {
+        return false;
+    }
+    for (uint32_t i = 0; i < work->waits.count; i++) {
+        uint64_t value = 0;
+        require_success(device->next.GetSemaphoreCounterValue(device->handle,
+                                                              work->waits.semaphores[i], &value));
+        if (value < work->waits.values[i]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void run_commands(const queue_scheduler *scheduler, const batch *work) {
+    const layer_device *device = scheduler->device;
+    const VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                               .commandBufferCount = work->buffer_count,
+                               .pCommandBuffers = work->buffers};
+    require_success(device->next.QueueSubmit(scheduler->real_queue, 1, &info, VK_NULL_HANDLE));
+    require_success(device->next.QueueWaitIdle(scheduler->real_queue));
+}
+
+/* Signalling comes last, because whoever sees it may destroy what the batch used. */
+static void signal_completion(const queue_scheduler *scheduler, const batch *work) {
+    const layer_device *device = scheduler->device;
+    for (uint32_t i = 0; i < work->signals.count; i++) {
+        const VkSemaphoreSignalInfo info = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO,
+                                            .semaphore = work->signals.semaphores[i],
+                                            .value = work->signals.values[i]};
+        require_success(device->next.SignalSemaphore(device->handle, &info));
+    }
+    if (work->fence) {
+        require_success(device->next.QueueSubmit(scheduler->real_queue, 0, NULL, work->fence));
+        require_success(device->next.QueueWaitIdle(scheduler->real_queue));
+    }
+}
+
+static void run_first(queue_scheduler *scheduler, held_queue *queue) {
+    batch *work = queue->first;
+    queue->first = work->next;
+    queue->running = true;
+    pthread_mutex_unlock(&scheduler->lock);
+    run_commands(scheduler, work);
+    pthread_mutex_lock(&scheduler->lock);
+    signal_completion(scheduler, work);
+    queue->running = false;
+    free_batch(work);
+    pthread_cond_broadcast(&scheduler->changed);
+}
+
+static void run_when_due(queue_scheduler *scheduler, held_queue *late) {
+    uint64_t now = now_nanoseconds();
+    if (!scheduler->late_due) {
+        scheduler->late_due = now + 1000 * scheduler->device->instance->settings.delay_microseconds;
+    }
+    if (now >= scheduler->late_due) {
+        scheduler->late_due = 0;
+        run_first(scheduler, late);
+        return;
+    }
+    const struct timespec due = {(time_t)(scheduler->late_due / NANOSECONDS_PER_SECOND),
+                                 (long)(scheduler->late_due % NANOSECONDS_PER_SECOND)};
+    pthread_cond_clockwait(&scheduler->changed, &scheduler->lock, CLOCK_MONOTONIC, &due);
+}
+
+static void *schedule(void *argument) {
+    queue_scheduler *scheduler = argument;
+    const layer_device *device = scheduler->device;
+    bool late_compute = device->instance->settings.late_compute;
+    held_queue *early = &scheduler->queues[late_compute ? FAMILY_TRANSFER : FAMILY_COMPUTE];
+    held_queue *late = &scheduler->queues[late_compute ? FAMILY_COMPUTE : FAMILY_TRANSFER];
+    pthread_mutex_lock(&scheduler->lock);
+    while (!scheduler->stopping) {
+        if (is_ready(device, early->first)) {
+            run_first(scheduler, early);
+        } else if (is_ready(device, late->first)) {
+            run_when_due(scheduler, late);
+        } else {
+            pthread_cond_wait(&scheduler->changed, &scheduler->lock);
+        }
+    }
+    pthread_mutex_unlock(&scheduler->lock);
+    return NULL;
+}
+
+queue_scheduler *scheduler_start(layer_device *device) {
+    queue_scheduler *created = allocate(1, sizeof *created);
+    *created = (queue_scheduler){
+        .device = device, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    device->next.GetDeviceQueue(device->handle, 0, 0, &created->real_queue);
+    /* The loader sets the dispatch table only of queues that the application asks for. */
+    uintptr_t dispatch_table = *(const uintptr_t *)device->handle;
+    *(uintptr_t *)created->real_queue = dispatch_table;
+    for (uint32_t family = 0; family < FAMILY_COUNT; family++) {
+        created->queues[family] = (held_queue){dispatch_table, family};
+    }
+    if (pthread_create(&created->thread, NULL, schedule, created) != 0) {
+        fail_loudly("cannot start a thread");
+    }
+    return created;
+}
+
+void scheduler_stop(queue_scheduler *scheduler) {
+    scheduler_pause(scheduler);
+    bool hung = submission_hangs(&scheduler->device->faults, scheduler->submissions);
+    for (held_queue *queue = scheduler->queues; queue < scheduler->queues + FAMILY_COUNT; queue++) {
+        if (!hung && (queue->first || queue->running)) {
+            fail_loudly("a device was destroyed with work in flight");
+        }
+        while (queue->first) {
+            batch *dropped = queue->first;
+            queue->first = dropped->next;
+            free_batch(dropped);
+        }
+    }
+    scheduler->stopping = true;
+    scheduler_resume(scheduler);
+    pthread_join(scheduler->thread, NULL);
+    free(scheduler);
+}
+
+VkQueue scheduler_queue(queue_scheduler *scheduler, uint32_t family) {
+    return (VkQueue)&scheduler->queues[family];
+}
+
+uint32_t scheduler_family(VkQueue queue) {
+    return ((const held_queue *)queue)->family;
+}
+
+void scheduler_submit(queue_scheduler *scheduler, uint32_t family, batch *batches) {
+    scheduler_pause(scheduler);
+    batches->hangs = submission_hangs(&scheduler->device->faults, ++scheduler->submissions);
+    batch **end = &scheduler->queues[family].first;
+    while (*end) {
+        end = &(*end)->next;
+    }
+    *end = batches;
+    scheduler_resume(scheduler);
+}
+
+void scheduler_wait_idle(queue_scheduler *scheduler, uint32_t family) {
+    const held_queue *queue = &scheduler->queues[family];
+    pthread_mutex_lock(&scheduler->lock);
+    while (queue->first || queue->running) {
+        pthread_cond_wait(&scheduler->changed, &scheduler->lock);
+    }
+    pthread_mutex_unlock(&scheduler->lock);
+}
+
+void scheduler_pause(queue_scheduler *scheduler) {
+    pthread_mutex_lock(&scheduler->lock);
+}
+
+void scheduler_resume(queue_scheduler *scheduler) {
+    pthread_cond_broadcast(&scheduler->changed);
+    pthread_mutex_unlock(&scheduler->lock);
+}

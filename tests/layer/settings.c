@@ -1,0 +1,34 @@
+#include "settings.h"
+
+#include "support.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#define MEBIBYTE (UINT64_C(1) << 20)
+
+static uint64_t read_number(const char *variable, uint64_t fallback) {
+    const char *text = getenv(variable);
+    if (!text) {
+        return fallback;
+    }
+    char *end = NULL;
+    uint64_t number = strtoull(text, &end, 10);
+    if (!isdigit((unsigned char)*text) || *end) {
+        fail_loudly("%s is \"%s\", which is not a whole number", variable, text);
+    }
+    return number;
+}
+
+layer_settings settings_read(void) {
+    return (layer_settings){
+        .max_binding = read_number("YOKE_LAYER_MAX_BINDING", 128 * MEBIBYTE),
+        .max_allocation = read_number("YOKE_LAYER_MAX_ALLOCATION", 1024 * MEBIBYTE),
+        .max_groups = read_number("YOKE_LAYER_MAX_GROUPS", 65535),
+        .device_heap = read_number("YOKE_LAYER_HEAP", 2048 * MEBIBYTE),
+        .delay_microseconds = read_number("YOKE_LAYER_DELAY_US", 2000),
+        .late_compute = read_number("YOKE_LAYER_LATE_COMPUTE", 0) != 0,
+        .hang_device = read_number("YOKE_LAYER_HANG_DEVICE", 0),
+        .hang_submission = read_number("YOKE_LAYER_HANG_SUBMISSION", 1),
+    };
+}

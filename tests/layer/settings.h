@@ -1,0 +1,22 @@
+/* The layer's environment variables. They are read when an instance is created, so a test may
+ * change them between cases. */
+#ifndef YOKE_TESTS_LAYER_SETTINGS_H
+#define YOKE_TESTS_LAYER_SETTINGS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct layer_settings {
+    uint64_t max_binding;
+    uint64_t max_allocation;
+    uint64_t max_groups; /* along each axis */
+    uint64_t device_heap;
+    uint64_t delay_microseconds;
+    bool late_compute;        /* delay the compute queue instead of the transfer queue */
+    uint64_t hang_device;     /* counted from 1; 0 for none */
+    uint64_t hang_submission; /* counted from 1 */
+} layer_settings;
+
+layer_settings settings_read(void);
+
+#endif
