@@ -16,6 +16,7 @@
 #define PATIENCE 60.0 /* seconds, for work that must finish */
 #define GLANCE 0.05   /* seconds, for work that must not */
 #define AT_ONCE ((bare_point){0})
+#define NANOSECONDS(seconds) ((uint64_t)((seconds)*1e9))
 
 static int clear_settings(void **state) {
     (void)state;
@@ -192,9 +193,10 @@ static void a_fence_waits_for_held_work(void **state) {
     const VkFenceCreateInfo info = {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
     assert_int_equal(vkCreateFence(gpu.device, &info, NULL, &fence), VK_SUCCESS);
     assert_int_equal(vkQueueSubmit(gpu.queues[BARE_TRANSFER], 0, NULL, fence), VK_SUCCESS);
-    assert_int_equal(vkWaitForFences(gpu.device, 1, &fence, true, GLANCE * 1e9), VK_TIMEOUT);
+    assert_int_equal(vkWaitForFences(gpu.device, 1, &fence, true, NANOSECONDS(GLANCE)), VK_TIMEOUT);
     bare_open_gate(&gpu);
-    assert_int_equal(vkWaitForFences(gpu.device, 1, &fence, true, PATIENCE * 1e9), VK_SUCCESS);
+    assert_int_equal(vkWaitForFences(gpu.device, 1, &fence, true, NANOSECONDS(PATIENCE)),
+                     VK_SUCCESS);
     assert_true(seen.host[0] == 5);
     vkDestroyFence(gpu.device, fence, NULL);
     bare_close(&gpu);

@@ -2,14 +2,25 @@
 set(YOKE_TEST_CACHE ${PROJECT_BINARY_DIR}/cache CACHE PATH "Where tests keep compiled shaders")
 
 # Each file is named after its Debian package, which a case names when it fails for lack of it.
-set(share /usr/share /usr/local/share /etc)
+# CMAKE_PREFIX_PATH picks a newer lavapipe and newer validation than the system's.
 find_file(mesa-vulkan-drivers NAMES lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json lvp_icd.json
-          PATHS ${share} PATH_SUFFIXES vulkan/icd.d DOC "lavapipe's manifest")
+          PATH_SUFFIXES share/vulkan/icd.d DOC "lavapipe's manifest")
 find_file(chromium-common vk_swiftshader_icd.json
           PATHS /usr/lib/chromium DOC "SwiftShader's manifest")
 find_file(pocl-opencl-icd pocl.icd PATHS /etc/OpenCL/vendors DOC "PoCL's manifest")
 find_path(vulkan-validationlayers VkLayer_khronos_validation.json
-          PATHS ${share} PATH_SUFFIXES vulkan/explicit_layer.d DOC "Validation's folder")
+          PATH_SUFFIXES share/vulkan/explicit_layer.d DOC "The folder of validation's manifest")
+
+# Debian 12's validation knows only the old way to ask for synchronization checks, and current
+# versions warn of it.
+set(validation_environment VK_LAYER_SETTINGS_PATH=${CMAKE_CURRENT_SOURCE_DIR}/checkers)
+if(vulkan-validationlayers)
+  file(READ ${vulkan-validationlayers}/VkLayer_khronos_validation.json manifest)
+  if(NOT manifest MATCHES "\"validate_sync\"")
+    list(APPEND validation_environment
+         VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT)
+  endif()
+endif()
 
 set(common_environment
     YOKE_TEST_DATA=${CMAKE_CURRENT_SOURCE_DIR}/data
@@ -61,7 +72,7 @@ function(variant_environment variant validated result)
   if(validated)
     list(APPEND layers VK_LAYER_KHRONOS_validation)
     list(APPEND folders ${vulkan-validationlayers})
-    list(APPEND environment VK_LAYER_SETTINGS_PATH=${CMAKE_CURRENT_SOURCE_DIR}/checkers)
+    list(APPEND environment ${validation_environment})
   endif()
   if(${variant}_DISCRETE)
     list(APPEND layers VK_LAYER_YOKE_discrete)

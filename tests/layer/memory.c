@@ -43,7 +43,7 @@ static VkResult reserve(layer_device *device, uint32_t type, uint64_t size) {
     }
     uint32_t heap = heap_of(type);
     uint64_t capacity = heap == HEAP_DEVICE ? instance->settings.device_heap : HOST_HEAP_BYTES;
-    bool too_large = (instance->heap_used[heap] += size) > capacity;
+    bool too_large = atomic_fetch_add(&instance->heap_used[heap], size) + size > capacity;
     bool too_many = ++device->allocation_count > device->limits.maxMemoryAllocationCount;
     if (!too_large && !too_many) {
         return VK_SUCCESS;

@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# The packages that Yoke needs, by their names in Debian 12, and how the scripts get them.
+
+# shellcheck disable=SC2034 # The scripts that source this file use the lists.
+{
+    build_packages=(
+        gcc g++ make cmake pkgconf
+        libvulkan-dev libshaderc-dev glslang-dev spirv-tools ocl-icd-opencl-dev
+        libjansson-dev libxxhash-dev zlib1g-dev
+        mesa-vulkan-drivers
+    )
+    data_packages=(dataset-fashion-mnist)
+    test_packages=(libcmocka-dev pocl-opencl-icd)
+    ci_packages=(
+        chromium-common vulkan-validationlayers
+        clang clang-format clang-tidy git python3-venv shellcheck
+    )
+}
+
+is_debian_12() {
+    grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
+}
+
+is_installed() {
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) =~ ^installed ]]
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        echo "There is no sudo here. Install them as root, then run $0 again." >&2
+        return 1
+    fi
+}
+
+# require_packages PACKAGE...
+# On Debian 12, installs those that are missing. Elsewhere it names them and lets the build try.
+require_packages() {
+    local package missing=()
+    for package in "$@"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    if ((${#missing[@]} == 0)); then
+        return
+    fi
+    if ! is_debian_12; then
+        echo "This is not Debian 12, so nothing is installed for you. Yoke needs these packages," \
+            "or your system's equivalents: ${missing[*]}" >&2
+        return
+    fi
+    echo "Installing with apt-get: ${missing[*]}" >&2
+    as_root apt-get -qq update >&2
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install --no-install-recommends --no-remove "${missing[@]}" >&2
+}
