@@ -74,8 +74,10 @@ static yk_status read_header(const idx_stream *stream, idx_array *array, yk_fail
     return YK_OK;
 }
 
-/* Reading past the last element also makes zlib verify the checksum. */
+/* Reading past the last element makes zlib verify the checksum. Once it has seen the end of the
+ * file it would not look for a missing one, unless it is told to forget that. */
 static yk_status check_end(const idx_stream *stream, yk_shape shape, yk_failure *failure) {
+    gzclearerr(stream->bytes);
     if (gzgetc(stream->bytes) >= 0) {
         return FAIL(failure, YK_ERROR_INPUT,
                     "%s is damaged: it holds more than the shape %s in its header",
