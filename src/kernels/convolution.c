@@ -59,6 +59,13 @@ static product_operand describe_image(const convolution_problem *problem, const 
     return (product_operand){image, problem->direction == CONVOLUTION_WEIGHT_GRADIENT, vectors};
 }
 
+static uint32_t image_extent(const convolution_problem *problem, const view *image) {
+    bool backward = problem->direction == CONVOLUTION_INPUT_GRADIENT;
+    uint32_t channels = backward ? problem->out_channels : problem->in_channels;
+    return (problem->batch - 1) * image->stride[0] + (channels - 1) * image->stride[1] +
+           area(backward ? problem->window.output : problem->window.input);
+}
+
 static void add_pair(builder *b, const char *first, const char *second, const uint32_t *pair) {
     builder_constant(b, first, pair[0]);
     builder_constant(b, second, pair[1]);
@@ -94,7 +101,7 @@ static void add_planes(builder *b, planes layout) {
 }
 
 uint32_t convolution_parts(const kernel_target *target, const convolution_problem *problem) {
-    return product_parts(target, size_of(problem));
+    return product_choose(target, size_of(problem)).parts;
 }
 
 bool convolution_launch(const kernel_target *target, const convolution_problem *problem,
@@ -109,6 +116,7 @@ bool convolution_launch(const kernel_target *target, const convolution_problem *
         .size = size,
         .a = describe_a(second, layout, size.k),
         .b = describe_image(problem, first),
+        .b_extent = image_extent(problem, first),
         .result = result,
         .coordinate_of = weight ? weight_coordinates : image_coordinates,
         .coordinates = weight ? 3 : 4,

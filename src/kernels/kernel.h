@@ -23,6 +23,7 @@ typedef struct kernel_target {
     uint32_t max_group_size; /* at least 128 */
     uint32_t shared_bytes;   /* at least 16 KiB */
     uint32_t subgroup_size;  /* a hint only; 0 if unknown */
+    uint32_t vector_width;   /* floats in a CPU's vector register; 0 if unknown */
     uint32_t compute_units;
     uint32_t max_loop_trips; /* of one invocation, in all its loops */
     uint64_t max_buffer_bytes;

@@ -23,7 +23,7 @@ static void add_stride(builder *b, const char *name, uint32_t stride) {
 }
 
 uint32_t matmul_parts(const kernel_target *target, const matmul_problem *problem) {
-    return product_parts(target, size_of(problem));
+    return product_choose(target, size_of(problem)).parts;
 }
 
 bool matmul_launch(const kernel_target *target, const matmul_problem *problem, const view *a,
@@ -34,6 +34,7 @@ bool matmul_launch(const kernel_target *target, const matmul_problem *problem, c
         .size = size_of(problem),
         .a = describe(a, (uint32_t[]){problem->m, problem->k}, 1),
         .b = describe(b, (uint32_t[]){problem->k, problem->n}, 0),
+        .b_extent = (problem->k - 1) * b->stride[0] + (problem->n - 1) * b->stride[1] + 1,
         .result = result,
         .coordinate_of = coordinate_of,
         .coordinates = 3,

@@ -1,23 +1,20 @@
 /* What matmul and convolution share: the sum over k of A(m, k) B(k, n), in one of several variants.
  *
- * A shader of operands says where the elements are. Each address is a part that depends on the outer
- * index (m or n) plus a part that depends on the depth (k), so that variants compute each once:
+ * A shader of operands says where the elements are. Each address is a part that depends on the
+ * outer index (m or n) plus a part that depends on the depth (k), so that variants compute each
+ * once:
  *
  *     A(m, k) = load_a(outer_a(m) + depth_a(k))
  *     B(k, n) = inside_b(place) ? load_b(address_b(place)) : 0, at outer_b(n) + depth_b(k)
  *
+ * B_LINEAR says that the address is the place's x.
  * Its put(part, m, n, value) hands a sum to FINISH, with the result's own coordinates. */
 #ifndef YOKE_KERNELS_PRODUCT_H
 #define YOKE_KERNELS_PRODUCT_H
 
 #include "kernels/builder.h"
 #include "kernels/fused.h"
-
-typedef struct product_size {
-    uint32_t m;
-    uint32_t n;
-    uint32_t k;
-} product_size;
+#include "kernels/product_variant.h"
 
 typedef struct product_operand {
     const view *view;
@@ -30,12 +27,11 @@ typedef struct product {
     product_size size;
     product_operand a;
     product_operand b;
+    uint32_t b_extent;        /* B's highest address plus one */
     const fused *result;      /* its first axis is the part */
     const int *coordinate_of; /* as for generate_finish; the last coordinate runs along n */
     int coordinates;
 } product;
-
-uint32_t product_parts(const kernel_target *target, product_size size);
 
 /* Begins a builder, to which the caller adds what the shader of operands needs. */
 void product_begin(builder *b, const kernel_target *target, const product *p);

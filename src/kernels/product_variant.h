@@ -1,0 +1,34 @@
+/* Which shader computes a product, with what tiles and in how many parts. The choice depends on the
+ * target and the sizes alone, never on timing, so that runs repeat. */
+#ifndef YOKE_KERNELS_PRODUCT_VARIANT_H
+#define YOKE_KERNELS_PRODUCT_VARIANT_H
+
+#include "kernels/kernel.h"
+
+typedef struct product_size {
+    uint32_t m;
+    uint32_t n;
+    uint32_t k;
+} product_size;
+
+typedef enum product_kind {
+    PRODUCT_PLAIN,
+    PRODUCT_SHARED,
+    PRODUCT_REGISTER,
+    PRODUCT_PACKED,
+} product_kind;
+
+typedef struct product_variant {
+    product_kind kind;
+    uint32_t group_size;
+    uint32_t tile[2];   /* the sums that an invocation holds in registers, along m and n */
+    uint32_t block[3];  /* SHARED and PACKED: a workgroup's sums, and its step along k */
+    uint32_t max_block; /* PACKED: what its local memory has room for, along m and n */
+    uint32_t parts;
+} product_variant;
+
+product_variant product_choose(const kernel_target *target, product_size size);
+
+uint32_t product_group_count(const product_variant *variant, product_size size);
+
+#endif

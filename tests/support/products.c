@@ -1,0 +1,222 @@
+#include "support/products.h"
+
+#include "base/numbers.h"
+#include "bench/rig.h"
+#include "support/testing.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define BIAS_STORAGE 3
+#define MARGIN 64 /* elements after each tensor */
+#define NAN_BYTE 0xFF
+
+/* A tensor in its storage. */
+typedef struct laid_tensor {
+    extents extents;
+    view view;
+    size_t storage_elements;
+} laid_tensor;
+
+/* Spreads out the dense view's axes that may have any stride: all but those from `dense_axis`. */
+static laid_tensor lay_out(const product_case *c, extents e, view dense, int dense_axis) {
+    laid_tensor t = {e, dense};
+    t.view.offset = c->offset;
+    if (dense.stride[e.rank - 1] > 1) {
+        t.view.stride[1] += c->gap;
+    } else {
+        for (int axis = dense_axis - 1; axis >= 0; axis--) {
+            t.view.stride[axis] = t.view.stride[axis + 1] * e.of[axis + 1] + c->gap;
+        }
+    }
+    t.storage_elements = extents_address(&e, &t.view, extents_elements(&e) - 1) + 1 + MARGIN;
+    return t;
+}
+
+static laid_tensor lay_out_operand(const product_case *c, int tensor) {
+    extents e = workload_extents(&c->work, tensor);
+    laid_tensor t = lay_out(c, e, workload_operand(&c->work, tensor, c->types[tensor]), e.rank / 2);
+    if (c->broadcast && tensor == WORKLOAD_SECOND) {
+        t.view.stride[0] = 0;
+    }
+    return t;
+}
+
+static laid_tensor lay_out_result(const product_case *c, const kernel_target *target) {
+    extents e =
+        workload_part_extents(&c->work, c->parts ? c->parts : workload_parts(&c->work, target));
+    return lay_out(c, e, view_dense(WORKLOAD_RESULT, YK_F32, e.rank, e.of), 1 + e.rank / 2);
+}
+
+kernel_target product_case_target(const product_case *c, kernel_target device) {
+    device.compute_units = MAX(c->units, 1);
+    if (c->least_limits) {
+        device.max_group_size = 128;
+        device.shared_bytes = 16 * KIB;
+        device.vector_width = 4;
+    }
+    return device;
+}
+
+launch product_case_launch(const product_case *c, const kernel_target *target) {
+    laid_tensor result = lay_out_result(c, target);
+    fused work;
+    fused_begin(&work, result.extents.rank, result.extents.of);
+    int value = expression_add(&work.expression, (term){.kind = TERM_VALUE});
+    if (c->epilogue) {
+        int bias = fused_load(&work, &(view){BIAS_STORAGE, YK_F32, .stride = {0, 0, 1}});
+        value = expression_add(&work.expression, (term){TERM_FORMULA, YK_F32, "max($0 + $1, 0.0f)",
+                                                        .inputs = {value, bias}});
+    }
+    fused_result(&work, value, &result.view);
+    view operands[] = {lay_out_operand(c, WORKLOAD_FIRST).view,
+                       lay_out_operand(c, WORKLOAD_SECOND).view};
+    launch built;
+    assert_true(workload_launch(&c->work, target, operands, &work, &built));
+    return built;
+}
+
+static void require(yk_status status, const yk_failure *failure) {
+    if (status != YK_OK) {
+        fail_msg("%s", failure->message);
+    }
+}
+
+static void *allocate_nans(size_t bytes) {
+    void *memory = malloc(bytes);
+    assert_non_null(memory);
+    return memset(memory, NAN_BYTE, bytes);
+}
+
+/* Stores random values, and gives them in row-major order as the device will read them. */
+static float *store_operand(rig *r, const laid_tensor *t) {
+    size_t count = extents_elements(&t->extents);
+    size_t size = t->view.type == YK_BF16 ? 2 : 4;
+    size_t dropped = sizeof(float) - size; /* a bf16 is a float's upper, and so later, half */
+    float *values = random_floats(count, (uint64_t)t->view.storage + 1);
+    char *storage = allocate_nans(t->storage_elements * size);
+    for (size_t i = 0; i < count; i++) {
+        memset(&values[i], 0, dropped);
+        memcpy(storage + extents_address(&t->extents, &t->view, i) * size,
+               (char *)&values[i] + dropped, size);
+    }
+    /* A broadcast keeps the last of the values that share an address. */
+    for (size_t i = 0; i < count; i++) {
+        memcpy((char *)&values[i] + dropped,
+               storage + extents_address(&t->extents, &t->view, i) * size, size);
+    }
+    yk_failure failure;
+    require(rig_store(r, t->view.storage, storage, t->storage_elements * size, &failure), &failure);
+    free(storage);
+    return values;
+}
+
+/* Gives the result's whole storage. */
+static float *run_kernel(rig *r, launch *built, const laid_tensor *result) {
+    size_t bytes = result->storage_elements * sizeof(float);
+    float *storage = allocate_nans(bytes);
+    yk_failure failure;
+    job j = {0};
+    double seconds;
+    require(rig_store(r, WORKLOAD_RESULT, storage, bytes, &failure), &failure);
+    require(job_add_launch(&j, r, built, &failure), &failure);
+    require(job_run(&j, r, 1, &seconds, &failure), &failure);
+    require(rig_fetch(r, WORKLOAD_RESULT, storage, bytes, &failure), &failure);
+    job_free(&j);
+    return storage;
+}
+
+/* Adds up an element's parts, and puts NaN back in their places. */
+static double take_sum(float *storage, const laid_tensor *result, size_t index, size_t count) {
+    double sum = 0;
+    for (size_t part = 0; part < result->extents.of[0]; part++) {
+        float *at =
+            &storage[extents_address(&result->extents, &result->view, part * count + index)];
+        sum += *at;
+        memset(at, NAN_BYTE, sizeof *at);
+    }
+    return sum;
+}
+
+static void assert_only_nans(const float *storage, size_t elements) {
+    const unsigned char *bytes = (const unsigned char *)storage;
+    for (size_t i = 0; i < elements * sizeof *storage; i++) {
+        if (bytes[i] != NAN_BYTE) {
+            fail_msg("address %zu is outside the result, but was written", i / sizeof *storage);
+        }
+    }
+}
+
+typedef struct styled_case {
+    const product_case *c;
+    kernel_style style;
+    rig *rig;
+    phrase name;
+} styled_case;
+
+static void check_case(void **state) {
+    const styled_case *test = *state;
+    const product_case *c = test->c;
+    kernel_target target = product_case_target(c, rig_target(test->rig, &test->style));
+    laid_tensor operands[] = {lay_out_operand(c, WORKLOAD_FIRST),
+                              lay_out_operand(c, WORKLOAD_SECOND)};
+    laid_tensor result = lay_out_result(c, &target);
+    extents channels = {1, {result.extents.of[2]}};
+    view bias_view = view_dense(BIAS_STORAGE, YK_F32, 1, channels.of);
+    float *first = store_operand(test->rig, &operands[0]);
+    float *second = store_operand(test->rig, &operands[1]);
+    float *bias = store_operand(test->rig, &(laid_tensor){channels, bias_view, channels.of[0]});
+    launch built = product_case_launch(c, &target);
+    float *storage = run_kernel(test->rig, &built, &result);
+
+    size_t count = extents_elements(&result.extents) / result.extents.of[0];
+    size_t plane = count / result.extents.of[1] / channels.of[0];
+    for (size_t i = 0; i < count; i++) {
+        reference_sum sum = workload_reference(&c->work, first, second, i);
+        double expected =
+            c->epilogue ? fmax(sum.value + bias[i / plane % channels.of[0]], 0) : sum.value;
+        double found = take_sum(storage, &result, i, count);
+        if (!(fabs(found - expected) <= reference_tolerance(sum) + FLT_EPSILON * fabs(expected))) {
+            fail_msg("element %zu is %.9g, not %.9g", i, found, expected);
+        }
+    }
+    assert_only_nans(storage, result.storage_elements);
+    free(storage);
+    free(bias);
+    free(second);
+    free(first);
+}
+
+static int run_on(rig *r, const product_case *cases, size_t count) {
+    static const char *const styles[] = {
+        [KERNEL_SHARED] = "shared", [KERNEL_REGISTER] = "register", [KERNEL_PLAIN] = "plain"};
+    size_t total = count * COUNT_OF(styles);
+    styled_case *states = calloc(total, sizeof *states);
+    struct CMUnitTest *tests = calloc(total, sizeof *tests);
+    for (size_t i = 0; states && tests && i < total; i++) {
+        const product_case *c = &cases[i % count];
+        states[i] = (styled_case){c, (kernel_style)(i / count), r,
+                                  phrase_format("%s: %s", styles[i / count], c->name)};
+        tests[i] = (struct CMUnitTest){states[i].name.text, check_case, NULL, NULL, &states[i]};
+    }
+    int failed = states && tests ? _cmocka_run_group_tests("tests", tests, total, NULL, NULL) : 1;
+    free(tests);
+    free(states);
+    return failed;
+}
+
+int run_product_cases(const product_case *cases, size_t count) {
+    const char *devices = getenv("YOKE_DEVICES");
+    devices = devices && *devices ? devices : "vulkan:0";
+    phrase first = phrase_format("%.*s", (int)strcspn(devices, ","), devices);
+    rig r;
+    yk_failure failure;
+    if (rig_open(&r, first.text, &failure) != YK_OK) {
+        print_error("%s\n", failure.message);
+        return 1;
+    }
+    int failed = run_on(&r, cases, count);
+    rig_close(&r);
+    return failed;
+}

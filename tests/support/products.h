@@ -1,0 +1,30 @@
+/* Checks a matmul's or a convolution's kernels against the double-precision reference. */
+#ifndef YOKE_TESTS_PRODUCTS_H
+#define YOKE_TESTS_PRODUCTS_H
+
+#include "bench/workload.h"
+
+typedef struct product_case {
+    const char *name;
+    workload work;
+    yk_dtype types[2];
+    uint32_t offset;   /* of every tensor in its storage */
+    uint32_t gap;      /* elements left out after each row of a matrix, or plane of an image */
+    bool broadcast;    /* the second operand has stride 0 along its first axis */
+    bool epilogue;     /* adds a bias along the result's second axis, then ReLU */
+    uint32_t parts;    /* forced; 0 leaves the choice to the kernels */
+    bool least_limits; /* of workgroups and shared memory, and with narrow vectors */
+    uint32_t units;    /* compute units, which steer the tiles; 0 means one */
+} product_case;
+
+/* The device as a case wants to see it. */
+kernel_target product_case_target(const product_case *c, kernel_target device);
+
+/* The caller frees the source. */
+launch product_case_launch(const product_case *c, const kernel_target *target);
+
+/* Runs each case in each style, as a cmocka group, on the first device of YOKE_DEVICES (default
+ * vulkan:0). Everything around the tensors is NaN, and must stay so. Gives the failures' count. */
+int run_product_cases(const product_case *cases, size_t count);
+
+#endif

@@ -1,0 +1,50 @@
+#include "base/numbers.h"
+#include "base/text.h"
+#include "support/products.h"
+
+typedef struct convolution_case {
+    const char *name;
+    convolution_problem problem; /* in every direction */
+    product_case layout;
+} convolution_case;
+
+/* The batch, the channels in and out, then the window. */
+#define CONVOLUTION(batch, in, out, ...)       \
+    {                                          \
+        CONVOLUTION_FORWARD, batch, in, out, { \
+            __VA_ARGS__                        \
+        }                                      \
+    }
+
+static const convolution_case cases[] = {
+    {"3x3 with bias and ReLU",
+     CONVOLUTION(3, 4, 20, {6, 10}, .size = {3, 3}, .padding = {1, 1}),
+     {.epilogue = true, .parts = 1}},
+    {"uneven stride, padding and dilation, at odd addresses, in parts",
+     CONVOLUTION(2, 5, 7, {12, 13}, .size = {3, 2}, .stride = {2, 3}, .padding = {3, 1},
+                 .dilation = {1, 2}),
+     {.offset = 3, .gap = 1, .parts = 3}},
+    {"1x1 as vectors of bf16, with gaps",
+     CONVOLUTION(3, 36, 72, {6, 6}, .size = {1, 1}),
+     {.types = {YK_BF16, YK_BF16}, .offset = 4, .gap = 4}},
+    {"no padding, within the least limits",
+     CONVOLUTION(2, 3, 33, {9, 23}, .size = {5, 4}),
+     {.least_limits = true}},
+};
+
+int main(void) {
+    static const char *const directions[] = {"forward", "input gradient", "weight gradient"};
+    enum { TOTAL = COUNT_OF(cases) * COUNT_OF(directions) };
+    product_case directed[TOTAL];
+    phrase names[TOTAL];
+    for (size_t i = 0; i < TOTAL; i++) {
+        const convolution_case *c = &cases[i / COUNT_OF(directions)];
+        convolution_problem problem = c->problem;
+        problem.direction = (convolution_direction)(i % COUNT_OF(directions));
+        names[i] = phrase_format("%s, %s", directions[problem.direction], c->name);
+        directed[i] = c->layout;
+        directed[i].name = names[i].text;
+        directed[i].work = workload_of_convolution(problem);
+    }
+    return run_product_cases(directed, TOTAL);
+}
