@@ -56,3 +56,16 @@ target_link_libraries(libyoke PRIVATE Vulkan::Vulkan ${shaderc_libraries} ${CMAK
 if(NOT SHADERC_LINKS_ALONE)
   target_link_libraries(libyoke PRIVATE stdc++)
 endif()
+
+# OpenCL needs only its headers here: the loader is opened at run time.
+option(YOKE_OPENCL "Build the OpenCL back end, if its headers are found" ON)
+find_path(OPENCL_INCLUDE_DIR CL/cl.h)
+if(YOKE_OPENCL AND OPENCL_INCLUDE_DIR)
+  set(YOKE_WITH_OPENCL ON)
+  file(GLOB opencl_sources CONFIGURE_DEPENDS src/hal/opencl/*.c)
+  target_sources(libyoke PRIVATE ${opencl_sources})
+  target_include_directories(libyoke SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+  set_source_files_properties(src/hal/inventory.c PROPERTIES COMPILE_DEFINITIONS YOKE_WITH_OPENCL)
+else()
+  message(STATUS "Building without OpenCL")
+endif()

@@ -10,6 +10,14 @@
 
 #include <stdatomic.h>
 
+/* llvmpipe silently ends an invocation's loops after about 65,535 trips in all. */
+#define LLVMPIPE_LOOP_TRIPS 60000
+
+/* The message for a list that ended without its marker. */
+#define DROPPED_WORK                                                                               \
+    "the driver reported work as done that did not run to its end; a watchdog may have reset the " \
+    "device"
+
 typedef struct back_end back_end;
 
 struct hal_device {
@@ -82,5 +90,8 @@ yk_status inventory_add(hal_inventory *inventory, const hal_info *info, yk_failu
 
 /* Appends a word to `info->features`. */
 void info_add_feature(hal_info *info, const char *word);
+
+void info_set_pci_address(hal_info *info, uint32_t domain, uint32_t bus, uint32_t device,
+                          uint32_t function);
 
 #endif

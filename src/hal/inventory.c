@@ -22,6 +22,12 @@ void info_add_feature(hal_info *info, const char *word) {
     snprintf(info->features + used, sizeof info->features - used, "%s%s", used ? " " : "", word);
 }
 
+void info_set_pci_address(hal_info *info, uint32_t domain, uint32_t bus, uint32_t device,
+                          uint32_t function) {
+    snprintf(info->pci_address, sizeof info->pci_address, "%04x:%02x:%02x.%x", domain & 0xfffff,
+             bus & 0xff, device & 0x1f, function & 7);
+}
+
 static void round_limits(hal_limits *limits) {
     limits->max_allocation_bytes -= limits->max_allocation_bytes % HAL_ALIGNMENT;
     limits->max_binding_bytes = MIN(limits->max_binding_bytes, limits->max_allocation_bytes);

@@ -193,9 +193,7 @@ yk_status vulkan_list_wait(hal_list *base, double timeout_seconds, double *busy_
     TRY(vulkan_check(result, "vkWaitSemaphores", failure));
     queue->awaited = list->submission;
     if (!receipt_marked(&list->receipt)) {
-        return FAIL(failure, YK_ERROR_DEVICE,
-                    "the driver reported work as done that did not run to its end; a watchdog may "
-                    "have reset the device");
+        return FAIL(failure, YK_ERROR_DEVICE, DROPPED_WORK);
     }
     if (busy_seconds) {
         *busy_seconds = receipt_seconds(&list->receipt);

@@ -7,9 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* llvmpipe silently ends an invocation's loops after about 65,535 trips in all. */
-#define LLVMPIPE_LOOP_TRIPS 60000
-
 #define MAX_FAMILIES 32
 
 const char *const vulkan_extension_names[EXTENSION_COUNT] = {
@@ -231,9 +228,8 @@ static void describe_identity(vulkan_physical *physical, const properties *p) {
                  p->driver.driverInfo[0] ? " " : "", p->driver.driverInfo);
     }
     if (physical->extensions[EXTENSION_PCI]) {
-        snprintf(info->pci_address, sizeof info->pci_address, "%04x:%02x:%02x.%x",
-                 p->pci.pciDomain & 0xfffff, p->pci.pciBus & 0xff, p->pci.pciDevice & 0x1f,
-                 p->pci.pciFunction & 7);
+        info_set_pci_address(info, p->pci.pciDomain, p->pci.pciBus, p->pci.pciDevice,
+                             p->pci.pciFunction);
     }
     memcpy(info->uuid, p->identity.deviceUUID, sizeof info->uuid);
 }

@@ -1,0 +1,119 @@
+/* Building programs, from the cached binary where there is one. */
+#include "base/disk_cache.h"
+#include "base/numbers.h"
+#include "hal/opencl/objects.h"
+
+#include <stdlib.h>
+
+/* Some drivers print their warnings. */
+#define BUILD_OPTIONS "-cl-std=CL1.2 -w"
+
+static opencl_device *device_of(const opencl_program *program) {
+    return (opencl_device *)program->base.device;
+}
+
+static disk_cache_key key_of(const opencl_device *device, const hal_source *source) {
+    char platform[1024] = "";
+    device->cl.clGetPlatformInfo(opencl_platform_of(&device->cl, device->handle),
+                                 CL_PLATFORM_VERSION, sizeof platform, platform, NULL);
+    const char *parts[] = {platform, device->base.info.driver, device->base.info.name,
+                           BUILD_OPTIONS, source->text};
+    return disk_cache_key_of(parts, COUNT_OF(parts));
+}
+
+static cl_int build(const opencl_program *program) {
+    const opencl_device *device = device_of(program);
+    return device->cl.clBuildProgram(program->handle, 1, &device->handle, BUILD_OPTIONS, NULL,
+                                     NULL);
+}
+
+/* A binary that the driver refuses is a miss. */
+static bool build_from_cache(opencl_program *program, disk_cache_key key) {
+    const opencl_device *device = device_of(program);
+    size_t bytes;
+    unsigned char *binary = disk_cache_load(key, &bytes);
+    if (!binary) {
+        return false;
+    }
+    program->handle = device->cl.clCreateProgramWithBinary(
+        device->context, 1, &device->handle, &bytes, &(const unsigned char *){binary}, NULL, NULL);
+    if (program->handle && build(program) != CL_SUCCESS) {
+        device->cl.clReleaseProgram(program->handle);
+        program->handle = NULL;
+    }
+    free(binary);
+    return program->handle != NULL;
+}
+
+static void store_binary(const opencl_program *program, disk_cache_key key) {
+    const opencl_api *cl = &device_of(program)->cl;
+    size_t bytes = 0;
+    cl->clGetProgramInfo(program->handle, CL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes, NULL);
+    unsigned char *binary = bytes ? malloc(bytes) : NULL;
+    if (binary && cl->clGetProgramInfo(program->handle, CL_PROGRAM_BINARIES, sizeof binary, &binary,
+                                       NULL) == CL_SUCCESS) {
+        disk_cache_store(key, binary, bytes);
+    }
+    free(binary);
+}
+
+static yk_status fail_with_log(const opencl_program *program, yk_failure *failure) {
+    const opencl_device *device = device_of(program);
+    size_t bytes = 0;
+    device->cl.clGetProgramBuildInfo(program->handle, device->handle, CL_PROGRAM_BUILD_LOG, 0, NULL,
+                                     &bytes);
+    char *log = calloc(bytes + 1, 1);
+    if (!log) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    device->cl.clGetProgramBuildInfo(program->handle, device->handle, CL_PROGRAM_BUILD_LOG, bytes,
+                                     log, NULL);
+    failure_set(failure, YK_ERROR_DEVICE, "%s", *log ? log : "the driver gives no log");
+    free(log);
+    return YK_ERROR_DEVICE;
+}
+
+static yk_status build_from_source(opencl_program *program, const char *source,
+                                   yk_failure *failure) {
+    const opencl_device *device = device_of(program);
+    OPENCL_CREATE(program->handle, &device->cl, clCreateProgramWithSource, device->context, 1,
+                  &source, NULL);
+    cl_int code = build(program);
+    return code == CL_BUILD_PROGRAM_FAILURE ? fail_with_log(program, failure)
+                                            : opencl_check(code, "clBuildProgram", failure);
+}
+
+/* A kernel that needs many registers may allow fewer work-items than its device. */
+static yk_status check_group_size(const opencl_program *program, yk_failure *failure) {
+    const opencl_device *device = device_of(program);
+    cl_kernel kernel;
+    OPENCL_CREATE(kernel, &device->cl, clCreateKernel, program->handle, KERNEL_NAME);
+    size_t limit = 0;
+    cl_int code = device->cl.clGetKernelWorkGroupInfo(
+        kernel, device->handle, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit, &limit, NULL);
+    device->cl.clReleaseKernel(kernel);
+    TRY(opencl_check(code, "clGetKernelWorkGroupInfo", failure));
+    if (limit < program->base.group_size) {
+        return FAIL(failure, YK_ERROR_DEVICE,
+                    "it has workgroups of %u, but the driver allows this kernel only %zu",
+                    program->base.group_size, limit);
+    }
+    return YK_OK;
+}
+
+yk_status opencl_program_create(hal_program *base, const hal_source *source, yk_failure *failure) {
+    opencl_program *program = (opencl_program *)base;
+    disk_cache_key key = key_of(device_of(program), source);
+    if (!build_from_cache(program, key)) {
+        TRY(build_from_source(program, source->text, failure));
+        store_binary(program, key);
+    }
+    return check_group_size(program, failure);
+}
+
+void opencl_program_destroy(hal_program *base) {
+    const opencl_program *program = (const opencl_program *)base;
+    if (program->handle) {
+        device_of(program)->cl.clReleaseProgram(program->handle);
+    }
+}
