@@ -15,6 +15,11 @@
         chromium-common vulkan-validationlayers
         clang clang-format clang-tidy git python3-venv shellcheck
     )
+    # These come from conda-forge, through micromamba, for one leg of .ci/run.
+    current_packages=(
+        libvulkan-headers=1.4.341 libvulkan-loader=1.4.341 vulkan-validation-layers=1.4.341
+        mesa-lavapipe=26.2 shaderc=2026.3
+    )
 }
 
 is_debian_12() {

@@ -31,7 +31,6 @@ set(common_environment
     XDG_CACHE_HOME=${YOKE_TEST_CACHE})
 file(MAKE_DIRECTORY ${YOKE_TEST_CACHE})
 set(layer_folder ${CMAKE_CURRENT_BINARY_DIR}/layer)
-get_target_property(library_files libyoke SOURCES)
 
 # variant(NAME NEEDS package... [DISCRETE] [OPENCL] [DEVICES list] [SET variable=value...])
 # A test sees no Vulkan driver but those that its variant needs.
@@ -105,7 +104,7 @@ function(add_variant program variant length)
   if(NOT ${variant}_NEEDS)
     message(FATAL_ERROR "test_${program}: tests/variants.cmake has no variant `${variant}`")
   endif()
-  if(${variant}_OPENCL AND NOT library_files MATCHES "hal/opencl/")
+  if(${variant}_OPENCL AND NOT YOKE_WITH_OPENCL)
     return()
   endif()
   variant_environment(${variant} FALSE environment)
