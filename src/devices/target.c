@@ -13,6 +13,7 @@ kernel_target device_kernel_target(const hal_info *info, const kernel_style *for
         .max_group_size = limits->max_group_size,
         .shared_bytes = limits->shared_bytes,
         .subgroup_size = limits->subgroup_size,
+        .vector_width = limits->vector_width,
         .compute_units = limits->compute_units,
         .max_loop_trips = limits->max_loop_trips,
         .max_buffer_bytes = MIN(limits->max_binding_bytes, limits->max_allocation_bytes),

@@ -29,6 +29,7 @@ typedef struct hal_limits {
     uint32_t max_group_size;
     uint32_t shared_bytes;
     uint32_t subgroup_size;  /* 0 if unknown */
+    uint32_t vector_width;   /* floats in a CPU's vector register; 0 if unknown */
     uint32_t compute_units;  /* a CPU driver's threads; a guess where a GPU's driver does not say */
     uint32_t max_loop_trips; /* of one invocation, in all its loops; UINT32_MAX if unlimited */
     bool transfer_queue;

@@ -96,7 +96,7 @@ static uint32_t even_block(uint32_t extent, uint32_t limit) {
 static product_variant choose_packed(const kernel_target *target, product_size size) {
     /* The tile takes half of the registers: AVX-512 has 32 of 16 floats, and AVX2 16 of 8. */
     bool wide = target->vector_width >= 16;
-    product_variant v = {PRODUCT_PACKED, 1, .tile = {wide ? 8 : 4, wide ? 32 : 16}, .block[2] = 128,
+    product_variant v = {PRODUCT_PACKED, 1, .tile = {wide ? 8 : 4, wide ? 32 : 16}, .block[2] = 256,
                          .max_block = 256};
     while (packed_bytes(&v) > target->shared_bytes) {
         v.max_block /= 2;

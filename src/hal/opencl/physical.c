@@ -153,6 +153,7 @@ static void describe_limits(const subject *s, hal_info *info) {
     limits->max_group_size = (uint32_t)MIN(group, along_x);
     limits->shared_bytes = (uint32_t)ask_ulong(s, CL_DEVICE_LOCAL_MEM_SIZE);
     limits->subgroup_size = subgroup_size(s);
+    limits->vector_width = ask_uint(s, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
     limits->compute_units = ask_uint(s, CL_DEVICE_MAX_COMPUTE_UNITS);
     limits->max_loop_trips = strstr(info->name, "llvmpipe") ? LLVMPIPE_LOOP_TRIPS : UINT32_MAX;
     limits->transfer_queue = wants_copy_queue(info->type);
