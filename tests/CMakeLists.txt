@@ -19,4 +19,5 @@ foreach(source IN LISTS test_sources)
 endforeach()
 
 add_subdirectory(layer)
+add_subdirectory(opencl_mock)
 include(cases.cmake)

@@ -46,6 +46,7 @@ variant(small_buffers NEEDS mesa-vulkan-drivers DISCRETE
 variant(few_groups NEEDS mesa-vulkan-drivers DISCRETE SET YOKE_LAYER_MAX_GROUPS=7)
 variant(swiftshader NEEDS chromium-common)
 variant(opencl NEEDS pocl-opencl-icd OPENCL DEVICES opencl:0)
+variant(copy_queue NEEDS pocl-opencl-icd OPENCL DEVICES opencl:0 SET YOKE_OPENCL_COPY_QUEUE=1)
 variant(mixed NEEDS mesa-vulkan-drivers chromium-common pocl-opencl-icd OPENCL
         DEVICES vulkan:0,vulkan:1,opencl:0)
 

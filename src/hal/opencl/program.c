@@ -35,9 +35,10 @@ static bool build_from_cache(opencl_program *program, disk_cache_key key) {
     if (!binary) {
         return false;
     }
+    cl_int code;
     program->handle = device->cl.clCreateProgramWithBinary(
-        device->context, 1, &device->handle, &bytes, &(const unsigned char *){binary}, NULL, NULL);
-    if (program->handle && build(program) != CL_SUCCESS) {
+        device->context, 1, &device->handle, &bytes, &(const unsigned char *){binary}, NULL, &code);
+    if (code == CL_SUCCESS && build(program) != CL_SUCCESS) {
         device->cl.clReleaseProgram(program->handle);
         program->handle = NULL;
     }

@@ -1,0 +1,29 @@
+/* A stand-in for the OpenCL loader, for YOKE_OPENCL_LIBRARY. It passes calls on to the real one,
+ * but for the behaviour that a test switches on in its exported variable `opencl_mock`. */
+#ifndef YOKE_TESTS_OPENCL_MOCK_H
+#define YOKE_TESTS_OPENCL_MOCK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum mock_identity { MOCK_AS_IT_IS, MOCK_KHRONOS, MOCK_AMD, MOCK_NVIDIA } mock_identity;
+
+typedef struct mock_settings {
+    bool no_platform;
+    bool version_1_1;
+    mock_identity identity; /* a discrete GPU at 0000:c1:02.3, told by this party's extension */
+    size_t kernel_group_limit;
+    bool refuse_binaries;
+    int write_error;  /* for clEnqueueWriteBuffer */
+    int kernel_error; /* for clEnqueueNDRangeKernel */
+    bool drop_reads;  /* they succeed and do nothing, as after a silent reset */
+    bool hold_writes; /* those that do not block wait until `release_writes` is called */
+} mock_settings;
+
+typedef struct mock {
+    mock_settings settings;
+    int source_builds;
+    void (*release_writes)(void);
+} mock;
+
+#endif

@@ -1,0 +1,204 @@
+/* What Yoke learns from the operating system, on mock trees; and the disk cache. */
+#include "support/scratch.h"
+#include "support/testing.h"
+
+#include "base/disk_cache.h"
+#include "base/numbers.h"
+#include "base/system.h"
+#include "hal/unusable_gpus.h"
+
+#include <glob.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static scratch_name put(const char *root, const char *name, const char *content) {
+    scratch_name file = scratch_file(root, name);
+    for (char *slash = strchr(file.path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(file.path, 0755);
+        *slash = '/';
+    }
+    write_bytes(file.path, content, strlen(content));
+    return file;
+}
+
+static void assert_memory_figures(const char *root, uint64_t total, uint64_t available) {
+    uint64_t figures[2];
+    system_memory_under(root, &figures[0], &figures[1]);
+    assert_int_equal(figures[0], total);
+    assert_int_equal(figures[1], available);
+}
+
+static void memory_is_the_least_of_the_host_and_the_control_groups(void **state) {
+    put(*state, "proc/meminfo", "MemTotal:  8000 kB\nMemFree:  10 kB\nMemAvailable:  6000 kB\n");
+    assert_memory_figures(*state, 8000 * KIB, 6000 * KIB);
+
+    put(*state, "proc/self/cgroup", "0::/jobs/mine\n");
+    put(*state, "sys/fs/cgroup/jobs/mine/memory.max", "max\n");
+    put(*state, "sys/fs/cgroup/jobs/memory.max", "5000\n");
+    put(*state, "sys/fs/cgroup/jobs/memory.current", "3000\n");
+    put(*state, "sys/fs/cgroup/jobs/memory.stat",
+        "anon 2300\ninactive_file 500\nactive_file 200\n");
+    assert_memory_figures(*state, 5000, 2700);
+
+    put(*state, "proc/self/cgroup", "5:cpu:/other\n4:memory:/docker/unseen\n");
+    put(*state, "sys/fs/cgroup/memory/memory.limit_in_bytes", "4000\n");
+    put(*state, "sys/fs/cgroup/memory/memory.usage_in_bytes", "4100\n");
+    assert_memory_figures(*state, 4000, 0);
+}
+
+#define CARD "sys/bus/pci/devices/0000:03:00.0"
+
+static void put_card(const char *root, const char *kind, const char *vendor, const char *driver) {
+    put(root, CARD "/class", kind);
+    put(root, CARD "/vendor", vendor);
+    put(root, CARD "/device", "0x73bf\n");
+    scratch_name link = scratch_file(root, CARD "/driver");
+    unlink(link.path);
+    if (driver) {
+        assert_int_equal(symlink(scratch_file("../../drivers", driver).path, link.path), 0);
+    }
+}
+
+/* An empty `expected` means no line at all. */
+static void assert_advice(const char *root, const hal_info *offered, const char *expected) {
+    text lines = {0};
+    unusable_gpus_describe(root, offered, offered ? 1 : 0, &lines);
+    assert_contains(text_string(&lines), expected);
+    assert_int_equal(lines.length > 0, *expected != '\0');
+    text_free(&lines);
+}
+
+static void each_obstacle_to_a_gpu_gets_its_remedy(void **state) {
+    put_card(*state, "0x030000\n", "0x1002\n", NULL);
+    assert_advice(*state, NULL, "AMD GPU 1002:73bf at 0000:03:00.0: no kernel driver");
+    put_card(*state, "0x030000\n", "0x1002\n", "vfio-pci");
+    assert_advice(*state, NULL, "bound to the kernel driver vfio-pci; it needs amdgpu");
+    put_card(*state, "0x030000\n", "0x1002\n", "amdgpu");
+    put(*state, CARD "/drm/renderD129/dev", "226:129\n");
+    assert_advice(*state, NULL, "/dev/dri/renderD129 does not exist; in a container");
+    put(*state, "dev/dri/renderD129", "");
+    assert_advice(*state, NULL, "mesa-vulkan-drivers");
+
+    put_card(*state, "0x030200\n", "0x10de\n", "nvidia");
+    assert_advice(*state, NULL, "--gpus all");
+    put(*state, "dev/nvidiactl", "");
+    assert_advice(*state, NULL, "nvidia-vulkan-icd");
+}
+
+static void a_forbidden_node_names_the_group_to_join(void **state) {
+    put_card(*state, "0x030000\n", "0x8086\n", "i915");
+    put(*state, CARD "/drm/renderD128/dev", "226:128\n");
+    assert_int_equal(chmod(put(*state, "dev/dri/renderD128", "").path, 0), 0);
+    /* Nothing is forbidden to root, so it looks as an ordinary user. */
+    bool is_root = getuid() == 0;
+    assert_int_equal(chmod(*state, 0755), 0);
+    assert_true(!is_root || setresuid(65534, 65534, 0) == 0);
+    text lines = {0};
+    unusable_gpus_describe(*state, NULL, 0, &lines);
+    assert_true(!is_root || setresuid(0, 0, 0) == 0);
+    assert_contains(text_string(&lines), "no permission to open /dev/dri/renderD128");
+    assert_contains(text_string(&lines), "usermod -aG ");
+    text_free(&lines);
+}
+
+static void offered_gpus_and_other_hardware_get_no_line(void **state) {
+    assert_advice(*state, NULL, "");
+    put_card(*state, "0x040300\n", "0x1002\n", NULL); /* a card's audio function */
+    assert_advice(*state, NULL, "");
+    put_card(*state, "0x030000\n", "0x1a03\n", NULL); /* a server's console */
+    assert_advice(*state, NULL, "");
+
+    put_card(*state, "0x030000\n", "0x10de\n", "nvidia");
+    put(*state, "dev/nvidiactl", "");
+    assert_advice(*state, &(hal_info){.pci_address = "0000:03:00.0"}, "");
+    assert_advice(*state, &(hal_info){.type = YK_DEVICE_DISCRETE}, "");
+    assert_advice(*state, &(hal_info){.pci_address = "0000:04:00.0"}, "0000:03:00.0");
+    assert_advice(*state, &(hal_info){.type = YK_DEVICE_CPU}, "0000:03:00.0");
+}
+
+static disk_cache_key key_of(const char *first, const char *second) {
+    return disk_cache_key_of((const char *[]){first, second}, 2);
+}
+
+static bool holds(disk_cache_key key, const char *expected) {
+    size_t bytes;
+    char *data = disk_cache_load(key, &bytes);
+    bool found = data != NULL;
+    if (found) {
+        assert_int_equal(bytes, strlen(expected));
+        assert_memory_equal(data, expected, bytes);
+    }
+    free(data);
+    return found;
+}
+
+static void the_cache_gives_back_only_intact_entries_of_the_same_key(void **state) {
+    setenv("YOKE_CACHE_DIR", "", 1);
+    setenv("XDG_CACHE_HOME", scratch_file(*state, "new/home").path, 1);
+    disk_cache_store(key_of("ab", "c"), "result", 6);
+    assert_true(holds(key_of("ab", "c"), "result"));
+    assert_false(holds(key_of("a", "bc"), ""));
+
+    glob_t entries;
+    assert_int_equal(glob(scratch_file(*state, "new/home/yoke/*").path, 0, NULL, &entries), 0);
+    size_t bytes;
+    char *entry = read_bytes(entries.gl_pathv[0], &bytes);
+    for (size_t i = 0; i < bytes; i++) {
+        write_bytes(entries.gl_pathv[0], entry, i);
+        assert_false(holds(key_of("ab", "c"), ""));
+        entry[i] ^= 4;
+        write_bytes(entries.gl_pathv[0], entry, bytes);
+        assert_false(holds(key_of("ab", "c"), ""));
+        entry[i] ^= 4;
+    }
+    free(entry);
+    globfree(&entries);
+}
+
+static void a_cache_that_cannot_be_written_only_misses(void **state) {
+    setenv("YOKE_CACHE_DIR", put(*state, "file", "not a folder").path, 1);
+    disk_cache_store(key_of("a", "b"), "result", 6);
+    assert_false(holds(key_of("a", "b"), ""));
+}
+
+static void *store_often(void *unused) {
+    for (int i = 0; i < 200; i++) {
+        disk_cache_store(key_of("a", "b"), "result", 6);
+    }
+    return unused;
+}
+
+static void an_entry_stays_readable_while_threads_replace_it(void **state) {
+    setenv("YOKE_CACHE_DIR", *state, 1);
+    disk_cache_store(key_of("a", "b"), "result", 6);
+    pthread_t threads[3];
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        assert_int_equal(pthread_create(&threads[i], NULL, store_often, NULL), 0);
+    }
+    for (int i = 0; i < 2000; i++) {
+        assert_true(holds(key_of("a", "b"), "result"));
+    }
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        pthread_join(threads[i], NULL);
+    }
+    assert_int_equal(scratch_count(*state), 1);
+}
+
+int main(void) {
+    umask(022);
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(memory_is_the_least_of_the_host_and_the_control_groups),
+        SCRATCH_TEST(each_obstacle_to_a_gpu_gets_its_remedy),
+        SCRATCH_TEST(a_forbidden_node_names_the_group_to_join),
+        SCRATCH_TEST(offered_gpus_and_other_hardware_get_no_line),
+        SCRATCH_TEST(the_cache_gives_back_only_intact_entries_of_the_same_key),
+        SCRATCH_TEST(a_cache_that_cannot_be_written_only_misses),
+        SCRATCH_TEST(an_entry_stays_readable_while_threads_replace_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

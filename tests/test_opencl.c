@@ -1,0 +1,198 @@
+/* What the OpenCL back end does about drivers that are absent, fail, or are a GPU's. */
+#include "opencl_mock/mock.h"
+#include "support/hal_rig.h"
+#include "support/scratch.h"
+#include "support/testing.h"
+
+#include "base/numbers.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* CL_MEM_OBJECT_ALLOCATION_FAILURE and CL_OUT_OF_RESOURCES */
+enum { ALLOCATION_FAILURE = -4, OUT_OF_RESOURCES = -5 };
+
+static mock *the_mock(void) {
+    void *library = dlopen(OPENCL_MOCK, RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+        fail_msg("%s", dlerror());
+    }
+    return dlsym(library, "opencl_mock");
+}
+
+static void imitate(mock_settings settings) {
+    setenv("YOKE_OPENCL_LIBRARY", OPENCL_MOCK, 1);
+    the_mock()->settings = settings;
+}
+
+static void assert_absent(const char *cause, const char *remedy) {
+    yk_failure failure;
+    hal_inventory inventory;
+    HAL_SUCCEEDS(hal_enumerate(&inventory, &failure));
+    for (size_t i = 0; i < inventory.count; i++) {
+        assert_int_equal(inventory.devices[i].api, HAL_VULKAN);
+    }
+    assert_contains(inventory.absent[HAL_OPENCL], cause);
+    assert_contains(inventory.absent[HAL_OPENCL], remedy);
+    hal_inventory_free(&inventory);
+}
+
+static void a_missing_loader_or_platform_is_explained(void **state) {
+    setenv("YOKE_OPENCL_LIBRARY", scratch_file(*state, "absent.so").path, 1);
+    assert_absent("no OpenCL loader", "YOKE_OPENCL_LIBRARY");
+    setenv("YOKE_OPENCL_LIBRARY", "libm.so.6", 1);
+    assert_absent("lacks clGetPlatformIDs", "YOKE_OPENCL_LIBRARY");
+    imitate((mock_settings){.no_platform = true});
+    assert_absent("no OpenCL platform", "pocl-opencl-icd");
+}
+
+static void an_old_device_is_listed_but_does_not_open(void **state) {
+    (void)state;
+    yk_failure failure;
+    imitate((mock_settings){.version_1_1 = true});
+    hal_info info = rig_info();
+    hal_device *device;
+    HAL_FAILS(hal_open(&info, 0, 1, &device, &failure), YK_ERROR_NO_DEVICE, "lacks OpenCL 1.2");
+}
+
+static void a_gpu_has_a_copy_queue_and_an_address_by_any_extension(void **state) {
+    (void)state;
+    for (mock_identity identity = MOCK_KHRONOS; identity <= MOCK_NVIDIA; identity++) {
+        imitate((mock_settings){.identity = identity});
+        hal_info info = rig_info();
+        assert_string_equal(info.pci_address, "0000:c1:02.3");
+        assert_int_equal(info.type, YK_DEVICE_DISCRETE);
+        assert_true(info.limits.transfer_queue);
+        assert_false(info.limits.host_import);
+    }
+}
+
+static void a_cpu_is_divided_unless_it_has_too_few_cores(void **state) {
+    (void)state;
+    imitate((mock_settings){0});
+    uint32_t cores = rig_info().limits.compute_units;
+    rig *part = rig_open(cores - 1, cores);
+    rig *whole = rig_open(cores, cores + 1);
+    assert_int_equal(rig_limits(part)->compute_units, 1);
+    assert_int_equal(rig_limits(whole)->compute_units, cores);
+    rig_close(part);
+    rig_close(whole);
+}
+
+static hal_range word_range(rig *r, uint32_t word) {
+    return (hal_range){rig_upload(r, &word, 1), 0, sizeof word};
+}
+
+static void lack_of_memory_at_the_first_enqueue_is_a_memory_error(void **state) {
+    (void)state;
+    yk_failure failure;
+    imitate((mock_settings){0});
+    rig *r = rig_open(0, 1);
+    hal_range out = word_range(r, 0);
+    hal_list *list = RIG_LIST(r, HAL_QUEUE_COMPUTE, rig_triple(r, word_range(r, 5), out, 1));
+
+    const int codes[] = {ALLOCATION_FAILURE, OUT_OF_RESOURCES};
+    for (size_t i = 0; i < COUNT_OF(codes); i++) {
+        imitate((mock_settings){.write_error = codes[i]});
+        hal_buffer *buffer;
+        HAL_FAILS(hal_buffer_create(rig_device(r), HAL_MEMORY_DEVICE, 3 * MIB, &buffer, &failure),
+                  YK_ERROR_MEMORY, "3.0 MiB of device memory: the device is out of memory");
+    }
+    imitate((mock_settings){.kernel_error = ALLOCATION_FAILURE});
+    HAL_FAILS(hal_list_submit(list, NULL, &failure), YK_ERROR_MEMORY, "device is out of memory");
+
+    imitate((mock_settings){0});
+    rig_run(list);
+    assert_int_equal(*rig_download(r, out.buffer, 1), 16);
+    rig_close(r);
+}
+
+static void a_kernels_own_group_limit_is_reported(void **state) {
+    (void)state;
+    yk_failure failure;
+    imitate((mock_settings){.kernel_group_limit = 32});
+    rig *r = rig_open(0, 1);
+    text storage;
+    hal_source source = rig_source(r, "greedy", 1, "b0[i] = i;", &storage);
+    hal_program *program;
+    HAL_FAILS(hal_program_create(rig_device(r), &source, &program, &failure), YK_ERROR_DEVICE,
+              "kernel greedy: it has workgroups of 64, but the driver allows this kernel only 32");
+    text_free(&storage);
+    rig_close(r);
+}
+
+static void work_that_is_silently_dropped_is_an_error(void **state) {
+    (void)state;
+    yk_failure failure;
+    imitate((mock_settings){0});
+    rig *r = rig_open(0, 1);
+    hal_list *list = rig_list(r, HAL_QUEUE_COMPUTE, NULL, 0);
+    for (int round = 0; round < 1500; round++) { /* so that every marker has been used before */
+        rig_run(list);
+    }
+    imitate((mock_settings){.drop_reads = true});
+    rig_submit(list, NULL);
+    HAL_FAILS(hal_list_wait(list, RIG_PATIENCE_SECONDS, NULL, &failure), YK_ERROR_DEVICE,
+              "did not run to its end");
+    rig_close(r);
+}
+
+static void compute_passes_an_upload_that_is_stuck(void **state) {
+    (void)state;
+    yk_failure failure;
+    imitate((mock_settings){.identity = MOCK_KHRONOS});
+    rig *r = rig_open(0, 1);
+    hal_range in = word_range(r, 0);
+    hal_range out = word_range(r, 0);
+    hal_buffer *staging = rig_buffer(r, HAL_MEMORY_STAGING, 4);
+    *(uint32_t *)hal_buffer_host(staging) = 10;
+    hal_list *upload = RIG_LIST(r, HAL_QUEUE_TRANSFER, rig_copy(staging, 0, in.buffer, 0, 4));
+    hal_list *unrelated = RIG_LIST(r, HAL_QUEUE_COMPUTE, rig_triple(r, word_range(r, 1), out, 0));
+    hal_list *consumer = RIG_LIST(r, HAL_QUEUE_COMPUTE, rig_triple(r, in, out, 2));
+
+    the_mock()->settings.hold_writes = true;
+    rig_submit(upload, NULL);
+    rig_run(unrelated);
+    rig_submit(consumer, upload);
+    HAL_FAILS(hal_list_wait(upload, 0.01, NULL, &failure), YK_ERROR_TIMEOUT, "0.01 s");
+    HAL_FAILS(hal_list_wait(consumer, 0.01, NULL, &failure), YK_ERROR_TIMEOUT, "0.01 s");
+    the_mock()->release_writes();
+    rig_wait(upload);
+    rig_wait(consumer);
+    assert_int_equal(*rig_download(r, out.buffer, 1), 32);
+    rig_close(r);
+}
+
+static int source_builds_to_triple(mock_settings settings) {
+    imitate(settings);
+    int before = the_mock()->source_builds;
+    rig *r = rig_open(0, 1);
+    hal_range out = word_range(r, 0);
+    rig_run(RIG_LIST(r, HAL_QUEUE_COMPUTE, rig_triple(r, word_range(r, 7), out, 0)));
+    assert_int_equal(*rig_download(r, out.buffer, 1), 21);
+    rig_close(r);
+    return the_mock()->source_builds - before;
+}
+
+static void a_cached_binary_is_used_unless_the_driver_refuses_it(void **state) {
+    setenv("YOKE_CACHE_DIR", *state, 1);
+    assert_int_equal(source_builds_to_triple((mock_settings){0}), 1);
+    assert_int_equal(source_builds_to_triple((mock_settings){0}), 0);
+    assert_int_equal(source_builds_to_triple((mock_settings){.refuse_binaries = true}), 1);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(a_missing_loader_or_platform_is_explained),
+        cmocka_unit_test(an_old_device_is_listed_but_does_not_open),
+        cmocka_unit_test(a_gpu_has_a_copy_queue_and_an_address_by_any_extension),
+        cmocka_unit_test(a_cpu_is_divided_unless_it_has_too_few_cores),
+        cmocka_unit_test(lack_of_memory_at_the_first_enqueue_is_a_memory_error),
+        cmocka_unit_test(a_kernels_own_group_limit_is_reported),
+        cmocka_unit_test(work_that_is_silently_dropped_is_an_error),
+        cmocka_unit_test(compute_passes_an_upload_that_is_stuck),
+        SCRATCH_TEST(a_cached_binary_is_used_unless_the_driver_refuses_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
