@@ -1,7 +1,7 @@
 #include "support/products.h"
 
 #include "base/numbers.h"
-#include "bench/rig.h"
+#include "bench/runner.h"
 #include "support/testing.h"
 
 #include <math.h>
@@ -10,7 +10,6 @@
 
 #define BIAS_STORAGE 3
 #define MARGIN 64 /* elements after each tensor */
-#define NAN_BYTE 0xFF
 
 /* A tensor in its storage. */
 typedef struct laid_tensor {
@@ -86,11 +85,11 @@ static void require(yk_status status, const yk_failure *failure) {
 static void *allocate_nans(size_t bytes) {
     void *memory = malloc(bytes);
     assert_non_null(memory);
-    return memset(memory, NAN_BYTE, bytes);
+    return memset(memory, RUNNER_NAN_BYTE, bytes);
 }
 
 /* Stores random values, and gives them in row-major order as the device will read them. */
-static float *store_operand(rig *r, const laid_tensor *t) {
+static float *store_operand(runner *r, const laid_tensor *t) {
     size_t count = extents_elements(&t->extents);
     size_t size = t->view.type == YK_BF16 ? 2 : 4;
     size_t dropped = sizeof(float) - size; /* a bf16 is a float's upper, and so later, half */
@@ -107,22 +106,23 @@ static float *store_operand(rig *r, const laid_tensor *t) {
                storage + extents_address(&t->extents, &t->view, i) * size, size);
     }
     yk_failure failure;
-    require(rig_store(r, t->view.storage, storage, t->storage_elements * size, &failure), &failure);
+    require(runner_store(r, t->view.storage, storage, t->storage_elements * size, &failure),
+            &failure);
     free(storage);
     return values;
 }
 
 /* Gives the result's whole storage. */
-static float *run_kernel(rig *r, launch *built, const laid_tensor *result) {
+static float *run_kernel(runner *r, launch *built, const laid_tensor *result) {
     size_t bytes = result->storage_elements * sizeof(float);
     float *storage = allocate_nans(bytes);
     yk_failure failure;
     job j = {0};
     double seconds;
-    require(rig_store(r, WORKLOAD_RESULT, storage, bytes, &failure), &failure);
+    require(runner_store_nans(r, WORKLOAD_RESULT, bytes, &failure), &failure);
     require(job_add_launch(&j, r, built, &failure), &failure);
     require(job_run(&j, r, 1, &seconds, &failure), &failure);
-    require(rig_fetch(r, WORKLOAD_RESULT, storage, bytes, &failure), &failure);
+    require(runner_fetch(r, WORKLOAD_RESULT, storage, bytes, &failure), &failure);
     job_free(&j);
     return storage;
 }
@@ -134,7 +134,7 @@ static double take_sum(float *storage, const laid_tensor *result, size_t index, 
         float *at =
             &storage[extents_address(&result->extents, &result->view, part * count + index)];
         sum += *at;
-        memset(at, NAN_BYTE, sizeof *at);
+        memset(at, RUNNER_NAN_BYTE, sizeof *at);
     }
     return sum;
 }
@@ -142,7 +142,7 @@ static double take_sum(float *storage, const laid_tensor *result, size_t index, 
 static void assert_only_nans(const float *storage, size_t elements) {
     const unsigned char *bytes = (const unsigned char *)storage;
     for (size_t i = 0; i < elements * sizeof *storage; i++) {
-        if (bytes[i] != NAN_BYTE) {
+        if (bytes[i] != RUNNER_NAN_BYTE) {
             fail_msg("address %zu is outside the result, but was written", i / sizeof *storage);
         }
     }
@@ -151,24 +151,24 @@ static void assert_only_nans(const float *storage, size_t elements) {
 typedef struct styled_case {
     const product_case *c;
     kernel_style style;
-    rig *rig;
+    runner *runner;
     phrase name;
 } styled_case;
 
 static void check_case(void **state) {
     const styled_case *test = *state;
     const product_case *c = test->c;
-    kernel_target target = product_case_target(c, rig_target(test->rig, &test->style));
+    kernel_target target = product_case_target(c, runner_target(test->runner, &test->style));
     laid_tensor operands[] = {lay_out_operand(c, WORKLOAD_FIRST),
                               lay_out_operand(c, WORKLOAD_SECOND)};
     laid_tensor result = lay_out_result(c, &target);
     extents channels = {1, {result.extents.of[2]}};
     view bias_view = view_dense(BIAS_STORAGE, YK_F32, 1, channels.of);
-    float *first = store_operand(test->rig, &operands[0]);
-    float *second = store_operand(test->rig, &operands[1]);
-    float *bias = store_operand(test->rig, &(laid_tensor){channels, bias_view, channels.of[0]});
+    float *first = store_operand(test->runner, &operands[0]);
+    float *second = store_operand(test->runner, &operands[1]);
+    float *bias = store_operand(test->runner, &(laid_tensor){channels, bias_view, channels.of[0]});
     launch built = product_case_launch(c, &target);
-    float *storage = run_kernel(test->rig, &built, &result);
+    float *storage = run_kernel(test->runner, &built, &result);
 
     size_t count = extents_elements(&result.extents) / result.extents.of[0];
     size_t plane = count / result.extents.of[1] / channels.of[0];
@@ -188,7 +188,7 @@ static void check_case(void **state) {
     free(first);
 }
 
-static int run_on(rig *r, const product_case *cases, size_t count) {
+static int run_on(runner *r, const product_case *cases, size_t count) {
     static const char *const styles[] = {
         [KERNEL_SHARED] = "shared", [KERNEL_REGISTER] = "register", [KERNEL_PLAIN] = "plain"};
     size_t total = count * COUNT_OF(styles);
@@ -210,13 +210,13 @@ int run_product_cases(const product_case *cases, size_t count) {
     const char *devices = getenv("YOKE_DEVICES");
     devices = devices && *devices ? devices : "vulkan:0";
     phrase first = phrase_format("%.*s", (int)strcspn(devices, ","), devices);
-    rig r;
+    runner r;
     yk_failure failure;
-    if (rig_open(&r, first.text, &failure) != YK_OK) {
+    if (runner_open(&r, first.text, &failure) != YK_OK) {
         print_error("%s\n", failure.message);
         return 1;
     }
     int failed = run_on(&r, cases, count);
-    rig_close(&r);
+    runner_close(&r);
     return failed;
 }

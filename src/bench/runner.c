@@ -1,4 +1,4 @@
-#include "bench/rig.h"
+#include "bench/runner.h"
 
 #include "base/clock.h"
 #include "base/numbers.h"
@@ -10,8 +10,8 @@
 #define TIMEOUT_SECONDS 600
 #define STORAGE_ALIGNMENT 16
 
-yk_status rig_open(rig *r, const char *name, yk_failure *failure) {
-    *r = (rig){0};
+yk_status runner_open(runner *r, const char *name, yk_failure *failure) {
+    *r = (runner){0};
     hal_inventory inventory;
     TRY(hal_enumerate(&inventory, failure));
     size_t i = 0;
@@ -19,34 +19,34 @@ yk_status rig_open(rig *r, const char *name, yk_failure *failure) {
            strcmp(inventory.devices[i].pci_address, name) != 0) {
         i++;
     }
-    yk_status status =
-        i < inventory.count
-            ? hal_open(&inventory.devices[i], 0, 1, &r->device, failure)
-            : (yk_status)FAIL(failure, YK_ERROR_NO_DEVICE, "there is no device %s", name);
+    yk_status status = i < inventory.count
+                           ? hal_open(&inventory.devices[i], 0, 1, &r->device, failure)
+                           : FAIL(failure, YK_ERROR_NO_DEVICE, "there is no device %s", name);
     hal_inventory_free(&inventory);
     return status;
 }
 
-void rig_close(rig *r) {
-    for (int i = 0; i < RIG_STORAGES; i++) {
+void runner_close(runner *r) {
+    for (int i = 0; i < RUNNER_STORAGES; i++) {
         hal_buffer_destroy(r->storages[i].buffer);
     }
     hal_close(r->device);
-    *r = (rig){0};
+    *r = (runner){0};
 }
 
-kernel_target rig_target(const rig *r, const kernel_style *forced) {
+kernel_target runner_target(const runner *r, const kernel_style *forced) {
     return device_kernel_target(hal_device_info(r->device), forced);
 }
 
-static yk_status copy_once(const rig *r, hal_range source, hal_range destination,
+static yk_status copy_once(const runner *r, hal_range source, hal_range destination,
                            yk_failure *failure) {
     hal_command copy = {.kind = HAL_COPY, .ranges = {source, destination}};
     double seconds;
     return job_run(&(job){.commands = &copy, .command_count = 1}, r, 1, &seconds, failure);
 }
 
-yk_status rig_store(rig *r, int storage, const void *data, size_t bytes, yk_failure *failure) {
+yk_status runner_store(runner *r, int storage, const void *data, size_t bytes,
+                       yk_failure *failure) {
     hal_range *range = &r->storages[storage];
     hal_buffer_destroy(range->buffer);
     *range = (hal_range){.bytes = ROUND_UP(bytes, STORAGE_ALIGNMENT)};
@@ -64,7 +64,18 @@ yk_status rig_store(rig *r, int storage, const void *data, size_t bytes, yk_fail
     return status;
 }
 
-yk_status rig_fetch(rig *r, int storage, void *data, size_t bytes, yk_failure *failure) {
+yk_status runner_store_nans(runner *r, int storage, size_t bytes, yk_failure *failure) {
+    void *nans = malloc(bytes);
+    if (!nans) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    yk_status status =
+        runner_store(r, storage, memset(nans, RUNNER_NAN_BYTE, bytes), bytes, failure);
+    free(nans);
+    return status;
+}
+
+yk_status runner_fetch(runner *r, int storage, void *data, size_t bytes, yk_failure *failure) {
     hal_buffer *staging;
     TRY(hal_buffer_create(r->device, HAL_MEMORY_STAGING, bytes, &staging, failure));
     yk_status status = copy_once(r, (hal_range){r->storages[storage].buffer, 0, bytes},
@@ -89,7 +100,7 @@ static yk_status append(job *j, const hal_command *command, yk_failure *failure)
     return YK_OK;
 }
 
-yk_status job_add_launch(job *j, const rig *r, launch *built, yk_failure *failure) {
+yk_status job_add_launch(job *j, const runner *r, launch *built, yk_failure *failure) {
     hal_source source = {built->name, built->source, (uint32_t)built->binding_count,
                          built->group_size};
     hal_command dispatch = {.kind = HAL_DISPATCH, .groups = {0, 1}};
@@ -117,7 +128,7 @@ yk_status job_add_copy(job *j, hal_range source, hal_range destination, yk_failu
     return append(j, &(hal_command){.kind = HAL_BARRIER}, failure);
 }
 
-static yk_status record(const job *j, const rig *r, uint32_t repeats, hal_list **list,
+static yk_status record(const job *j, const runner *r, uint32_t repeats, hal_list **list,
                         yk_failure *failure) {
     size_t count = j->command_count * repeats;
     hal_command *commands = malloc(count * sizeof *commands);
@@ -132,7 +143,7 @@ static yk_status record(const job *j, const rig *r, uint32_t repeats, hal_list *
     return status;
 }
 
-yk_status job_run(const job *j, const rig *r, uint32_t repeats, double *seconds,
+yk_status job_run(const job *j, const runner *r, uint32_t repeats, double *seconds,
                   yk_failure *failure) {
     hal_list *list = NULL;
     TRY(record(j, r, repeats, &list, failure));

@@ -1,0 +1,54 @@
+/* Runs launches straight on one device, without the planner: for tests and benchmarks of kernels.
+ */
+#ifndef YOKE_BENCH_RUNNER_H
+#define YOKE_BENCH_RUNNER_H
+
+#include "hal/hal.h"
+#include "kernels/kernel.h"
+
+#define RUNNER_STORAGES 5
+#define RUNNER_NAN_BYTE 0xFF /* repeated, a NaN in f32 and in bf16 */
+
+typedef struct runner {
+    hal_device *device;
+    hal_range storages[RUNNER_STORAGES]; /* what views' storage numbers stand for */
+} runner;
+
+/* Opens the device with this id or PCI address. A runner that failed to open may be closed. */
+yk_status runner_open(runner *r, const char *name, yk_failure *failure);
+void runner_close(runner *r);
+
+/* `forced` is as for device_kernel_target. */
+kernel_target runner_target(const runner *r, const kernel_style *forced);
+
+/* Replaces a storage with one that holds these bytes. Jobs that use the old one must not run. */
+yk_status runner_store(runner *r, int storage, const void *data, size_t bytes, yk_failure *failure);
+
+/* Likewise with floats that are NaN, so that a result that is never written shows. */
+yk_status runner_store_nans(runner *r, int storage, size_t bytes, yk_failure *failure);
+
+/* Reads a storage's first bytes. */
+yk_status runner_fetch(runner *r, int storage, void *data, size_t bytes, yk_failure *failure);
+
+#define JOB_MAX_PROGRAMS 2
+
+/* Commands that run one after another, and the programs that they own. Starts as {0}. */
+typedef struct job {
+    hal_queue queue;
+    hal_program *programs[JOB_MAX_PROGRAMS];
+    int program_count;
+    hal_command *commands;
+    size_t command_count;
+} job;
+
+/* Compiles a launch, appends its dispatches, and frees its source. */
+yk_status job_add_launch(job *j, const runner *r, launch *built, yk_failure *failure);
+yk_status job_add_copy(job *j, hal_range source, hal_range destination, yk_failure *failure);
+
+/* Runs the job `repeats` times in one list, and gives the seconds of one run by the host's clock.
+ */
+yk_status job_run(const job *j, const runner *r, uint32_t repeats, double *seconds,
+                  yk_failure *failure);
+void job_free(job *j);
+
+#endif
