@@ -18,7 +18,7 @@ typedef struct convolution_case {
 
 static const convolution_case cases[] = {
     {"3x3 with bias and ReLU",
-     CONVOLUTION(3, 4, 20, {6, 10}, .size = {3, 3}, .padding = {1, 1}),
+     CONVOLUTION(3, 4, 20, {6, 14}, .size = {3, 3}, .padding = {1, 1}),
      {.epilogue = true, .parts = 1}},
     {"uneven stride, padding and dilation, at odd addresses, in parts",
      CONVOLUTION(2, 5, 7, {12, 13}, .size = {3, 2}, .stride = {2, 3}, .padding = {3, 1},

@@ -13,7 +13,7 @@ static const product_case cases[] = {
     {"parts add up, an empty one too", MATMUL(37, 29, 45, 0), .offset = 3, .gap = 2, .parts = 4},
     {"a sum of 200,000 terms", MATMUL(3, 5, 200000, 0), .offset = 3, .gap = 2},
     {"a broadcast operand", MATMUL(37, 29, 45, 0), .offset = 3, .gap = 2, .broadcast = true},
-    {"both transposed, at odd addresses", MATMUL(70, 21, 19, true, true), .offset = 1, .gap = 1},
+    {"both transposed, at odd addresses", MATMUL(125, 123, 19, true, true), .offset = 1, .gap = 1},
     {"vectors in several blocks", MATMUL(380, 252, 276, 0), .offset = 8, .gap = 4},
     {"a linear layer with bias and ReLU", MATMUL(61, 124, 52, false, true), .epilogue = true},
     {"a weight gradient within the least limits", MATMUL(124, 252, 27, true), .gap = 4,

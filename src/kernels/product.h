@@ -1,14 +1,14 @@
 /* What matmul and convolution share: the sum over k of A(m, k) B(k, n), in one of several variants.
  *
- * A shader of operands says where the elements are. Each address is a part that depends on the
- * outer index (m or n) plus a part that depends on the depth (k), so that variants compute each
- * once:
+ * A shader of operands says where the elements are. Each address has one term for the outer index
+ * (m or n) and one for the depth (k), so that variants compute each only once:
  *
  *     A(m, k) = load_a(outer_a(m) + depth_a(k))
- *     B(k, n) = inside_b(place) ? load_b(address_b(place)) : 0, at outer_b(n) + depth_b(k)
+ *     B(k, n) = inside_b(place) ? load_b(address_b(place)) : 0
  *
- * B_LINEAR says that the address is the place's x.
- * Its put(part, m, n, value) hands a sum to FINISH, with the result's own coordinates. */
+ * where `place` is the uint4 outer_b(n) + depth_b(k). B_LINEAR says that the address is its x, and
+ * B_WINDOWED that it takes divisions to find. put(part, m, n, value) hands a sum to FINISH, with
+ * the result's own coordinates. */
 #ifndef YOKE_KERNELS_PRODUCT_H
 #define YOKE_KERNELS_PRODUCT_H
 

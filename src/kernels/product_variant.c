@@ -43,7 +43,8 @@ static double shared_cost(const kernel_target *target, product_size size,
 }
 
 static product_variant shared_variant(const kernel_target *target, const uint32_t *shape) {
-    uint32_t slice_bytes = (shape[0] + 4 + shape[1] + 4) * 16 * (uint32_t)sizeof(float);
+    /* For each k: a padded row of each operand, and a place. */
+    uint32_t slice_bytes = (shape[0] + 4 + shape[1] + 4 + 4) * 16 * (uint32_t)sizeof(float);
     return (product_variant){
         .kind = PRODUCT_SHARED,
         .group_size = shape[0] / shape[2] * (shape[1] / shape[3]),
