@@ -3,9 +3,6 @@
 #include "base/numbers.h"
 #include "kernels/generate.h"
 
-/* Below this, vectors gain nothing, and would cost a compilation for each remainder of a batch. */
-#define MIN_VECTOR_ELEMENTS 4096
-
 uint32_t map_group_size(const kernel_target *target) {
     return MIN(256, target->max_group_size);
 }
@@ -14,7 +11,7 @@ bool map_launch(const kernel_target *target, const fused *work, launch *built) {
     static const int coordinate_of[KERNEL_MAX_AXES] = {0};
     uint32_t elements = (uint32_t)fused_elements(work);
     bool vectors =
-        elements >= MIN_VECTOR_ELEMENTS && generate_can_vectorize(work, coordinate_of, 1);
+        elements >= MAP_MIN_VECTOR_ELEMENTS && generate_can_vectorize(work, coordinate_of, 1);
     uint32_t count = vectors ? elements / 4 : elements;
     uint32_t group_size = map_group_size(target);
 

@@ -4,6 +4,9 @@
 
 #include "kernels/fused.h"
 
+/* Below this, vectors gain nothing, and would cost a compilation for each remainder of a batch. */
+#define MAP_MIN_VECTOR_ELEMENTS 4096
+
 /* The workgroup size for kernels whose invocations do not cooperate. */
 uint32_t map_group_size(const kernel_target *target);
 

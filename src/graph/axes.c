@@ -1,0 +1,163 @@
+#include "graph/axes.h"
+
+#include "base/shape.h"
+
+#include <string.h>
+
+axis_map axes_identity(void) {
+    axis_map map;
+    for (int axis = 0; axis < YK_MAX_RANK; axis++) {
+        map.loop[axis] = axis;
+    }
+    return map;
+}
+
+axis_map axes_broadcast(const node *n, int rank, const axis_map *against) {
+    axis_map map = {{0}};
+    for (int axis = 0; axis < n->rank; axis++) {
+        bool follows = n->dims[axis] > 1;
+        map.loop[axis] = follows ? against->loop[axis + rank - n->rank] : AXIS_WHOLE;
+    }
+    return map;
+}
+
+int axes_find(const axis_map *map, int rank, int loop) {
+    for (int axis = 0; loop != AXIS_WHOLE && axis < rank; axis++) {
+        if (map->loop[axis] == loop) {
+            return axis;
+        }
+    }
+    return -1;
+}
+
+/* Reads one tensor's letters, and leaves `*declared` at the next one's. */
+static bool read_letters(const char **declared, const node *n, char *letters, yk_shape *loops,
+                         axis_map *map) {
+    size_t count = strcspn(*declared, ",-");
+    bool agrees = count == (size_t)n->rank;
+    for (int axis = 0; agrees && axis < n->rank; axis++) {
+        char letter = (*declared)[axis];
+        map->loop[axis] = AXIS_WHOLE;
+        if (letter != '.') {
+            if (!strchr(letters, letter)) {
+                letters[loops->rank] = letter;
+                loops->dims[loops->rank++] = n->dims[axis];
+            }
+            map->loop[axis] = (int)(strchr(letters, letter) - letters);
+            agrees = loops->dims[map->loop[axis]] == n->dims[axis];
+        }
+    }
+    *declared += count;
+    *declared += strspn(*declared, ",->");
+    return agrees;
+}
+
+static bool declared_axes(const node *n, const node *const *inputs, axes *result) {
+    const char *declared = n->op->axes;
+    char letters[YK_MAX_RANK + 1] = "";
+    for (int i = 0; i < n->input_count; i++) {
+        if (!read_letters(&declared, inputs[i], letters, &result->loops, &result->inputs[i])) {
+            return false;
+        }
+    }
+    return read_letters(&declared, n, letters, &result->loops, &result->output);
+}
+
+bool axes_of(const node *n, const node *const *inputs, axes *result) {
+    *result = (axes){0};
+    if (n->op->kind == OP_KERNEL) {
+        return declared_axes(n, inputs, result);
+    }
+    bool reduces = n->op->kind == OP_REDUCE;
+    axis_map identity = axes_identity();
+    result->loops = node_shape(reduces ? inputs[0] : n);
+    result->output = identity;
+    for (int axis = 0; reduces && axis < n->rank; axis++) {
+        if (n->attributes[0] >> axis & 1) {
+            result->output.loop[axis] = AXIS_WHOLE;
+        }
+    }
+    for (int i = 0; i < n->input_count; i++) {
+        const node *input = inputs[i];
+        for (int axis = 0; axis < input->rank; axis++) {
+            int loop = axis + result->loops.rank - input->rank;
+            bool follows = loop >= 0 && input->dims[axis] == result->loops.dims[loop];
+            if (!follows && (loop < 0 || input->dims[axis] != 1)) {
+                return false;
+            }
+            result->inputs[i].loop[axis] = follows ? loop : AXIS_WHOLE;
+        }
+    }
+    return true;
+}
+
+int axes_batch_loop(const axes *a, const node *n, const node *const *inputs, int64_t *rows) {
+    int found = -1;
+    for (int i = 0; i < n->input_count; i++) {
+        int axis = inputs[i]->batch_axis;
+        int loop = axis < 0 ? AXIS_WHOLE : a->inputs[i].loop[axis];
+        bool kept = axes_find(&a->output, n->rank, loop) >= 0;
+        if (kept || (loop != AXIS_WHOLE && found < 0)) {
+            found = loop;
+            *rows = inputs[i]->batch_rows;
+        }
+        if (kept) {
+            break;
+        }
+    }
+    if (found < 0 && n->batch_axis >= 0) {
+        found = a->output.loop[n->batch_axis];
+        *rows = n->batch_rows;
+    }
+    return found;
+}
+
+/* The batch survives where an axis starts at the same place, and holds whole samples or whole
+ * groups of them. */
+static void inherit_through_reshape(node *n, const node *input) {
+    int64_t before = shape_span(node_shape(input), 0, input->batch_axis);
+    int64_t rows = input->batch_rows;
+    for (int axis = 0; axis < n->rank; axis++) {
+        int64_t extent = n->dims[axis];
+        if (shape_span(node_shape(n), 0, axis) == before && (extent > 1 || rows == 1)) {
+            if (extent % rows == 0 || rows % extent == 0) {
+                n->batch_axis = axis;
+                n->batch_rows = extent % rows == 0 ? rows : extent;
+            }
+            return;
+        }
+    }
+}
+
+static void inherit_through_view(node *n, const node *input) {
+    if (n->op->kind == OP_RESHAPE) {
+        inherit_through_reshape(n, input);
+        return;
+    }
+    for (int axis = 0; axis < n->rank; axis++) {
+        int source = n->op->kind == OP_PERMUTE ? n->attributes[axis] : axis;
+        if (source == input->batch_axis && n->dims[axis] == input->dims[source]) {
+            n->batch_axis = axis;
+            n->batch_rows = input->batch_rows;
+        }
+    }
+}
+
+void axes_inherit_batch(node *n, const node *const *inputs) {
+    n->batch_axis = -1;
+    bool any = false;
+    for (int i = 0; i < n->input_count; i++) {
+        any |= inputs[i]->batch_axis >= 0;
+    }
+    if (!any || n->op->kind == OP_UPDATE || n->op->kind == OP_ACCUMULATE) {
+        return;
+    }
+    axes a;
+    if (node_is_view(n)) {
+        inherit_through_view(n, inputs[0]);
+    } else if (axes_of(n, inputs, &a)) {
+        int64_t rows = 0;
+        n->batch_axis = axes_find(&a.output, n->rank, axes_batch_loop(&a, n, inputs, &rows));
+        n->batch_rows = n->batch_axis >= 0 ? rows : 0;
+    }
+}

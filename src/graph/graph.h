@@ -1,0 +1,103 @@
+/* The graph of the step that is being recorded.
+ *
+ * The first error sticks, and every node made after it is NO_NODE. That is a real node, a scalar, so
+ * code that builds on the result of another call needs no check. */
+#ifndef YOKE_GRAPH_GRAPH_H
+#define YOKE_GRAPH_GRAPH_H
+
+#include "base/arena.h"
+#include "base/text.h"
+#include "graph/node.h"
+
+#define NO_NODE 0
+#define GRAPH_PAGE_NODES 256
+#define GRAPH_MAX_NAME 512 /* bytes of a name with its scopes, and the terminator */
+#define GRAPH_MAX_SCOPES 64
+
+/* A node, with what only recording needs to know. */
+typedef struct record {
+    node node;
+    bool needs_gradient;
+    bool has_handle; /* the caller may still use it */
+    int kept;        /* after a read computed it: which stored value, plus one */
+    uint32_t visit;  /* these two are for walks over the graph */
+    int renumbered;
+} record;
+
+typedef struct host_input {
+    void *data;
+    size_t capacity;
+} host_input;
+
+/* A step runs only if these labels are below `classes`, or ignored. */
+typedef struct label_check {
+    int node;
+    int64_t classes;
+} label_check;
+
+typedef struct record_page {
+    record *records; /* GRAPH_PAGE_NODES of them, which never move */
+} record_page;
+
+struct graph {
+    bool open;
+    uint32_t step; /* the generation of its handles */
+    yk_failure failure;
+    const char *call; /* the public function that is running */
+
+    int count;
+    LIST(record_page) pages;
+    LIST(uint32_t) scalars;
+    LIST(host_input) inputs; /* their memory is reused from step to step */
+    int input_count;
+    LIST(label_check) label_checks;
+
+    char scope[GRAPH_MAX_NAME]; /* "outer.inner.", or empty */
+    int scope_lengths[GRAPH_MAX_SCOPES];
+    int scope_depth;
+
+    bool training;
+    uint64_t seed;
+    uint64_t training_steps;
+    LIST(uint64_t) random_streams; /* one entry for each use in this step */
+};
+
+/* A context starts with its graph, so that ops need not know the rest of it. */
+graph *graph_of(yk_context *yk);
+
+void graph_begin(graph *g);
+void graph_free(graph *g);
+bool graph_failed(const graph *g);
+
+/* Fails the step, naming the running call and the scope. Both give NO_NODE. */
+int graph_refuse(graph *g, const char *format, ...) PRINTF_LIKE(2);
+int graph_fail(graph *g, const yk_failure *failure);
+int graph_fail_memory(graph *g);
+
+record *graph_record(const graph *g, int id);
+const node *graph_node(const graph *g, int id);
+yk_shape graph_shape(const graph *g, int id);
+
+typedef struct node_spec {
+    const op *op;
+    yk_dtype type;
+    yk_shape shape;
+    int inputs[NODE_MAX_INPUTS]; /* up to the first NO_NODE */
+    int32_t attributes[NODE_MAX_ATTRIBUTES];
+} node_spec;
+
+/* Checks a kernel's operands against its declared axes. */
+int graph_add(graph *g, node_spec spec);
+
+/* A leaf whose data the caller writes to *data, unless the result is NO_NODE. */
+int graph_input(graph *g, yk_dtype type, yk_shape shape, void **data);
+int graph_scalar(graph *g, double value);
+int graph_word(graph *g, uint32_t bits);
+
+/* Puts the scope before a name. False, and the step fails, if it is missing or too long. */
+bool graph_full_name(graph *g, const char *name, char full[GRAPH_MAX_NAME]);
+
+/* The key of the random stream for this use of a name. */
+uint64_t graph_random_key(graph *g, const char *name);
+
+#endif

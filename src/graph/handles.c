@@ -1,0 +1,151 @@
+#include "graph/handles.h"
+
+#include "base/shape.h"
+
+#include <string.h>
+#include <yoke/context.h>
+
+graph *call_begin(yk_context *yk, const char *name) {
+    graph *g = graph_of(yk);
+    if (!g) {
+        return NULL;
+    }
+    g->call = name;
+    if (!g->open) {
+        graph_refuse(g, "no step is open; call yk_step_begin first");
+    }
+    return graph_failed(g) ? NULL : g;
+}
+
+static bool is_current(yk_tensor x) {
+    const graph *g = graph_of(x.context);
+    return g && g->open && x.step == g->step && x.node > NO_NODE && x.node < g->count;
+}
+
+graph *call_with(const char *name, int count, const yk_tensor *operands, int *ids) {
+    yk_context *yk = NULL;
+    for (int i = 0; i < count && !yk; i++) {
+        yk = operands[i].context;
+    }
+    graph *g = call_begin(yk, name);
+    for (int i = 0; g && i < count; i++) {
+        if (operands[i].context != yk || !is_current(operands[i])) {
+            const char *fault = !operands[i].context        ? "is absent"
+                                : operands[i].context != yk ? "belongs to another context"
+                                                            : "is from a step that has ended";
+            graph_refuse(g, "operand %d %s", i + 1, fault);
+            return NULL;
+        }
+        ids[i] = operands[i].node;
+    }
+    return g;
+}
+
+yk_tensor call_result(graph *g, int id) {
+    if (graph_failed(g)) {
+        return (yk_tensor){(yk_context *)g, g->step, NO_NODE};
+    }
+    graph_record(g, id)->has_handle = true;
+    return (yk_tensor){(yk_context *)g, g->step, id};
+}
+
+yk_tensor call_failed(yk_tensor a, yk_tensor b) {
+    return (yk_tensor){a.context ? a.context : b.context, 0, NO_NODE};
+}
+
+static int add_input(graph *g, yk_dtype type, yk_shape shape, bool has_source, void **data) {
+    if (!has_source) {
+        return graph_refuse(g, "the data is NULL");
+    }
+    if (!dtype_valid(type)) {
+        return graph_refuse(g, "%d is not an element type", (int)type);
+    }
+    return graph_input(g, type, shape, data);
+}
+
+yk_tensor yk_input(yk_context *yk, const void *data, yk_dtype type, yk_shape shape) {
+    graph *g = call_begin(yk, __func__);
+    if (!g) {
+        return (yk_tensor){yk};
+    }
+    void *copy = NULL;
+    int id = add_input(g, type, shape, data != NULL, &copy);
+    if (id != NO_NODE && data) {
+        memcpy(copy, data, node_bytes(graph_node(g, id)));
+    }
+    return call_result(g, id);
+}
+
+yk_tensor yk_input_rows(yk_context *yk, yk_dtype type, yk_shape shape, yk_fill_rows *fill,
+                        void *user) {
+    graph *g = call_begin(yk, __func__);
+    if (!g) {
+        return (yk_tensor){yk};
+    }
+    void *rows = NULL;
+    int id = add_input(g, type, shape, fill != NULL, &rows);
+    if (id != NO_NODE && fill && !fill(user, 0, shape.rank ? shape.dims[0] : 1, rows)) {
+        graph_refuse(g, "the callback could not fill the rows");
+    }
+    return call_result(g, id);
+}
+
+yk_tensor yk_scalar(yk_context *yk, float value) {
+    graph *g = call_begin(yk, __func__);
+    return g ? call_result(g, graph_scalar(g, value)) : (yk_tensor){yk};
+}
+
+yk_shape yk_tensor_shape(yk_tensor x) {
+    int id;
+    graph *g = call_with(__func__, 1, &x, &id);
+    return g ? graph_shape(g, id) : (yk_shape){.rank = -1};
+}
+
+yk_dtype yk_tensor_type(yk_tensor x) {
+    return is_current(x) ? graph_node(graph_of(x.context), x.node)->type : YK_F32;
+}
+
+yk_context *yk_tensor_context(yk_tensor x) {
+    return x.context;
+}
+
+yk_tensor yk_refuse(yk_context *yk, const char *message) {
+    graph *g = graph_of(yk);
+    if (g) {
+        g->call = NULL;
+        graph_refuse(g, "%s", message ? message : "a layer refused its arguments");
+    }
+    return (yk_tensor){yk};
+}
+
+void yk_set_training(yk_context *yk, bool training) {
+    if (yk) {
+        graph_of(yk)->training = training;
+    }
+}
+
+bool yk_is_training(const yk_context *yk) {
+    return yk && graph_of((yk_context *)yk)->training;
+}
+
+void yk_scope_begin(yk_context *yk, const char *name) {
+    graph *g = call_begin(yk, __func__);
+    char full[GRAPH_MAX_NAME];
+    if (g && g->scope_depth == GRAPH_MAX_SCOPES) {
+        graph_refuse(g, "more than %d scopes are open", GRAPH_MAX_SCOPES);
+    } else if (g && graph_full_name(g, name, full)) {
+        size_t length = strlen(full);
+        g->scope_lengths[g->scope_depth++] = (int)strlen(g->scope);
+        memcpy(g->scope, full, length);
+        memcpy(g->scope + length, ".", 2);
+    }
+}
+
+void yk_scope_end(yk_context *yk) {
+    graph *g = call_begin(yk, __func__);
+    if (g && g->scope_depth == 0) {
+        graph_refuse(g, "no scope is open");
+    } else if (g) {
+        g->scope[g->scope_lengths[--g->scope_depth]] = '\0';
+    }
+}

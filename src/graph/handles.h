@@ -1,0 +1,22 @@
+/* The border between callers' tensors and the graph's nodes. */
+#ifndef YOKE_GRAPH_HANDLES_H
+#define YOKE_GRAPH_HANDLES_H
+
+#include "graph/graph.h"
+
+#include <yoke/tensor.h>
+
+/* Starts the public call `name` on a context. NULL if it cannot record: there is no context, no
+ * open step, or the step has failed. */
+graph *call_begin(yk_context *yk, const char *name);
+
+/* As call_begin, on the operands' context, and gives their nodes. Also NULL if one is absent, stale
+ * or of another context. */
+graph *call_with(const char *name, int count, const yk_tensor *operands, int *ids);
+
+yk_tensor call_result(graph *g, int id);
+
+/* The poisoned result of a call that could not begin, in the context of either operand. */
+yk_tensor call_failed(yk_tensor a, yk_tensor b);
+
+#endif

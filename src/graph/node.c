@@ -1,0 +1,37 @@
+#include "graph/node.h"
+
+#include "base/shape.h"
+
+#include <string.h>
+
+_Static_assert(sizeof(node) == sizeof(op *) + sizeof(int64_t) * (YK_MAX_RANK + 1) +
+                                   sizeof(int32_t) * (4 + NODE_MAX_INPUTS + NODE_MAX_ATTRIBUTES),
+               "a node has no padding");
+
+const op op_input = {"input", OP_INPUT};
+const op op_stored = {"stored value", OP_STORED};
+const op op_scalar = {"scalar", OP_SCALAR};
+const op op_update = {"update", OP_UPDATE};
+
+yk_shape node_shape(const node *n) {
+    yk_shape shape = {.rank = n->rank};
+    memcpy(shape.dims, n->dims, sizeof shape.dims);
+    return shape;
+}
+
+uint64_t node_bytes(const node *n) {
+    return (uint64_t)shape_elements(node_shape(n)) * dtype_size(n->type);
+}
+
+bool node_is_view(const node *n) {
+    return n->op->kind == OP_RESHAPE || n->op->kind == OP_PERMUTE || n->op->kind == OP_SLICE;
+}
+
+int node_component_axis(const node *n) {
+    for (int axis = 0; n->op->kind == OP_REDUCE && axis < n->rank; axis++) {
+        if (n->attributes[0] >> axis & 1 && n->dims[axis] > 1) {
+            return axis;
+        }
+    }
+    return -1;
+}

@@ -1,0 +1,22 @@
+/* Max-pooling of x [N, C, H, W] with a square window. */
+#ifndef YOKE_KERNELS_POOL_H
+#define YOKE_KERNELS_POOL_H
+
+#include "kernels/fused.h"
+#include "kernels/window.h"
+
+/* The side of the square that a window covers. One invocation walks it, within any loop limit. */
+#define POOL_MAX_SPAN 128
+
+typedef enum pool_mode {
+    POOL_MAXIMA,   /* from x */
+    POOL_WINNERS,  /* from x: where in its window each maximum is */
+    POOL_GRADIENT, /* dx, from dy and the winners */
+} pool_mode;
+
+/* The last two axes of each operand are dense. `result` has a part axis of extent 1, then the four
+ * of its tensor. False for lack of memory. */
+bool pool_launch(const kernel_target *target, pool_mode mode, const window *w, const view *operands,
+                 const fused *result, launch *built);
+
+#endif

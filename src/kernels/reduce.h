@@ -1,0 +1,34 @@
+/* Reductions over any set of axes. */
+#ifndef YOKE_KERNELS_REDUCE_H
+#define YOKE_KERNELS_REDUCE_H
+
+#include "kernels/fused.h"
+
+typedef enum reduce_kind {
+    REDUCE_SUM, /* of each result of the source, as a component each */
+    REDUCE_MAX,
+    REDUCE_LOGSUMEXP,
+    REDUCE_MOMENTS, /* three components: the count, the mean, the sum of squared deviations */
+} reduce_kind;
+
+#define MOMENT_COMPONENTS 3
+
+typedef struct reduce_problem {
+    reduce_kind kind;
+    bool merging; /* the source gives the components of partial results, not elements */
+    int rank;
+    uint32_t extent[KERNEL_MAX_AXES];
+    uint32_t reduced; /* a bit for each axis */
+    uint32_t components;
+    int component_axis; /* of the output; -1 if there is one component */
+} reduce_problem;
+
+/* As matmul_parts. */
+uint32_t reduce_parts(const kernel_target *target, const reduce_problem *problem);
+
+/* `source` has the problem's axes. `result` has a part axis, then the output's: the kept axes in
+ * their order, the component axis, and any others of extent 1. False for lack of memory. */
+bool reduce_launch(const kernel_target *target, const reduce_problem *problem, const fused *source,
+                   const fused *result, launch *built);
+
+#endif

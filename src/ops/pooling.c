@@ -1,0 +1,55 @@
+#include "kernels/pool.h"
+#include "ops/build.h"
+#include "ops/op_kernel.h"
+#include "ops/sliding.h"
+
+static const op modes[3];
+
+static double work(const op_piece *piece) {
+    return ELEMENT_WORK * (double)(box_elements(&piece->inputs[0]) + box_elements(&piece->output));
+}
+
+static bool build_launch(const kernel_target *target, const op_piece *piece, const view *operands,
+                         const fused *result, launch *built) {
+    pool_mode mode = (pool_mode)(piece->node->op - modes);
+    window w = mode == POOL_GRADIENT
+                   ? sliding_window(piece->node, &piece->output, &piece->inputs[0])
+                   : sliding_window(piece->node, &piece->inputs[0], &piece->output);
+    return pool_launch(target, mode, &w, operands, result, built);
+}
+
+/* The winners are found again here, so that they take no memory between the two passes. */
+static void gradient(graph *g, int id, int d, int *results) {
+    const node *n = graph_node(g, id);
+    int x = n->inputs[0];
+    int winners = sliding_add(g, &modes[POOL_WINNERS], n, node_shape(n), x, NO_NODE);
+    results[0] = sliding_add(g, &modes[POOL_GRADIENT], n, graph_shape(g, x), d, winners);
+}
+
+static const op_kernel kernel = {.dense_planes = true, .work = work, .launch = build_launch};
+
+static const op modes[3] = {
+    [POOL_MAXIMA] = {"max_pool", OP_KERNEL, .axes = "nc..->nc..", .kernel = &kernel,
+                     .gradient = gradient},
+    [POOL_WINNERS] = {"max_pool's winners", OP_KERNEL, .axes = "nc..->nc..", .kernel = &kernel,
+                      .stops_gradient = true},
+    [POOL_GRADIENT] = {"max_pool's gradient", OP_KERNEL, .axes = "nc..,nc..->nc..",
+                       .kernel = &kernel},
+};
+
+yk_tensor yk_max_pool(yk_tensor x, int window_size, const yk_window_options *options) {
+    node_spec spec = {&modes[POOL_MAXIMA], YK_F32};
+    graph *g = call_with(__func__, 1, &x, spec.inputs);
+    if (!g || !sliding_prepare(g, &spec, window_size, window_size, options, window_size)) {
+        return call_failed(x, x);
+    }
+    int span = (window_size - 1) * spec.attributes[SLIDE_DILATION] + 1;
+    if (span > POOL_MAX_SPAN) {
+        graph_refuse(g, "the window spans %d elements, and the limit is %d", span, POOL_MAX_SPAN);
+    } else if (spec.attributes[SLIDE_PADDING] > window_size / 2) {
+        graph_refuse(g, "the padding %d is more than half of the window %d",
+                     spec.attributes[SLIDE_PADDING], window_size);
+    }
+    yk_dtype type = build_float_type(g, spec.inputs[0], spec.inputs[0]);
+    return call_result(g, build_cast(g, graph_add(g, spec), type));
+}

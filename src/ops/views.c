@@ -1,0 +1,111 @@
+/* Ops that only address their input differently. */
+#include "ops/build.h"
+
+#include "base/shape.h"
+
+#include <yoke/ops.h>
+
+
+static void reshape_gradient(graph *g, int id, int d, int *results) {
+    results[0] = build_reshape(g, d, graph_shape(g, graph_node(g, id)->inputs[0]));
+}
+
+static void permute_gradient(graph *g, int id, int d, int *results) {
+    const node *n = graph_node(g, id);
+    node_spec inverse = {n->op, graph_node(g, d)->type, graph_shape(g, n->inputs[0]), {d}};
+    for (int axis = 0; axis < n->rank; axis++) {
+        inverse.attributes[n->attributes[axis]] = axis;
+    }
+    results[0] = graph_add(g, inverse);
+}
+
+static const op op_reshape = {"reshape", OP_RESHAPE, .gradient = reshape_gradient};
+static const op op_permute = {"permute", OP_PERMUTE, .gradient = permute_gradient};
+static const op op_slice = {"slice", OP_SLICE};
+
+int build_reshape(graph *g, int x, yk_shape shape) {
+    if (shape_equal(graph_shape(g, x), shape)) {
+        return x;
+    }
+    return graph_add(g, (node_spec){&op_reshape, graph_node(g, x)->type, shape, {x}});
+}
+
+int build_slice(graph *g, int x, int axis, int start, int64_t extent) {
+    yk_shape shape = graph_shape(g, x);
+    shape.dims[axis] = extent;
+    return graph_add(g, (node_spec){&op_slice, graph_node(g, x)->type, shape, {x}, {axis, start}});
+}
+
+static int build_transpose(graph *g, int x, int first, int second) {
+    const node *n = graph_node(g, x);
+    node_spec spec = {&op_permute, n->type, node_shape(n), {x}};
+    for (int axis = 0; axis < n->rank; axis++) {
+        spec.attributes[axis] = axis == first ? second : axis == second ? first : axis;
+        spec.shape.dims[axis] = n->dims[spec.attributes[axis]];
+    }
+    return first == second ? x : graph_add(g, spec);
+}
+
+int build_axis(graph *g, int x, int axis) {
+    yk_shape shape = graph_shape(g, x);
+    if (axis < -shape.rank || axis >= shape.rank) {
+        graph_refuse(g, "the input %s has no axis %d", shape_phrase(shape).text, axis);
+        return -1;
+    }
+    return axis < 0 ? axis + shape.rank : axis;
+}
+
+/* Replaces one extent of -1, and says whether the shape then holds `elements`. */
+static bool complete_shape(yk_shape *shape, int64_t elements) {
+    int64_t *open = NULL;
+    for (int axis = 0; axis < shape->rank && axis < YK_MAX_RANK && !open; axis++) {
+        if (shape->dims[axis] == -1) {
+            open = &shape->dims[axis];
+            *open = 1;
+        }
+    }
+    if (!shape_valid(*shape)) {
+        return false;
+    }
+    if (open) {
+        *open = elements / shape_elements(*shape);
+    }
+    return shape_elements(*shape) == elements;
+}
+
+yk_tensor yk_reshape(yk_tensor x, yk_shape shape) {
+    int id;
+    graph *g = call_with(__func__, 1, &x, &id);
+    if (!g) {
+        return call_failed(x, x);
+    }
+    yk_shape from = graph_shape(g, id);
+    yk_shape to = shape;
+    if (!complete_shape(&to, shape_elements(from))) {
+        graph_refuse(g, "the input %s cannot take the shape %s", shape_phrase(from).text,
+                     shape_phrase(shape).text);
+        return call_failed(x, x);
+    }
+    return call_result(g, build_reshape(g, id, to));
+}
+
+yk_tensor yk_flatten(yk_tensor x) {
+    int id;
+    graph *g = call_with(__func__, 1, &x, &id);
+    if (!g || build_axis(g, id, 0) < 0) {
+        return call_failed(x, x);
+    }
+    yk_shape from = graph_shape(g, id);
+    return call_result(g, build_reshape(g, id, YK_SHAPE(from.dims[0], shape_span(from, 1, from.rank))));
+}
+
+yk_tensor yk_transpose(yk_tensor x, int first_axis, int second_axis) {
+    int id;
+    graph *g = call_with(__func__, 1, &x, &id);
+    if (!g) {
+        return call_failed(x, x);
+    }
+    int first = build_axis(g, id, first_axis);
+    int second = build_axis(g, id, second_axis);
+    return graph_failed(g) ? call_failed(x, x) : call_result(g, build_transpose(g, id, first, second));
+}

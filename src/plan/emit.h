@@ -1,0 +1,43 @@
+/* Appending storages and commands to the plan that is being built. */
+#ifndef YOKE_PLAN_EMIT_H
+#define YOKE_PLAN_EMIT_H
+
+#include "plan/planner.h"
+
+int emit_storage(planner *p, int device, area where, uint64_t bytes);
+
+/* A new dense piece, in scratch memory. */
+piece emit_piece(planner *p, int device, const box *b, yk_dtype type);
+
+/* The part `b` of a piece that contains it. */
+piece piece_within(const piece *whole, const box *b);
+
+/* Whether the axes from `first` on are in row-major order, without gaps. */
+bool piece_is_dense(const piece *x, int first);
+
+/* Begins fused work over a box, after `lead` further axes of extent 1. */
+void emit_begin_fused(fused *work, const box *b, int lead);
+
+/* The view with a first axis more, of this stride. */
+view view_with_lead(const view *v, uint32_t stride);
+
+/* Takes over a launch. `built` is what its builder returned. */
+void emit_kernel(planner *p, int device, bool built, launch *l, double work);
+void emit_map(planner *p, int device, const fused *work);
+
+/* Copies between two pieces of one extent, on any devices. */
+void emit_copy(planner *p, const piece *from, const piece *to);
+
+/* The piece itself if it is on the device already, else a copy there. */
+piece emit_move(planner *p, const piece *from, int device);
+
+/* The piece itself if it is dense from axis `first` on, else a dense copy. */
+piece emit_dense(planner *p, const piece *from, int first);
+
+/* Gives the outbox storage that the piece is copied to. */
+int emit_download(planner *p, const piece *from);
+
+/* Uploads a box of a host tensor. */
+piece emit_input(planner *p, int device, int which, yk_shape shape, yk_dtype type, const box *b);
+
+#endif

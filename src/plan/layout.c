@@ -1,0 +1,96 @@
+#include "plan/layout.h"
+
+#include "base/numbers.h"
+#include "base/shape.h"
+
+#include <stdlib.h>
+
+/* A smaller shard would cost more in dispatches than it spreads in traffic. */
+#define MIN_SHARD_ELEMENTS 8192
+
+static bool add_tiles(layout *l, const machine *m, const box *b, size_t element_size) {
+    if ((uint64_t)box_elements(b) * element_size > m->max_buffer_bytes) {
+        box first;
+        box second;
+        box_split(b, box_middle(b, box_outer_axis(b, -1)), &first, &second);
+        return add_tiles(l, m, &first, element_size) && add_tiles(l, m, &second, element_size);
+    }
+    for (int device = 0; device < m->device_count; device++) {
+        if (!LIST_TRY_ADD(l->blocks, (block){device, *b})) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool layout_replicated(layout *l, const machine *m, yk_shape shape, yk_dtype type) {
+    *l = (layout){0};
+    box whole = box_whole(shape);
+    return add_tiles(l, m, &whole, dtype_size(type));
+}
+
+static bool add_shard(layout *l, int owner, const box *b, double *owned) {
+    owned[owner] += (double)box_elements(b);
+    return LIST_TRY_ADD(l->shards, (block){owner, *b});
+}
+
+static int least_loaded(const machine *m, const double *owned, double added) {
+    int best = -1;
+    for (int d = 0; d < m->device_count; d++) {
+        double share = m->devices[d].share;
+        if (share > 0 &&
+            (best < 0 || (owned[d] + added) / share < (owned[best] + added) / m->devices[best].share)) {
+            best = d;
+        }
+    }
+    return best;
+}
+
+/* A large tile is divided like a batch, along its outer axis, which keeps each shard dense. */
+static bool shard_tile(layout *l, const machine *m, const box *tile, double *owned) {
+    int64_t elements = box_elements(tile);
+    if (elements < (int64_t)MIN_SHARD_ELEMENTS * m->device_count) {
+        return add_shard(l, least_loaded(m, owned, (double)elements), tile, owned);
+    }
+    int axis = box_outer_axis(tile, -1);
+    int64_t unit = elements == tile->extent[axis] ? 4 : 1; /* whole vectors */
+    int64_t units = DIVIDE_UP(tile->extent[axis], unit);
+    for (int d = 0; d < m->device_count; d++) {
+        int64_t first = machine_first_row(m, d, units) * unit;
+        int64_t end = MIN(machine_first_row(m, d + 1, units) * unit, tile->extent[axis]);
+        box shard = *tile;
+        shard.start[axis] += first;
+        shard.extent[axis] = end - first;
+        if (end > first && !add_shard(l, d, &shard, owned)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool layout_choose_owners(layout *l, const machine *m, double *owned) {
+    l->shards.count = 0;
+    for (int i = 0; i < l->blocks.count; i += m->device_count) {
+        if (!shard_tile(l, m, &l->blocks.items[i].box, owned)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool layout_on_owners(layout *l, const layout *parameter) {
+    *l = (layout){0};
+    for (int i = 0; i < parameter->shards.count; i++) {
+        block shard = parameter->shards.items[i];
+        if (!LIST_TRY_ADD(l->blocks, shard) || !LIST_TRY_ADD(l->shards, shard)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void layout_free(layout *l) {
+    free(l->blocks.items);
+    free(l->shards.items);
+    *l = (layout){0};
+}

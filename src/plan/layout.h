@@ -1,0 +1,49 @@
+/* How a value that outlives a plan lies on the devices. */
+#ifndef YOKE_PLAN_LAYOUT_H
+#define YOKE_PLAN_LAYOUT_H
+
+#include "base/arena.h"
+#include "base/box.h"
+#include "kernels/reduce.h"
+#include "plan/machine.h"
+
+/* A box of a tensor on one device. */
+typedef struct block {
+    int64_t device;
+    box box;
+} block;
+
+typedef enum completeness {
+    COMPLETE,
+    PARTIAL_ON_EACH,  /* each device's blocks merge into the value */
+    PARTIAL_OVER_ALL, /* all devices' blocks together merge into the value */
+} completeness;
+
+/* Whether blocks hold a value or parts of it, and how parts merge. */
+typedef struct merging {
+    completeness completeness;
+    reduce_kind kind;
+    int component_axis; /* or -1 */
+} merging;
+
+typedef struct layout {
+    LIST(block) blocks; /* each dense, in a storage of its own */
+    LIST(block) shards; /* of a parameter: the device that updates each part */
+    merging merging;
+} layout;
+
+/* These three give false for lack of memory. Their results need layout_free in either case. */
+
+/* A parameter: on every device, in consecutive tiles that fit a binding. */
+bool layout_replicated(layout *l, const machine *m, yk_shape shape, yk_dtype type);
+
+/* Gives each part of a parameter to the device that owns the least for its share so far, and counts
+ * it in `owned`, in elements. */
+bool layout_choose_owners(layout *l, const machine *m, double *owned);
+
+/* State that only a parameter's owners need. */
+bool layout_on_owners(layout *l, const layout *parameter);
+
+void layout_free(layout *l);
+
+#endif

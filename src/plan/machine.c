@@ -1,0 +1,13 @@
+#include "plan/machine.h"
+
+#include "base/numbers.h"
+
+int64_t machine_first_row(const machine *m, int device, int64_t count) {
+    double before = 0;
+    for (int d = 0; d < device; d++) {
+        before += m->devices[d].share;
+    }
+    /* A little over a half, so that an exact tie falls one way however the shares were rounded. */
+    int64_t row = (int64_t)(before * (double)count + 0.500001);
+    return device == m->device_count ? count : MIN(row, count);
+}

@@ -1,0 +1,29 @@
+/* The devices of a context, as the planner sees them. */
+#ifndef YOKE_PLAN_MACHINE_H
+#define YOKE_PLAN_MACHINE_H
+
+#include "kernels/kernel.h"
+
+#include <yoke/context.h>
+
+typedef struct machine_device {
+    kernel_target target;
+    double share;           /* of the batch; the devices' add up to 1 */
+    double work_per_second; /* a guess, in multiply-adds; it affects the schedule and no result */
+    double max_work;        /* of one dispatch */
+    bool transfer_queue;
+} machine_device;
+
+/* Any device may need any block, so the limits are the lowest of the devices'. */
+typedef struct machine {
+    int device_count;
+    uint64_t max_buffer_bytes; /* of one storage */
+    uint64_t max_chunk_bytes;  /* of one allocation */
+    uint64_t memory_bytes;     /* of all devices together */
+    machine_device devices[YK_MAX_DEVICES];
+} machine;
+
+/* The first of `count` samples that falls to a device; `count` for the one after the last. */
+int64_t machine_first_row(const machine *m, int device, int64_t count);
+
+#endif

@@ -1,0 +1,122 @@
+#include "plan/merge.h"
+
+#include "base/numbers.h"
+#include "ops/op_kernel.h"
+
+void stack_begin(planner *p, stack *s, int device, const box *b, uint32_t count) {
+    uint32_t layer = (uint32_t)box_elements(b);
+    s->first = emit_piece(p, device, b, YK_F32);
+    s->count = count;
+    p->plan->storages.items[s->first.view.storage].bytes =
+        ROUND_UP(sizeof(float) * layer * count, 16);
+    view layers = view_with_lead(&s->first.view, layer);
+    emit_begin_fused(&s->store, b, 1);
+    s->store.extent[0] = count;
+    fused_result(&s->store, expression_add(&s->store.expression, (term){.kind = TERM_VALUE}), &layers);
+}
+
+void stack_merge(planner *p, const stack *s, const merging *how, const fused *result) {
+    /* Only moments have components that depend on each other. */
+    bool moments = how->kind == REDUCE_MOMENTS;
+    reduce_problem problem = {
+        .kind = how->kind,
+        .merging = true,
+        .rank = s->store.rank,
+        .reduced = 1,
+        .components = moments ? MOMENT_COMPONENTS : 1,
+        .component_axis = moments ? how->component_axis : -1,
+    };
+    for (int axis = 0; axis < problem.rank; axis++) {
+        bool is_component = moments && axis == how->component_axis + 1;
+        problem.extent[axis] = is_component ? 1 : s->store.extent[axis];
+    }
+    fused source;
+    fused_begin(&source, problem.rank, problem.extent);
+    view layers = s->store.outputs[0];
+    for (uint32_t component = 0; component < problem.components; component++) {
+        fused_result(&source, fused_load(&source, &layers), NULL);
+        layers.offset += layers.stride[problem.component_axis + 1];
+    }
+    emit_reduction(p, (int)s->first.block.device, &problem, &source, &s->first.block.box, result);
+}
+
+void emit_reduction(planner *p, int device, const reduce_problem *problem, const fused *source,
+                    const box *output, const fused *result) {
+    const kernel_target *target = &p->machine->devices[device].target;
+    uint32_t parts = reduce_parts(target, problem);
+    stack s;
+    if (parts > 1) {
+        stack_begin(p, &s, device, output, parts);
+    }
+    launch l;
+    bool built = reduce_launch(target, problem, source, parts > 1 ? &s.store : result, &l);
+    emit_kernel(p, device, built, &l, ELEMENT_WORK * (double)fused_elements(source));
+    if (parts > 1) {
+        merging how = {.kind = problem->kind, .component_axis = problem->component_axis};
+        stack_merge(p, &s, &how, result);
+    }
+}
+
+static piece add_pair(planner *p, const piece *first, const piece *second, int device) {
+    piece a = emit_move(p, first, device);
+    piece b = emit_move(p, second, device);
+    piece sum = emit_piece(p, device, &a.block.box, YK_F32);
+    fused work;
+    emit_begin_fused(&work, &a.block.box, 0);
+    term add = {.formula = "$0 + $1"};
+    add.inputs[0] = fused_load(&work, &a.view);
+    add.inputs[1] = fused_load(&work, &b.view);
+    fused_result(&work, expression_add(&work.expression, add), &sum.view);
+    emit_map(p, device, &work);
+    return sum;
+}
+
+piece merge_directly(planner *p, const merging *how, const piece *parts, int count, int device) {
+    if (count == 1) {
+        return emit_move(p, &parts[0], device);
+    }
+    if (count == 2 && how->kind == REDUCE_SUM) {
+        return add_pair(p, &parts[0], &parts[1], device);
+    }
+    const box *b = &parts[0].block.box;
+    stack s;
+    stack_begin(p, &s, device, b, (uint32_t)count);
+    /* Local parts first: their kernel binds the whole stack, and must not wait for the uploads. */
+    for (int remote = 0; remote < 2; remote++) {
+        for (int i = 0; i < count; i++) {
+            piece layer = s.first;
+            layer.view.offset = (uint32_t)(i * box_elements(b));
+            if ((parts[i].block.device != device) == remote) {
+                emit_copy(p, &parts[i], &layer);
+            }
+        }
+    }
+    piece merged = emit_piece(p, device, b, YK_F32);
+    view output = view_with_lead(&merged.view, 0);
+    fused result;
+    emit_begin_fused(&result, b, 1);
+    fused_result(&result, expression_add(&result.expression, (term){.kind = TERM_VALUE}), &output);
+    stack_merge(p, &s, how, &result);
+    return merged;
+}
+
+/* Devices are counted from the root, so that with roots spread evenly each link carries the same. */
+piece merge_up_tree(planner *p, const piece *parts, int count, int root) {
+    int devices = p->machine->device_count;
+    piece sums[YK_MAX_DEVICES];
+    int used = 0;
+    for (int distance = 0; distance < devices; distance++) {
+        for (int i = 0; i < count; i++) {
+            if (parts[i].block.device == (root + distance) % devices) {
+                sums[used++] = parts[i];
+            }
+        }
+    }
+    for (int reach = 1; reach < used; reach *= 2) {
+        for (int parent = 0; parent + reach < used; parent += 2 * reach) {
+            sums[parent] = add_pair(p, &sums[parent], &sums[parent + reach],
+                                    (int)sums[parent].block.device);
+        }
+    }
+    return emit_move(p, &sums[0], root);
+}

@@ -1,0 +1,208 @@
+#include "plan/place.h"
+
+#include "base/numbers.h"
+#include "base/shape.h"
+
+static void begin(const planner *p, placement *w, int id) {
+    *w = (placement){.batch_loop = -1, .output = {id, axes_identity()}};
+    w->axes.loops = node_shape(planner_node(p, id));
+    w->axes.output = w->output.map;
+}
+
+void place_begin_elements(const planner *p, placement *w, int id) {
+    begin(p, w, id);
+    w->batch_loop = planner_node(p, id)->batch_axis;
+    w->batch_rows = planner_node(p, id)->batch_rows;
+}
+
+void place_begin(const planner *p, placement *w, int id) {
+    const node *n = planner_node(p, id);
+    const node *inputs[NODE_MAX_INPUTS];
+    for (int i = 0; i < n->input_count; i++) {
+        inputs[i] = planner_node(p, n->inputs[i]);
+    }
+    begin(p, w, id);
+    axes_of(n, inputs, &w->axes);
+    w->anchor = n;
+    w->output.map = w->axes.output;
+    w->batch_loop = axes_batch_loop(&w->axes, n, inputs, &w->batch_rows);
+}
+
+void place_add_recipe(const planner *p, placement *w, const recipe *r, int rank,
+                      const axis_map *map) {
+    for (int i = 0; i < r->expression.operand_count; i++) {
+        int id = r->operands[i];
+        w->uses[w->use_count++] = (use){id, axes_broadcast(planner_node(p, id), rank, map)};
+    }
+}
+
+box place_box(const planner *p, const use *u, const box *loops) {
+    box b = box_whole(node_shape(planner_node(p, u->node)));
+    for (int axis = 0; axis < b.rank; axis++) {
+        int loop = u->map.loop[axis];
+        if (loop != AXIS_WHOLE) {
+            b.start[axis] = loops->start[loop];
+            b.extent[axis] = loops->extent[loop];
+        }
+    }
+    return b;
+}
+
+op_piece place_op_piece(const planner *p, const placement *w, const box *loops) {
+    op_piece result = {w->anchor, .output = place_box(p, &w->output, loops)};
+    for (int i = 0; i < w->anchor->input_count; i++) {
+        result.inputs[i] = place_box(p, &(use){w->anchor->inputs[i], w->axes.inputs[i]}, loops);
+    }
+    return result;
+}
+
+reduce_problem place_reduce_problem(const placement *w, const box *loops) {
+    const node *n = w->anchor;
+    int component_axis = node_component_axis(n);
+    reduce_problem problem = {
+        .kind = n->op->kernel->merge,
+        .rank = n->rank,
+        .reduced = (uint32_t)n->attributes[0],
+        .components = component_axis < 0 ? 1 : (uint32_t)n->dims[component_axis],
+        .component_axis = component_axis,
+    };
+    for (int axis = 0; axis < n->rank; axis++) {
+        problem.extent[axis] = (uint32_t)loops->extent[axis];
+    }
+    return problem;
+}
+
+static bool is_summed(const planner *p, const placement *w, int loop) {
+    return axes_find(&w->output.map, planner_node(p, w->output.node)->rank, loop) < 0;
+}
+
+static bool find_seam(const planner *p, const placement *w, int device, const box *loops, cut *at) {
+    for (int i = 0; i < w->use_count; i++) {
+        const use *u = &w->uses[i];
+        request r = {u->node, device, place_box(p, u, loops), w->want};
+        if (convert_find_seam(p, &r, at) && u->map.loop[at->axis] != AXIS_WHOLE) {
+            at->axis = u->map.loop[at->axis];
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Halves the outermost loop of a tensor that is too large, so that its tiles stay consecutive. */
+static bool find_size_cut(planner *p, const use *u, const box *loops, uint64_t element_size, cut *at) {
+    const node *n = planner_node(p, u->node);
+    box b = place_box(p, u, loops);
+    if ((uint64_t)box_elements(&b) <= p->machine->max_buffer_bytes / element_size) {
+        return false;
+    }
+    for (int axis = 0; axis < b.rank; axis++) {
+        if (u->map.loop[axis] != AXIS_WHOLE && b.extent[axis] > 1) {
+            *at = box_middle(loops, u->map.loop[axis]);
+            return true;
+        }
+    }
+    planner_fail(p, YK_ERROR_MEMORY,
+                 "one plane of the tensor %s exceeds the largest buffer of %s, and planes cannot be "
+                 "cut; use smaller pictures",
+                 shape_phrase(node_shape(n)).text, phrase_bytes(p->machine->max_buffer_bytes).text);
+}
+
+static bool find_longest_cut(const box *loops, cut *at) {
+    int longest = 0;
+    for (int loop = 1; loop < loops->rank; loop++) {
+        longest = loops->extent[loop] > loops->extent[longest] ? loop : longest;
+    }
+    if (loops->rank == 0 || loops->extent[longest] == 1) {
+        return false;
+    }
+    *at = box_middle(loops, longest);
+    return true;
+}
+
+static bool exceeds_work(const planner *p, const placement *w, int device, const box *loops) {
+    double work = ELEMENT_WORK * (double)box_elements(loops);
+    if (w->anchor && w->anchor->op->kind == OP_KERNEL) {
+        op_piece part = place_op_piece(p, w, loops);
+        work = w->anchor->op->kernel->work(&part);
+    } else if (box_elements(loops) > INT32_MAX) {
+        return true;
+    }
+    return work > p->machine->devices[device].max_work;
+}
+
+static uint32_t count_parts(const planner *p, const placement *w, int device, const box *loops) {
+    const kernel_target *target = &p->machine->devices[device].target;
+    if (w->anchor && w->anchor->op->kind == OP_REDUCE) {
+        reduce_problem problem = place_reduce_problem(w, loops);
+        return reduce_parts(target, &problem);
+    }
+    if (w->anchor && w->anchor->op->kernel->parts) {
+        op_piece part = place_op_piece(p, w, loops);
+        return w->anchor->op->kernel->parts(target, &part);
+    }
+    return 1;
+}
+
+static bool find_cut(planner *p, const placement *w, int device, const box *loops, cut *at) {
+    if (find_seam(p, w, device, loops, at)) {
+        return true;
+    }
+    for (int i = 0; i < w->use_count; i++) {
+        const node *n = planner_node(p, w->uses[i].node);
+        if (n->op->kind != OP_INDEX && find_size_cut(p, &w->uses[i], loops, dtype_size(n->type), at)) {
+            return true;
+        }
+    }
+    if (find_size_cut(p, &w->output, loops, sizeof(float), at) ||
+        (exceeds_work(p, w, device, loops) && find_longest_cut(loops, at))) {
+        return true;
+    }
+    box output = place_box(p, &w->output, loops);
+    uint64_t part_bytes = sizeof(float) * (uint64_t)box_elements(&output);
+    return part_bytes * count_parts(p, w, device, loops) > p->machine->max_buffer_bytes &&
+           find_longest_cut(loops, at);
+}
+
+void place_tiles(planner *p, placement *w, int device, const box *loops) {
+    cut at;
+    if (find_cut(p, w, device, loops, &at)) {
+        box first;
+        box second;
+        box_split(loops, at, &first, &second);
+        place_tiles(p, w, device, &first);
+        place_tiles(p, w, device, &second);
+    } else {
+        LIST_ADD(&p->scratch, w->tiles, (block){device, *loops});
+    }
+}
+
+void place_on_devices(planner *p, placement *w) {
+    for (int device = 0; device < p->machine->device_count; device++) {
+        box loops = box_whole(w->axes.loops);
+        if (w->batch_loop >= 0) {
+            int64_t unit = loops.extent[w->batch_loop] / w->batch_rows;
+            int64_t first = machine_first_row(p->machine, device, w->batch_rows);
+            int64_t rows = machine_first_row(p->machine, device + 1, w->batch_rows) - first;
+            loops.start[w->batch_loop] = first * unit;
+            loops.extent[w->batch_loop] = rows * unit;
+            uint64_t *samples = &p->plan->devices[device].samples;
+            *samples = MAX(*samples, (uint64_t)rows);
+        }
+        if (box_elements(&loops) > 0) {
+            place_tiles(p, w, device, &loops);
+        }
+    }
+}
+
+completeness place_completeness(const planner *p, const placement *w) {
+    bool cut_sum = false;
+    for (int loop = 0; loop < w->axes.loops.rank; loop++) {
+        for (int i = 0; is_summed(p, w, loop) && i < w->tiles.count; i++) {
+            cut_sum |= w->tiles.items[i].box.extent[loop] != w->axes.loops.dims[loop];
+        }
+    }
+    if (w->batch_loop < 0) {
+        return cut_sum ? PARTIAL_ON_EACH : COMPLETE;
+    }
+    return cut_sum ? PARTIAL_OVER_ALL : COMPLETE;
+}

@@ -1,0 +1,63 @@
+#include "plan/planner.h"
+
+#include <stdlib.h>
+
+void planner_fail(planner *p, yk_status status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    failure_set_list(&p->failure, status, format, arguments);
+    va_end(arguments);
+    longjmp(p->escape, 1);
+}
+
+const node *planner_node(const planner *p, int id) {
+    return &p->program->nodes.items[id];
+}
+
+int planner_base(const planner *p, int id) {
+    while (node_is_view(planner_node(p, id))) {
+        id = planner_node(p, id)->inputs[0];
+    }
+    return id;
+}
+
+static bool run_passes(planner *p) {
+    if (setjmp(p->escape)) {
+        return false;
+    }
+    fuse_tasks(p);
+    lower_tasks(p);
+    link_actions(p);
+    schedule_actions(p);
+    allocate_storages(p);
+    build_segments(p);
+    return true;
+}
+
+yk_status plan_build(const machine *m, const program *p, plan **result, yk_failure *failure) {
+    plan *built = calloc(1, sizeof *built);
+    if (!built) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    planner state = {.machine = m, .program = p, .plan = built};
+    (void)FAIL_HOST_MEMORY(&state.failure); /* what a jump from an arena means */
+    state.scratch.escape = built->memory.escape = &state.escape;
+    built->device_count = m->device_count;
+    bool done = run_passes(&state);
+    arena_free(&state.scratch);
+    free(state.unshared_source);
+    built->memory.escape = NULL;
+    if (!done) {
+        plan_destroy(built);
+        return FAIL(failure, state.failure.status, "%s", state.failure.message);
+    }
+    *result = built;
+    return YK_OK;
+}
+
+void plan_destroy(plan *p) {
+    if (p) {
+        arena_free(&p->memory);
+        free(p);
+    }
+}

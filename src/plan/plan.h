@@ -1,0 +1,115 @@
+/* From a program on the whole batch to the commands of each device. Plain data in, plain data out:
+ * no device is involved. */
+#ifndef YOKE_PLAN_PLAN_H
+#define YOKE_PLAN_PLAN_H
+
+#include "base/failure.h"
+#include "graph/node.h"
+#include "plan/layout.h"
+
+/* Storages start at multiples of this. */
+#define PLAN_ALIGNMENT 256
+
+/* Scalars travel in pages, which fit any binding. */
+#define PLAN_PAGE_SCALARS 1024
+
+typedef enum program_mode {
+    PROGRAM_STEP,
+    PROGRAM_READ,      /* what it computes is kept, in slots */
+    PROGRAM_REHEARSAL, /* as a step, but its updates are thrown away */
+} program_mode;
+
+/* The nodes that some results need, inputs first. Leaves are numbered in their order, by kind. */
+typedef struct program {
+    program_mode mode;
+    LIST(node) nodes;
+    LIST(layout) layouts; /* of the stored leaves. Their blocks are the first slots, in order. */
+    LIST(int) fetches;
+    LIST(int) wanted; /* nodes that a read must keep, and so cannot fuse away */
+    int scalar_count;
+} program;
+
+typedef enum area {
+    AREA_SCRATCH, /* device memory */
+    AREA_INPUT,   /* staging, from the host */
+    AREA_OUTBOX,  /* staging, to the host or to other devices */
+    AREA_INBOX,   /* staging, for copies of others' outboxes where they cannot be shared */
+    AREA_COUNT,
+    AREA_SLOT = AREA_COUNT, /* device memory that outlives the plan */
+} area;
+
+typedef struct storage {
+    int device;
+    area area;
+    int index; /* of the slot, or of the area's chunk */
+    uint64_t offset;
+    uint64_t bytes;
+} storage;
+
+/* Some bytes of a storage. */
+typedef struct span {
+    int storage;
+    uint64_t offset;
+    uint64_t bytes;
+} span;
+
+typedef enum command_kind { COMMAND_KERNEL, COMMAND_UPLOAD, COMMAND_DOWNLOAD } command_kind;
+
+typedef struct command {
+    command_kind kind;
+    bool barrier; /* it conflicts with a command since the last barrier */
+    launch *launch;
+    uint64_t source_hash[2];
+    span from;
+    span to;
+    int inbox; /* for an upload from another device's outbox, the storage that relays it; or -1 */
+} command;
+
+typedef enum lane { LANE_COMPUTE, LANE_TRANSFER, LANE_COUNT } lane;
+
+/* One submission. */
+typedef struct segment {
+    int first; /* of the device's commands */
+    int count;
+    int needs[YK_MAX_DEVICES][LANE_COUNT]; /* how many segments of each lane must come before it */
+} segment;
+
+typedef struct device_plan {
+    LIST(command) commands; /* in an order that one queue could run */
+    LIST(segment) lanes[LANE_COUNT];
+    LIST(uint64_t) chunks[AREA_COUNT]; /* their sizes */
+    int fetch_segments;                /* compute segments up to the last that serves a fetch */
+    uint64_t samples;
+    uint64_t sent_bytes;
+} device_plan;
+
+/* A box of a host tensor, and the staging storage that holds it densely. */
+typedef struct host_copy {
+    int which; /* the input or the fetch; -1 for the scalars */
+    yk_shape shape;
+    size_t element_size;
+    box box;
+    int storage;
+} host_copy;
+
+/* A node that a read keeps. Its blocks take the next slots. */
+typedef struct kept_value {
+    int node;
+    layout layout;
+} kept_value;
+
+typedef struct plan {
+    arena memory;
+    int device_count;
+    int slot_count;
+    LIST(storage) storages;
+    LIST(host_copy) inputs;
+    LIST(host_copy) fetches;
+    LIST(kept_value) kept;
+    device_plan devices[YK_MAX_DEVICES];
+} plan;
+
+yk_status plan_build(const machine *m, const program *p, plan **result, yk_failure *failure);
+void plan_destroy(plan *p);
+
+#endif

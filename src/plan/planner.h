@@ -1,0 +1,108 @@
+/* The state that the passes share while a plan is built. A pass that cannot go on jumps back to
+ * plan_build, so none returns an error. */
+#ifndef YOKE_PLAN_PLANNER_H
+#define YOKE_PLAN_PLANNER_H
+
+#include "graph/axes.h"
+#include "plan/plan.h"
+
+/* The nodes that feed an expression's operands. */
+typedef struct recipe {
+    expression expression;
+    int operands[EXPRESSION_MAX_OPERANDS];
+} recipe;
+
+/* A reduction or a kernel, with the element-wise work that is fused before and after it; or such
+ * work alone. */
+typedef struct task {
+    int node;      /* that it computes */
+    int anchor;    /* the reduction or the kernel, or -1 */
+    recipe source; /* a reduction's terms */
+    recipe result;
+} task;
+
+/* Some of a value, and where it lies. */
+typedef struct piece {
+    block block;
+    view view; /* a stride for each axis of the tensor */
+} piece;
+
+typedef struct value {
+    LIST(piece) made;   /* as it was computed or stored */
+    LIST(piece) copies; /* complete pieces that were moved or merged since */
+    merging merging;
+} value;
+
+typedef enum role {
+    ROLE_SUPPORT, /* moves, merges or updates: runs as early as it can */
+    ROLE_TASK,    /* keeps the program's order, if batch work or a fetch waits for it */
+    ROLE_BATCH,   /* a device's share of the batch */
+    ROLE_FETCH,
+} role;
+
+/* A command, with what the scheduler knows of it. */
+typedef struct action {
+    command command;
+    int device;
+    role role;
+    int task;
+    double seconds;
+    LIST(int) after; /* the actions that it depends on */
+    bool urgent;     /* batch work or a fetch waits for it */
+    bool bulk;       /* a download that is worth a transfer queue */
+    lane lane;
+    int phase;
+    int due; /* the first phase that may depend on it, on its own device */
+    int segment;
+} action;
+
+typedef LIST(int) index_list;
+
+typedef struct planner {
+    const machine *machine;
+    const program *program;
+    plan *plan;
+    arena scratch;
+    jmp_buf escape;
+    yk_failure failure;
+
+    LIST(task) tasks;
+    value *values;           /* for each node */
+    LIST(action) actions;    /* in an order that is right if run one by one */
+    LIST(index_list) downloads; /* for each storage, the actions that copy it to an outbox */
+    LIST(command) sources;   /* one kernel for each distinct source */
+    int *scalar_pages;       /* for each page and device, the storage plus one */
+    char *unshared_source; /* on the heap, while it is copied into the plan */
+    index_list results; /* the storages that the plan is run for */
+    int current_task;
+    role current_role;
+    index_list order[YK_MAX_DEVICES]; /* each device's actions, once they are scheduled */
+} planner;
+
+_Noreturn void planner_fail(planner *p, yk_status status, const char *format, ...) PRINTF_LIKE(3);
+const node *planner_node(const planner *p, int id);
+
+/* The node behind any views. */
+int planner_base(const planner *p, int id);
+
+/* Counts the compute, the downloads and the uploads of each phase. */
+int action_stage(const action *a);
+
+/* The passes, in their order. */
+void fuse_tasks(planner *p);
+void lower_tasks(planner *p);
+void link_actions(planner *p);
+void schedule_actions(planner *p);
+void allocate_storages(planner *p);
+void build_segments(planner *p);
+
+/* The bytes that a command reads or writes. A kernel counts as touching all that it binds. */
+typedef struct access {
+    span span;
+    bool written;
+} access;
+
+int command_accesses(const plan *p, const command *c, access list[KERNEL_MAX_BINDINGS]);
+bool accesses_conflict(const access *a, const access *b);
+
+#endif

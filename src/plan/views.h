@@ -1,0 +1,17 @@
+/* The geometry of reshape, permute and slice. `n` is the view, and `input` what it views. */
+#ifndef YOKE_PLAN_VIEWS_H
+#define YOKE_PLAN_VIEWS_H
+
+#include "plan/emit.h"
+
+/* A box of the input that holds all of box `b` of the view. */
+box view_source_box(const node *n, const node *input, const box *b);
+
+/* Sets the view of `result` from the piece of its source box. False if strides cannot express it,
+ * which they always can for a dense source. */
+bool view_apply(const node *n, const node *input, const piece *source, piece *result);
+
+/* Turns a cut of the input into one through `b`. False if it is no plane there. */
+bool view_map_cut(const node *n, const node *input, const box *b, cut *at);
+
+#endif
