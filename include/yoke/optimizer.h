@@ -47,6 +47,6 @@ YK_API void yk_minimize(yk_optimizer *optimizer, yk_tensor loss);
 
 /* The gradient that a parameter has gathered and no update has consumed; an error if it has none.
  */
-YK_API yk_tensor yk_gradient(yk_tensor parameter);
+YK_API yk_tensor yk_gradient(yk_tensor parameter_tensor);
 
 #endif

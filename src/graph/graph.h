@@ -19,6 +19,7 @@ typedef struct record {
     node node;
     bool needs_gradient;
     bool has_handle; /* the caller may still use it */
+    bool updated; /* a parameter that the step has updated, which may not be used again */
     int kept;        /* after a read computed it: which stored value, plus one */
     uint32_t visit;  /* these two are for walks over the graph */
     int renumbered;

@@ -36,6 +36,10 @@ graph *call_with(const char *name, int count, const yk_tensor *operands, int *id
             graph_refuse(g, "operand %d %s", i + 1, fault);
             return NULL;
         }
+        if (graph_record(g, operands[i].node)->updated) {
+            graph_refuse(g, "operand %d was updated in this step; begin another to use it", i + 1);
+            return NULL;
+        }
         ids[i] = operands[i].node;
     }
     return g;

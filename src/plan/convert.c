@@ -59,7 +59,7 @@ static bool find_face(const value *v, int device, const box *b, cut *found) {
 
 /* The device whose parts a request merges. */
 static int parts_device(const value *v, const request *r) {
-    return v->merging.completeness == PARTIAL_OVER_ALL && r->want != WANT_OWN_PART ? ANY_DEVICE
+    return v->merging.completeness != PARTIAL_ON_EACH && r->want != WANT_OWN_PART ? ANY_DEVICE
                                                                                    : r->device;
 }
 

@@ -1,6 +1,5 @@
 #include "plan/place.h"
 
-#include "base/numbers.h"
 #include "base/shape.h"
 
 static void begin(const planner *p, placement *w, int id) {
@@ -177,6 +176,8 @@ void place_tiles(planner *p, placement *w, int device, const box *loops) {
 }
 
 void place_on_devices(planner *p, placement *w) {
+    bool is_first_batch = !p->batch_counted;
+    p->batch_counted |= w->batch_loop >= 0;
     for (int device = 0; device < p->machine->device_count; device++) {
         box loops = box_whole(w->axes.loops);
         if (w->batch_loop >= 0) {
@@ -185,8 +186,9 @@ void place_on_devices(planner *p, placement *w) {
             int64_t rows = machine_first_row(p->machine, device + 1, w->batch_rows) - first;
             loops.start[w->batch_loop] = first * unit;
             loops.extent[w->batch_loop] = rows * unit;
-            uint64_t *samples = &p->plan->devices[device].samples;
-            *samples = MAX(*samples, (uint64_t)rows);
+            if (is_first_batch) {
+                p->plan->devices[device].samples = (uint64_t)rows;
+            }
         }
         if (box_elements(&loops) > 0) {
             place_tiles(p, w, device, &loops);
@@ -201,8 +203,11 @@ completeness place_completeness(const planner *p, const placement *w) {
             cut_sum |= w->tiles.items[i].box.extent[loop] != w->axes.loops.dims[loop];
         }
     }
-    if (w->batch_loop < 0) {
-        return cut_sum ? PARTIAL_ON_EACH : COMPLETE;
+    if (!cut_sum) {
+        return COMPLETE;
     }
-    return cut_sum ? PARTIAL_OVER_ALL : COMPLETE;
+    if (w->batch_loop < 0) {
+        return PARTIAL_ON_EACH;
+    }
+    return is_summed(p, w, w->batch_loop) ? PARTIAL_OVER_ALL : PARTIAL_IN_SHARES;
 }

@@ -74,6 +74,7 @@ typedef struct planner {
     int *scalar_pages;       /* for each page and device, the storage plus one */
     char *unshared_source; /* on the heap, while it is copied into the plan */
     index_list results; /* the storages that the plan is run for */
+    bool batch_counted;
     int current_task;
     role current_role;
     index_list order[YK_MAX_DEVICES]; /* each device's actions, once they are scheduled */

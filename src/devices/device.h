@@ -1,0 +1,113 @@
+/* The inside of the device manager. */
+#ifndef YOKE_DEVICES_DEVICE_H
+#define YOKE_DEVICES_DEVICE_H
+
+#include "devices/crew.h"
+#include "devices/manager.h"
+
+/* One allocation of an area. Outboxes that all devices import have `pages`, and a buffer on each. */
+typedef struct area_chunk {
+    uint64_t bytes;
+    bool replacing; /* its buffers are being made anew, with that size */
+    void *pages;
+    hal_buffer *buffers[YK_MAX_DEVICES];
+} area_chunk;
+
+/* One allocation that stored values share. Its space is reused once all of them are gone. */
+typedef struct pool_chunk {
+    lifetime life;
+    hal_buffer *buffer;
+    uint64_t bytes;
+    uint64_t used;
+    int tenants;
+} pool_chunk;
+
+typedef struct compiled_program {
+    uint64_t source_hash[2];
+    hal_program *program;
+} compiled_program;
+
+/* How far a lane has got in the current run. The crew's lock guards the counts. */
+typedef struct lane_state {
+    struct device *device;
+    lane lane;
+    worker *watcher; /* waits for its submissions; NULL if the device lacks the queue */
+    int submitted;
+    int completed;
+} lane_state;
+
+typedef struct device {
+    manager *manager;
+    int index;
+    hal_info info;
+    uint32_t ordinal; /* among the logical devices of its physical one */
+    uint32_t siblings;
+    hal_device *hal;
+    worker *worker; /* makes every driver call but the waits */
+    double patience;         /* seconds without progress */
+    double compile_patience;
+
+    uint64_t budget;
+    uint64_t allocated; /* device memory */
+    yk_device_usage usage;
+    LIST(area_chunk) areas[AREA_COUNT];
+    LIST(pool_chunk) pool;
+    LIST(compiled_program) programs;
+    hal_buffer *bounce; /* staging for transfers outside plans */
+
+    /* The argument of the worker's job, which may outlive its caller. */
+    struct {
+        pool_chunk *chunk;
+        hal_range range;
+        bool writing;
+    } job;
+
+    lane_state lanes[LANE_COUNT];
+    bool inputs_staged;
+    bool submitting;
+} device;
+
+struct replay {
+    plan *plan;
+    hal_range *slots; /* those that it was recorded with */
+    uint64_t epoch;   /* likewise; 0 if it has no complete recording */
+    bool fresh; /* it has not run since it was recorded */
+    hal_list **lists[YK_MAX_DEVICES][LANE_COUNT];
+    replay *next;
+};
+
+struct manager {
+    crew crew;
+    int count;
+    device *devices;
+    machine machine;
+    uint32_t max_groups;
+    bool shared_outboxes;
+    uint64_t epoch; /* changes whenever a buffer is destroyed */
+    replay *replays;
+    replay *current; /* that the workers are running, recording or destroying */
+    run_data data;
+    void *inputs_owner;
+};
+
+/* Runs a job, whose argument is the device, on one device's worker or on each, and waits. */
+yk_status manager_call(device *d, worker_job *job, yk_failure *failure);
+yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure);
+
+/* memory.c */
+yk_status memory_grow_areas(manager *m, const plan *p, yk_failure *failure);
+void memory_destroy_buffers(device *d); /* on its worker */
+void memory_free(device *d);
+
+/* Where a span lies for device `d`, whose storage it is, or which has imported it. */
+hal_range memory_locate(const device *d, const replay *r, span s);
+
+/* run.c: waits for a list without a limit, which is the caller of the crew's to set. */
+yk_status device_await(hal_list *list, double *busy_seconds, yk_failure *failure);
+
+/* replay.c */
+yk_status replay_prepare(manager *m, replay *r, const hal_range *slots, yk_failure *failure);
+void replay_destroy_lists(replay *r, const device *d); /* on its worker */
+void replay_free(replay *r);
+
+#endif

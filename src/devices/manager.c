@@ -1,0 +1,249 @@
+#include "base/numbers.h"
+#include "base/system.h"
+#include "devices/device.h"
+#include "devices/target.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define GPU_PATIENCE 60.0
+#define SLOW_PATIENCE 600.0
+#define MIN_BUFFER_BYTES 4096
+#define MAX_CHUNK_BYTES GIB /* keeps every element's index within 31 bits */
+
+/* Guesses that err on the slow side, in multiply-adds. A dispatch stays far below the 2 s of the
+ * strictest watchdogs even on a device that is ten times slower; CPU drivers have none. */
+static const struct {
+    double work_per_second;
+    double max_work;
+} rates[] = {
+    [YK_DEVICE_DISCRETE] = {2e12, 1e11},
+    [YK_DEVICE_INTEGRATED] = {2e11, 1e10},
+    [YK_DEVICE_CPU] = {1e10, 1e10},
+};
+
+yk_status manager_call(device *d, worker_job *job, yk_failure *failure) {
+    TRY(manager_wait(d->manager, failure));
+    crew_start(d->worker, job, d);
+    return manager_wait(d->manager, failure);
+}
+
+yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure) {
+    TRY(manager_wait(m, failure));
+    for (int i = 0; i < m->count; i++) {
+        crew_start(m->devices[i].worker, job, &m->devices[i]);
+    }
+    return manager_wait(m, failure);
+}
+
+yk_status manager_wait(manager *m, yk_failure *failure) {
+    return crew_finish(&m->crew, failure);
+}
+
+static bool at_once(const void *unused) {
+    (void)unused;
+    return true;
+}
+
+yk_status manager_health(manager *m, yk_failure *failure) {
+    return crew_wait(&m->crew, at_once, NULL, failure);
+}
+
+void manager_cancel(manager *m) {
+    crew_fail(&m->crew, &(yk_failure){YK_ERROR_CANCELLED, "the run was cancelled"});
+}
+
+static yk_status open_job(worker *w, void *argument, yk_failure *failure) {
+    device *d = argument;
+    worker_begin(w, MAX(d->patience, GPU_PATIENCE), phrase_format("being opened"));
+    TRY(hal_open(&d->info, d->ordinal, d->siblings, &d->hal, failure));
+    d->info.limits = hal_device_info(d->hal)->limits;
+    return YK_OK;
+}
+
+/* All CPU drivers draw on the host's memory. */
+static bool shares_memory(const hal_info *a, const hal_info *b) {
+    return (a->type == YK_DEVICE_CPU && b->type == YK_DEVICE_CPU) || selection_same_card(a, b);
+}
+
+static void describe_device(manager *m, int index, const yk_device_list *list,
+                            const yk_options *options) {
+    const selection *s = &list->selection;
+    device *d = &m->devices[index];
+    *d = (device){.manager = m, .index = index, .info = list->inventory.devices[s->chosen[index]]};
+    uint64_t sharers = 1;
+    for (int other = 0; other < s->count; other++) {
+        d->siblings += s->chosen[other] == s->chosen[index];
+        d->ordinal += s->chosen[other] == s->chosen[index] && other < index;
+        sharers += other != index && shares_memory(&d->info, &list->inventory.devices[s->chosen[other]]);
+    }
+    d->budget = d->info.free_bytes / 10 * 9 / sharers;
+    d->budget = options->max_memory_bytes ? options->max_memory_bytes : d->budget;
+    double usual = d->info.type == YK_DEVICE_CPU ? SLOW_PATIENCE : GPU_PATIENCE;
+    d->patience = options->timeout_seconds > 0 ? options->timeout_seconds : usual;
+    d->compile_patience = MAX(d->patience, SLOW_PATIENCE);
+}
+
+static worker *hire(device *d) {
+    return crew_hire(&d->manager->crew,
+                     phrase_format("device %d (%s, %.100s)", d->index, d->info.id, d->info.name));
+}
+
+static yk_status start_devices(manager *m, yk_failure *failure) {
+    bool hired = true;
+    for (int i = 0; i < m->count; i++) {
+        m->devices[i].worker = hire(&m->devices[i]);
+        hired &= m->devices[i].worker != NULL;
+    }
+    if (hired) {
+        TRY(manager_call_all(m, open_job, failure));
+    }
+    for (int i = 0; hired && i < m->count; i++) {
+        device *d = &m->devices[i];
+        for (lane l = 0; l < (d->info.limits.transfer_queue ? LANE_COUNT : 1); l++) {
+            d->lanes[l] = (lane_state){d, l, hire(d)};
+            hired &= d->lanes[l].watcher != NULL;
+        }
+    }
+    return hired ? YK_OK : FAIL(failure, YK_ERROR_MEMORY, "the host cannot start another thread");
+}
+
+static void describe_machine(manager *m, const yk_options *options, const kernel_style *forced) {
+    uint64_t chunk = options->max_buffer_bytes ? options->max_buffer_bytes : MAX_CHUNK_BYTES;
+    uint64_t binding = MAX_CHUNK_BYTES;
+    machine *result = &m->machine;
+    m->shared_outboxes = m->count > 1;
+    for (int i = 0; i < m->count; i++) {
+        const hal_limits *limits = &m->devices[i].info.limits;
+        chunk = MIN(chunk, MIN(limits->max_allocation_bytes, MAX_CHUNK_BYTES));
+        binding = MIN(binding, limits->max_binding_bytes);
+        m->shared_outboxes &= limits->host_import;
+        result->memory_bytes += MIN(m->devices[i].budget, UINT64_MAX / YK_MAX_DEVICES);
+    }
+    result->device_count = m->count;
+    result->max_chunk_bytes = chunk / PLAN_ALIGNMENT * PLAN_ALIGNMENT;
+    result->max_buffer_bytes = MIN(chunk, binding) / PLAN_ALIGNMENT * PLAN_ALIGNMENT;
+    for (int i = 0; i < m->count; i++) {
+        const hal_info *info = &m->devices[i].info;
+        result->devices[i] = (machine_device){
+            .target = device_kernel_target(info, forced),
+            .share = 1.0 / m->count,
+            .work_per_second = rates[info->type].work_per_second,
+            .max_work = options->max_dispatch_work ? (double)options->max_dispatch_work
+                                                   : rates[info->type].max_work,
+            .transfer_queue = info->limits.transfer_queue,
+        };
+        result->devices[i].target.max_buffer_bytes = result->max_buffer_bytes;
+    }
+    m->max_groups = options->max_groups ? options->max_groups : UINT32_MAX;
+}
+
+static yk_status check_options(const yk_options *options, const char *kernels, kernel_style *style,
+                               yk_failure *failure) {
+    if (kernels && !kernel_style_parse(kernels, style)) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "there are no kernels \"%.80s\"; use shared, register or plain", kernels);
+    }
+    if (options->max_buffer_bytes && options->max_buffer_bytes < MIN_BUFFER_BYTES) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "max_buffer_bytes must be at least %d",
+                    MIN_BUFFER_BYTES);
+    }
+    if (!isfinite(options->timeout_seconds) || options->timeout_seconds < 0) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "the time-out %g is not a number of seconds",
+                    options->timeout_seconds);
+    }
+    return YK_OK;
+}
+
+yk_status manager_open(const yk_device_list *list, const yk_options *options, manager **result,
+                       yk_failure *failure) {
+    const char *kernels = options->kernels ? options->kernels : system_variable("YOKE_KERNELS");
+    kernel_style style = KERNEL_SHARED;
+    TRY(check_options(options, kernels, &style, failure));
+    manager *m = calloc(1, sizeof *m);
+    device *devices = calloc((size_t)list->selection.count, sizeof *devices);
+    if (!m || !devices) {
+        free(m);
+        free(devices);
+        return FAIL_HOST_MEMORY(failure);
+    }
+    crew_init(&m->crew);
+    m->devices = devices;
+    m->count = list->selection.count;
+    m->epoch = 1;
+    for (int i = 0; i < m->count; i++) {
+        describe_device(m, i, list, options);
+    }
+    yk_status status = start_devices(m, failure);
+    if (status != YK_OK) {
+        manager_close(m, NULL);
+        return status;
+    }
+    describe_machine(m, options, kernels ? &style : NULL);
+    *result = m;
+    return YK_OK;
+}
+
+static yk_status close_job(worker *w, void *argument, yk_failure *failure) {
+    (void)failure;
+    device *d = argument;
+    worker_begin(w, MAX(d->patience, GPU_PATIENCE), phrase_format("being closed"));
+    for (replay *r = d->manager->replays; r; r = r->next) {
+        replay_destroy_lists(r, d);
+    }
+    for (int i = 0; i < d->programs.count; i++) {
+        hal_program_destroy(d->programs.items[i].program);
+    }
+    memory_destroy_buffers(d);
+    hal_close(d->hal);
+    return YK_OK;
+}
+
+static bool is_responsive(const device *d) {
+    bool responsive = d->worker && !d->worker->abandoned;
+    for (int l = 0; l < LANE_COUNT; l++) {
+        responsive &= !d->lanes[l].watcher || !d->lanes[l].watcher->abandoned;
+    }
+    return responsive;
+}
+
+bool manager_close(manager *m, void *inputs) {
+    m->inputs_owner = inputs;
+    manager_cancel(m);
+    crew_settle(&m->crew);
+    for (int i = 0; i < m->count; i++) {
+        if (is_responsive(&m->devices[i])) {
+            crew_start(m->devices[i].worker, close_job, &m->devices[i]);
+        }
+    }
+    if (!crew_close(&m->crew)) {
+        return false;
+    }
+    while (m->replays) {
+        replay *next = m->replays->next;
+        replay_free(m->replays);
+        m->replays = next;
+    }
+    for (int i = 0; i < m->count; i++) {
+        memory_free(&m->devices[i]);
+        free(m->devices[i].programs.items);
+    }
+    free(m->devices);
+    free(m);
+    return true;
+}
+
+machine manager_machine(const manager *m) {
+    return m->machine;
+}
+
+uint64_t manager_budget(const manager *m, int index) {
+    return m->devices[index].budget;
+}
+
+yk_device_usage manager_usage(manager *m, int index) {
+    mutex_lock(&m->crew.lock);
+    yk_device_usage usage = m->devices[index].usage;
+    mutex_unlock(&m->crew.lock);
+    return usage;
+}

@@ -1,0 +1,76 @@
+/* The device manager: it opens the devices, owns their memory and their workers, and replays plans.
+ *
+ * One run is in flight at a time, and each call that needs the devices first waits for it. After a
+ * device fails or the manager is cancelled, every call gives that failure. */
+#ifndef YOKE_DEVICES_MANAGER_H
+#define YOKE_DEVICES_MANAGER_H
+
+#include "devices/survey.h"
+#include "plan/plan.h"
+
+typedef struct manager manager;
+
+/* A plan with its recorded command lists. */
+typedef struct replay replay;
+
+yk_status manager_open(const yk_device_list *list, const yk_options *options, manager **result,
+                       yk_failure *failure);
+
+/* False if a worker was abandoned. The manager then holds on to `inputs`, the owner of the host
+ * memory that runs were given, which must never be freed. */
+bool manager_close(manager *m, void *inputs);
+
+/* With equal shares. */
+machine manager_machine(const manager *m);
+
+/* The most device memory that may be allocated on a device. */
+uint64_t manager_budget(const manager *m, int device);
+
+yk_device_usage manager_usage(manager *m, int device);
+void manager_cancel(manager *m);
+
+/* The fatal failure, if there is one, without waiting. */
+yk_status manager_health(manager *m, yk_failure *failure);
+yk_status manager_wait(manager *m, yk_failure *failure);
+
+/* memory.c */
+
+typedef enum lifetime {
+    LIFETIME_LASTING,
+    LIFETIME_STEP, /* its memory stays allocated for later steps */
+    LIFETIME_COUNT,
+} lifetime;
+
+yk_status manager_reserve(manager *m, int device, lifetime life, uint64_t bytes, hal_range *range,
+                          yk_failure *failure);
+void manager_release(manager *m, int device, const hal_range *range);
+
+/* Refuses a plan that cannot fit beside `lasting` further bytes on each device. */
+yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting, yk_failure *failure);
+
+/* transfer.c: between the host and the start of a range, outside any plan. */
+yk_status manager_write(manager *m, int device, const hal_range *range, const void *data,
+                        uint64_t bytes, yk_failure *failure);
+yk_status manager_read(manager *m, int device, const hal_range *range, void *data, uint64_t bytes,
+                       yk_failure *failure);
+
+/* replay.c */
+
+/* Takes over the plan, even if it fails. The manager frees the replays that remain when it closes. */
+yk_status replay_create(manager *m, plan *p, replay **result, yk_failure *failure);
+void replay_destroy(manager *m, replay *r);
+const plan *replay_plan(const replay *r);
+
+/* run.c */
+
+typedef struct run_data {
+    const hal_range *slots;
+    const void *const *inputs;
+    const uint32_t *scalars;
+    void *const *fetches;
+} run_data;
+
+/* Starts a run, and returns when it no longer needs `data` and has written the fetches. */
+yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *failure);
+
+#endif

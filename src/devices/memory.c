@@ -1,0 +1,309 @@
+/* Device memory for stored values, and the scratch and staging areas that all plans share. */
+#include "base/numbers.h"
+#include "devices/device.h"
+
+#include <stdlib.h>
+
+#define MIN_POOL_CHUNK (256 * KIB)
+#define MAX_POOL_CHUNK (64 * MIB) /* unless one value needs more */
+
+static yk_status fail_for_room(const device *d, uint64_t needed, yk_failure *failure) {
+    return FAIL(failure, YK_ERROR_MEMORY,
+                "%s lacks memory: this needs %s, and it has %s; try a smaller batch or model, or more "
+                "devices",
+                d->worker->label.text, phrase_bytes(needed).text, phrase_bytes(d->budget).text);
+}
+
+static void count_device_memory(device *d, uint64_t added, uint64_t removed) {
+    d->allocated += added - removed;
+    d->usage.peak_bytes = MAX(d->usage.peak_bytes, d->allocated);
+}
+
+static yk_status create_pool_chunk_job(worker *w, void *argument, yk_failure *failure) {
+    device *d = argument;
+    pool_chunk *chunk = d->job.chunk;
+    worker_begin(w, d->patience, phrase_format("allocating %s", phrase_bytes(chunk->bytes).text));
+    d->usage.allocations++;
+    return hal_buffer_create(d->hal, HAL_MEMORY_DEVICE, chunk->bytes, &chunk->buffer, failure);
+}
+
+static yk_status destroy_pool_chunk_job(worker *w, void *argument, yk_failure *failure) {
+    (void)failure;
+    device *d = argument;
+    worker_begin(w, d->patience, phrase_format("freeing memory"));
+    hal_buffer_destroy(d->job.chunk->buffer);
+    d->job.chunk->buffer = NULL;
+    return YK_OK;
+}
+
+/* Chunks grow with the pool, so that a small model takes little and a large one few allocations. */
+static yk_status add_pool_chunk(device *d, lifetime life, uint64_t bytes, yk_failure *failure) {
+    TRY(manager_wait(d->manager, failure));
+    uint64_t pooled = 0;
+    for (int i = 0; i < d->pool.count; i++) {
+        pooled += d->pool.items[i].life == life ? d->pool.items[i].bytes : 0;
+    }
+    uint64_t usual = MIN(MAX(pooled / 4, MIN_POOL_CHUNK), MIN(MAX_POOL_CHUNK, d->budget / 64));
+    uint64_t size = MAX(bytes, MIN(ROUND_UP(usual, PLAN_ALIGNMENT), d->manager->machine.max_chunk_bytes));
+    if (d->allocated + size > d->budget) {
+        return fail_for_room(d, d->allocated + size, failure);
+    }
+    if (!LIST_TRY_ADD(d->pool, (pool_chunk){.life = life, .bytes = size})) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    d->job.chunk = &d->pool.items[d->pool.count - 1];
+    yk_status status = manager_call(d, create_pool_chunk_job, failure);
+    d->pool.count -= status == YK_ERROR_MEMORY;
+    count_device_memory(d, status == YK_OK ? size : 0, 0);
+    return status;
+}
+
+yk_status manager_reserve(manager *m, int index, lifetime life, uint64_t bytes, hal_range *range,
+                          yk_failure *failure) {
+    device *d = &m->devices[index];
+    bytes = ROUND_UP(bytes, PLAN_ALIGNMENT);
+    int at = 0;
+    while (at < d->pool.count && (d->pool.items[at].life != life ||
+                                  d->pool.items[at].bytes - d->pool.items[at].used < bytes)) {
+        at++;
+    }
+    if (at == d->pool.count) {
+        TRY(add_pool_chunk(d, life, bytes, failure));
+    }
+    pool_chunk *chunk = &d->pool.items[at];
+    *range = (hal_range){chunk->buffer, chunk->used, bytes};
+    chunk->used += bytes;
+    chunk->tenants++;
+    return YK_OK;
+}
+
+void manager_release(manager *m, int index, const hal_range *range) {
+    device *d = &m->devices[index];
+    if (!range->buffer || manager_health(m, NULL) != YK_OK) {
+        return;
+    }
+    pool_chunk *chunk = d->pool.items;
+    while (chunk->buffer != range->buffer) {
+        chunk++;
+    }
+    if (--chunk->tenants > 0) {
+        return;
+    }
+    chunk->used = 0;
+    d->job.chunk = chunk;
+    if (chunk->life == LIFETIME_LASTING && manager_call(d, destroy_pool_chunk_job, NULL) == YK_OK) {
+        count_device_memory(d, 0, chunk->bytes);
+        *chunk = d->pool.items[--d->pool.count];
+        m->epoch++;
+    }
+}
+
+static int chunks_needed(const manager *m, const plan *p, int index, area a) {
+    return a == AREA_INBOX && m->shared_outboxes ? 0 : p->devices[index].chunks[a].count;
+}
+
+static uint64_t area_bytes(const device *d, const plan *p, area a, bool with_plan) {
+    int needed = with_plan ? chunks_needed(d->manager, p, d->index, a) : 0;
+    uint64_t total = 0;
+    for (int i = 0; i < MAX(needed, d->areas[a].count); i++) {
+        uint64_t has = i < d->areas[a].count ? d->areas[a].items[i].bytes : 0;
+        uint64_t needs = i < needed ? p->devices[d->index].chunks[a].items[i] : 0;
+        total += MAX(has, needs);
+    }
+    return total;
+}
+
+yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting, yk_failure *failure) {
+    for (int i = 0; i < m->count; i++) {
+        const device *d = &m->devices[i];
+        uint64_t needed = d->allocated + lasting[i] + area_bytes(d, p, AREA_SCRATCH, true) -
+                          area_bytes(d, p, AREA_SCRATCH, false);
+        /* A CPU driver's staging comes from the same memory. */
+        for (area a = AREA_INPUT; d->info.type == YK_DEVICE_CPU && a < AREA_COUNT; a++) {
+            needed += area_bytes(d, p, a, true);
+        }
+        if (needed > d->budget) {
+            return fail_for_room(d, needed, failure);
+        }
+    }
+    return YK_OK;
+}
+
+/* Calls `visit` on each chunk of any device that is being replaced, until one fails. */
+typedef yk_status chunk_visitor(device *d, device *owner, area a, area_chunk *chunk,
+                                yk_failure *failure);
+
+static yk_status visit_replaced(manager *m, device *d, chunk_visitor *visit, yk_failure *failure) {
+    for (device *owner = m->devices; owner < m->devices + m->count; owner++) {
+        for (area a = 0; a < AREA_COUNT; a++) {
+            for (int i = 0; i < owner->areas[a].count; i++) {
+                area_chunk *chunk = &owner->areas[a].items[i];
+                TRY(chunk->replacing ? visit(d, owner, a, chunk, failure) : YK_OK);
+            }
+        }
+    }
+    return YK_OK;
+}
+
+static yk_status destroy_buffer(device *d, device *owner, area a, area_chunk *chunk,
+                                yk_failure *failure) {
+    (void)owner, (void)a, (void)failure;
+    hal_buffer_destroy(chunk->buffers[d->index]);
+    chunk->buffers[d->index] = NULL;
+    return YK_OK;
+}
+
+static yk_status create_buffer(device *d, device *owner, area a, area_chunk *chunk,
+                               yk_failure *failure) {
+    hal_buffer **buffer = &chunk->buffers[d->index];
+    if (chunk->bytes == 0 || (owner != d && !chunk->pages)) {
+        return YK_OK;
+    }
+    worker_begin(d->worker, d->patience, phrase_format("allocating %s", phrase_bytes(chunk->bytes).text));
+    d->usage.allocations++;
+    if (!chunk->pages) {
+        hal_memory memory = a == AREA_SCRATCH ? HAL_MEMORY_DEVICE : HAL_MEMORY_STAGING;
+        return hal_buffer_create(d->hal, memory, chunk->bytes, buffer, failure);
+    }
+    uint64_t bytes = ROUND_UP(chunk->bytes, HAL_IMPORT_ALIGNMENT);
+    /* However an import fails, the device is still usable. */
+    return hal_buffer_import(d->hal, chunk->pages, bytes, buffer, failure) == YK_OK ? YK_OK
+                                                                                   : YK_ERROR_MEMORY;
+}
+
+static yk_status replace_pages(device *d, device *owner, area a, area_chunk *chunk,
+                               yk_failure *failure) {
+    (void)d;
+    free(chunk->pages);
+    chunk->pages = NULL;
+    if (a == AREA_OUTBOX && owner->manager->shared_outboxes && chunk->bytes > 0) {
+        chunk->pages = aligned_alloc(HAL_IMPORT_ALIGNMENT, ROUND_UP(chunk->bytes, HAL_IMPORT_ALIGNMENT));
+        return chunk->pages ? YK_OK : FAIL_HOST_MEMORY(failure);
+    }
+    return YK_OK;
+}
+
+static yk_status destroy_buffers_job(worker *w, void *argument, yk_failure *failure) {
+    device *d = argument;
+    worker_begin(w, d->patience, phrase_format("freeing memory"));
+    return visit_replaced(d->manager, d, destroy_buffer, failure);
+}
+
+static yk_status create_buffers_job(worker *w, void *argument, yk_failure *failure) {
+    (void)w;
+    device *d = argument;
+    return visit_replaced(d->manager, d, create_buffer, failure);
+}
+
+/* The old buffers go first, so that the two sets never exist together. */
+static yk_status replace_chunks(manager *m, yk_failure *failure) {
+    m->epoch++;
+    TRY(manager_call_all(m, destroy_buffers_job, failure));
+    TRY(visit_replaced(m, NULL, replace_pages, failure));
+    return manager_call_all(m, create_buffers_job, failure);
+}
+
+static void resize(device *d, area a, area_chunk *chunk, uint64_t bytes) {
+    if (a == AREA_SCRATCH) {
+        count_device_memory(d, bytes, chunk->bytes);
+    }
+    chunk->bytes = bytes;
+    chunk->replacing = true;
+}
+
+static yk_status empty_chunk(device *d, device *owner, area a, area_chunk *chunk, yk_failure *failure) {
+    (void)d, (void)failure;
+    resize(owner, a, chunk, 0);
+    return YK_OK;
+}
+
+static yk_status keep_chunk(device *d, device *owner, area a, area_chunk *chunk, yk_failure *failure) {
+    (void)d, (void)owner, (void)a, (void)failure;
+    chunk->replacing = false;
+    return YK_OK;
+}
+
+static yk_status mark_growth(device *d, const plan *p, bool *any, yk_failure *failure) {
+    for (area a = 0; a < AREA_COUNT; a++) {
+        for (int i = 0; i < chunks_needed(d->manager, p, d->index, a); i++) {
+            if (i == d->areas[a].count && !LIST_TRY_ADD(d->areas[a], (area_chunk){0})) {
+                return FAIL_HOST_MEMORY(failure);
+            }
+            uint64_t needed = p->devices[d->index].chunks[a].items[i];
+            if (needed > d->areas[a].items[i].bytes) {
+                resize(d, a, &d->areas[a].items[i], needed);
+                *any = true;
+            }
+        }
+    }
+    return YK_OK;
+}
+
+static void stop_sharing_outboxes(manager *m) {
+    m->shared_outboxes = false;
+    for (device *d = m->devices; d < m->devices + m->count; d++) {
+        for (int i = 0; i < d->areas[AREA_OUTBOX].count; i++) {
+            d->areas[AREA_OUTBOX].items[i].replacing = true;
+        }
+    }
+}
+
+static yk_status try_to_grow(manager *m, const plan *p, yk_failure *failure) {
+    bool any = false;
+    for (int i = 0; i < m->count; i++) {
+        TRY(mark_growth(&m->devices[i], p, &any, failure));
+    }
+    return any ? replace_chunks(m, failure) : YK_OK;
+}
+
+yk_status memory_grow_areas(manager *m, const plan *p, yk_failure *failure) {
+    TRY(manager_wait(m, failure));
+    bool was_sharing = m->shared_outboxes;
+    yk_status status = try_to_grow(m, p, failure);
+    if (status == YK_ERROR_MEMORY) {
+        /* An import can fail although it is offered, so try again with copies. */
+        if (was_sharing) {
+            stop_sharing_outboxes(m);
+        }
+        visit_replaced(m, NULL, empty_chunk, NULL);
+        replace_chunks(m, NULL);
+    }
+    TRY(manager_health(m, failure));
+    visit_replaced(m, NULL, keep_chunk, NULL);
+    return status == YK_ERROR_MEMORY && was_sharing ? memory_grow_areas(m, p, failure) : status;
+}
+
+void memory_destroy_buffers(device *d) {
+    manager *m = d->manager;
+    for (device *owner = m->devices; owner < m->devices + m->count; owner++) {
+        for (area a = 0; a < AREA_COUNT; a++) {
+            for (int i = 0; i < owner->areas[a].count; i++) {
+                hal_buffer_destroy(owner->areas[a].items[i].buffers[d->index]);
+            }
+        }
+    }
+    for (int i = 0; i < d->pool.count; i++) {
+        hal_buffer_destroy(d->pool.items[i].buffer);
+    }
+    hal_buffer_destroy(d->bounce);
+}
+
+void memory_free(device *d) {
+    for (area a = 0; a < AREA_COUNT; a++) {
+        for (int i = 0; i < d->areas[a].count; i++) {
+            free(d->areas[a].items[i].pages);
+        }
+        free(d->areas[a].items);
+    }
+    free(d->pool.items);
+}
+
+hal_range memory_locate(const device *d, const replay *r, span s) {
+    const storage *home = &r->plan->storages.items[s.storage];
+    if (home->area == AREA_SLOT) {
+        const hal_range *slot = &r->slots[home->index];
+        return (hal_range){slot->buffer, slot->offset + s.offset, s.bytes};
+    }
+    const area_chunk *chunk = &d->manager->devices[home->device].areas[home->area].items[home->index];
+    return (hal_range){chunk->buffers[d->index], home->offset + s.offset, s.bytes};
+}

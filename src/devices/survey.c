@@ -1,0 +1,111 @@
+#include "devices/survey.h"
+
+#include "base/system.h"
+#include "devices/crew.h"
+
+#include <stdlib.h>
+
+#define ENUMERATION_SECONDS 60
+
+typedef struct enumeration {
+    crew crew;
+    hal_inventory inventory;
+} enumeration;
+
+static yk_status enumerate_job(worker *w, void *inventory, yk_failure *failure) {
+    worker_begin(w, ENUMERATION_SECONDS, phrase_format("listing its devices"));
+    return hal_enumerate(inventory, failure);
+}
+
+static yk_status enumerate(hal_inventory *inventory, yk_failure *failure) {
+    enumeration *e = calloc(1, sizeof *e);
+    if (!e) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    crew_init(&e->crew);
+    worker *w = crew_hire(&e->crew, phrase_format("a driver"));
+    if (w) {
+        crew_start(w, enumerate_job, &e->inventory);
+    }
+    yk_status status = w ? crew_finish(&e->crew, failure) : FAIL_HOST_MEMORY(failure);
+    if (crew_close(&e->crew)) {
+        *inventory = e->inventory;
+        free(e);
+    }
+    return status;
+}
+
+static void describe(yk_device_list *list, size_t index) {
+    const hal_info *d = &list->inventory.devices[index];
+    listed_device *listed = &list->devices[index];
+    listed->reason = selection_reason(&list->inventory, &list->selection, index);
+    listed->info = (yk_device_info){
+        .id = d->id,
+        .name = d->name,
+        .driver = d->driver,
+        .pci_address = d->pci_address,
+        .features = d->features,
+        .reason = listed->reason.text,
+        .type = d->type,
+        .memory_bytes = d->memory_bytes,
+        .free_bytes = d->free_bytes,
+        .max_binding_bytes = d->limits.max_binding_bytes,
+        .max_allocation_bytes = d->limits.max_allocation_bytes,
+        .max_group_size = d->limits.max_group_size,
+        .shared_bytes = d->limits.shared_bytes,
+        .subgroup_size = d->limits.subgroup_size,
+    };
+    for (int i = 0; i < list->selection.count; i++) {
+        listed->info.chosen |= list->selection.chosen[i] == index;
+    }
+}
+
+static yk_status fill(yk_device_list *list, const char *devices, yk_failure *failure) {
+    TRY(enumerate(&list->inventory, failure));
+    const char *names = devices ? devices : system_variable("YOKE_DEVICES");
+    yk_status status = selection_make(&list->inventory, names, &list->selection, failure);
+    if (status == YK_ERROR_ARGUMENT && !devices && failure) {
+        failure_set(failure, status, "YOKE_DEVICES: %s", failure->message);
+    }
+    TRY(status);
+    selection_describe_unusable(&list->inventory, &list->unusable);
+    list->devices = calloc(list->inventory.count, sizeof *list->devices);
+    if (!list->devices || list->unusable.failed) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    for (size_t i = 0; i < list->inventory.count; i++) {
+        describe(list, i);
+    }
+    return YK_OK;
+}
+
+yk_status yk_device_list_create(const char *devices, yk_device_list **list, yk_failure *failure) {
+    *list = calloc(1, sizeof **list);
+    yk_status status = *list ? fill(*list, devices, failure) : FAIL_HOST_MEMORY(failure);
+    if (status != YK_OK) {
+        yk_device_list_destroy(*list);
+        *list = NULL;
+    }
+    return status;
+}
+
+void yk_device_list_destroy(yk_device_list *list) {
+    if (list) {
+        hal_inventory_free(&list->inventory);
+        text_free(&list->unusable);
+        free(list->devices);
+        free(list);
+    }
+}
+
+size_t yk_device_list_count(const yk_device_list *list) {
+    return list->inventory.count;
+}
+
+const yk_device_info *yk_device_list_at(const yk_device_list *list, size_t index) {
+    return index < list->inventory.count ? &list->devices[index].info : NULL;
+}
+
+const char *yk_device_list_unusable(const yk_device_list *list) {
+    return text_string(&list->unusable);
+}

@@ -1,0 +1,19 @@
+/* The host's devices, and the choice among them: the public yk_device_list. */
+#ifndef YOKE_DEVICES_SURVEY_H
+#define YOKE_DEVICES_SURVEY_H
+
+#include "devices/selection.h"
+
+typedef struct listed_device {
+    yk_device_info info;
+    phrase reason;
+} listed_device;
+
+struct yk_device_list {
+    hal_inventory inventory;
+    selection selection;
+    listed_device *devices;
+    text unusable;
+};
+
+#endif

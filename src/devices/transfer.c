@@ -1,0 +1,69 @@
+/* Reads and writes of stored values. The caller copies to and from staging itself, so that a worker
+ * that is abandoned holds none of its memory. */
+#include "base/numbers.h"
+#include "devices/device.h"
+
+#include <string.h>
+
+#define BOUNCE_BYTES (4 * MIB)
+
+static uint64_t bounce_bytes(const manager *m) {
+    return MIN(BOUNCE_BYTES, m->machine.max_chunk_bytes);
+}
+
+static yk_status create_bounce_job(worker *w, void *argument, yk_failure *failure) {
+    device *d = argument;
+    worker_begin(w, d->patience, phrase_format("allocating staging memory"));
+    d->usage.allocations++;
+    return hal_buffer_create(d->hal, HAL_MEMORY_STAGING, bounce_bytes(d->manager), &d->bounce, failure);
+}
+
+static yk_status copy_job(worker *w, void *argument, yk_failure *failure) {
+    device *d = argument;
+    bool writing = d->job.writing;
+    uint64_t bytes = d->job.range.bytes;
+    worker_begin(w, d->patience, phrase_format("%s a parameter", writing ? "writing" : "reading"));
+    hal_command copy = {HAL_COPY};
+    copy.ranges[!writing] = (hal_range){d->bounce, 0, bytes};
+    copy.ranges[writing] = d->job.range;
+    TRY(writing ? hal_buffer_flush(d->bounce, 0, bytes, failure) : YK_OK);
+    hal_list *list;
+    TRY(hal_list_create(d->hal, HAL_QUEUE_COMPUTE, &copy, 1, &list, failure));
+    yk_status status = hal_list_submit(list, NULL, failure);
+    if (status == YK_OK) {
+        status = device_await(list, &(double){0}, failure);
+    }
+    hal_list_destroy(list);
+    return status != YK_OK || writing ? status : hal_buffer_invalidate(d->bounce, 0, bytes, failure);
+}
+
+/* Exactly one of `written` and `read` is given. */
+static yk_status transfer(device *d, const hal_range *range, const char *written, char *read,
+                          uint64_t bytes, yk_failure *failure) {
+    TRY(manager_wait(d->manager, failure));
+    TRY(d->bounce ? YK_OK : manager_call(d, create_bounce_job, failure));
+    uint64_t most = bounce_bytes(d->manager);
+    for (uint64_t done = 0; done < bytes; done += most) {
+        uint64_t now = MIN(most, bytes - done);
+        d->job.range = (hal_range){range->buffer, range->offset + done, now};
+        d->job.writing = written != NULL;
+        if (written) {
+            memcpy(hal_buffer_host(d->bounce), written + done, now);
+        }
+        TRY(manager_call(d, copy_job, failure));
+        if (read) {
+            memcpy(read + done, hal_buffer_host(d->bounce), now);
+        }
+    }
+    return YK_OK;
+}
+
+yk_status manager_write(manager *m, int index, const hal_range *range, const void *data,
+                        uint64_t bytes, yk_failure *failure) {
+    return transfer(&m->devices[index], range, data, NULL, bytes, failure);
+}
+
+yk_status manager_read(manager *m, int index, const hal_range *range, void *data, uint64_t bytes,
+                       yk_failure *failure) {
+    return transfer(&m->devices[index], range, NULL, data, bytes, failure);
+}

@@ -1,0 +1,127 @@
+#include "runtime/context.h"
+
+#include "base/options.h"
+#include "runtime/loading.h"
+#include "runtime/shares.h"
+
+#include <stdlib.h>
+
+void context_notice(yk_context *yk, const char *format, ...) {
+    if (yk->on_notice) {
+        yk_failure words;
+        va_list arguments;
+        va_start(arguments, format);
+        failure_set_list(&words, YK_OK, format, arguments);
+        va_end(arguments);
+        yk->on_notice(yk->user, words.message);
+    }
+}
+
+yk_status context_report(yk_context *yk, const yk_failure *failure) {
+    yk->error = *failure;
+    return failure->status;
+}
+
+static yk_status consider_fallback(yk_context *yk, const yk_options *options, yk_failure *failure) {
+    const yk_device_list *list = yk->device_list;
+    if (!list->selection.fell_back) {
+        return YK_OK;
+    }
+    const hal_info *cpu = &list->inventory.devices[list->selection.chosen[0]];
+    const char *unusable = text_string(&list->unusable);
+    int length = list->unusable.length ? (int)list->unusable.length - 1 : 0;
+    if (options->refuse_cpu_fallback) {
+        return FAIL(failure, YK_ERROR_NO_DEVICE,
+                    "there is no usable GPU; to run on the CPU driver, name the device %s%s%.*s",
+                    cpu->id, length ? "\n" : "", length, unusable);
+    }
+    context_notice(yk, "there is no usable GPU, so this runs on the CPU driver %s (%s)%s%.*s", cpu->id,
+                   cpu->name, length ? "\n" : "", length, unusable);
+    return YK_OK;
+}
+
+static yk_status open_context(yk_context *yk, const yk_options *options, yk_failure *failure) {
+    yk->graph.training = true;
+    yk->graph.seed = options->seed;
+    yk->on_notice = options->on_notice;
+    yk->user = options->user;
+    TRY(yk_device_list_create(options->devices, &yk->device_list, failure));
+    TRY(consider_fallback(yk, options, failure));
+    TRY(manager_open(yk->device_list, options, &yk->manager, failure));
+    yk->machine = manager_machine(yk->manager);
+    return shares_read(yk, options->shares, failure);
+}
+
+yk_status yk_open(const yk_options *options, yk_context **yk, yk_failure *failure) {
+    yk_options chosen;
+    OPTIONS_READ(chosen, options);
+    *yk = calloc(1, sizeof **yk);
+    yk_status status = *yk ? open_context(*yk, &chosen, failure) : FAIL_HOST_MEMORY(failure);
+    if (status != YK_OK) {
+        yk_close(*yk);
+        *yk = NULL;
+    }
+    return status;
+}
+
+void yk_close(yk_context *yk) {
+    if (!yk) {
+        return;
+    }
+    /* An abandoned worker may yet wake and read a step's inputs. */
+    bool inputs_unused = !yk->manager || manager_close(yk->manager, yk);
+    yk->manager = NULL;
+    step_abandon(yk);
+    parameters_truncate(yk, 0);
+    free(yk->parameters.all.items);
+    for (int i = 0; i < yk->requirements.count; i++) {
+        free(yk->requirements.items[i].scope);
+        free(yk->requirements.items[i].source);
+    }
+    free(yk->requirements.items);
+    for (int i = 0; i < yk->owned.count; i++) {
+        free(yk->owned.items[i]);
+    }
+    free(yk->owned.items);
+    free(yk->leaves.items);
+    free(yk->kept.items);
+    free(yk->fetches.items);
+    free(yk->updates.items);
+    yk_device_list_destroy(yk->device_list);
+    if (inputs_unused) {
+        executor_free(&yk->executor);
+        graph_free(&yk->graph);
+        free(yk);
+    }
+}
+
+const char *yk_error(const yk_context *yk) {
+    return graph_failed(&yk->graph) ? yk->graph.failure.message : yk->error.message;
+}
+
+void yk_cancel(yk_context *yk) {
+    manager_cancel(yk->manager);
+}
+
+yk_status yk_wait(yk_context *yk) {
+    return manager_wait(yk->manager, &yk->error);
+}
+
+size_t yk_device_count(const yk_context *yk) {
+    return (size_t)yk->machine.device_count;
+}
+
+const yk_device_info *yk_device_at(const yk_context *yk, size_t index) {
+    const yk_device_list *list = yk->device_list;
+    return index < yk_device_count(yk) ? yk_device_list_at(list, list->selection.chosen[index]) : NULL;
+}
+
+const yk_device_usage *yk_device_usage_at(yk_context *yk, size_t index) {
+    if (index >= yk_device_count(yk)) {
+        return NULL;
+    }
+    uint64_t samples = yk->usage[index].samples;
+    yk->usage[index] = manager_usage(yk->manager, (int)index);
+    yk->usage[index].samples = samples;
+    return &yk->usage[index];
+}

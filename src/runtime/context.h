@@ -1,0 +1,55 @@
+/* The inside of a context. */
+#ifndef YOKE_RUNTIME_CONTEXT_H
+#define YOKE_RUNTIME_CONTEXT_H
+
+#include "graph/handles.h"
+#include "runtime/execute.h"
+#include "runtime/parameters.h"
+
+/* Where a name under `scope` must have come from. */
+typedef struct requirement {
+    char *scope;
+    char *source;
+} requirement;
+
+struct yk_context {
+    graph graph; /* first: see graph_of */
+    yk_failure error;
+    void (*on_notice)(void *user, const char *message);
+    void *user;
+
+    yk_device_list *device_list;
+    manager *manager;
+    machine machine;
+    bool shares_to_measure;
+    yk_device_usage usage[YK_MAX_DEVICES]; /* snapshots; `samples` is counted here */
+
+    parameter_table parameters;
+    LIST(requirement) requirements;
+    bool unused_to_report;
+    LIST(void *) owned; /* freed with the context */
+    executor executor;
+
+    /* The open step. */
+    int parameters_before; /* the rest are its own, and go if it is refused */
+    int labels_checked;
+    LIST(stored_link) leaves; /* what its stored nodes stand for */
+    LIST(stored_link) kept;   /* what its reads computed; it owns these */
+    LIST(fetch) fetches;
+    LIST(int) updates;
+    uint64_t samples[YK_MAX_DEVICES];
+};
+
+void context_notice(yk_context *yk, const char *format, ...) PRINTF_LIKE(2);
+
+/* The node that stands for a stored value in the open step. */
+int step_leaf(yk_context *yk, stored *s);
+
+/* Has the step replace up to three stored values of one shape and one set of owners. Only the first
+ * may have replicas. */
+void step_update(yk_context *yk, int count, stored *const *targets, const int *values);
+
+/* Closes the open step, if there is one, without running it. */
+void step_abandon(yk_context *yk);
+
+#endif

@@ -1,0 +1,134 @@
+#include "base/numbers.h"
+#include "runtime/context.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+static XXH128_hash_t program_key(const executor *e) {
+    const program *p = &e->program;
+    uint64_t seed = p->mode;
+    for (int i = 0; i < e->stored.count; i++) {
+        seed = XXH3_64bits_withSeed(&e->stored.items[i].stored->layout_hash, sizeof(uint64_t), seed);
+    }
+    seed = XXH3_64bits_withSeed(p->fetches.items, (size_t)p->fetches.count * sizeof(int), seed);
+    seed = XXH3_64bits_withSeed(p->wanted.items, (size_t)p->wanted.count * sizeof(int), seed);
+    return XXH3_128bits_withSeed(p->nodes.items, (size_t)p->nodes.count * sizeof(node), seed);
+}
+
+static void evict(yk_context *yk, cached_plan *entry) {
+    if (entry->replay) {
+        replay_destroy(yk->manager, entry->replay);
+    }
+    *entry = (cached_plan){0};
+}
+
+void execute_forget_plans(yk_context *yk) {
+    for (int i = 0; i < CACHED_PLANS; i++) {
+        evict(yk, &yk->executor.cache[i]);
+    }
+}
+
+static yk_status find_replay(yk_context *yk, replay **found, yk_failure *failure) {
+    executor *e = &yk->executor;
+    XXH128_hash_t key = program_key(e);
+    cached_plan *oldest = e->cache;
+    for (cached_plan *entry = e->cache; entry < e->cache + CACHED_PLANS; entry++) {
+        if (entry->replay && entry->key[0] == key.low64 && entry->key[1] == key.high64) {
+            entry->last_use = ++e->uses;
+            *found = entry->replay;
+            return YK_OK;
+        }
+        oldest = entry->last_use < oldest->last_use ? entry : oldest;
+    }
+    plan *built;
+    TRY(plan_build(&yk->machine, &e->program, &built, failure));
+    TRY(replay_create(yk->manager, built, found, failure));
+    evict(yk, oldest);
+    *oldest = (cached_plan){{key.low64, key.high64}, *found, ++e->uses};
+    return YK_OK;
+}
+
+static yk_status check_room(yk_context *yk, const plan *p, yk_failure *failure) {
+    const executor *e = &yk->executor;
+    uint64_t lasting[YK_MAX_DEVICES] = {0};
+    for (int i = 0; i < e->stored.count; i++) {
+        const stored *s = e->stored.items[i].stored;
+        for (int b = 0; !s->ranges && b < s->layout.blocks.count; b++) {
+            lasting[s->layout.blocks.items[b].device] += stored_block_bytes(s, b);
+        }
+    }
+    return manager_check_room(yk->manager, p, lasting, failure);
+}
+
+static yk_status add_slots(executor *e, const stored *s, yk_failure *failure) {
+    for (int b = 0; b < s->layout.blocks.count; b++) {
+        if (!LIST_TRY_ADD(e->slots, s->ranges[b])) {
+            return FAIL_HOST_MEMORY(failure);
+        }
+    }
+    return YK_OK;
+}
+
+/* If the run then fails, so does the step, so the node can count as kept already. */
+static yk_status keep(yk_context *yk, const kept_value *value, yk_failure *failure) {
+    stored *s = calloc(1, sizeof *s);
+    if (!s || !LIST_TRY_ADD(yk->kept, (stored_link){s})) {
+        free(s);
+        return FAIL_HOST_MEMORY(failure);
+    }
+    record *r = graph_record(&yk->graph, yk->executor.ids.items[value->node]);
+    r->kept = yk->kept.count;
+    *s = (stored){node_shape(&r->node), r->node.type, {.merging = value->layout.merging}};
+    for (int b = 0; b < value->layout.blocks.count; b++) {
+        if (!LIST_TRY_ADD(s->layout.blocks, value->layout.blocks.items[b])) {
+            return FAIL_HOST_MEMORY(failure);
+        }
+    }
+    stored_hash_layout(s);
+    TRY(stored_allocate(yk->manager, s, LIFETIME_STEP, failure));
+    return add_slots(&yk->executor, s, failure);
+}
+
+static yk_status fill_slots(yk_context *yk, const plan *p, yk_failure *failure) {
+    executor *e = &yk->executor;
+    e->slots.count = 0;
+    for (int i = 0; i < e->stored.count; i++) {
+        TRY(stored_prepare(yk->manager, e->stored.items[i].stored, failure));
+        TRY(add_slots(e, e->stored.items[i].stored, failure));
+    }
+    for (int i = 0; i < p->kept.count; i++) {
+        TRY(keep(yk, &p->kept.items[i], failure));
+    }
+    return YK_OK;
+}
+
+yk_status execute(yk_context *yk, const demand *d, yk_failure *failure) {
+    executor *e = &yk->executor;
+    if (!extract_program(yk, d)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    replay *r;
+    TRY(find_replay(yk, &r, failure));
+    const plan *p = replay_plan(r);
+    TRY(check_room(yk, p, failure));
+    TRY(fill_slots(yk, p, failure));
+    run_data data = {e->slots.items, e->inputs.items, e->scalars.items, e->destinations.items};
+    TRY(manager_run(yk->manager, r, &data, failure));
+    for (int i = 0; d->mode != PROGRAM_REHEARSAL && i < p->device_count; i++) {
+        yk->samples[i] = MAX(yk->samples[i], p->devices[i].samples);
+    }
+    return YK_OK;
+}
+
+void executor_free(executor *e) {
+    free(e->program.nodes.items);
+    free(e->program.layouts.items);
+    free(e->program.fetches.items);
+    free(e->program.wanted.items);
+    free(e->ids.items);
+    free(e->stored.items);
+    free(e->inputs.items);
+    free(e->scalars.items);
+    free(e->destinations.items);
+    free(e->slots.items);
+}

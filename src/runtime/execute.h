@@ -1,0 +1,60 @@
+/* From some results of the recorded graph to a run on the devices, through the cache of plans. */
+#ifndef YOKE_RUNTIME_EXECUTE_H
+#define YOKE_RUNTIME_EXECUTE_H
+
+#include "runtime/stored.h"
+
+#define CACHED_PLANS 32
+
+typedef struct fetch {
+    int node;
+    void *data;
+} fetch;
+
+/* A pointer with a name, for lists. */
+typedef struct stored_link {
+    stored *stored;
+} stored_link;
+
+typedef struct cached_plan {
+    uint64_t key[2];
+    replay *replay;
+    uint64_t last_use;
+} cached_plan;
+
+/* Its lists are reused from step to step. */
+typedef struct executor {
+    cached_plan cache[CACHED_PLANS];
+    uint64_t uses;
+
+    /* The program that was last extracted, and what its leaves and fetches stand for. */
+    program program;
+    uint32_t visit;
+    LIST(int) ids; /* in the graph, for each of its nodes */
+    LIST(stored_link) stored;
+    LIST(const void *) inputs;
+    LIST(uint32_t) scalars;
+    LIST(void *) destinations;
+    LIST(hal_range) slots;
+} executor;
+
+typedef struct demand {
+    program_mode mode;
+    const fetch *fetches;
+    int fetch_count;
+    const int *updates;
+    int update_count;
+} demand;
+
+/* extract.c: makes the executor's program from the nodes that a demand needs. False for lack of
+ * memory. */
+bool extract_program(yk_context *yk, const demand *d);
+
+yk_status execute(yk_context *yk, const demand *d, yk_failure *failure);
+
+/* For when the machine's shares have changed. */
+void execute_forget_plans(yk_context *yk);
+
+void executor_free(executor *e);
+
+#endif

@@ -1,0 +1,99 @@
+/* The walk stops at what earlier reads kept, so it costs what is new. Nodes and leaves are numbered
+ * afresh, so that equal work gives equal programs wherever it stands in a step. */
+#include "runtime/context.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool reach(yk_context *yk, int id) {
+    record *r = graph_record(&yk->graph, id);
+    bool known = r->visit == yk->executor.visit;
+    r->visit = yk->executor.visit;
+    return known || LIST_TRY_ADD(yk->executor.ids, id);
+}
+
+static int compare_ids(const void *a, const void *b) {
+    return *(const int *)a - *(const int *)b;
+}
+
+static bool collect(yk_context *yk, const demand *d) {
+    executor *e = &yk->executor;
+    bool ok = true;
+    for (int i = 0; i < d->fetch_count; i++) {
+        ok &= reach(yk, d->fetches[i].node);
+    }
+    for (int i = 0; i < d->update_count; i++) {
+        ok &= reach(yk, d->updates[i]);
+    }
+    for (int next = 0; ok && next < e->ids.count; next++) {
+        const record *r = graph_record(&yk->graph, e->ids.items[next]);
+        for (int i = 0; !r->kept && i < r->node.input_count; i++) {
+            ok &= reach(yk, r->node.inputs[i]);
+        }
+    }
+    if (ok) {
+        qsort(e->ids.items, (size_t)e->ids.count, sizeof(int), compare_ids);
+    }
+    return ok;
+}
+
+static bool number_stored(executor *e, node *n, stored *s) {
+    n->op = &op_stored;
+    n->input_count = 0;
+    memset(n->inputs, 0, sizeof n->inputs);
+    memset(n->attributes, 0, sizeof n->attributes);
+    n->attributes[0] = e->stored.count;
+    return LIST_TRY_ADD(e->stored, (stored_link){s}) && LIST_TRY_ADD(e->program.layouts, s->layout);
+}
+
+static bool number_leaf(yk_context *yk, const record *r, node *n) {
+    executor *e = &yk->executor;
+    int which = n->attributes[0];
+    if (r->kept) {
+        return number_stored(e, n, yk->kept.items[r->kept - 1].stored);
+    }
+    switch (n->op->kind) {
+    case OP_STORED:
+        return number_stored(e, n, yk->leaves.items[which].stored);
+    case OP_INPUT:
+        n->attributes[0] = e->inputs.count;
+        return LIST_TRY_ADD(e->inputs, yk->graph.inputs.items[which].data);
+    case OP_SCALAR:
+        n->attributes[0] = e->scalars.count;
+        return LIST_TRY_ADD(e->scalars, yk->graph.scalars.items[which]);
+    default:
+        return true;
+    }
+}
+
+static bool add_node(yk_context *yk, int index) {
+    program *p = &yk->executor.program;
+    record *r = graph_record(&yk->graph, yk->executor.ids.items[index]);
+    r->renumbered = index;
+    node n = r->node;
+    for (int i = 0; i < n.input_count; i++) {
+        n.inputs[i] = graph_record(&yk->graph, n.inputs[i])->renumbered;
+    }
+    bool wanted = p->mode == PROGRAM_READ && r->has_handle;
+    return number_leaf(yk, r, &n) && LIST_TRY_ADD(p->nodes, n) &&
+           (!wanted || LIST_TRY_ADD(p->wanted, index));
+}
+
+bool extract_program(yk_context *yk, const demand *d) {
+    executor *e = &yk->executor;
+    program *p = &e->program;
+    e->visit++;
+    e->ids.count = e->stored.count = e->inputs.count = e->scalars.count = e->destinations.count = 0;
+    p->nodes.count = p->layouts.count = p->fetches.count = p->wanted.count = 0;
+    p->mode = d->mode;
+    bool ok = collect(yk, d);
+    for (int i = 0; ok && i < e->ids.count; i++) {
+        ok = add_node(yk, i);
+    }
+    for (int i = 0; ok && i < d->fetch_count; i++) {
+        ok = LIST_TRY_ADD(p->fetches, graph_record(&yk->graph, d->fetches[i].node)->renumbered) &&
+             LIST_TRY_ADD(e->destinations, d->fetches[i].data);
+    }
+    p->scalar_count = e->scalars.count;
+    return ok;
+}

@@ -1,0 +1,22 @@
+/* What reading and writing files needs of a context, beyond the public API. */
+#ifndef YOKE_RUNTIME_LOADING_H
+#define YOKE_RUNTIME_LOADING_H
+
+#include <yoke/types.h>
+
+/* Keeps a failure for yk_error, and gives its status. */
+yk_status context_report(yk_context *yk, const yk_failure *failure);
+
+/* Checks that a value could be set: outside a step, on a healthy context, with the shape and type of
+ * any that exists. `source` is the file, or NULL. */
+yk_status loading_check(yk_context *yk, const char *source, const char *name, yk_dtype type,
+                        yk_shape shape);
+
+/* As yk_parameter_write, and records the file for messages. */
+yk_status loading_write(yk_context *yk, const char *source, const char *name, const void *data,
+                        yk_dtype type, yk_shape shape);
+
+/* From now on a name under `scope` ("" for all) that does not exist is an error naming the file. */
+yk_status loading_require(yk_context *yk, const char *source, const char *scope);
+
+#endif

@@ -1,0 +1,101 @@
+/* Reading and writing parameters between steps. */
+#include "base/shape.h"
+#include "runtime/context.h"
+#include "runtime/loading.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Failures are written straight to the context's error. */
+static yk_status check_between_steps(yk_context *yk) {
+    if (yk->graph.open) {
+        return FAIL(&yk->error, YK_ERROR_ARGUMENT,
+                    "parameters are read, written, loaded and saved between steps, and one is open");
+    }
+    return manager_wait(yk->manager, &yk->error);
+}
+
+yk_status yk_parameter_read(yk_context *yk, const char *name, void *data, size_t bytes) {
+    TRY(check_between_steps(yk));
+    parameter *p = name ? parameter_find(yk, name) : NULL;
+    if (!p) {
+        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: there is no parameter \"%s\"", __func__,
+                    name ? name : "");
+    }
+    uint64_t needed = (uint64_t)shape_elements(p->info.shape) * dtype_size(p->info.type);
+    if (!data || bytes != needed) {
+        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: \"%s\" %s has %" PRIu64 " bytes, not %zu",
+                    __func__, name, shape_phrase(p->info.shape).text, needed, data ? bytes : 0);
+    }
+    return stored_read(yk->manager, &p->value, data, &yk->error);
+}
+
+yk_status loading_check(yk_context *yk, const char *source, const char *name, yk_dtype type,
+                        yk_shape shape) {
+    TRY(check_between_steps(yk));
+    yk_status refusal = source ? YK_ERROR_INPUT : YK_ERROR_ARGUMENT;
+    const char *origin = source ? source : "yk_parameter_write";
+    if (!name || !*name || strlen(name) + 1 >= GRAPH_MAX_NAME) {
+        return FAIL(&yk->error, refusal, "%s: a name must have from 1 to %d bytes", origin,
+                    GRAPH_MAX_NAME - 2);
+    }
+    if (!shape_valid(shape) || (type != YK_F32 && type != YK_I32)) {
+        return FAIL(&yk->error, refusal,
+                    "%s: \"%s\" %s must be f32 or i32, with up to %d axes that are not empty", origin,
+                    name, shape_phrase(shape).text, YK_MAX_RANK);
+    }
+    const parameter *p = parameter_find(yk, name);
+    if (p && (p->info.type != type || !shape_equal(p->info.shape, shape))) {
+        return FAIL(&yk->error, refusal, "%s: \"%s\" is %s %s there, but %s %s in the model", origin,
+                    name, dtype_name(type), shape_phrase(shape).text, dtype_name(p->info.type),
+                    shape_phrase(p->info.shape).text);
+    }
+    return YK_OK;
+}
+
+yk_status loading_write(yk_context *yk, const char *source, const char *name, const void *data,
+                        yk_dtype type, yk_shape shape) {
+    TRY(loading_check(yk, source, name, type, shape));
+    int before = yk->parameters.all.count;
+    parameter *p = parameter_find(yk, name);
+    TRY(p ? YK_OK : parameter_create(yk, name, type, shape, &p, &yk->error));
+    free((char *)p->info.source);
+    p->info.source = source ? strdup(source) : NULL;
+    yk->unused_to_report |= source != NULL;
+    yk_status status = stored_write(yk->manager, &p->value, data, &yk->error);
+    if (status != YK_OK) {
+        parameters_truncate(yk, before);
+    }
+    return status;
+}
+
+yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data, yk_dtype type,
+                             yk_shape shape) {
+    return data ? loading_write(yk, NULL, name, data, type, shape)
+                : FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the data is NULL", __func__);
+}
+
+yk_status loading_require(yk_context *yk, const char *source, const char *scope) {
+    requirement added = {strdup(scope), strdup(source)};
+    if (added.scope && added.source && LIST_TRY_ADD(yk->requirements, added)) {
+        return YK_OK;
+    }
+    free(added.scope);
+    free(added.source);
+    return FAIL_HOST_MEMORY(&yk->error);
+}
+
+yk_status yk_replicas_check(yk_context *yk) {
+    TRY(check_between_steps(yk));
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(yk, i);
+        int device;
+        TRY(stored_find_difference(yk->manager, &p->value, &device, &yk->error));
+        if (device >= 0) {
+            return FAIL(&yk->error, YK_ERROR_DEVICE, "device %d (%s) and device 0 disagree on \"%s\"",
+                        device, yk_device_at(yk, (size_t)device)->id, p->info.name);
+        }
+    }
+    return YK_OK;
+}

@@ -1,0 +1,100 @@
+/* Parameters and buffers inside a step. */
+#include "base/options.h"
+#include "base/random.h"
+#include "base/shape.h"
+#include "ops/build.h"
+#include "runtime/context.h"
+
+#include <math.h>
+
+static bool check_request(graph *g, const char *name, yk_shape shape, const yk_parameter_options *o) {
+    double reach = fabs(o->center) + fabs(o->spread);
+    if (!shape_valid(shape)) {
+        graph_refuse(g, "\"%s\" cannot have the shape %s", name, shape_phrase(shape).text);
+    } else if (o->type != YK_F32 && (o->type != YK_I32 || !o->buffer)) {
+        graph_refuse(g, "\"%s\" must be f32, or an i32 buffer", name);
+    } else if (!(reach <= (o->type == YK_I32 ? (double)INT32_MAX : (double)FLT_MAX))) {
+        graph_refuse(g, "the initial values of \"%s\" do not fit its type", name);
+    }
+    return !graph_failed(g);
+}
+
+static parameter *create(yk_context *yk, const char *name, yk_shape shape,
+                         const yk_parameter_options *o) {
+    yk_failure failure;
+    for (int i = 0; i < yk->requirements.count; i++) {
+        const requirement *r = &yk->requirements.items[i];
+        if (name_is_under(name, r->scope)) {
+            failure_set(&failure, YK_ERROR_INPUT,
+                        "the model uses \"%s\", which %s lacks; check that the file is for this model",
+                        name, r->source);
+            graph_fail(&yk->graph, &failure);
+            return NULL;
+        }
+    }
+    parameter *p = NULL;
+    if (parameter_create(yk, name, o->type, shape, &p, &failure) != YK_OK) {
+        graph_fail(&yk->graph, &failure);
+        return NULL;
+    }
+    p->value.initial = (initializer){o->center, o->spread, random_key(yk->graph.seed, name, 0, 0)};
+    return p;
+}
+
+static int use(yk_context *yk, parameter *p, yk_shape shape, const yk_parameter_options *o) {
+    graph *g = &yk->graph;
+    const yk_parameter_info *info = &p->info;
+    if (!shape_equal(shape, info->shape) || o->type != info->type) {
+        return graph_refuse(g, "the model needs \"%s\" as %s %s, but it %s%s is %s %s", info->name,
+                            dtype_name(o->type), shape_phrase(shape).text,
+                            info->source ? "was loaded from " : "exists and",
+                            info->source ? phrase_format("%s and", info->source).text : "",
+                            dtype_name(info->type), shape_phrase(info->shape).text);
+    }
+    if (p->claimed && p->buffer != o->buffer) {
+        return graph_refuse(g, "\"%s\" is used both as a parameter and as a buffer", info->name);
+    }
+    if (p->step.updater) {
+        return graph_refuse(g, "\"%s\" was updated in this step; begin another to use it", info->name);
+    }
+    p->claimed = true;
+    p->buffer = o->buffer;
+    if (p->step.current == NO_NODE) {
+        p->step.current = step_leaf(yk, &p->value);
+        graph_record(g, p->step.current)->needs_gradient = !p->buffer && !graph_failed(g);
+    }
+    return p->step.current;
+}
+
+yk_tensor yk_parameter(yk_context *yk, const char *name, yk_shape shape,
+                       const yk_parameter_options *options) {
+    yk_parameter_options chosen;
+    OPTIONS_READ(chosen, options);
+    graph *g = call_begin(yk, __func__);
+    char full[GRAPH_MAX_NAME];
+    if (!g || !graph_full_name(g, name, full) || !check_request(g, full, shape, &chosen)) {
+        return (yk_tensor){yk};
+    }
+    parameter *p = parameter_find(yk, full);
+    p = p ? p : create(yk, full, shape, &chosen);
+    return call_result(g, p ? use(yk, p, shape, &chosen) : NO_NODE);
+}
+
+void yk_assign(yk_tensor buffer, yk_tensor value) {
+    int ids[2];
+    graph *g = call_with(__func__, 2, (yk_tensor[]){buffer, value}, ids);
+    if (!g) {
+        return;
+    }
+    parameter *p = parameter_of_node(buffer.context, ids[0]);
+    yk_shape shape = graph_shape(g, ids[1]);
+    if (!p || !p->buffer) {
+        graph_refuse(g, "the target is not a buffer as yk_parameter last returned it");
+    } else if (!shape_equal(shape, p->info.shape)) {
+        graph_refuse(g, "the value %s does not have the shape %s of \"%s\"", shape_phrase(shape).text,
+                     shape_phrase(p->info.shape).text, p->info.name);
+    } else {
+        int converted = build_cast(g, ids[1], p->info.type);
+        p->step.current = graph_add(g, (node_spec){&op_detach, p->info.type, shape, {converted}});
+    }
+}

@@ -1,0 +1,167 @@
+#include "base/shape.h"
+#include "runtime/context.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+parameter *parameter_at(const yk_context *yk, int index) {
+    return yk->parameters.all.items[index].parameter;
+}
+
+parameter *parameter_find(const yk_context *yk, const char *full_name) {
+    uint64_t hash = XXH3_64bits(full_name, strlen(full_name));
+    int count = yk->parameters.all.count;
+    for (int i = 0; i < count; i++) {
+        parameter *p = parameter_at(yk, i);
+        if (p->name_hash == hash && strcmp(p->info.name, full_name) == 0) {
+            return p;
+        }
+    }
+    return NULL;
+}
+
+parameter *parameter_of_node(const yk_context *yk, int id) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        if (parameter_at(yk, i)->step.current == id) {
+            return parameter_at(yk, i);
+        }
+    }
+    return NULL;
+}
+
+bool name_is_under(const char *name, const char *scope) {
+    size_t length = strlen(scope);
+    length -= length > 0 && scope[length - 1] == '.';
+    return length == 0 || (strncmp(name, scope, length) == 0 && (!name[length] || name[length] == '.'));
+}
+
+static uint64_t value_bytes(const stored *s) {
+    return (uint64_t)shape_elements(s->shape) * dtype_size(s->type);
+}
+
+static void free_parameter(yk_context *yk, parameter *p) {
+    while (p->companions) {
+        companion *next = p->companions->next;
+        for (int i = 0; i < COMPANION_VALUES; i++) {
+            stored_free(yk->manager, &p->companions->values[i]);
+        }
+        free(p->companions);
+        p->companions = next;
+    }
+    for (int i = 0; i < p->value.layout.shards.count; i++) {
+        const block *shard = &p->value.layout.shards.items[i];
+        yk->parameters.owned[shard->device] -= (double)box_elements(&shard->box);
+    }
+    yk->parameters.replica_bytes -= value_bytes(&p->value);
+    stored_free(yk->manager, &p->value);
+    free((char *)p->info.name);
+    free((char *)p->info.source);
+    free(p);
+}
+
+void parameters_truncate(yk_context *yk, int count) {
+    while (yk->parameters.all.count > count) {
+        free_parameter(yk, parameter_at(yk, --yk->parameters.all.count));
+    }
+}
+
+static yk_status check_room(const yk_context *yk, const char *name, yk_shape shape, uint64_t bytes,
+                            yk_failure *failure) {
+    uint64_t needed = yk->parameters.replica_bytes + bytes;
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        uint64_t budget = manager_budget(yk->manager, d);
+        if (needed > budget) {
+            return FAIL(failure, YK_ERROR_MEMORY,
+                        "device %d (%s) lacks memory: with \"%s\" %s the parameters need %s, and it has "
+                        "%s; try a smaller model",
+                        d, yk_device_at(yk, (size_t)d)->id, name, shape_phrase(shape).text,
+                        phrase_bytes(needed).text, phrase_bytes(budget).text);
+        }
+    }
+    return YK_OK;
+}
+
+yk_status parameter_create(yk_context *yk, const char *full_name, yk_dtype type, yk_shape shape,
+                           parameter **result, yk_failure *failure) {
+    stored value = {shape, type};
+    TRY(check_room(yk, full_name, shape, value_bytes(&value), failure));
+    parameter *p = calloc(1, sizeof *p);
+    if (!p) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    p->info = (yk_parameter_info){strdup(full_name), NULL, shape, type};
+    p->name_hash = XXH3_64bits(full_name, strlen(full_name));
+    p->value = value;
+    yk->parameters.replica_bytes += value_bytes(&value);
+    if (!p->info.name || !layout_replicated(&p->value.layout, &yk->machine, shape, type) ||
+        !layout_choose_owners(&p->value.layout, &yk->machine, yk->parameters.owned) ||
+        !LIST_TRY_ADD(yk->parameters.all, (parameter_link){p})) {
+        free_parameter(yk, p);
+        return FAIL_HOST_MEMORY(failure);
+    }
+    stored_hash_layout(&p->value);
+    *result = p;
+    return YK_OK;
+}
+
+static bool lay_out_companion(yk_context *yk, const parameter *p, companion *c) {
+    bool done = true;
+    for (stored *s = c->values; s < c->values + COMPANION_VALUES; s++) {
+        stored_free(yk->manager, s);
+        s->shape = p->value.shape;
+        done &= layout_on_owners(&s->layout, &p->value.layout);
+        stored_hash_layout(s);
+    }
+    return done;
+}
+
+companion *parameter_companion(yk_context *yk, parameter *p, const void *keeper) {
+    for (companion *c = p->companions; c; c = c->next) {
+        if (c->keeper == keeper) {
+            return c;
+        }
+    }
+    companion *c = calloc(1, sizeof *c);
+    if (c) {
+        c->next = p->companions;
+        p->companions = c;
+    }
+    /* One that is incomplete has no keeper, and is freed with the parameter. */
+    if (!c || !lay_out_companion(yk, p, c)) {
+        graph_fail_memory(&yk->graph);
+        return NULL;
+    }
+    c->keeper = keeper;
+    return c;
+}
+
+yk_status parameters_choose_owners(yk_context *yk, yk_failure *failure) {
+    memset(yk->parameters.owned, 0, sizeof yk->parameters.owned);
+    bool done = true;
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(yk, i);
+        done &= layout_choose_owners(&p->value.layout, &yk->machine, yk->parameters.owned);
+        stored_hash_layout(&p->value);
+        for (companion *c = p->companions; c; c = c->next) {
+            done &= lay_out_companion(yk, p, c);
+        }
+    }
+    return done ? YK_OK : FAIL_HOST_MEMORY(failure);
+}
+
+size_t yk_parameter_count(const yk_context *yk) {
+    return (size_t)yk->parameters.all.count;
+}
+
+const yk_parameter_info *yk_parameter_at(const yk_context *yk, size_t index) {
+    return index < yk_parameter_count(yk) ? &parameter_at(yk, (int)index)->info : NULL;
+}
+
+const yk_parameter_info *yk_parameter_find(const yk_context *yk, const char *name) {
+    text full = {0};
+    text_add(&full, "%s%s", yk && yk->graph.open ? yk->graph.scope : "", name ? name : "");
+    const parameter *p = yk ? parameter_find(yk, text_string(&full)) : NULL;
+    text_free(&full);
+    return p ? &p->info : NULL;
+}

@@ -1,0 +1,211 @@
+/* The life of a step. */
+#include "base/shape.h"
+#include "runtime/context.h"
+#include "runtime/loading.h"
+#include "runtime/shares.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <yoke/ops.h>
+
+#define MAX_UNUSED_NAMED 5
+
+int step_leaf(yk_context *yk, stored *s) {
+    graph *g = &yk->graph;
+    if (s->step != g->step) {
+        s->step = g->step;
+        s->node = graph_add(g, (node_spec){&op_stored, s->type, s->shape, .attributes = {yk->leaves.count}});
+        if (!LIST_TRY_ADD(yk->leaves, (stored_link){s})) {
+            graph_fail_memory(g);
+        }
+    }
+    return s->node;
+}
+
+void step_update(yk_context *yk, int count, stored *const *targets, const int *values) {
+    node_spec spec = {&op_update, targets[0]->type, targets[0]->shape};
+    int *input = spec.inputs;
+    for (int i = 0; i < count; i++) {
+        *input++ = step_leaf(yk, targets[i]);
+        *input++ = values[i];
+    }
+    if (!LIST_TRY_ADD(yk->updates, graph_add(&yk->graph, spec))) {
+        graph_fail_memory(&yk->graph);
+    }
+}
+
+static void close_step(yk_context *yk) {
+    for (int i = 0; i < yk->kept.count; i++) {
+        stored_free(yk->manager, yk->kept.items[i].stored);
+        free(yk->kept.items[i].stored);
+    }
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        memset(&parameter_at(yk, i)->step, 0, sizeof parameter_at(yk, i)->step);
+    }
+    yk->kept.count = yk->leaves.count = yk->fetches.count = yk->updates.count = 0;
+    yk->labels_checked = 0;
+    memset(yk->samples, 0, sizeof yk->samples);
+    yk->graph.open = false;
+    yk->graph.failure.status = YK_OK;
+    yk->graph.scope[0] = '\0';
+}
+
+void step_abandon(yk_context *yk) {
+    if (yk->graph.open) {
+        parameters_truncate(yk, yk->parameters_before);
+        close_step(yk);
+    }
+}
+
+void yk_step_begin(yk_context *yk) {
+    step_abandon(yk);
+    graph_begin(&yk->graph);
+    yk->parameters_before = yk->parameters.all.count;
+    yk_failure failure;
+    if (manager_health(yk->manager, &failure) != YK_OK) {
+        graph_fail(&yk->graph, &failure);
+    }
+}
+
+static void run(yk_context *yk, const demand *d) {
+    yk_failure failure;
+    if (!graph_failed(&yk->graph) && execute(yk, d, &failure) != YK_OK) {
+        graph_fail(&yk->graph, &failure);
+    }
+}
+
+static void read_now(yk_context *yk, int id, void *data) {
+    run(yk, &(demand){PROGRAM_READ, &(fetch){id, data}, 1});
+}
+
+static void check_label_values(graph *g, const int32_t *labels, int64_t count, int64_t classes) {
+    for (int64_t i = 0; i < count && !graph_failed(g); i++) {
+        if ((labels[i] < 0 || labels[i] >= classes) && labels[i] != YK_IGNORED_LABEL) {
+            g->call = "yk_cross_entropy";
+            graph_refuse(g, "the label %d of sample %" PRId64 " is not a class from 0 to %" PRId64
+                         ", nor the ignored %d", labels[i], i, classes - 1, YK_IGNORED_LABEL);
+        }
+    }
+}
+
+/* Before anything runs, so that a bad label changes no state. Labels that devices compute are read. */
+static void check_labels(yk_context *yk) {
+    graph *g = &yk->graph;
+    for (; !graph_failed(g) && yk->labels_checked < g->label_checks.count; yk->labels_checked++) {
+        label_check check = g->label_checks.items[yk->labels_checked];
+        const node *n = graph_node(g, check.node);
+        if (n->op->kind == OP_INPUT) {
+            check_label_values(g, g->inputs.items[n->attributes[0]].data, n->dims[0], check.classes);
+            continue;
+        }
+        int32_t *labels = calloc((size_t)n->dims[0], sizeof *labels);
+        if (!labels) {
+            graph_fail_memory(g);
+            return;
+        }
+        read_now(yk, check.node, labels);
+        check_label_values(g, labels, n->dims[0], check.classes);
+        free(labels);
+    }
+}
+
+/* Gives the graph if the tensor can be written to `data`. */
+static graph *begin_fetch(const char *call, yk_tensor x, const void *data, size_t bytes, int *id) {
+    graph *g = call_with(call, 1, &x, id);
+    const node *n = g ? graph_node(g, *id) : NULL;
+    if (n && (!data || bytes != node_bytes(n))) {
+        graph_refuse(g, "the %s tensor %s has %" PRIu64 " bytes, not %zu", dtype_name(n->type),
+                     shape_phrase(node_shape(n)).text, node_bytes(n), data ? bytes : 0);
+        return NULL;
+    }
+    return g;
+}
+
+void yk_fetch(yk_tensor x, void *data, size_t bytes) {
+    int id;
+    graph *g = begin_fetch(__func__, x, data, bytes, &id);
+    if (g && !LIST_TRY_ADD(x.context->fetches, (fetch){id, data})) {
+        graph_fail_memory(g);
+    }
+}
+
+yk_status yk_read(yk_tensor x, void *data, size_t bytes) {
+    int id;
+    if (begin_fetch(__func__, x, data, bytes, &id)) {
+        check_labels(x.context);
+        read_now(x.context, id, data);
+    }
+    return x.context ? x.context->graph.failure.status : YK_ERROR_ARGUMENT;
+}
+
+static void record_assignments(yk_context *yk) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(yk, i);
+        if (p->step.current != NO_NODE && p->step.current != p->value.node) {
+            step_update(yk, 1, (stored *[]){&p->value}, &p->step.current);
+        }
+    }
+}
+
+static void report_unused(yk_context *yk) {
+    text names = {0};
+    int count = 0;
+    const char *source = NULL;
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        const parameter *p = parameter_at(yk, i);
+        if (p->info.source && !p->claimed && count++ < MAX_UNUSED_NAMED) {
+            text_add(&names, "%s%s", source ? ", " : "", p->info.name);
+            source = p->info.source;
+        }
+    }
+    if (source) {
+        context_notice(yk, "the model has not used %d of the entries of %s: %s%s", count, source,
+                       text_string(&names), count > MAX_UNUSED_NAMED ? ", ..." : "");
+    }
+    text_free(&names);
+    yk->unused_to_report = false;
+}
+
+static void commit(yk_context *yk) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(yk, i);
+        p->has_gathered = p->step.gradient != NO_NODE || (p->has_gathered && !p->step.gathered_consumed);
+        if (p->step.updater) {
+            p->step.updater->updates++;
+        }
+    }
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        yk->usage[d].samples += yk->samples[d];
+    }
+    yk->graph.training_steps += yk->updates.count > 0 || yk->graph.random_streams.count > 0;
+    if (yk->unused_to_report) {
+        report_unused(yk);
+    }
+}
+
+yk_status yk_step_end(yk_context *yk) {
+    graph *g = &yk->graph;
+    if (call_begin(yk, __func__)) {
+        check_labels(yk);
+        record_assignments(yk);
+        gradients_keep(yk);
+    }
+    demand d = {PROGRAM_STEP, yk->fetches.items, yk->fetches.count, yk->updates.items, yk->updates.count};
+    yk_failure failure;
+    if (!graph_failed(g) && shares_settle(yk, &d, &failure) != YK_OK) {
+        graph_fail(g, &failure);
+    }
+    if (d.fetch_count + d.update_count > 0) {
+        run(yk, &d);
+    }
+    if (graph_failed(g)) {
+        yk_status status = context_report(yk, &g->failure);
+        step_abandon(yk);
+        g->failure.status = YK_OK;
+        return status;
+    }
+    commit(yk);
+    close_step(yk);
+    return YK_OK;
+}

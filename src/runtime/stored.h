@@ -1,0 +1,49 @@
+/* Values that outlive a plan: parameters, optimizer state, and what a read has kept. */
+#ifndef YOKE_RUNTIME_STORED_H
+#define YOKE_RUNTIME_STORED_H
+
+#include "devices/manager.h"
+
+/* How a value starts: see yk_parameter_options. */
+typedef struct initializer {
+    double center;
+    double spread;
+    uint64_t key;
+} initializer;
+
+typedef struct stored {
+    yk_shape shape;
+    yk_dtype type;
+    layout layout;
+    uint64_t layout_hash;
+    initializer initial;
+    hal_range *ranges; /* one for each block; NULL until it is first needed */
+    uint32_t step;     /* in which `node` is its leaf */
+    int node;
+} stored;
+
+/* Call after the layout has changed. */
+void stored_hash_layout(stored *s);
+
+uint64_t stored_block_bytes(const stored *s, int index);
+
+/* Gives it device memory, with no content yet. */
+yk_status stored_allocate(manager *m, stored *s, lifetime life, yk_failure *failure);
+
+/* Gives it device memory and its initial content, unless it has them. */
+yk_status stored_prepare(manager *m, stored *s, yk_failure *failure);
+
+/* These three are for parameters, whose blocks are consecutive runs of the tensor. */
+yk_status stored_write(manager *m, stored *s, const void *data, yk_failure *failure);
+yk_status stored_read(manager *m, stored *s, void *data, yk_failure *failure);
+
+/* Gives a device whose replica differs from the first device's, or -1. */
+yk_status stored_find_difference(manager *m, stored *s, int *device, yk_failure *failure);
+
+/* Gives its device memory back; `m` is NULL once the devices are closed. It can be prepared again. */
+void stored_release(manager *m, stored *s);
+
+/* Also frees its layout. */
+void stored_free(manager *m, stored *s);
+
+#endif
