@@ -25,7 +25,8 @@ int64_t box_end(const box *b, int axis) {
 
 bool box_contains(const box *outer, const box *inner) {
     for (int axis = 0; axis < inner->rank; axis++) {
-        if (inner->start[axis] < outer->start[axis] || box_end(inner, axis) > box_end(outer, axis)) {
+        if (inner->start[axis] < outer->start[axis] ||
+            box_end(inner, axis) > box_end(outer, axis)) {
             return false;
         }
     }
@@ -80,7 +81,8 @@ int64_t box_first_element(const box *b, yk_shape shape) {
     return position;
 }
 
-/* A box lies in its tensor as runs of consecutive elements, one for each index of its outer axes. */
+/* A box lies in its tensor as runs of consecutive elements, one for each index of its outer axes.
+ */
 typedef struct runs {
     int outer_axes;
     int64_t length;

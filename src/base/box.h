@@ -22,10 +22,12 @@ int64_t box_end(const box *b, int axis);
 bool box_contains(const box *outer, const box *inner);
 void box_split(const box *b, cut at, box *first, box *second);
 
-/* Finds a face of `other` that runs through `b`. False if they are apart, or `other` contains `b`. */
+/* Finds a face of `other` that runs through `b`. False if they are apart, or `other` contains `b`.
+ */
 bool box_find_face(const box *b, const box *other, cut *found);
 
-/* Near the middle of an axis of extent 2 or more, leaving the first half a whole number of vectors. */
+/* Near the middle of an axis of extent 2 or more, leaving the first half a whole number of vectors.
+ */
 cut box_middle(const box *b, int axis);
 
 /* The first axis with an extent above 1, other than `skipped`; or -1. */

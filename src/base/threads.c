@@ -7,7 +7,8 @@
 #include <time.h>
 
 bool thread_start(thread *t, void *(*run)(void *), void *argument) {
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGPROF};
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE,  SIGILL,
+                                 SIGTRAP, SIGSYS, SIGABRT, SIGPROF};
     sigset_t blocked;
     sigset_t before;
     sigfillset(&blocked);

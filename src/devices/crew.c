@@ -107,15 +107,17 @@ static void wait_a_little(crew *c) {
         if (w->limit > 0 && w->stalled > w->limit + POLL_SECONDS && !w->abandoned) {
             w->abandoned = true;
             yk_failure failure;
-            failure_set(&failure, YK_ERROR_TIMEOUT,
-                        "%s made no progress in %g s while %s; if it is only slow, raise the time-out",
-                        w->label.text, w->limit, w->activity.text);
+            failure_set(
+                &failure, YK_ERROR_TIMEOUT,
+                "%s made no progress in %g s while %s; if it is only slow, raise the time-out",
+                w->label.text, w->limit, w->activity.text);
             fail_locked(c, &failure);
         }
     }
 }
 
-yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument, yk_failure *failure) {
+yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument,
+                    yk_failure *failure) {
     mutex_lock(&c->lock);
     while (c->fatal.status == YK_OK && !done(argument)) {
         wait_a_little(c);

@@ -47,7 +47,8 @@ worker *crew_hire(crew *c, phrase label);
 /* Gives an idle worker a job. */
 void crew_start(worker *w, worker_job *job, void *argument);
 
-/* Waits until `done`, which runs under the lock, is true. Gives the fatal failure if there is one. */
+/* Waits until `done`, which runs under the lock, is true. Gives the fatal failure if there is one.
+ */
 yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument, yk_failure *failure);
 
 /* Waits until all are idle, and gives the first failure of their jobs. */

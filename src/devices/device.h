@@ -5,7 +5,8 @@
 #include "devices/crew.h"
 #include "devices/manager.h"
 
-/* One allocation of an area. Outboxes that all devices import have `pages`, and a buffer on each. */
+/* One allocation of an area. Outboxes that all devices import have `pages`, and a buffer on each.
+ */
 typedef struct area_chunk {
     uint64_t bytes;
     bool replacing; /* its buffers are being made anew, with that size */
@@ -43,8 +44,8 @@ typedef struct device {
     uint32_t ordinal; /* among the logical devices of its physical one */
     uint32_t siblings;
     hal_device *hal;
-    worker *worker; /* makes every driver call but the waits */
-    double patience;         /* seconds without progress */
+    worker *worker;  /* makes every driver call but the waits */
+    double patience; /* seconds without progress */
     double compile_patience;
 
     uint64_t budget;
@@ -71,7 +72,7 @@ struct replay {
     plan *plan;
     hal_range *slots; /* those that it was recorded with */
     uint64_t epoch;   /* likewise; 0 if it has no complete recording */
-    bool fresh; /* it has not run since it was recorded */
+    bool fresh;       /* it has not run since it was recorded */
     hal_list **lists[YK_MAX_DEVICES][LANE_COUNT];
     replay *next;
 };

@@ -75,7 +75,8 @@ static void describe_device(manager *m, int index, const yk_device_list *list,
     for (int other = 0; other < s->count; other++) {
         d->siblings += s->chosen[other] == s->chosen[index];
         d->ordinal += s->chosen[other] == s->chosen[index] && other < index;
-        sharers += other != index && shares_memory(&d->info, &list->inventory.devices[s->chosen[other]]);
+        sharers +=
+            other != index && shares_memory(&d->info, &list->inventory.devices[s->chosen[other]]);
     }
     d->budget = d->info.free_bytes / 10 * 9 / sharers;
     d->budget = options->max_memory_bytes ? options->max_memory_bytes : d->budget;

@@ -46,7 +46,8 @@ yk_status manager_reserve(manager *m, int device, lifetime life, uint64_t bytes,
 void manager_release(manager *m, int device, const hal_range *range);
 
 /* Refuses a plan that cannot fit beside `lasting` further bytes on each device. */
-yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting, yk_failure *failure);
+yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting,
+                             yk_failure *failure);
 
 /* transfer.c: between the host and the start of a range, outside any plan. */
 yk_status manager_write(manager *m, int device, const hal_range *range, const void *data,
@@ -56,7 +57,8 @@ yk_status manager_read(manager *m, int device, const hal_range *range, void *dat
 
 /* replay.c */
 
-/* Takes over the plan, even if it fails. The manager frees the replays that remain when it closes. */
+/* Takes over the plan, even if it fails. The manager frees the replays that remain when it closes.
+ */
 yk_status replay_create(manager *m, plan *p, replay **result, yk_failure *failure);
 void replay_destroy(manager *m, replay *r);
 const plan *replay_plan(const replay *r);

@@ -8,10 +8,11 @@
 #define MAX_POOL_CHUNK (64 * MIB) /* unless one value needs more */
 
 static yk_status fail_for_room(const device *d, uint64_t needed, yk_failure *failure) {
-    return FAIL(failure, YK_ERROR_MEMORY,
-                "%s lacks memory: this needs %s, and it has %s; try a smaller batch or model, or more "
-                "devices",
-                d->worker->label.text, phrase_bytes(needed).text, phrase_bytes(d->budget).text);
+    return FAIL(
+        failure, YK_ERROR_MEMORY,
+        "%s lacks memory: this needs %s, and it has %s; try a smaller batch or model, or more "
+        "devices",
+        d->worker->label.text, phrase_bytes(needed).text, phrase_bytes(d->budget).text);
 }
 
 static void count_device_memory(device *d, uint64_t added, uint64_t removed) {
@@ -44,7 +45,8 @@ static yk_status add_pool_chunk(device *d, lifetime life, uint64_t bytes, yk_fai
         pooled += d->pool.items[i].life == life ? d->pool.items[i].bytes : 0;
     }
     uint64_t usual = MIN(MAX(pooled / 4, MIN_POOL_CHUNK), MIN(MAX_POOL_CHUNK, d->budget / 64));
-    uint64_t size = MAX(bytes, MIN(ROUND_UP(usual, PLAN_ALIGNMENT), d->manager->machine.max_chunk_bytes));
+    uint64_t size =
+        MAX(bytes, MIN(ROUND_UP(usual, PLAN_ALIGNMENT), d->manager->machine.max_chunk_bytes));
     if (d->allocated + size > d->budget) {
         return fail_for_room(d, d->allocated + size, failure);
     }
@@ -113,7 +115,8 @@ static uint64_t area_bytes(const device *d, const plan *p, area a, bool with_pla
     return total;
 }
 
-yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting, yk_failure *failure) {
+yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting,
+                             yk_failure *failure) {
     for (int i = 0; i < m->count; i++) {
         const device *d = &m->devices[i];
         uint64_t needed = d->allocated + lasting[i] + area_bytes(d, p, AREA_SCRATCH, true) -
@@ -159,7 +162,8 @@ static yk_status create_buffer(device *d, device *owner, area a, area_chunk *chu
     if (chunk->bytes == 0 || (owner != d && !chunk->pages)) {
         return YK_OK;
     }
-    worker_begin(d->worker, d->patience, phrase_format("allocating %s", phrase_bytes(chunk->bytes).text));
+    worker_begin(d->worker, d->patience,
+                 phrase_format("allocating %s", phrase_bytes(chunk->bytes).text));
     d->usage.allocations++;
     if (!chunk->pages) {
         hal_memory memory = a == AREA_SCRATCH ? HAL_MEMORY_DEVICE : HAL_MEMORY_STAGING;
@@ -167,8 +171,9 @@ static yk_status create_buffer(device *d, device *owner, area a, area_chunk *chu
     }
     uint64_t bytes = ROUND_UP(chunk->bytes, HAL_IMPORT_ALIGNMENT);
     /* However an import fails, the device is still usable. */
-    return hal_buffer_import(d->hal, chunk->pages, bytes, buffer, failure) == YK_OK ? YK_OK
-                                                                                   : YK_ERROR_MEMORY;
+    return hal_buffer_import(d->hal, chunk->pages, bytes, buffer, failure) == YK_OK
+               ? YK_OK
+               : YK_ERROR_MEMORY;
 }
 
 static yk_status replace_pages(device *d, device *owner, area a, area_chunk *chunk,
@@ -177,7 +182,8 @@ static yk_status replace_pages(device *d, device *owner, area a, area_chunk *chu
     free(chunk->pages);
     chunk->pages = NULL;
     if (a == AREA_OUTBOX && owner->manager->shared_outboxes && chunk->bytes > 0) {
-        chunk->pages = aligned_alloc(HAL_IMPORT_ALIGNMENT, ROUND_UP(chunk->bytes, HAL_IMPORT_ALIGNMENT));
+        chunk->pages =
+            aligned_alloc(HAL_IMPORT_ALIGNMENT, ROUND_UP(chunk->bytes, HAL_IMPORT_ALIGNMENT));
         return chunk->pages ? YK_OK : FAIL_HOST_MEMORY(failure);
     }
     return YK_OK;
@@ -211,13 +217,15 @@ static void resize(device *d, area a, area_chunk *chunk, uint64_t bytes) {
     chunk->replacing = true;
 }
 
-static yk_status empty_chunk(device *d, device *owner, area a, area_chunk *chunk, yk_failure *failure) {
+static yk_status empty_chunk(device *d, device *owner, area a, area_chunk *chunk,
+                             yk_failure *failure) {
     (void)d, (void)failure;
     resize(owner, a, chunk, 0);
     return YK_OK;
 }
 
-static yk_status keep_chunk(device *d, device *owner, area a, area_chunk *chunk, yk_failure *failure) {
+static yk_status keep_chunk(device *d, device *owner, area a, area_chunk *chunk,
+                            yk_failure *failure) {
     (void)d, (void)owner, (void)a, (void)failure;
     chunk->replacing = false;
     return YK_OK;
@@ -304,6 +312,7 @@ hal_range memory_locate(const device *d, const replay *r, span s) {
         const hal_range *slot = &r->slots[home->index];
         return (hal_range){slot->buffer, slot->offset + s.offset, s.bytes};
     }
-    const area_chunk *chunk = &d->manager->devices[home->device].areas[home->area].items[home->index];
+    const area_chunk *chunk =
+        &d->manager->devices[home->device].areas[home->area].items[home->index];
     return (hal_range){chunk->buffers[d->index], home->offset + s.offset, s.bytes};
 }

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert(KERNEL_MAX_BINDINGS <= HAL_MAX_BINDINGS && KERNEL_MAX_ARGUMENTS == HAL_MAX_ARGUMENTS &&
-                   PLAN_ALIGNMENT % HAL_ALIGNMENT == 0,
+_Static_assert(KERNEL_MAX_BINDINGS <= HAL_MAX_BINDINGS &&
+                   KERNEL_MAX_ARGUMENTS == HAL_MAX_ARGUMENTS && PLAN_ALIGNMENT % HAL_ALIGNMENT == 0,
                "plans stay within what back ends offer");
 
 typedef LIST(hal_command) hal_commands;
@@ -82,7 +82,8 @@ void replay_destroy(manager *m, replay *r) {
     }
 }
 
-static yk_status find_program(device *d, const command *c, hal_program **found, yk_failure *failure) {
+static yk_status find_program(device *d, const command *c, hal_program **found,
+                              yk_failure *failure) {
     for (int i = 0; i < d->programs.count; i++) {
         if (memcmp(d->programs.items[i].source_hash, c->source_hash, sizeof c->source_hash) == 0) {
             *found = d->programs.items[i].program;
@@ -95,14 +96,16 @@ static yk_status find_program(device *d, const command *c, hal_program **found, 
     hal_source source = {l->name, l->source, (uint32_t)l->binding_count, l->group_size};
     TRY(hal_program_create(d->hal, &source, found, failure));
     d->usage.compilations++;
-    if (!LIST_TRY_ADD(d->programs, (compiled_program){{c->source_hash[0], c->source_hash[1]}, *found})) {
+    if (!LIST_TRY_ADD(d->programs,
+                      (compiled_program){{c->source_hash[0], c->source_hash[1]}, *found})) {
         hal_program_destroy(*found);
         return FAIL_HOST_MEMORY(failure);
     }
     return YK_OK;
 }
 
-/* Covers the launch's workgroups exactly, with as many grids as the device's limits make it take. */
+/* Covers the launch's workgroups exactly, with as many grids as the device's limits make it take.
+ */
 static yk_status add_dispatches(device *d, const replay *r, const command *c, hal_commands *out,
                                 yk_failure *failure) {
     const launch *l = c->launch;
@@ -115,7 +118,8 @@ static yk_status add_dispatches(device *d, const replay *r, const command *c, ha
     }
     uint32_t widest = MIN(d->info.limits.max_groups[0], d->manager->max_groups);
     uint32_t tallest = MIN(d->info.limits.max_groups[1], d->manager->max_groups);
-    for (uint32_t first = 0; first < l->group_count; first += dispatch.groups[0] * dispatch.groups[1]) {
+    for (uint32_t first = 0; first < l->group_count;
+         first += dispatch.groups[0] * dispatch.groups[1]) {
         dispatch.arguments[0] = first;
         dispatch.groups[0] = MIN(l->group_count - first, widest);
         dispatch.groups[1] = MIN((l->group_count - first) / dispatch.groups[0], tallest);
@@ -138,7 +142,8 @@ static yk_status add_command(device *d, const replay *r, const command *c, hal_c
     }
     span from = c->from;
     from.storage = c->inbox >= 0 && !d->manager->shared_outboxes ? c->inbox : from.storage;
-    hal_command copy = {HAL_COPY, .ranges = {memory_locate(d, r, from), memory_locate(d, r, c->to)}};
+    hal_command copy = {HAL_COPY,
+                        .ranges = {memory_locate(d, r, from), memory_locate(d, r, c->to)}};
     return LIST_TRY_ADD(*out, copy) ? YK_OK : FAIL_HOST_MEMORY(failure);
 }
 

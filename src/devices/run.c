@@ -1,6 +1,6 @@
-/* Runs a recorded plan. Each device's worker submits a segment once what it needs from other devices
- * is in host memory, so a device that fails strands no other's queue. A watcher for each queue waits
- * for the submissions and tells the others. */
+/* Runs a recorded plan. Each device's worker submits a segment once what it needs from other
+ * devices is in host memory, so a device that fails strands no other's queue. A watcher for each
+ * queue waits for the submissions and tells the others. */
 #include "devices/device.h"
 
 #include <string.h>
@@ -73,7 +73,8 @@ static bool is_ready(const device *d, lane l, const segment *s) {
     return d->lanes[l].submitted - d->lanes[l].completed < MAX_IN_FLIGHT;
 }
 
-/* Sleeps until a lane has a segment that is ready. LANE_COUNT when the run is over or has failed. */
+/* Sleeps until a lane has a segment that is ready. LANE_COUNT when the run is over or has failed.
+ */
 static lane await_ready_lane(device *d) {
     crew *c = &d->manager->crew;
     mutex_lock(&c->lock);
@@ -111,8 +112,9 @@ static void begin_segment(worker *w, const device *d, lane l, int index, const c
     }
     bool compiles = d->manager->current->fresh && d->info.type == YK_DEVICE_CPU;
     worker_begin(w, compiles ? d->compile_patience : d->patience,
-                 phrase_format("%s part %d of %d of a step (%s%s)", verb, index + 1, own->lanes[l].count,
-                               first_kernel ? "from the kernel " : "copies", first_kernel ? first_kernel : ""));
+                 phrase_format("%s part %d of %d of a step (%s%s)", verb, index + 1,
+                               own->lanes[l].count, first_kernel ? "from the kernel " : "copies",
+                               first_kernel ? first_kernel : ""));
 }
 
 static yk_status submit_all(device *d, yk_failure *failure) {

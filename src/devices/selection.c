@@ -30,7 +30,8 @@ static const hal_info *chosen_twin(const hal_inventory *inventory, const selecti
                                    const hal_info *d) {
     for (int i = 0; i < s->count; i++) {
         const hal_info *other = &inventory->devices[s->chosen[i]];
-        if (other->type == d->type && (selection_same_card(other, d) || !can_tell_apart(other, d))) {
+        if (other->type == d->type &&
+            (selection_same_card(other, d) || !can_tell_apart(other, d))) {
             return other;
         }
     }
@@ -48,8 +49,8 @@ void selection_describe_unusable(const hal_inventory *inventory, text *lines) {
 }
 
 /* Ends a message with what the host does offer, and what it would with a remedy. */
-static yk_status fail_with_offer(const hal_inventory *inventory, yk_status status, const char *start,
-                                 yk_failure *failure) {
+static yk_status fail_with_offer(const hal_inventory *inventory, yk_status status,
+                                 const char *start, yk_failure *failure) {
     text message = {0};
     text_add(&message, "%s", start);
     for (size_t i = 0; i < inventory->count; i++) {
@@ -69,7 +70,8 @@ static yk_status fail_with_offer(const hal_inventory *inventory, yk_status statu
     return status;
 }
 
-static yk_status choose_by_default(const hal_inventory *inventory, selection *s, yk_failure *failure) {
+static yk_status choose_by_default(const hal_inventory *inventory, selection *s,
+                                   yk_failure *failure) {
     for (yk_device_type type = YK_DEVICE_DISCRETE; type <= YK_DEVICE_CPU && s->count == 0; type++) {
         int most = type == YK_DEVICE_DISCRETE ? YK_MAX_DEVICES : 1;
         for (size_t i = 0; i < inventory->count && s->count < most; i++) {
@@ -80,8 +82,9 @@ static yk_status choose_by_default(const hal_inventory *inventory, selection *s,
             }
         }
     }
-    return s->count ? YK_OK
-                    : fail_with_offer(inventory, YK_ERROR_NO_DEVICE, "no device is usable", failure);
+    return s->count
+               ? YK_OK
+               : fail_with_offer(inventory, YK_ERROR_NO_DEVICE, "no device is usable", failure);
 }
 
 static bool is_word(const char *word, const char *name, size_t length) {
@@ -113,7 +116,8 @@ static yk_status choose_name(const hal_inventory *inventory, const char *name, s
         return FAIL(failure, YK_ERROR_NO_DEVICE, "%s (%s) cannot be used: %s", unusable->id,
                     unusable->name, unusable->unusable);
     }
-    phrase start = phrase_format("there is no device \"%.*s\"", length < 80 ? (int)length : 80, name);
+    phrase start =
+        phrase_format("there is no device \"%.*s\"", length < 80 ? (int)length : 80, name);
     return fail_with_offer(inventory, YK_ERROR_ARGUMENT, start.text, failure);
 }
 

@@ -15,7 +15,8 @@ static yk_status create_bounce_job(worker *w, void *argument, yk_failure *failur
     device *d = argument;
     worker_begin(w, d->patience, phrase_format("allocating staging memory"));
     d->usage.allocations++;
-    return hal_buffer_create(d->hal, HAL_MEMORY_STAGING, bounce_bytes(d->manager), &d->bounce, failure);
+    return hal_buffer_create(d->hal, HAL_MEMORY_STAGING, bounce_bytes(d->manager), &d->bounce,
+                             failure);
 }
 
 static yk_status copy_job(worker *w, void *argument, yk_failure *failure) {
@@ -34,7 +35,8 @@ static yk_status copy_job(worker *w, void *argument, yk_failure *failure) {
         status = device_await(list, &(double){0}, failure);
     }
     hal_list_destroy(list);
-    return status != YK_OK || writing ? status : hal_buffer_invalidate(d->bounce, 0, bytes, failure);
+    return status != YK_OK || writing ? status
+                                      : hal_buffer_invalidate(d->bounce, 0, bytes, failure);
 }
 
 /* Exactly one of `written` and `read` is given. */

@@ -1,7 +1,7 @@
 /* The graph of the step that is being recorded.
  *
- * The first error sticks, and every node made after it is NO_NODE. That is a real node, a scalar, so
- * code that builds on the result of another call needs no check. */
+ * The first error sticks, and every node made after it is NO_NODE. That is a real node, a scalar,
+ * so code that builds on the result of another call needs no check. */
 #ifndef YOKE_GRAPH_GRAPH_H
 #define YOKE_GRAPH_GRAPH_H
 
@@ -19,7 +19,7 @@ typedef struct record {
     node node;
     bool needs_gradient;
     bool has_handle; /* the caller may still use it */
-    bool updated; /* a parameter that the step has updated, which may not be used again */
+    bool updated;    /* a parameter that the step has updated, which may not be used again */
     int kept;        /* after a read computed it: which stored value, plus one */
     uint32_t visit;  /* these two are for walks over the graph */
     int renumbered;

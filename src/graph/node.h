@@ -35,8 +35,8 @@ typedef struct op {
     const char *name;
     op_kind kind;
     const char *formula; /* OP_ELEMENTWISE: see term_kind */
-    /* OP_KERNEL: such as "mk,kn->mn". A letter is an axis that can be cut, and is summed over if the
-     * result lacks it; a dot is an axis that cannot be cut. */
+    /* OP_KERNEL: such as "mk,kn->mn". A letter is an axis that can be cut, and is summed over if
+     * the result lacks it; a dot is an axis that cannot be cut. */
     const char *axes;
     const struct op_kernel *kernel; /* OP_REDUCE and OP_KERNEL */
     gradient_rule *gradient;        /* without one, differentiating through the op is an error */

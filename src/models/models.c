@@ -18,7 +18,8 @@ yk_tensor yk_mlp(yk_tensor x, const yk_model_options *options) {
 
 /* [B, C, H, W] to [B, channels, H / 2, W / 2] */
 static yk_tensor stage(yk_tensor x, const char *convolution, const char *norm, int64_t channels) {
-    x = yk_conv2d(x, convolution, channels, 3, YK_OPTIONS(yk_conv2d_options, .padding = 1, .no_bias = true));
+    x = yk_conv2d(x, convolution, channels, 3,
+                  YK_OPTIONS(yk_conv2d_options, .padding = 1, .no_bias = true));
     return yk_max_pool(yk_relu(yk_batch_norm(x, norm, NULL)), 2, NULL);
 }
 

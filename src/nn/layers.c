@@ -43,18 +43,20 @@ static void check_weight(const char *call, yk_tensor x, yk_shape needed, int64_t
     if (known && !shape_equal(known->shape, needed)) {
         yk_failure words;
         failure_set(&words, YK_OK,
-                    "%s: the input %s has %" PRId64 " %s, and the layer needs the weight %s, but the "
+                    "%s: the input %s has %" PRId64
+                    " %s, and the layer needs the weight %s, but the "
                     "one %s%s is %s",
-                    call, shape_phrase(yk_tensor_shape(x)).text, width, unit, shape_phrase(needed).text,
-                    known->source ? "loaded from " : "that exists", known->source ? known->source : "",
-                    shape_phrase(known->shape).text);
+                    call, shape_phrase(yk_tensor_shape(x)).text, width, unit,
+                    shape_phrase(needed).text, known->source ? "loaded from " : "that exists",
+                    known->source ? known->source : "", shape_phrase(known->shape).text);
         yk_refuse(yk, words.message);
     }
 }
 
 /* PyTorch starts weights and biases alike: uniform within 1 / sqrt(inputs of one output). */
 static yk_tensor uniform(yk_context *yk, const char *name, yk_shape shape, double inputs) {
-    return yk_parameter(yk, name, shape, YK_OPTIONS(yk_parameter_options, .spread = 1 / sqrt(inputs)));
+    return yk_parameter(yk, name, shape,
+                        YK_OPTIONS(yk_parameter_options, .spread = 1 / sqrt(inputs)));
 }
 
 yk_tensor yk_linear(yk_tensor x, const char *name, int64_t out_features) {
@@ -92,17 +94,19 @@ yk_tensor yk_conv2d(yk_tensor x, const char *name, int64_t out_channels, int ker
     double inputs = (double)channels * kernel_size * kernel_size;
     check_weight(__func__, x, shape, channels, "channels");
     yk_tensor y = yk_convolve(x, uniform(yk, "weight", shape, inputs),
-                              YK_OPTIONS(yk_window_options, .stride = o.stride, .padding = o.padding,
-                                         .dilation = o.dilation));
+                              YK_OPTIONS(yk_window_options, .stride = o.stride,
+                                         .padding = o.padding, .dilation = o.dilation));
     if (!o.no_bias) {
         y = yk_add(y, per_channel(uniform(yk, "bias", YK_SHAPE(out_channels), inputs), 4));
     }
     return end_layer(y);
 }
 
-static yk_tensor buffer(yk_context *yk, const char *name, yk_shape shape, yk_dtype type, double start) {
-    return yk_parameter(yk, name, shape,
-                        YK_OPTIONS(yk_parameter_options, .center = start, .buffer = true, .type = type));
+static yk_tensor buffer(yk_context *yk, const char *name, yk_shape shape, yk_dtype type,
+                        double start) {
+    return yk_parameter(
+        yk, name, shape,
+        YK_OPTIONS(yk_parameter_options, .center = start, .buffer = true, .type = type));
 }
 
 static void blend_into(yk_tensor running, yk_tensor latest, double momentum) {
@@ -126,7 +130,8 @@ yk_tensor yk_batch_norm(yk_tensor x, const char *name, const yk_batch_norm_optio
     int rank = yk_tensor_shape(x).rank;
     yk_shape channels = YK_SHAPE(yk_tensor_shape(x).dims[1]);
     check_weight(__func__, x, channels, channels.dims[0], "channels");
-    yk_tensor weight = yk_parameter(yk, "weight", channels, YK_OPTIONS(yk_parameter_options, .center = 1));
+    yk_tensor weight =
+        yk_parameter(yk, "weight", channels, YK_OPTIONS(yk_parameter_options, .center = 1));
     yk_tensor bias = yk_parameter(yk, "bias", channels, NULL);
     yk_tensor running_mean = buffer(yk, "running_mean", channels, YK_F32, 0);
     yk_tensor running_variance = buffer(yk, "running_var", channels, YK_F32, 1);

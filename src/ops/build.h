@@ -9,7 +9,8 @@ extern const op op_identity, op_detach, op_add, op_multiply, op_divide, op_equal
 
 /* An f32 formula of broadcast inputs. */
 int build_formula(graph *g, const op *formula, const int inputs[NODE_MAX_INPUTS]);
-#define FORMULA(g, formula, ...) build_formula(g, formula, (const int[NODE_MAX_INPUTS]){__VA_ARGS__})
+#define FORMULA(g, formula, ...) \
+    build_formula(g, formula, (const int[NODE_MAX_INPUTS]){__VA_ARGS__})
 
 int build_cast(graph *g, int x, yk_dtype type);
 int build_expand(graph *g, int x, yk_shape shape);

@@ -43,8 +43,10 @@ static void gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
     int x = n->inputs[0];
     int w = n->inputs[1];
-    results[1] = sliding_add(g, &directions[CONVOLUTION_WEIGHT_GRADIENT], n, graph_shape(g, w), x, d);
-    results[0] = sliding_add(g, &directions[CONVOLUTION_INPUT_GRADIENT], n, graph_shape(g, x), d, w);
+    results[1] =
+        sliding_add(g, &directions[CONVOLUTION_WEIGHT_GRADIENT], n, graph_shape(g, w), x, d);
+    results[0] =
+        sliding_add(g, &directions[CONVOLUTION_INPUT_GRADIENT], n, graph_shape(g, x), d, w);
 }
 
 static const op_kernel kernel = {REDUCE_SUM, .dense_planes = true, .work = work, .parts = parts,

@@ -11,7 +11,8 @@ int accumulate_gradient(graph *g, int first, int second) {
     if (first == NO_NODE || second == NO_NODE) {
         return first == NO_NODE ? second : first;
     }
-    return graph_add(g, (node_spec){&op_accumulate, YK_F32, graph_shape(g, first), {first, second}});
+    return graph_add(g,
+                     (node_spec){&op_accumulate, YK_F32, graph_shape(g, first), {first, second}});
 }
 
 static bool is_parameter(const graph *g, int id) {

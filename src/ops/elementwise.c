@@ -61,8 +61,10 @@ const op op_divide = {"divide", OP_ELEMENTWISE, "$0 / $1", .gradient = divide_gr
 const op op_equal = {"equal", OP_ELEMENTWISE, "$0 == $1 ? 1.0f : 0.0f", .stops_gradient = true};
 const op op_one = {"one", OP_ELEMENTWISE, "1.0f"};
 const op op_index = {"index", OP_INDEX};
-static const op op_subtract = {"subtract", OP_ELEMENTWISE, "$0 - $1", .gradient = subtract_gradient};
-static const op op_relu = {"relu", OP_ELEMENTWISE, "$0 < 0.0f ? 0.0f : $0", .gradient = relu_gradient};
+static const op op_subtract = {"subtract", OP_ELEMENTWISE, "$0 - $1",
+                               .gradient = subtract_gradient};
+static const op op_relu = {"relu", OP_ELEMENTWISE, "$0 < 0.0f ? 0.0f : $0",
+                           .gradient = relu_gradient};
 static const op op_exp = {"exp", OP_ELEMENTWISE, "exp($0)", .gradient = exp_gradient};
 static const op op_log = {"log", OP_ELEMENTWISE, "log($0)", .gradient = log_gradient};
 static const op op_sqrt = {"sqrt", OP_ELEMENTWISE, "sqrt($0)", .gradient = sqrt_gradient};
@@ -121,7 +123,8 @@ int build_positions(graph *g, yk_shape shape, int axis) {
 }
 
 yk_dtype build_float_type(const graph *g, int a, int b) {
-    return graph_node(g, a)->type == YK_BF16 && graph_node(g, b)->type == YK_BF16 ? YK_BF16 : YK_F32;
+    return graph_node(g, a)->type == YK_BF16 && graph_node(g, b)->type == YK_BF16 ? YK_BF16
+                                                                                  : YK_F32;
 }
 
 static int as_float(graph *g, int x) {

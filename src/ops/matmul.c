@@ -68,7 +68,10 @@ static const op forms[2][2] = {
 static int build_matmul(graph *g, int a, bool a_transposed, int b, bool b_transposed) {
     yk_shape shape =
         YK_SHAPE(graph_node(g, a)->dims[a_transposed], graph_node(g, b)->dims[!b_transposed]);
-    return graph_add(g, (node_spec){&forms[a_transposed][b_transposed], YK_F32, shape, {a, b},
+    return graph_add(g, (node_spec){&forms[a_transposed][b_transposed],
+                                    YK_F32,
+                                    shape,
+                                    {a, b},
                                     {a_transposed, b_transposed}});
 }
 

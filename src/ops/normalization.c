@@ -44,8 +44,9 @@ static void gradient(graph *g, int id, int d, int *results) {
     const int32_t *in = graph_node(g, id)->inputs;
     yk_shape shape = graph_shape(g, id);
     int product = FORMULA(g, &op_multiply, d, standardized(g, in));
-    int sums = graph_add(g, (node_spec){&op_two_sums, YK_F32, channel_shape(shape, 2), {d, product},
-                                        {reduced_axes(shape)}});
+    int sums = graph_add(
+        g, (node_spec){
+               &op_two_sums, YK_F32, channel_shape(shape, 2), {d, product}, {reduced_axes(shape)}});
     results[BIAS] = build_slice(g, sums, 0, 0, 1);
     results[WEIGHT] = build_slice(g, sums, 0, 1, 1);
     int scale = FORMULA(g, &op_multiply, in[WEIGHT], in[INVERSE_DEVIATION]);
@@ -93,12 +94,16 @@ yk_tensor yk_normalize_batch(yk_tensor x, yk_tensor weight, yk_tensor bias, doub
     yk_dtype type = build_float_type(g, ids[0], ids[0]);
     int in[NODE_MAX_INPUTS] = {type == YK_BF16 ? ids[0] : build_cast(g, ids[0], YK_F32)};
 
-    int moments = graph_add(g, (node_spec){&op_moments, YK_F32, channel_shape(shape, MOMENT_COMPONENTS),
-                                           {in[X]}, {reduced_axes(shape)}});
+    int moments = graph_add(g, (node_spec){&op_moments,
+                                           YK_F32,
+                                           channel_shape(shape, MOMENT_COMPONENTS),
+                                           {in[X]},
+                                           {reduced_axes(shape)}});
     in[MEAN] = build_slice(g, moments, 0, 1, 1);
     int squares = build_slice(g, moments, 0, 2, 1);
     int total = graph_scalar(g, count);
-    in[INVERSE_DEVIATION] = FORMULA(g, &op_inverse_deviation, squares, total, graph_scalar(g, epsilon));
+    in[INVERSE_DEVIATION] =
+        FORMULA(g, &op_inverse_deviation, squares, total, graph_scalar(g, epsilon));
     in[WEIGHT] = build_reshape(g, build_cast(g, ids[1], YK_F32), channel_shape(shape, 1));
     in[BIAS] = build_reshape(g, build_cast(g, ids[2], YK_F32), channel_shape(shape, 1));
     int result = build_cast(g, build_formula(g, &op_normalize, in), type);

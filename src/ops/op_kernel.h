@@ -20,8 +20,8 @@ typedef struct op_kernel {
     reduce_kind merge; /* how results over parts of a summed axis combine */
 
     /* The rest is for OP_KERNEL. */
-    bool dense_planes;                       /* the operands' last two axes must be dense */
-    double (*work)(const op_piece *piece);   /* multiply-adds */
+    bool dense_planes;                     /* the operands' last two axes must be dense */
+    double (*work)(const op_piece *piece); /* multiply-adds */
     uint32_t (*parts)(const kernel_target *target, const op_piece *piece); /* NULL: one */
     bool (*launch)(const kernel_target *target, const op_piece *piece, const view *operands,
                    const fused *result, launch *built);

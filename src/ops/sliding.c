@@ -24,7 +24,8 @@ bool sliding_prepare(graph *g, node_spec *spec, int64_t height, int64_t width,
         stride > MAX_OPTION || dilation < 1 || dilation > MAX_OPTION || options.padding < 0 ||
         options.padding > MAX_OPTION) {
         graph_refuse(g,
-                     "the window %" PRId64 "x%" PRId64 ", the stride %d and the dilation %d must be "
+                     "the window %" PRId64 "x%" PRId64
+                     ", the stride %d and the dilation %d must be "
                      "from 1 to %d, and the padding %d from 0",
                      height, width, stride, dilation, MAX_OPTION, options.padding);
         return false;
@@ -34,8 +35,9 @@ bool sliding_prepare(graph *g, node_spec *spec, int64_t height, int64_t width,
         int64_t span = ((axis == 2 ? height : width) - 1) * dilation + 1;
         int64_t room = input.dims[axis] + 2 * (int64_t)options.padding - span;
         if (room < 0) {
-            graph_refuse(g, "a window that spans %" PRId64 " does not fit the input %s with padding %d",
-                         span, shape_phrase(input).text, options.padding);
+            graph_refuse(
+                g, "a window that spans %" PRId64 " does not fit the input %s with padding %d",
+                span, shape_phrase(input).text, options.padding);
             return false;
         }
         spec->shape.dims[axis] = room / stride + 1;

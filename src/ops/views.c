@@ -5,7 +5,6 @@
 
 #include <yoke/ops.h>
 
-
 static void reshape_gradient(graph *g, int id, int d, int *results) {
     results[0] = build_reshape(g, d, graph_shape(g, graph_node(g, id)->inputs[0]));
 }
@@ -96,7 +95,8 @@ yk_tensor yk_flatten(yk_tensor x) {
         return call_failed(x, x);
     }
     yk_shape from = graph_shape(g, id);
-    return call_result(g, build_reshape(g, id, YK_SHAPE(from.dims[0], shape_span(from, 1, from.rank))));
+    return call_result(
+        g, build_reshape(g, id, YK_SHAPE(from.dims[0], shape_span(from, 1, from.rank))));
 }
 
 yk_tensor yk_transpose(yk_tensor x, int first_axis, int second_axis) {
@@ -107,5 +107,6 @@ yk_tensor yk_transpose(yk_tensor x, int first_axis, int second_axis) {
     }
     int first = build_axis(g, id, first_axis);
     int second = build_axis(g, id, second_axis);
-    return graph_failed(g) ? call_failed(x, x) : call_result(g, build_transpose(g, id, first, second));
+    return graph_failed(g) ? call_failed(x, x)
+                           : call_result(g, build_transpose(g, id, first, second));
 }

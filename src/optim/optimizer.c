@@ -36,7 +36,8 @@ static int with_decay(graph *g, const yk_optimizer_options *o, const constants *
     return o->weight_decay == 0 ? gradient : FORMULA(g, &op_add_scaled, gradient, c->decay, weight);
 }
 
-static void update_sgd(const yk_optimizer *optimizer, const constants *c, parameter *p, int gradient) {
+static void update_sgd(const yk_optimizer *optimizer, const constants *c, parameter *p,
+                       int gradient) {
     yk_context *yk = optimizer->context;
     graph *g = &yk->graph;
     stored *velocity = &p->step.updater->values[0];
@@ -50,7 +51,8 @@ static void update_sgd(const yk_optimizer *optimizer, const constants *c, parame
     step_update(yk, has_momentum ? 2 : 1, (stored *[]){&p->value, velocity}, values);
 }
 
-static void update_adam(const yk_optimizer *optimizer, const constants *c, parameter *p, int gradient) {
+static void update_adam(const yk_optimizer *optimizer, const constants *c, parameter *p,
+                        int gradient) {
     yk_context *yk = optimizer->context;
     graph *g = &yk->graph;
     const yk_optimizer_options *o = &optimizer->options;
@@ -62,7 +64,8 @@ static void update_adam(const yk_optimizer *optimizer, const constants *c, param
         gradient = with_decay(g, o, c, gradient, weight);
     }
     int first = FORMULA(g, &op_first_moment, step_leaf(yk, &moments[0]), gradient, c->gain1);
-    int second = FORMULA(g, &op_second_moment, step_leaf(yk, &moments[1]), gradient, c->beta2, c->gain2);
+    int second =
+        FORMULA(g, &op_second_moment, step_leaf(yk, &moments[1]), gradient, c->beta2, c->gain2);
 
     double count = (double)p->step.updater->updates + 1;
     int rate = graph_scalar(g, o->learning_rate / (1 - pow(o->beta1, count)));
@@ -75,7 +78,8 @@ static void update_adam(const yk_optimizer *optimizer, const constants *c, param
 static constants record_constants(graph *g, const yk_optimizer_options *o) {
     constants c;
     c.rate = graph_scalar(g, o->learning_rate);
-    c.decay = graph_scalar(g, o->kind == YK_ADAMW ? 1 - o->learning_rate * o->weight_decay : o->weight_decay);
+    c.decay = graph_scalar(g, o->kind == YK_ADAMW ? 1 - o->learning_rate * o->weight_decay
+                                                  : o->weight_decay);
     c.momentum = graph_scalar(g, o->momentum);
     c.gain1 = graph_scalar(g, 1 - o->beta1);
     c.beta2 = graph_scalar(g, o->beta2);
@@ -92,7 +96,8 @@ static void update_parameter(yk_optimizer *optimizer, const constants *c, parame
         return;
     }
     if (p->step.updater) {
-        graph_refuse(g, "\"%s\" was updated in this step; begin another to update it again", p->info.name);
+        graph_refuse(g, "\"%s\" was updated in this step; begin another to update it again",
+                     p->info.name);
         return;
     }
     p->step.updater = parameter_companion(yk, p, optimizer);
@@ -130,7 +135,8 @@ void yk_minimize(yk_optimizer *optimizer, yk_tensor loss) {
         yk_update(optimizer);
         return;
     }
-    const char *fault = "yk_minimize: the optimizer or the loss is absent, or their contexts differ";
+    const char *fault =
+        "yk_minimize: the optimizer or the loss is absent, or their contexts differ";
     yk_refuse(loss.context, fault);
     yk_refuse(optimizer ? optimizer->context : NULL, fault);
 }
@@ -139,8 +145,8 @@ static yk_status check_range(yk_context *yk, const char *name, double value, dou
     if (value >= 0 && value < end) {
         return YK_OK;
     }
-    return FAIL(&yk->error, YK_ERROR_ARGUMENT, "the optimizer's %s is %g, and must be 0 or more%s", name,
-                value, end == 1 ? ", and below 1" : ", and finite");
+    return FAIL(&yk->error, YK_ERROR_ARGUMENT, "the optimizer's %s is %g, and must be 0 or more%s",
+                name, value, end == 1 ? ", and below 1" : ", and finite");
 }
 
 static yk_status resolve_options(yk_context *yk, yk_optimizer_options *o) {

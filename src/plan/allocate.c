@@ -1,5 +1,6 @@
-/* Gives each storage its place in the chunks of its area. Scratch storages whose lifetimes are apart
- * share memory. Staging is not reused within a plan, since other threads and devices read it. */
+/* Gives each storage its place in the chunks of its area. Scratch storages whose lifetimes are
+ * apart share memory. Staging is not reused within a plan, since other threads and devices read it.
+ */
 #include "base/numbers.h"
 #include "plan/planner.h"
 
@@ -80,7 +81,8 @@ static int compare_largest_first(const void *first, const void *second) {
     return a->storage - b->storage;
 }
 
-/* Takes the lowest gap among the tenants that live at the same time. `placed` is sorted by address. */
+/* Takes the lowest gap among the tenants that live at the same time. `placed` is sorted by address.
+ */
 static uint64_t place_scratch(const planner *p, tenant *placed, int count, tenant added) {
     for (int i = 0; i < count && placed[i].address < added.address + added.bytes; i++) {
         uint64_t end = placed[i].address + placed[i].bytes;

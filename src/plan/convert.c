@@ -50,7 +50,8 @@ static const piece *find_complete(const value *v, int device, const box *b) {
 static bool find_face(const value *v, int device, const box *b, cut *found) {
     for (int i = 0; i < v->made.count; i++) {
         const block *made = &v->made.items[i].block;
-        if ((device == ANY_DEVICE || made->device == device) && box_find_face(b, &made->box, found)) {
+        if ((device == ANY_DEVICE || made->device == device) &&
+            box_find_face(b, &made->box, found)) {
             return true;
         }
     }
@@ -60,7 +61,7 @@ static bool find_face(const value *v, int device, const box *b, cut *found) {
 /* The device whose parts a request merges. */
 static int parts_device(const value *v, const request *r) {
     return v->merging.completeness != PARTIAL_ON_EACH && r->want != WANT_OWN_PART ? ANY_DEVICE
-                                                                                   : r->device;
+                                                                                  : r->device;
 }
 
 bool convert_find_seam(const planner *p, const request *r, cut *seam) {
@@ -128,7 +129,8 @@ static bool merge_own_parts(planner *p, const value *v, int device, const box *b
         const piece *made = &v->made.items[i];
         if (made->block.device == device && box_contains(&made->block.box, b)) {
             piece part = piece_within(made, b);
-            *merged = any ? merge_directly(p, &v->merging, (piece[]){*merged, part}, 2, device) : part;
+            *merged =
+                any ? merge_directly(p, &v->merging, (piece[]){*merged, part}, 2, device) : part;
             any = true;
         }
     }
@@ -172,8 +174,8 @@ static piece convert_scalar(planner *p, const node *n, int device) {
 static piece convert_view(planner *p, const request *r) {
     const node *n = planner_node(p, r->node);
     const node *input = planner_node(p, n->inputs[0]);
-    piece source =
-        convert(p, &(request){n->inputs[0], r->device, view_source_box(n, input, &r->box), r->want});
+    piece source = convert(
+        p, &(request){n->inputs[0], r->device, view_source_box(n, input, &r->box), r->want});
     piece result = {{r->device, r->box}};
     if (!view_apply(n, input, &source, &result)) {
         source = emit_dense(p, &source, 0);

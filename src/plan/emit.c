@@ -169,7 +169,8 @@ piece emit_move(planner *p, const piece *from, int device) {
 }
 
 piece emit_dense(planner *p, const piece *from, int first) {
-    return piece_is_dense(from, first) ? *from : copy_to_new_piece(p, from, (int)from->block.device);
+    return piece_is_dense(from, first) ? *from
+                                       : copy_to_new_piece(p, from, (int)from->block.device);
 }
 
 piece emit_input(planner *p, int device, int which, yk_shape shape, yk_dtype type, const box *b) {

@@ -168,8 +168,8 @@ static void forget_terms(fuser *f, int id) {
 }
 
 /* The results are every `step`th of `count` nodes. */
-static void write_recipe(fuser *f, recipe *r, int root, int anchor, const int32_t *results, int count,
-                         int step) {
+static void write_recipe(fuser *f, recipe *r, int root, int anchor, const int32_t *results,
+                         int count, int step) {
     expression *e = &r->expression;
     for (int i = step - 1; i < count; i += step) {
         int result = write_term(f, r, root, anchor, results[i]);

@@ -38,8 +38,8 @@ static int least_loaded(const machine *m, const double *owned, double added) {
     int best = -1;
     for (int d = 0; d < m->device_count; d++) {
         double share = m->devices[d].share;
-        if (share > 0 &&
-            (best < 0 || (owned[d] + added) / share < (owned[best] + added) / m->devices[best].share)) {
+        if (share > 0 && (best < 0 || (owned[d] + added) / share <
+                                          (owned[best] + added) / m->devices[best].share)) {
             best = d;
         }
     }

@@ -15,9 +15,9 @@ typedef struct block {
 
 typedef enum completeness {
     COMPLETE,
-    PARTIAL_ON_EACH,  /* each device's blocks merge into the value */
+    PARTIAL_ON_EACH,   /* each device's blocks merge into the value */
     PARTIAL_IN_SHARES, /* each device's blocks merge into its share of the value */
-    PARTIAL_OVER_ALL, /* all devices' blocks together merge into the value */
+    PARTIAL_OVER_ALL,  /* all devices' blocks together merge into the value */
 } completeness;
 
 /* Whether blocks hold a value or parts of it, and how parts merge. */

@@ -23,11 +23,13 @@ static void bind_recipe(planner *p, const placement *w, const recipe *r, const u
     for (int i = 0; i < r->expression.operand_count; i++) {
         const node *n = planner_node(p, uses[i].node);
         box b = place_box(p, &uses[i], &tile->box);
-        view own = n->op->kind == OP_INDEX ? index_view(n, &b) : fetch_use(p, w, &uses[i], tile).view;
+        view own =
+            n->op->kind == OP_INDEX ? index_view(n, &b) : fetch_use(p, w, &uses[i], tile).view;
         view *broadcast = &work->operands[i];
         *broadcast = (view){own.storage, own.type, own.offset};
         for (int axis = 0; axis < n->rank; axis++) {
-            broadcast->stride[axis + work->rank - n->rank] = n->dims[axis] > 1 ? own.stride[axis] : 0;
+            broadcast->stride[axis + work->rank - n->rank] =
+                n->dims[axis] > 1 ? own.stride[axis] : 0;
         }
     }
 }
@@ -271,7 +273,8 @@ static void begin_value(planner *p, int id) {
         const layout *l = &p->program->layouts.items[n->attributes[0]];
         v->merging = l->merging;
         for (int i = 0; i < l->blocks.count; i++) {
-            piece made = emit_piece(p, (int)l->blocks.items[i].device, &l->blocks.items[i].box, n->type);
+            piece made =
+                emit_piece(p, (int)l->blocks.items[i].device, &l->blocks.items[i].box, n->type);
             give_slot(p, &made);
             LIST_ADD(&p->scratch, v->made, made);
         }
@@ -295,8 +298,8 @@ static void check_size(planner *p, const node *n) {
         planner_fail(p, YK_ERROR_MEMORY,
                      "the result %s of %s needs %s, and the devices have %s in all; try a smaller "
                      "batch or model",
-                     shape_phrase(node_shape(n)).text, n->op->name, phrase_bytes(node_bytes(n)).text,
-                     phrase_bytes(p->machine->memory_bytes).text);
+                     shape_phrase(node_shape(n)).text, n->op->name,
+                     phrase_bytes(node_bytes(n)).text, phrase_bytes(p->machine->memory_bytes).text);
     }
 }
 
@@ -317,8 +320,9 @@ static void lower_task(planner *p, const task *t) {
 void lower_tasks(planner *p) {
     const program *source = p->program;
     p->values = ARENA_NEW(&p->scratch, value, source->nodes.count);
-    p->scalar_pages = ARENA_NEW(&p->scratch, int,
-                                DIVIDE_UP(source->scalar_count, PLAN_PAGE_SCALARS) * p->machine->device_count);
+    p->scalar_pages =
+        ARENA_NEW(&p->scratch, int,
+                  DIVIDE_UP(source->scalar_count, PLAN_PAGE_SCALARS) * p->machine->device_count);
     for (int id = 0; id < source->nodes.count; id++) {
         begin_value(p, id);
     }

@@ -12,7 +12,8 @@ void stack_begin(planner *p, stack *s, int device, const box *b, uint32_t count)
     view layers = view_with_lead(&s->first.view, layer);
     emit_begin_fused(&s->store, b, 1);
     s->store.extent[0] = count;
-    fused_result(&s->store, expression_add(&s->store.expression, (term){.kind = TERM_VALUE}), &layers);
+    fused_result(&s->store, expression_add(&s->store.expression, (term){.kind = TERM_VALUE}),
+                 &layers);
 }
 
 void stack_merge(planner *p, const stack *s, const merging *how, const fused *result) {
@@ -100,7 +101,8 @@ piece merge_directly(planner *p, const merging *how, const piece *parts, int cou
     return merged;
 }
 
-/* Devices are counted from the root, so that with roots spread evenly each link carries the same. */
+/* Devices are counted from the root, so that with roots spread evenly each link carries the same.
+ */
 piece merge_up_tree(planner *p, const piece *parts, int count, int root) {
     int devices = p->machine->device_count;
     piece sums[YK_MAX_DEVICES];
@@ -114,8 +116,8 @@ piece merge_up_tree(planner *p, const piece *parts, int count, int root) {
     }
     for (int reach = 1; reach < used; reach *= 2) {
         for (int parent = 0; parent + reach < used; parent += 2 * reach) {
-            sums[parent] = add_pair(p, &sums[parent], &sums[parent + reach],
-                                    (int)sums[parent].block.device);
+            sums[parent] =
+                add_pair(p, &sums[parent], &sums[parent + reach], (int)sums[parent].block.device);
         }
     }
     return emit_move(p, &sums[0], root);

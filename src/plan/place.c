@@ -88,7 +88,8 @@ static bool find_seam(const planner *p, const placement *w, int device, const bo
 }
 
 /* Halves the outermost loop of a tensor that is too large, so that its tiles stay consecutive. */
-static bool find_size_cut(planner *p, const use *u, const box *loops, uint64_t element_size, cut *at) {
+static bool find_size_cut(planner *p, const use *u, const box *loops, uint64_t element_size,
+                          cut *at) {
     const node *n = planner_node(p, u->node);
     box b = place_box(p, u, loops);
     if ((uint64_t)box_elements(&b) <= p->machine->max_buffer_bytes / element_size) {
@@ -100,10 +101,11 @@ static bool find_size_cut(planner *p, const use *u, const box *loops, uint64_t e
             return true;
         }
     }
-    planner_fail(p, YK_ERROR_MEMORY,
-                 "one plane of the tensor %s exceeds the largest buffer of %s, and planes cannot be "
-                 "cut; use smaller pictures",
-                 shape_phrase(node_shape(n)).text, phrase_bytes(p->machine->max_buffer_bytes).text);
+    planner_fail(
+        p, YK_ERROR_MEMORY,
+        "one plane of the tensor %s exceeds the largest buffer of %s, and planes cannot be "
+        "cut; use smaller pictures",
+        shape_phrase(node_shape(n)).text, phrase_bytes(p->machine->max_buffer_bytes).text);
 }
 
 static bool find_longest_cut(const box *loops, cut *at) {
@@ -148,7 +150,8 @@ static bool find_cut(planner *p, const placement *w, int device, const box *loop
     }
     for (int i = 0; i < w->use_count; i++) {
         const node *n = planner_node(p, w->uses[i].node);
-        if (n->op->kind != OP_INDEX && find_size_cut(p, &w->uses[i], loops, dtype_size(n->type), at)) {
+        if (n->op->kind != OP_INDEX &&
+            find_size_cut(p, &w->uses[i], loops, dtype_size(n->type), at)) {
             return true;
         }
     }

@@ -67,13 +67,13 @@ typedef struct planner {
     yk_failure failure;
 
     LIST(task) tasks;
-    value *values;           /* for each node */
-    LIST(action) actions;    /* in an order that is right if run one by one */
+    value *values;              /* for each node */
+    LIST(action) actions;       /* in an order that is right if run one by one */
     LIST(index_list) downloads; /* for each storage, the actions that copy it to an outbox */
-    LIST(command) sources;   /* one kernel for each distinct source */
-    int *scalar_pages;       /* for each page and device, the storage plus one */
-    char *unshared_source; /* on the heap, while it is copied into the plan */
-    index_list results; /* the storages that the plan is run for */
+    LIST(command) sources;      /* one kernel for each distinct source */
+    int *scalar_pages;          /* for each page and device, the storage plus one */
+    char *unshared_source;      /* on the heap, while it is copied into the plan */
+    index_list results;         /* the storages that the plan is run for */
     bool batch_counted;
     int current_task;
     role current_role;

@@ -1,8 +1,8 @@
 /* Orders each device's actions in phases.
  *
- * In a phase a device computes, then its transfer queue downloads, then that uploads. What one device
- * downloads, another can use from the next phase on. Every dependency points backwards in that order,
- * so no schedule can deadlock.
+ * In a phase a device computes, then its transfer queue downloads, then that uploads. What one
+ * device downloads, another can use from the next phase on. Every dependency points backwards in
+ * that order, so no schedule can deadlock.
  *
  * Urgent work is the batch's and the fetches'; it opens a phase when it needs another device's
  * result, or has filled a bucket with gradients. The rest, the tree reductions and the updates, is
@@ -76,7 +76,7 @@ static int earliest_phase(const scheduler *s, const action *a) {
         const action *before = &s->actions[a->after.items[d]];
         int ready = before->device == a->device ? before->due
                     : a->lane == LANE_TRANSFER  ? before->phase
-                    : a->urgent ? before->phase + 1
+                    : a->urgent                 ? before->phase + 1
                                 : arrival_phase(s, before->phase, a->command.from.bytes);
         phase = MAX(phase, ready);
     }
@@ -137,7 +137,9 @@ static void place_in_background(scheduler *s, action *a) {
 }
 
 int action_stage(const action *a) {
-    return 3 * a->phase + (a->lane == LANE_COMPUTE ? 0 : a->command.kind == COMMAND_DOWNLOAD ? 1 : 2);
+    return 3 * a->phase + (a->lane == LANE_COMPUTE               ? 0
+                           : a->command.kind == COMMAND_DOWNLOAD ? 1
+                                                                 : 2);
 }
 
 typedef struct sort_key {

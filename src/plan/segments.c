@@ -2,7 +2,7 @@
 #include "base/numbers.h"
 #include "plan/planner.h"
 
-#define MAX_SEGMENT_SECONDS 0.1 /* far below any driver's watchdog */
+#define MAX_SEGMENT_SECONDS 0.1    /* far below any driver's watchdog */
 #define MIN_OVERLAP_SECONDS 200e-6 /* of work after the last fetch, to be worth a submission */
 #define MAX_UNFENCED_ACCESSES 256
 

@@ -125,7 +125,8 @@ bool view_apply(const node *n, const node *input, const piece *source, piece *re
 static bool map_reshape_cut(const node *n, const node *input, cut *at) {
     for (group g = {0}; next_group(n, input, &g);) {
         if (g.input_first == at->axis && g.input_end > g.input_first) {
-            int64_t before = at->position * shape_span(node_shape(input), at->axis + 1, g.input_end);
+            int64_t before =
+                at->position * shape_span(node_shape(input), at->axis + 1, g.input_end);
             int64_t inner = shape_span(node_shape(n), g.first + 1, g.end);
             *at = (cut){g.first, before / inner};
             return before % inner == 0;

@@ -35,8 +35,8 @@ static yk_status consider_fallback(yk_context *yk, const yk_options *options, yk
                     "there is no usable GPU; to run on the CPU driver, name the device %s%s%.*s",
                     cpu->id, length ? "\n" : "", length, unusable);
     }
-    context_notice(yk, "there is no usable GPU, so this runs on the CPU driver %s (%s)%s%.*s", cpu->id,
-                   cpu->name, length ? "\n" : "", length, unusable);
+    context_notice(yk, "there is no usable GPU, so this runs on the CPU driver %s (%s)%s%.*s",
+                   cpu->id, cpu->name, length ? "\n" : "", length, unusable);
     return YK_OK;
 }
 
@@ -113,7 +113,8 @@ size_t yk_device_count(const yk_context *yk) {
 
 const yk_device_info *yk_device_at(const yk_context *yk, size_t index) {
     const yk_device_list *list = yk->device_list;
-    return index < yk_device_count(yk) ? yk_device_list_at(list, list->selection.chosen[index]) : NULL;
+    return index < yk_device_count(yk) ? yk_device_list_at(list, list->selection.chosen[index])
+                                       : NULL;
 }
 
 const yk_device_usage *yk_device_usage_at(yk_context *yk, size_t index) {

@@ -8,7 +8,8 @@ static XXH128_hash_t program_key(const executor *e) {
     const program *p = &e->program;
     uint64_t seed = p->mode;
     for (int i = 0; i < e->stored.count; i++) {
-        seed = XXH3_64bits_withSeed(&e->stored.items[i].stored->layout_hash, sizeof(uint64_t), seed);
+        seed =
+            XXH3_64bits_withSeed(&e->stored.items[i].stored->layout_hash, sizeof(uint64_t), seed);
     }
     seed = XXH3_64bits_withSeed(p->fetches.items, (size_t)p->fetches.count * sizeof(int), seed);
     seed = XXH3_64bits_withSeed(p->wanted.items, (size_t)p->wanted.count * sizeof(int), seed);

@@ -56,7 +56,8 @@ yk_tensor yk_gradient(yk_tensor parameter_tensor) {
     }
     int gradient = parameter_gradient(parameter_tensor.context, p);
     if (gradient == NO_NODE) {
-        graph_refuse(g, "\"%s\" has no gradient; call yk_backward on a loss that uses it", p->info.name);
+        graph_refuse(g, "\"%s\" has no gradient; call yk_backward on a loss that uses it",
+                     p->info.name);
     }
     return call_result(g, gradient);
 }

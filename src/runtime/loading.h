@@ -7,8 +7,8 @@
 /* Keeps a failure for yk_error, and gives its status. */
 yk_status context_report(yk_context *yk, const yk_failure *failure);
 
-/* Checks that a value could be set: outside a step, on a healthy context, with the shape and type of
- * any that exists. `source` is the file, or NULL. */
+/* Checks that a value could be set: outside a step, on a healthy context, with the shape and type
+ * of any that exists. `source` is the file, or NULL. */
 yk_status loading_check(yk_context *yk, const char *source, const char *name, yk_dtype type,
                         yk_shape shape);
 

@@ -10,8 +10,9 @@
 /* Failures are written straight to the context's error. */
 static yk_status check_between_steps(yk_context *yk) {
     if (yk->graph.open) {
-        return FAIL(&yk->error, YK_ERROR_ARGUMENT,
-                    "parameters are read, written, loaded and saved between steps, and one is open");
+        return FAIL(
+            &yk->error, YK_ERROR_ARGUMENT,
+            "parameters are read, written, loaded and saved between steps, and one is open");
     }
     return manager_wait(yk->manager, &yk->error);
 }
@@ -42,14 +43,14 @@ yk_status loading_check(yk_context *yk, const char *source, const char *name, yk
     }
     if (!shape_valid(shape) || (type != YK_F32 && type != YK_I32)) {
         return FAIL(&yk->error, refusal,
-                    "%s: \"%s\" %s must be f32 or i32, with up to %d axes that are not empty", origin,
-                    name, shape_phrase(shape).text, YK_MAX_RANK);
+                    "%s: \"%s\" %s must be f32 or i32, with up to %d axes that are not empty",
+                    origin, name, shape_phrase(shape).text, YK_MAX_RANK);
     }
     const parameter *p = parameter_find(yk, name);
     if (p && (p->info.type != type || !shape_equal(p->info.shape, shape))) {
-        return FAIL(&yk->error, refusal, "%s: \"%s\" is %s %s there, but %s %s in the model", origin,
-                    name, dtype_name(type), shape_phrase(shape).text, dtype_name(p->info.type),
-                    shape_phrase(p->info.shape).text);
+        return FAIL(&yk->error, refusal, "%s: \"%s\" is %s %s there, but %s %s in the model",
+                    origin, name, dtype_name(type), shape_phrase(shape).text,
+                    dtype_name(p->info.type), shape_phrase(p->info.shape).text);
     }
     return YK_OK;
 }
@@ -93,8 +94,9 @@ yk_status yk_replicas_check(yk_context *yk) {
         int device;
         TRY(stored_find_difference(yk->manager, &p->value, &device, &yk->error));
         if (device >= 0) {
-            return FAIL(&yk->error, YK_ERROR_DEVICE, "device %d (%s) and device 0 disagree on \"%s\"",
-                        device, yk_device_at(yk, (size_t)device)->id, p->info.name);
+            return FAIL(&yk->error, YK_ERROR_DEVICE,
+                        "device %d (%s) and device 0 disagree on \"%s\"", device,
+                        yk_device_at(yk, (size_t)device)->id, p->info.name);
         }
     }
     return YK_OK;

@@ -7,7 +7,8 @@
 
 #include <math.h>
 
-static bool check_request(graph *g, const char *name, yk_shape shape, const yk_parameter_options *o) {
+static bool check_request(graph *g, const char *name, yk_shape shape,
+                          const yk_parameter_options *o) {
     double reach = fabs(o->center) + fabs(o->spread);
     if (!shape_valid(shape)) {
         graph_refuse(g, "\"%s\" cannot have the shape %s", name, shape_phrase(shape).text);
@@ -25,9 +26,10 @@ static parameter *create(yk_context *yk, const char *name, yk_shape shape,
     for (int i = 0; i < yk->requirements.count; i++) {
         const requirement *r = &yk->requirements.items[i];
         if (name_is_under(name, r->scope)) {
-            failure_set(&failure, YK_ERROR_INPUT,
-                        "the model uses \"%s\", which %s lacks; check that the file is for this model",
-                        name, r->source);
+            failure_set(
+                &failure, YK_ERROR_INPUT,
+                "the model uses \"%s\", which %s lacks; check that the file is for this model",
+                name, r->source);
             graph_fail(&yk->graph, &failure);
             return NULL;
         }
@@ -55,7 +57,8 @@ static int use(yk_context *yk, parameter *p, yk_shape shape, const yk_parameter_
         return graph_refuse(g, "\"%s\" is used both as a parameter and as a buffer", info->name);
     }
     if (p->step.updater) {
-        return graph_refuse(g, "\"%s\" was updated in this step; begin another to use it", info->name);
+        return graph_refuse(g, "\"%s\" was updated in this step; begin another to use it",
+                            info->name);
     }
     p->claimed = true;
     p->buffer = o->buffer;
@@ -91,8 +94,8 @@ void yk_assign(yk_tensor buffer, yk_tensor value) {
     if (!p || !p->buffer) {
         graph_refuse(g, "the target is not a buffer as yk_parameter last returned it");
     } else if (!shape_equal(shape, p->info.shape)) {
-        graph_refuse(g, "the value %s does not have the shape %s of \"%s\"", shape_phrase(shape).text,
-                     shape_phrase(p->info.shape).text, p->info.name);
+        graph_refuse(g, "the value %s does not have the shape %s of \"%s\"",
+                     shape_phrase(shape).text, shape_phrase(p->info.shape).text, p->info.name);
     } else {
         int converted = build_cast(g, ids[1], p->info.type);
         p->step.current = graph_add(g, (node_spec){&op_detach, p->info.type, shape, {converted}});

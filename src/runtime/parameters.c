@@ -33,7 +33,8 @@ parameter *parameter_of_node(const yk_context *yk, int id) {
 bool name_is_under(const char *name, const char *scope) {
     size_t length = strlen(scope);
     length -= length > 0 && scope[length - 1] == '.';
-    return length == 0 || (strncmp(name, scope, length) == 0 && (!name[length] || name[length] == '.'));
+    return length == 0 ||
+           (strncmp(name, scope, length) == 0 && (!name[length] || name[length] == '.'));
 }
 
 static uint64_t value_bytes(const stored *s) {
@@ -72,11 +73,12 @@ static yk_status check_room(const yk_context *yk, const char *name, yk_shape sha
     for (int d = 0; d < yk->machine.device_count; d++) {
         uint64_t budget = manager_budget(yk->manager, d);
         if (needed > budget) {
-            return FAIL(failure, YK_ERROR_MEMORY,
-                        "device %d (%s) lacks memory: with \"%s\" %s the parameters need %s, and it has "
-                        "%s; try a smaller model",
-                        d, yk_device_at(yk, (size_t)d)->id, name, shape_phrase(shape).text,
-                        phrase_bytes(needed).text, phrase_bytes(budget).text);
+            return FAIL(
+                failure, YK_ERROR_MEMORY,
+                "device %d (%s) lacks memory: with \"%s\" %s the parameters need %s, and it has "
+                "%s; try a smaller model",
+                d, yk_device_at(yk, (size_t)d)->id, name, shape_phrase(shape).text,
+                phrase_bytes(needed).text, phrase_bytes(budget).text);
         }
     }
     return YK_OK;

@@ -15,7 +15,8 @@ int step_leaf(yk_context *yk, stored *s) {
     graph *g = &yk->graph;
     if (s->step != g->step) {
         s->step = g->step;
-        s->node = graph_add(g, (node_spec){&op_stored, s->type, s->shape, .attributes = {yk->leaves.count}});
+        s->node = graph_add(
+            g, (node_spec){&op_stored, s->type, s->shape, .attributes = {yk->leaves.count}});
         if (!LIST_TRY_ADD(yk->leaves, (stored_link){s})) {
             graph_fail_memory(g);
         }
@@ -83,20 +84,24 @@ static void check_label_values(graph *g, const int32_t *labels, int64_t count, i
     for (int64_t i = 0; i < count && !graph_failed(g); i++) {
         if ((labels[i] < 0 || labels[i] >= classes) && labels[i] != YK_IGNORED_LABEL) {
             g->call = "yk_cross_entropy";
-            graph_refuse(g, "the label %d of sample %" PRId64 " is not a class from 0 to %" PRId64
-                         ", nor the ignored %d", labels[i], i, classes - 1, YK_IGNORED_LABEL);
+            graph_refuse(g,
+                         "the label %d of sample %" PRId64 " is not a class from 0 to %" PRId64
+                         ", nor the ignored %d",
+                         labels[i], i, classes - 1, YK_IGNORED_LABEL);
         }
     }
 }
 
-/* Before anything runs, so that a bad label changes no state. Labels that devices compute are read. */
+/* Before anything runs, so that a bad label changes no state. Labels that devices compute are read.
+ */
 static void check_labels(yk_context *yk) {
     graph *g = &yk->graph;
     for (; !graph_failed(g) && yk->labels_checked < g->label_checks.count; yk->labels_checked++) {
         label_check check = g->label_checks.items[yk->labels_checked];
         const node *n = graph_node(g, check.node);
         if (n->op->kind == OP_INPUT) {
-            check_label_values(g, g->inputs.items[n->attributes[0]].data, n->dims[0], check.classes);
+            check_label_values(g, g->inputs.items[n->attributes[0]].data, n->dims[0],
+                               check.classes);
             continue;
         }
         int32_t *labels = calloc((size_t)n->dims[0], sizeof *labels);
@@ -170,7 +175,8 @@ static void report_unused(yk_context *yk) {
 static void commit(yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
         parameter *p = parameter_at(yk, i);
-        p->has_gathered = p->step.gradient != NO_NODE || (p->has_gathered && !p->step.gathered_consumed);
+        p->has_gathered =
+            p->step.gradient != NO_NODE || (p->has_gathered && !p->step.gathered_consumed);
         if (p->step.updater) {
             p->step.updater->updates++;
         }
@@ -191,7 +197,8 @@ yk_status yk_step_end(yk_context *yk) {
         record_assignments(yk);
         gradients_keep(yk);
     }
-    demand d = {PROGRAM_STEP, yk->fetches.items, yk->fetches.count, yk->updates.items, yk->updates.count};
+    demand d = {PROGRAM_STEP, yk->fetches.items, yk->fetches.count, yk->updates.items,
+                yk->updates.count};
     yk_failure failure;
     if (!graph_failed(g) && shares_settle(yk, &d, &failure) != YK_OK) {
         graph_fail(g, &failure);

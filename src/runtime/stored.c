@@ -11,7 +11,8 @@ void stored_hash_layout(stored *s) {
     const layout *l = &s->layout;
     uint64_t hash = XXH3_64bits(&l->merging, sizeof l->merging);
     hash = XXH3_64bits_withSeed(l->blocks.items, (size_t)l->blocks.count * sizeof(block), hash);
-    s->layout_hash = XXH3_64bits_withSeed(l->shards.items, (size_t)l->shards.count * sizeof(block), hash);
+    s->layout_hash =
+        XXH3_64bits_withSeed(l->shards.items, (size_t)l->shards.count * sizeof(block), hash);
 }
 
 static int device_of(const stored *s, int index) {
@@ -35,7 +36,8 @@ yk_status stored_allocate(manager *m, stored *s, lifetime life, yk_failure *fail
     s->ranges = calloc((size_t)s->layout.blocks.count, sizeof *s->ranges);
     yk_status status = s->ranges ? YK_OK : FAIL_HOST_MEMORY(failure);
     for (int i = 0; status == YK_OK && i < s->layout.blocks.count; i++) {
-        status = manager_reserve(m, device_of(s, i), life, stored_block_bytes(s, i), &s->ranges[i], failure);
+        status = manager_reserve(m, device_of(s, i), life, stored_block_bytes(s, i), &s->ranges[i],
+                                 failure);
     }
     if (status != YK_OK) {
         stored_release(m, s);
@@ -73,7 +75,8 @@ yk_status stored_prepare(manager *m, stored *s, yk_failure *failure) {
             free(data);
             data = initial_block(s, i);
         }
-        status = data ? manager_write(m, device_of(s, i), &s->ranges[i], data, stored_block_bytes(s, i), failure)
+        status = data ? manager_write(m, device_of(s, i), &s->ranges[i], data,
+                                      stored_block_bytes(s, i), failure)
                       : FAIL_HOST_MEMORY(failure);
     }
     free(data);
@@ -87,13 +90,16 @@ yk_status stored_write(manager *m, stored *s, const void *data, yk_failure *fail
     TRY(s->ranges ? YK_OK : stored_allocate(m, s, LIFETIME_LASTING, failure));
     for (int i = 0; i < s->layout.blocks.count; i++) {
         const char *part = (const char *)data + first_element(s, i) * dtype_size(s->type);
-        TRY(manager_write(m, device_of(s, i), &s->ranges[i], part, stored_block_bytes(s, i), failure));
+        TRY(manager_write(m, device_of(s, i), &s->ranges[i], part, stored_block_bytes(s, i),
+                          failure));
     }
     return YK_OK;
 }
 
-static yk_status read_block(manager *m, const stored *s, int index, void *data, yk_failure *failure) {
-    return manager_read(m, device_of(s, index), &s->ranges[index], data, stored_block_bytes(s, index), failure);
+static yk_status read_block(manager *m, const stored *s, int index, void *data,
+                            yk_failure *failure) {
+    return manager_read(m, device_of(s, index), &s->ranges[index], data,
+                        stored_block_bytes(s, index), failure);
 }
 
 yk_status stored_read(manager *m, stored *s, void *data, yk_failure *failure) {
@@ -116,7 +122,8 @@ yk_status stored_find_difference(manager *m, stored *s, int *device, yk_failure 
             free(pair);
             pair = malloc(2 * bytes);
         }
-        status = pair ? read_block(m, s, i, pair + (replica ? bytes : 0), failure) : FAIL_HOST_MEMORY(failure);
+        status = pair ? read_block(m, s, i, pair + (replica ? bytes : 0), failure)
+                      : FAIL_HOST_MEMORY(failure);
         if (status == YK_OK && replica && memcmp(pair, pair + bytes, bytes) != 0) {
             *device = device_of(s, i);
         }

@@ -40,7 +40,8 @@ yk_status stored_read(manager *m, stored *s, void *data, yk_failure *failure);
 /* Gives a device whose replica differs from the first device's, or -1. */
 yk_status stored_find_difference(manager *m, stored *s, int *device, yk_failure *failure);
 
-/* Gives its device memory back; `m` is NULL once the devices are closed. It can be prepared again. */
+/* Gives its device memory back; `m` is NULL once the devices are closed. It can be prepared again.
+ */
 void stored_release(manager *m, stored *s);
 
 /* Also frees its layout. */
