@@ -11,9 +11,11 @@ find_file(pocl-opencl-icd pocl.icd PATHS /etc/OpenCL/vendors DOC "PoCL's manifes
 find_path(vulkan-validationlayers VkLayer_khronos_validation.json
           PATH_SUFFIXES share/vulkan/explicit_layer.d DOC "The folder of validation's manifest")
 
+set(checkers ${CMAKE_CURRENT_SOURCE_DIR}/checkers)
+
 # Debian 12's validation knows only the old way to ask for synchronization checks, and current
 # versions warn of it.
-set(validation_environment VK_LAYER_SETTINGS_PATH=${CMAKE_CURRENT_SOURCE_DIR}/checkers)
+set(validation_environment VK_LAYER_SETTINGS_PATH=${checkers})
 if(vulkan-validationlayers)
   file(READ ${vulkan-validationlayers}/VkLayer_khronos_validation.json manifest)
   if(NOT manifest MATCHES "\"validate_sync\"")
@@ -56,7 +58,8 @@ function(variant_environment variant validated result)
   set(drivers "")
   foreach(package IN LISTS ${variant}_NEEDS)
     if(package STREQUAL pocl-opencl-icd)
-      list(APPEND environment OCL_ICD_VENDORS=${${package}})
+      list(APPEND environment OCL_ICD_VENDORS=${${package}}
+           LSAN_OPTIONS=print_suppressions=0:suppressions=${checkers}/pocl_leaks.txt)
     else()
       list(APPEND drivers ${${package}})
     endif()
