@@ -1,6 +1,6 @@
 /* What the OpenCL back end does about drivers that are absent, fail, or are a GPU's. */
 #include "opencl_mock/mock.h"
-#include "support/hal_rig.h"
+#include "support/harness.h"
 #include "support/scratch.h"
 #include "support/testing.h"
 
@@ -51,7 +51,7 @@ static void an_old_device_is_listed_but_does_not_open(void **state) {
     (void)state;
     yk_failure failure;
     imitate((mock_settings){.version_1_1 = true});
-    hal_info info = rig_info();
+    hal_info info = harness_info();
     hal_device *device;
     HAL_FAILS(hal_open(&info, 0, 1, &device, &failure), YK_ERROR_NO_DEVICE, "lacks OpenCL 1.2");
 }
@@ -60,7 +60,7 @@ static void a_gpu_has_a_copy_queue_and_an_address_by_any_extension(void **state)
     (void)state;
     for (mock_identity identity = MOCK_KHRONOS; identity <= MOCK_NVIDIA; identity++) {
         imitate((mock_settings){.identity = identity});
-        hal_info info = rig_info();
+        hal_info info = harness_info();
         assert_string_equal(info.pci_address, "0000:c1:02.3");
         assert_int_equal(info.type, YK_DEVICE_DISCRETE);
         assert_true(info.limits.transfer_queue);
@@ -71,107 +71,111 @@ static void a_gpu_has_a_copy_queue_and_an_address_by_any_extension(void **state)
 static void a_cpu_is_divided_unless_it_has_too_few_cores(void **state) {
     (void)state;
     imitate((mock_settings){0});
-    uint32_t cores = rig_info().limits.compute_units;
-    rig *part = rig_open(cores - 1, cores);
-    rig *whole = rig_open(cores, cores + 1);
-    assert_int_equal(rig_limits(part)->compute_units, 1);
-    assert_int_equal(rig_limits(whole)->compute_units, cores);
-    rig_close(part);
-    rig_close(whole);
+    uint32_t cores = harness_info().limits.compute_units;
+    harness *part = harness_open(cores - 1, cores);
+    harness *whole = harness_open(cores, cores + 1);
+    assert_int_equal(harness_limits(part)->compute_units, 1);
+    assert_int_equal(harness_limits(whole)->compute_units, cores);
+    harness_close(part);
+    harness_close(whole);
 }
 
-static hal_range word_range(rig *r, uint32_t word) {
-    return (hal_range){rig_upload(r, &word, 1), 0, sizeof word};
+static hal_range word_range(harness *h, uint32_t word) {
+    return (hal_range){harness_upload(h, &word, 1), 0, sizeof word};
 }
 
 static void lack_of_memory_at_the_first_enqueue_is_a_memory_error(void **state) {
     (void)state;
     yk_failure failure;
     imitate((mock_settings){0});
-    rig *r = rig_open(0, 1);
-    hal_range out = word_range(r, 0);
-    hal_list *list = RIG_LIST(r, HAL_QUEUE_COMPUTE, rig_triple(r, word_range(r, 5), out, 1));
+    harness *h = harness_open(0, 1);
+    hal_range out = word_range(h, 0);
+    hal_list *list =
+        HARNESS_LIST(h, HAL_QUEUE_COMPUTE, harness_triple(h, word_range(h, 5), out, 1));
 
     const int codes[] = {ALLOCATION_FAILURE, OUT_OF_RESOURCES};
     for (size_t i = 0; i < COUNT_OF(codes); i++) {
         imitate((mock_settings){.write_error = codes[i]});
         hal_buffer *buffer;
-        HAL_FAILS(hal_buffer_create(rig_device(r), HAL_MEMORY_DEVICE, 3 * MIB, &buffer, &failure),
-                  YK_ERROR_MEMORY, "3.0 MiB of device memory: the device is out of memory");
+        HAL_FAILS(
+            hal_buffer_create(harness_device(h), HAL_MEMORY_DEVICE, 3 * MIB, &buffer, &failure),
+            YK_ERROR_MEMORY, "3.0 MiB of device memory: the device is out of memory");
     }
     imitate((mock_settings){.kernel_error = ALLOCATION_FAILURE});
     HAL_FAILS(hal_list_submit(list, NULL, &failure), YK_ERROR_MEMORY, "device is out of memory");
 
     imitate((mock_settings){0});
-    rig_run(list);
-    assert_int_equal(*rig_download(r, out.buffer, 1), 16);
-    rig_close(r);
+    harness_run(list);
+    assert_int_equal(*harness_download(h, out.buffer, 1), 16);
+    harness_close(h);
 }
 
 static void a_kernels_own_group_limit_is_reported(void **state) {
     (void)state;
     yk_failure failure;
     imitate((mock_settings){.kernel_group_limit = 32});
-    rig *r = rig_open(0, 1);
+    harness *h = harness_open(0, 1);
     text storage;
-    hal_source source = rig_source(r, "greedy", 1, "b0[i] = i;", &storage);
+    hal_source source = harness_source(h, "greedy", 1, "b0[i] = i;", &storage);
     hal_program *program;
-    HAL_FAILS(hal_program_create(rig_device(r), &source, &program, &failure), YK_ERROR_DEVICE,
+    HAL_FAILS(hal_program_create(harness_device(h), &source, &program, &failure), YK_ERROR_DEVICE,
               "kernel greedy: it has workgroups of 64, but the driver allows this kernel only 32");
     text_free(&storage);
-    rig_close(r);
+    harness_close(h);
 }
 
 static void work_that_is_silently_dropped_is_an_error(void **state) {
     (void)state;
     yk_failure failure;
     imitate((mock_settings){0});
-    rig *r = rig_open(0, 1);
-    hal_list *list = rig_list(r, HAL_QUEUE_COMPUTE, NULL, 0);
+    harness *h = harness_open(0, 1);
+    hal_list *list = harness_list(h, HAL_QUEUE_COMPUTE, NULL, 0);
     for (int round = 0; round < 1500; round++) { /* so that every marker has been used before */
-        rig_run(list);
+        harness_run(list);
     }
     imitate((mock_settings){.drop_reads = true});
-    rig_submit(list, NULL);
-    HAL_FAILS(hal_list_wait(list, RIG_PATIENCE_SECONDS, NULL, &failure), YK_ERROR_DEVICE,
+    harness_submit(list, NULL);
+    HAL_FAILS(hal_list_wait(list, HARNESS_PATIENCE_SECONDS, NULL, &failure), YK_ERROR_DEVICE,
               "did not run to its end");
-    rig_close(r);
+    harness_close(h);
 }
 
 static void compute_passes_an_upload_that_is_stuck(void **state) {
     (void)state;
     yk_failure failure;
     imitate((mock_settings){.identity = MOCK_KHRONOS});
-    rig *r = rig_open(0, 1);
-    hal_range in = word_range(r, 0);
-    hal_range out = word_range(r, 0);
-    hal_buffer *staging = rig_buffer(r, HAL_MEMORY_STAGING, 4);
+    harness *h = harness_open(0, 1);
+    hal_range in = word_range(h, 0);
+    hal_range out = word_range(h, 0);
+    hal_buffer *staging = harness_buffer(h, HAL_MEMORY_STAGING, 4);
     *(uint32_t *)hal_buffer_host(staging) = 10;
-    hal_list *upload = RIG_LIST(r, HAL_QUEUE_TRANSFER, rig_copy(staging, 0, in.buffer, 0, 4));
-    hal_list *unrelated = RIG_LIST(r, HAL_QUEUE_COMPUTE, rig_triple(r, word_range(r, 1), out, 0));
-    hal_list *consumer = RIG_LIST(r, HAL_QUEUE_COMPUTE, rig_triple(r, in, out, 2));
+    hal_list *upload =
+        HARNESS_LIST(h, HAL_QUEUE_TRANSFER, harness_copy(staging, 0, in.buffer, 0, 4));
+    hal_list *unrelated =
+        HARNESS_LIST(h, HAL_QUEUE_COMPUTE, harness_triple(h, word_range(h, 1), out, 0));
+    hal_list *consumer = HARNESS_LIST(h, HAL_QUEUE_COMPUTE, harness_triple(h, in, out, 2));
 
     the_mock()->settings.hold_writes = true;
-    rig_submit(upload, NULL);
-    rig_run(unrelated);
-    rig_submit(consumer, upload);
+    harness_submit(upload, NULL);
+    harness_run(unrelated);
+    harness_submit(consumer, upload);
     HAL_FAILS(hal_list_wait(upload, 0.01, NULL, &failure), YK_ERROR_TIMEOUT, "0.01 s");
     HAL_FAILS(hal_list_wait(consumer, 0.01, NULL, &failure), YK_ERROR_TIMEOUT, "0.01 s");
     the_mock()->release_writes();
-    rig_wait(upload);
-    rig_wait(consumer);
-    assert_int_equal(*rig_download(r, out.buffer, 1), 32);
-    rig_close(r);
+    harness_wait(upload);
+    harness_wait(consumer);
+    assert_int_equal(*harness_download(h, out.buffer, 1), 32);
+    harness_close(h);
 }
 
 static int source_builds_to_triple(mock_settings settings) {
     imitate(settings);
     int before = the_mock()->source_builds;
-    rig *r = rig_open(0, 1);
-    hal_range out = word_range(r, 0);
-    rig_run(RIG_LIST(r, HAL_QUEUE_COMPUTE, rig_triple(r, word_range(r, 7), out, 0)));
-    assert_int_equal(*rig_download(r, out.buffer, 1), 21);
-    rig_close(r);
+    harness *h = harness_open(0, 1);
+    hal_range out = word_range(h, 0);
+    harness_run(HARNESS_LIST(h, HAL_QUEUE_COMPUTE, harness_triple(h, word_range(h, 7), out, 0)));
+    assert_int_equal(*harness_download(h, out.buffer, 1), 21);
+    harness_close(h);
     return the_mock()->source_builds - before;
 }
 

@@ -1,4 +1,4 @@
-#include "support/hal_rig.h"
+#include "support/harness.h"
 
 #include "support/testing.h"
 
@@ -10,7 +10,7 @@
 
 #define MAX_OBJECTS 2048
 
-struct rig {
+struct harness {
     hal_device *device;
     hal_program *triple;
     hal_buffer *buffers[MAX_OBJECTS];
@@ -19,8 +19,8 @@ struct rig {
     size_t buffer_count, program_count, list_count;
 };
 
-void rig_expect(yk_status status, yk_status expected, const char *words, const yk_failure *failure,
-                const char *file, int line) {
+void harness_expect(yk_status status, yk_status expected, const char *words,
+                    const yk_failure *failure, const char *file, int line) {
     const char *message = status == YK_OK ? "" : failure->message;
     if (status != expected || !strstr(message, words)) {
         fail_msg("%s:%d: expected status %d and \"%s\", got %d and \"%s\"", file, line, expected,
@@ -34,7 +34,7 @@ static bool is_first_of(const char *list, const char *name) {
     return length == strlen(name) && strncmp(list, name, length) == 0;
 }
 
-hal_info rig_info(void) {
+hal_info harness_info(void) {
     yk_failure failure;
     hal_inventory inventory;
     HAL_SUCCEEDS(hal_enumerate(&inventory, &failure));
@@ -54,56 +54,56 @@ hal_info rig_info(void) {
     return found;
 }
 
-rig *rig_open(uint32_t ordinal, uint32_t count) {
+harness *harness_open(uint32_t ordinal, uint32_t count) {
     yk_failure failure;
-    hal_info info = rig_info();
+    hal_info info = harness_info();
     hal_device *device;
     HAL_SUCCEEDS(hal_open(&info, ordinal, count, &device, &failure));
-    rig *r = calloc(1, sizeof *r);
-    if (!r) {
+    harness *h = calloc(1, sizeof *h);
+    if (!h) {
         abort();
     }
-    r->device = device;
-    return r;
+    h->device = device;
+    return h;
 }
 
 /* Lists go last, which hal.h allows. */
-void rig_close(rig *r) {
-    for (size_t i = 0; i < r->buffer_count; i++) {
-        hal_buffer_destroy(r->buffers[i]);
+void harness_close(harness *h) {
+    for (size_t i = 0; i < h->buffer_count; i++) {
+        hal_buffer_destroy(h->buffers[i]);
     }
-    for (size_t i = 0; i < r->program_count; i++) {
-        hal_program_destroy(r->programs[i]);
+    for (size_t i = 0; i < h->program_count; i++) {
+        hal_program_destroy(h->programs[i]);
     }
-    for (size_t i = 0; i < r->list_count; i++) {
-        hal_list_destroy(r->lists[i]);
+    for (size_t i = 0; i < h->list_count; i++) {
+        hal_list_destroy(h->lists[i]);
     }
-    hal_close(r->device);
-    free(r);
+    hal_close(h->device);
+    free(h);
 }
 
-hal_device *rig_device(const rig *r) {
-    return r->device;
+hal_device *harness_device(const harness *h) {
+    return h->device;
 }
 
-const hal_limits *rig_limits(const rig *r) {
-    return &hal_device_info(r->device)->limits;
+const hal_limits *harness_limits(const harness *h) {
+    return &hal_device_info(h->device)->limits;
 }
 
-hal_buffer *rig_buffer(rig *r, hal_memory memory, uint64_t bytes) {
+hal_buffer *harness_buffer(harness *h, hal_memory memory, uint64_t bytes) {
     yk_failure failure;
-    assert_true(r->buffer_count < MAX_OBJECTS);
+    assert_true(h->buffer_count < MAX_OBJECTS);
     HAL_SUCCEEDS(
-        hal_buffer_create(r->device, memory, bytes, &r->buffers[r->buffer_count], &failure));
-    return r->buffers[r->buffer_count++];
+        hal_buffer_create(h->device, memory, bytes, &h->buffers[h->buffer_count], &failure));
+    return h->buffers[h->buffer_count++];
 }
 
-hal_list *rig_list(rig *r, hal_queue queue, const hal_command *commands, size_t count) {
+hal_list *harness_list(harness *h, hal_queue queue, const hal_command *commands, size_t count) {
     yk_failure failure;
-    assert_true(r->list_count < MAX_OBJECTS);
+    assert_true(h->list_count < MAX_OBJECTS);
     HAL_SUCCEEDS(
-        hal_list_create(r->device, queue, commands, count, &r->lists[r->list_count], &failure));
-    return r->lists[r->list_count++];
+        hal_list_create(h->device, queue, commands, count, &h->lists[h->list_count], &failure));
+    return h->lists[h->list_count++];
 }
 
 static void begin_glsl(text *t, uint32_t bindings) {
@@ -114,7 +114,7 @@ static void begin_glsl(text *t, uint32_t bindings) {
              "layout(local_size_x = %d) in;\n"
              "layout(push_constant) uniform block { uint words[32]; } given;\n"
              "shared uint tile[%d];\n",
-             RIG_GROUP_SIZE, RIG_GROUP_SIZE);
+             HARNESS_GROUP_SIZE, HARNESS_GROUP_SIZE);
     for (uint32_t i = 0; i < bindings; i++) {
         text_add(t, "layout(binding = %u, std430) buffer block%u { uint b%u[]; };\n", i, i, i);
     }
@@ -129,7 +129,7 @@ static void begin_opencl(text *t, uint32_t bindings) {
              "#define sync() barrier(CLK_LOCAL_MEM_FENCE)\n"
              "typedef struct { uint words[32]; } block;\n"
              "__kernel __attribute__((reqd_work_group_size(%d, 1, 1))) void entry(",
-             RIG_GROUP_SIZE);
+             HARNESS_GROUP_SIZE);
     for (uint32_t i = 0; i < bindings; i++) {
         text_add(t, "__global uint *b%u, ulong offset%u, ", i, i);
     }
@@ -138,79 +138,80 @@ static void begin_opencl(text *t, uint32_t bindings) {
              "__local uint tile[%d];\n"
              "uint lane = get_local_id(0);\n"
              "uint group = get_group_id(0) + get_group_id(1) * get_num_groups(0);\n",
-             RIG_GROUP_SIZE);
+             HARNESS_GROUP_SIZE);
     for (uint32_t i = 0; i < bindings; i++) {
         text_add(t, "b%u += offset%u;\n", i, i);
     }
 }
 
-hal_source rig_source(const rig *r, const char *name, uint32_t bindings, const char *body,
-                      text *storage) {
+hal_source harness_source(const harness *h, const char *name, uint32_t bindings, const char *body,
+                          text *storage) {
     *storage = (text){0};
-    (hal_device_info(r->device)->api == HAL_VULKAN ? begin_glsl : begin_opencl)(storage, bindings);
-    text_add(storage, "uint i = group * %du + lane;\n%s\n}\n", RIG_GROUP_SIZE, body);
-    return (hal_source){name, text_string(storage), bindings, RIG_GROUP_SIZE};
+    (hal_device_info(h->device)->api == HAL_VULKAN ? begin_glsl : begin_opencl)(storage, bindings);
+    text_add(storage, "uint i = group * %du + lane;\n%s\n}\n", HARNESS_GROUP_SIZE, body);
+    return (hal_source){name, text_string(storage), bindings, HARNESS_GROUP_SIZE};
 }
 
-hal_program *rig_program(rig *r, uint32_t bindings, const char *body) {
+hal_program *harness_program(harness *h, uint32_t bindings, const char *body) {
     yk_failure failure;
     text storage;
-    hal_source source = rig_source(r, "rig", bindings, body, &storage);
-    assert_true(r->program_count < MAX_OBJECTS);
-    HAL_SUCCEEDS(hal_program_create(r->device, &source, &r->programs[r->program_count], &failure));
+    hal_source source = harness_source(h, "harness", bindings, body, &storage);
+    assert_true(h->program_count < MAX_OBJECTS);
+    HAL_SUCCEEDS(hal_program_create(h->device, &source, &h->programs[h->program_count], &failure));
     text_free(&storage);
-    return r->programs[r->program_count++];
+    return h->programs[h->program_count++];
 }
 
-hal_command rig_triple(rig *r, hal_range from, hal_range to, uint32_t addend) {
-    if (!r->triple) {
-        r->triple = rig_program(r, 2, "if (i < argument(0)) { b1[i] = 3u * b0[i] + argument(1); }");
+hal_command harness_triple(harness *h, hal_range from, hal_range to, uint32_t addend) {
+    if (!h->triple) {
+        h->triple =
+            harness_program(h, 2, "if (i < argument(0)) { b1[i] = 3u * b0[i] + argument(1); }");
     }
     uint32_t words = (uint32_t)(to.bytes / sizeof(uint32_t));
-    uint32_t groups = DIVIDE_UP(words, RIG_GROUP_SIZE);
+    uint32_t groups = DIVIDE_UP(words, HARNESS_GROUP_SIZE);
     uint32_t across = MIN(groups, 500);
     return (hal_command){
-        HAL_DISPATCH, r->triple, {from, to}, {words, addend}, {across, DIVIDE_UP(groups, across)}};
+        HAL_DISPATCH, h->triple, {from, to}, {words, addend}, {across, DIVIDE_UP(groups, across)}};
 }
 
-hal_command rig_copy(hal_buffer *from, uint64_t from_offset, hal_buffer *to, uint64_t to_offset,
-                     uint64_t bytes) {
+hal_command harness_copy(hal_buffer *from, uint64_t from_offset, hal_buffer *to, uint64_t to_offset,
+                         uint64_t bytes) {
     return (hal_command){HAL_COPY, .ranges = {{from, from_offset, bytes}, {to, to_offset, bytes}}};
 }
 
-void rig_submit(hal_list *list, const hal_list *after) {
+void harness_submit(hal_list *list, const hal_list *after) {
     yk_failure failure;
     HAL_SUCCEEDS(hal_list_submit(list, after, &failure));
 }
 
-double rig_wait(hal_list *list) {
+double harness_wait(hal_list *list) {
     yk_failure failure;
     double busy;
-    HAL_SUCCEEDS(hal_list_wait(list, RIG_PATIENCE_SECONDS, &busy, &failure));
+    HAL_SUCCEEDS(hal_list_wait(list, HARNESS_PATIENCE_SECONDS, &busy, &failure));
     return busy;
 }
 
-double rig_run(hal_list *list) {
-    rig_submit(list, NULL);
-    return rig_wait(list);
+double harness_run(hal_list *list) {
+    harness_submit(list, NULL);
+    return harness_wait(list);
 }
 
-hal_buffer *rig_upload(rig *r, const uint32_t *words, size_t count) {
+hal_buffer *harness_upload(harness *h, const uint32_t *words, size_t count) {
     yk_failure failure;
     size_t bytes = count * sizeof *words;
-    hal_buffer *staging = rig_buffer(r, HAL_MEMORY_STAGING, bytes);
-    hal_buffer *buffer = rig_buffer(r, HAL_MEMORY_DEVICE, bytes);
+    hal_buffer *staging = harness_buffer(h, HAL_MEMORY_STAGING, bytes);
+    hal_buffer *buffer = harness_buffer(h, HAL_MEMORY_DEVICE, bytes);
     memcpy(hal_buffer_host(staging), words, bytes);
     HAL_SUCCEEDS(hal_buffer_flush(staging, 0, bytes, &failure));
-    rig_run(RIG_LIST(r, HAL_QUEUE_COMPUTE, rig_copy(staging, 0, buffer, 0, bytes)));
+    harness_run(HARNESS_LIST(h, HAL_QUEUE_COMPUTE, harness_copy(staging, 0, buffer, 0, bytes)));
     return buffer;
 }
 
-const uint32_t *rig_download(rig *r, hal_buffer *buffer, size_t count) {
+const uint32_t *harness_download(harness *h, hal_buffer *buffer, size_t count) {
     yk_failure failure;
     size_t bytes = count * sizeof(uint32_t);
-    hal_buffer *staging = rig_buffer(r, HAL_MEMORY_STAGING, bytes);
-    rig_run(RIG_LIST(r, HAL_QUEUE_COMPUTE, rig_copy(buffer, 0, staging, 0, bytes)));
+    hal_buffer *staging = harness_buffer(h, HAL_MEMORY_STAGING, bytes);
+    harness_run(HARNESS_LIST(h, HAL_QUEUE_COMPUTE, harness_copy(buffer, 0, staging, 0, bytes)));
     HAL_SUCCEEDS(hal_buffer_invalidate(staging, 0, bytes, &failure));
     return hal_buffer_host(staging);
 }
