@@ -2,7 +2,6 @@
 # variants. Those after LONG are left to .ci/run.
 include(${CMAKE_CURRENT_LIST_DIR}/variants.cmake)
 
-host_test(data)
 host_test(dialect)
 host_test(formats)
 host_test(host)
@@ -10,6 +9,7 @@ host_test(plan)
 
 device_test(command vulkan)
 device_test(convolution vulkan discrete LONG opencl)
+device_test(data vulkan)
 device_test(devices vulkan discrete late_compute LONG opencl)
 device_test(hal vulkan discrete late_compute opencl copy_queue LONG swiftshader)
 device_test(matmul vulkan discrete LONG opencl)
@@ -18,6 +18,7 @@ device_test(models vulkan discrete small_buffers opencl LONG late_compute)
 device_test(opencl opencl)
 device_test(ops vulkan LONG discrete few_groups opencl)
 device_test(steps vulkan discrete LONG opencl)
+device_test(weights vulkan)
 
 # These plant faults, to prove that the checkers are live.
 device_test(layer discrete NEVER_VALIDATED)
