@@ -1,0 +1,20 @@
+/* The commands, each in a file of its name. */
+#ifndef YOKE_CLI_COMMANDS_H
+#define YOKE_CLI_COMMANDS_H
+
+#include "cli/arguments.h"
+#include "cli/console.h"
+#include "cli/interrupts.h"
+
+typedef struct invocation {
+    const arguments *given;
+    console *out;
+    interrupts *signals;
+    yk_failure *failure; /* main prints it */
+} invocation;
+
+yk_status command_devices(const invocation *call);
+yk_status command_train(const invocation *call);
+yk_status command_eval(const invocation *call);
+
+#endif

@@ -1,0 +1,42 @@
+/* Standard output, for results, and standard error, for messages. */
+#ifndef YOKE_CLI_CONSOLE_H
+#define YOKE_CLI_CONSOLE_H
+
+#include "base/text.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+typedef struct console {
+    FILE *results;
+    bool json;
+    bool terminal;
+    bool showing_status;
+    int error; /* the errno of the first result that was lost */
+} console;
+
+/* Takes standard output for itself: whatever a driver prints there goes to standard error. */
+void console_open(console *out);
+void console_close(console *out);
+
+/* Fails if any result could not be written, as when the reader of a pipe has left. */
+yk_status console_check(const console *out, yk_failure *failure);
+
+/* A line for people, which --json leaves out. */
+void console_line(console *out, const char *format, ...) PRINTF_LIKE(2);
+
+/* A line for scripts, which only --json prints. Takes the reference. */
+void console_json(console *out, json_t *object);
+
+/* On a terminal, a line that the next output replaces. */
+void console_status(console *out, const char *line);
+int console_columns(const console *out);
+
+/* A line on standard error. `user` is the console, which makes this a callback for notices. */
+void console_message(void *user, const char *message);
+
+/* JSON has no NaN, no infinity and only UTF-8: these give null, and "?" for the bytes in doubt. */
+json_t *json_measure(double value);
+json_t *json_text(const char *words);
+
+#endif

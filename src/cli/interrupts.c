@@ -1,0 +1,68 @@
+#include "cli/interrupts.h"
+
+#include "base/numbers.h"
+
+#include <string.h>
+
+/* Wakes the watcher, so that it sees `stopping`. By default this signal does nothing. */
+enum { WAKE_UP = SIGURG };
+
+/* Dying of the signal, and not exiting, tells a shell's loop to stop too. */
+static void die_of(int number) {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    signal(number, SIG_DFL); /* drivers that embed LLVM install handlers */
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+    raise(number);
+}
+
+static void *await_signal(void *user) {
+    interrupts *watch = user;
+    int number = 0;
+    while (sigwait(&watch->signals, &number) == 0) {
+        if (number != WAKE_UP) {
+            interrupts_hold(watch);
+            die_of(number);
+        } else if (atomic_load(&watch->stopping)) {
+            break;
+        }
+    }
+    return NULL;
+}
+
+yk_status interrupts_start(interrupts *watch, yk_failure *failure) {
+    static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
+    *watch = (interrupts){.writing = PTHREAD_MUTEX_INITIALIZER};
+    sigemptyset(&watch->signals);
+    sigaddset(&watch->signals, WAKE_UP);
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        struct sigaction inherited;
+        sigaction(endings[i], NULL, &inherited);
+        if (inherited.sa_handler != SIG_IGN) { /* as under nohup */
+            sigaddset(&watch->signals, endings[i]);
+        }
+    }
+    /* Blocked, these two become errors of the write that caused them, whatever handlers exist. */
+    sigset_t blocked = watch->signals;
+    sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &blocked, NULL);
+    int error = pthread_create(&watch->watcher, NULL, await_signal, watch);
+    return error ? FAIL(failure, YK_ERROR_MEMORY, "cannot start a thread: %s", strerror(error))
+                 : YK_OK;
+}
+
+void interrupts_stop(interrupts *watch) {
+    atomic_store(&watch->stopping, true);
+    pthread_kill(watch->watcher, WAKE_UP);
+    pthread_join(watch->watcher, NULL);
+}
+
+void interrupts_hold(interrupts *watch) {
+    pthread_mutex_lock(&watch->writing);
+}
+
+void interrupts_release(interrupts *watch) {
+    pthread_mutex_unlock(&watch->writing);
+}

@@ -1,0 +1,118 @@
+/* Chooses the command, and turns its result into one message and an exit status. */
+#include "cli/commands.h"
+
+#include "base/numbers.h"
+
+#include <string.h>
+
+typedef struct command {
+    command_id id;
+    const char *name;
+    const char *operands;
+    size_t max_operands;
+    const char *summary;
+    const char *examples;
+    yk_status (*run)(const invocation *call);
+} command;
+
+static const command commands[] = {
+    {COMMAND_DEVICES, "devices", "", 0, "List the devices, and say which would be used",
+     "  yoke devices", command_devices},
+    {COMMAND_TRAIN, "train", " MODEL --data PATH", 1, "Train mlp or cnn on all GPUs",
+     "  yoke train cnn --data /usr/share/datasets/fashion-mnist --save cnn.safetensors\n"
+     "  yoke train mlp --data samples.safetensors --devices vulkan:0,opencl:1 --shares 3,1",
+     command_train},
+    {COMMAND_EVAL, "eval", " MODEL --data PATH --init FILE", 1, "Measure loss and accuracy",
+     "  yoke eval cnn --data /usr/share/datasets/fashion-mnist --init cnn.safetensors",
+     command_eval},
+};
+
+static void show_overview(console *out) {
+    console_line(out, "Yoke trains neural networks on all the GPUs of a host.\n\nUsage:");
+    for (const command *known = commands; known < commands + COUNT_OF(commands); known++) {
+        console_line(out, "  yoke %-35s %s",
+                     phrase_format("%s%s", known->name, known->operands).text, known->summary);
+    }
+    console_line(out, "  yoke %-35s %s", "COMMAND --help", "Show a command's options");
+    console_line(out, "  yoke --version\n\nExamples:");
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        console_line(out, "%s", commands[i].examples);
+    }
+    console_line(out, "\nExit status: 0 success; 1 the work failed; 2 bad usage or bad input.");
+}
+
+static void show_help(const command *chosen, console *out) {
+    console_line(out, "Usage: yoke %s%s [OPTION...]\n%s.\n\nOptions (defaults in brackets):",
+                 chosen->name, chosen->operands, chosen->summary);
+    arguments_describe(chosen->id, out);
+    console_line(out, "\nExamples:\n%s", chosen->examples);
+}
+
+static yk_status run_parsed(const command *chosen, const arguments *given, console *out,
+                            yk_failure *failure) {
+    if (given->help) {
+        show_help(chosen, out);
+        return YK_OK;
+    }
+    if (given->operand_count > chosen->max_operands) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "unexpected \"%s\"; the usage is yoke %s%s",
+                    given->operands[chosen->max_operands], chosen->name, chosen->operands);
+    }
+    out->json = given->json;
+    TRY(console_check(out, failure));
+    interrupts signals;
+    TRY(interrupts_start(&signals, failure));
+    yk_status status = chosen->run(&(invocation){given, out, &signals, failure});
+    interrupts_stop(&signals);
+    return status;
+}
+
+static yk_status run(char *const *words, size_t count, console *out, yk_failure *failure) {
+    if (count == 0) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "name a command; see yoke --help");
+    }
+    const char *name = words[0];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        show_overview(out);
+        return YK_OK;
+    }
+    if (strcmp(name, "--version") == 0) {
+        console_line(out, "yoke %s", YOKE_VERSION);
+        return YK_OK;
+    }
+    for (const command *known = commands; known < commands + COUNT_OF(commands); known++) {
+        if (strcmp(name, known->name) == 0) {
+            arguments given;
+            yk_status status =
+                arguments_parse(known->id, name, words + 1, count - 1, &given, failure);
+            if (status == YK_OK) {
+                status = run_parsed(known, &given, out, failure);
+            }
+            arguments_free(&given);
+            return status;
+        }
+    }
+    return FAIL(failure, YK_ERROR_ARGUMENT, "there is no command \"%s\"; see yoke --help", name);
+}
+
+static int exit_status(yk_status status) {
+    if (status == YK_ERROR_ARGUMENT || status == YK_ERROR_INPUT) {
+        return 2;
+    }
+    return status == YK_OK ? 0 : 1;
+}
+
+int main(int argc, char **argv) {
+    console out;
+    console_open(&out);
+    yk_failure failure;
+    yk_status status = run(argv + 1, (size_t)MAX(argc - 1, 0), &out, &failure);
+    if (status == YK_OK) {
+        status = console_check(&out, &failure);
+    }
+    if (status != YK_OK) {
+        console_message(&out, failure.message);
+    }
+    console_close(&out);
+    return exit_status(status);
+}

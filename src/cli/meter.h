@@ -1,0 +1,29 @@
+/* Throughput and each device's part in it, over the stretches of a run that are training. */
+#ifndef YOKE_CLI_METER_H
+#define YOKE_CLI_METER_H
+
+#include "cli/console.h"
+
+#include <yoke/context.h>
+
+typedef struct meter_totals {
+    double seconds;
+    uint64_t samples[YK_MAX_DEVICES];
+    double busy_seconds[YK_MAX_DEVICES];
+} meter_totals;
+
+/* Starts as {0}. */
+typedef struct meter {
+    meter_totals sum;   /* of the stretches that have ended */
+    meter_totals start; /* the readings when this stretch began */
+} meter;
+
+/* The devices must be idle at both ends of a stretch. */
+void meter_start(meter *stretches, yk_context *yk);
+void meter_stop(meter *stretches, yk_context *yk);
+
+/* Prints the "done" event. The first step includes compiling, so it counts towards the rates only
+ * if there was no other. */
+void meter_report(const meter *first_step, const meter *later_steps, yk_context *yk, console *out);
+
+#endif

@@ -1,0 +1,62 @@
+#include "cli/score.h"
+
+#include "base/numbers.h"
+#include "cli/progress.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+typedef struct tally {
+    double loss;
+    double correct;
+    int64_t labelled;
+    int64_t samples;
+} tally;
+
+static yk_status score_batch(const job *work, float *all_logits, tally *total) {
+    float loss = 0;
+    float correct = 0;
+    yk_step_begin(work->yk);
+    yk_batch batch =
+        yk_dataset_batch(work->test, work->yk, total->samples, work->call->given->batch);
+    yk_tensor logits = job_logits(work, batch.inputs);
+    const yk_cross_entropy_options summed = {.size = sizeof summed, .reduction = YK_REDUCE_SUM};
+    yk_fetch(yk_cross_entropy(logits, batch.labels, &summed), &loss, sizeof loss);
+    /* No class equals an ignored label. */
+    yk_tensor hits = yk_equal(yk_argmax(logits, -1), batch.labels);
+    yk_fetch(yk_sum(hits, YK_ALL_AXES), &correct, sizeof correct);
+    if (all_logits) {
+        yk_fetch(logits, all_logits + total->samples * work->sizes.classes,
+                 (size_t)(batch.size * work->sizes.classes) * sizeof *all_logits);
+    }
+    TRY(job_check(work, yk_step_end(work->yk)));
+    if (!isfinite(loss)) {
+        return FAIL(work->call->failure, YK_ERROR_DEVICE,
+                    "the loss of the test samples %" PRId64 " to %" PRId64
+                    " is not finite; the weights have diverged, or the inputs are too large",
+                    total->samples, total->samples + batch.size - 1);
+    }
+    total->loss += loss;
+    total->correct += correct;
+    total->labelled += batch.labelled;
+    total->samples += batch.size;
+    return YK_OK;
+}
+
+yk_status score_model(const job *work, float *logits, score *result) {
+    int64_t samples = yk_dataset_describe(work->test)->samples;
+    progress pass = progress_begin(work->call->out, (phrase){"test"},
+                                   DIVIDE_UP(samples, work->call->given->batch));
+    tally total = {0};
+    yk_set_training(work->yk, false);
+    while (total.samples < samples) {
+        int64_t before = total.samples;
+        TRY(score_batch(work, logits, &total));
+        progress_advance(&pass, total.samples - before,
+                         total.loss / (double)MAX(total.labelled, 1));
+    }
+    yk_set_training(work->yk, true);
+    double labelled = (double)total.labelled;
+    *result = (score){total.loss / labelled, total.correct / labelled, samples};
+    return YK_OK;
+}
