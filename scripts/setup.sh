@@ -10,10 +10,10 @@
         mesa-vulkan-drivers
     )
     data_packages=(dataset-fashion-mnist)
-    test_packages=(libcmocka-dev pocl-opencl-icd)
+    test_packages=(clang libcmocka-dev pocl-opencl-icd)
     ci_packages=(
         chromium-common vulkan-validationlayers
-        clang clang-format clang-tidy git python3-venv shellcheck
+        clang-format clang-tidy git python3-venv shellcheck
     )
     # These come from conda-forge, through micromamba, for one leg of .ci/run.
     current_packages=(

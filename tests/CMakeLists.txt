@@ -18,6 +18,8 @@ foreach(source IN LISTS test_sources)
   target_link_libraries(${program} PRIVATE test_support)
 endforeach()
 
+target_include_directories(test_dialect SYSTEM PRIVATE ${SHADERC_INCLUDE_DIR})
+
 add_subdirectory(layer)
 add_subdirectory(opencl_mock)
 include(cases.cmake)

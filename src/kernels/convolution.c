@@ -36,13 +36,19 @@ static planes planes_of(const convolution_problem *problem, const view *a) {
                     area(weight ? w->size : w->output)};
 }
 
-static product_operand describe_a(const view *a, planes layout, uint32_t k) {
-    bool runs = layout.plane_stride == layout.plane_size
-                    ? k % 4 == 0
-                    : layout.plane_size % 4 == 0 && layout.plane_stride % 4 == 0;
-    bool along_depth = layout.plane_size > 1 || layout.plane_stride <= layout.outer_stride;
-    return (product_operand){a, along_depth,
-                             runs && layout.outer_stride % 4 == 0 && a->offset % 4 == 0};
+static bool runs_along_depth(planes layout, uint32_t k) {
+    bool whole = layout.plane_stride == layout.plane_size
+                     ? k % 4 == 0
+                     : layout.plane_size % 4 == 0 && layout.plane_stride % 4 == 0;
+    return whole && layout.outer_stride % 4 == 0;
+}
+
+static product_operand describe_a(const view *a, planes layout, product_size size) {
+    /* Only planes of one element, as in a 1x1 window, let neighbours in m be adjacent. */
+    bool along_outer = layout.plane_size == 1 && layout.outer_stride == 1;
+    bool runs = along_outer ? size.m % 4 == 0 && layout.plane_stride % 4 == 0
+                            : runs_along_depth(layout, size.k);
+    return (product_operand){a, !along_outer, runs && a->offset % 4 == 0};
 }
 
 static bool is_padded(const window *w) {
@@ -114,7 +120,7 @@ bool convolution_launch(const kernel_target *target, const convolution_problem *
     product p = {
         .shader = "convolution",
         .size = size,
-        .a = describe_a(second, layout, size.k),
+        .a = describe_a(second, layout, size),
         .b = describe_image(problem, first),
         .b_extent = image_extent(problem, first),
         .result = result,

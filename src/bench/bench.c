@@ -1,0 +1,111 @@
+#include "bench/bench.h"
+
+#include "bench/session.h"
+#include "devices/target.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static yk_status run_on_one(const session *s) {
+    TRY(bench_gemm(s));
+    TRY(bench_conv(s));
+    return bench_copy(s);
+}
+
+static yk_status run_on_all(const session *s) {
+    TRY(bench_reduction(s));
+    return bench_step(s);
+}
+
+static bool selects_any(const char *filter, const char *names) {
+    for (const char *name = names; *name; name += strcspn(name, "\n") + 1) {
+        if (name_selected(filter, name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static yk_status check_names(const bench_options *options, yk_failure *failure) {
+    text names = {0};
+    session listing = {options, failure, .listed = &names};
+    run_on_one(&listing);
+    run_on_all(&listing);
+    yk_status status = names.failed ? FAIL_HOST_MEMORY(failure) : YK_OK;
+    for (size_t i = 0; status == YK_OK && i < options->name_count; i++) {
+        if (!selects_any(options->names[i], text_string(&names))) {
+            status = FAIL(failure, YK_ERROR_ARGUMENT,
+                          "there is no benchmark \"%.100s\"; give one of these, or its start up to "
+                          "a slash:\n%.*s",
+                          options->names[i], (int)names.length - 1, text_string(&names));
+        }
+    }
+    text_free(&names);
+    return status;
+}
+
+typedef struct chosen_devices {
+    size_t count;
+    phrase ids[YK_MAX_DEVICES];
+    text joined;
+    bool discrete;
+} chosen_devices;
+
+/* Opening a context applies the library's own choice of devices, and checks the options. */
+static yk_status choose_devices(const session *s, chosen_devices *chosen) {
+    yk_context *yk;
+    TRY(session_open(s, s->options, &yk));
+    *chosen = (chosen_devices){yk_device_count(yk), .discrete = true};
+    for (size_t i = 0; i < chosen->count; i++) {
+        const yk_device_info *info = yk_device_at(yk, i);
+        chosen->ids[i] = phrase_format("%s", info->id);
+        chosen->discrete &= info->type == YK_DEVICE_DISCRETE;
+        text_add(&chosen->joined, "%s%s", i ? "," : "", info->id);
+    }
+    yk_close(yk);
+    return chosen->joined.failed ? FAIL_HOST_MEMORY(s->failure) : YK_OK;
+}
+
+static bool repeats_earlier(const chosen_devices *chosen, size_t index) {
+    for (size_t i = 0; i < index; i++) {
+        if (strcmp(chosen->ids[i].text, chosen->ids[index].text) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static yk_status run_on_device(session s, const char *id) {
+    const char *kernels = s.options->kernels ? s.options->kernels : getenv("YOKE_KERNELS");
+    kernel_style style;
+    bool forced = kernels && kernel_style_parse(kernels, &style);
+    runner r;
+    yk_status status = runner_open(&r, id, s.failure);
+    if (status == YK_OK) {
+        s.runner = &r;
+        s.devices = id;
+        s.discrete = hal_device_info(r.device)->type == YK_DEVICE_DISCRETE;
+        s.target = runner_target(&r, forced ? &style : NULL);
+        status = run_on_one(&s);
+    }
+    runner_close(&r);
+    return status == YK_OK ? YK_OK : FAIL(s.failure, status, "%s: %s", id, s.failure->message);
+}
+
+yk_status bench_run(const bench_options *options, yk_failure *failure) {
+    yk_failure unseen;
+    session s = {options, failure ? failure : &unseen};
+    TRY(check_names(options, failure));
+    chosen_devices chosen = {0};
+    yk_status status = choose_devices(&s, &chosen);
+    for (size_t i = 0; status == YK_OK && i < chosen.count; i++) {
+        status = repeats_earlier(&chosen, i) ? YK_OK : run_on_device(s, chosen.ids[i].text);
+    }
+    if (status == YK_OK) {
+        s.devices = text_string(&chosen.joined);
+        s.discrete = chosen.discrete;
+        status = run_on_all(&s);
+    }
+    text_free(&chosen.joined);
+    return status;
+}

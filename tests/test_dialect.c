@@ -1,0 +1,224 @@
+/* Every shader compiles in both languages, in each of its variants. No device is involved. */
+#include "base/numbers.h"
+#include "base/text.h"
+#include "kernels/map.h"
+#include "kernels/pool.h"
+#include "kernels/reduce.h"
+#include "kernels/sources.h"
+#include "support/products.h"
+#include "support/scratch.h"
+#include "support/testing.h"
+
+#include <shaderc/shaderc.h>
+
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MAX_KERNELS 256
+
+/* Distinct kernels. */
+typedef struct collection {
+    launch kernels[MAX_KERNELS];
+    size_t count;
+} collection;
+
+static void keep(collection *c, launch built) {
+    for (size_t i = 0; i < c->count; i++) {
+        if (strcmp(c->kernels[i].source, built.source) == 0) {
+            free(built.source);
+            return;
+        }
+    }
+    assert_true(c->count < MAX_KERNELS);
+    c->kernels[c->count++] = built;
+}
+
+/* Every kind of term, with loads and stores of every type. */
+static void add_maps(collection *c, const kernel_target *target) {
+    for (uint32_t count = 65535; count <= 65536; count++) {
+        fused work;
+        fused_begin(&work, 1, &count);
+        expression *e = &work.expression;
+        for (yk_dtype type = YK_F32; type <= YK_BF16; type++) {
+            view input = view_dense((int)type, type, 1, &count);
+            view output = view_dense((int)type + 3, type, 1, &count);
+            fused_result(&work, fused_load(&work, &input), &output);
+        }
+        int index = expression_add(e, (term){TERM_INDEX, YK_I32, .operand = e->operand_count});
+        work.operands[e->operand_count++] = view_dense(0, YK_I32, 1, &count);
+        term draw = {TERM_FORMULA, YK_BF16, "random_uniform(1, 2, $0, 0)", .inputs = {index}};
+        view output = view_dense(6, YK_BF16, 1, &count);
+        fused_result(&work, expression_add(e, draw), &output);
+        launch built;
+        assert_true(map_launch(target, &work, &built));
+        keep(c, built);
+    }
+}
+
+static void add_reduction(collection *c, const kernel_target *target, reduce_problem problem) {
+    view input = view_dense(0, YK_F32, 2, problem.extent);
+    fused source;
+    fused_begin(&source, 2, problem.extent);
+    fused_result(&source, fused_load(&source, &input), NULL);
+    uint32_t extent[] = {reduce_parts(target, &problem), problem.components,
+                         problem.extent[problem.reduced == 1]};
+    view output = view_dense(1, YK_F32, 3, extent);
+    fused result;
+    fused_plain_store(&result, 3, extent, &output);
+    launch built;
+    assert_true(reduce_launch(target, &problem, &source, &result, &built));
+    keep(c, built);
+}
+
+/* Each kind along each axis; merging goes along the first, as that of parts does. */
+static void add_reductions(collection *c, const kernel_target *target) {
+    for (reduce_kind kind = REDUCE_SUM; kind <= REDUCE_MOMENTS; kind++) {
+        for (uint32_t reduced = 1; reduced <= 2; reduced++) {
+            bool moments = kind == REDUCE_MOMENTS;
+            add_reduction(c, target,
+                          (reduce_problem){kind, .merging = reduced == 1, .rank = 2,
+                                           .extent = {64, 4096}, .reduced = reduced,
+                                           .components = moments ? MOMENT_COMPONENTS : 1,
+                                           .component_axis = moments ? 0 : -1});
+        }
+    }
+}
+
+static void add_pools(collection *c, const kernel_target *target) {
+    static const window halving = {{8, 8}, {4, 4}, {3, 3}, {2, 2}, {1, 1}, {1, 1}};
+    static const uint32_t planes[][5] = {{1, 2, 3, 4, 4}, {1, 2, 3, 8, 8}};
+    for (pool_mode mode = POOL_MAXIMA; mode <= POOL_GRADIENT; mode++) {
+        const uint32_t *given = planes[mode != POOL_GRADIENT] + 1;
+        const uint32_t *made = planes[mode == POOL_GRADIENT];
+        view operands[] = {view_dense(0, YK_F32, 4, given), view_dense(1, YK_F32, 4, given)};
+        view output = view_dense(2, YK_F32, 5, made);
+        fused result;
+        fused_plain_store(&result, 5, made, &output);
+        launch built;
+        assert_true(pool_launch(target, mode, &halving, operands, &result, &built));
+        keep(c, built);
+    }
+}
+
+static void add_product(collection *c, const kernel_target *device, product_case product) {
+    kernel_target target = product_case_target(&product, *device);
+    keep(c, product_case_launch(&product, &target));
+}
+
+/* Each transposed form with and without vectors, and each direction with three kinds of window. */
+static void add_products(collection *c, const kernel_target *target) {
+    for (uint32_t i = 0; i < 8; i++) {
+        bool odd = i & 4;
+        workload work = {.matmul = {256, 256, 256}, .transposed = {i & 1, i & 2}};
+        add_product(c, target,
+                    (product_case){.work = work,
+                                   .types = {odd ? YK_BF16 : YK_F32, odd ? YK_I32 : YK_F32},
+                                   .offset = odd,
+                                   .epilogue = true,
+                                   .least_limits = odd});
+    }
+    static const window windows[] = {
+        {{8, 8}, .size = {1, 1}},
+        {{7, 7}, .size = {3, 3}, .padding = {1, 1}},
+        {{9, 9}, .size = {3, 3}, .stride = {2, 2}},
+    };
+    for (size_t i = 0; i < 3 * COUNT_OF(windows); i++) {
+        convolution_problem problem = {(convolution_direction)(i % 3), 2, 16, 32, windows[i / 3]};
+        add_product(c, target, (product_case){.work = workload_of_convolution(problem)});
+    }
+}
+
+static void collect(collection *c, kernel_language language) {
+    for (kernel_style style = KERNEL_SHARED; style <= KERNEL_PLAIN; style++) {
+        kernel_target target = {
+            .language = language,
+            .style = style,
+            .max_group_size = 1024,
+            .shared_bytes = style == KERNEL_SHARED ? 32 * KIB : MIB,
+            .vector_width = 16,
+            .compute_units = 8,
+            .max_loop_trips = UINT32_MAX,
+            .max_buffer_bytes = GIB,
+        };
+        add_maps(c, &target);
+        add_reductions(c, &target);
+        add_pools(c, &target);
+        add_products(c, &target);
+    }
+}
+
+static void release(collection *c) {
+    for (size_t i = 0; i < c->count; i++) {
+        free(c->kernels[i].source);
+    }
+}
+
+static void every_kernel_is_valid_glsl(void **state) {
+    (void)state;
+    collection c = {0};
+    collect(&c, KERNEL_GLSL);
+    shaderc_compiler_t compiler = shaderc_compiler_initialize();
+    for (const launch *k = c.kernels; k < c.kernels + c.count; k++) {
+        shaderc_compilation_result_t result = shaderc_compile_into_spv(
+            compiler, k->source, strlen(k->source), shaderc_compute_shader, k->name, "main", NULL);
+        assert_string_equal(shaderc_result_get_error_message(result), "");
+        assert_int_equal(shaderc_result_get_compilation_status(result),
+                         shaderc_compilation_status_success);
+        shaderc_result_release(result);
+    }
+    shaderc_compiler_release(compiler);
+    release(&c);
+}
+
+/* clang writes its complaints to the test's own output. */
+static void assert_valid_opencl(char *path) {
+    char *command[] = {"clang",   "-target",       "spir64", "-cl-std=CL1.2",
+                       "-Werror", "-fsyntax-only", path,     NULL};
+    pid_t child;
+    int status;
+    if (posix_spawnp(&child, command[0], NULL, NULL, command, environ) != 0) {
+        fail_msg("this test needs the program clang");
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+static void every_kernel_is_valid_opencl(void **state) {
+    collection c = {0};
+    collect(&c, KERNEL_OPENCL);
+    for (const launch *k = c.kernels; k < c.kernels + c.count; k++) {
+        scratch_name file = scratch_file(*state, phrase_format("%s.cl", k->name).text);
+        write_bytes(file.path, k->source, strlen(k->source));
+        assert_valid_opencl(file.path);
+    }
+    release(&c);
+}
+
+static void no_shader_is_left_out(void **state) {
+    (void)state;
+    collection c = {0};
+    collect(&c, KERNEL_GLSL);
+    collect(&c, KERNEL_OPENCL);
+    for (const shader_source *shader = shader_sources; shader->name; shader++) {
+        size_t i = 0;
+        while (i < c.count && !strstr(c.kernels[i].source, (const char *)shader->text)) {
+            i++;
+        }
+        if (i == c.count) {
+            fail_msg("no kernel of this test uses shaders/%s.kernel", shader->name);
+        }
+    }
+    release(&c);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_kernel_is_valid_glsl),
+        SCRATCH_TEST(every_kernel_is_valid_opencl),
+        cmocka_unit_test(no_shader_is_left_out),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
