@@ -519,6 +519,9 @@ static ino_t inode_of(const char *path) {
 }
 
 static void programs_are_cached_and_damage_costs_only_time(void **state) {
+    if (strstr(harness_info().features, "driver-cache")) {
+        skip();
+    }
     const char *usual = getenv("YOKE_CACHE_DIR");
     scratch_name restored = scratch_file(usual ? usual : "", "");
     setenv("YOKE_CACHE_DIR", *state, 1);

@@ -1,4 +1,4 @@
-/* What Yoke learns from the operating system, on mock trees; and the disk cache. */
+/* What Yoke learns from the operating system, on mock trees; memory types; the disk cache. */
 #include "support/scratch.h"
 #include "support/testing.h"
 
@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "base/system.h"
 #include "hal/unusable_gpus.h"
+#include "hal/vulkan/objects.h"
 
 #include <glob.h>
 #include <pthread.h>
@@ -121,6 +122,23 @@ static void offered_gpus_and_other_hardware_get_no_line(void **state) {
     assert_advice(*state, &(hal_info){.type = YK_DEVICE_CPU}, "0000:03:00.0");
 }
 
+static void tensors_get_plain_device_memory_and_staging_gets_cached_memory(void **state) {
+    (void)state;
+    enum { LOCAL = 1, VISIBLE = 2, COHERENT = 4, CACHED = 8, AMD_UNCACHED = 0xc0 };
+    const VkPhysicalDeviceMemoryProperties card = {6,
+                                                   {{LOCAL | AMD_UNCACHED},
+                                                    {LOCAL | VISIBLE | COHERENT},
+                                                    {LOCAL},
+                                                    {VISIBLE | COHERENT},
+                                                    {VISIBLE | COHERENT | CACHED | AMD_UNCACHED},
+                                                    {VISIBLE | CACHED}}};
+    assert_int_equal(vulkan_memory_type(&card, 0x3f, MEMORY_FOR_TENSORS), 2);
+    assert_int_equal(vulkan_memory_type(&card, 0x3b, MEMORY_FOR_TENSORS), 1);
+    assert_int_equal(vulkan_memory_type(&card, 0x3f, MEMORY_FOR_STAGING), 5);
+    assert_int_equal(vulkan_memory_type(&card, 0x3f, MEMORY_COHERENT), 3);
+    assert_int_equal(vulkan_memory_type(&card, 0x05, MEMORY_FOR_STAGING), NO_MEMORY_TYPE);
+}
+
 static disk_cache_key key_of(const char *first, const char *second) {
     return disk_cache_key_of((const char *[]){first, second}, 2);
 }
@@ -196,6 +214,7 @@ int main(void) {
         SCRATCH_TEST(each_obstacle_to_a_gpu_gets_its_remedy),
         SCRATCH_TEST(a_forbidden_node_names_the_group_to_join),
         SCRATCH_TEST(offered_gpus_and_other_hardware_get_no_line),
+        cmocka_unit_test(tensors_get_plain_device_memory_and_staging_gets_cached_memory),
         SCRATCH_TEST(the_cache_gives_back_only_intact_entries_of_the_same_key),
         SCRATCH_TEST(a_cache_that_cannot_be_written_only_misses),
         SCRATCH_TEST(an_entry_stays_readable_while_threads_replace_it),

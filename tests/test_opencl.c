@@ -168,8 +168,8 @@ static void compute_passes_an_upload_that_is_stuck(void **state) {
     harness_close(h);
 }
 
-static int source_builds_to_triple(mock_settings settings) {
-    imitate(settings);
+static int source_builds_to_triple(bool refuse_binaries) {
+    imitate((mock_settings){.identity = MOCK_KHRONOS, .refuse_binaries = refuse_binaries});
     int before = the_mock()->source_builds;
     harness *h = harness_open(0, 1);
     hal_range out = word_range(h, 0);
@@ -181,9 +181,9 @@ static int source_builds_to_triple(mock_settings settings) {
 
 static void a_cached_binary_is_used_unless_the_driver_refuses_it(void **state) {
     setenv("YOKE_CACHE_DIR", *state, 1);
-    assert_int_equal(source_builds_to_triple((mock_settings){0}), 1);
-    assert_int_equal(source_builds_to_triple((mock_settings){0}), 0);
-    assert_int_equal(source_builds_to_triple((mock_settings){.refuse_binaries = true}), 1);
+    assert_int_equal(source_builds_to_triple(false), 1);
+    assert_int_equal(source_builds_to_triple(false), 0);
+    assert_int_equal(source_builds_to_triple(true), 1);
 }
 
 int main(void) {

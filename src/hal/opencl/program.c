@@ -84,6 +84,16 @@ static yk_status build_from_source(opencl_program *program, const char *source,
                                             : opencl_check(code, "clBuildProgram", failure);
 }
 
+static yk_status build_through_cache(opencl_program *program, const hal_source *source,
+                                     yk_failure *failure) {
+    disk_cache_key key = key_of(device_of(program), source);
+    if (!build_from_cache(program, key)) {
+        TRY(build_from_source(program, source->text, failure));
+        store_binary(program, key);
+    }
+    return YK_OK;
+}
+
 /* A kernel that needs many registers may allow fewer work-items than its device. */
 static yk_status check_group_size(const opencl_program *program, yk_failure *failure) {
     const opencl_device *device = device_of(program);
@@ -104,11 +114,9 @@ static yk_status check_group_size(const opencl_program *program, yk_failure *fai
 
 yk_status opencl_program_create(hal_program *base, const hal_source *source, yk_failure *failure) {
     opencl_program *program = (opencl_program *)base;
-    disk_cache_key key = key_of(device_of(program), source);
-    if (!build_from_cache(program, key)) {
-        TRY(build_from_source(program, source->text, failure));
-        store_binary(program, key);
-    }
+    TRY(opencl_driver_caches(&base->device->info)
+            ? build_from_source(program, source->text, failure)
+            : build_through_cache(program, source, failure));
     return check_group_size(program, failure);
 }
 
