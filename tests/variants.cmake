@@ -31,6 +31,11 @@ set(common_environment
     MESA_SHADER_CACHE_DIR=${YOKE_TEST_CACHE}
     POCL_CACHE_DIR=${YOKE_TEST_CACHE}/pocl
     XDG_CACHE_HOME=${YOKE_TEST_CACHE})
+if(YOKE_SANITIZE)
+  # PoCL's LLVM swaps a thread's signal stack, which ASan would fail to unmap when the thread ends.
+  list(APPEND common_environment ASAN_OPTIONS=detect_leaks=1:use_sigaltstack=0
+       UBSAN_OPTIONS=print_stacktrace=1)
+endif()
 file(MAKE_DIRECTORY ${YOKE_TEST_CACHE})
 set(layer_folder ${CMAKE_CURRENT_BINARY_DIR}/layer)
 
@@ -57,7 +62,7 @@ function(variant_environment variant validated result)
   set(environment ${${variant}_SET} YOKE_DEVICES=${${variant}_DEVICES})
   set(drivers "")
   foreach(package IN LISTS ${variant}_NEEDS)
-    if(package STREQUAL pocl-opencl-icd)
+    if(package STREQUAL "pocl-opencl-icd")
       list(APPEND environment OCL_ICD_VENDORS=${${package}}
            LSAN_OPTIONS=print_suppressions=0:suppressions=${checkers}/pocl_leaks.txt)
     else()
@@ -125,9 +130,6 @@ endfunction()
 
 # A program that opens no device.
 function(host_test program)
-  if(NOT TARGET test_${program})
-    return()
-  endif()
   set_property(DIRECTORY APPEND PROPERTY registered test_${program})
   add_case(${program} ${program} LABELS host)
 endfunction()
@@ -135,15 +137,12 @@ endfunction()
 # device_test(PROGRAM variant... [LONG variant...] [NEVER_VALIDATED|ONLY_VALIDATED|ONLY_SANITIZED])
 # A program with the variant `vulkan` must pass on any device: scripts/gpu-report runs it on GPUs.
 function(device_test program)
-  if(NOT TARGET test_${program})
-    return()
-  endif()
   cmake_parse_arguments(PARSE_ARGV 1 given "NEVER_VALIDATED;ONLY_VALIDATED;ONLY_SANITIZED" "" LONG)
   set_property(DIRECTORY APPEND PROPERTY registered test_${program})
   if(given_ONLY_SANITIZED AND NOT YOKE_SANITIZE STREQUAL "address,undefined")
     return()
   endif()
-  if(vulkan IN_LIST ARGN)
+  if("vulkan" IN_LIST ARGN)
     set_property(DIRECTORY APPEND_STRING PROPERTY portable "test_${program}\n")
   endif()
   foreach(variant IN LISTS given_UNPARSED_ARGUMENTS)
