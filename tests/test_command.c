@@ -292,6 +292,37 @@ static void a_terminal_gets_a_bar_and_a_pipe_gets_plain_lines(void **state) {
     assert_null(strpbrk(result.output, "\r\033"));
 }
 
+static void bench_prints_json_or_a_table(void **state) {
+    json_t *results = process_events(*state, "bench gemm/f32/128x500x784 --json");
+    const json_t *result = json_array_get(results, 0);
+    assert_string_equal(string(result, "name"), "gemm/f32/128x500x784");
+    assert_string_equal(string(result, "unit"), "GFLOP/s");
+    assert_true(0 < number(result, "min") && number(result, "min") <= number(result, "value") &&
+                number(result, "value") <= number(result, "max"));
+    json_decref(results);
+    process_result table = process_run(*state, "bench copy/on-device", (process_options){0});
+    assert_int_equal(table.status, 0);
+    assert_contains(table.output, "devices\ncopy/on-device ");
+}
+
+static void an_unnamed_cpu_driver_trains_with_a_notice_but_runs_no_benchmark(void **state) {
+    json_t *devices = process_events(*state, "devices --json");
+    bool has_gpu = false;
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        has_gpu = has_gpu || strcmp(string(json_array_get(devices, i), "type"), "cpu") != 0;
+    }
+    json_decref(devices);
+    if (has_gpu) {
+        skip();
+    }
+    const process_options unnamed = {.environment = (const char *[]){"YOKE_DEVICES=", NULL}};
+    process_result result = process_run(*state, TRAIN_MLP, unnamed);
+    assert_int_equal(result.status, 0);
+    assert_contains(result.errors, "CPU driver");
+    result = process_run(*state, "bench copy", unnamed);
+    assert_process_failed(&result, 1, "CPU driver");
+}
+
 static void no_driver_gives_status_1(void **state) {
     const char *const environment[] = {"VK_DRIVER_FILES=none.json",
                                        "VK_ICD_FILENAMES=none.json",
@@ -400,6 +431,8 @@ int main(void) {
         COMMAND_TEST(steps_run_through_epochs_and_alone_skip_the_test_pass),
         COMMAND_TEST(the_seed_and_the_options_decide_the_bytes),
         COMMAND_TEST(a_terminal_gets_a_bar_and_a_pipe_gets_plain_lines),
+        COMMAND_TEST(bench_prints_json_or_a_table),
+        COMMAND_TEST(an_unnamed_cpu_driver_trains_with_a_notice_but_runs_no_benchmark),
         COMMAND_TEST(no_driver_gives_status_1),
         COMMAND_TEST(an_unknown_device_gives_status_2),
         COMMAND_TEST(missing_truncated_and_mismatched_data_give_status_2),

@@ -40,9 +40,7 @@ static yk_batch fetch_batch(const yk_dataset *data, yk_context *yk, int64_t firs
     size_t count = (size_t)(batch.size * shape_elements(yk_dataset_describe(data)->sample_shape));
     yk_fetch(batch.inputs, inputs, count * sizeof *inputs);
     yk_fetch(batch.labels, labels, (size_t)batch.size * sizeof *labels);
-    if (yk_step_end(yk) != YK_OK) {
-        fail_msg("%s", yk_error(yk));
-    }
+    assert_ok(yk, yk_step_end(yk));
     return batch;
 }
 

@@ -25,6 +25,8 @@ static const command commands[] = {
     {COMMAND_EVAL, "eval", " MODEL --data PATH --init FILE", 1, "Measure loss and accuracy",
      "  yoke eval cnn --data /usr/share/datasets/fashion-mnist --init cnn.safetensors",
      command_eval},
+    {COMMAND_BENCH, "bench", " [NAME...]", SIZE_MAX, "Run benchmarks on generated data",
+     "  yoke bench gemm --devices vulkan:0 --json", command_bench},
 };
 
 static void show_overview(console *out) {

@@ -1,5 +1,6 @@
 #include "support/references.h"
 
+#include "support/contexts.h"
 #include "support/testing.h"
 
 #include "base/numbers.h"
@@ -32,12 +33,6 @@ static float *draw(uint32_t key, float center, float spread, size_t count) {
         values[i] = center + spread * noise(key, i);
     }
     return values;
-}
-
-static void require(const yk_context *yk, yk_status status) {
-    if (status != YK_OK) {
-        fail_msg("%s", yk_error(yk));
-    }
 }
 
 /* Returns the number of elements. */
@@ -151,7 +146,7 @@ void reference_case_start(const reference_case *problem, yk_context *yk) {
         const reference_tensor *tensor = &problem->tensors[i];
         int32_t counter = (int32_t)tensor->start[0];
         const void *data = tensor->type == YK_I32 ? (const void *)&counter : tensor->start;
-        require(yk, yk_parameter_write(yk, tensor->name, data, tensor->type, tensor->shape));
+        assert_ok(yk, yk_parameter_write(yk, tensor->name, data, tensor->type, tensor->shape));
     }
 }
 
@@ -173,8 +168,8 @@ float reference_case_step(const reference_case *problem, yk_context *yk, yk_opti
     yk_tensor loss = yk_cross_entropy(logits_of(problem, yk, batch), labels, NULL);
     yk_minimize(optimizer, loss);
     yk_fetch(loss, &value, sizeof value);
-    require(yk, yk_step_end(yk));
-    require(yk, yk_replicas_check(yk));
+    assert_ok(yk, yk_step_end(yk));
+    assert_ok(yk, yk_replicas_check(yk));
     return value;
 }
 
@@ -183,7 +178,7 @@ static float *evaluate(const reference_case *problem, yk_context *yk) {
     yk_set_training(yk, false);
     yk_step_begin(yk);
     yk_fetch(logits_of(problem, yk, 0), logits, logit_count(problem) * sizeof *logits);
-    require(yk, yk_step_end(yk));
+    assert_ok(yk, yk_step_end(yk));
     return logits;
 }
 
@@ -191,10 +186,11 @@ static float *read_value(yk_context *yk, const reference_tensor *tensor) {
     float *values = allocate(size_of(tensor), sizeof *values);
     if (tensor->type == YK_I32) {
         int32_t counter = 0;
-        require(yk, yk_parameter_read(yk, tensor->name, &counter, sizeof counter));
+        assert_ok(yk, yk_parameter_read(yk, tensor->name, &counter, sizeof counter));
         values[0] = (float)counter;
     } else {
-        require(yk, yk_parameter_read(yk, tensor->name, values, size_of(tensor) * sizeof *values));
+        assert_ok(yk,
+                  yk_parameter_read(yk, tensor->name, values, size_of(tensor) * sizeof *values));
     }
     return values;
 }
@@ -202,7 +198,7 @@ static float *read_value(yk_context *yk, const reference_tensor *tensor) {
 reference_run reference_case_train(const reference_case *problem, yk_context *yk) {
     reference_case_start(problem, yk);
     yk_optimizer *sgd = NULL;
-    require(yk, yk_optimizer_create(yk, &problem->sgd, &sgd));
+    assert_ok(yk, yk_optimizer_create(yk, &problem->sgd, &sgd));
     reference_run run = {0};
     for (int step = 0; step < REFERENCE_STEPS; step++) {
         run.losses[step] = reference_case_step(problem, yk, sgd, step);
