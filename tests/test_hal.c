@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "base/random.h"
+#include "base/signal_actions.h"
 
 #include <glob.h>
 #include <pthread.h>
@@ -511,6 +512,19 @@ static void triple_on_a_new_device(void) {
     harness_close(h);
 }
 
+/* Must run first, since a driver starts only once. */
+static void using_a_device_leaves_signal_handlers_alone(void **state) {
+    (void)state;
+    signal_actions before;
+    signal_actions after;
+    signal_actions_save(&before);
+    triple_on_a_new_device();
+    signal_actions_save(&after);
+    for (size_t i = 0; i < COUNT_OF(before.of); i++) {
+        assert_true(before.of[i].sa_handler == after.of[i].sa_handler);
+    }
+}
+
 /* An entry is stored by renaming a new file, so an unchanged inode shows a hit. */
 static ino_t inode_of(const char *path) {
     struct stat facts;
@@ -549,6 +563,7 @@ static void programs_are_cached_and_damage_costs_only_time(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(using_a_device_leaves_signal_handlers_alone),
         HARNESS_TEST(a_device_states_usable_limits),
         HARNESS_TEST(copies_move_exactly_their_bytes_at_any_offset),
         HARNESS_TEST(a_kernel_sees_every_binding_argument_and_group),

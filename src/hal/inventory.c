@@ -1,5 +1,6 @@
 /* Listing the devices of every API. */
 #include "base/numbers.h"
+#include "base/signal_actions.h"
 #include "base/system.h"
 #include "hal/back_end.h"
 #include "hal/unusable_gpus.h"
@@ -75,7 +76,11 @@ static yk_status fill(hal_inventory *inventory, yk_failure *failure) {
 
 yk_status hal_enumerate(hal_inventory *inventory, yk_failure *failure) {
     *inventory = (hal_inventory){0};
+    /* PoCL takes over SIGINT, SIGTERM and a dozen more when it starts, chosen or not. */
+    signal_actions callers;
+    signal_actions_save(&callers);
     yk_status status = fill(inventory, failure);
+    signal_actions_restore(&callers);
     if (status != YK_OK) {
         hal_inventory_free(inventory);
     }

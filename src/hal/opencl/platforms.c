@@ -36,7 +36,7 @@ static yk_status list_devices(const opencl_api *cl, device_list *list, yk_failur
     if (list->count == 0) {
         return FAIL(failure, YK_ERROR_NO_DEVICE,
                     "no OpenCL platform offers a device; check that the installed driver suits the "
-                    "GPU, and the permissions of /dev/dri and /dev/kfd");
+                    "GPU, and the permissions of /dev/dri and /dev/kfd (for PoCL, of ~/.cache)");
     }
     return YK_OK;
 }
