@@ -2,15 +2,18 @@
 # variants. Those after LONG are left to .ci/run.
 include(${CMAKE_CURRENT_LIST_DIR}/variants.cmake)
 
+host_test(balance)
 host_test(dialect)
 host_test(formats)
 host_test(host)
 host_test(plan)
+host_test(selection)
 
 device_test(command vulkan)
 device_test(convolution vulkan discrete LONG opencl)
 device_test(data vulkan)
 device_test(devices vulkan discrete late_compute LONG opencl)
+device_test(graphs vulkan LONG discrete late_compute)
 device_test(hal vulkan discrete late_compute opencl copy_queue LONG swiftshader)
 device_test(matmul vulkan discrete LONG opencl)
 device_test(mixed LONG mixed)
@@ -19,6 +22,8 @@ device_test(opencl opencl)
 device_test(ops vulkan LONG discrete few_groups opencl)
 device_test(steps vulkan discrete LONG opencl)
 device_test(weights vulkan)
+
+device_test(hangs discrete NEVER_VALIDATED)
 
 # These plant faults, to prove that the checkers are live.
 device_test(layer discrete NEVER_VALIDATED)

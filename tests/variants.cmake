@@ -30,6 +30,7 @@ set(common_environment
     YOKE_CACHE_DIR=${YOKE_TEST_CACHE}/yoke
     MESA_SHADER_CACHE_DIR=${YOKE_TEST_CACHE}
     POCL_CACHE_DIR=${YOKE_TEST_CACHE}/pocl
+    YOKE_PROFILE_DIR=${YOKE_TEST_CACHE}/profile
     XDG_CACHE_HOME=${YOKE_TEST_CACHE})
 if(YOKE_SANITIZE)
   # PoCL's LLVM swaps a thread's signal stack, which ASan would fail to unmap when the thread ends.

@@ -13,7 +13,9 @@ typedef struct yk_options {
      * Default: the variable YOKE_DEVICES, else every discrete GPU once, else the integrated one,
      * else a CPU driver with a notice. */
     const char *devices;
-    /* Each device's part of the batch, such as "3,1". Default: equal parts. */
+    /* Each device's part of the batch, such as "3,1". "auto" times the first step that trains,
+     * gives a notice of its choice, and keeps that in the user's profile, so that later runs
+     * repeat. Default: equal parts. */
     const char *shares;
     /* Keys initial weights and dropout. */
     uint64_t seed;

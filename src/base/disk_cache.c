@@ -31,9 +31,11 @@ static uint64_t checksum(disk_cache_key key, const void *data, size_t bytes) {
 }
 
 static bool entry_path(disk_cache_key key, const char *suffix, char path[PATH_MAX]) {
-    static const char *const places[][2] = {
-        {"YOKE_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/yoke"}, {"HOME", "/.cache/yoke"}};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
+    static const char *const homes[2][3][2] = {
+        {{"YOKE_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/yoke"}, {"HOME", "/.cache/yoke"}},
+        {{"YOKE_PROFILE_DIR", ""}, {"XDG_STATE_HOME", "/yoke"}, {"HOME", "/.local/state/yoke"}}};
+    const char *const(*places)[2] = homes[key.in_profile];
+    for (size_t i = 0; i < COUNT_OF(homes[0]); i++) {
         const char *folder = system_variable(places[i][0]);
         /* The XDG specification has relative paths ignored. */
         if (folder && (i == 0 || folder[0] == '/')) {
@@ -80,21 +82,23 @@ static void make_folders_above(char *path) {
 }
 
 /* Nothing is synced: the checksum finds what a crash leaves half written. */
-void disk_cache_store(disk_cache_key key, const void *data, size_t bytes) {
+bool disk_cache_store(disk_cache_key key, const void *data, size_t bytes) {
     char path[PATH_MAX];
     char temporary[PATH_MAX];
     if (!entry_path(key, "", path) || !entry_path(key, ".XXXXXX", temporary)) {
-        return;
+        return false;
     }
     make_folders_above(path);
     int file = mkostemp(temporary, O_CLOEXEC);
     if (file < 0) {
-        return;
+        return false;
     }
     uint64_t sum = checksum(key, data, bytes);
     bool written =
         write(file, &sum, sizeof sum) == sizeof sum && write(file, data, bytes) == (ssize_t)bytes;
     if (close(file) != 0 || !written || rename(temporary, path) != 0) {
         unlink(temporary);
+        return false;
     }
+    return true;
 }

@@ -3,11 +3,15 @@
 #ifndef YOKE_BASE_DISK_CACHE_H
 #define YOKE_BASE_DISK_CACHE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 typedef struct disk_cache_key {
     uint64_t words[2];
+    /* Choices made by timing change the bits of later runs, so they are no cache. They live in
+     * YOKE_PROFILE_DIR, else $XDG_STATE_HOME/yoke, else ~/.local/state/yoke. */
+    bool in_profile;
 } disk_cache_key;
 
 /* `parts` must hold everything that the result depends on. */
@@ -15,6 +19,8 @@ disk_cache_key disk_cache_key_of(const char *const *parts, size_t count);
 
 /* Gives an intact entry, which the caller frees, or NULL. */
 void *disk_cache_load(disk_cache_key key, size_t *bytes);
-void disk_cache_store(disk_cache_key key, const void *data, size_t bytes);
+
+/* False if it could not be written. */
+bool disk_cache_store(disk_cache_key key, const void *data, size_t bytes);
 
 #endif

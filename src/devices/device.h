@@ -85,6 +85,7 @@ struct manager {
     uint32_t max_groups;
     bool shared_outboxes;
     uint64_t epoch; /* changes whenever a buffer is destroyed */
+    int lacking_device;
     replay *replays;
     replay *current; /* that the workers are running, recording or destroying */
     run_data data;

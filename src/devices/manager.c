@@ -96,11 +96,10 @@ static yk_status start_devices(manager *m, yk_failure *failure) {
         m->devices[i].worker = hire(&m->devices[i]);
         hired &= m->devices[i].worker != NULL;
     }
-    if (hired) {
-        TRY(manager_call_all(m, open_job, failure));
-    }
+    /* One at a time: this is when loaders and drivers set up their global state. */
     for (int i = 0; hired && i < m->count; i++) {
         device *d = &m->devices[i];
+        TRY(manager_call(d, open_job, failure));
         for (lane l = 0; l < (d->info.limits.transfer_queue ? LANE_COUNT : 1); l++) {
             d->lanes[l] = (lane_state){d, l, hire(d)};
             hired &= d->lanes[l].watcher != NULL;
@@ -119,7 +118,6 @@ static void describe_machine(manager *m, const yk_options *options, const kernel
         chunk = MIN(chunk, MIN(limits->max_allocation_bytes, MAX_CHUNK_BYTES));
         binding = MIN(binding, limits->max_binding_bytes);
         m->shared_outboxes &= limits->host_import;
-        result->memory_bytes += MIN(m->devices[i].budget, UINT64_MAX / YK_MAX_DEVICES);
     }
     result->device_count = m->count;
     result->max_chunk_bytes = chunk / PLAN_ALIGNMENT * PLAN_ALIGNMENT;
@@ -132,6 +130,7 @@ static void describe_machine(manager *m, const yk_options *options, const kernel
             .work_per_second = rates[info->type].work_per_second,
             .max_work = options->max_dispatch_work ? (double)options->max_dispatch_work
                                                    : rates[info->type].max_work,
+            .memory_bytes = m->devices[i].budget,
             .transfer_queue = info->limits.transfer_queue,
         };
         result->devices[i].target.max_buffer_bytes = result->max_buffer_bytes;
@@ -172,6 +171,7 @@ yk_status manager_open(const yk_device_list *list, const yk_options *options, ma
     m->devices = devices;
     m->count = list->selection.count;
     m->epoch = 1;
+    m->lacking_device = -1;
     for (int i = 0; i < m->count; i++) {
         describe_device(m, i, list, options);
     }
@@ -236,10 +236,6 @@ bool manager_close(manager *m, void *inputs) {
 
 machine manager_machine(const manager *m) {
     return m->machine;
-}
-
-uint64_t manager_budget(const manager *m, int index) {
-    return m->devices[index].budget;
 }
 
 yk_device_usage manager_usage(manager *m, int index) {

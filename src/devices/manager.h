@@ -23,9 +23,6 @@ bool manager_close(manager *m, void *inputs);
 /* With equal shares. */
 machine manager_machine(const manager *m);
 
-/* The most device memory that may be allocated on a device. */
-uint64_t manager_budget(const manager *m, int device);
-
 yk_device_usage manager_usage(manager *m, int device);
 void manager_cancel(manager *m);
 
@@ -48,6 +45,12 @@ void manager_release(manager *m, int device, const hal_range *range);
 /* Refuses a plan that cannot fit beside `lasting` further bytes on each device. */
 yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting,
                              yk_failure *failure);
+
+/* The device that was last refused for its budget, or -1. */
+int manager_lacking_device(const manager *m);
+
+/* Gives back the scratch and staging memory that plans have needed so far. */
+yk_status manager_free_areas(manager *m, yk_failure *failure);
 
 /* transfer.c: between the host and the start of a range, outside any plan. */
 yk_status manager_write(manager *m, int device, const hal_range *range, const void *data,

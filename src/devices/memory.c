@@ -8,11 +8,16 @@
 #define MAX_POOL_CHUNK (64 * MIB) /* unless one value needs more */
 
 static yk_status fail_for_room(const device *d, uint64_t needed, yk_failure *failure) {
+    d->manager->lacking_device = d->index;
     return FAIL(
         failure, YK_ERROR_MEMORY,
         "%s lacks memory: this needs %s, and it has %s; try a smaller batch or model, or more "
         "devices",
         d->worker->label.text, phrase_bytes(needed).text, phrase_bytes(d->budget).text);
+}
+
+int manager_lacking_device(const manager *m) {
+    return m->lacking_device;
 }
 
 static void count_device_memory(device *d, uint64_t added, uint64_t removed) {
@@ -189,6 +194,13 @@ static yk_status replace_pages(device *d, device *owner, area a, area_chunk *chu
     return YK_OK;
 }
 
+static yk_status keep_chunk(device *d, device *owner, area a, area_chunk *chunk,
+                            yk_failure *failure) {
+    (void)d, (void)owner, (void)a, (void)failure;
+    chunk->replacing = false;
+    return YK_OK;
+}
+
 static yk_status destroy_buffers_job(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
     worker_begin(w, d->patience, phrase_format("freeing memory"));
@@ -206,7 +218,8 @@ static yk_status replace_chunks(manager *m, yk_failure *failure) {
     m->epoch++;
     TRY(manager_call_all(m, destroy_buffers_job, failure));
     TRY(visit_replaced(m, NULL, replace_pages, failure));
-    return manager_call_all(m, create_buffers_job, failure);
+    TRY(manager_call_all(m, create_buffers_job, failure));
+    return visit_replaced(m, NULL, keep_chunk, failure);
 }
 
 static void resize(device *d, area a, area_chunk *chunk, uint64_t bytes) {
@@ -215,20 +228,6 @@ static void resize(device *d, area a, area_chunk *chunk, uint64_t bytes) {
     }
     chunk->bytes = bytes;
     chunk->replacing = true;
-}
-
-static yk_status empty_chunk(device *d, device *owner, area a, area_chunk *chunk,
-                             yk_failure *failure) {
-    (void)d, (void)failure;
-    resize(owner, a, chunk, 0);
-    return YK_OK;
-}
-
-static yk_status keep_chunk(device *d, device *owner, area a, area_chunk *chunk,
-                            yk_failure *failure) {
-    (void)d, (void)owner, (void)a, (void)failure;
-    chunk->replacing = false;
-    return YK_OK;
 }
 
 static yk_status mark_growth(device *d, const plan *p, bool *any, yk_failure *failure) {
@@ -247,13 +246,16 @@ static yk_status mark_growth(device *d, const plan *p, bool *any, yk_failure *fa
     return YK_OK;
 }
 
-static void stop_sharing_outboxes(manager *m) {
-    m->shared_outboxes = false;
+yk_status manager_free_areas(manager *m, yk_failure *failure) {
+    TRY(manager_wait(m, failure));
     for (device *d = m->devices; d < m->devices + m->count; d++) {
-        for (int i = 0; i < d->areas[AREA_OUTBOX].count; i++) {
-            d->areas[AREA_OUTBOX].items[i].replacing = true;
+        for (area a = 0; a < AREA_COUNT; a++) {
+            for (int i = 0; i < d->areas[a].count; i++) {
+                resize(d, a, &d->areas[a].items[i], 0);
+            }
         }
     }
+    return replace_chunks(m, failure);
 }
 
 static yk_status try_to_grow(manager *m, const plan *p, yk_failure *failure) {
@@ -266,19 +268,17 @@ static yk_status try_to_grow(manager *m, const plan *p, yk_failure *failure) {
 
 yk_status memory_grow_areas(manager *m, const plan *p, yk_failure *failure) {
     TRY(manager_wait(m, failure));
-    bool was_sharing = m->shared_outboxes;
     yk_status status = try_to_grow(m, p, failure);
-    if (status == YK_ERROR_MEMORY) {
-        /* An import can fail although it is offered, so try again with copies. */
-        if (was_sharing) {
-            stop_sharing_outboxes(m);
-        }
-        visit_replaced(m, NULL, empty_chunk, NULL);
-        replace_chunks(m, NULL);
+    if (status != YK_ERROR_MEMORY) {
+        return status;
     }
-    TRY(manager_health(m, failure));
-    visit_replaced(m, NULL, keep_chunk, NULL);
-    return status == YK_ERROR_MEMORY && was_sharing ? memory_grow_areas(m, p, failure) : status;
+    TRY(manager_free_areas(m, failure));
+    if (!m->shared_outboxes) {
+        return status;
+    }
+    /* An import can fail although it is offered, so try again with copies. */
+    m->shared_outboxes = false;
+    return memory_grow_areas(m, p, failure);
 }
 
 void memory_destroy_buffers(device *d) {

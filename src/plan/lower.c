@@ -294,12 +294,16 @@ static void keep_value(planner *p, int id) {
 
 /* Tiling a tensor that can never fit would take long, and end in the same refusal. */
 static void check_size(planner *p, const node *n) {
-    if (node_bytes(n) > p->machine->memory_bytes) {
+    uint64_t total = 0;
+    for (int d = 0; d < p->machine->device_count; d++) {
+        total += MIN(p->machine->devices[d].memory_bytes, node_bytes(n));
+    }
+    if (node_bytes(n) > total) {
         planner_fail(p, YK_ERROR_MEMORY,
                      "the result %s of %s needs %s, and the devices have %s in all; try a smaller "
                      "batch or model",
                      shape_phrase(node_shape(n)).text, n->op->name,
-                     phrase_bytes(node_bytes(n)).text, phrase_bytes(p->machine->memory_bytes).text);
+                     phrase_bytes(node_bytes(n)).text, phrase_bytes(total).text);
     }
 }
 

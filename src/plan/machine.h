@@ -11,6 +11,7 @@ typedef struct machine_device {
     double share;           /* of the batch; the devices' add up to 1 */
     double work_per_second; /* a guess, in multiply-adds; it affects the schedule and no result */
     double max_work;        /* of one dispatch */
+    uint64_t memory_bytes;  /* its budget */
     bool transfer_queue;
 } machine_device;
 
@@ -19,7 +20,7 @@ typedef struct machine {
     int device_count;
     uint64_t max_buffer_bytes; /* of one storage */
     uint64_t max_chunk_bytes;  /* of one allocation */
-    uint64_t memory_bytes;     /* of all devices together */
+
     machine_device devices[YK_MAX_DEVICES];
 } machine;
 

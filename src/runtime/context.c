@@ -2,7 +2,6 @@
 
 #include "base/options.h"
 #include "runtime/loading.h"
-#include "runtime/shares.h"
 
 #include <stdlib.h>
 

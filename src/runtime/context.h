@@ -5,6 +5,7 @@
 #include "graph/handles.h"
 #include "runtime/execute.h"
 #include "runtime/parameters.h"
+#include "runtime/shares.h"
 
 /* Where a name under `scope` must have come from. */
 typedef struct requirement {
@@ -21,7 +22,7 @@ struct yk_context {
     yk_device_list *device_list;
     manager *manager;
     machine machine;
-    bool shares_to_measure;
+    share_state shares;
     yk_device_usage usage[YK_MAX_DEVICES]; /* snapshots; `samples` is counted here */
 
     parameter_table parameters;

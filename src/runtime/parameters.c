@@ -71,7 +71,7 @@ static yk_status check_room(const yk_context *yk, const char *name, yk_shape sha
                             yk_failure *failure) {
     uint64_t needed = yk->parameters.replica_bytes + bytes;
     for (int d = 0; d < yk->machine.device_count; d++) {
-        uint64_t budget = manager_budget(yk->manager, d);
+        uint64_t budget = yk->machine.devices[d].memory_bytes;
         if (needed > budget) {
             return FAIL(
                 failure, YK_ERROR_MEMORY,

@@ -1,20 +1,224 @@
 #include "runtime/shares.h"
+
+#include "base/clock.h"
+#include "base/disk_cache.h"
+#include "base/numbers.h"
+#include "base/shape.h"
+#include "runtime/balance.h"
 #include "runtime/context.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
-yk_status shares_read(yk_context *yk, const char *given, yk_failure *failure) {
-    (void)failure;
-    double total = 0, w[32];
-    for (int d = 0; given && d < yk->machine.device_count; d++) {
-        char *e;
-        total += w[d] = strtod(given, &e);
-        given = e + (*e == ',');
+#include <string.h>
+
+#define MIN_TIMED_RUNS 2
+#define MAX_TIMED_RUNS 20
+#define TRIAL_SECONDS 0.3
+#define FIRST_WATCHED_STEP 3 /* drivers compile in the earlier ones */
+#define LAST_WATCHED_STEP 13
+#define UNEVEN 0.8
+
+/* As a JSON array, which reads numbers alike in every locale. */
+static bool parse(const char *given, int count, double *weights) {
+    text array = {0};
+    text_add(&array, "[%s]", given);
+    json_t *numbers = json_loads(text_string(&array), JSON_DECODE_INT_AS_REAL, NULL);
+    text_free(&array);
+    bool valid = json_array_size(numbers) == (size_t)count;
+    double total = 0;
+    for (int d = 0; valid && d < count; d++) {
+        const json_t *number = json_array_get(numbers, (size_t)d);
+        weights[d] = json_number_value(number);
+        valid = json_is_number(number) && weights[d] >= 0;
+        total += weights[d];
     }
-    for (int d = 0; given && d < yk->machine.device_count; d++) {
-        yk->machine.devices[d].share = w[d] / total;
+    json_decref(numbers);
+    return valid && total > 0 && isfinite(total);
+}
+
+static yk_status apply(yk_context *yk, const double *weights, yk_failure *failure) {
+    double total = 0;
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        total += weights[d];
+    }
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        yk->machine.devices[d].share = weights[d] / total;
+    }
+    execute_forget_plans(yk);
+    TRY(manager_free_areas(yk->manager, failure));
+    return parameters_choose_owners(yk, failure);
+}
+
+yk_status shares_read(yk_context *yk, const char *given, yk_failure *failure) {
+    int count = yk->machine.device_count;
+    yk->shares.automatic = given && strcmp(given, "auto") == 0;
+    yk->shares.settled = !yk->shares.automatic || count == 1;
+    if (!given || yk->shares.automatic) {
+        return YK_OK;
+    }
+    double weights[YK_MAX_DEVICES] = {0};
+    if (!parse(given, count, weights)) {
+        return FAIL(
+            failure, YK_ERROR_ARGUMENT,
+            "the shares \"%.80s\" must be \"auto\", or %d number%s with commas between: one "
+            "for each device, none negative and not all zero",
+            given, count, count > 1 ? "s" : "");
+    }
+    return apply(yk, weights, failure);
+}
+
+typedef struct rehearsal {
+    yk_context *context;
+    demand demand;
+    yk_failure *failure;
+} rehearsal;
+
+static yk_status rehearse(rehearsal *r, trial *timed) {
+    yk_context *yk = r->context;
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        timed->busy[d] = -manager_usage(yk->manager, d).busy_seconds;
+    }
+    double start = clock_seconds();
+    TRY(execute(yk, &r->demand, r->failure));
+    TRY(manager_wait(yk->manager, r->failure));
+    timed->seconds = clock_seconds() - start;
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        timed->busy[d] += manager_usage(yk->manager, d).busy_seconds;
     }
     return YK_OK;
 }
-yk_status shares_settle(yk_context *yk, const demand *d, yk_failure *failure) {
-    (void)yk, (void)d, (void)failure;
+
+/* The first run plans and compiles. Of the others the fastest counts, since noise only adds time.
+ */
+static yk_status run_trial(void *user, trial *t) {
+    rehearsal *r = user;
+    yk_context *yk = r->context;
+    double weights[YK_MAX_DEVICES] = {0};
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        weights[d] = (double)t->rows[d];
+    }
+    TRY(apply(yk, weights, r->failure));
+    trial timed = *t;
+    yk_status status = rehearse(r, &timed);
+    t->lacking_device = manager_lacking_device(yk->manager);
+    double spent = 0;
+    for (int run = 0;
+         status == YK_OK && run < MAX_TIMED_RUNS && (run < MIN_TIMED_RUNS || spent < TRIAL_SECONDS);
+         run++) {
+        status = rehearse(r, &timed);
+        spent += timed.seconds;
+        *t = run == 0 || timed.seconds < t->seconds ? timed : *t;
+    }
+    return status;
+}
+
+/* Covers the devices and the step. Gives the step's batch, or 0 if it has none. */
+static int64_t describe_work(const yk_context *yk, text *description) {
+    for (size_t d = 0; d < yk_device_count(yk); d++) {
+        const yk_device_info *info = yk_device_at(yk, d);
+        const kernel_target *target = &yk->machine.devices[d].target;
+        text_add(description, "%s %s %s %s %u %d\n", info->id, info->name, info->driver,
+                 info->pci_address, target->compute_units, (int)target->style);
+    }
+    int64_t batch = 0;
+    const program *p = &yk->executor.program;
+    for (int i = 0; i < p->nodes.count; i++) {
+        const node *n = &p->nodes.items[i];
+        text_add(description, "%s %s\n", n->op->name, shape_phrase(node_shape(n)).text);
+        batch = batch == 0 && n->batch_axis >= 0 ? n->batch_rows : batch;
+    }
+    return batch;
+}
+
+static bool recall(const yk_context *yk, disk_cache_key key, text *shares) {
+    size_t bytes = 0;
+    char *kept = disk_cache_load(key, &bytes);
+    double weights[YK_MAX_DEVICES];
+    if (kept) {
+        text_add(shares, "%.*s", (int)bytes, kept);
+    }
+    free(kept);
+    if (!parse(text_string(shares), yk->machine.device_count, weights)) {
+        text_free(shares);
+    }
+    return shares->data != NULL;
+}
+
+static yk_status measure(yk_context *yk, const demand *d, int64_t batch, text *shares,
+                         yk_failure *failure) {
+    rehearsal r = {yk, {PROGRAM_REHEARSAL, NULL, 0, d->updates, d->update_count}, failure};
+    trial best;
+    TRY(balance_search(yk->machine.device_count, batch, run_trial, &r, &best));
+    for (int i = 0; i < yk->machine.device_count; i++) {
+        text_add(shares, "%s%" PRId64, i ? "," : "", best.rows[i]);
+    }
     return YK_OK;
+}
+
+static yk_status choose(yk_context *yk, const demand *d, int64_t batch, disk_cache_key key,
+                        text *shares, yk_failure *failure) {
+    const char *origin = "as measured before";
+    if (!recall(yk, key, shares)) {
+        TRY(measure(yk, d, batch, shares, failure));
+        origin = disk_cache_store(key, text_string(shares), shares->length)
+                     ? "measured now, and kept for later runs"
+                     : "measured now; the profile cannot be written, so give these shares to "
+                       "repeat the run";
+    }
+    double weights[YK_MAX_DEVICES] = {0};
+    if (!parse(text_string(shares), yk->machine.device_count, weights)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    context_notice(yk, "the devices' shares are %s (%s)", text_string(shares), origin);
+    return apply(yk, weights, failure);
+}
+
+yk_status shares_settle(yk_context *yk, const demand *d, yk_failure *failure) {
+    if (yk->shares.settled || d->update_count == 0) {
+        return YK_OK;
+    }
+    if (!extract_program(yk, d)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    text description = {0};
+    int64_t batch = describe_work(yk, &description);
+    disk_cache_key key = disk_cache_key_of((const char *[]){text_string(&description)}, 1);
+    key.in_profile = true;
+    text_free(&description);
+
+    text shares = {0};
+    yk_status status = batch > 0 ? choose(yk, d, batch, key, &shares, failure) : YK_OK;
+    text_free(&shares);
+    yk->shares.settled = status == YK_OK;
+    return status;
+}
+
+void shares_watch(yk_context *yk) {
+    share_state *s = &yk->shares;
+    if (s->automatic || s->steps_watched >= LAST_WATCHED_STEP) {
+        return;
+    }
+    int step = ++s->steps_watched;
+    if ((step != FIRST_WATCHED_STEP && step != LAST_WATCHED_STEP) ||
+        manager_wait(yk->manager, NULL) != YK_OK) {
+        return;
+    }
+    double least = INFINITY;
+    double most = 0;
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        double busy = manager_usage(yk->manager, d).busy_seconds - s->busy_before[d];
+        s->busy_before[d] = busy;
+        if (yk->machine.devices[d].share > 0 && busy > 0) {
+            least = MIN(least, busy);
+            most = MAX(most, busy);
+        }
+    }
+    if (step == LAST_WATCHED_STEP && least <= UNEVEN * most) {
+        context_notice(yk,
+                       "one device is busy only %.0f%% as long as another; the shares \"auto\" "
+                       "(--shares auto) would divide the batch by their speeds",
+                       100 * least / most);
+    }
 }

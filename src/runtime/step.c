@@ -2,7 +2,6 @@
 #include "base/shape.h"
 #include "runtime/context.h"
 #include "runtime/loading.h"
-#include "runtime/shares.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -202,6 +201,9 @@ yk_status yk_step_end(yk_context *yk) {
     yk_failure failure;
     if (!graph_failed(g) && shares_settle(yk, &d, &failure) != YK_OK) {
         graph_fail(g, &failure);
+    }
+    if (!graph_failed(g) && d.update_count > 0) {
+        shares_watch(yk);
     }
     if (d.fetch_count + d.update_count > 0) {
         run(yk, &d);

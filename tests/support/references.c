@@ -14,7 +14,7 @@
 
 enum { SKETCH_KEY = 0x5EED };
 
-static float noise(uint32_t key, size_t position) {
+float noise(uint32_t key, size_t position) {
     uint32_t bits = (uint32_t)position + key * 0x9E3779B9U;
     bits = (bits ^ bits >> 16) * 0x85EBCA6BU;
     bits = (bits ^ bits >> 13) * 0xC2B2AE35U;
@@ -104,16 +104,20 @@ static void read_tensor(const safetensors_file *file, const char *name, referenc
                REFERENCE_SKETCH_SIZE);
 }
 
-reference_case *reference_case_load(const char *name) {
+void reference_open(const char *name, safetensors_file *file) {
     const char *folder = getenv("YOKE_TEST_DATA");
     text path = {0};
     text_add(&path, "%s/%s.safetensors", folder ? folder : "tests/data", name);
-    safetensors_file file;
     yk_failure failure;
-    if (safetensors_open(text_string(&path), &file, &failure) != YK_OK) {
+    if (safetensors_open(text_string(&path), file, &failure) != YK_OK) {
         fail_msg("%s", failure.message);
     }
     text_free(&path);
+}
+
+reference_case *reference_case_load(const char *name) {
+    safetensors_file file;
+    reference_open(name, &file);
     reference_case *problem = allocate(1, sizeof *problem);
     read_settings(&file, problem);
     read_samples(&file, problem);

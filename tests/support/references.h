@@ -3,6 +3,8 @@
 #ifndef YOKE_TESTS_REFERENCES_H
 #define YOKE_TESTS_REFERENCES_H
 
+#include "formats/safetensors.h"
+
 #include <yoke/yoke.h>
 
 enum { REFERENCE_STEPS = 5, REFERENCE_MAX_TENSORS = 16, REFERENCE_SKETCH_SIZE = 1021 };
@@ -34,6 +36,12 @@ typedef struct reference_run {
     float *values[REFERENCE_MAX_TENSORS];
     float *logits;
 } reference_run;
+
+/* As in the script: a value in [-1, 1). */
+float noise(uint32_t key, size_t position);
+
+/* Opens tests/data/NAME.safetensors. */
+void reference_open(const char *name, safetensors_file *file);
 
 /* The names are mlp, cnn, large_mlp and large_cnn. */
 reference_case *reference_case_load(const char *name);

@@ -1,0 +1,155 @@
+/* Shares, memory and cancelling, on real logical devices. */
+#include "base/numbers.h"
+#include "base/threads.h"
+#include "runtime/context.h"
+#include "support/contexts.h"
+#include "support/references.h"
+#include "support/scratch.h"
+#include "support/testing.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void keep_notice(void *notices, const char *message) {
+    text_add(notices, "%s\n", message);
+}
+
+static yk_status train_wide_layer(yk_context *yk, yk_optimizer *optimizer, int64_t rows,
+                                  int64_t width) {
+    static const float zeros[4096];
+    yk_step_begin(yk);
+    yk_tensor x = yk_linear(yk_input(yk, zeros, YK_F32, YK_SHAPE(rows, 1)), "fc", width);
+    yk_minimize(optimizer, yk_mean(yk_logsumexp(x, 1), 0));
+    return yk_step_end(yk);
+}
+
+static yk_optimizer *adamw(yk_context *yk) {
+    yk_optimizer *optimizer = NULL;
+    assert_ok(yk, yk_optimizer_create(yk, NULL, &optimizer));
+    return optimizer;
+}
+
+static void bad_options_are_refused(void **state) {
+    (void)state;
+    const yk_options bad[] = {
+        {.shares = "1,2"}, {.shares = "0"},     {.shares = "-1"},          {.shares = "fast"},
+        {.shares = "[1]"}, {.kernels = "best"}, {.max_buffer_bytes = 100}, {.timeout_seconds = -1}};
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        yk_options options = bad[i];
+        options.devices = test_device();
+        yk_context *yk;
+        assert_int_equal(yk_open(&options, &yk, NULL), YK_ERROR_ARGUMENT);
+        assert_null(yk);
+    }
+}
+
+static void an_older_shorter_options_struct_gets_defaults_for_the_rest(void **state) {
+    (void)state;
+    yk_close(open_devices(
+        1, &(yk_options){.size = offsetof(yk_options, shares), .shares = "never read"}));
+}
+
+static void what_exceeds_the_budget_is_refused_and_the_next_step_works(void **state) {
+    (void)state;
+    yk_context *yk = open_devices(2, YK_OPTIONS(yk_options, .max_memory_bytes = 8 * MIB));
+    yk_optimizer *optimizer = adamw(yk);
+    assert_int_equal(train_wide_layer(yk, optimizer, 2, 1 << 22), YK_ERROR_MEMORY);
+    assert_contains(yk_error(yk),
+                    "\"fc.weight\" [4194304, 1] the parameters need 16.0 MiB, and it has 8.0 MiB");
+    assert_int_equal(train_wide_layer(yk, optimizer, 4096, 2048), YK_ERROR_MEMORY);
+    assert_contains(yk_error(yk), "needs 32.0 MiB, and the devices have 16.0 MiB");
+    assert_int_equal(train_wide_layer(yk, optimizer, 4096, 1000), YK_ERROR_MEMORY);
+    assert_contains(yk_error(yk), "lacks memory: this needs");
+    assert_int_equal(yk_parameter_count(yk), 0);
+    assert_ok(yk, train_wide_layer(yk, optimizer, 64, 1000));
+    assert_in_range(yk_device_usage_at(yk, 0)->peak_bytes, 32 * 1000 * 4, 8 * MIB);
+    yk_close(yk);
+}
+
+static void a_differing_replica_is_found(void **state) {
+    (void)state;
+    yk_context *yk = open_devices(3, NULL);
+    assert_ok(yk, yk_parameter_write(yk, "w", (float[]){1, 0}, YK_F32, YK_SHAPE(2)));
+    assert_ok(yk, yk_replicas_check(yk));
+    const float other[] = {1, -0.0F};
+    assert_int_equal(manager_write(yk->manager, 2, &parameter_at(yk, 0)->value.ranges[2], other,
+                                   sizeof other, NULL),
+                     YK_OK);
+    assert_int_equal(yk_replicas_check(yk), YK_ERROR_DEVICE);
+    assert_contains(yk_error(yk), "device 2");
+    yk_close(yk);
+}
+
+static void *cancel(void *yk) {
+    yk_cancel(yk);
+    return NULL;
+}
+
+static void another_thread_can_cancel(void **state) {
+    (void)state;
+    yk_context *yk = open_devices(2, NULL);
+    yk_optimizer *optimizer = adamw(yk);
+    assert_ok(yk, train_wide_layer(yk, optimizer, 64, 1000));
+    thread other;
+    assert_true(thread_start(&other, cancel, yk));
+    yk_status status = YK_OK;
+    for (int step = 0; status == YK_OK && step < 10000; step++) {
+        status = train_wide_layer(yk, optimizer, 64, 1000);
+    }
+    thread_join(&other);
+    assert_int_equal(status, YK_ERROR_CANCELLED);
+    assert_int_equal(yk_wait(yk), YK_ERROR_CANCELLED);
+    yk_close(yk);
+}
+
+/* Matching PyTorch shows that the rehearsals changed no weight and no momentum. */
+static void automatic_shares_change_no_result_and_are_kept(void **state) {
+    assert_int_equal(setenv("YOKE_PROFILE_DIR", *state, 1), 0);
+    reference_case *problem = reference_case_load("mlp");
+    text notices[2] = {{0}};
+    reference_run runs[2];
+    for (int i = 0; i < 2; i++) {
+        yk_options options = {.shares = "auto", .on_notice = keep_notice, .user = &notices[i]};
+        runs[i] = reference_case_train(problem, open_devices(2, &options));
+        assert_matches_pytorch(problem, &runs[i]);
+    }
+    assert_contains(text_string(&notices[0]), "measured now, and kept");
+    assert_contains(text_string(&notices[1]), "as measured before");
+    assert_memory_equal(notices[0].data, notices[1].data, strcspn(text_string(&notices[0]), "("));
+    assert_memory_equal(runs[0].losses, runs[1].losses, sizeof runs[0].losses);
+    for (int i = 0; i < 2; i++) {
+        reference_run_free(&runs[i]);
+        text_free(&notices[i]);
+    }
+    reference_case_free(problem);
+}
+
+/* One device has four thousand times the other's rows, so no timing can make them even. */
+static void uneven_loads_suggest_automatic_shares_once(void **state) {
+    (void)state;
+    text notices = {0};
+    yk_context *yk = open_devices(
+        2, YK_OPTIONS(yk_options, .shares = "4095,1", .on_notice = keep_notice, .user = &notices));
+    yk_optimizer *optimizer = adamw(yk);
+    for (int step = 0; step < 15; step++) {
+        assert_ok(yk, train_wide_layer(yk, optimizer, 4096, 1000));
+    }
+    assert_int_equal(yk_device_usage_at(yk, 1)->samples, 15);
+    assert_contains(text_string(&notices), "--shares auto");
+    assert_int_equal(strcspn(text_string(&notices), "\n") + 1, notices.length);
+    text_free(&notices);
+    yk_close(yk);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(bad_options_are_refused),
+        cmocka_unit_test(an_older_shorter_options_struct_gets_defaults_for_the_rest),
+        cmocka_unit_test(what_exceeds_the_budget_is_refused_and_the_next_step_works),
+        cmocka_unit_test(a_differing_replica_is_found),
+        cmocka_unit_test(another_thread_can_cancel),
+        SCRATCH_TEST(automatic_shares_change_no_result_and_are_kept),
+        cmocka_unit_test(uneven_loads_suggest_automatic_shares_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,99 @@
+/* Random models give the one-device answer on any devices, shares and limits. */
+#include "base/shape.h"
+#include "support/contexts.h"
+#include "support/random_graphs.h"
+#include "support/testing.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define STEPS 2
+#define RATE 0.1
+
+typedef struct outcome {
+    float losses[STEPS];
+    size_t count;
+    float *start; /* all parameters, one after another */
+    float *end;
+} outcome;
+
+static float *read_parameters(yk_context *yk, size_t *count) {
+    float *values = NULL;
+    *count = 0;
+    for (size_t i = 0; i < yk_parameter_count(yk); i++) {
+        const yk_parameter_info *info = yk_parameter_at(yk, i);
+        size_t elements = (size_t)shape_elements(info->shape);
+        if (info->type == YK_F32) {
+            values = reallocarray(values, *count + elements, sizeof *values);
+            assert_ok(
+                yk, yk_parameter_read(yk, info->name, values + *count, elements * sizeof *values));
+            *count += elements;
+        }
+    }
+    return values;
+}
+
+static outcome train(yk_context *yk, uint64_t seed, bool reads) {
+    outcome o = {0};
+    yk_optimizer *sgd = NULL;
+    assert_ok(yk, yk_optimizer_create(yk,
+                                      YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD,
+                                                 .learning_rate = RATE, .momentum = 0.5),
+                                      &sgd));
+    yk_step_begin(yk);
+    yk_set_training(yk, false);
+    random_loss(yk, seed);
+    yk_set_training(yk, true);
+    assert_ok(yk, yk_step_end(yk));
+    o.start = read_parameters(yk, &o.count);
+    for (int step = 0; step < STEPS; step++) {
+        yk_step_begin(yk);
+        yk_tensor loss = random_loss(yk, seed);
+        if (reads) {
+            assert_ok(yk, yk_read(loss, &o.losses[step], sizeof(float)));
+        } else {
+            yk_fetch(loss, &o.losses[step], sizeof(float));
+        }
+        yk_minimize(sgd, loss);
+        assert_ok(yk, yk_step_end(yk));
+        assert_ok(yk, yk_replicas_check(yk));
+    }
+    o.end = read_parameters(yk, &o.count);
+    yk_close(yk);
+    return o;
+}
+
+static void random_models_match_one_device(void **state) {
+    (void)state;
+    static const char *const shares[] = {NULL, "1", "1,3", "2,0,5", "1,1,1,1"};
+    for (int round = 0; round < random_rounds(4); round++) {
+        dice d = {1000 + (uint64_t)round};
+        int devices = dice_throw(&d, 1, 4);
+        yk_options options = {.shares = shares[devices]};
+        options.max_buffer_bytes = (uint64_t)dice_throw(&d, 4096, 12000);
+        options.max_dispatch_work = dice_throw(&d, 0, 1) ? 20000 : 0;
+        outcome expected = train(open_devices(1, NULL), (uint64_t)round, false);
+        outcome found = train(open_devices(devices, &options), (uint64_t)round, round % 4 == 3);
+
+        assert_close(phrase_format("losses of round %d", round).text, found.losses, expected.losses,
+                     STEPS, 1e-4);
+        double moved = 0;
+        double error = 0;
+        for (size_t i = 0; i < expected.count; i++) {
+            moved = hypot(moved, (double)expected.end[i] - expected.start[i]);
+            error = hypot(error, (double)expected.end[i] - found.end[i]);
+        }
+        if (!(moved > 0 && error <= 1e-4 * moved)) {
+            fail_msg("round %d: the weights moved by %g, and differ by %g", round, moved, error);
+        }
+        free(expected.start);
+        free(expected.end);
+        free(found.start);
+        free(found.end);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(random_models_match_one_device)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
