@@ -533,13 +533,11 @@ static ino_t inode_of(const char *path) {
 }
 
 static void programs_are_cached_and_damage_costs_only_time(void **state) {
-    if (strstr(harness_info().features, "driver-cache")) {
-        skip();
-    }
     const char *usual = getenv("YOKE_CACHE_DIR");
     scratch_name restored = scratch_file(usual ? usual : "", "");
     setenv("YOKE_CACHE_DIR", *state, 1);
     triple_on_a_new_device();
+    triple_on_a_new_device(); /* a back end may wait for a second use */
     glob_t entries;
     assert_int_equal(glob(scratch_file(*state, "*").path, 0, NULL, &entries), 0);
     assert_int_equal(entries.gl_pathc, 1);

@@ -19,9 +19,6 @@ yk_status opencl_find(const opencl_api *cl, uint32_t index, cl_device_id *device
 void opencl_describe(const opencl_api *cl, cl_device_id device, hal_info *info);
 cl_platform_id opencl_platform_of(const opencl_api *cl, cl_device_id device);
 
-/* Whether programs are better left to the driver's own cache. */
-bool opencl_driver_caches(const hal_info *info);
-
 /* device.c */
 
 #define MARKER UINT32_C(0x594f4b45)

@@ -190,11 +190,6 @@ static const char *what_lacks(const subject *s) {
     return "";
 }
 
-/* PoCL compiles a kernel a second time when asked for its binary. */
-bool opencl_driver_caches(const hal_info *info) {
-    return info->type == YK_DEVICE_CPU && strstr(info->driver, "Portable Computing Language");
-}
-
 void opencl_describe(const opencl_api *cl, cl_device_id device, hal_info *info) {
     subject s = {cl, device};
     ask(&s, CL_DEVICE_EXTENSIONS, s.extensions, sizeof s.extensions);
@@ -203,8 +198,5 @@ void opencl_describe(const opencl_api *cl, cl_device_id device, hal_info *info) 
     describe_memory(&s, info);
     describe_limits(&s, info);
     info_add_feature(info, "timestamps");
-    if (opencl_driver_caches(info)) {
-        info_add_feature(info, "driver-cache");
-    }
     snprintf(info->unusable, sizeof info->unusable, "%s", what_lacks(&s));
 }

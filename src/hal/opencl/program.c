@@ -4,6 +4,7 @@
 #include "hal/opencl/objects.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Some drivers print their warnings. */
 #define BUILD_OPTIONS "-cl-std=CL1.2 -w"
@@ -28,21 +29,15 @@ static cl_int build(const opencl_program *program) {
 }
 
 /* A binary that the driver refuses is a miss. */
-static bool build_from_cache(opencl_program *program, disk_cache_key key) {
+static bool build_from_binary(opencl_program *program, const unsigned char *binary, size_t bytes) {
     const opencl_device *device = device_of(program);
-    size_t bytes;
-    unsigned char *binary = disk_cache_load(key, &bytes);
-    if (!binary) {
-        return false;
-    }
     cl_int code;
-    program->handle = device->cl.clCreateProgramWithBinary(
-        device->context, 1, &device->handle, &bytes, &(const unsigned char *){binary}, NULL, &code);
+    program->handle = device->cl.clCreateProgramWithBinary(device->context, 1, &device->handle,
+                                                           &bytes, &binary, NULL, &code);
     if (code == CL_SUCCESS && build(program) != CL_SUCCESS) {
         device->cl.clReleaseProgram(program->handle);
         program->handle = NULL;
     }
-    free(binary);
     return program->handle != NULL;
 }
 
@@ -84,12 +79,29 @@ static yk_status build_from_source(opencl_program *program, const char *source,
                                             : opencl_check(code, "clBuildProgram", failure);
 }
 
+/* PoCL compiles a kernel again when asked for its binary, which pays only for a kernel that comes
+ * back. So its first build leaves a placeholder, and its second the binary. */
+static bool binary_is_costly(const hal_info *info) {
+    return info->type == YK_DEVICE_CPU && strstr(info->driver, "Portable Computing Language");
+}
+
 static yk_status build_through_cache(opencl_program *program, const hal_source *source,
                                      yk_failure *failure) {
+    static const char placeholder = 0;
     disk_cache_key key = key_of(device_of(program), source);
-    if (!build_from_cache(program, key)) {
-        TRY(build_from_source(program, source->text, failure));
+    size_t bytes;
+    unsigned char *entry = disk_cache_load(key, &bytes);
+    bool seen = entry != NULL;
+    bool built = seen && bytes > sizeof placeholder && build_from_binary(program, entry, bytes);
+    free(entry);
+    if (built) {
+        return YK_OK;
+    }
+    TRY(build_from_source(program, source->text, failure));
+    if (seen || !binary_is_costly(&program->base.device->info)) {
         store_binary(program, key);
+    } else {
+        disk_cache_store(key, &placeholder, sizeof placeholder);
     }
     return YK_OK;
 }
@@ -114,9 +126,7 @@ static yk_status check_group_size(const opencl_program *program, yk_failure *fai
 
 yk_status opencl_program_create(hal_program *base, const hal_source *source, yk_failure *failure) {
     opencl_program *program = (opencl_program *)base;
-    TRY(opencl_driver_caches(&base->device->info)
-            ? build_from_source(program, source->text, failure)
-            : build_through_cache(program, source, failure));
+    TRY(build_through_cache(program, source, failure));
     return check_group_size(program, failure);
 }
 
