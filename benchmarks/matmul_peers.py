@@ -50,8 +50,12 @@ class OpenCL:
     def __init__(self, device_name: str) -> None:
         self.api = load_library("libOpenCL.so.1", "ocl-icd-libopencl1")
         self.device = self.find_device(device_name)
-        self.context = self.create("clCreateContext", None, 1, byref(self.device), None, None)
-        self.queue = self.create("clCreateCommandQueue", self.context, self.device, c_uint64(0))
+        self.context = self.create(
+            "clCreateContext", None, 1, byref(self.device), None, None
+        )
+        self.queue = self.create(
+            "clCreateCommandQueue", self.context, self.device, c_uint64(0)
+        )
 
     def call(self, function: str, *arguments: object) -> None:
         require(getattr(self.api, function)(*arguments), function)
@@ -70,9 +74,21 @@ class OpenCL:
         for platform in platforms[: count.value]:
             device = c_void_p()
             kind = c_uint64(CL_DEVICE_TYPE_CPU)
-            if self.api.clGetDeviceIDs(c_void_p(platform), kind, 1, byref(device), None) == 0:
+            if (
+                self.api.clGetDeviceIDs(
+                    c_void_p(platform), kind, 1, byref(device), None
+                )
+                == 0
+            ):
                 found = ctypes.create_string_buffer(1024)
-                self.call("clGetDeviceInfo", device, CL_DEVICE_NAME, c_size_t(1024), found, None)
+                self.call(
+                    "clGetDeviceInfo",
+                    device,
+                    CL_DEVICE_NAME,
+                    c_size_t(1024),
+                    found,
+                    None,
+                )
                 if found.value.decode().strip() == name.strip():
                     return device
         sys.exit(f"no OpenCL CPU device is called {name}")
@@ -80,7 +96,9 @@ class OpenCL:
     def compute_units(self) -> int:
         units = c_uint()
         query = CL_DEVICE_MAX_COMPUTE_UNITS
-        self.call("clGetDeviceInfo", self.device, query, c_size_t(4), byref(units), None)
+        self.call(
+            "clGetDeviceInfo", self.device, query, c_size_t(4), byref(units), None
+        )
         return units.value
 
     def upload(self, values: torch.Tensor) -> c_void_p:
@@ -103,7 +121,9 @@ def median_gflops(size: int, run: Callable[[int], None]) -> float:
 
     run(1)
     repeats = int(SAMPLE_SECONDS / seconds(1)) + 1
-    return 2 * size**3 / statistics.median(seconds(repeats) for _ in range(SAMPLES)) / 1e9
+    return (
+        2 * size**3 / statistics.median(seconds(repeats) for _ in range(SAMPLES)) / 1e9
+    )
 
 
 def check(peer: str, a: torch.Tensor, b: torch.Tensor, result: torch.Tensor) -> None:
@@ -131,8 +151,24 @@ def measure_clblast(opencl: OpenCL, a: torch.Tensor, b: torch.Tensor) -> float:
     buffers = [opencl.upload(matrix) for matrix in (a, b, result)]
     size = c_size_t(len(a))
     first, second, third = ((buffer, c_size_t(0), size) for buffer in buffers)
-    form = (CLBLAST_ROW_MAJOR, CLBLAST_NO_TRANSPOSE, CLBLAST_NO_TRANSPOSE, size, size, size)
-    arguments = (*form, c_float(1), *first, *second, c_float(0), *third, byref(opencl.queue), None)
+    form = (
+        CLBLAST_ROW_MAJOR,
+        CLBLAST_NO_TRANSPOSE,
+        CLBLAST_NO_TRANSPOSE,
+        size,
+        size,
+        size,
+    )
+    arguments = (
+        *form,
+        c_float(1),
+        *first,
+        *second,
+        c_float(0),
+        *third,
+        byref(opencl.queue),
+        None,
+    )
 
     def run(repeats: int) -> None:
         for _ in range(repeats):
@@ -164,7 +200,10 @@ def measure_yoke(program: str, device: str, size: int) -> float:
 
 def show(size: int, name: str, values: list[float], unit: str) -> None:
     spread = f"({min(values):.2f} to {max(values):.2f})"
-    print(f"{size:>5}  {name:<16}{statistics.median(values):8.2f} {unit:<8} {spread}", flush=True)
+    print(
+        f"{size:>5}  {name:<16}{statistics.median(values):8.2f} {unit:<8} {spread}",
+        flush=True,
+    )
 
 
 def compare(options: argparse.Namespace, opencl: OpenCL, size: int) -> None:
@@ -177,7 +216,10 @@ def compare(options: argparse.Namespace, opencl: OpenCL, size: int) -> None:
     for peer, values in rates.items():
         show(size, peer, values, "GFLOP/s")
     for peer in ("PyTorch", "CLBlast"):
-        ratios = [ours / theirs for ours, theirs in zip(rates["Yoke"], rates[peer], strict=True)]
+        ratios = [
+            ours / theirs
+            for ours, theirs in zip(rates["Yoke"], rates[peer], strict=True)
+        ]
         show(size, f"Yoke / {peer}", ratios, "x")
 
 
@@ -186,13 +228,17 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--yoke", default="build/yoke", help="the command (build/yoke)")
-    parser.add_argument("--device", default="opencl:0", help="an OpenCL CPU device (opencl:0)")
+    parser.add_argument(
+        "--device", default="opencl:0", help="an OpenCL CPU device (opencl:0)"
+    )
     parser.add_argument("--sizes", type=int, nargs="+", default=[512, 1024])
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
 
     devices = run_yoke(options.yoke, options.device, "devices")
-    name = next(device["name"] for device in devices if device.get("id") == options.device)
+    name = next(
+        device["name"] for device in devices if device.get("id") == options.device
+    )
     opencl = OpenCL(name)
     torch.manual_seed(0)
     torch.set_num_threads(opencl.compute_units())
