@@ -77,9 +77,10 @@ static void random_models_match_one_device(void **state) {
 
         assert_close(phrase_format("losses of round %d", round).text, found.losses, expected.losses,
                      STEPS, 1e-4);
+        assert_int_equal(found.count, expected.count);
         double moved = 0;
         double error = 0;
-        for (size_t i = 0; i < expected.count; i++) {
+        for (size_t i = 0; i < expected.count && i < found.count; i++) {
             moved = hypot(moved, (double)expected.end[i] - expected.start[i]);
             error = hypot(error, (double)expected.end[i] - found.end[i]);
         }

@@ -16,7 +16,9 @@ static yk_context *imagine(int devices, uint64_t max_bytes) {
     yk->machine = (machine){devices, max_bytes, max_bytes};
     for (int d = 0; d < devices; d++) {
         yk->machine.devices[d] = (machine_device){
-            .target = {KERNEL_GLSL, KERNEL_SHARED, 256, 32768, 32, 40, UINT32_MAX, max_bytes},
+            .target = {KERNEL_GLSL, KERNEL_SHARED, .max_group_size = 256, .shared_bytes = 32768,
+                       .compute_units = 40, .max_loop_trips = UINT32_MAX,
+                       .max_buffer_bytes = max_bytes},
             .share = 1.0 / devices,
             .work_per_second = 2e12,
             .max_work = 1e11,

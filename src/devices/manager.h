@@ -23,7 +23,7 @@ bool manager_close(manager *m, void *inputs);
 /* With equal shares. */
 machine manager_machine(const manager *m);
 
-yk_device_usage manager_usage(manager *m, int device);
+yk_device_usage manager_usage(manager *m, int index);
 void manager_cancel(manager *m);
 
 /* The fatal failure, if there is one, without waiting. */
@@ -38,9 +38,9 @@ typedef enum lifetime {
     LIFETIME_COUNT,
 } lifetime;
 
-yk_status manager_reserve(manager *m, int device, lifetime life, uint64_t bytes, hal_range *range,
+yk_status manager_reserve(manager *m, int index, lifetime life, uint64_t bytes, hal_range *range,
                           yk_failure *failure);
-void manager_release(manager *m, int device, const hal_range *range);
+void manager_release(manager *m, int index, const hal_range *range);
 
 /* Refuses a plan that cannot fit beside `lasting` further bytes on each device. */
 yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting,
@@ -53,9 +53,9 @@ int manager_lacking_device(const manager *m);
 yk_status manager_free_areas(manager *m, yk_failure *failure);
 
 /* transfer.c: between the host and the start of a range, outside any plan. */
-yk_status manager_write(manager *m, int device, const hal_range *range, const void *data,
+yk_status manager_write(manager *m, int index, const hal_range *range, const void *data,
                         uint64_t bytes, yk_failure *failure);
-yk_status manager_read(manager *m, int device, const hal_range *range, void *data, uint64_t bytes,
+yk_status manager_read(manager *m, int index, const hal_range *range, void *data, uint64_t bytes,
                        yk_failure *failure);
 
 /* replay.c */

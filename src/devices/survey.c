@@ -69,7 +69,7 @@ static yk_status fill(yk_device_list *list, const char *devices, yk_failure *fai
     }
     TRY(status);
     selection_describe_unusable(&list->inventory, &list->unusable);
-    list->devices = calloc(list->inventory.count, sizeof *list->devices);
+    list->devices = calloc(list->inventory.count + 1, sizeof *list->devices);
     if (!list->devices || list->unusable.failed) {
         return FAIL_HOST_MEMORY(failure);
     }

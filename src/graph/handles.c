@@ -74,7 +74,7 @@ yk_tensor yk_input(yk_context *yk, const void *data, yk_dtype type, yk_shape sha
     }
     void *copy = NULL;
     int id = add_input(g, type, shape, data != NULL, &copy);
-    if (id != NO_NODE && data) {
+    if (copy && data) {
         memcpy(copy, data, node_bytes(graph_node(g, id)));
     }
     return call_result(g, id);
@@ -88,7 +88,7 @@ yk_tensor yk_input_rows(yk_context *yk, yk_dtype type, yk_shape shape, yk_fill_r
     }
     void *rows = NULL;
     int id = add_input(g, type, shape, fill != NULL, &rows);
-    if (id != NO_NODE && fill && !fill(user, 0, shape.rank ? shape.dims[0] : 1, rows)) {
+    if (rows && fill && !fill(user, 0, shape.rank ? shape.dims[0] : 1, rows)) {
         graph_refuse(g, "the callback could not fill the rows");
     }
     return call_result(g, id);

@@ -18,7 +18,7 @@ typedef struct request {
     want want;
 } request;
 
-piece convert(planner *p, const request *r);
+piece convert(planner *p, const request *given);
 
 /* Any f32 value can be seen as a sum of devices' parts: one that is not partial is all in one. */
 bool convert_has_part(const planner *p, int id, int device);

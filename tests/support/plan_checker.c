@@ -99,7 +99,7 @@ static void learn(const checker *c, knowledge *k, int device, int queue, int cou
 
 static bool try_next(checker *c, knowledge *done, int device, int queue) {
     int index = done->over[device][queue];
-    if (index == c->plan->devices[device].lanes[queue].count) {
+    if (index == c->plan->devices[device].lanes[queue].count || !c->known[device][queue]) {
         return false;
     }
     const segment *s = &c->plan->devices[device].lanes[queue].items[index];
@@ -131,8 +131,8 @@ const char *plan_find_fault(const plan *p, const machine *m) {
     knowledge done = {0};
     for (int before = -1; left != before;) {
         before = left;
-        for (int i = 0; i < p->device_count * LANE_COUNT; i++) {
-            left -= try_next(&c, &done, i / LANE_COUNT, i % LANE_COUNT);
+        for (int d = 0; d < p->device_count; d++) {
+            left -= try_next(&c, &done, d, LANE_COMPUTE) + try_next(&c, &done, d, LANE_TRANSFER);
         }
     }
     for (int i = 0; i < p->device_count * LANE_COUNT; i++) {
