@@ -64,7 +64,7 @@ static yk_status measure(const session *s, const char *name, transfer *t) {
     TRY(runner_store_nans(s->runner, DESTINATION, t->bytes, s->failure));
     TRY(t->route == ON_DEVICE ? prepare_kernel(s, t) : prepare_staging(s, t));
     contender copy = {session_run_job, &t->job};
-    TRY(session_measure(s, &copy, 1));
+    TRY(session_measure(s, &copy, 1, KERNEL_SAMPLE_SECONDS));
     TRY(receive(s, t));
     if (memcmp((const void *)t->sent, (const void *)t->received, t->bytes) != 0) {
         return FAIL(s->failure, YK_ERROR_DEVICE, "%s: the copy differs from its source", name);

@@ -135,7 +135,7 @@ static yk_status measure(const session *s, trial *t) {
         TRY(prepare(s, t, &t->entries[i]));
         contenders[i] = (contender){session_run_job, &t->entries[i].job};
     }
-    TRY(session_measure(s, contenders, t->entry_count));
+    TRY(session_measure(s, contenders, t->entry_count, KERNEL_SAMPLE_SECONDS));
     for (int i = 0; i < t->entry_count; i++) {
         TRY(check(s, t, &t->entries[i]));
         rates[i] =

@@ -51,7 +51,7 @@ static yk_status measure(const session *s, const char *name, trainer *t, size_t 
         s, t, &options,
         YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .learning_rate = LEARNING_RATE)));
     contender step = {trainer_run, t};
-    TRY(session_measure(s, &step, 1));
+    TRY(session_measure(s, &step, 1, STEP_SAMPLE_SECONDS));
 
     float *values = malloc(2 * count * sizeof *values);
     yk_status status = values ? compare(s, name, t, values, count) : FAIL_HOST_MEMORY(s->failure);

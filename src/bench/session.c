@@ -7,10 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SAMPLE_SECONDS 0.1 /* long enough to hide the cost of a submission */
 #define MAX_REPEATS 2000
 #define MIN_SAMPLES 3
-#define BUDGET_SECONDS 2.0 /* for each contender; beyond it, the least samples have to do */
+#define BUDGET_IN_SAMPLES 20 /* work that outlasts its samples gets fewer of them */
 
 bool name_selected(const char *filter, const char *name) {
     size_t length = strlen(filter);
@@ -58,22 +57,23 @@ yk_status session_run_job(const session *s, void *subject, uint32_t repeats, dou
 }
 
 /* The first run compiles, and the second still has the whole cost of a submission in it. */
-static yk_status calibrate(const session *s, contender *c) {
+static yk_status calibrate(const session *s, contender *c, double sample_seconds) {
     double seconds;
     TRY(c->run(s, c->subject, 1, &seconds));
     c->repeats = 1;
     for (int pass = 0; pass < 2 && (pass == 0 || c->repeats > 1); pass++) {
         TRY(c->run(s, c->subject, c->repeats, &seconds));
-        c->repeats = (uint32_t)MIN(SAMPLE_SECONDS / seconds + 1, MAX_REPEATS);
+        c->repeats = (uint32_t)MIN(sample_seconds / seconds + 1, MAX_REPEATS);
     }
     return YK_OK;
 }
 
-yk_status session_measure(const session *s, contender *contenders, int count) {
+yk_status session_measure(const session *s, contender *contenders, int count,
+                          double sample_seconds) {
     for (int i = 0; i < count; i++) {
-        TRY(calibrate(s, &contenders[i]));
+        TRY(calibrate(s, &contenders[i], sample_seconds));
     }
-    double deadline = clock_seconds() + BUDGET_SECONDS * count;
+    double deadline = clock_seconds() + BUDGET_IN_SAMPLES * sample_seconds * count;
     for (int round = 0; round < MAX_SAMPLES && (round < MIN_SAMPLES || clock_seconds() < deadline);
          round++) {
         for (contender *c = contenders; c < contenders + count; c++) {

@@ -48,8 +48,12 @@ typedef struct contender {
 /* For a contender whose subject is a job on the session's runner. */
 yk_status session_run_job(const session *s, void *subject, uint32_t repeats, double *seconds);
 
+#define KERNEL_SAMPLE_SECONDS 0.1 /* hides the cost of a submission */
+#define STEP_SAMPLE_SECONDS 0.5   /* lets steps overlap, as they do in training */
+
 /* Warms each contender up, then samples them in turn, so that all see the same disturbances. */
-yk_status session_measure(const session *s, contender *contenders, int count);
+yk_status session_measure(const session *s, contender *contenders, int count,
+                          double sample_seconds);
 
 /* `amount` divided by each sample. */
 samples samples_rate(double amount, const samples *seconds);

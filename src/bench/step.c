@@ -81,7 +81,7 @@ static yk_status measure(const session *s, const task *k, trainer *all, trainer 
     float early_loss = all->loss;
     yk_device_usage before = trainer_usage(all);
     contender contenders[] = {{trainer_run, all}, {trainer_run, alone}};
-    TRY(session_measure(s, contenders, several ? 2 : 1));
+    TRY(session_measure(s, contenders, several ? 2 : 1, STEP_SAMPLE_SECONDS));
     yk_device_usage after = trainer_usage(all);
     TRY(check_last_step(s, k->name, all, early_loss));
 
