@@ -31,3 +31,10 @@ device_test(sanitizers discrete NEVER_VALIDATED ONLY_SANITIZED)
 device_test(validation discrete ONLY_VALIDATED)
 
 finish_cases()
+
+# Chance is a loss of 1.39.
+variant_environment(vulkan FALSE environment)
+add_test(NAME example COMMAND two_models)
+set_tests_properties(example PROPERTIES
+  ENVIRONMENT "${environment};${common_environment};YOKE_DEVICES=vulkan:0,vulkan:0" LABELS vulkan
+  PASS_REGULAR_EXPRESSION "computed 6400 samples.*computed 6400 samples.*loss 0\\.[0-3]")

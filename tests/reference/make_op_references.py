@@ -63,7 +63,9 @@ CASES: dict[str, tuple[Callable[..., Tensor], list[Shape]]] = {
 def main() -> None:
     tensors: dict[str, Tensor] = {}
     for name, (function, shapes) in CASES.items():
-        operands = [fill(i + 1, shape).requires_grad_() for i, shape in enumerate(shapes)]
+        operands = [
+            fill(i + 1, shape).requires_grad_() for i, shape in enumerate(shapes)
+        ]
         result = function(*operands)
         gradients = torch.autograd.grad(result, operands, fill(0, tuple(result.shape)))
         for index, value in enumerate((result, *gradients)):
