@@ -58,7 +58,7 @@ target_link_libraries(yoke_tools PUBLIC libyoke PkgConfig::JANSSON m)
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(yoke ${command_sources})
-target_link_libraries(yoke PRIVATE yoke_tools)
+target_link_libraries(yoke PRIVATE yoke_tools Threads::Threads)
 target_compile_definitions(yoke PRIVATE YOKE_VERSION="${PROJECT_VERSION}")
 
 add_executable(two_models examples/two_models.c)

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Compares `--shares auto` with hand-set shares on two devices, run in turn.
 
-Each round measures `auto` afresh, with an empty profile. The hand-set shares give the second device
-0, 1/16, 2/16, ... 8/16 of the batch, so name the faster device first.
+The hand-set shares give the second device 0, 1/16, 2/16, ... 8/16 of the batch, so name the faster
+device first. The best of them then runs again in pairs with `auto`, because the best of many noisy
+figures is too high. Each run of `auto` measures afresh, with an empty profile.
 """
 
 import argparse
@@ -60,6 +61,29 @@ def check(runs: list[Run]) -> None:
                 )
 
 
+def summary(values: list[float], digits: int) -> str:
+    low, middle, high = min(values), statistics.median(values), max(values)
+    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+
+
+def find_best(arguments: argparse.Namespace) -> str:
+    by_hand = [
+        f"{BATCH - rows},{rows}" for rows in range(0, BATCH // 2 + 1, BATCH // 16)
+    ]
+    rounds = [
+        [train(arguments, shares) for shares in by_hand]
+        for _ in range(arguments.rounds)
+    ]
+    check([run for runs in rounds for run in runs])
+    rates = {
+        s: [runs[i].samples_per_second for runs in rounds]
+        for i, s in enumerate(by_hand)
+    }
+    for shares, each in rates.items():
+        print(f"{shares:>8}: {summary(each, 0)} samples/s")
+    return max(rates, key=lambda shares: statistics.median(rates[shares]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("devices", help="two, such as opencl:0,vulkan:0")
@@ -68,29 +92,20 @@ def main() -> None:
     parser.add_argument("--yoke", default="build/yoke")
     parser.add_argument("--steps", type=int, default=11)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--pairs", type=int, default=9)
     arguments = parser.parse_args()
 
-    by_hand = [
-        f"{BATCH - rows},{rows}" for rows in range(0, BATCH // 2 + 1, BATCH // 16)
+    best = find_best(arguments)
+    pairs = [
+        (train(arguments, "auto"), train(arguments, best))
+        for _ in range(arguments.pairs)
     ]
-    runs: dict[str, list[Run]] = {shares: [] for shares in [*by_hand, "auto"]}
-    for _ in range(arguments.rounds):
-        for shares, done in runs.items():
-            done.append(train(arguments, shares))
-    check([run for done in runs.values() for run in done])
-
-    rates = {
-        shares: [run.samples_per_second for run in done]
-        for shares, done in runs.items()
-    }
-    for shares, each in rates.items():
-        spread = f"{min(each):.0f} to {max(each):.0f}"
-        print(f"{shares:>8} {statistics.median(each):8.0f} samples/s ({spread})")
-    best = max(by_hand, key=lambda shares: statistics.median(rates[shares]))
-    ratio = statistics.median(rates["auto"]) / statistics.median(rates[best])
-    print(
-        f"auto chose {' and '.join(run.shares for run in runs['auto'])}: {ratio:.2f} of {best}"
-    )
+    check([run for pair in pairs for run in pair])
+    ratios = [
+        auto.samples_per_second / by_hand.samples_per_second for auto, by_hand in pairs
+    ]
+    print("auto chose", *(auto.shares for auto, _ in pairs))
+    print(f"auto over {best}: {summary(ratios, 2)}")
 
 
 if __name__ == "__main__":
