@@ -1,5 +1,6 @@
 /* The calls of hal.h on devices and their objects: check, allocate, and call the back end. */
 #include "base/numbers.h"
+#include "base/process_lock.h"
 #include "hal/back_end.h"
 #include "hal/checks.h"
 
@@ -25,7 +26,9 @@ yk_status hal_open(const hal_info *info, uint32_t ordinal, uint32_t count, hal_d
     }
     opened->calls = calls;
     opened->info = *info;
+    bool locked = process_lock_take();
     yk_status status = calls->open(opened, ordinal, count, failure);
+    process_lock_release(locked);
     if (status != YK_OK) {
         hal_close(opened);
         return status;
@@ -36,7 +39,9 @@ yk_status hal_open(const hal_info *info, uint32_t ordinal, uint32_t count, hal_d
 
 void hal_close(hal_device *device) {
     if (device) {
+        bool locked = process_lock_take();
         device->calls->close(device);
+        process_lock_release(locked);
         free(device);
     }
 }

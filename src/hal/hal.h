@@ -2,6 +2,9 @@
  *
  * Any of these calls may block inside a driver. One thread at a time calls a device, except that
  * hal_list_wait and hal_buffer_invalidate may run beside it, on one further thread for each queue.
+ * Listing, opening and closing take turns over the whole process: Vulkan's loader and NVIDIA's
+ * driver can crash when two threads create or destroy instances and devices at once.
+ *
  * Lack of memory is YK_ERROR_MEMORY, and any other failure of a driver is YK_ERROR_DEVICE. Messages
  * do not name the device: the caller does. */
 #ifndef YOKE_HAL_HAL_H
@@ -76,7 +79,7 @@ yk_status hal_open(const hal_info *info, uint32_t ordinal, uint32_t count, hal_d
 /* The device's objects must have been destroyed. Like every destroy call, it accepts NULL. */
 void hal_close(hal_device *device);
 
-/* As enumerated, but with the limits of this logical device. */
+/* As enumerated, but with this logical device's limits, and less the memory that opening took. */
 const hal_info *hal_device_info(const hal_device *device);
 
 typedef enum hal_memory {

@@ -1,5 +1,6 @@
 /* Listing the devices of every API. */
 #include "base/numbers.h"
+#include "base/process_lock.h"
 #include "base/signal_actions.h"
 #include "base/system.h"
 #include "hal/back_end.h"
@@ -76,11 +77,13 @@ static yk_status fill(hal_inventory *inventory, yk_failure *failure) {
 
 yk_status hal_enumerate(hal_inventory *inventory, yk_failure *failure) {
     *inventory = (hal_inventory){0};
+    bool locked = process_lock_take();
     /* PoCL takes over SIGINT, SIGTERM and a dozen more when it starts, chosen or not. */
     signal_actions callers;
     signal_actions_save(&callers);
     yk_status status = fill(inventory, failure);
     signal_actions_restore(&callers);
+    process_lock_release(locked);
     if (status != YK_OK) {
         hal_inventory_free(inventory);
     }
