@@ -40,6 +40,21 @@ static void each_card_counts_once_and_twins_count_twice(void **state) {
     assert_string_equal(selection_reason(&all, &s, 2).text, "it lacks timeline semaphores");
 }
 
+static void a_driver_that_is_installed_twice_adds_no_card(void **state) {
+    (void)state;
+    hal_info devices[] = {
+        GPU(HAL_VULKAN, 0, "vulkan:0", "NVIDIA", .pci_address = "0000:0a:00.0", .uuid = {1}),
+        GPU(HAL_VULKAN, 1, "vulkan:1", "NVIDIA", .pci_address = "0000:0a:00.0", .uuid = {1}),
+        GPU(HAL_OPENCL, 0, "opencl:0", "two tiles", .pci_address = "0000:0b:00.0", .uuid = {2}),
+        GPU(HAL_OPENCL, 1, "opencl:1", "two tiles", .pci_address = "0000:0b:00.0", .uuid = {3}),
+    };
+    const hal_inventory all = {devices, COUNT_OF(devices)};
+    selection s;
+    assert_int_equal(selection_make(&all, NULL, &s, NULL), YK_OK);
+    assert_int_equal(s.count, 3);
+    assert_string_equal(selection_reason(&all, &s, 1).text, "the same card as vulkan:0");
+}
+
 static void the_default_falls_to_integrated_then_to_cpu(void **state) {
     (void)state;
     selection s;
@@ -83,6 +98,7 @@ static void bad_names_say_what_there_is(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_card_counts_once_and_twins_count_twice),
+        cmocka_unit_test(a_driver_that_is_installed_twice_adds_no_card),
         cmocka_unit_test(the_default_falls_to_integrated_then_to_cpu),
         cmocka_unit_test(devices_are_named_by_id_or_address_and_may_repeat),
         cmocka_unit_test(bad_names_say_what_there_is),

@@ -9,15 +9,15 @@ static bool has_uuid(const hal_info *d) {
     return memcmp(d->uuid, (uint8_t[sizeof d->uuid]){0}, sizeof d->uuid) != 0;
 }
 
-/* A driver never lists a card twice, but may give two cards one UUID. */
+/* A driver with two manifests lists each card twice. But one may also give two cards one UUID, or
+ * two parts of a card one address. */
 bool selection_same_card(const hal_info *a, const hal_info *b) {
+    bool same_address = a->pci_address[0] && strcmp(a->pci_address, b->pci_address) == 0;
+    bool same_uuid = memcmp(a->uuid, b->uuid, sizeof a->uuid) == 0;
     if (a->api == b->api && strcmp(a->driver, b->driver) == 0) {
-        return a->index == b->index;
+        return a->index == b->index || (same_address && same_uuid);
     }
-    if (a->pci_address[0] && b->pci_address[0]) {
-        return strcmp(a->pci_address, b->pci_address) == 0;
-    }
-    return has_uuid(a) && memcmp(a->uuid, b->uuid, sizeof a->uuid) == 0;
+    return a->pci_address[0] && b->pci_address[0] ? same_address : has_uuid(a) && same_uuid;
 }
 
 static bool can_tell_apart(const hal_info *a, const hal_info *b) {

@@ -98,6 +98,16 @@ static bool find_pci_place(const subject *s, pci_place *place) {
     return false;
 }
 
+/* An "accelerator" in the host's memory is an emulator, such as Intel's of an FPGA. */
+static yk_device_type device_type(const subject *s) {
+    cl_device_type type = ask_ulong(s, CL_DEVICE_TYPE);
+    bool unified = ask_uint(s, CL_DEVICE_HOST_UNIFIED_MEMORY);
+    if (type & CL_DEVICE_TYPE_CPU || (unified && !(type & CL_DEVICE_TYPE_GPU))) {
+        return YK_DEVICE_CPU;
+    }
+    return unified ? YK_DEVICE_INTEGRATED : YK_DEVICE_DISCRETE;
+}
+
 static void describe_identity(const subject *s, hal_info *info) {
     snprintf(info->name, sizeof info->name, "%s", ask_words(s, CL_DEVICE_NAME).text);
     char platform[1024] = "";
@@ -112,9 +122,7 @@ static void describe_identity(const subject *s, hal_info *info) {
     if (has_extension(s, "cl_khr_device_uuid")) {
         ask(s, CL_DEVICE_UUID_KHR, info->uuid, sizeof info->uuid);
     }
-    info->type = ask_ulong(s, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU ? YK_DEVICE_CPU
-                 : ask_uint(s, CL_DEVICE_HOST_UNIFIED_MEMORY)      ? YK_DEVICE_INTEGRATED
-                                                                   : YK_DEVICE_DISCRETE;
+    info->type = device_type(s);
 }
 
 static void describe_memory(const subject *s, hal_info *info) {
