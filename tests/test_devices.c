@@ -66,6 +66,31 @@ static void what_exceeds_the_budget_is_refused_and_the_next_step_works(void **st
     yk_close(yk);
 }
 
+static yk_status read_wide_value(yk_context *yk, int64_t rows) {
+    static const float zeros[4096];
+    static float value[4096][256];
+    yk_step_begin(yk);
+    yk_tensor x = yk_linear(yk_input(yk, zeros, YK_F32, YK_SHAPE(rows, 1)), "wide", 256);
+    yk_read(x, value, (size_t)rows * sizeof value[0]);
+    return yk_step_end(yk);
+}
+
+/* Each of these fits the budget, but not beside the memory that the one before it used. */
+static void memory_that_earlier_steps_used_is_given_back_when_needed(void **state) {
+    (void)state;
+    static const float table[5 * MIB / sizeof(float)];
+    yk_context *yk = open_devices(1, YK_OPTIONS(yk_options, .max_memory_bytes = 8 * MIB));
+    yk_optimizer *optimizer = adamw(yk);
+    for (int64_t rows = 1280; rows <= 2304; rows += 256) {
+        assert_ok(yk, read_wide_value(yk, rows));
+    }
+    assert_ok(yk, train_wide_layer(yk, optimizer, 768, 1000));
+    assert_ok(yk, yk_parameter_write(yk, "table", table, YK_F32, YK_SHAPE(COUNT_OF(table))));
+    assert_ok(yk, train_wide_layer(yk, optimizer, 64, 1000));
+    assert_in_range(yk_device_usage_at(yk, 0)->peak_bytes, 5 * MIB, 8 * MIB);
+    yk_close(yk);
+}
+
 static void a_differing_replica_is_found(void **state) {
     (void)state;
     yk_context *yk = open_devices(3, NULL);
@@ -146,6 +171,7 @@ int main(void) {
         cmocka_unit_test(bad_options_are_refused),
         cmocka_unit_test(an_older_shorter_options_struct_gets_defaults_for_the_rest),
         cmocka_unit_test(what_exceeds_the_budget_is_refused_and_the_next_step_works),
+        cmocka_unit_test(memory_that_earlier_steps_used_is_given_back_when_needed),
         cmocka_unit_test(a_differing_replica_is_found),
         cmocka_unit_test(another_thread_can_cancel),
         SCRATCH_TEST(automatic_shares_change_no_result_and_are_kept),

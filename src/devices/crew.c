@@ -91,6 +91,10 @@ void worker_begin(worker *w, double limit, phrase activity) {
     mutex_unlock(&w->crew->lock);
 }
 
+void worker_end(worker *w) {
+    worker_begin(w, 0, (phrase){""});
+}
+
 void worker_sleep(worker *w) {
     w->limit = 0;
     condition_wait(&w->wake, &w->crew->lock);
@@ -130,6 +134,14 @@ yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument,
     return status;
 }
 
+void crew_insist(crew *c, bool (*done)(const void *), const void *argument) {
+    mutex_lock(&c->lock);
+    while (!done(argument)) {
+        wait_a_little(c);
+    }
+    mutex_unlock(&c->lock);
+}
+
 static bool all_idle(const void *argument) {
     const crew *c = argument;
     for (int i = 0; i < c->count; i++) {
@@ -155,10 +167,8 @@ yk_status crew_finish(crew *c, yk_failure *failure) {
 }
 
 void crew_settle(crew *c) {
+    crew_insist(c, all_idle, c);
     mutex_lock(&c->lock);
-    while (!all_idle(c)) {
-        wait_a_little(c);
-    }
     /* One that came back in the meantime is of use again. */
     for (int i = 0; i < c->count; i++) {
         c->workers[i].abandoned &= c->workers[i].job != NULL;

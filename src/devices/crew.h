@@ -25,7 +25,7 @@ struct worker {
     void *argument;
     yk_failure failure;
     phrase activity;
-    double limit;   /* seconds that the activity may take; 0 while it waits for other workers */
+    double limit;   /* seconds that the activity may take; 0 for no limit */
     double stalled; /* seconds that the caller has waited since the activity began */
     bool abandoned;
 };
@@ -51,6 +51,9 @@ void crew_start(worker *w, worker_job *job, void *argument);
  */
 yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument, yk_failure *failure);
 
+/* Likewise, whatever has failed. No driver call may stand between the workers and `done`. */
+void crew_insist(crew *c, bool (*done)(const void *), const void *argument);
+
 /* Waits until all are idle, and gives the first failure of their jobs. */
 yk_status crew_finish(crew *c, yk_failure *failure);
 
@@ -65,6 +68,9 @@ bool crew_close(crew *c);
 
 /* A job says what it starts to do, which counts as progress. */
 void worker_begin(worker *w, double limit, phrase activity);
+
+/* A job has left the driver. Until it begins something else, it cannot be abandoned. */
+void worker_end(worker *w);
 
 /* A job, holding the lock, waits for other workers. */
 void worker_sleep(worker *w);

@@ -55,6 +55,7 @@ typedef struct device {
     LIST(pool_chunk) pool;
     LIST(compiled_program) programs;
     hal_buffer *bounce; /* staging for transfers outside plans */
+    bool import_failed;
 
     /* The argument of the worker's job, which may outlive its caller. */
     struct {
@@ -64,7 +65,7 @@ typedef struct device {
     } job;
 
     lane_state lanes[LANE_COUNT];
-    bool inputs_staged;
+    bool inputs_packed;
     bool submitting;
 } device;
 
@@ -89,12 +90,14 @@ struct manager {
     replay *replays;
     replay *current; /* that the workers are running, recording or destroying */
     run_data data;
-    void *inputs_owner;
 };
 
 /* Runs a job, whose argument is the device, on one device's worker or on each, and waits. */
 yk_status manager_call(device *d, worker_job *job, yk_failure *failure);
 yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure);
+
+/* Adds one to a count of `d->usage`, from the worker. */
+void device_tally(device *d, uint64_t *count);
 
 /* memory.c */
 yk_status memory_grow_areas(manager *m, const plan *p, yk_failure *failure);

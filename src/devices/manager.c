@@ -40,6 +40,12 @@ yk_status manager_wait(manager *m, yk_failure *failure) {
     return crew_finish(&m->crew, failure);
 }
 
+void device_tally(device *d, uint64_t *count) {
+    mutex_lock(&d->manager->crew.lock);
+    ++*count;
+    mutex_unlock(&d->manager->crew.lock);
+}
+
 static bool at_once(const void *unused) {
     (void)unused;
     return true;
@@ -61,25 +67,15 @@ static yk_status open_job(worker *w, void *argument, yk_failure *failure) {
     return YK_OK;
 }
 
-/* All CPU drivers draw on the host's memory. */
-static bool shares_memory(const hal_info *a, const hal_info *b) {
-    return (a->type == YK_DEVICE_CPU && b->type == YK_DEVICE_CPU) || selection_same_card(a, b);
-}
-
 static void describe_device(manager *m, int index, const yk_device_list *list,
                             const yk_options *options) {
     const selection *s = &list->selection;
     device *d = &m->devices[index];
     *d = (device){.manager = m, .index = index, .info = list->inventory.devices[s->chosen[index]]};
-    uint64_t sharers = 1;
     for (int other = 0; other < s->count; other++) {
         d->siblings += s->chosen[other] == s->chosen[index];
         d->ordinal += s->chosen[other] == s->chosen[index] && other < index;
-        sharers +=
-            other != index && shares_memory(&d->info, &list->inventory.devices[s->chosen[other]]);
     }
-    d->budget = d->info.free_bytes / 10 * 9 / sharers;
-    d->budget = options->max_memory_bytes ? options->max_memory_bytes : d->budget;
     double usual = d->info.type == YK_DEVICE_CPU ? SLOW_PATIENCE : GPU_PATIENCE;
     d->patience = options->timeout_seconds > 0 ? options->timeout_seconds : usual;
     d->compile_patience = MAX(d->patience, SLOW_PATIENCE);
@@ -96,7 +92,6 @@ static yk_status start_devices(manager *m, yk_failure *failure) {
         m->devices[i].worker = hire(&m->devices[i]);
         hired &= m->devices[i].worker != NULL;
     }
-    /* One at a time: this is when loaders and drivers set up their global state. */
     for (int i = 0; hired && i < m->count; i++) {
         device *d = &m->devices[i];
         TRY(manager_call(d, open_job, failure));
@@ -106,6 +101,23 @@ static yk_status start_devices(manager *m, yk_failure *failure) {
         }
     }
     return hired ? YK_OK : FAIL(failure, YK_ERROR_MEMORY, "the host cannot start another thread");
+}
+
+/* All CPU drivers draw on the host's memory. */
+static bool shares_memory(const hal_info *a, const hal_info *b) {
+    return (a->type == YK_DEVICE_CPU && b->type == YK_DEVICE_CPU) || selection_same_card(a, b);
+}
+
+/* Of its part of the free memory, less what opening it took. */
+static uint64_t default_budget(const device *d) {
+    const manager *m = d->manager;
+    uint64_t sharers = 1;
+    for (const device *other = m->devices; other < m->devices + m->count; other++) {
+        sharers += other != d && shares_memory(&d->info, &other->info);
+    }
+    uint64_t part = d->info.free_bytes / sharers;
+    uint64_t taken = d->info.free_bytes - hal_device_info(d->hal)->free_bytes;
+    return (part - MIN(part, taken)) / 10 * 9;
 }
 
 static void describe_machine(manager *m, const yk_options *options, const kernel_style *forced) {
@@ -123,14 +135,16 @@ static void describe_machine(manager *m, const yk_options *options, const kernel
     result->max_chunk_bytes = chunk / PLAN_ALIGNMENT * PLAN_ALIGNMENT;
     result->max_buffer_bytes = MIN(chunk, binding) / PLAN_ALIGNMENT * PLAN_ALIGNMENT;
     for (int i = 0; i < m->count; i++) {
-        const hal_info *info = &m->devices[i].info;
+        device *d = &m->devices[i];
+        const hal_info *info = &d->info;
+        d->budget = options->max_memory_bytes ? options->max_memory_bytes : default_budget(d);
         result->devices[i] = (machine_device){
             .target = device_kernel_target(info, forced),
             .share = 1.0 / m->count,
             .work_per_second = rates[info->type].work_per_second,
             .max_work = options->max_dispatch_work ? (double)options->max_dispatch_work
                                                    : rates[info->type].max_work,
-            .memory_bytes = m->devices[i].budget,
+            .memory_bytes = d->budget,
             .transfer_queue = info->limits.transfer_queue,
         };
         result->devices[i].target.max_buffer_bytes = result->max_buffer_bytes;
@@ -177,7 +191,7 @@ yk_status manager_open(const yk_device_list *list, const yk_options *options, ma
     }
     yk_status status = start_devices(m, failure);
     if (status != YK_OK) {
-        manager_close(m, NULL);
+        manager_close(m);
         return status;
     }
     describe_machine(m, options, kernels ? &style : NULL);
@@ -208,17 +222,19 @@ static bool is_responsive(const device *d) {
     return responsive;
 }
 
-bool manager_close(manager *m, void *inputs) {
-    m->inputs_owner = inputs;
+void manager_close(manager *m) {
     manager_cancel(m);
     crew_settle(&m->crew);
-    for (int i = 0; i < m->count; i++) {
-        if (is_responsive(&m->devices[i])) {
-            crew_start(m->devices[i].worker, close_job, &m->devices[i]);
+    bool all_closed = true;
+    for (device *d = m->devices; d < m->devices + m->count; d++) {
+        if (is_responsive(d)) {
+            crew_start(d->worker, close_job, d);
+        } else if (d->worker) {
+            all_closed = false;
         }
     }
-    if (!crew_close(&m->crew)) {
-        return false;
+    if (!crew_close(&m->crew) || !all_closed) {
+        return;
     }
     while (m->replays) {
         replay *next = m->replays->next;
@@ -231,7 +247,6 @@ bool manager_close(manager *m, void *inputs) {
     }
     free(m->devices);
     free(m);
-    return true;
 }
 
 machine manager_machine(const manager *m) {

@@ -16,9 +16,8 @@ typedef struct replay replay;
 yk_status manager_open(const yk_device_list *list, const yk_options *options, manager **result,
                        yk_failure *failure);
 
-/* False if a worker was abandoned. The manager then holds on to `inputs`, the owner of the host
- * memory that runs were given, which must never be freed. */
-bool manager_close(manager *m, void *inputs);
+/* If a worker was abandoned, its device stays open and the manager's memory is never freed. */
+void manager_close(manager *m);
 
 /* With equal shares. */
 machine manager_machine(const manager *m);
@@ -42,14 +41,15 @@ yk_status manager_reserve(manager *m, int index, lifetime life, uint64_t bytes, 
                           yk_failure *failure);
 void manager_release(manager *m, int index, const hal_range *range);
 
-/* Refuses a plan that cannot fit beside `lasting` further bytes on each device. */
+/* Refuses a plan that cannot fit beside `lasting` further bytes on each device. Frees what earlier
+ * plans left, if that is in the way. */
 yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting,
                              yk_failure *failure);
 
 /* The device that was last refused for its budget, or -1. */
 int manager_lacking_device(const manager *m);
 
-/* Gives back the scratch and staging memory that plans have needed so far. */
+/* Gives back the scratch, staging and step memory that plans have needed so far. */
 yk_status manager_free_areas(manager *m, yk_failure *failure);
 
 /* transfer.c: between the host and the start of a range, outside any plan. */
@@ -75,7 +75,8 @@ typedef struct run_data {
     void *const *fetches;
 } run_data;
 
-/* Starts a run, and returns when it no longer needs `data` and has written the fetches. */
+/* Starts a run, and returns when it no longer needs `data` and has written the fetches. After a
+ * failure it no longer needs `data` either. */
 yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *failure);
 
 #endif

@@ -29,7 +29,7 @@ static yk_status create_pool_chunk_job(worker *w, void *argument, yk_failure *fa
     device *d = argument;
     pool_chunk *chunk = d->job.chunk;
     worker_begin(w, d->patience, phrase_format("allocating %s", phrase_bytes(chunk->bytes).text));
-    d->usage.allocations++;
+    device_tally(d, &d->usage.allocations);
     return hal_buffer_create(d->hal, HAL_MEMORY_DEVICE, chunk->bytes, &chunk->buffer, failure);
 }
 
@@ -42,9 +42,24 @@ static yk_status destroy_pool_chunk_job(worker *w, void *argument, yk_failure *f
     return YK_OK;
 }
 
+static yk_status drop_empty_chunks(device *d, lifetime life, yk_failure *failure) {
+    for (int i = d->pool.count - 1; i >= 0; i--) {
+        pool_chunk *chunk = &d->pool.items[i];
+        if (chunk->life == life && chunk->tenants == 0) {
+            d->job.chunk = chunk;
+            TRY(manager_call(d, destroy_pool_chunk_job, failure));
+            count_device_memory(d, 0, chunk->bytes);
+            *chunk = d->pool.items[--d->pool.count];
+            d->manager->epoch++;
+        }
+    }
+    return YK_OK;
+}
+
 /* Chunks grow with the pool, so that a small model takes little and a large one few allocations. */
 static yk_status add_pool_chunk(device *d, lifetime life, uint64_t bytes, yk_failure *failure) {
     TRY(manager_wait(d->manager, failure));
+    TRY(drop_empty_chunks(d, life, failure)); /* they were too small */
     uint64_t pooled = 0;
     for (int i = 0; i < d->pool.count; i++) {
         pooled += d->pool.items[i].life == life ? d->pool.items[i].bytes : 0;
@@ -52,6 +67,7 @@ static yk_status add_pool_chunk(device *d, lifetime life, uint64_t bytes, yk_fai
     uint64_t usual = MIN(MAX(pooled / 4, MIN_POOL_CHUNK), MIN(MAX_POOL_CHUNK, d->budget / 64));
     uint64_t size =
         MAX(bytes, MIN(ROUND_UP(usual, PLAN_ALIGNMENT), d->manager->machine.max_chunk_bytes));
+    TRY(d->allocated + size > d->budget ? manager_free_areas(d->manager, failure) : YK_OK);
     if (d->allocated + size > d->budget) {
         return fail_for_room(d, d->allocated + size, failure);
     }
@@ -76,6 +92,7 @@ yk_status manager_reserve(manager *m, int index, lifetime life, uint64_t bytes, 
     }
     if (at == d->pool.count) {
         TRY(add_pool_chunk(d, life, bytes, failure));
+        at = d->pool.count - 1;
     }
     pool_chunk *chunk = &d->pool.items[at];
     *range = (hal_range){chunk->buffer, chunk->used, bytes};
@@ -97,11 +114,8 @@ void manager_release(manager *m, int index, const hal_range *range) {
         return;
     }
     chunk->used = 0;
-    d->job.chunk = chunk;
-    if (chunk->life == LIFETIME_LASTING && manager_call(d, destroy_pool_chunk_job, NULL) == YK_OK) {
-        count_device_memory(d, 0, chunk->bytes);
-        *chunk = d->pool.items[--d->pool.count];
-        m->epoch++;
+    if (chunk->life == LIFETIME_LASTING) {
+        drop_empty_chunks(d, LIFETIME_LASTING, NULL);
     }
 }
 
@@ -109,32 +123,43 @@ static int chunks_needed(const manager *m, const plan *p, int index, area a) {
     return a == AREA_INBOX && m->shared_outboxes ? 0 : p->devices[index].chunks[a].count;
 }
 
-static uint64_t area_bytes(const device *d, const plan *p, area a, bool with_plan) {
-    int needed = with_plan ? chunks_needed(d->manager, p, d->index, a) : 0;
+static uint64_t area_bytes(const device *d, const plan *p, area a, bool with_spare) {
+    int needed = chunks_needed(d->manager, p, d->index, a);
+    int kept = with_spare ? d->areas[a].count : 0;
     uint64_t total = 0;
-    for (int i = 0; i < MAX(needed, d->areas[a].count); i++) {
-        uint64_t has = i < d->areas[a].count ? d->areas[a].items[i].bytes : 0;
+    for (int i = 0; i < MAX(needed, kept); i++) {
+        uint64_t has = i < kept ? d->areas[a].items[i].bytes : 0;
         uint64_t needs = i < needed ? p->devices[d->index].chunks[a].items[i] : 0;
         total += MAX(has, needs);
     }
     return total;
 }
 
+/* To run the plan, with or without the spare memory that manager_free_areas would give back. */
+static uint64_t bytes_needed(const device *d, const plan *p, bool with_spare) {
+    uint64_t total = area_bytes(d, p, AREA_SCRATCH, with_spare);
+    /* A CPU driver's staging comes from the same memory. */
+    for (area a = AREA_INPUT; d->info.type == YK_DEVICE_CPU && a < AREA_COUNT; a++) {
+        total += area_bytes(d, p, a, with_spare);
+    }
+    for (int i = 0; i < d->pool.count; i++) {
+        total += with_spare || d->pool.items[i].tenants > 0 ? d->pool.items[i].bytes : 0;
+    }
+    return total;
+}
+
 yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting,
                              yk_failure *failure) {
+    bool crowded = false;
     for (int i = 0; i < m->count; i++) {
         const device *d = &m->devices[i];
-        uint64_t needed = d->allocated + lasting[i] + area_bytes(d, p, AREA_SCRATCH, true) -
-                          area_bytes(d, p, AREA_SCRATCH, false);
-        /* A CPU driver's staging comes from the same memory. */
-        for (area a = AREA_INPUT; d->info.type == YK_DEVICE_CPU && a < AREA_COUNT; a++) {
-            needed += area_bytes(d, p, a, true);
+        uint64_t least = lasting[i] + bytes_needed(d, p, false);
+        if (least > d->budget) {
+            return fail_for_room(d, least, failure);
         }
-        if (needed > d->budget) {
-            return fail_for_room(d, needed, failure);
-        }
+        crowded |= lasting[i] + bytes_needed(d, p, true) > d->budget;
     }
-    return YK_OK;
+    return crowded ? manager_free_areas(m, failure) : YK_OK;
 }
 
 /* Calls `visit` on each chunk of any device that is being replaced, until one fails. */
@@ -169,16 +194,15 @@ static yk_status create_buffer(device *d, device *owner, area a, area_chunk *chu
     }
     worker_begin(d->worker, d->patience,
                  phrase_format("allocating %s", phrase_bytes(chunk->bytes).text));
-    d->usage.allocations++;
+    device_tally(d, &d->usage.allocations);
     if (!chunk->pages) {
         hal_memory memory = a == AREA_SCRATCH ? HAL_MEMORY_DEVICE : HAL_MEMORY_STAGING;
         return hal_buffer_create(d->hal, memory, chunk->bytes, buffer, failure);
     }
     uint64_t bytes = ROUND_UP(chunk->bytes, HAL_IMPORT_ALIGNMENT);
     /* However an import fails, the device is still usable. */
-    return hal_buffer_import(d->hal, chunk->pages, bytes, buffer, failure) == YK_OK
-               ? YK_OK
-               : YK_ERROR_MEMORY;
+    d->import_failed = hal_buffer_import(d->hal, chunk->pages, bytes, buffer, failure) != YK_OK;
+    return d->import_failed ? YK_ERROR_MEMORY : YK_OK;
 }
 
 static yk_status replace_pages(device *d, device *owner, area a, area_chunk *chunk,
@@ -249,6 +273,7 @@ static yk_status mark_growth(device *d, const plan *p, bool *any, yk_failure *fa
 yk_status manager_free_areas(manager *m, yk_failure *failure) {
     TRY(manager_wait(m, failure));
     for (device *d = m->devices; d < m->devices + m->count; d++) {
+        TRY(drop_empty_chunks(d, LIFETIME_STEP, failure));
         for (area a = 0; a < AREA_COUNT; a++) {
             for (int i = 0; i < d->areas[a].count; i++) {
                 resize(d, a, &d->areas[a].items[i], 0);
@@ -266,14 +291,24 @@ static yk_status try_to_grow(manager *m, const plan *p, yk_failure *failure) {
     return any ? replace_chunks(m, failure) : YK_OK;
 }
 
+static bool an_import_failed(const manager *m) {
+    bool failed = false;
+    for (int i = 0; i < m->count; i++) {
+        failed |= m->devices[i].import_failed;
+    }
+    return failed;
+}
+
 yk_status memory_grow_areas(manager *m, const plan *p, yk_failure *failure) {
     TRY(manager_wait(m, failure));
+    /* The plan's slots have been reserved since it was last checked. */
+    TRY(manager_check_room(m, p, (const uint64_t[YK_MAX_DEVICES]){0}, failure));
     yk_status status = try_to_grow(m, p, failure);
     if (status != YK_ERROR_MEMORY) {
         return status;
     }
     TRY(manager_free_areas(m, failure));
-    if (!m->shared_outboxes) {
+    if (!m->shared_outboxes || !an_import_failed(m)) {
         return status;
     }
     /* An import can fail although it is offered, so try again with copies. */

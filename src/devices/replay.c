@@ -95,7 +95,7 @@ static yk_status find_program(device *d, const command *c, hal_program **found,
     worker_begin(d->worker, d->compile_patience, phrase_format("compiling the kernel %s", l->name));
     hal_source source = {l->name, l->source, (uint32_t)l->binding_count, l->group_size};
     TRY(hal_program_create(d->hal, &source, found, failure));
-    d->usage.compilations++;
+    device_tally(d, &d->usage.compilations);
     if (!LIST_TRY_ADD(d->programs,
                       (compiled_program){{c->source_hash[0], c->source_hash[1]}, *found})) {
         hal_program_destroy(*found);
@@ -160,7 +160,7 @@ static yk_status record_lanes(device *d, replay *r, hal_commands *commands, yk_f
             hal_queue queue = l == LANE_COMPUTE ? HAL_QUEUE_COMPUTE : HAL_QUEUE_TRANSFER;
             TRY(hal_list_create(d->hal, queue, commands->items, (size_t)commands->count,
                                 &r->lists[d->index][l][i], failure));
-            d->usage.recordings++;
+            device_tally(d, &d->usage.recordings);
         }
     }
     return YK_OK;

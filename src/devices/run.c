@@ -1,6 +1,9 @@
 /* Runs a recorded plan. Each device's worker submits a segment once what it needs from other
  * devices is in host memory, so a device that fails strands no other's queue. A watcher for each
- * queue waits for the submissions and tells the others. */
+ * queue waits for the submissions and tells the others.
+ *
+ * A worker reads the caller's inputs and other devices' outboxes only while it cannot be abandoned,
+ * with no driver call in between: one that wakes late must find nothing freed. */
 #include "devices/device.h"
 
 #include <string.h>
@@ -21,29 +24,54 @@ static void *host_bytes(const hal_range *range) {
     return (char *)hal_buffer_host(range->buffer) + range->offset;
 }
 
-static yk_status stage_inputs(device *d, yk_failure *failure) {
-    const manager *m = d->manager;
+static yk_status flush_staging(const device *d, int id, yk_failure *failure) {
+    hal_range written = staging_of(d, id);
+    return hal_buffer_flush(written.buffer, written.offset, written.bytes, failure);
+}
+
+static void pack_inputs(device *d) {
+    manager *m = d->manager;
     const plan *p = m->current->plan;
-    for (const host_copy *c = p->inputs.items; c && c < p->inputs.items + p->inputs.count; c++) {
+    for (int i = 0; i < p->inputs.count; i++) {
+        const host_copy *c = &p->inputs.items[i];
         if (p->storages.items[c->storage].device == d->index) {
             hal_range to = staging_of(d, c->storage);
             const void *tensor = c->which < 0 ? m->data.scalars : m->data.inputs[c->which];
             box_pack(host_bytes(&to), tensor, c->shape, &c->box, c->element_size);
-            TRY(hal_buffer_flush(to.buffer, to.offset, to.bytes, failure));
         }
     }
+    mutex_lock(&m->crew.lock);
+    d->inputs_packed = true;
+    condition_wake(&m->crew.progress);
+    mutex_unlock(&m->crew.lock);
+}
+
+static yk_status flush_inputs(device *d, yk_failure *failure) {
+    const plan *p = d->manager->current->plan;
+    worker_begin(d->worker, d->patience, phrase_format("taking a step's inputs"));
+    for (int i = 0; i < p->inputs.count; i++) {
+        int id = p->inputs.items[i].storage;
+        TRY(p->storages.items[id].device == d->index ? flush_staging(d, id, failure) : YK_OK);
+    }
+    worker_end(d->worker);
     return YK_OK;
 }
 
-static yk_status relay_outboxes(device *d, const segment *s, yk_failure *failure) {
+static void fill_inboxes(device *d, const segment *s) {
     const command *commands = plan_of(d)->commands.items + s->first;
     for (int i = 0; i < s->count && !d->manager->shared_outboxes; i++) {
         if (commands[i].inbox >= 0) {
             hal_range from = staging_of(d, commands[i].from.storage);
             hal_range to = staging_of(d, commands[i].inbox);
             memcpy(host_bytes(&to), host_bytes(&from), to.bytes);
-            TRY(hal_buffer_flush(to.buffer, to.offset, to.bytes, failure));
         }
+    }
+}
+
+static yk_status flush_inboxes(device *d, const segment *s, yk_failure *failure) {
+    const command *commands = plan_of(d)->commands.items + s->first;
+    for (int i = 0; i < s->count && !d->manager->shared_outboxes; i++) {
+        TRY(commands[i].inbox >= 0 ? flush_staging(d, commands[i].inbox, failure) : YK_OK);
     }
     return YK_OK;
 }
@@ -117,24 +145,26 @@ static void begin_segment(worker *w, const device *d, lane l, int index, const c
                                first_kernel ? first_kernel : ""));
 }
 
+static yk_status submit_next(device *d, lane l, yk_failure *failure) {
+    hal_list **const *lists = d->manager->current->lists[d->index];
+    int index = d->lanes[l].submitted;
+    const segment *s = &plan_of(d)->lanes[l].items[index];
+    lane other = l == LANE_COMPUTE ? LANE_TRANSFER : LANE_COMPUTE;
+    int needed = s->needs[d->index][other];
+    fill_inboxes(d, s);
+    begin_segment(d->worker, d, l, index, "starting");
+    TRY(flush_inboxes(d, s, failure));
+    TRY(hal_list_submit(lists[l][index], needed ? lists[other][needed - 1] : NULL, failure));
+    worker_end(d->worker);
+    return YK_OK;
+}
+
 static yk_status submit_all(device *d, yk_failure *failure) {
     manager *m = d->manager;
-    worker_begin(d->worker, d->patience, phrase_format("taking a step's inputs"));
-    TRY(stage_inputs(d, failure));
-    mutex_lock(&m->crew.lock);
-    d->inputs_staged = true;
-    condition_wake(&m->crew.progress);
-    mutex_unlock(&m->crew.lock);
-
-    hal_list **const *lists = m->current->lists[d->index];
+    pack_inputs(d);
+    TRY(flush_inputs(d, failure));
     for (lane l = await_ready_lane(d); l != LANE_COUNT; l = await_ready_lane(d)) {
-        int index = d->lanes[l].submitted;
-        const segment *s = &plan_of(d)->lanes[l].items[index];
-        lane other = l == LANE_COMPUTE ? LANE_TRANSFER : LANE_COMPUTE;
-        int needed = s->needs[d->index][other];
-        begin_segment(d->worker, d, l, index, "starting");
-        TRY(relay_outboxes(d, s, failure));
-        TRY(hal_list_submit(lists[l][index], needed ? lists[other][needed - 1] : NULL, failure));
+        TRY(submit_next(d, l, failure));
         mutex_lock(&m->crew.lock);
         d->lanes[l].submitted++;
         condition_wake(&d->lanes[l].watcher->wake);
@@ -181,7 +211,7 @@ static void announce_completion(lane_state *state, double busy_seconds) {
     manager *m = state->device->manager;
     mutex_lock(&m->crew.lock);
     state->completed++;
-    state->device->usage.busy_seconds += state->lane == LANE_COMPUTE ? busy_seconds : 0;
+    state->device->usage.busy_seconds += busy_seconds;
     for (int i = 0; i < m->count; i++) {
         condition_wake(&m->devices[i].worker->wake);
     }
@@ -197,8 +227,9 @@ static yk_status watch_job(worker *w, void *argument, yk_failure *failure) {
     for (int i = 0; i < own->lanes[state->lane].count && await_submission(w, state, i); i++) {
         begin_segment(w, d, state->lane, i, "running");
         double busy_seconds = 0;
+        double *timed = state->lane == LANE_COMPUTE ? &busy_seconds : NULL;
         hal_list *list = d->manager->current->lists[d->index][state->lane][i];
-        if (device_await(list, &busy_seconds, failure) == YK_OK &&
+        if (device_await(list, timed, failure) == YK_OK &&
             invalidate_outboxes(d, &own->lanes[state->lane].items[i], failure) == YK_OK) {
             announce_completion(state, busy_seconds);
         } else {
@@ -208,10 +239,20 @@ static yk_status watch_job(worker *w, void *argument, yk_failure *failure) {
     return YK_OK;
 }
 
-static bool caller_is_served(const void *argument) {
+static bool inputs_are_packed(const void *argument) {
     const manager *m = argument;
     for (const device *d = m->devices; d < m->devices + m->count; d++) {
-        if (!d->inputs_staged || d->lanes[LANE_COMPUTE].completed < plan_of(d)->fetch_segments) {
+        if (!d->inputs_packed) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool fetches_have_arrived(const void *argument) {
+    const manager *m = argument;
+    for (const device *d = m->devices; d < m->devices + m->count; d++) {
+        if (d->lanes[LANE_COMPUTE].completed < plan_of(d)->fetch_segments) {
             return false;
         }
     }
@@ -220,7 +261,7 @@ static bool caller_is_served(const void *argument) {
 
 static void start_workers(manager *m) {
     for (device *d = m->devices; d < m->devices + m->count; d++) {
-        d->inputs_staged = false;
+        d->inputs_packed = false;
         d->submitting = true;
         d->usage.sent_bytes += plan_of(d)->sent_bytes;
         for (int l = 0; l < LANE_COUNT; l++) {
@@ -241,7 +282,8 @@ yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *f
     TRY(replay_prepare(m, r, data->slots, failure));
     m->data = *data;
     start_workers(m);
-    TRY(crew_wait(&m->crew, caller_is_served, m, failure));
+    crew_insist(&m->crew, inputs_are_packed, m);
+    TRY(crew_wait(&m->crew, fetches_have_arrived, m, failure));
     for (int i = 0; i < r->plan->fetches.count; i++) {
         const host_copy *c = &r->plan->fetches.items[i];
         hal_range from = staging_of(m->devices, c->storage);

@@ -28,6 +28,12 @@ static yk_status enumerate(hal_inventory *inventory, yk_failure *failure) {
         crew_start(w, enumerate_job, &e->inventory);
     }
     yk_status status = w ? crew_finish(&e->crew, failure) : FAIL_HOST_MEMORY(failure);
+    if (status == YK_ERROR_TIMEOUT) {
+        failure_set(failure, status,
+                    "a driver did not list its devices within %d s; VK_DRIVER_FILES and "
+                    "OCL_ICD_VENDORS can leave it out",
+                    ENUMERATION_SECONDS);
+    }
     if (crew_close(&e->crew)) {
         *inventory = e->inventory;
         free(e);

@@ -14,7 +14,7 @@ static uint64_t bounce_bytes(const manager *m) {
 static yk_status create_bounce_job(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
     worker_begin(w, d->patience, phrase_format("allocating staging memory"));
-    d->usage.allocations++;
+    device_tally(d, &d->usage.allocations);
     return hal_buffer_create(d->hal, HAL_MEMORY_STAGING, bounce_bytes(d->manager), &d->bounce,
                              failure);
 }
@@ -32,7 +32,7 @@ static yk_status copy_job(worker *w, void *argument, yk_failure *failure) {
     TRY(hal_list_create(d->hal, HAL_QUEUE_COMPUTE, &copy, 1, &list, failure));
     yk_status status = hal_list_submit(list, NULL, failure);
     if (status == YK_OK) {
-        status = device_await(list, &(double){0}, failure);
+        status = device_await(list, NULL, failure);
     }
     hal_list_destroy(list);
     return status != YK_OK || writing ? status

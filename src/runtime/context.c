@@ -67,8 +67,9 @@ void yk_close(yk_context *yk) {
     if (!yk) {
         return;
     }
-    /* An abandoned worker may yet wake and read a step's inputs. */
-    bool inputs_unused = !yk->manager || manager_close(yk->manager, yk);
+    if (yk->manager) {
+        manager_close(yk->manager);
+    }
     yk->manager = NULL;
     step_abandon(yk);
     parameters_truncate(yk, 0);
@@ -87,11 +88,9 @@ void yk_close(yk_context *yk) {
     free(yk->fetches.items);
     free(yk->updates.items);
     yk_device_list_destroy(yk->device_list);
-    if (inputs_unused) {
-        executor_free(&yk->executor);
-        graph_free(&yk->graph);
-        free(yk);
-    }
+    executor_free(&yk->executor);
+    graph_free(&yk->graph);
+    free(yk);
 }
 
 const char *yk_error(const yk_context *yk) {
