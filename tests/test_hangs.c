@@ -1,4 +1,6 @@
-/* A device that stops answering or runs out of memory, under the discrete-GPU layer. */
+/* A device that hangs, drops work or refuses memory, under the discrete-GPU layer. */
+#include "devices/device.h"
+#include "runtime/context.h"
 #include "support/contexts.h"
 #include "support/scratch.h"
 #include "support/testing.h"
@@ -37,7 +39,48 @@ static void a_failed_allocation_refuses_the_step_and_the_next_one_works(void **s
     yk_close(yk);
 }
 
-/* After the test above, whose kernels it finds compiled. */
+/* Gives whether the devices offered imports. */
+static bool train_and_read_weights(float *weights, size_t bytes) {
+    yk_context *yk = open_devices(2, NULL);
+    bool offered = yk->manager->shared_outboxes;
+    yk_optimizer *optimizer = adamw(yk);
+    for (int step = 0; step < 2; step++) {
+        assert_ok(yk, train(yk, optimizer, 8));
+    }
+    assert_ok(yk, yk_replicas_check(yk));
+    assert_ok(yk, yk_parameter_read(yk, "fc.bias", weights, bytes));
+    yk_close(yk);
+    return offered;
+}
+
+static void imports_that_fail_give_way_to_copies(void **state) {
+    (void)state;
+    float weights[2][2048];
+    assert_false(train_and_read_weights(weights[0], sizeof weights[0]));
+    setenv("YOKE_LAYER_REFUSE_IMPORTS", "1", 1);
+    assert_true(train_and_read_weights(weights[1], sizeof weights[1]));
+    unsetenv("YOKE_LAYER_REFUSE_IMPORTS");
+    assert_memory_equal(weights[0], weights[1], sizeof weights[0]);
+}
+
+/* By then each list has run before, so its marker has been written once. */
+static void work_that_is_silently_dropped_ends_the_run(void **state) {
+    (void)state;
+    setenv("YOKE_LAYER_DROP_SUBMISSION", "40", 1);
+    yk_context *yk = open_devices(2, NULL);
+    unsetenv("YOKE_LAYER_DROP_SUBMISSION");
+    yk_optimizer *optimizer = adamw(yk);
+    int steps = 0;
+    while (steps < 40 && train(yk, optimizer, 8) == YK_OK) {
+        steps++;
+    }
+    assert_in_range(steps, 2, 39);
+    assert_int_equal(train(yk, optimizer, 8), YK_ERROR_DEVICE);
+    assert_contains(yk_error(yk), "did not run to its end");
+    yk_close(yk);
+}
+
+/* After the tests above, whose kernels it finds compiled. */
 static void a_hung_device_is_named_and_nothing_is_saved(void **state) {
     setenv("YOKE_LAYER_HANG_DEVICE", "2", 1);
     setenv("YOKE_LAYER_HANG_SUBMISSION", "30", 1);
@@ -60,6 +103,8 @@ static void a_hung_device_is_named_and_nothing_is_saved(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_failed_allocation_refuses_the_step_and_the_next_one_works),
+        cmocka_unit_test(imports_that_fail_give_way_to_copies),
+        cmocka_unit_test(work_that_is_silently_dropped_ends_the_run),
         SCRATCH_TEST(a_hung_device_is_named_and_nothing_is_saved),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,10 +1,13 @@
 /* What the OpenCL back end does about drivers that are absent, fail, or are a GPU's. */
 #include "opencl_mock/mock.h"
+#include "support/contexts.h"
 #include "support/harness.h"
 #include "support/scratch.h"
 #include "support/testing.h"
 
 #include "base/numbers.h"
+#include "devices/device.h"
+#include "runtime/context.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -52,8 +55,8 @@ static void an_old_device_is_listed_but_does_not_open(void **state) {
     yk_failure failure;
     imitate((mock_settings){.version_1_1 = true});
     hal_info info = harness_info();
-    hal_device *device;
-    HAL_FAILS(hal_open(&info, 0, 1, &device, &failure), YK_ERROR_NO_DEVICE, "lacks OpenCL 1.2");
+    hal_device *opened;
+    HAL_FAILS(hal_open(&info, 0, 1, &opened, &failure), YK_ERROR_NO_DEVICE, "lacks OpenCL 1.2");
 }
 
 static void a_gpu_has_a_copy_queue_and_an_address_by_any_extension(void **state) {
@@ -115,12 +118,12 @@ static void a_kernels_own_group_limit_is_reported(void **state) {
     yk_failure failure;
     imitate((mock_settings){.kernel_group_limit = 32});
     harness *h = harness_open(0, 1);
-    text storage;
-    hal_source source = harness_source(h, "greedy", 1, "b0[i] = i;", &storage);
-    hal_program *program;
-    HAL_FAILS(hal_program_create(harness_device(h), &source, &program, &failure), YK_ERROR_DEVICE,
+    text words;
+    hal_source source = harness_source(h, "greedy", 1, "b0[i] = i;", &words);
+    hal_program *built;
+    HAL_FAILS(hal_program_create(harness_device(h), &source, &built, &failure), YK_ERROR_DEVICE,
               "kernel greedy: it has workgroups of 64, but the driver allows this kernel only 32");
-    text_free(&storage);
+    text_free(&words);
     harness_close(h);
 }
 
@@ -186,6 +189,66 @@ static void a_cached_binary_is_used_unless_the_driver_refuses_it(void **state) {
     assert_int_equal(source_builds_to_triple(true), 1);
 }
 
+static void opening_without_a_platform_gives_the_remedy(void **state) {
+    (void)state;
+    imitate((mock_settings){.no_platform = true});
+    yk_context *yk;
+    yk_failure failure;
+    assert_int_not_equal(yk_open(YK_OPTIONS(yk_options, .devices = "opencl:0"), &yk, &failure),
+                         YK_OK);
+    assert_contains(failure.message, "no OpenCL platform is installed; install");
+}
+
+static yk_status rectify(yk_context *yk) {
+    float result[2];
+    yk_step_begin(yk);
+    yk_tensor x = yk_input(yk, (float[]){-1, 2}, YK_F32, YK_SHAPE(2));
+    yk_fetch(yk_relu(x), result, sizeof result);
+    return yk_step_end(yk);
+}
+
+static void a_step_whose_kernel_fails_to_build_gives_its_name_and_the_log(void **state) {
+    (void)state;
+    imitate((mock_settings){.refuse_binaries = true, .source = "#error planted words"});
+    yk_context *yk = open_devices(2, NULL);
+    assert_int_equal(rectify(yk), YK_ERROR_DEVICE);
+    assert_contains(yk_error(yk), "(opencl:0, ");
+    assert_contains(yk_error(yk), "cannot build kernel map: ");
+    assert_contains(yk_error(yk), "planted words");
+    yk_close(yk);
+}
+
+/* The first is found while allocating. After the second, a part of the step may have run. */
+static void a_step_that_lacks_memory_at_an_enqueue_says_so(void **state) {
+    (void)state;
+    imitate((mock_settings){0});
+    yk_context *yk = open_devices(2, NULL);
+    imitate((mock_settings){.write_error = ALLOCATION_FAILURE});
+    assert_int_equal(rectify(yk), YK_ERROR_MEMORY);
+    assert_contains(yk_error(yk), "of device memory: the device is out of memory");
+    imitate((mock_settings){0});
+    assert_ok(yk, rectify(yk));
+    assert_true(yk->manager->shared_outboxes); /* no import was to blame */
+
+    imitate((mock_settings){.kernel_error = ALLOCATION_FAILURE});
+    assert_int_equal(rectify(yk), YK_ERROR_MEMORY);
+    assert_contains(yk_error(yk), "(opencl:0, ");
+    assert_contains(yk_error(yk), "the device is out of memory (clEnqueueNDRangeKernel)");
+    imitate((mock_settings){0});
+    assert_int_equal(rectify(yk), YK_ERROR_MEMORY);
+    yk_close(yk);
+}
+
+/* They take at least 32 MiB. */
+static void the_budget_leaves_room_for_the_bounce_buffers(void **state) {
+    (void)state;
+    imitate((mock_settings){.identity = MOCK_KHRONOS});
+    yk_context *yk = open_devices(2, NULL);
+    uint64_t half = yk_device_at(yk, 0)->free_bytes / 2;
+    assert_in_range(yk->machine.devices[0].memory_bytes, half / 2, (half - 32 * MIB) / 10 * 9);
+    yk_close(yk);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_missing_loader_or_platform_is_explained),
@@ -197,6 +260,10 @@ int main(void) {
         cmocka_unit_test(work_that_is_silently_dropped_is_an_error),
         cmocka_unit_test(compute_passes_an_upload_that_is_stuck),
         SCRATCH_TEST(a_cached_binary_is_used_unless_the_driver_refuses_it),
+        cmocka_unit_test(opening_without_a_platform_gives_the_remedy),
+        cmocka_unit_test(a_step_whose_kernel_fails_to_build_gives_its_name_and_the_log),
+        cmocka_unit_test(a_step_that_lacks_memory_at_an_enqueue_says_so),
+        cmocka_unit_test(the_budget_leaves_room_for_the_bounce_buffers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -27,7 +27,7 @@ static VkResult create_real_device(PFN_vkCreateDevice create, VkPhysicalDevice p
     bool refused = false;
     for (uint32_t i = 0; i < info->enabledExtensionCount; i++) {
         const char *name = info->ppEnabledExtensionNames[i];
-        refused |= extension_is_hidden(name);
+        refused |= extension_is_hidden(physical, name);
         if (!extension_is_added(name)) {
             extensions[count++] = name;
         }

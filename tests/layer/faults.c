@@ -4,7 +4,7 @@
 
 device_faults faults_for_new_device(const layer_settings *settings) {
     static _Atomic uint64_t devices_created;
-    device_faults faults = {0};
+    device_faults faults = {.dropped_submission = settings->drop_submission};
     if (!settings->hang_device) {
         devices_created = 0;
     } else if (++devices_created == settings->hang_device) {

@@ -6,6 +6,7 @@
 
 typedef struct device_faults {
     uint64_t first_hung_submission; /* counted from 1 over both queues; 0 for none */
+    uint64_t dropped_submission;    /* likewise; it signals its semaphores, and runs nothing */
 } device_faults;
 
 /* Devices are counted over the process, from 1. A device that is created while no fault is set

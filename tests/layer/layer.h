@@ -109,7 +109,7 @@ void describe_device(VkPhysicalDevice physical, VkPhysicalDeviceProperties *prop
 
 /* Whether the layer, and not the driver, implements or withholds a device extension. */
 bool extension_is_added(const char *name);
-bool extension_is_hidden(const char *name);
+bool extension_is_hidden(VkPhysicalDevice physical, const char *name);
 
 /* The first structure of this type in a pNext chain, or NULL. */
 void *find_in_chain(const void *chain, VkStructureType type);

@@ -78,7 +78,10 @@ static VkResult allocate_memory(VkDevice handle, const VkMemoryAllocateInfo *inf
         fail_loudly("there is no memory type %u", type);
     }
     if (find_in_chain(info->pNext, VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT)) {
-        fail_loudly("this device cannot import host pointers");
+        if (!device->instance->settings.refuse_imports) {
+            fail_loudly("this device cannot import host pointers");
+        }
+        return VK_ERROR_INVALID_EXTERNAL_HANDLE;
     }
     VkResult result = reserve(device, type, info->allocationSize);
     if (result != VK_SUCCESS) {

@@ -23,8 +23,9 @@ bool extension_is_added(const char *name) {
     return false;
 }
 
-bool extension_is_hidden(const char *name) {
-    return strcmp(name, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME) == 0;
+bool extension_is_hidden(VkPhysicalDevice physical, const char *name) {
+    return !instance_of(physical)->settings.refuse_imports &&
+           strcmp(name, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME) == 0;
 }
 
 /* Settles how many of `available` items an enumeration returns; true if it is to write them. */
@@ -49,7 +50,7 @@ static VkResult list_extensions(VkPhysicalDevice physical, const char *layer, ui
     uint32_t kept = 0;
     for (uint32_t i = 0; i < driver_count; i++) {
         const char *name = all[i].extensionName;
-        if (!extension_is_hidden(name) && !extension_is_added(name)) {
+        if (!extension_is_hidden(physical, name) && !extension_is_added(name)) {
             all[kept++] = all[i];
         }
     }

@@ -181,6 +181,9 @@ uint32_t scheduler_family(VkQueue queue) {
 void scheduler_submit(queue_scheduler *scheduler, uint32_t family, batch *batches) {
     scheduler_pause(scheduler);
     batches->hangs = submission_hangs(&scheduler->device->faults, ++scheduler->submissions);
+    if (scheduler->submissions == scheduler->device->faults.dropped_submission) {
+        batches->buffer_count = 0;
+    }
     batch **end = &scheduler->queues[family].first;
     while (*end) {
         end = &(*end)->next;

@@ -30,5 +30,7 @@ layer_settings settings_read(void) {
         .late_compute = read_number("YOKE_LAYER_LATE_COMPUTE", 0) != 0,
         .hang_device = read_number("YOKE_LAYER_HANG_DEVICE", 0),
         .hang_submission = read_number("YOKE_LAYER_HANG_SUBMISSION", 1),
+        .drop_submission = read_number("YOKE_LAYER_DROP_SUBMISSION", 0),
+        .refuse_imports = read_number("YOKE_LAYER_REFUSE_IMPORTS", 0) != 0,
     };
 }

@@ -15,6 +15,8 @@ typedef struct layer_settings {
     bool late_compute;        /* delay the compute queue instead of the transfer queue */
     uint64_t hang_device;     /* counted from 1; 0 for none */
     uint64_t hang_submission; /* counted from 1 */
+    uint64_t drop_submission; /* of every device, counted from 1; 0 for none */
+    bool refuse_imports;      /* offer host-pointer import, and fail each one */
 } layer_settings;
 
 layer_settings settings_read(void);

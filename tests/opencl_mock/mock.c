@@ -87,6 +87,10 @@ cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device,
 cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char **strings,
                                      const size_t *lengths, cl_int *errcode_ret) {
     opencl_mock.source_builds++;
+    if (settings->source) {
+        const char *source = settings->source;
+        return REAL(clCreateProgramWithSource)(context, 1, &source, NULL, errcode_ret);
+    }
     return REAL(clCreateProgramWithSource)(context, count, strings, lengths, errcode_ret);
 }
 

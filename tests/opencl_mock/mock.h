@@ -14,10 +14,11 @@ typedef struct mock_settings {
     mock_identity identity; /* a discrete GPU at 0000:c1:02.3, told by this party's extension */
     size_t kernel_group_limit;
     bool refuse_binaries;
-    int write_error;  /* for clEnqueueWriteBuffer */
-    int kernel_error; /* for clEnqueueNDRangeKernel */
-    bool drop_reads;  /* they succeed and do nothing, as after a silent reset */
-    bool hold_writes; /* those that do not block wait until `release_writes` is called */
+    const char *source; /* compiled in place of every kernel's own */
+    int write_error;    /* for clEnqueueWriteBuffer */
+    int kernel_error;   /* for clEnqueueNDRangeKernel */
+    bool drop_reads;    /* they succeed and do nothing, as after a silent reset */
+    bool hold_writes;   /* those that do not block wait until `release_writes` is called */
 } mock_settings;
 
 typedef struct mock {
