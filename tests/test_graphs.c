@@ -1,7 +1,7 @@
 /* Random models give the one-device answer on any devices, shares and limits. */
 #include "base/shape.h"
 #include "support/contexts.h"
-#include "support/random_graphs.h"
+#include "support/random_expressions.h"
 #include "support/testing.h"
 
 #include <math.h>
@@ -9,6 +9,9 @@
 
 #define STEPS 2
 #define RATE 0.1
+
+/* For each number of devices. */
+static const char *const shares[] = {NULL, "1", "1,3", "2,0,5", "1,1,1,1"};
 
 typedef struct outcome {
     float losses[STEPS];
@@ -65,7 +68,6 @@ static outcome train(yk_context *yk, uint64_t seed, bool reads) {
 
 static void random_models_match_one_device(void **state) {
     (void)state;
-    static const char *const shares[] = {NULL, "1", "1,3", "2,0,5", "1,1,1,1"};
     for (int round = 0; round < random_rounds(4); round++) {
         dice d = {1000 + (uint64_t)round};
         int devices = dice_throw(&d, 1, 4);
@@ -94,7 +96,95 @@ static void random_models_match_one_device(void **state) {
     }
 }
 
+static void assert_mirrors(const char *what, const mirror *m, const float *found) {
+    double largest = 1;
+    double error = 0;
+    for (int64_t i = 0; i < shape_elements(m->shape); i++) {
+        largest = fmax(largest, fabs(m->elements[i].value));
+        error = hypot(error, found[i] - m->elements[i].value);
+    }
+    if (!(error <= 1e-4 * largest * sqrt((double)shape_elements(m->shape)))) {
+        fail_msg("%s: values up to %g are off by %g", what, largest, error);
+    }
+}
+
+static void assert_read_mirrors(const char *what, const mirror *m) {
+    size_t count = (size_t)shape_elements(m->shape);
+    float *found = calloc(count, sizeof *found);
+    assert_non_null(found);
+    assert_ok(yk_tensor_context(m->tensor),
+              yk_read(yk_cast(m->tensor, YK_F32), found, count * sizeof *found));
+    assert_mirrors(what, m, found);
+    free(found);
+}
+
+/* After SGD at a rate of 1, each parameter has moved by its gradient. */
+static void assert_slope(const char *what, const random_expression *e, double expected) {
+    double slope = 0;
+    double scale = 0;
+    for (int i = 0; i < e->count; i++) {
+        const mirror *m = &e->mirrors[i];
+        size_t count = (size_t)shape_elements(m->shape);
+        float *moved = calloc(count, sizeof *moved);
+        assert_non_null(moved);
+        if (m->is_parameter) {
+            assert_ok(e->context, yk_parameter_read(e->context, phrase_format("p%d", i).text, moved,
+                                                    count * sizeof *moved));
+        }
+        for (size_t at = 0; m->is_parameter && at < count; at++) {
+            double gradient = m->elements[at].value - moved[at];
+            slope += gradient * m->elements[at].slope;
+            scale = hypot(scale, gradient);
+        }
+        free(moved);
+    }
+    if (!(fabs(slope - expected) <= 2e-4 * scale)) {
+        fail_msg("%s: the gradient gives a slope of %g, not %g", what, slope, expected);
+    }
+}
+
+static void check_expression(int round) {
+    phrase what = phrase_format("round %d", round);
+    random_expression e = {.dice = {3000 + (uint64_t)round}};
+    int devices = dice_throw(&e.dice, 1, 4);
+    yk_options options = {.shares = shares[devices]};
+    options.max_buffer_bytes = dice_throw(&e.dice, 0, 2) ? 8192 : 0;
+    options.max_dispatch_work = dice_throw(&e.dice, 0, 2) ? 0 : 40000;
+    options.kernels = dice_throw(&e.dice, 0, 2) ? NULL : "shared";
+    yk_context *yk = e.context = open_devices(devices, &options);
+    yk_optimizer *sgd = NULL;
+    assert_ok(yk, yk_optimizer_create(
+                      yk, YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .learning_rate = 1), &sgd));
+    yk_step_begin(yk);
+    for (int ops = dice_throw(&e.dice, 2, 9); ops > 0; ops--) {
+        const mirror *m = random_expression_grow(&e);
+        if (dice_throw(&e.dice, 0, 5) == 0) {
+            assert_read_mirrors(what.text, m);
+        }
+    }
+    const mirror *loss = random_expression_loss(&e);
+    float found;
+    yk_fetch(loss->tensor, &found, sizeof found);
+    yk_minimize(sgd, loss->tensor);
+    assert_ok(yk, yk_step_end(yk));
+    assert_ok(yk, yk_replicas_check(yk));
+    assert_mirrors(what.text, loss, &found);
+    assert_slope(what.text, &e, loss->elements[0].slope);
+    random_expression_free(&e);
+    yk_close(yk);
+}
+
+static void random_expressions_match_double_precision(void **state) {
+    (void)state;
+    for (int round = 0; round < random_rounds(8); round++) {
+        check_expression(round);
+    }
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(random_models_match_one_device)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_models_match_one_device),
+        cmocka_unit_test(random_expressions_match_double_precision),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,7 +3,7 @@
 #include "runtime/context.h"
 #include "support/contexts.h"
 #include "support/plan_checker.h"
-#include "support/random_graphs.h"
+#include "support/random_expressions.h"
 #include "support/testing.h"
 
 #include <stdlib.h>
@@ -101,7 +101,13 @@ static void random_plans_have_no_race_and_no_deadlock(void **state) {
             device->work_per_second = dice_throw(&d, 0, 1) ? 1e6 : 1e9;
             device->target.style = dice_throw(&d, 0, 1) ? KERNEL_SHARED : KERNEL_REGISTER;
         }
-        finish(yk, plan_training(yk, random_loss(yk, (uint64_t)round)));
+        random_expression e = {yk, d};
+        for (int ops = round % 2 ? dice_throw(&d, 2, 20) : 0; ops > 0; ops--) {
+            random_expression_grow(&e);
+        }
+        yk_tensor loss = e.count ? random_expression_loss(&e)->tensor : random_loss(yk, (uint64_t)round);
+        finish(yk, plan_training(yk, loss));
+        random_expression_free(&e);
     }
 }
 
