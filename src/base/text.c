@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Room for any shader. Counting what does not fit is many times slower than writing it. */
+#define USUAL_ADDITION_BYTES (16 * KIB)
+
 static bool reserve(text *t, size_t capacity) {
     if (capacity > t->capacity) {
         char *data = realloc(t->data, 2 * capacity);
@@ -18,17 +21,21 @@ static bool reserve(text *t, size_t capacity) {
 }
 
 void text_add(text *t, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
-    va_end(arguments);
-    t->failed = t->failed || length < 0 || !reserve(t, t->length + (size_t)length + 1);
-    if (!t->failed) {
+    size_t needed = USUAL_ADDITION_BYTES;
+    while (!t->failed && reserve(t, t->length + needed)) {
+        va_list arguments;
         va_start(arguments, format);
-        vsnprintf(t->data + t->length, (size_t)length + 1, format, arguments);
+        int length = vsnprintf(t->data + t->length, needed, format, arguments);
         va_end(arguments);
-        t->length += (size_t)length;
+        if (length >= 0 && (size_t)length < needed) {
+            t->length += (size_t)length;
+            return;
+        }
+        t->data[t->length] = '\0';
+        t->failed = length < 0;
+        needed = (size_t)length + 1;
     }
+    t->failed = true;
 }
 
 const char *text_string(const text *t) {
