@@ -272,8 +272,8 @@ void generate_evaluate(builder *b, const fused *work, const int *coordinate_of, 
     const expression *e = &work->expression;
     generator g;
     begin(&g, b, work, coordinate_of, coordinates, vectors);
-    begin_function(&g, "quad", "evaluate", NULL);
-    text_add(g.out, "    quad results;\n");
+    begin_function(&g, "four_lanes", "evaluate", NULL);
+    text_add(g.out, "    four_lanes results;\n");
     for (int lane = 0; lane < g.lanes; lane++) {
         text_add(g.out, "    results.lane%d = FLOAT4(", lane);
         for (int r = 0; r < EXPRESSION_MAX_RESULTS; r++) {

@@ -19,8 +19,8 @@ bool generate_can_vectorize(const fused *work, const int *coordinate_of, int coo
 void generate_finish(builder *b, const fused *work, const int *coordinate_of, int coordinates,
                      bool vectors);
 
-/* Defines quad evaluate(coordinates...), whose `lane0` has the results as its components. With
- * `vectors`, the other three lanes have those of the neighbours. */
+/* Defines four_lanes evaluate(coordinates...), whose `lane0` has the results as its components.
+ * With `vectors`, the other three lanes have those of the neighbours. */
 void generate_evaluate(builder *b, const fused *work, const int *coordinate_of, int coordinates,
                        bool vectors);
 
