@@ -5,6 +5,22 @@
 
 #include <yoke/ops.h>
 
+/* The planner resolves views by recursion, and for each tile anew, so a chain of them is broken by
+ * copies. */
+#define MAX_CHAINED_VIEWS 4
+
+static int add_view(graph *g, node_spec spec) {
+    int x = spec.inputs[0];
+    int chained = 0;
+    for (const node *n = graph_node(g, x); node_is_view(n); n = graph_node(g, n->inputs[0])) {
+        chained++;
+    }
+    if (chained == MAX_CHAINED_VIEWS) {
+        spec.inputs[0] = build_expand(g, x, graph_shape(g, x));
+    }
+    return graph_add(g, spec);
+}
+
 static void reshape_gradient(graph *g, int id, int d, int *results) {
     results[0] = build_reshape(g, d, graph_shape(g, graph_node(g, id)->inputs[0]));
 }
@@ -15,7 +31,7 @@ static void permute_gradient(graph *g, int id, int d, int *results) {
     for (int axis = 0; axis < n->rank; axis++) {
         inverse.attributes[n->attributes[axis]] = axis;
     }
-    results[0] = graph_add(g, inverse);
+    results[0] = add_view(g, inverse);
 }
 
 static const op op_reshape = {"reshape", OP_RESHAPE, .gradient = reshape_gradient};
@@ -26,13 +42,13 @@ int build_reshape(graph *g, int x, yk_shape shape) {
     if (shape_equal(graph_shape(g, x), shape)) {
         return x;
     }
-    return graph_add(g, (node_spec){&op_reshape, graph_node(g, x)->type, shape, {x}});
+    return add_view(g, (node_spec){&op_reshape, graph_node(g, x)->type, shape, {x}});
 }
 
 int build_slice(graph *g, int x, int axis, int start, int64_t extent) {
     yk_shape shape = graph_shape(g, x);
     shape.dims[axis] = extent;
-    return graph_add(g, (node_spec){&op_slice, graph_node(g, x)->type, shape, {x}, {axis, start}});
+    return add_view(g, (node_spec){&op_slice, graph_node(g, x)->type, shape, {x}, {axis, start}});
 }
 
 static int build_transpose(graph *g, int x, int first, int second) {
@@ -42,7 +58,7 @@ static int build_transpose(graph *g, int x, int first, int second) {
         spec.attributes[axis] = axis == first ? second : axis == second ? first : axis;
         spec.shape.dims[axis] = n->dims[spec.attributes[axis]];
     }
-    return first == second ? x : graph_add(g, spec);
+    return first == second ? x : add_view(g, spec);
 }
 
 int build_axis(graph *g, int x, int axis) {

@@ -117,6 +117,12 @@ static void assign_roots(fuser *f) {
     }
 }
 
+/* A kernel binds each operand, even one that is free or that it takes twice. */
+static int count_anchor_bindings(const fuser *f, int id) {
+    const node *n = planner_node(f->planner, id);
+    return n->op->kind == OP_KERNEL ? n->input_count : count_bindings(f, &f->frontiers[id]);
+}
+
 static int choose_anchor(const fuser *f, int root) {
     const node *last = planner_node(f->planner, root);
     const frontier *edge = &f->frontiers[root];
@@ -128,7 +134,7 @@ static int choose_anchor(const fuser *f, int root) {
         if (computes && id > chosen && f->user[id] == root && node_component_axis(n) < 0 &&
             n->rank == last->rank && memcmp(n->dims, last->dims, sizeof n->dims) == 0 &&
             n->batch_axis == last->batch_axis &&
-            count_bindings(f, edge) + count_bindings(f, &f->frontiers[id]) <= KERNEL_MAX_BINDINGS) {
+            count_bindings(f, edge) + count_anchor_bindings(f, id) <= KERNEL_MAX_BINDINGS) {
             chosen = id;
         }
     }
