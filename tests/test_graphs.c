@@ -153,8 +153,9 @@ static void check_expression(int round) {
     options.kernels = dice_throw(&e.dice, 0, 2) ? NULL : "shared";
     yk_context *yk = e.context = open_devices(devices, &options);
     yk_optimizer *sgd = NULL;
-    assert_ok(yk, yk_optimizer_create(
-                      yk, YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .learning_rate = 1), &sgd));
+    assert_ok(yk,
+              yk_optimizer_create(
+                  yk, YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .learning_rate = 1), &sgd));
     yk_step_begin(yk);
     for (int ops = dice_throw(&e.dice, 2, 9); ops > 0; ops--) {
         const mirror *m = random_expression_grow(&e);

@@ -237,6 +237,31 @@ static void argmax_gives_the_first_maximum_across_devices(void **state) {
     yk_close(yk);
 }
 
+static void logsumexp_takes_infinities_as_pytorch_does(void **state) {
+    (void)state;
+    const float x[3][3] = {
+        {INFINITY, -INFINITY, 2}, {INFINITY, -INFINITY, -INFINITY}, {0, -INFINITY, -INFINITY}};
+    float found[3];
+    yk_context *yk = open_devices(2, NULL);
+    yk_step_begin(yk);
+    yk_fetch(yk_logsumexp(yk_input(yk, x, YK_F32, YK_SHAPE(3, 3)), 0), found, sizeof found);
+    assert_ok(yk, yk_step_end(yk));
+    assert_true(found[0] == INFINITY && found[1] == -INFINITY);
+    assert_close("logsumexp", &found[2], &(float){2}, 1, 1e-6);
+    yk_close(yk);
+}
+
+static void batch_norm_keeps_bf16_in_training_and_in_evaluation(void **state) {
+    (void)state;
+    yk_context *yk = open_devices(1, NULL);
+    yk_step_begin(yk);
+    yk_tensor x = yk_input(yk, (uint16_t[2]){0}, YK_BF16, YK_SHAPE(2, 1));
+    assert_int_equal(yk_tensor_type(yk_batch_norm(x, "bn", NULL)), YK_BF16);
+    yk_set_training(yk, false);
+    assert_int_equal(yk_tensor_type(yk_batch_norm(x, "bn", NULL)), YK_BF16);
+    yk_close(yk);
+}
+
 static uint16_t nearest_bf16(float x) {
     int exponent;
     float fraction = frexpf(x, &exponent);
@@ -355,6 +380,8 @@ int main(void) {
         cmocka_unit_test(they_match_on_unequal_shares_under_a_tiny_work_budget),
         cmocka_unit_test(sums_of_awkward_and_great_lengths_are_exact),
         cmocka_unit_test(argmax_gives_the_first_maximum_across_devices),
+        cmocka_unit_test(logsumexp_takes_infinities_as_pytorch_does),
+        cmocka_unit_test(batch_norm_keeps_bf16_in_training_and_in_evaluation),
         cmocka_unit_test(bf16_is_loaded_and_stored_exactly),
         cmocka_unit_test(random_bits_are_threefry),
         cmocka_unit_test(dropout_masks_depend_on_the_step_and_the_use_but_not_on_devices),

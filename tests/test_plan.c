@@ -27,6 +27,7 @@ static yk_context *imagine(int devices, uint64_t max_bytes) {
         };
     }
     yk->graph.training = true;
+    yk->graph.latest = &yk->error;
     graph_begin(&yk->graph);
     return yk;
 }
@@ -105,7 +106,8 @@ static void random_plans_have_no_race_and_no_deadlock(void **state) {
         for (int ops = round % 2 ? dice_throw(&d, 2, 20) : 0; ops > 0; ops--) {
             random_expression_grow(&e);
         }
-        yk_tensor loss = e.count ? random_expression_loss(&e)->tensor : random_loss(yk, (uint64_t)round);
+        yk_tensor loss =
+            e.count ? random_expression_loss(&e)->tensor : random_loss(yk, (uint64_t)round);
         finish(yk, plan_training(yk, loss));
         random_expression_free(&e);
     }
@@ -198,6 +200,37 @@ static void batch_norm_costs_one_exchange_in_each_direction(void **state) {
     finish(yk, p);
 }
 
+/* Shards of x x^T read two blocks of one tensor, which take two of the kernel's bindings. */
+static void an_epilogue_of_any_width_fits_beside_a_product(void **state) {
+    (void)state;
+    for (int operands = KERNEL_MAX_BINDINGS - 4; operands <= KERNEL_MAX_BINDINGS; operands++) {
+        yk_context *yk = imagine(2, GIB);
+        yk_tensor x = yk_linear(batch(yk, YK_F32, YK_SHAPE(8, 8)), "fc", 8);
+        yk_tensor sum = yk_matmul(x, x);
+        for (int i = 0; i < operands; i++) {
+            sum = yk_add(sum, batch(yk, YK_F32, YK_SHAPE(8, 8)));
+        }
+        finish(yk, plan_classifier(sum));
+    }
+}
+
+/* Each reshape of a transposed tile needs all the tiles of its input. */
+static void a_chain_of_views_costs_in_proportion_to_its_length(void **state) {
+    (void)state;
+    int commands[2];
+    for (int i = 0; i < 2; i++) {
+        yk_context *yk = imagine(2, 8192);
+        yk_tensor x = yk_linear(batch(yk, YK_F32, YK_SHAPE(70, 90)), "fc", 90);
+        for (int turn = 0; turn < 3 << i; turn++) {
+            x = yk_reshape(yk_transpose(x, 0, 1), YK_SHAPE(70, 90));
+        }
+        plan *p = plan_classifier(x);
+        commands[i] = p->devices[0].commands.count;
+        finish(yk, p);
+    }
+    assert_in_range(commands[1], commands[0], 3 * commands[0]);
+}
+
 static void a_plane_beyond_the_largest_buffer_is_refused(void **state) {
     (void)state;
     yk_context *yk = imagine(1, 4096);
@@ -219,6 +252,8 @@ int main(void) {
         cmocka_unit_test(most_gradients_leave_on_the_transfer_queue_while_backward_runs),
         cmocka_unit_test(memory_is_reused_and_bias_relu_and_adam_are_fused),
         cmocka_unit_test(batch_norm_costs_one_exchange_in_each_direction),
+        cmocka_unit_test(an_epilogue_of_any_width_fits_beside_a_product),
+        cmocka_unit_test(a_chain_of_views_costs_in_proportion_to_its_length),
         cmocka_unit_test(a_plane_beyond_the_largest_buffer_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,8 @@
 /* The rules of a step: errors, state, reads, gradients, optimizers and replay. */
 #include "base/numbers.h"
+#include "base/text.h"
 #include "support/contexts.h"
+#include "support/scratch.h"
 #include "support/testing.h"
 
 #include <math.h>
@@ -130,6 +132,119 @@ static void a_refused_or_abandoned_step_changes_nothing(void **state) {
     yk_minimize(optimizer, linear_loss(weight(yk, "w"), 2));
     assert_ok(yk, yk_step_end(yk));
     assert_value(yk, "w", 0.5);
+}
+
+static void a_refused_step_does_not_decide_what_is_a_buffer(void **state) {
+    yk_context *yk = *state;
+    assert_ok(yk, yk_parameter_write(yk, "w", &(float){1}, YK_F32, YK_SHAPE(1)));
+    yk_step_begin(yk);
+    yk_backward(
+        yk_parameter(yk, "w", YK_SHAPE(1), YK_OPTIONS(yk_parameter_options, .buffer = true)));
+    assert_refused(yk, "depends on no parameter");
+    yk_tensor w = weight(yk, "w");
+    yk_minimize(sgd(yk, 0.25, NULL), linear_loss(w, 2));
+    assert_int_equal(yk_tensor_shape(w).rank, 1); /* which is no use of its value */
+    assert_ok(yk, yk_step_end(yk));
+    assert_value(yk, "w", 0.5);
+
+    yk_step_begin(yk);
+    yk_parameter(yk, "w", YK_SHAPE(1), YK_OPTIONS(yk_parameter_options, .buffer = true));
+    assert_refused(yk, "both as a parameter and as a buffer");
+}
+
+static void the_error_is_always_the_latest(void **state) {
+    yk_context *yk = *state;
+    yk_scalar(yk, 1);
+    assert_contains(yk_error(yk), "yk_scalar: no step is open");
+    assert_int_equal(yk_parameter_read(yk, "w", &(float){0}, sizeof(float)), YK_ERROR_ARGUMENT);
+    assert_contains(yk_error(yk), "there is no parameter \"w\"");
+    assert_int_equal(yk_step_end(yk), YK_ERROR_ARGUMENT);
+    assert_contains(yk_error(yk), "yk_step_end: no step is open");
+
+    yk_step_begin(yk);
+    yk_tensor bad = yk_sum(zeros(yk, YK_SHAPE(2)), 1);
+    assert_int_equal(yk_optimizer_set_learning_rate(sgd(yk, 1, NULL), -1), YK_ERROR_ARGUMENT);
+    assert_contains(yk_error(yk), "learning rate");
+    assert_int_equal(yk_read(bad, &(float){0}, sizeof(float)), YK_ERROR_ARGUMENT);
+    assert_contains(yk_error(yk), "has no axis 1");
+}
+
+static void a_layer_whose_scope_cannot_open_is_refused(void **state) {
+    yk_context *yk = *state;
+    char name[600] = "";
+    memset(name, 'n', sizeof name - 1);
+    yk_step_begin(yk);
+    yk_linear(zeros(yk, YK_SHAPE(2, 2)), name, 3);
+    assert_refused(yk, "is longer than 510 bytes");
+}
+
+/* As after a yk_open or a yk_optimizer_create whose failure was not checked. */
+static void a_null_context_or_optimizer_is_an_error(void **state) {
+    (void)state;
+    float value = 0;
+    yk_optimizer *optimizer = NULL;
+    yk_cancel(NULL);
+    yk_step_begin(NULL);
+    yk_minimize(NULL, yk_mlp(zeros(NULL, YK_SHAPE(2, 2)), NULL));
+    const yk_status statuses[] = {
+        yk_step_end(NULL),
+        yk_wait(NULL),
+        yk_open(NULL, NULL, NULL),
+        yk_optimizer_create(NULL, NULL, &optimizer),
+        yk_optimizer_set_learning_rate(NULL, 1),
+        yk_parameter_read(NULL, "w", &value, sizeof value),
+        yk_parameter_write(NULL, "w", &value, YK_F32, YK_SHAPE(1)),
+        yk_parameter_write(NULL, "w", NULL, YK_F32, YK_SHAPE(1)),
+        yk_replicas_check(NULL),
+        yk_weights_load(NULL, "absent", NULL),
+        yk_weights_save(NULL, NULL),
+    };
+    for (size_t i = 0; i < COUNT_OF(statuses); i++) {
+        assert_int_equal(statuses[i], YK_ERROR_ARGUMENT);
+    }
+    assert_contains(yk_error(NULL), "the context is NULL");
+    assert_null(yk_device_at(NULL, 0));
+    assert_null(yk_device_usage_at(NULL, 0));
+    assert_null(yk_parameter_at(NULL, 0));
+}
+
+static void count_notice(void *user, const char *message) {
+    *(int *)user += strstr(message, "shares") != NULL;
+}
+
+static void automatic_shares_wait_for_a_step_that_trains(void **state) {
+    assert_int_equal(setenv("YOKE_PROFILE_DIR", *state, 1), 0);
+    int notices = 0;
+    yk_context *yk = open_devices(
+        2, YK_OPTIONS(yk_options, .shares = "auto", .on_notice = count_notice, .user = &notices));
+    yk_step_begin(yk);
+    yk_assign(
+        yk_parameter(yk, "b", YK_SCALAR_SHAPE, YK_OPTIONS(yk_parameter_options, .buffer = true)),
+        yk_scalar(yk, 1));
+    assert_ok(yk, yk_step_end(yk));
+    assert_int_equal(notices, 0);
+    yk_step_begin(yk);
+    yk_minimize(sgd(yk, 0.25, NULL), linear_loss(weight(yk, "w"), 2));
+    assert_ok(yk, yk_step_end(yk));
+    assert_int_equal(notices, 1);
+    assert_value(yk, "w", 0.5);
+    yk_close(yk);
+}
+
+/* They fill more than two pages, and their sum is far longer than one kernel's expression. */
+static void thousands_of_scalars_and_views_can_form_one_chain(void **state) {
+    yk_context *yk = *state;
+    yk_step_begin(yk);
+    yk_tensor x = zeros(yk, YK_SHAPE(2, 2));
+    for (int i = 0; i < 2100; i++) {
+        x = yk_add(x, yk_scalar(yk, (float)i));
+    }
+    for (int i = 0; i < 20000; i++) {
+        x = yk_transpose(x, 0, 1);
+    }
+    float sums[4];
+    assert_ok(yk, yk_read(x, sums, sizeof sums));
+    assert_int_equal((int)sums[3], 2100 * 2099 / 2);
 }
 
 static void gradients_gather_until_an_update_consumes_them(void **state) {
@@ -347,6 +462,12 @@ int main(void) {
         ON_TWO(the_first_error_names_the_call_the_scope_and_the_shapes),
         ON_TWO(stale_and_foreign_tensors_are_refused),
         ON_TWO(a_refused_or_abandoned_step_changes_nothing),
+        ON_TWO(a_refused_step_does_not_decide_what_is_a_buffer),
+        ON_TWO(the_error_is_always_the_latest),
+        ON_TWO(a_layer_whose_scope_cannot_open_is_refused),
+        cmocka_unit_test(a_null_context_or_optimizer_is_an_error),
+        SCRATCH_TEST(automatic_shares_wait_for_a_step_that_trains),
+        ON_TWO(thousands_of_scalars_and_views_can_form_one_chain),
         ON_TWO(gradients_gather_until_an_update_consumes_them),
         ON_TWO(each_update_sees_the_old_values_of_the_others),
         ON_TWO(optimizers_leave_unused_and_uncovered_parameters_alone),

@@ -15,12 +15,14 @@ YK_API yk_tensor yk_divide(yk_tensor a, yk_tensor b);
 /* f32 1 where the operands are equal, else 0. It has no gradient. */
 YK_API yk_tensor yk_equal(yk_tensor a, yk_tensor b);
 
+/* Integers give f32. */
 YK_API yk_tensor yk_relu(yk_tensor x);
 YK_API yk_tensor yk_exp(yk_tensor x);
 YK_API yk_tensor yk_log(yk_tensor x);
 YK_API yk_tensor yk_sqrt(yk_tensor x);
 
-/* To bf16 rounds to nearest even; to i32 rounds towards zero. */
+/* To bf16 rounds to nearest even; to i32 rounds towards zero, and what a NaN or a value out of
+ * range gives depends on the driver. */
 YK_API yk_tensor yk_cast(yk_tensor x, yk_dtype type);
 
 /* The same value, through which no gradient flows. */

@@ -60,7 +60,8 @@ typedef struct yk_shape {
 /* A real zero, for a floating-point option whose default is not zero. */
 #define YK_ZERO (-(double)FLT_MAX)
 
-/* The devices, parameters and plans of one run. One thread at a time may use it. */
+/* The devices, parameters and plans of one run. One thread at a time may use it. Given NULL in its
+ * place, a call does nothing, and any status that it returns is YK_ERROR_ARGUMENT. */
 typedef struct yk_context yk_context;
 
 #endif

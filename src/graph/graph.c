@@ -19,6 +19,7 @@ bool graph_failed(const graph *g) {
 int graph_fail(graph *g, const yk_failure *failure) {
     if (!graph_failed(g)) {
         g->failure = *failure;
+        failure_set(g->latest, failure->status, "%s", failure->message);
     }
     return NO_NODE;
 }
@@ -33,19 +34,19 @@ int graph_refuse(graph *g, const char *format, ...) {
     if (graph_failed(g)) {
         return NO_NODE;
     }
-    yk_failure *failure = &g->failure;
+    yk_failure failure;
     va_list arguments;
     va_start(arguments, format);
-    failure_set_list(failure, YK_ERROR_ARGUMENT, format, arguments);
+    failure_set_list(&failure, YK_ERROR_ARGUMENT, format, arguments);
     va_end(arguments);
     if (g->call) {
-        failure_set(failure, failure->status, "%s: %s", g->call, failure->message);
+        failure_set(&failure, failure.status, "%s: %s", g->call, failure.message);
     }
     if (g->scope[0]) {
-        failure_set(failure, failure->status, "%s (in \"%.*s\")", failure->message,
+        failure_set(&failure, failure.status, "%s (in \"%.*s\")", failure.message,
                     (int)strlen(g->scope) - 1, g->scope);
     }
-    return NO_NODE;
+    return graph_fail(g, &failure);
 }
 
 record *graph_record(const graph *g, int id) {

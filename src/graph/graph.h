@@ -44,7 +44,8 @@ struct graph {
     bool open;
     uint32_t step; /* the generation of its handles */
     yk_failure failure;
-    const char *call; /* the public function that is running */
+    yk_failure *latest; /* gets a copy of it, for yk_error */
+    const char *call;   /* the public function that is running */
 
     int count;
     LIST(record_page) pages;

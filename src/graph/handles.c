@@ -12,6 +12,7 @@ graph *call_begin(yk_context *yk, const char *name) {
     }
     g->call = name;
     if (!g->open) {
+        g->failure.status = YK_OK; /* errors stick only within a step */
         graph_refuse(g, "no step is open; call yk_step_begin first");
     }
     return graph_failed(g) ? NULL : g;
@@ -100,9 +101,11 @@ yk_tensor yk_scalar(yk_context *yk, float value) {
 }
 
 yk_shape yk_tensor_shape(yk_tensor x) {
-    int id;
-    graph *g = call_with(__func__, 1, &x, &id);
-    return g ? graph_shape(g, id) : (yk_shape){.rank = -1};
+    graph *g = call_begin(x.context, __func__);
+    if (g && !is_current(x)) {
+        graph_refuse(g, "the tensor is from a step that has ended");
+    }
+    return g && !graph_failed(g) ? graph_shape(g, x.node) : (yk_shape){.rank = -1};
 }
 
 yk_dtype yk_tensor_type(yk_tensor x) {

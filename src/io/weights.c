@@ -132,6 +132,7 @@ static yk_status refuse_missing_path(yk_context *yk, const char *function) {
 }
 
 yk_status yk_weights_load(yk_context *yk, const char *path, const yk_weights_options *options) {
+    TRY(yk_wait(yk));
     if (!path) {
         return refuse_missing_path(yk, __func__);
     }

@@ -6,14 +6,14 @@
 #include <math.h>
 #include <yoke/yoke.h>
 
-/* Opens the layer's scope. False if its input has failed, or has too few axes. */
+/* Opens the layer's scope. False if that or its input has failed, or the rank is wrong. */
 static bool begin_layer(const char *call, yk_tensor x, const char *name, int min_rank, int max_rank,
                         const char *expected) {
     yk_context *yk = yk_tensor_context(x);
     yk_shape shape = yk_tensor_shape(x);
     if (shape.rank >= min_rank && shape.rank <= max_rank && name && *name) {
         yk_scope_begin(yk, name);
-        return true;
+        return yk_tensor_shape(x).rank >= 0;
     }
     yk_failure words;
     if (name && *name) {
@@ -141,7 +141,8 @@ yk_tensor yk_batch_norm(yk_tensor x, const char *name, const yk_batch_norm_optio
         yk_tensor deviation = yk_sqrt(yk_add(running_variance, yk_scalar(yk, (float)epsilon)));
         yk_tensor scale = per_channel(yk_divide(weight, deviation), rank);
         yk_tensor scaled = yk_multiply(yk_subtract(x, per_channel(running_mean, rank)), scale);
-        return end_layer(yk_add(scaled, per_channel(bias, rank)));
+        yk_tensor y = yk_add(scaled, per_channel(bias, rank));
+        return end_layer(yk_tensor_type(x) == YK_BF16 ? yk_cast(y, YK_BF16) : y);
     }
     yk_tensor mean;
     yk_tensor variance;

@@ -172,7 +172,14 @@ static yk_status resolve_options(yk_context *yk, yk_optimizer_options *o) {
 
 yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *options,
                               yk_optimizer **optimizer) {
+    if (!optimizer) {
+        return FAIL(yk ? &yk->error : NULL, YK_ERROR_ARGUMENT,
+                    "%s: the place for the optimizer is NULL", __func__);
+    }
     *optimizer = NULL;
+    if (!yk) {
+        return YK_ERROR_ARGUMENT;
+    }
     yk_optimizer_options chosen;
     OPTIONS_READ(chosen, options);
     TRY(resolve_options(yk, &chosen));
@@ -191,6 +198,9 @@ yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *option
 }
 
 yk_status yk_optimizer_set_learning_rate(yk_optimizer *optimizer, double learning_rate) {
+    if (!optimizer) {
+        return YK_ERROR_ARGUMENT;
+    }
     TRY(check_range(optimizer->context, "learning rate", learning_rate, FLT_MAX));
     optimizer->options.learning_rate = learning_rate;
     return YK_OK;

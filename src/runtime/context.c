@@ -17,7 +17,9 @@ void context_notice(yk_context *yk, const char *format, ...) {
 }
 
 yk_status context_report(yk_context *yk, const yk_failure *failure) {
-    yk->error = *failure;
+    if (yk) {
+        yk->error = *failure;
+    }
     return failure->status;
 }
 
@@ -41,6 +43,7 @@ static yk_status consider_fallback(yk_context *yk, const yk_options *options, yk
 
 static yk_status open_context(yk_context *yk, const yk_options *options, yk_failure *failure) {
     yk->graph.training = true;
+    yk->graph.latest = &yk->error;
     yk->graph.seed = options->seed;
     yk->on_notice = options->on_notice;
     yk->user = options->user;
@@ -52,6 +55,9 @@ static yk_status open_context(yk_context *yk, const yk_options *options, yk_fail
 }
 
 yk_status yk_open(const yk_options *options, yk_context **yk, yk_failure *failure) {
+    if (!yk) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "yk_open: the place for the context is NULL");
+    }
     yk_options chosen;
     OPTIONS_READ(chosen, options);
     *yk = calloc(1, sizeof **yk);
@@ -94,25 +100,28 @@ void yk_close(yk_context *yk) {
 }
 
 const char *yk_error(const yk_context *yk) {
-    return graph_failed(&yk->graph) ? yk->graph.failure.message : yk->error.message;
+    return yk ? yk->error.message : "the context is NULL";
 }
 
 void yk_cancel(yk_context *yk) {
-    manager_cancel(yk->manager);
+    if (yk) {
+        manager_cancel(yk->manager);
+    }
 }
 
 yk_status yk_wait(yk_context *yk) {
-    return manager_wait(yk->manager, &yk->error);
+    return yk ? manager_wait(yk->manager, &yk->error) : YK_ERROR_ARGUMENT;
 }
 
 size_t yk_device_count(const yk_context *yk) {
-    return (size_t)yk->machine.device_count;
+    return yk ? (size_t)yk->machine.device_count : 0;
 }
 
 const yk_device_info *yk_device_at(const yk_context *yk, size_t index) {
-    const yk_device_list *list = yk->device_list;
-    return index < yk_device_count(yk) ? yk_device_list_at(list, list->selection.chosen[index])
-                                       : NULL;
+    if (index >= yk_device_count(yk)) {
+        return NULL;
+    }
+    return yk_device_list_at(yk->device_list, yk->device_list->selection.chosen[index]);
 }
 
 const yk_device_usage *yk_device_usage_at(yk_context *yk, size_t index) {

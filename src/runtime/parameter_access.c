@@ -9,6 +9,9 @@
 
 /* Failures are written straight to the context's error. */
 static yk_status check_between_steps(yk_context *yk) {
+    if (!yk) {
+        return YK_ERROR_ARGUMENT;
+    }
     if (yk->graph.open) {
         return FAIL(
             &yk->error, YK_ERROR_ARGUMENT,
@@ -73,6 +76,7 @@ yk_status loading_write(yk_context *yk, const char *source, const char *name, co
 
 yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data, yk_dtype type,
                              yk_shape shape) {
+    TRY(check_between_steps(yk));
     return data ? loading_write(yk, NULL, name, data, type, shape)
                 : FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the data is NULL", __func__);
 }

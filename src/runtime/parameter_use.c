@@ -60,6 +60,7 @@ static int use(yk_context *yk, parameter *p, yk_shape shape, const yk_parameter_
         return graph_refuse(g, "\"%s\" was updated in this step; begin another to use it",
                             info->name);
     }
+    p->step.claims |= !p->claimed;
     p->claimed = true;
     p->buffer = o->buffer;
     if (p->step.current == NO_NODE) {

@@ -153,7 +153,7 @@ yk_status parameters_choose_owners(yk_context *yk, yk_failure *failure) {
 }
 
 size_t yk_parameter_count(const yk_context *yk) {
-    return (size_t)yk->parameters.all.count;
+    return yk ? (size_t)yk->parameters.all.count : 0;
 }
 
 const yk_parameter_info *yk_parameter_at(const yk_context *yk, size_t index) {

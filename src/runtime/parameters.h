@@ -28,6 +28,7 @@ typedef struct parameter {
     struct {
         int current;  /* its node, or the one assigned to it */
         int gradient; /* from this step's backward passes, not yet consumed */
+        bool claims;  /* it is the first to use it */
         bool gathered_consumed;
         companion *updater;
     } step;

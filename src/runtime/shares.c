@@ -176,7 +176,7 @@ static yk_status choose(yk_context *yk, const demand *d, int64_t batch, disk_cac
 }
 
 yk_status shares_settle(yk_context *yk, const demand *d, yk_failure *failure) {
-    if (yk->shares.settled || d->update_count == 0) {
+    if (yk->shares.settled) {
         return YK_OK;
     }
     if (!extract_program(yk, d)) {

@@ -14,10 +14,11 @@ typedef struct share_state {
 /* Reads yk_options.shares for a context that has just opened its devices. */
 yk_status shares_read(yk_context *yk, const char *given, yk_failure *failure);
 
-/* With "auto", chooses the shares before the first step that trains, by rehearsing that step. */
+/* Call these two before each step that trains. With "auto", this chooses the shares by rehearsing
+ * the first. */
 yk_status shares_settle(yk_context *yk, const demand *d, yk_failure *failure);
 
-/* Call before each step that trains. Suggests "auto", once, if the devices' loads are uneven. */
+/* Suggests "auto", once, if the devices' loads are uneven. */
 void shares_watch(yk_context *yk);
 
 #endif

@@ -54,11 +54,20 @@ static void close_step(yk_context *yk) {
 void step_abandon(yk_context *yk) {
     if (yk->graph.open) {
         parameters_truncate(yk, yk->parameters_before);
+        for (int i = 0; i < yk->parameters.all.count; i++) {
+            parameter *p = parameter_at(yk, i);
+            if (p->step.claims) {
+                p->claimed = p->buffer = false;
+            }
+        }
         close_step(yk);
     }
 }
 
 void yk_step_begin(yk_context *yk) {
+    if (!yk) {
+        return;
+    }
     step_abandon(yk);
     graph_begin(&yk->graph);
     yk->parameters_before = yk->parameters.all.count;
@@ -140,7 +149,11 @@ yk_status yk_read(yk_tensor x, void *data, size_t bytes) {
         check_labels(x.context);
         read_now(x.context, id, data);
     }
-    return x.context ? x.context->graph.failure.status : YK_ERROR_ARGUMENT;
+    if (!x.context) {
+        return YK_ERROR_ARGUMENT;
+    }
+    graph *g = &x.context->graph;
+    return graph_failed(g) ? context_report(x.context, &g->failure) : YK_OK;
 }
 
 static void record_assignments(yk_context *yk) {
@@ -189,29 +202,45 @@ static void commit(yk_context *yk) {
     }
 }
 
-yk_status yk_step_end(yk_context *yk) {
-    graph *g = &yk->graph;
-    if (call_begin(yk, __func__)) {
-        check_labels(yk);
-        record_assignments(yk);
-        gradients_keep(yk);
+/* A step that only assigns to buffers says nothing of how fast the devices train. */
+static bool trains(const yk_context *yk) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        const parameter *p = parameter_at(yk, i);
+        if (p->step.updater || p->step.gradient != NO_NODE) {
+            return true;
+        }
     }
+    return false;
+}
+
+static void run_step(yk_context *yk) {
+    check_labels(yk);
+    record_assignments(yk);
+    gradients_keep(yk);
     demand d = {PROGRAM_STEP, yk->fetches.items, yk->fetches.count, yk->updates.items,
                 yk->updates.count};
-    yk_failure failure;
-    if (!graph_failed(g) && shares_settle(yk, &d, &failure) != YK_OK) {
-        graph_fail(g, &failure);
-    }
-    if (!graph_failed(g) && d.update_count > 0) {
+    if (!graph_failed(&yk->graph) && trains(yk)) {
+        yk_failure failure;
+        if (shares_settle(yk, &d, &failure) != YK_OK) {
+            graph_fail(&yk->graph, &failure);
+        }
         shares_watch(yk);
     }
     if (d.fetch_count + d.update_count > 0) {
         run(yk, &d);
     }
-    if (graph_failed(g)) {
-        yk_status status = context_report(yk, &g->failure);
+}
+
+yk_status yk_step_end(yk_context *yk) {
+    if (!yk) {
+        return YK_ERROR_ARGUMENT;
+    }
+    if (call_begin(yk, __func__)) {
+        run_step(yk);
+    }
+    if (graph_failed(&yk->graph)) {
+        yk_status status = context_report(yk, &yk->graph.failure);
         step_abandon(yk);
-        g->failure.status = YK_OK;
         return status;
     }
     commit(yk);

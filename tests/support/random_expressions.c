@@ -141,8 +141,8 @@ static const mirror *combine(random_expression *e, const mirror *a, const mirror
 static bool broadcasts_to(yk_shape small, yk_shape large) {
     bool fits = small.rank <= large.rank;
     for (int axis = 0; fits && axis < small.rank; axis++) {
-        fits = small.dims[axis] == 1 ||
-               small.dims[axis] == large.dims[axis + large.rank - small.rank];
+        fits =
+            small.dims[axis] == 1 || small.dims[axis] == large.dims[axis + large.rank - small.rank];
     }
     return fits;
 }
@@ -184,7 +184,9 @@ static dual fold_run(const dual *run, int64_t length, int64_t stride, fold_kind 
     double weights = 0;
     for (int64_t i = 0; i < length; i++) {
         dual x = run[i * stride];
-        double weight = kind == FOLD_SUM ? 1 : kind == FOLD_MAX ? x.value == most : exp(x.value - most);
+        double weight = kind == FOLD_SUM   ? 1
+                        : kind == FOLD_MAX ? x.value == most
+                                           : exp(x.value - most);
         total = plus(total, (dual){x.value, weight * x.slope});
         weights += weight;
     }
@@ -266,7 +268,8 @@ const mirror *random_expression_grow(random_expression *e) {
     if (e->count == 0) {
         return any_leaf(e, shape_with(e, sizes[dice_throw(d, 0, COUNT_OF(sizes) - 1)]));
     }
-    const mirror *x = &e->mirrors[dice_throw(d, 0, 5) ? e->count - 1 : dice_throw(d, 0, e->count - 1)];
+    const mirror *x =
+        &e->mirrors[dice_throw(d, 0, 5) ? e->count - 1 : dice_throw(d, 0, e->count - 1)];
     int rank = x->shape.rank;
     int axis = dice_throw(d, -1, 4 * rank - 1);
     axis = axis < 0 ? YK_ALL_AXES : axis / 4;
