@@ -39,7 +39,7 @@ static const mirror *parameter(random_expression *e, yk_shape shape) {
     return m;
 }
 
-/* Sums and products of two bf16 leaves are exact, as those of integers are. */
+/* bf16 and i32 leaves hold -1, 0 and 1, so that their sums and products need no rounding. */
 static const mirror *leaf(random_expression *e, yk_shape shape, leaf_kind kind) {
     if (kind == LEAF_PARAMETER) {
         return parameter(e, shape);
@@ -61,6 +61,10 @@ static const mirror *leaf(random_expression *e, yk_shape shape, leaf_kind kind) 
                 : shape.rank       ? yk_input(e->context, floats, YK_F32, shape)
                                    : yk_scalar(e->context, floats[0]);
     return m;
+}
+
+static leaf_kind float_kind(random_expression *e) {
+    return dice_throw(&e->dice, 0, 1) ? LEAF_F32 : LEAF_PARAMETER;
 }
 
 static const mirror *any_leaf(random_expression *e, yk_shape shape) {
@@ -221,7 +225,7 @@ static const mirror *product(random_expression *e, const mirror *x) {
     int64_t columns = dice_throw(&e->dice, 1, (int)MIN(40, MAX_ELEMENTS / MAX(rows, depth)));
     const mirror *b = rows * rows <= MAX_ELEMENTS && dice_throw(&e->dice, 0, 2) == 0
                           ? transpose(e, a, 0, 1)
-                          : leaf(e, YK_SHAPE(depth, columns), dice_throw(&e->dice, 0, 1));
+                          : leaf(e, YK_SHAPE(depth, columns), float_kind(e));
     columns = b->shape.dims[1];
     mirror *m = add_mirror(e, yk_matmul(a->tensor, b->tensor), YK_SHAPE(rows, columns));
     for (int64_t i = 0; i < rows * columns; i++) {
@@ -281,7 +285,7 @@ const mirror *random_expression_grow(random_expression *e) {
         return transpose(e, x, axis, dice_throw(d, 0, rank - 1));
     }
     if (choice == 4) {
-        return fold(e, x, axis, dice_throw(d, FOLD_SUM, FOLD_LOGSUMEXP));
+        return fold(e, x, axis, (fold_kind)dice_throw(d, FOLD_SUM, FOLD_LOGSUMEXP));
     }
     if (choice == 5 && yk_tensor_type(x->tensor) != YK_BF16) {
         return product(e, x);
@@ -298,7 +302,7 @@ const mirror *random_expression_grow(random_expression *e) {
 
 const mirror *random_expression_loss(random_expression *e) {
     const mirror *last = &e->mirrors[e->count - 1];
-    const mirror *weights = leaf(e, last->shape, dice_throw(&e->dice, LEAF_PARAMETER, LEAF_F32));
+    const mirror *weights = leaf(e, last->shape, float_kind(e));
     const mirror *total = fold(e, combine(e, last, weights, false), YK_ALL_AXES, FOLD_SUM);
     return combine(e, total, parameter(e, YK_SCALAR_SHAPE), true);
 }
