@@ -5,6 +5,7 @@
 #include "support/scratch.h"
 #include "support/testing.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 
 static yk_status train(yk_context *yk, yk_optimizer *optimizer, int64_t rows) {
@@ -80,8 +81,18 @@ static void work_that_is_silently_dropped_ends_the_run(void **state) {
     yk_close(yk);
 }
 
+/* An abandoned device stays open, and some of lavapipe's live objects look leaked. So a sanitized
+ * build looks for leaks now, in place of at the exit. */
+static void check_leaks_early(void) {
+    void (*check)(void) = __extension__(void (*)(void)) dlsym(RTLD_DEFAULT, "__lsan_do_leak_check");
+    if (check) {
+        check();
+    }
+}
+
 /* After the tests above, whose kernels it finds compiled. */
 static void a_hung_device_is_named_and_nothing_is_saved(void **state) {
+    check_leaks_early();
     setenv("YOKE_LAYER_HANG_DEVICE", "2", 1);
     setenv("YOKE_LAYER_HANG_SUBMISSION", "30", 1);
     yk_context *yk = open_devices(2, YK_OPTIONS(yk_options, .timeout_seconds = 3));
