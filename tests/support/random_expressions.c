@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define MAX_ELEMENTS 6000
+#define MAX_PLANE 1024 /* fits the smallest buffer */
 
 typedef enum leaf_kind { LEAF_PARAMETER, LEAF_F32, LEAF_BF16, LEAF_I32 } leaf_kind;
 typedef enum fold_kind { FOLD_SUM, FOLD_MAX, FOLD_LOGSUMEXP } fold_kind;
@@ -266,6 +267,65 @@ static const mirror *normalize(random_expression *e, const mirror *x) {
     return m;
 }
 
+/* The element of x [B, C, H, W] under a place of a square window of `size`; NULL in the padding. */
+static const dual *under_window(const mirror *x, const yk_window_options *o, int size,
+                                const int64_t *output, int64_t channel, int place) {
+    const int64_t *dims = x->shape.dims;
+    int64_t row = output[2] * o->stride - o->padding + place / size;
+    int64_t column = output[3] * o->stride - o->padding + place % size;
+    if (row < 0 || row >= dims[2] || column < 0 || column >= dims[3]) {
+        return NULL;
+    }
+    return &x->elements[((output[0] * dims[1] + channel) * dims[2] + row) * dims[3] + column];
+}
+
+static dual pool_at(const mirror *x, const yk_window_options *o, int size, const int64_t *output) {
+    dual best = {-INFINITY};
+    for (int place = 0; place < size * size; place++) {
+        const dual *found = under_window(x, o, size, output, output[1], place);
+        best = found && found->value > best.value ? *found : best;
+    }
+    return best;
+}
+
+static dual convolve_at(const mirror *x, const mirror *filters, const yk_window_options *o,
+                        const int64_t *output) {
+    int size = (int)filters->shape.dims[2];
+    const dual *tap = filters->elements + output[1] * shape_span(filters->shape, 1, 4);
+    dual sum = {0};
+    for (int64_t channel = 0; channel < x->shape.dims[1]; channel++) {
+        for (int place = 0; place < size * size; place++, tap++) {
+            const dual *found = under_window(x, o, size, output, channel, place);
+            sum = found ? plus(sum, times(*found, *tap)) : sum;
+        }
+    }
+    return sum;
+}
+
+/* A convolution or a max-pooling, which gives no more elements than it takes. */
+static const mirror *slide(random_expression *e, const mirror *x) {
+    int size = dice_throw(&e->dice, 0, 2) ? 3 : 1;
+    yk_window_options o = {.stride = dice_throw(&e->dice, 1, 2), .padding = size / 2};
+    yk_shape shape = x->shape;
+    shape.dims[2] = DIVIDE_UP(shape.dims[2], o.stride);
+    shape.dims[3] = DIVIDE_UP(shape.dims[3], o.stride);
+    const mirror *filters = NULL;
+    if (dice_throw(&e->dice, 0, 1) && shape.dims[1] <= MAX_ELEMENTS / (5 * 3 * 3)) {
+        shape.dims[1] = MIN(shape.dims[1], 5);
+        filters = leaf(e, YK_SHAPE(shape.dims[1], x->shape.dims[1], size, size), float_kind(e));
+    }
+    yk_tensor y =
+        filters ? yk_convolve(x->tensor, filters->tensor, &o) : yk_max_pool(x->tensor, size, &o);
+    mirror *m = add_mirror(e, y, shape);
+    for (int64_t i = 0; i < shape_elements(shape); i++) {
+        int64_t output[YK_MAX_RANK] = {0};
+        unravel(i, shape, output);
+        m->elements[i] =
+            filters ? convolve_at(x, filters, &o, output) : pool_at(x, &o, size, output);
+    }
+    return m;
+}
+
 const mirror *random_expression_grow(random_expression *e) {
     static const int64_t sizes[] = {1, 2, 12, 35, 360, 1155, 2048, 4608, 5040, 6000};
     dice *d = &e->dice;
@@ -277,6 +337,9 @@ const mirror *random_expression_grow(random_expression *e) {
     int rank = x->shape.rank;
     int axis = dice_throw(d, -1, 4 * rank - 1);
     axis = axis < 0 ? YK_ALL_AXES : axis / 4;
+    if (rank == 4 && shape_span(x->shape, 2, 4) <= MAX_PLANE && dice_throw(d, 0, 1)) {
+        return slide(e, x);
+    }
     int choice = dice_throw(d, 0, 9);
     if (choice < 2) {
         return reshape(e, x, shape_with(e, shape_elements(x->shape)));
