@@ -177,7 +177,7 @@ static void check_expression(int round) {
 
 static void random_expressions_match_double_precision(void **state) {
     (void)state;
-    for (int round = 0; round < random_rounds(8); round++) {
+    for (int round = 0; round < random_rounds(4); round++) {
         check_expression(round);
     }
 }

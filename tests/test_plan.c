@@ -206,7 +206,7 @@ static void an_epilogue_of_any_width_fits_beside_a_product(void **state) {
     for (int operands = KERNEL_MAX_BINDINGS - 4; operands <= KERNEL_MAX_BINDINGS; operands++) {
         yk_context *yk = imagine(2, GIB);
         yk_tensor x = yk_linear(batch(yk, YK_F32, YK_SHAPE(8, 8)), "fc", 8);
-        yk_tensor sum = yk_matmul(x, x);
+        yk_tensor sum = yk_matmul(x, yk_transpose(x, 0, 1));
         for (int i = 0; i < operands; i++) {
             sum = yk_add(sum, batch(yk, YK_F32, YK_SHAPE(8, 8)));
         }
