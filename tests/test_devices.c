@@ -7,6 +7,7 @@
 #include "support/scratch.h"
 #include "support/testing.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -166,6 +167,24 @@ static void uneven_loads_suggest_automatic_shares_once(void **state) {
     yk_close(yk);
 }
 
+/* A driver's threads may outlive the work that they finished. Freed memory is overwritten here, so
+ * that one which reads a closed device crashes. */
+static void closing_right_after_a_step_frees_nothing_that_a_driver_uses(void **state) {
+    (void)state;
+    mallopt(M_PERTURB, 0xA5);
+    for (int round = 0; round < (strstr(test_device(), "opencl") ? 200 : 3); round++) {
+        float sum = 0;
+        yk_context *yk = open_devices(2, NULL);
+        yk_step_begin(yk);
+        yk_fetch(yk_sum(yk_input(yk, (float[]){1, 2, 3, 4}, YK_F32, YK_SHAPE(4)), 0), &sum,
+                 sizeof sum);
+        assert_ok(yk, yk_step_end(yk));
+        yk_close(yk);
+        assert_true(sum == 10);
+    }
+    mallopt(M_PERTURB, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_options_are_refused),
@@ -174,6 +193,7 @@ int main(void) {
         cmocka_unit_test(memory_that_earlier_steps_used_is_given_back_when_needed),
         cmocka_unit_test(a_differing_replica_is_found),
         cmocka_unit_test(another_thread_can_cancel),
+        cmocka_unit_test(closing_right_after_a_step_frees_nothing_that_a_driver_uses),
         SCRATCH_TEST(automatic_shares_change_no_result_and_are_kept),
         cmocka_unit_test(uneven_loads_suggest_automatic_shares_once),
     };

@@ -4,4 +4,7 @@
 /* Monotonic, from an arbitrary start. */
 double clock_seconds(void);
 
+/* May return early. */
+void clock_sleep(double seconds);
+
 #endif

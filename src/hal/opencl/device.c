@@ -1,7 +1,11 @@
 /* Logical devices, each with a context of its own, and the back end's table. */
+#include "base/clock.h"
 #include "hal/opencl/objects.h"
 
 #include <stdlib.h>
+
+#define RELEASE_SECONDS 1.0
+#define RELEASE_POLL_SECONDS 100e-6
 
 /* Takes one of `count` equal parts of a CPU, or keeps the whole if the driver cannot divide it. */
 static yk_status take_part(opencl_device *device, uint32_t ordinal, uint32_t count,
@@ -65,10 +69,27 @@ static yk_status open_device(hal_device *base, uint32_t ordinal, uint32_t count,
     return YK_OK;
 }
 
-static void close_queue(opencl_device *device, opencl_queue *queue) {
+/* PoCL 3.1 frees a finished command's event on a thread of its own, after clFinish has returned,
+ * and reads the sub-device then although nothing retains it. The event does retain its queue, so
+ * the queue's count tells when that is over. False if the driver does not let go. */
+static bool release_queue(const opencl_device *device, cl_command_queue queue) {
+    cl_uint holders = 1;
+    double deadline = clock_seconds() + RELEASE_SECONDS;
+    while (queue && device->is_sub_device &&
+           device->cl.clGetCommandQueueInfo(queue, CL_QUEUE_REFERENCE_COUNT, sizeof holders,
+                                            &holders, NULL) == CL_SUCCESS &&
+           holders > 1 && clock_seconds() < deadline) {
+        clock_sleep(RELEASE_POLL_SECONDS);
+    }
+    if (queue) {
+        device->cl.clReleaseCommandQueue(queue);
+    }
+    return holders == 1;
+}
+
+static void finish_queue(opencl_device *device, opencl_queue *queue) {
     if (queue->handle) {
         device->cl.clFinish(queue->handle);
-        device->cl.clReleaseCommandQueue(queue->handle);
     }
     if (queue->marker) {
         device->cl.clReleaseMemObject(queue->marker);
@@ -81,16 +102,17 @@ static void close_queue(opencl_device *device, opencl_queue *queue) {
 static void close_device(hal_device *base) {
     opencl_device *device = (opencl_device *)base;
     for (hal_queue kind = 0; kind < HAL_QUEUE_COUNT; kind++) {
-        close_queue(device, &device->queues[kind]);
+        finish_queue(device, &device->queues[kind]);
     }
     bounce_rings_destroy(device);
-    if (device->setup) {
-        device->cl.clReleaseCommandQueue(device->setup);
+    bool unused = release_queue(device, device->setup);
+    for (hal_queue kind = 0; kind < HAL_QUEUE_COUNT; kind++) {
+        unused &= release_queue(device, device->queues[kind].handle);
     }
     if (device->context) {
         device->cl.clReleaseContext(device->context);
     }
-    if (device->is_sub_device) {
+    if (device->is_sub_device && unused) {
         device->cl.clReleaseDevice(device->handle);
     }
 }
