@@ -24,12 +24,6 @@ static yk_status train_wide_layer(yk_context *yk, yk_optimizer *optimizer, int64
     return yk_step_end(yk);
 }
 
-static yk_optimizer *adamw(yk_context *yk) {
-    yk_optimizer *optimizer = NULL;
-    assert_ok(yk, yk_optimizer_create(yk, NULL, &optimizer));
-    return optimizer;
-}
-
 static void bad_options_are_refused(void **state) {
     (void)state;
     const yk_options bad[] = {
@@ -53,7 +47,7 @@ static void an_older_shorter_options_struct_gets_defaults_for_the_rest(void **st
 static void what_exceeds_the_budget_is_refused_and_the_next_step_works(void **state) {
     (void)state;
     yk_context *yk = open_devices(2, YK_OPTIONS(yk_options, .max_memory_bytes = 8 * MIB));
-    yk_optimizer *optimizer = adamw(yk);
+    yk_optimizer *optimizer = create_adamw(yk);
     assert_int_equal(train_wide_layer(yk, optimizer, 2, 1 << 22), YK_ERROR_MEMORY);
     assert_contains(yk_error(yk),
                     "\"fc.weight\" [4194304, 1] the parameters need 16.0 MiB, and it has 8.0 MiB");
@@ -81,7 +75,7 @@ static void memory_that_earlier_steps_used_is_given_back_when_needed(void **stat
     (void)state;
     static const float table[5 * MIB / sizeof(float)];
     yk_context *yk = open_devices(1, YK_OPTIONS(yk_options, .max_memory_bytes = 8 * MIB));
-    yk_optimizer *optimizer = adamw(yk);
+    yk_optimizer *optimizer = create_adamw(yk);
     for (int64_t rows = 1280; rows <= 2304; rows += 256) {
         assert_ok(yk, read_wide_value(yk, rows));
     }
@@ -114,7 +108,7 @@ static void *cancel(void *yk) {
 static void another_thread_can_cancel(void **state) {
     (void)state;
     yk_context *yk = open_devices(2, NULL);
-    yk_optimizer *optimizer = adamw(yk);
+    yk_optimizer *optimizer = create_adamw(yk);
     assert_ok(yk, train_wide_layer(yk, optimizer, 64, 1000));
     thread other;
     assert_true(thread_start(&other, cancel, yk));
@@ -156,7 +150,7 @@ static void uneven_loads_suggest_automatic_shares_once(void **state) {
     text notices = {0};
     yk_context *yk = open_devices(
         2, YK_OPTIONS(yk_options, .shares = "4095,1", .on_notice = keep_notice, .user = &notices));
-    yk_optimizer *optimizer = adamw(yk);
+    yk_optimizer *optimizer = create_adamw(yk);
     for (int step = 0; step < 15; step++) {
         assert_ok(yk, train_wide_layer(yk, optimizer, 4096, 1000));
     }

@@ -19,19 +19,13 @@ static yk_status train(yk_context *yk, yk_optimizer *optimizer, int64_t rows) {
     return yk_step_end(yk);
 }
 
-static yk_optimizer *adamw(yk_context *yk) {
-    yk_optimizer *optimizer = NULL;
-    assert_ok(yk, yk_optimizer_create(yk, NULL, &optimizer));
-    return optimizer;
-}
-
 /* The budget is set far above the heap, so that the driver is the one to refuse. */
 static void a_failed_allocation_refuses_the_step_and_the_next_one_works(void **state) {
     (void)state;
     setenv("YOKE_LAYER_HEAP", "16777216", 1);
     yk_context *yk = open_devices(2, YK_OPTIONS(yk_options, .max_memory_bytes = UINT64_C(1) << 40));
     unsetenv("YOKE_LAYER_HEAP");
-    yk_optimizer *optimizer = adamw(yk);
+    yk_optimizer *optimizer = create_adamw(yk);
     assert_ok(yk, train(yk, optimizer, 8));
     assert_int_equal(train(yk, optimizer, 4096), YK_ERROR_MEMORY);
     assert_contains(yk_error(yk), "device 0 (vulkan:0");
@@ -44,7 +38,7 @@ static void a_failed_allocation_refuses_the_step_and_the_next_one_works(void **s
 static bool train_and_read_weights(float *weights, size_t bytes) {
     yk_context *yk = open_devices(2, NULL);
     bool offered = yk->manager->shared_outboxes;
-    yk_optimizer *optimizer = adamw(yk);
+    yk_optimizer *optimizer = create_adamw(yk);
     for (int step = 0; step < 2; step++) {
         assert_ok(yk, train(yk, optimizer, 8));
     }
@@ -70,7 +64,7 @@ static void work_that_is_silently_dropped_ends_the_run(void **state) {
     setenv("YOKE_LAYER_DROP_SUBMISSION", "40", 1);
     yk_context *yk = open_devices(2, NULL);
     unsetenv("YOKE_LAYER_DROP_SUBMISSION");
-    yk_optimizer *optimizer = adamw(yk);
+    yk_optimizer *optimizer = create_adamw(yk);
     int steps = 0;
     while (steps < 40 && train(yk, optimizer, 8) == YK_OK) {
         steps++;
@@ -96,7 +90,7 @@ static void a_hung_device_is_named_and_nothing_is_saved(void **state) {
     setenv("YOKE_LAYER_HANG_DEVICE", "2", 1);
     setenv("YOKE_LAYER_HANG_SUBMISSION", "30", 1);
     yk_context *yk = open_devices(2, YK_OPTIONS(yk_options, .timeout_seconds = 3));
-    yk_optimizer *optimizer = adamw(yk);
+    yk_optimizer *optimizer = create_adamw(yk);
     yk_status status = YK_OK;
     for (int step = 0; status == YK_OK && step < 30; step++) {
         status = train(yk, optimizer, 8);

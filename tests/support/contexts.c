@@ -36,3 +36,9 @@ void assert_ok(yk_context *yk, yk_status status) {
         fail_msg("%s", yk_error(yk));
     }
 }
+
+yk_optimizer *create_adamw(yk_context *yk) {
+    yk_optimizer *optimizer = NULL;
+    assert_ok(yk, yk_optimizer_create(yk, NULL, &optimizer));
+    return optimizer;
+}

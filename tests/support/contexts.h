@@ -13,4 +13,7 @@ yk_context *open_devices(int count, const yk_options *options);
 /* Fails the test with the context's error. */
 void assert_ok(yk_context *yk, yk_status status);
 
+/* With the default options. */
+yk_optimizer *create_adamw(yk_context *yk);
+
 #endif
