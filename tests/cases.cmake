@@ -1,5 +1,5 @@
 # How CTest runs the test programs: one line for each tests/test_NAME.c. variants.cmake defines the
-# variants. Those after LONG are left to .ci/run.
+# variants. Those after LONG are left to .ci/run, and those after MANUAL to `ctest -L manual`.
 include(${CMAKE_CURRENT_LIST_DIR}/variants.cmake)
 
 host_test(balance)
