@@ -4,12 +4,28 @@
 
 #include <yoke/tensor.h>
 
+/* Some calls pick parameters by a filter, such as "encoder,decoder,!*.bias": terms between commas,
+ * on full names. A term matches the parameter of that name and all those under that scope, and a
+ * star in it stands for any characters. The filter picks what a plain term matches, or everything
+ * if it has none, except what a term with "!" matches. NULL and "" pick everything. */
+
+/* Draws depend on the seed, the name and the element's position alone. */
+typedef enum yk_initializer {
+    YK_INIT_UNIFORM = 0,  /* from center - spread to center + spread */
+    YK_INIT_NORMAL = 1,   /* with the mean `center` and the standard deviation `spread` */
+    YK_INIT_CONSTANT = 2, /* center */
+    YK_INIT_DATA = 3,     /* a copy of `data` */
+} yk_initializer;
+
+/* The defaults give an f32 parameter of zeros. */
 typedef struct yk_parameter_options {
     size_t size;
-    /* Each element starts at `center` plus a uniform draw from -spread to spread, which depends on
-     * the seed and the name alone. */
+    yk_initializer initializer;
     double center;
     double spread;
+    /* For YK_INIT_DATA: all elements, in row-major order. Only the call that creates the parameter
+     * reads them, before it returns. */
+    const void *data;
     /* A buffer is saved like a parameter, but changed by yk_assign and not by optimizers. */
     bool buffer;
     yk_dtype type; /* YK_F32, or YK_I32 for a buffer */

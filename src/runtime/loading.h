@@ -12,6 +12,18 @@ yk_status context_report(yk_context *yk, const yk_failure *failure);
 yk_status loading_check(yk_context *yk, const char *source, const char *name, yk_dtype type,
                         yk_shape shape);
 
+/* Writes `count` elements, from row-major position `first`, to `data`. */
+typedef yk_status loading_fill(void *user, int64_t first, int64_t count, void *data,
+                               yk_failure *failure);
+
+/* Sets a value, and creates it if the name is new. `fill` is asked for its pieces in order, a few
+ * MiB at a time, and its failure becomes the context's. A new value goes again after a failure. */
+yk_status loading_write_pieces(yk_context *yk, const char *source, const char *name, yk_dtype type,
+                               yk_shape shape, loading_fill *fill, void *user);
+
+/* Reads some elements of a value between steps. The failure is the context's. */
+yk_status loading_read(yk_context *yk, const char *name, int64_t first, int64_t count, void *data);
+
 /* As yk_parameter_write, and records the file for messages. */
 yk_status loading_write(yk_context *yk, const char *source, const char *name, const void *data,
                         yk_dtype type, yk_shape shape);

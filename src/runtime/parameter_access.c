@@ -20,19 +20,29 @@ static yk_status check_between_steps(yk_context *yk) {
     return manager_wait(yk->manager, &yk->error);
 }
 
-yk_status yk_parameter_read(yk_context *yk, const char *name, void *data, size_t bytes) {
+static yk_status find_to_read(yk_context *yk, const char *name, parameter **p) {
     TRY(check_between_steps(yk));
-    parameter *p = name ? parameter_find(yk, name) : NULL;
-    if (!p) {
-        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: there is no parameter \"%s\"", __func__,
-                    name ? name : "");
-    }
+    *p = name ? parameter_find(yk, name) : NULL;
+    return *p ? YK_OK
+              : FAIL(&yk->error, YK_ERROR_ARGUMENT,
+                     "yk_parameter_read: there is no parameter \"%s\"", name ? name : "");
+}
+
+yk_status loading_read(yk_context *yk, const char *name, int64_t first, int64_t count, void *data) {
+    parameter *p;
+    TRY(find_to_read(yk, name, &p));
+    return stored_read(yk->manager, &p->value, first, count, data, &yk->error);
+}
+
+yk_status yk_parameter_read(yk_context *yk, const char *name, void *data, size_t bytes) {
+    parameter *p;
+    TRY(find_to_read(yk, name, &p));
     uint64_t needed = (uint64_t)shape_elements(p->info.shape) * dtype_size(p->info.type);
     if (!data || bytes != needed) {
         return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: \"%s\" %s has %" PRIu64 " bytes, not %zu",
                     __func__, name, shape_phrase(p->info.shape).text, needed, data ? bytes : 0);
     }
-    return stored_read(yk->manager, &p->value, data, &yk->error);
+    return stored_read(yk->manager, &p->value, 0, shape_elements(p->info.shape), data, &yk->error);
 }
 
 yk_status loading_check(yk_context *yk, const char *source, const char *name, yk_dtype type,
@@ -58,8 +68,8 @@ yk_status loading_check(yk_context *yk, const char *source, const char *name, yk
     return YK_OK;
 }
 
-yk_status loading_write(yk_context *yk, const char *source, const char *name, const void *data,
-                        yk_dtype type, yk_shape shape) {
+yk_status loading_write_pieces(yk_context *yk, const char *source, const char *name, yk_dtype type,
+                               yk_shape shape, loading_fill *fill, void *user) {
     TRY(loading_check(yk, source, name, type, shape));
     int before = yk->parameters.all.count;
     parameter *p = parameter_find(yk, name);
@@ -67,11 +77,24 @@ yk_status loading_write(yk_context *yk, const char *source, const char *name, co
     free((char *)p->info.source);
     p->info.source = source ? strdup(source) : NULL;
     yk->unused_to_report |= source != NULL;
-    yk_status status = stored_write(yk->manager, &p->value, data, &yk->error);
+    yk_status status = stored_write_pieces(yk->manager, &p->value, fill, user, &yk->error);
     if (status != YK_OK) {
         parameters_truncate(yk, before);
     }
     return status;
+}
+
+/* `user` is a whole value of 32-bit elements. */
+static yk_status copy_piece(void *user, int64_t first, int64_t count, void *data,
+                            yk_failure *failure) {
+    (void)failure;
+    memcpy(data, (const uint32_t *)user + first, (size_t)count * sizeof(uint32_t));
+    return YK_OK;
+}
+
+yk_status loading_write(yk_context *yk, const char *source, const char *name, const void *data,
+                        yk_dtype type, yk_shape shape) {
+    return loading_write_pieces(yk, source, name, type, shape, copy_piece, (void *)data);
 }
 
 yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data, yk_dtype type,
@@ -99,7 +122,7 @@ yk_status yk_replicas_check(yk_context *yk) {
         TRY(stored_find_difference(yk->manager, &p->value, &device, &yk->error));
         if (device >= 0) {
             return FAIL(&yk->error, YK_ERROR_DEVICE,
-                        "device %d (%s) and device 0 disagree on \"%s\"", device,
+                        "device %d (%s) disagrees with another on \"%s\"", device,
                         yk_device_at(yk, (size_t)device)->id, p->info.name);
         }
     }

@@ -9,11 +9,18 @@
 
 static bool check_request(graph *g, const char *name, yk_shape shape,
                           const yk_parameter_options *o) {
-    double reach = fabs(o->center) + fabs(o->spread);
+    double deviations = o->initializer == YK_INIT_NORMAL ? INITIALIZER_NORMAL_REACH : 1;
+    double reach = fabs(o->center) + deviations * fabs(o->spread);
     if (!shape_valid(shape)) {
         graph_refuse(g, "\"%s\" cannot have the shape %s", name, shape_phrase(shape).text);
     } else if (o->type != YK_F32 && (o->type != YK_I32 || !o->buffer)) {
         graph_refuse(g, "\"%s\" must be f32, or an i32 buffer", name);
+    } else if ((unsigned)o->initializer > YK_INIT_DATA) {
+        graph_refuse(g, "%d is not an initializer, for \"%s\"", (int)o->initializer, name);
+    } else if ((o->initializer == YK_INIT_DATA) != (o->data != NULL)) {
+        graph_refuse(g, "\"%s\" needs both YK_INIT_DATA and data, or neither", name);
+    } else if (o->initializer >= YK_INIT_CONSTANT && o->spread != 0) {
+        graph_refuse(g, "\"%s\" has a spread, but its initializer draws nothing", name);
     } else if (!(reach <= (o->type == YK_I32 ? (double)INT32_MAX : (double)FLT_MAX))) {
         graph_refuse(g, "the initial values of \"%s\" do not fit its type", name);
     }
@@ -39,7 +46,13 @@ static parameter *create(yk_context *yk, const char *name, yk_shape shape,
         graph_fail(&yk->graph, &failure);
         return NULL;
     }
-    p->value.initial = (initializer){o->center, o->spread, random_key(yk->graph.seed, name, 0, 0)};
+    p->value.initial = (initializer){o->center, o->spread, random_key(yk->graph.seed, name, 0, 0),
+                                     o->initializer == YK_INIT_NORMAL};
+    if (o->data && stored_write(yk->manager, &p->value, 0, shape_elements(shape), o->data,
+                                &failure) != YK_OK) {
+        graph_fail(&yk->graph, &failure);
+        return NULL;
+    }
     return p;
 }
 

@@ -11,9 +11,8 @@ parameter *parameter_at(const yk_context *yk, int index) {
 
 parameter *parameter_find(const yk_context *yk, const char *full_name) {
     uint64_t hash = XXH3_64bits(full_name, strlen(full_name));
-    int count = yk->parameters.all.count;
-    for (int i = 0; i < count; i++) {
-        parameter *p = parameter_at(yk, i);
+    for (parameter *p = yk->parameters.buckets[hash % PARAMETER_BUCKETS]; p;
+         p = p->next_in_bucket) {
         if (p->name_hash == hash && strcmp(p->info.name, full_name) == 0) {
             return p;
         }
@@ -63,7 +62,9 @@ static void free_parameter(yk_context *yk, parameter *p) {
 
 void parameters_truncate(yk_context *yk, int count) {
     while (yk->parameters.all.count > count) {
-        free_parameter(yk, parameter_at(yk, --yk->parameters.all.count));
+        parameter *newest = parameter_at(yk, --yk->parameters.all.count);
+        yk->parameters.buckets[newest->name_hash % PARAMETER_BUCKETS] = newest->next_in_bucket;
+        free_parameter(yk, newest);
     }
 }
 
@@ -103,6 +104,9 @@ yk_status parameter_create(yk_context *yk, const char *full_name, yk_dtype type,
         return FAIL_HOST_MEMORY(failure);
     }
     stored_hash_layout(&p->value);
+    parameter **bucket = &yk->parameters.buckets[p->name_hash % PARAMETER_BUCKETS];
+    p->next_in_bucket = *bucket;
+    *bucket = p;
     *result = p;
     return YK_OK;
 }

@@ -7,6 +7,7 @@
 #include <yoke/parameters.h>
 
 #define COMPANION_VALUES 2
+#define PARAMETER_BUCKETS 4096
 
 /* What one optimizer, or the gathering of gradients, keeps for a parameter, on its owners. */
 typedef struct companion {
@@ -19,6 +20,7 @@ typedef struct companion {
 typedef struct parameter {
     yk_parameter_info info; /* owns its strings */
     uint64_t name_hash;
+    struct parameter *next_in_bucket; /* an older one */
     stored value;
     bool claimed; /* a step has used it, and has said whether it is a buffer */
     bool buffer;
@@ -40,6 +42,7 @@ typedef struct parameter_link {
 
 typedef struct parameter_table {
     LIST(parameter_link) all;
+    parameter *buckets[PARAMETER_BUCKETS]; /* by the hash of the name */
     uint64_t replica_bytes;
     double owned[YK_MAX_DEVICES];
 } parameter_table;

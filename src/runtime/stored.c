@@ -1,11 +1,13 @@
 #include "runtime/stored.h"
 
-#include "base/random.h"
+#include "base/numbers.h"
 #include "base/shape.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
+
+#define PIECE_ELEMENTS (INT64_C(1) << 22)
 
 void stored_hash_layout(stored *s) {
     const layout *l = &s->layout;
@@ -23,8 +25,8 @@ uint64_t stored_block_bytes(const stored *s, int index) {
     return (uint64_t)box_elements(&s->layout.blocks.items[index].box) * dtype_size(s->type);
 }
 
-static size_t first_element(const stored *s, int index) {
-    return (size_t)box_first_element(&s->layout.blocks.items[index].box, s->shape);
+static int64_t first_element(const stored *s, int index) {
+    return box_first_element(&s->layout.blocks.items[index].box, s->shape);
 }
 
 /* The replicas of a tile follow each other. */
@@ -45,90 +47,141 @@ yk_status stored_allocate(manager *m, stored *s, lifetime life, yk_failure *fail
     return status;
 }
 
-/* On the host, so that the bits do not depend on any device's rounding. */
-static void *initial_block(const stored *s, int index) {
-    size_t count = (size_t)box_elements(&s->layout.blocks.items[index].box);
-    size_t first = first_element(s, index);
-    const initializer *rule = &s->initial;
-    void *data = calloc(count, dtype_size(s->type));
-    for (size_t i = 0; data && (rule->center != 0 || rule->spread != 0) && i < count; i++) {
-        double draw = rule->spread != 0 ? 2.0 * random_uniform(rule->key, first + i) - 1 : 0;
-        double value = rule->center + rule->spread * draw;
-        if (s->type == YK_I32) {
-            ((int32_t *)data)[i] = (int32_t)value;
-        } else {
-            ((float *)data)[i] = (float)value;
-        }
-    }
-    return data;
+static yk_status draw_piece(void *user, int64_t first, int64_t count, void *data,
+                            yk_failure *failure) {
+    (void)failure;
+    const stored *s = user;
+    initializer_draw(&s->initial, s->type, first, count, data);
+    return YK_OK;
 }
 
 yk_status stored_prepare(manager *m, stored *s, yk_failure *failure) {
     if (s->ranges) {
         return YK_OK;
     }
-    TRY(stored_allocate(m, s, LIFETIME_LASTING, failure));
-    yk_status status = YK_OK;
-    void *data = NULL;
-    for (int i = 0; status == YK_OK && i < s->layout.blocks.count; i++) {
-        if (!is_replica(s, i)) {
-            free(data);
-            data = initial_block(s, i);
-        }
-        status = data ? manager_write(m, device_of(s, i), &s->ranges[i], data,
-                                      stored_block_bytes(s, i), failure)
-                      : FAIL_HOST_MEMORY(failure);
-    }
-    free(data);
+    yk_status status = stored_write_pieces(m, s, draw_piece, s, failure);
     if (status != YK_OK) {
         stored_release(m, s);
     }
     return status;
 }
 
-yk_status stored_write(manager *m, stored *s, const void *data, yk_failure *failure) {
+/* What a block has of a run of elements: its bytes on the device, and their offset in the run. */
+static bool find_overlap(const stored *s, int index, int64_t first, int64_t count, hal_range *range,
+                         size_t *offset) {
+    int64_t block_first = first_element(s, index);
+    int64_t start = MAX(first, block_first);
+    int64_t end =
+        MIN(first + count, block_first + box_elements(&s->layout.blocks.items[index].box));
+    if (start >= end) {
+        return false;
+    }
+    size_t size = dtype_size(s->type);
+    *range = s->ranges[index];
+    range->offset += (uint64_t)(start - block_first) * size;
+    range->bytes = (uint64_t)(end - start) * size;
+    *offset = (size_t)(start - first) * size;
+    return true;
+}
+
+yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, const void *data,
+                       yk_failure *failure) {
     TRY(s->ranges ? YK_OK : stored_allocate(m, s, LIFETIME_LASTING, failure));
     for (int i = 0; i < s->layout.blocks.count; i++) {
-        const char *part = (const char *)data + first_element(s, i) * dtype_size(s->type);
-        TRY(manager_write(m, device_of(s, i), &s->ranges[i], part, stored_block_bytes(s, i),
-                          failure));
+        hal_range range;
+        size_t offset;
+        if (find_overlap(s, i, first, count, &range, &offset)) {
+            TRY(manager_write(m, device_of(s, i), &range, (const char *)data + offset, range.bytes,
+                              failure));
+        }
     }
     return YK_OK;
 }
 
-static yk_status read_block(manager *m, const stored *s, int index, void *data,
-                            yk_failure *failure) {
-    return manager_read(m, device_of(s, index), &s->ranges[index], data,
-                        stored_block_bytes(s, index), failure);
-}
-
-yk_status stored_read(manager *m, stored *s, void *data, yk_failure *failure) {
+yk_status stored_read(manager *m, stored *s, int64_t first, int64_t count, void *data,
+                      yk_failure *failure) {
     TRY(stored_prepare(m, s, failure));
     for (int i = 0; i < s->layout.blocks.count; i++) {
-        char *part = (char *)data + first_element(s, i) * dtype_size(s->type);
-        TRY(is_replica(s, i) ? YK_OK : read_block(m, s, i, part, failure));
+        hal_range range;
+        size_t offset;
+        if (!is_replica(s, i) && find_overlap(s, i, first, count, &range, &offset)) {
+            TRY(manager_read(m, device_of(s, i), &range, (char *)data + offset, range.bytes,
+                             failure));
+        }
     }
     return YK_OK;
+}
+
+/* Calls `first_stage` and then `second_stage` on each piece. */
+static yk_status pass_pieces(const stored *s, stored_piece *first_stage, void *first_user,
+                             stored_piece *second_stage, void *second_user, yk_failure *failure) {
+    int64_t total = shape_elements(s->shape);
+    void *data = malloc((size_t)MIN(total, PIECE_ELEMENTS) * dtype_size(s->type));
+    yk_status status = data ? YK_OK : FAIL_HOST_MEMORY(failure);
+    for (int64_t first = 0; status == YK_OK && first < total; first += PIECE_ELEMENTS) {
+        int64_t count = MIN(PIECE_ELEMENTS, total - first);
+        status = first_stage(first_user, first, count, data, failure);
+        if (status == YK_OK) {
+            status = second_stage(second_user, first, count, data, failure);
+        }
+    }
+    free(data);
+    return status;
+}
+
+typedef struct visit {
+    manager *manager;
+    stored *value;
+    int differing_device;
+} visit;
+
+static yk_status write_piece(void *user, int64_t first, int64_t count, void *data,
+                             yk_failure *failure) {
+    const visit *a = user;
+    return stored_write(a->manager, a->value, first, count, data, failure);
+}
+
+static yk_status read_piece(void *user, int64_t first, int64_t count, void *data,
+                            yk_failure *failure) {
+    const visit *a = user;
+    return stored_read(a->manager, a->value, first, count, data, failure);
+}
+
+yk_status stored_write_pieces(manager *m, stored *s, stored_piece *fill, void *user,
+                              yk_failure *failure) {
+    return pass_pieces(s, fill, user, write_piece, &(visit){m, s}, failure);
+}
+
+yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void *user,
+                             yk_failure *failure) {
+    return pass_pieces(s, read_piece, &(visit){m, s}, consume, user, failure);
+}
+
+static yk_status compare_replicas(void *user, int64_t first, int64_t count, void *data,
+                                  yk_failure *failure) {
+    visit *a = user;
+    const stored *s = a->value;
+    char *replica = malloc((size_t)count * dtype_size(s->type));
+    yk_status status = replica ? YK_OK : FAIL_HOST_MEMORY(failure);
+    for (int i = 0; status == YK_OK && a->differing_device < 0 && i < s->layout.blocks.count; i++) {
+        hal_range range;
+        size_t offset;
+        if (is_replica(s, i) && find_overlap(s, i, first, count, &range, &offset)) {
+            status =
+                manager_read(a->manager, device_of(s, i), &range, replica, range.bytes, failure);
+            if (status == YK_OK && memcmp(replica, (char *)data + offset, range.bytes) != 0) {
+                a->differing_device = device_of(s, i);
+            }
+        }
+    }
+    free(replica);
+    return status;
 }
 
 yk_status stored_find_difference(manager *m, stored *s, int *device, yk_failure *failure) {
-    *device = -1;
-    yk_status status = stored_prepare(m, s, failure);
-    char *pair = NULL; /* the first replica of a tile, then another */
-    for (int i = 0; status == YK_OK && *device < 0 && i < s->layout.blocks.count; i++) {
-        size_t bytes = stored_block_bytes(s, i);
-        bool replica = is_replica(s, i);
-        if (!replica) {
-            free(pair);
-            pair = malloc(2 * bytes);
-        }
-        status = pair ? read_block(m, s, i, pair + (replica ? bytes : 0), failure)
-                      : FAIL_HOST_MEMORY(failure);
-        if (status == YK_OK && replica && memcmp(pair, pair + bytes, bytes) != 0) {
-            *device = device_of(s, i);
-        }
-    }
-    free(pair);
+    visit a = {m, s, -1};
+    yk_status status = stored_read_pieces(m, s, compare_replicas, &a, failure);
+    *device = a.differing_device;
     return status;
 }
 

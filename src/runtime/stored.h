@@ -3,13 +3,7 @@
 #define YOKE_RUNTIME_STORED_H
 
 #include "devices/manager.h"
-
-/* How a value starts: see yk_parameter_options. */
-typedef struct initializer {
-    double center;
-    double spread;
-    uint64_t key;
-} initializer;
+#include "runtime/initializer.h"
 
 typedef struct stored {
     yk_shape shape;
@@ -33,11 +27,26 @@ yk_status stored_allocate(manager *m, stored *s, lifetime life, yk_failure *fail
 /* Gives it device memory and its initial content, unless it has them. */
 yk_status stored_prepare(manager *m, stored *s, yk_failure *failure);
 
-/* These three are for parameters, whose blocks are consecutive runs of the tensor. */
-yk_status stored_write(manager *m, stored *s, const void *data, yk_failure *failure);
-yk_status stored_read(manager *m, stored *s, void *data, yk_failure *failure);
+/* The calls below take values whose blocks are consecutive runs of the tensor, with the replicas of
+ * a block next to each other. Elements are counted in row-major order. */
 
-/* Gives a device whose replica differs from the first device's, or -1. */
+/* Writes every copy of some elements. A value without memory gets it, with no other content. */
+yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, const void *data,
+                       yk_failure *failure);
+yk_status stored_read(manager *m, stored *s, int64_t first, int64_t count, void *data,
+                      yk_failure *failure);
+
+/* Fills or consumes the host's copy of some elements. */
+typedef yk_status stored_piece(void *user, int64_t first, int64_t count, void *data,
+                               yk_failure *failure);
+
+/* These two pass a whole value through the host in order, a few MiB at a time. */
+yk_status stored_write_pieces(manager *m, stored *s, stored_piece *fill, void *user,
+                              yk_failure *failure);
+yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void *user,
+                             yk_failure *failure);
+
+/* Gives a device whose replica of a block differs from the first one, or -1. */
 yk_status stored_find_difference(manager *m, stored *s, int *device, yk_failure *failure);
 
 /* Gives its device memory back; `m` is NULL once the devices are closed. It can be prepared again.
