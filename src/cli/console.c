@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -99,23 +98,4 @@ void console_status(console *out, const char *line) {
 void console_message(void *user, const char *message) {
     erase_status(user);
     fprintf(stderr, "yoke: %s\n", message);
-}
-
-json_t *json_measure(double value) {
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
-json_t *json_text(const char *words) {
-    json_t *string = json_string(words);
-    char *plain = string ? NULL : strdup(words);
-    if (plain) {
-        for (char *byte = plain; *byte; byte++) {
-            if ((unsigned char)*byte > 127) {
-                *byte = '?';
-            }
-        }
-        string = json_string(plain);
-        free(plain);
-    }
-    return string;
 }

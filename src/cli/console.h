@@ -2,9 +2,9 @@
 #ifndef YOKE_CLI_CONSOLE_H
 #define YOKE_CLI_CONSOLE_H
 
+#include "base/json.h"
 #include "base/text.h"
 
-#include <jansson.h>
 #include <stdio.h>
 
 typedef struct console {
@@ -34,9 +34,5 @@ int console_columns(const console *out);
 
 /* A line on standard error. `user` is the console, which makes this a callback for notices. */
 void console_message(void *user, const char *message);
-
-/* JSON has no NaN, no infinity and only UTF-8: these give null, and "?" for the bytes in doubt. */
-json_t *json_measure(double value);
-json_t *json_text(const char *words);
 
 #endif

@@ -33,16 +33,16 @@ static yk_status copy_logits(void *logits, const char *name, void *data, size_t 
 static yk_status score_and_save(const job *work, score *result) {
     const invocation *call = work->call;
     int64_t samples = yk_dataset_describe(work->test)->samples;
-    float *logits = calloc((size_t)samples, (size_t)work->sizes.classes * sizeof *logits);
+    float *logits = calloc((size_t)samples, (size_t)work->model.classes * sizeof *logits);
     if (!logits) {
         return FAIL(call->failure, YK_ERROR_MEMORY,
                     "the host lacks the memory for %" PRId64 " x %" PRId64
                     " logits; leave out --logits",
-                    samples, work->sizes.classes);
+                    samples, work->model.classes);
     }
     yk_status status = score_model(work, logits, result);
     if (status == YK_OK) {
-        safetensors_value value = {"logits", YK_F32, YK_SHAPE(samples, work->sizes.classes)};
+        safetensors_value value = {"logits", YK_F32, YK_SHAPE(samples, work->model.classes)};
         interrupts_hold(call->signals);
         status =
             safetensors_save(call->given->logits, &value, 1, copy_logits, logits, call->failure);

@@ -3,16 +3,12 @@
 #define YOKE_CLI_JOB_H
 
 #include "cli/commands.h"
-
-#include <yoke/yoke.h>
-
-typedef struct model_kind model_kind;
+#include "cli/model.h"
 
 /* Starts as {.call = call}. The functions report through the invocation's failure. */
 typedef struct job {
     const invocation *call;
-    const model_kind *model;
-    yk_model_options sizes;
+    model model;
     yk_dataset *training; /* either may be NULL */
     yk_dataset *test;
     yk_context *yk;
@@ -29,8 +25,6 @@ yk_status job_open_data(job *work, yk_dataset_part part);
 /* Opens the devices, loads --init, and sizes the model for the data that is open. */
 yk_status job_start(job *work);
 void job_close(job *work);
-
-yk_tensor job_logits(const job *work, yk_tensor inputs);
 
 /* Passes on the status of a call on the context, with its words. */
 yk_status job_check(const job *work, yk_status status);

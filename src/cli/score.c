@@ -19,15 +19,15 @@ static yk_status score_batch(const job *work, float *all_logits, tally *total) {
     yk_step_begin(work->yk);
     yk_batch batch =
         yk_dataset_batch(work->test, work->yk, total->samples, work->call->given->batch);
-    yk_tensor logits = job_logits(work, batch.inputs);
+    yk_tensor logits = model_logits(&work->model, batch.inputs);
     const yk_cross_entropy_options summed = {.size = sizeof summed, .reduction = YK_REDUCE_SUM};
     yk_fetch(yk_cross_entropy(logits, batch.labels, &summed), &loss, sizeof loss);
     /* No class equals an ignored label. */
     yk_tensor hits = yk_equal(yk_argmax(logits, -1), batch.labels);
     yk_fetch(yk_sum(hits, YK_ALL_AXES), &correct, sizeof correct);
     if (all_logits) {
-        yk_fetch(logits, all_logits + total->samples * work->sizes.classes,
-                 (size_t)(batch.size * work->sizes.classes) * sizeof *all_logits);
+        yk_fetch(logits, all_logits + total->samples * work->model.classes,
+                 (size_t)(batch.size * work->model.classes) * sizeof *all_logits);
     }
     TRY(job_check(work, yk_step_end(work->yk)));
     if (!isfinite(loss)) {

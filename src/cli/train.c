@@ -85,7 +85,7 @@ static void introduce(const trainer *run) {
     console_line(work->call->out,
                  "training %s on %" PRId64 " samples of %s in %" PRId64 " classes, with",
                  work->call->given->operands[0], data->samples,
-                 shape_phrase(data->sample_shape).text, work->sizes.classes);
+                 shape_phrase(data->sample_shape).text, work->model.classes);
     for (size_t i = 0; i < yk_device_count(work->yk); i++) {
         const yk_device_info *device = yk_device_at(work->yk, i);
         console_line(work->call->out, "  %s  %s", device->id, device->name);
@@ -110,7 +110,8 @@ static yk_status train_step(trainer *run, yk_batch *batch, float *loss_value) {
     yk_step_begin(work->yk);
     *batch =
         yk_dataset_batch(work->training, work->yk, run->step % run->steps_per_epoch * size, size);
-    yk_tensor loss = yk_cross_entropy(job_logits(work, batch->inputs), batch->labels, NULL);
+    yk_tensor loss =
+        yk_cross_entropy(model_logits(&work->model, batch->inputs), batch->labels, NULL);
     yk_minimize(run->optimizer, loss);
     yk_fetch(loss, loss_value, sizeof *loss_value);
     TRY(job_check(work, yk_step_end(work->yk)));

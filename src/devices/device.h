@@ -3,7 +3,7 @@
 #define YOKE_DEVICES_DEVICE_H
 
 #include "devices/crew.h"
-#include "devices/manager.h"
+#include "devices/timeline.h"
 
 /* One allocation of an area. Outboxes that all devices import have `pages`, and a buffer on each.
  */
@@ -90,6 +90,7 @@ struct manager {
     replay *replays;
     replay *current; /* that the workers are running, recording or destroying */
     run_data data;
+    timeline timeline;
 };
 
 /* Runs a job, whose argument is the device, on one device's worker or on each, and waits. */

@@ -37,7 +37,8 @@ yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure) {
 }
 
 yk_status manager_wait(manager *m, yk_failure *failure) {
-    return crew_finish(&m->crew, failure);
+    TRY(crew_finish(&m->crew, failure));
+    return timeline_read_run(m, failure);
 }
 
 void device_tally(device *d, uint64_t *count) {
@@ -245,6 +246,7 @@ void manager_close(manager *m) {
         memory_free(&m->devices[i]);
         free(m->devices[i].programs.items);
     }
+    timeline_clear(m);
     free(m->devices);
     free(m);
 }

@@ -154,7 +154,11 @@ static yk_status record_lanes(device *d, replay *r, hal_commands *commands, yk_f
             const segment *s = &own->lanes[l].items[i];
             commands->count = 0;
             for (int c = s->first; c < s->first + s->count; c++) {
+                int before = commands->count;
                 TRY(add_command(d, r, &own->commands.items[c], commands, failure));
+                for (int k = before; d->manager->timeline.recording && k < commands->count; k++) {
+                    commands->items[k].timer = (uint32_t)(c - s->first + 1);
+                }
             }
             worker_begin(d->worker, d->patience, phrase_format("recording a command list"));
             hal_queue queue = l == LANE_COMPUTE ? HAL_QUEUE_COMPUTE : HAL_QUEUE_TRANSFER;

@@ -154,6 +154,7 @@ static yk_status submit_next(device *d, lane l, yk_failure *failure) {
     fill_inboxes(d, s);
     begin_segment(d->worker, d, l, index, "starting");
     TRY(flush_inboxes(d, s, failure));
+    timeline_note_submission(d->manager, d->index, s);
     TRY(hal_list_submit(lists[l][index], needed ? lists[other][needed - 1] : NULL, failure));
     worker_end(d->worker);
     return YK_OK;
@@ -229,8 +230,10 @@ static yk_status watch_job(worker *w, void *argument, yk_failure *failure) {
         double busy_seconds = 0;
         double *timed = state->lane == LANE_COMPUTE ? &busy_seconds : NULL;
         hal_list *list = d->manager->current->lists[d->index][state->lane][i];
-        if (device_await(list, timed, failure) == YK_OK &&
-            invalidate_outboxes(d, &own->lanes[state->lane].items[i], failure) == YK_OK) {
+        const segment *s = &own->lanes[state->lane].items[i];
+        yk_status status = device_await(list, timed, failure);
+        timeline_note_end(d->manager, d->index, s);
+        if (status == YK_OK && invalidate_outboxes(d, s, failure) == YK_OK) {
             announce_completion(state, busy_seconds);
         } else {
             worker_fail(w, failure);
@@ -279,7 +282,9 @@ static void start_workers(manager *m) {
 }
 
 yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *failure) {
+    TRY(timeline_make_room(m, r->plan, failure));
     TRY(replay_prepare(m, r, data->slots, failure));
+    TRY(timeline_add_run(m, r->plan, failure));
     m->data = *data;
     start_workers(m);
     crew_insist(&m->crew, inputs_are_packed, m);

@@ -41,6 +41,7 @@ struct hal_program {
 struct hal_list {
     hal_device *device;
     hal_queue queue;
+    uint32_t timer_count;
     bool ever_submitted;
     atomic_bool in_flight;
 };
@@ -77,6 +78,9 @@ struct back_end {
      * NULL, or points at zero. */
     yk_status (*list_wait)(hal_list *list, double timeout_seconds, double *busy_seconds,
                            yk_failure *failure);
+
+    /* The list has timers, and the intervals start as zeros. */
+    bool (*list_times)(hal_list *list, hal_interval *intervals);
 };
 
 extern const back_end vulkan_back_end;

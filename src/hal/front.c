@@ -5,6 +5,7 @@
 #include "hal/checks.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Long enough to mean "no limit", and short enough for every clock's integers. */
 #define LONGEST_WAIT_SECONDS 1e8
@@ -159,6 +160,9 @@ yk_status hal_list_create(hal_device *device, hal_queue queue, const hal_command
     }
     made->device = device;
     made->queue = queue;
+    for (size_t i = 0; i < count; i++) {
+        made->timer_count = MAX(made->timer_count, commands[i].timer);
+    }
     yk_status status = device->calls->list_create(made, commands, count, failure);
     if (status != YK_OK) {
         hal_list_destroy(made);
@@ -205,4 +209,12 @@ yk_status hal_list_wait(hal_list *list, double timeout_seconds, double *busy_sec
     }
     list->in_flight = false;
     return status;
+}
+
+bool hal_list_times(hal_list *list, hal_interval *intervals) {
+    if (list->timer_count == 0 || !list->ever_submitted || list->in_flight) {
+        return false;
+    }
+    memset(intervals, 0, list->timer_count * sizeof *intervals);
+    return list->device->calls->list_times(list, intervals);
 }

@@ -137,6 +137,9 @@ typedef struct hal_command {
     hal_range ranges[HAL_MAX_BINDINGS]; /* the bindings; or a copy's source, then its destination */
     uint32_t arguments[HAL_MAX_ARGUMENTS];
     uint32_t groups[2];
+    /* For hal_list_times: 0 in all of a list's dispatches and copies, or else a number that starts
+     * at 1 and rises by at most 1. Commands with one number are timed together. */
+    uint32_t timer;
 } hal_command;
 
 typedef enum hal_queue {
@@ -162,5 +165,15 @@ yk_status hal_list_submit(hal_list *list, const hal_list *after, yk_failure *fai
  * YK_ERROR_DEVICE. Gives the time that the list ran by the device's clock, or 0 without one. */
 yk_status hal_list_wait(hal_list *list, double timeout_seconds, double *busy_seconds,
                         yk_failure *failure);
+
+/* In seconds by one queue's clock, whose origin may move while the queue is idle. */
+typedef struct hal_interval {
+    double start;
+    double end;
+} hal_interval;
+
+/* Gives an interval for each timer of a list that has been awaited; ask in the lists' order, while
+ * the device is idle. False if the queue has no clock, or the driver will not tell. */
+bool hal_list_times(hal_list *list, hal_interval *intervals);
 
 #endif

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define POISON 0xff /* NaN as f32, f16 and bf16 */
+#define DAMAGE 0.8F
 
 typedef struct allocation {
     uint32_t type;
@@ -145,6 +146,16 @@ static uint64_t check_range(const allocation *record, const VkMappedMemoryRange 
     return size;
 }
 
+/* Yoke flushes what one device has sent to another. Each float of such a message shrinks. */
+static void damage(uint8_t *bytes, uint64_t size) {
+    for (uint64_t at = 0; at + sizeof(float) <= size; at += sizeof(float)) {
+        float value;
+        memcpy(&value, bytes + at, sizeof value);
+        value *= DAMAGE;
+        memcpy(bytes + at, &value, sizeof value);
+    }
+}
+
 static VkResult flush_ranges(VkDevice handle, uint32_t count, const VkMappedMemoryRange *ranges) {
     for (uint32_t i = 0; i < count; i++) {
         const allocation *record = allocation_of(handle, ranges[i].memory);
@@ -152,6 +163,9 @@ static VkResult flush_ranges(VkDevice handle, uint32_t count, const VkMappedMemo
         uint64_t offset = ranges[i].offset;
         if (record->cached_bytes) {
             memcpy(record->device_bytes + offset, record->cached_bytes + offset, size);
+            if (size == device_of(handle)->instance->settings.damaged_bytes) {
+                damage(record->device_bytes + offset, size);
+            }
         }
     }
     return VK_SUCCESS;

@@ -158,6 +158,10 @@ static VkQueueFamilyProperties describe_family(VkPhysicalDevice physical, uint32
     instance_of(physical)->next.GetPhysicalDeviceQueueFamilyProperties(physical, &(uint32_t){1},
                                                                        &family);
     family.queueCount = 1;
+    uint64_t bits = instance_of(physical)->settings.timestamp_bits;
+    if (bits < family.timestampValidBits) {
+        family.timestampValidBits = (uint32_t)bits;
+    }
     if (index == FAMILY_TRANSFER) {
         family.queueFlags = VK_QUEUE_TRANSFER_BIT;
     }

@@ -32,5 +32,7 @@ layer_settings settings_read(void) {
         .hang_submission = read_number("YOKE_LAYER_HANG_SUBMISSION", 1),
         .drop_submission = read_number("YOKE_LAYER_DROP_SUBMISSION", 0),
         .refuse_imports = read_number("YOKE_LAYER_REFUSE_IMPORTS", 0) != 0,
+        .timestamp_bits = read_number("YOKE_LAYER_TIMESTAMP_BITS", 64),
+        .damaged_bytes = read_number("YOKE_LAYER_DAMAGE_BYTES", 0),
     };
 }

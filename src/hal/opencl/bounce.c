@@ -108,7 +108,8 @@ static yk_status cross_bus(opencl_list *list, bounce *b, yk_failure *failure) {
         opencl_copy piece = b->contents.pieces[i];
         piece.memory = b->memory;
         piece.offset = b->contents.places[i];
-        TRY(opencl_enqueue_copy(device, HAL_QUEUE_TRANSFER, &piece, event_if_first(list), failure));
+        TRY(opencl_enqueue_copy(device, HAL_QUEUE_TRANSFER, &piece,
+                                opencl_list_event(list, piece.timer), failure));
     }
     return hand_over(device, HAL_QUEUE_TRANSFER, b, failure);
 }

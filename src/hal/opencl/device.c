@@ -133,4 +133,5 @@ const back_end opencl_back_end = {
     .list_destroy = opencl_list_destroy,
     .list_submit = opencl_list_submit,
     .list_wait = opencl_list_wait,
+    .list_times = opencl_list_times,
 };

@@ -25,7 +25,8 @@ static yk_status prepare_dispatch(const opencl_api *cl, const hal_command *comma
     const opencl_program *program = (const opencl_program *)command->program;
     size_t group_size = program->base.group_size;
     *step = (opencl_step){.items = {command->groups[0] * group_size, command->groups[1]},
-                          .group = {group_size, 1}};
+                          .group = {group_size, 1},
+                          .timer = command->timer};
     OPENCL_CREATE(step->kernel, cl, clCreateKernel, program->handle, KERNEL_NAME);
     cl_uint position = 0;
     for (uint32_t i = 0; i < program->base.binding_count; i++) {
@@ -43,8 +44,12 @@ static opencl_copy prepare_copy(const hal_command *command) {
     bool upload = command->ranges[0].buffer->memory == HAL_MEMORY_STAGING;
     hal_range staged = command->ranges[upload ? 0 : 1];
     hal_range resident = command->ranges[upload ? 1 : 0];
-    return (opencl_copy){upload, (char *)staged.buffer->host + staged.offset, handle_of(resident),
-                         resident.offset, resident.bytes};
+    return (opencl_copy){upload,
+                         (char *)staged.buffer->host + staged.offset,
+                         handle_of(resident),
+                         resident.offset,
+                         resident.bytes,
+                         command->timer};
 }
 
 yk_status opencl_list_create(hal_list *base, const hal_command *commands, size_t count,
@@ -65,15 +70,30 @@ yk_status opencl_list_create(hal_list *base, const hal_command *commands, size_t
     return YK_OK;
 }
 
-static void forget_submission(opencl_list *list) {
-    if (list->first) {
-        device_of(list)->cl.clReleaseEvent(list->first);
+cl_event *opencl_list_event(opencl_list *list, uint32_t timer) {
+    if (timer == 0 && list->events.count > 0) {
+        return NULL;
     }
+    if (!LIST_TRY_ADD(list->events, (timed_event){NULL, timer})) {
+        list->events_lost = true;
+        return NULL;
+    }
+    return &list->events.items[list->events.count - 1].event;
+}
+
+static void forget_submission(opencl_list *list) {
+    for (int i = 0; i < list->events.count; i++) {
+        if (list->events.items[i].event) {
+            device_of(list)->cl.clReleaseEvent(list->events.items[i].event);
+        }
+    }
+    list->events.count = 0;
+    list->events_lost = false;
     if (list->last) {
         device_of(list)->cl.clReleaseEvent(list->last);
     }
     latch_release(list->finished);
-    list->first = list->last = NULL;
+    list->last = NULL;
     list->finished = NULL;
 }
 
@@ -86,6 +106,7 @@ void opencl_list_destroy(hal_list *base) {
         }
     }
     free(list->steps);
+    free(list->events.items);
 }
 
 static yk_status enqueue_compute(opencl_list *list, const opencl_list *after, yk_failure *failure) {
@@ -97,10 +118,11 @@ static yk_status enqueue_compute(opencl_list *list, const opencl_list *after, yk
     for (const opencl_step *step = list->steps; step < list->steps + list->step_count; step++) {
         if (step->kernel) {
             OPENCL_TRY(&device->cl, clEnqueueNDRangeKernel, queue_of(list)->handle, step->kernel, 2,
-                       NULL, step->items, step->group, 0, NULL, event_if_first(list));
+                       NULL, step->items, step->group, 0, NULL,
+                       opencl_list_event(list, step->timer));
         } else {
-            TRY(opencl_enqueue_copy(device, HAL_QUEUE_COMPUTE, &step->copy, event_if_first(list),
-                                    failure));
+            TRY(opencl_enqueue_copy(device, HAL_QUEUE_COMPUTE, &step->copy,
+                                    opencl_list_event(list, step->copy.timer), failure));
         }
     }
     return YK_OK;
@@ -196,16 +218,20 @@ static yk_status await_end(const opencl_list *list, double timeout_seconds, yk_f
     }
 }
 
-static double seconds_run(const opencl_list *list) {
+/* From the start of one command to the end of another, in nanoseconds. */
+static bool read_times(const opencl_list *list, cl_event first, cl_event last, cl_ulong times[2]) {
     const opencl_api *cl = &device_of(list)->cl;
-    cl_ulong start;
-    cl_ulong end;
-    bool known = list->first &&
-                 cl->clGetEventProfilingInfo(list->first, CL_PROFILING_COMMAND_START, sizeof start,
-                                             &start, NULL) == CL_SUCCESS &&
-                 cl->clGetEventProfilingInfo(list->last, CL_PROFILING_COMMAND_END, sizeof end, &end,
-                                             NULL) == CL_SUCCESS;
-    return known && end > start ? (double)(end - start) * 1e-9 : 0;
+    return cl->clGetEventProfilingInfo(first, CL_PROFILING_COMMAND_START, sizeof *times, &times[0],
+                                       NULL) == CL_SUCCESS &&
+           cl->clGetEventProfilingInfo(last, CL_PROFILING_COMMAND_END, sizeof *times, &times[1],
+                                       NULL) == CL_SUCCESS;
+}
+
+static double seconds_run(const opencl_list *list) {
+    cl_ulong times[2];
+    bool known =
+        list->events.count > 0 && read_times(list, list->events.items[0].event, list->last, times);
+    return known && times[1] > times[0] ? (double)(times[1] - times[0]) * 1e-9 : 0;
 }
 
 yk_status opencl_list_wait(hal_list *base, double timeout_seconds, double *busy_seconds,
@@ -221,4 +247,25 @@ yk_status opencl_list_wait(hal_list *base, double timeout_seconds, double *busy_
         *busy_seconds = seconds_run(list);
     }
     return YK_OK;
+}
+
+bool opencl_list_times(hal_list *base, hal_interval *intervals) {
+    const opencl_list *list = (const opencl_list *)base;
+    opencl_queue *queue = queue_of(list);
+    uint32_t previous = 0;
+    for (int i = 0; i < list->events.count; i++) {
+        const timed_event *timed = &list->events.items[i];
+        cl_ulong times[2];
+        if (timed->timer == 0 || !read_times(list, timed->event, timed->event, times)) {
+            return false;
+        }
+        queue->origin = queue->origin ? queue->origin : times[0];
+        hal_interval *interval = &intervals[timed->timer - 1];
+        if (timed->timer != previous) {
+            interval->start = (double)(int64_t)(times[0] - queue->origin) * 1e-9;
+        }
+        interval->end = (double)(int64_t)(times[1] - queue->origin) * 1e-9;
+        previous = timed->timer;
+    }
+    return !list->events_lost;
 }

@@ -2,6 +2,7 @@
 #ifndef YOKE_HAL_OPENCL_OBJECTS_H
 #define YOKE_HAL_OPENCL_OBJECTS_H
 
+#include "base/arena.h"
 #include "base/latch.h"
 #include "hal/back_end.h"
 #include "hal/opencl/api.h"
@@ -36,6 +37,7 @@ typedef struct opencl_queue {
     opencl_buffer markers; /* staging for MARKER_SLOTS words, which submissions use in turn */
     uint64_t submitted;
     _Atomic uint64_t awaited;
+    cl_ulong origin; /* of its timers: a double cannot hold nanoseconds since 1970 */
 } opencl_queue;
 
 typedef struct bounce_rings bounce_rings;
@@ -65,6 +67,7 @@ typedef struct opencl_copy {
     cl_mem memory;
     size_t offset; /* in `memory` */
     size_t bytes;
+    uint32_t timer;
 } opencl_copy;
 
 /* `event` may be NULL. */
@@ -90,8 +93,14 @@ typedef struct opencl_step {
     cl_kernel kernel; /* its own, so that arguments are set once */
     size_t items[2];
     size_t group[2];
+    uint32_t timer;
     opencl_copy copy;
 } opencl_step;
+
+typedef struct timed_event {
+    cl_event event;
+    uint32_t timer;
+} timed_event;
 
 typedef struct opencl_list {
     hal_list base;
@@ -100,16 +109,15 @@ typedef struct opencl_list {
 
     /* Of the last submission, and kept until the next: it may yet be some list's `after`. */
     uint64_t submission;
-    cl_event first;
+    LIST(timed_event) events; /* of each command if the list has timers, else of the first */
+    bool events_lost;         /* for lack of memory */
     cl_event last;
     latch *finished;
     volatile uint32_t *marker;
 } opencl_list;
 
-/* Where the event of the next command goes: only a submission's first needs one. */
-static inline cl_event *event_if_first(opencl_list *list) {
-    return list->first ? NULL : &list->first;
-}
+/* Where the event of the next command goes; NULL if it needs none. */
+cl_event *opencl_list_event(opencl_list *list, uint32_t timer);
 
 yk_status opencl_list_create(hal_list *base, const hal_command *commands, size_t count,
                              yk_failure *failure);
@@ -117,6 +125,7 @@ void opencl_list_destroy(hal_list *base);
 yk_status opencl_list_submit(hal_list *base, const hal_list *after, yk_failure *failure);
 yk_status opencl_list_wait(hal_list *base, double timeout_seconds, double *busy_seconds,
                            yk_failure *failure);
+bool opencl_list_times(hal_list *base, hal_interval *intervals);
 
 /* bounce.c */
 

@@ -145,4 +145,5 @@ const back_end vulkan_back_end = {
     .list_destroy = vulkan_list_destroy,
     .list_submit = vulkan_list_submit,
     .list_wait = vulkan_list_wait,
+    .list_times = vulkan_list_times,
 };

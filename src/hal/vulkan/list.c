@@ -109,9 +109,15 @@ static yk_status record(const vulkan_list *list, const hal_command *commands, si
     VULKAN_TRY(vkBeginCommandBuffer, list->commands, &begin);
     record_barrier(list, false);
     receipt_record_start(&list->receipt, list->commands);
+    timers_record_reset(list);
+    uint32_t started = 0;
     for (size_t i = 0; i < count; i++) {
+        while (started < commands[i].timer) {
+            timers_record_mark(list, started++);
+        }
         TRY(record_command(list, &commands[i], failure));
     }
+    timers_record_mark(list, started);
     record_barrier(list, false);
     receipt_record_end(&list->receipt, list->commands);
     record_barrier(list, true);
@@ -125,6 +131,7 @@ yk_status vulkan_list_create(hal_list *base, const hal_command *commands, size_t
     vulkan_device *device = device_of(list);
     TRY(receipt_take(device, base->queue, &list->receipt, failure));
     TRY(create_descriptor_pool(list, commands, count, failure));
+    TRY(timers_create(list, failure));
     VkCommandBufferAllocateInfo request = {
         VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
         .commandPool = device->queues[base->queue].pool,
@@ -142,6 +149,7 @@ void vulkan_list_destroy(hal_list *base) {
         vkFreeCommandBuffers(device->handle, device->queues[base->queue].pool, 1, &list->commands);
     }
     vkDestroyDescriptorPool(device->handle, list->descriptors, NULL);
+    vkDestroyQueryPool(device->handle, list->timestamps, NULL);
     receipt_return(&list->receipt);
 }
 
@@ -173,6 +181,7 @@ yk_status vulkan_list_submit(hal_list *base, const hal_list *after, yk_failure *
         .pSignalSemaphores = &queue->timeline,
     };
     receipt_clear(&list->receipt);
+    timers_clear(list);
     VULKAN_TRY(vkQueueSubmit, queue->handle, 1, &submission, VK_NULL_HANDLE);
     list->submission = queue->submitted = signal_value;
     return YK_OK;

@@ -93,6 +93,8 @@ typedef struct vulkan_queue {
     VkSemaphore timeline; /* counts finished submissions */
     uint64_t submitted;
     _Atomic uint64_t awaited;
+    uint64_t last_timestamp; /* that a timer read */
+    int64_t ticks;           /* the same, as if the counter never wrapped */
 } vulkan_queue;
 
 typedef struct receipt_page receipt_page;
@@ -179,7 +181,8 @@ typedef struct vulkan_list {
     VkCommandBuffer commands;
     VkDescriptorPool descriptors;
     receipt receipt;
-    uint64_t submission; /* the value of its queue's timeline once it has run */
+    VkQueryPool timestamps; /* before each timer, and after the last; none if there is no clock */
+    uint64_t submission;    /* the value of its queue's timeline once it has run */
 } vulkan_list;
 
 yk_status vulkan_list_create(hal_list *base, const hal_command *commands, size_t count,
@@ -188,5 +191,18 @@ void vulkan_list_destroy(hal_list *base);
 yk_status vulkan_list_submit(hal_list *base, const hal_list *after, yk_failure *failure);
 yk_status vulkan_list_wait(hal_list *base, double timeout_seconds, double *busy_seconds,
                            yk_failure *failure);
+
+/* timers.c: the first four do nothing for a list without timers, or on a queue without a clock. */
+
+yk_status timers_create(vulkan_list *list, yk_failure *failure);
+
+/* At the start of the recording, and before each submission. */
+void timers_record_reset(const vulkan_list *list);
+void timers_clear(const vulkan_list *list);
+
+/* Marks the moment when the work of the first `finished` timers is done. */
+void timers_record_mark(const vulkan_list *list, uint32_t finished);
+
+bool vulkan_list_times(hal_list *base, hal_interval *intervals);
 
 #endif
