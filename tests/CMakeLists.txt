@@ -18,6 +18,8 @@ foreach(source IN LISTS test_sources)
   target_link_libraries(${program} PRIVATE test_support)
 endforeach()
 
+file(GLOB op_families CONFIGURE_DEPENDS ops/*.c)
+target_sources(test_ops PRIVATE ${op_families})
 target_include_directories(test_dialect SYSTEM PRIVATE ${SHADERC_INCLUDE_DIR})
 
 add_subdirectory(layer)
