@@ -80,6 +80,10 @@ bool axes_of(const node *n, const node *const *inputs, axes *result) {
     for (int i = 0; i < n->input_count; i++) {
         const node *input = inputs[i];
         for (int axis = 0; axis < input->rank; axis++) {
+            if (n->op->kind == OP_CONCAT) {
+                result->inputs[i].loop[axis] = axis == n->attributes[0] ? AXIS_WHOLE : axis;
+                continue;
+            }
             int loop = axis + result->loops.rank - input->rank;
             bool follows = loop >= 0 && input->dims[axis] == result->loops.dims[loop];
             if (!follows && (loop < 0 || input->dims[axis] != 1)) {
@@ -129,32 +133,39 @@ static void inherit_through_reshape(node *n, const node *input) {
     }
 }
 
+/* Cutting the batch axis, or joining along it, gives another batch, of whole samples if it can. */
+static void inherit_axis(node *n, int axis, const node *input) {
+    int64_t unit = input->dims[input->batch_axis] / input->batch_rows;
+    n->batch_axis = axis;
+    n->batch_rows = n->dims[axis] % unit == 0 ? n->dims[axis] / unit : n->dims[axis];
+}
+
 static void inherit_through_view(node *n, const node *input) {
     if (n->op->kind == OP_RESHAPE) {
         inherit_through_reshape(n, input);
         return;
     }
     for (int axis = 0; axis < n->rank; axis++) {
-        int source = n->op->kind == OP_PERMUTE ? n->attributes[axis] : axis;
-        if (source == input->batch_axis && n->dims[axis] == input->dims[source]) {
-            n->batch_axis = axis;
-            n->batch_rows = input->batch_rows;
+        if ((n->op->kind == OP_PERMUTE ? n->attributes[axis] : axis) == input->batch_axis) {
+            inherit_axis(n, axis, input);
         }
     }
 }
 
 void axes_inherit_batch(node *n, const node *const *inputs) {
     n->batch_axis = -1;
-    bool any = false;
-    for (int i = 0; i < n->input_count; i++) {
-        any |= inputs[i]->batch_axis >= 0;
+    const node *first = NULL;
+    for (int i = n->input_count - 1; i >= 0; i--) {
+        first = inputs[i]->batch_axis >= 0 ? inputs[i] : first;
     }
-    if (!any || n->op->kind == OP_UPDATE || n->op->kind == OP_ACCUMULATE) {
+    if (!first || n->op->kind == OP_UPDATE || n->op->kind == OP_ACCUMULATE) {
         return;
     }
     axes a;
     if (node_is_view(n)) {
         inherit_through_view(n, inputs[0]);
+    } else if (n->op->kind == OP_CONCAT) {
+        inherit_axis(n, first->batch_axis, first);
     } else if (axes_of(n, inputs, &a)) {
         int64_t rows = 0;
         n->batch_axis = axes_find(&a.output, n->rank, axes_batch_loop(&a, n, inputs, &rows));

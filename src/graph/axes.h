@@ -19,7 +19,7 @@ typedef struct axes {
     axis_map output;
 } axes;
 
-/* For element-wise nodes, reductions, kernels, accumulations and updates. False if the operands
+/* For any node with inputs but a view. False if the operands
  * disagree on a rank or an extent. */
 bool axes_of(const node *n, const node *const *inputs, axes *result);
 

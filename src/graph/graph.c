@@ -61,6 +61,34 @@ yk_shape graph_shape(const graph *g, int id) {
     return node_shape(graph_node(g, id));
 }
 
+const char *graph_scope(const graph *g, int id) {
+    int place = graph_record(g, id)->scope;
+    return place ? g->scope_names.items + place - 1 : "";
+}
+
+static void show_scope(graph *g) {
+    int place = g->open_scopes[g->scope_depth];
+    (void)snprintf(g->scope, sizeof g->scope, "%s%s", place ? g->scope_names.items + place - 1 : "",
+                   place ? "." : "");
+}
+
+void graph_enter_scope(graph *g, const char *full) {
+    int place = g->scope_names.count + 1;
+    for (size_t i = 0, length = strlen(full); i <= length; i++) {
+        if (!LIST_TRY_ADD(g->scope_names, full[i])) {
+            graph_fail_memory(g);
+            return;
+        }
+    }
+    g->open_scopes[++g->scope_depth] = place;
+    show_scope(g);
+}
+
+void graph_leave_scope(graph *g) {
+    g->scope_depth--;
+    show_scope(g);
+}
+
 static bool make_room(graph *g) {
     if (g->count < g->pages.count * GRAPH_PAGE_NODES) {
         return true;
@@ -78,7 +106,8 @@ void graph_begin(graph *g) {
     g->open = true;
     g->step++;
     g->failure.status = YK_OK;
-    g->count = g->input_count = g->scope_depth = 0;
+    g->count = g->input_count = g->scope_depth = g->scope_names.count = 0;
+    g->origin = NO_NODE;
     g->scalars.count = g->label_checks.count = g->random_streams.count = 0;
     g->scope[0] = '\0';
     graph_add(g, (node_spec){&op_scalar});
@@ -93,6 +122,7 @@ void graph_free(graph *g) {
     }
     free(g->pages.items);
     free(g->inputs.items);
+    free(g->scope_names.items);
     free(g->scalars.items);
     free(g->label_checks.items);
     free(g->random_streams.items);
@@ -118,6 +148,9 @@ int graph_add(graph *g, node_spec spec) {
     record *added = graph_record(g, g->count);
     *added = (record){.node = {.op = spec.op, .rank = spec.shape.rank, .type = spec.type}};
     node *n = &added->node;
+    n->backward = g->origin != NO_NODE;
+    added->origin = g->origin;
+    added->scope = n->backward ? graph_record(g, g->origin)->scope : g->open_scopes[g->scope_depth];
     memcpy(n->dims, spec.shape.dims, (size_t)n->rank * sizeof(int64_t));
     memcpy(n->attributes, spec.attributes, sizeof n->attributes);
     const node *inputs[NODE_MAX_INPUTS] = {0};

@@ -21,6 +21,8 @@ typedef struct record {
     bool has_handle; /* the caller may still use it */
     bool updated;    /* a parameter that the step has updated, which may not be used again */
     int kept;        /* after a read computed it: which stored value, plus one */
+    int origin;      /* the node whose gradient it helps to compute, or NO_NODE */
+    int scope;       /* see graph_scope */
     uint32_t visit;  /* these two are for walks over the graph */
     int renumbered;
 } record;
@@ -54,9 +56,11 @@ struct graph {
     int input_count;
     LIST(label_check) label_checks;
 
-    char scope[GRAPH_MAX_NAME]; /* "outer.inner.", or empty */
-    int scope_lengths[GRAPH_MAX_SCOPES];
+    char scope[GRAPH_MAX_NAME];            /* "outer.inner.", or empty */
+    int open_scopes[GRAPH_MAX_SCOPES + 1]; /* places in scope_names, the step's own first */
+    LIST(char) scope_names;
     int scope_depth;
+    int origin; /* of the nodes that are added */
 
     bool training;
     uint64_t seed;
@@ -79,6 +83,14 @@ int graph_fail_memory(graph *g);
 record *graph_record(const graph *g, int id);
 const node *graph_node(const graph *g, int id);
 yk_shape graph_shape(const graph *g, int id);
+
+/* The scope in which a node, or the one whose gradient it serves, was made: "outer.inner", or
+ * empty. Valid until another scope begins. */
+const char *graph_scope(const graph *g, int id);
+
+/* `full` has the outer scopes before it. */
+void graph_enter_scope(graph *g, const char *full);
+void graph_leave_scope(graph *g);
 
 typedef struct node_spec {
     const op *op;

@@ -141,10 +141,7 @@ void yk_scope_begin(yk_context *yk, const char *name) {
     if (g && g->scope_depth == GRAPH_MAX_SCOPES) {
         graph_refuse(g, "more than %d scopes are open", GRAPH_MAX_SCOPES);
     } else if (g && graph_full_name(g, name, full)) {
-        size_t length = strlen(full);
-        g->scope_lengths[g->scope_depth++] = (int)strlen(g->scope);
-        memcpy(g->scope, full, length);
-        memcpy(g->scope + length, ".", 2);
+        graph_enter_scope(g, full);
     }
 }
 
@@ -153,6 +150,6 @@ void yk_scope_end(yk_context *yk) {
     if (g && g->scope_depth == 0) {
         graph_refuse(g, "no scope is open");
     } else if (g) {
-        g->scope[g->scope_lengths[--g->scope_depth]] = '\0';
+        graph_leave_scope(g);
     }
 }

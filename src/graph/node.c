@@ -5,7 +5,7 @@
 #include <string.h>
 
 _Static_assert(sizeof(node) == sizeof(op *) + sizeof(int64_t) * (YK_MAX_RANK + 1) +
-                                   sizeof(int32_t) * (4 + NODE_MAX_INPUTS + NODE_MAX_ATTRIBUTES),
+                                   sizeof(int32_t) * (6 + NODE_MAX_INPUTS + NODE_MAX_ATTRIBUTES),
                "a node has no padding");
 
 const op op_input = {"input", OP_INPUT};

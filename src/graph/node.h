@@ -20,6 +20,7 @@ typedef enum op_kind {
     OP_RESHAPE,
     OP_PERMUTE,    /* for each axis, the input's that it is */
     OP_SLICE,      /* 0: the axis; 1: the start */
+    OP_CONCAT,     /* 0: the axis; then each input's extent along it. A scalar fills its extent. */
     OP_REDUCE,     /* 0: a bit for each reduced axis. These keep an extent of 1, but the first of
                       them holds the components of a result that has several. */
     OP_KERNEL,     /* has a kernel of its own, and attributes to suit it */
@@ -56,6 +57,11 @@ struct node {
     int32_t input_count;
     int32_t inputs[NODE_MAX_INPUTS];
     int32_t attributes[NODE_MAX_ATTRIBUTES];
+
+    /* These too affect speed and memory alone. */
+    int32_t region;   /* if not 0, backward computes the node again, with the rest of this region */
+    int16_t stage;    /* in a pipeline, its device plus one */
+    int16_t backward; /* a gradient rule made it */
 };
 
 yk_shape node_shape(const node *n);

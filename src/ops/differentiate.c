@@ -79,9 +79,11 @@ int *differentiate(graph *g, int loss) {
     gradients[loss] = graph_add(g, (node_spec){&op_one, YK_F32, shape});
     for (int id = loss; id > NO_NODE && !graph_failed(g); id--) {
         if (gradients[id] != NO_NODE && graph_node(g, id)->input_count > 0) {
+            g->origin = id;
             propagate(g, gradients, id);
         }
     }
+    g->origin = NO_NODE;
     if (graph_failed(g)) {
         free(gradients);
         return NULL;

@@ -163,6 +163,7 @@ static piece convert_scalar(planner *p, const node *n, int device) {
     int page = n->attributes[0] / PLAN_PAGE_SCALARS;
     int *known = &p->scalar_pages[page * p->machine->device_count + device];
     if (!*known) {
+        p->cause.purpose = PURPOSE_INPUT;
         int64_t first = (int64_t)page * PLAN_PAGE_SCALARS;
         int64_t count = p->program->scalar_count;
         box words = {1, {first}, {MIN(PLAN_PAGE_SCALARS, count - first)}};
@@ -207,9 +208,12 @@ static piece locate(planner *p, const request *r) {
     if (found) {
         return piece_within(found, &r->box);
     }
-    piece made = n->op->kind == OP_INPUT
+    bool uploads = n->op->kind == OP_INPUT;
+    p->cause = (cause){uploads ? PURPOSE_INPUT : PURPOSE_MERGE, r->node, -1, r->device};
+    piece made = uploads
                      ? emit_input(p, r->device, n->attributes[0], node_shape(n), n->type, &r->box)
                      : merge_parts(p, r);
+    p->cause.purpose = PURPOSE_MOVE;
     remember(p, r, &made);
     return piece_within(&made, &r->box);
 }
@@ -235,7 +239,9 @@ piece convert(planner *p, const request *given) {
         r.want = WANT_VALUE;
     }
     role outer_role = p->current_role;
+    cause outer_cause = p->cause;
     p->current_role = ROLE_SUPPORT;
+    p->cause = (cause){PURPOSE_MOVE, r.node, -1};
     piece result;
     if (must_split(p, &r, &(cut){0})) {
         result = emit_piece(p, r.device, &r.box, planner_node(p, r.node)->type);
@@ -249,5 +255,6 @@ piece convert(planner *p, const request *given) {
         }
     }
     p->current_role = outer_role;
+    p->cause = outer_cause;
     return result;
 }

@@ -11,7 +11,7 @@
 
 int emit_storage(planner *p, int device, area where, uint64_t bytes) {
     LIST_ADD(&p->plan->memory, p->plan->storages,
-             (storage){.device = device, .area = where, .bytes = bytes});
+             (storage){.device = device, .area = where, .node = p->cause.node, .bytes = bytes});
     LIST_ADD(&p->scratch, p->downloads, (index_list){0});
     return p->plan->storages.count - 1;
 }
@@ -64,11 +64,13 @@ view view_with_lead(const view *v, uint32_t stride) {
     return result;
 }
 
-static void add_action(planner *p, int device, command c, role purpose, double work) {
+static void add_action(planner *p, int device, command c, role part, double work) {
+    c.cause = p->cause;
+    c.work = work;
     LIST_ADD(&p->scratch, p->actions,
              (action){.command = c,
                       .device = device,
-                      .role = purpose,
+                      .role = part,
                       .task = p->current_task,
                       .seconds = work / p->machine->devices[device].work_per_second});
 }

@@ -130,6 +130,7 @@ static void lower_computation(planner *p, const task *t) {
     if (state != COMPLETE && w.anchor) {
         v->merging = (merging){state, w.anchor->op->kernel->merge, node_component_axis(w.anchor)};
     }
+    p->cause = (cause){PURPOSE_COMPUTE, t->node, t->anchor};
     p->current_role = w.batch_loop >= 0 ? ROLE_BATCH : ROLE_TASK;
     for (int i = 0; i < w.tiles.count; i++) {
         piece made = run_tile(p, t, &w, &w.tiles.items[i]);
@@ -142,6 +143,7 @@ static void lower_accumulation(planner *p, int id) {
     const node *n = planner_node(p, id);
     value *v = &p->values[id];
     v->merging = (merging){PARTIAL_OVER_ALL, REDUCE_SUM, -1};
+    p->cause = (cause){PURPOSE_COMPUTE, id, -1};
     for (int device = 0; device < p->machine->device_count; device++) {
         placement w;
         place_begin_elements(p, &w, id);
@@ -221,10 +223,12 @@ static void lower_update(planner *p, const task *t) {
     for (int i = 0; i < owners->shards.count; i++) {
         place_tiles(p, &w, (int)owners->shards.items[i].device, &owners->shards.items[i].box);
     }
+    p->cause = (cause){PURPOSE_COMPUTE, t->node, -1};
     piece *updated = ARENA_NEW(&p->scratch, piece, w.tiles.count);
     for (int i = 0; i < w.tiles.count; i++) {
         updated[i] = update_tile(p, t, &w, &w.tiles.items[i]);
     }
+    p->cause = (cause){PURPOSE_PUBLISH, stored, -1};
     /* An earlier download of these storages holds their old content. */
     for (int i = 0; i < w.tiles.count; i++) {
         p->downloads.items[updated[i].view.storage].count = 0;
@@ -239,6 +243,7 @@ static void lower_fetch(planner *p, int which) {
     const node *n = planner_node(p, id);
     placement w;
     place_begin_elements(p, &w, id);
+    p->cause = (cause){PURPOSE_FETCH, id, -1};
     w.uses[w.use_count++] = w.output;
     if (w.batch_loop >= 0) {
         place_on_devices(p, &w);
@@ -328,6 +333,7 @@ void lower_tasks(planner *p) {
         ARENA_NEW(&p->scratch, int,
                   DIVIDE_UP(source->scalar_count, PLAN_PAGE_SCALARS) * p->machine->device_count);
     for (int id = 0; id < source->nodes.count; id++) {
+        p->cause.node = id;
         begin_value(p, id);
     }
     /* Updates come last, so that everything else reads the step's old state. */
@@ -338,11 +344,21 @@ void lower_tasks(planner *p) {
         }
     }
     for (int i = 0; i < source->fetches.count; i++) {
+
         lower_fetch(p, i);
     }
     for (int i = 0; i < p->tasks.count; i++) {
         if (planner_node(p, p->tasks.items[i].node)->op->kind == OP_UPDATE) {
+
             lower_update(p, &p->tasks.items[i]);
+        }
+    }
+    p->plan->values = ARENA_NEW(&p->plan->memory, layout, source->nodes.count);
+    for (int id = 0; id < source->nodes.count; id++) {
+        p->plan->values[id].merging = p->values[id].merging;
+        for (int i = 0; i < p->values[id].made.count; i++) {
+            LIST_ADD(&p->plan->memory, p->plan->values[id].blocks,
+                     p->values[id].made.items[i].block);
         }
     }
 }

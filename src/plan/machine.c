@@ -11,3 +11,11 @@ int64_t machine_first_row(const machine *m, int device, int64_t count) {
     int64_t row = (int64_t)(before * (double)count + 0.500001);
     return device == m->device_count ? count : MIN(row, count);
 }
+
+machine machine_alone(const machine *m, int device) {
+    machine alone = *m;
+    for (int d = 0; d < m->device_count; d++) {
+        alone.devices[d].share = d == device;
+    }
+    return alone;
+}

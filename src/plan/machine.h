@@ -24,6 +24,9 @@ typedef struct machine {
     machine_device devices[YK_MAX_DEVICES];
 } machine;
 
+/* The machine on which one device does all the work. The others only hold stored values. */
+machine machine_alone(const machine *m, int device);
+
 /* The first of `count` samples that falls to a device; `count` for the one after the last. */
 int64_t machine_first_row(const machine *m, int device, int64_t count);
 

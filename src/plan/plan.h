@@ -42,6 +42,7 @@ typedef struct storage {
     int device;
     area area;
     int index; /* of the slot, or of the area's chunk */
+    int node;  /* of the program: whose value it holds */
     uint64_t offset;
     uint64_t bytes;
 } storage;
@@ -55,9 +56,28 @@ typedef struct span {
 
 typedef enum command_kind { COMMAND_KERNEL, COMMAND_UPLOAD, COMMAND_DOWNLOAD } command_kind;
 
+typedef enum purpose {
+    PURPOSE_COMPUTE,
+    PURPOSE_INPUT,   /* brings host data */
+    PURPOSE_MOVE,    /* gathers a value, or brings it from another device */
+    PURPOSE_MERGE,   /* brings or combines partial results */
+    PURPOSE_PUBLISH, /* an owner's update */
+    PURPOSE_FETCH,
+} purpose;
+
+/* Why a command exists, in terms of the program's nodes. */
+typedef struct cause {
+    purpose purpose;
+    int node;   /* whose value it computes or carries */
+    int anchor; /* for computing, the reduction or the kernel that the node is fused with; or -1 */
+    int root;   /* for merging, the device that gets the result */
+} cause;
+
 typedef struct command {
     command_kind kind;
     bool barrier; /* it conflicts with a command since the last barrier */
+    cause cause;
+    double work; /* of a kernel, in multiply-adds; see ELEMENT_WORK */
     launch *launch;
     uint64_t source_hash[2];
     span from;
@@ -106,6 +126,10 @@ typedef struct plan {
     LIST(host_copy) inputs;
     LIST(host_copy) fetches;
     LIST(kept_value) kept;
+    /* For each node of the program, the blocks in which it was computed or stored: none if it is a
+     * view, host data or fused away. Work that every device could do is listed for each of them,
+     * but has commands only where it is used. */
+    layout *values;
     device_plan devices[YK_MAX_DEVICES];
 } plan;
 

@@ -75,7 +75,8 @@ typedef struct planner {
     char *unshared_source;      /* on the heap, while it is copied into the plan */
     index_list results;         /* the storages that the plan is run for */
     bool batch_counted;
-    int current_task;
+    int current_task; /* counts the pieces of work in the order of their lowering */
+    cause cause;      /* of the commands that are emitted */
     role current_role;
     index_list order[YK_MAX_DEVICES]; /* each device's actions, once they are scheduled */
 } planner;
