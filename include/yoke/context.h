@@ -35,6 +35,10 @@ typedef struct yk_options {
     uint64_t max_memory_bytes;  /* on each device. Default: its part of 90% of the free memory */
     uint64_t max_dispatch_work; /* multiply-adds or elements in one dispatch */
     uint32_t max_groups;        /* workgroups along one axis of a dispatch */
+    /* YK_F16 or YK_BF16 for mixed precision: activations, their gradients and the operands of
+     * matmul, convolution and attention take 16 bits on the devices. Tensors keep their types in
+     * the API, so a model needs no change. Default: YK_F32. */
+    yk_dtype precision;
 } yk_options;
 
 /* Opens the devices. On failure *yk is NULL. */

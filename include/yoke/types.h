@@ -34,7 +34,9 @@ typedef struct yk_failure {
 typedef enum yk_dtype {
     YK_F32 = 0,
     YK_I32 = 1,
-    YK_BF16 = 2, /* a storage type: arithmetic and sums are f32 */
+    /* Storage types: arithmetic and sums are f32, and results round to nearest even. */
+    YK_BF16 = 2,
+    YK_F16 = 3, /* IEEE binary16: from 65,520 on, a value becomes infinite */
 } yk_dtype;
 
 #define YK_MAX_RANK 6

@@ -45,14 +45,19 @@ phrase shape_phrase(yk_shape shape) {
 }
 
 bool dtype_valid(yk_dtype type) {
-    return type == YK_F32 || type == YK_I32 || type == YK_BF16;
+    return type == YK_F32 || type == YK_I32 || dtype_is_half(type);
+}
+
+bool dtype_is_half(yk_dtype type) {
+    return type == YK_BF16 || type == YK_F16;
 }
 
 size_t dtype_size(yk_dtype type) {
-    return type == YK_BF16 ? 2 : 4;
+    return dtype_is_half(type) ? 2 : 4;
 }
 
 const char *dtype_name(yk_dtype type) {
-    static const char *const names[] = {[YK_F32] = "f32", [YK_I32] = "i32", [YK_BF16] = "bf16"};
+    static const char *const names[] = {
+        [YK_F32] = "f32", [YK_I32] = "i32", [YK_BF16] = "bf16", [YK_F16] = "f16"};
     return names[type];
 }

@@ -19,6 +19,7 @@ int64_t shape_span(yk_shape shape, int first, int end);
 phrase shape_phrase(yk_shape shape);
 
 bool dtype_valid(yk_dtype type);
+bool dtype_is_half(yk_dtype type); /* f16 or bf16 */
 size_t dtype_size(yk_dtype type);
 const char *dtype_name(yk_dtype type);
 

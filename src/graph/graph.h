@@ -63,6 +63,7 @@ struct graph {
     int origin; /* of the nodes that are added */
 
     bool training;
+    yk_dtype precision; /* of activations: f32, or f16 or bf16 for mixed precision */
     uint64_t seed;
     uint64_t training_steps;
     LIST(uint64_t) random_streams; /* one entry for each use in this step */

@@ -45,7 +45,8 @@ phrase builder_bind(builder *b, int storage, bool written) {
 }
 
 const char *builder_type_suffix(yk_dtype type) {
-    static const char *const names[] = {[YK_F32] = "F32", [YK_I32] = "I32", [YK_BF16] = "BF16"};
+    static const char *const names[] = {
+        [YK_F32] = "F32", [YK_I32] = "I32", [YK_BF16] = "BF16", [YK_F16] = "F16"};
     return names[type];
 }
 

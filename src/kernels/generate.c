@@ -1,5 +1,7 @@
 #include "kernels/generate.h"
 
+#include "base/shape.h"
+
 #include <string.h>
 
 #define MAX_VIEWS (EXPRESSION_MAX_OPERANDS + EXPRESSION_MAX_RESULTS)
@@ -176,11 +178,14 @@ static void add_index(generator *g, int number) {
     }
 }
 
-/* A bf16 term is rounded although it is not stored, so that fusing changes no result. */
+/* A 16-bit term is rounded although it is not stored, so that fusing changes no result. */
 static void add_formula(generator *g, int number, int lane) {
     const term *t = &g->expression->terms[number];
     declare_lane(g, number, lane);
-    text_add(g->out, "%s(", t->type == YK_BF16 ? "round_bf16" : "");
+    if (dtype_is_half(t->type)) {
+        text_add(g->out, "round_%s", dtype_name(t->type));
+    }
+    text_add(g->out, "(");
     for (const char *rest = t->formula; *rest;) {
         size_t plain = strcspn(rest, "$");
         text_add(g->out, "%.*s", (int)plain, rest);

@@ -1,6 +1,7 @@
 #include "runtime/context.h"
 
 #include "base/options.h"
+#include "base/shape.h"
 #include "runtime/loading.h"
 
 #include <stdlib.h>
@@ -42,6 +43,12 @@ static yk_status consider_fallback(yk_context *yk, const yk_options *options, yk
 }
 
 static yk_status open_context(yk_context *yk, const yk_options *options, yk_failure *failure) {
+    if (options->precision != YK_F32 && !dtype_is_half(options->precision)) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "yk_open: the precision %d is not YK_F32, YK_F16 or YK_BF16",
+                    (int)options->precision);
+    }
+    yk->graph.precision = options->precision;
     yk->graph.training = true;
     yk->graph.latest = &yk->error;
     yk->graph.seed = options->seed;
