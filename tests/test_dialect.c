@@ -1,6 +1,7 @@
 /* Every shader compiles in both languages, in each of its variants. No device is involved. */
 #include "base/numbers.h"
 #include "base/text.h"
+#include "kernels/gather.h"
 #include "kernels/map.h"
 #include "kernels/pool.h"
 #include "kernels/reduce.h"
@@ -103,6 +104,22 @@ static void add_pools(collection *c, const kernel_target *target) {
     }
 }
 
+static void add_gathers(collection *c, const kernel_target *target) {
+    static const uint32_t sizes[] = {1, 4, 4, 4};
+    for (int form = 0; form < 4; form++) {
+        gather_problem problem = {form & 1, form & 2, form & 2 ? 1 : 4, 4, 4, 4};
+        int rank = problem.whole_rows ? 2 : 3;
+        view values = view_dense(0, YK_F32, rank, sizes + 1);
+        view indices = view_dense(1, YK_I32, problem.whole_rows ? 1 : 3, sizes + 1);
+        view output = view_dense(2, YK_F32, rank + 1, sizes);
+        fused result;
+        fused_plain_store(&result, rank + 1, sizes, &output);
+        launch built;
+        assert_true(gather_launch(target, &problem, &values, &indices, &result, &built));
+        keep(c, built);
+    }
+}
+
 static void add_product(collection *c, const kernel_target *device, product_case product) {
     kernel_target target = product_case_target(&product, *device);
     keep(c, product_case_launch(&product, &target));
@@ -146,6 +163,7 @@ static void collect(collection *c, kernel_language language) {
         add_maps(c, &target);
         add_reductions(c, &target);
         add_pools(c, &target);
+        add_gathers(c, &target);
         add_products(c, &target);
     }
 }

@@ -28,6 +28,11 @@ YK_API yk_tensor yk_cast(yk_tensor x, yk_dtype type);
 /* The same value, through which no gradient flows. */
 YK_API yk_tensor yk_detach(yk_tensor x);
 
+/* The gradient of a loss of one element with respect to any tensor that it depends on: an input, an
+ * intermediate or a parameter. It adds nothing to the parameters' gradients. The result can be part
+ * of another loss; an op that has no second derivative then fails the step, by its name. */
+YK_API yk_tensor yk_differentiate(yk_tensor loss, yk_tensor x);
+
 /* One extent may be -1, for whatever is left. */
 YK_API yk_tensor yk_reshape(yk_tensor x, yk_shape shape);
 

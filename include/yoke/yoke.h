@@ -5,6 +5,7 @@
 #include <yoke/context.h>
 #include <yoke/data.h>
 #include <yoke/devices.h>
+#include <yoke/indexing.h>
 #include <yoke/inspect.h>
 #include <yoke/layers.h>
 #include <yoke/models.h>

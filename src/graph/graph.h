@@ -36,6 +36,7 @@ typedef struct host_input {
 typedef struct label_check {
     int node;
     int64_t classes;
+    const char *call; /* for indices, of which none is ignored; NULL for cross-entropy */
 } label_check;
 
 typedef struct record_page {

@@ -3,6 +3,8 @@
 
 #include "base/shape.h"
 
+#include <inttypes.h>
+#include <yoke/indexing.h>
 #include <yoke/ops.h>
 
 /* The planner resolves views by recursion, and for each tile anew, so a chain of them is broken by
@@ -36,7 +38,7 @@ static void permute_gradient(graph *g, int id, int d, int *results) {
 
 static const op op_reshape = {"reshape", OP_RESHAPE, .gradient = reshape_gradient};
 static const op op_permute = {"permute", OP_PERMUTE, .gradient = permute_gradient};
-static const op op_slice = {"slice", OP_SLICE};
+static const op op_slice = {"slice", OP_SLICE}; /* see join_slices for its gradient */
 
 int build_reshape(graph *g, int x, yk_shape shape) {
     if (shape_equal(graph_shape(g, x), shape)) {
@@ -47,18 +49,23 @@ int build_reshape(graph *g, int x, yk_shape shape) {
 
 int build_slice(graph *g, int x, int axis, int start, int64_t extent) {
     yk_shape shape = graph_shape(g, x);
+    if (shape.dims[axis] == extent) {
+        return x;
+    }
     shape.dims[axis] = extent;
     return add_view(g, (node_spec){&op_slice, graph_node(g, x)->type, shape, {x}, {axis, start}});
 }
 
-static int build_transpose(graph *g, int x, int first, int second) {
+static int build_permute(graph *g, int x, const int *order) {
     const node *n = graph_node(g, x);
     node_spec spec = {&op_permute, n->type, node_shape(n), {x}};
+    bool moves = false;
     for (int axis = 0; axis < n->rank; axis++) {
-        spec.attributes[axis] = axis == first ? second : axis == second ? first : axis;
-        spec.shape.dims[axis] = n->dims[spec.attributes[axis]];
+        spec.attributes[axis] = order[axis];
+        spec.shape.dims[axis] = n->dims[order[axis]];
+        moves |= order[axis] != axis;
     }
-    return first == second ? x : add_view(g, spec);
+    return moves ? add_view(g, spec) : x;
 }
 
 int build_axis(graph *g, int x, int axis) {
@@ -123,6 +130,49 @@ yk_tensor yk_transpose(yk_tensor x, int first_axis, int second_axis) {
     }
     int first = build_axis(g, id, first_axis);
     int second = build_axis(g, id, second_axis);
-    return graph_failed(g) ? call_failed(x, x)
-                           : call_result(g, build_transpose(g, id, first, second));
+    int order[YK_MAX_RANK];
+    for (int axis = 0; axis < YK_MAX_RANK; axis++) {
+        order[axis] = axis == first ? second : axis == second ? first : axis;
+    }
+    return graph_failed(g) ? call_failed(x, x) : call_result(g, build_permute(g, id, order));
+}
+
+yk_tensor yk_permute(yk_tensor x, yk_shape order) {
+    int id;
+    graph *g = call_with(__func__, 1, &x, &id);
+    if (!g) {
+        return call_failed(x, x);
+    }
+    yk_shape shape = graph_shape(g, id);
+    int axes[YK_MAX_RANK] = {0};
+    unsigned named = 0;
+    for (int i = 0; order.rank == shape.rank && i < shape.rank; i++) {
+        if (order.dims[i] >= -shape.rank && order.dims[i] < shape.rank) {
+            axes[i] = build_axis(g, id, (int)order.dims[i]);
+            named |= 1U << axes[i];
+        }
+    }
+    if (order.rank != shape.rank || named != (1U << shape.rank) - 1) {
+        return call_result(g, graph_refuse(g, "the order %s does not name each axis of %s once",
+                                           shape_phrase(order).text, shape_phrase(shape).text));
+    }
+    return call_result(g, build_permute(g, id, axes));
+}
+
+yk_tensor yk_slice(yk_tensor x, int axis, int64_t start, int64_t count) {
+    int id;
+    graph *g = call_with(__func__, 1, &x, &id);
+    axis = g ? build_axis(g, id, axis) : -1;
+    if (axis < 0) {
+        return call_failed(x, x);
+    }
+    yk_shape shape = graph_shape(g, id);
+    int64_t first = start < 0 ? start + shape.dims[axis] : start;
+    if (first < 0 || count < 1 || count > shape.dims[axis] - first) {
+        graph_refuse(g, "axis %d of the input %s does not have %" PRId64 " elements from %" PRId64,
+                     axis, shape_phrase(shape).text, count, start);
+    } else if (first > INT32_MAX) {
+        graph_refuse(g, "the start %" PRId64 " is 2^31 or more", first);
+    }
+    return call_result(g, graph_failed(g) ? NO_NODE : build_slice(g, id, axis, (int)first, count));
 }

@@ -196,7 +196,7 @@ static void add_task(fuser *f, int id, int anchor) {
     }
     if (n->op->kind == OP_UPDATE) {
         write_recipe(f, &added.result, id, -1, n->inputs, n->input_count, 2);
-    } else if (n->op->kind != OP_ACCUMULATE) {
+    } else if (n->op->kind != OP_ACCUMULATE && n->op->kind != OP_CONCAT) {
         write_recipe(f, &added.result, id, anchor, &id, 1, 1);
     }
     LIST_ADD(&p->scratch, p->tasks, added);

@@ -138,6 +138,38 @@ static void lower_computation(planner *p, const task *t) {
     }
 }
 
+static piece join_tile(planner *p, const node *n, const block *tile) {
+    int axis = n->attributes[0];
+    piece joined = emit_piece(p, (int)tile->device, &tile->box, n->type);
+    int64_t start = 0;
+    for (int i = 0; i < n->input_count; start += n->attributes[1 + i++]) {
+        box part = tile->box;
+        part.start[axis] = MAX(start, tile->box.start[axis]);
+        part.extent[axis] =
+            MIN(start + n->attributes[1 + i], box_end(&tile->box, axis)) - part.start[axis];
+        if (part.extent[axis] > 0) {
+            piece target = piece_within(&joined, &part);
+            part.start[axis] -= start;
+            part.rank = planner_node(p, n->inputs[i])->rank;
+            piece source = convert(p, &(request){n->inputs[i], (int)tile->device, part});
+            emit_copy(p, &source, &target);
+        }
+    }
+    return joined;
+}
+
+static void lower_join(planner *p, int id) {
+    placement w;
+    place_begin_elements(p, &w, id);
+    place_on_devices(p, &w);
+    p->cause = (cause){PURPOSE_COMPUTE, id, -1};
+    p->current_role = w.batch_loop >= 0 ? ROLE_BATCH : ROLE_TASK;
+    for (int i = 0; i < w.tiles.count; i++) {
+        piece made = join_tile(p, planner_node(p, id), &w.tiles.items[i]);
+        LIST_ADD(&p->scratch, p->values[id].made, made);
+    }
+}
+
 /* Each device adds its own parts, so that a shared weight's gradient is still reduced once. */
 static void lower_accumulation(planner *p, int id) {
     const node *n = planner_node(p, id);
@@ -317,6 +349,8 @@ static void lower_task(planner *p, const task *t) {
     check_size(p, n);
     if (n->op->kind == OP_ACCUMULATE) {
         lower_accumulation(p, t->node);
+    } else if (n->op->kind == OP_CONCAT) {
+        lower_join(p, t->node);
     } else {
         lower_computation(p, t);
     }

@@ -1,12 +1,12 @@
 /* The life of a step. */
 #include "base/shape.h"
 #include "runtime/context.h"
+#include "runtime/indices.h"
 #include "runtime/loading.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <yoke/ops.h>
 
 #define MAX_UNUSED_NAMED 5
 
@@ -84,45 +84,6 @@ static void run(yk_context *yk, const demand *d) {
     }
 }
 
-static void read_now(yk_context *yk, int id, void *data) {
-    run(yk, &(demand){PROGRAM_READ, &(fetch){id, data}, 1});
-}
-
-static void check_label_values(graph *g, const int32_t *labels, int64_t count, int64_t classes) {
-    for (int64_t i = 0; i < count && !graph_failed(g); i++) {
-        if ((labels[i] < 0 || labels[i] >= classes) && labels[i] != YK_IGNORED_LABEL) {
-            g->call = "yk_cross_entropy";
-            graph_refuse(g,
-                         "the label %d of sample %" PRId64 " is not a class from 0 to %" PRId64
-                         ", nor the ignored %d",
-                         labels[i], i, classes - 1, YK_IGNORED_LABEL);
-        }
-    }
-}
-
-/* Before anything runs, so that a bad label changes no state. Labels that devices compute are read.
- */
-static void check_labels(yk_context *yk) {
-    graph *g = &yk->graph;
-    for (; !graph_failed(g) && yk->labels_checked < g->label_checks.count; yk->labels_checked++) {
-        label_check check = g->label_checks.items[yk->labels_checked];
-        const node *n = graph_node(g, check.node);
-        if (n->op->kind == OP_INPUT) {
-            check_label_values(g, g->inputs.items[n->attributes[0]].data, n->dims[0],
-                               check.classes);
-            continue;
-        }
-        int32_t *labels = calloc((size_t)n->dims[0], sizeof *labels);
-        if (!labels) {
-            graph_fail_memory(g);
-            return;
-        }
-        read_now(yk, check.node, labels);
-        check_label_values(g, labels, n->dims[0], check.classes);
-        free(labels);
-    }
-}
-
 /* Gives the graph if the tensor can be written to `data`. */
 static graph *begin_fetch(const char *call, yk_tensor x, const void *data, size_t bytes, int *id) {
     graph *g = call_with(call, 1, &x, id);
@@ -146,8 +107,8 @@ void yk_fetch(yk_tensor x, void *data, size_t bytes) {
 yk_status yk_read(yk_tensor x, void *data, size_t bytes) {
     int id;
     if (begin_fetch(__func__, x, data, bytes, &id)) {
-        check_labels(x.context);
-        read_now(x.context, id, data);
+        indices_check(x.context);
+        run(x.context, &(demand){PROGRAM_READ, &(fetch){id, data}, 1});
     }
     if (!x.context) {
         return YK_ERROR_ARGUMENT;
@@ -214,7 +175,7 @@ static bool trains(const yk_context *yk) {
 }
 
 static void run_step(yk_context *yk) {
-    check_labels(yk);
+    indices_check(yk);
     record_assignments(yk);
     gradients_keep(yk);
     demand d = {PROGRAM_STEP, yk->fetches.items, yk->fetches.count, yk->updates.items,
