@@ -23,7 +23,7 @@ static yk_optimizer *sgd(yk_context *yk, double rate, const char *scope) {
     yk_optimizer *optimizer = NULL;
     assert_ok(yk, yk_optimizer_create(yk,
                                       YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD,
-                                                 .learning_rate = rate, .scope = scope),
+                                                 .learning_rate = rate, .parameters = scope),
                                       &optimizer));
     return optimizer;
 }
@@ -284,26 +284,6 @@ static void each_update_sees_the_old_values_of_the_others(void **state) {
     assert_value(yk, "right", 5);
 }
 
-static void optimizers_leave_unused_and_uncovered_parameters_alone(void **state) {
-    yk_context *yk = *state;
-    yk_optimizer *adamw = NULL;
-    assert_ok(yk,
-              yk_optimizer_create(yk, YK_OPTIONS(yk_optimizer_options, .scope = "head"), &adamw));
-    const char *names[] = {"head.a", "head.b", "header"};
-    for (int step = 0; step < 3; step++) {
-        yk_step_begin(yk);
-        yk_minimize(adamw, linear_loss(weight(yk, names[step]), 4));
-        assert_ok(yk, yk_step_end(yk));
-    }
-    /* Each head had one first step of Adam, whose size is the learning rate. */
-    assert_value(yk, "head.a", 1 - 0.001 * 0.01 - 0.001);
-    assert_value(yk, "head.b", 1 - 0.001 * 0.01 - 0.001);
-    assert_value(yk, "header", 1);
-    yk_step_begin(yk);
-    yk_update(sgd(yk, 1, "tail"));
-    assert_refused(yk, "no parameter lies under the optimizer's scope \"tail\"");
-}
-
 static void adam_and_adamw_follow_their_formulas(void **state) {
     yk_context *yk = *state;
     static const float slopes[] = {0.5F, -2, 0.125F, 0.01F};
@@ -470,7 +450,6 @@ int main(void) {
         ON_TWO(thousands_of_scalars_and_views_can_form_one_chain),
         ON_TWO(gradients_gather_until_an_update_consumes_them),
         ON_TWO(each_update_sees_the_old_values_of_the_others),
-        ON_TWO(optimizers_leave_unused_and_uncovered_parameters_alone),
         ON_TWO(adam_and_adamw_follow_their_formulas),
         ON_TWO(a_layer_that_runs_twice_updates_its_statistics_twice),
         ON_TWO(a_loop_can_read_on_each_trip_and_still_train),

@@ -68,6 +68,13 @@ YK_API yk_status yk_wait(yk_context *yk);
 
 /* Training (the default) or evaluation, for the dropout and batch-norm calls that follow. */
 YK_API void yk_set_training(yk_context *yk, bool training);
+
+/* With false, the layers that a filter picks (see parameters.h) evaluate even while the context
+ * trains; true ends that. The latest call that picks a layer decides. If the filter has matched
+ * nothing when the next step that trains ends, that step fails and the call is forgotten. */
+YK_API yk_status yk_set_scope_training(yk_context *yk, const char *filter, bool training);
+
+/* For a layer in the current scope. */
 YK_API bool yk_is_training(const yk_context *yk);
 
 /* Puts "name." before the names of the layers and parameters up to the matching yk_scope_end. Each

@@ -64,6 +64,13 @@ YK_API yk_status yk_parameter_read(yk_context *yk, const char *name, void *data,
 YK_API yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data,
                                     yk_dtype type, yk_shape shape);
 
+/* Moves each parameter and buffer under `to_scope` towards its namesake under `from_scope`: to +=
+ * weight * (from - to). A weight of 1 copies, and 0.001 keeps a moving average. Those that do not
+ * exist yet, and i32 buffers, are copied. An empty or NULL scope is the top level; a `to_scope`
+ * inside `from_scope` is left out of the sources. A call that is refused changes nothing. */
+YK_API yk_status yk_parameters_blend(yk_context *yk, const char *from_scope, const char *to_scope,
+                                     double weight);
+
 /* Compares the devices' copies of every parameter byte for byte, and fails with YK_ERROR_DEVICE at
  * the first difference. */
 YK_API yk_status yk_replicas_check(yk_context *yk);

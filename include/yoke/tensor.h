@@ -37,6 +37,19 @@ YK_API void yk_fetch(yk_tensor x, void *data, size_t bytes);
  * the step. */
 YK_API yk_status yk_read(yk_tensor x, void *data, size_t bytes);
 
+/* Keeps a value under a name, in the current scope, when the step ends. Each device keeps its own
+ * rows of the batch. The value replaces any earlier one of that name, whatever its shape, and lives
+ * until yk_release. No gradient flows through it. */
+YK_API void yk_keep(yk_tensor x, const char *name);
+
+/* The latest value that was kept under a name. If there is none, gives `fallback`, or fails the
+ * step if that is YK_NO_TENSOR. */
+YK_API yk_tensor yk_kept(yk_context *yk, const char *name, yk_tensor fallback);
+
+/* Frees a kept value: at once between steps, else when the step ends. An unknown name gives
+ * YK_ERROR_ARGUMENT, but fails no step. */
+YK_API yk_status yk_release(yk_context *yk, const char *name);
+
 /* The shape of the whole batch. A poisoned or stale tensor gives rank -1. */
 YK_API yk_shape yk_tensor_shape(yk_tensor x);
 YK_API yk_dtype yk_tensor_type(yk_tensor x);

@@ -2,6 +2,7 @@
 #ifndef YOKE_YOKE_H
 #define YOKE_YOKE_H
 
+#include <yoke/checkpoint.h>
 #include <yoke/context.h>
 #include <yoke/data.h>
 #include <yoke/devices.h>

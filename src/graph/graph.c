@@ -120,6 +120,7 @@ void graph_free(graph *g) {
     for (int i = 0; i < g->inputs.count; i++) {
         free(g->inputs.items[i].data);
     }
+    name_rules_free(&g->evaluating);
     free(g->pages.items);
     free(g->inputs.items);
     free(g->scope_names.items);

@@ -6,6 +6,7 @@
 #define YOKE_GRAPH_GRAPH_H
 
 #include "base/arena.h"
+#include "base/name_rules.h"
 #include "base/text.h"
 #include "graph/node.h"
 
@@ -63,7 +64,8 @@ struct graph {
     int scope_depth;
     int origin; /* of the nodes that are added */
 
-    bool training;
+    bool training; /* ask graph_is_training, which knows the scopes */
+    name_rules evaluating;
     yk_dtype precision; /* of activations: f32, or f16 or bf16 for mixed precision */
     uint64_t seed;
     uint64_t training_steps;

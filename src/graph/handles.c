@@ -125,16 +125,6 @@ yk_tensor yk_refuse(yk_context *yk, const char *message) {
     return (yk_tensor){yk};
 }
 
-void yk_set_training(yk_context *yk, bool training) {
-    if (yk) {
-        graph_of(yk)->training = training;
-    }
-}
-
-bool yk_is_training(const yk_context *yk) {
-    return yk && graph_of((yk_context *)yk)->training;
-}
-
 void yk_scope_begin(yk_context *yk, const char *name) {
     graph *g = call_begin(yk, __func__);
     char full[GRAPH_MAX_NAME];

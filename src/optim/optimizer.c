@@ -1,173 +1,82 @@
-/* SGD, Adam and AdamW as element-wise formulas, which fuse into one kernel for each parameter. */
-#include "base/options.h"
-#include "ops/build.h"
-#include "runtime/context.h"
+/* Creating optimizers, and choosing each parameter's numbers. */
+#include "optim/optimizer.h"
 
-#include <math.h>
+#include "base/filter.h"
+#include "base/numbers.h"
+#include "base/options.h"
+
 #include <stdlib.h>
 #include <string.h>
-#include <yoke/optimizer.h>
 
-struct yk_optimizer {
-    yk_context *context;
-    yk_optimizer_options options; /* with the defaults filled in */
-    char scope[];
-};
+/* For both options structs. */
+#define SETTINGS_OF(o) \
+    ((settings){       \
+        {(o).learning_rate, (o).momentum, (o).weight_decay, (o).beta1, (o).beta2, (o).epsilon}})
 
-/* The scalar nodes that all parameters of one update share. */
-typedef struct constants {
-    int rate;
-    int decay; /* for AdamW, the factor that is left of a weight */
-    int momentum;
-    int gain1; /* 1 - beta1 */
-    int beta2;
-    int gain2; /* 1 - beta2 */
-    int epsilon;
-} constants;
-
-static const op op_add_scaled = {"optimizer", OP_ELEMENTWISE, "$0 + $1 * $2"};
-static const op op_descend = {"optimizer", OP_ELEMENTWISE, "$0 - $1 * $2"};
-static const op op_first_moment = {"Adam", OP_ELEMENTWISE, "$0 + $2 * ($1 - $0)"};
-static const op op_second_moment = {"Adam", OP_ELEMENTWISE, "$2 * $0 + $3 * $1 * $1"};
-static const op op_adam_direction = {"Adam", OP_ELEMENTWISE, "$0 / (sqrt($1) * $2 + $3)"};
-
-static int with_decay(graph *g, const yk_optimizer_options *o, const constants *c, int gradient,
-                      int weight) {
-    return o->weight_decay == 0 ? gradient : FORMULA(g, &op_add_scaled, gradient, c->decay, weight);
+const char *optimizer_kind_name(uint64_t kind) {
+    static const char *const names[] = {[YK_ADAMW] = "adamw", [YK_ADAM] = "adam", [YK_SGD] = "sgd"};
+    return kind < COUNT_OF(names) ? names[kind] : NULL;
 }
 
-static void update_sgd(const yk_optimizer *optimizer, const constants *c, parameter *p,
-                       int gradient) {
-    yk_context *yk = optimizer->context;
-    graph *g = &yk->graph;
-    stored *velocity = &p->step.updater->values[0];
-    int weight = step_leaf(yk, &p->value);
-    int direction = with_decay(g, &optimizer->options, c, gradient, weight);
-    bool has_momentum = optimizer->options.momentum != 0;
-    if (has_momentum) {
-        direction = FORMULA(g, &op_add_scaled, direction, c->momentum, step_leaf(yk, velocity));
+static settings overridden(settings base, const settings *given) {
+    for (int i = 0; i < SETTING_COUNT; i++) {
+        base.values[i] = option_number(given->values[i], base.values[i]);
     }
-    int values[] = {FORMULA(g, &op_descend, weight, c->rate, direction), direction};
-    step_update(yk, has_momentum ? 2 : 1, (stored *[]){&p->value, velocity}, values);
+    return base;
 }
 
-static void update_adam(const yk_optimizer *optimizer, const constants *c, parameter *p,
-                        int gradient) {
-    yk_context *yk = optimizer->context;
-    graph *g = &yk->graph;
-    const yk_optimizer_options *o = &optimizer->options;
-    stored *moments = p->step.updater->values;
-    int weight = step_leaf(yk, &p->value);
-    if (o->kind == YK_ADAMW) {
-        weight = FORMULA(g, &op_multiply, weight, c->decay);
-    } else {
-        gradient = with_decay(g, o, c, gradient, weight);
-    }
-    int first = FORMULA(g, &op_first_moment, step_leaf(yk, &moments[0]), gradient, c->gain1);
-    int second =
-        FORMULA(g, &op_second_moment, step_leaf(yk, &moments[1]), gradient, c->beta2, c->gain2);
-
-    double count = (double)p->step.updater->updates + 1;
-    int rate = graph_scalar(g, o->learning_rate / (1 - pow(o->beta1, count)));
-    int correction = graph_scalar(g, 1 / sqrt(1 - pow(o->beta2, count)));
-    int direction = FORMULA(g, &op_adam_direction, first, second, correction, c->epsilon);
-    int values[] = {FORMULA(g, &op_descend, weight, rate, direction), first, second};
-    step_update(yk, 3, (stored *[]){&p->value, &moments[0], &moments[1]}, values);
-}
-
-static constants record_constants(graph *g, const yk_optimizer_options *o) {
-    constants c;
-    c.rate = graph_scalar(g, o->learning_rate);
-    c.decay = graph_scalar(g, o->kind == YK_ADAMW ? 1 - o->learning_rate * o->weight_decay
-                                                  : o->weight_decay);
-    c.momentum = graph_scalar(g, o->momentum);
-    c.gain1 = graph_scalar(g, 1 - o->beta1);
-    c.beta2 = graph_scalar(g, o->beta2);
-    c.gain2 = graph_scalar(g, 1 - o->beta2);
-    c.epsilon = graph_scalar(g, o->epsilon);
-    return c;
-}
-
-static void update_parameter(yk_optimizer *optimizer, const constants *c, parameter *p) {
-    yk_context *yk = optimizer->context;
-    graph *g = &yk->graph;
-    int gradient = parameter_gradient(yk, p);
-    if (gradient == NO_NODE) {
-        return;
-    }
-    if (p->step.updater) {
-        graph_refuse(g, "\"%s\" was updated in this step; begin another to update it again",
-                     p->info.name);
-        return;
-    }
-    p->step.updater = parameter_companion(yk, p, optimizer);
-    if (p->step.updater) {
-        (optimizer->options.kind == YK_SGD ? update_sgd : update_adam)(optimizer, c, p, gradient);
-        p->step.gradient = NO_NODE;
-        p->step.gathered_consumed = true;
-        graph_record(g, p->value.node)->updated = true;
-    }
-}
-
-void yk_update(yk_optimizer *optimizer) {
-    yk_context *yk = optimizer ? optimizer->context : NULL;
-    graph *g = call_begin(yk, __func__);
-    if (!g) {
-        return;
-    }
-    constants c = record_constants(g, &optimizer->options);
-    bool covers_any = false;
-    for (int i = 0; i < yk->parameters.all.count && !graph_failed(g); i++) {
-        parameter *p = parameter_at(yk, i);
-        if (!p->buffer && name_is_under(p->info.name, optimizer->scope)) {
-            covers_any = true;
-            update_parameter(optimizer, &c, p);
-        }
-    }
-    if (!covers_any && optimizer->scope[0]) {
-        graph_refuse(g, "no parameter lies under the optimizer's scope \"%s\"", optimizer->scope);
-    }
-}
-
-void yk_minimize(yk_optimizer *optimizer, yk_tensor loss) {
-    if (optimizer && optimizer->context == loss.context) {
-        yk_backward(loss);
-        yk_update(optimizer);
-        return;
-    }
-    const char *fault =
-        "yk_minimize: the optimizer or the loss is absent, or their contexts differ";
-    yk_refuse(loss.context, fault);
-    yk_refuse(optimizer ? optimizer->context : NULL, fault);
-}
-
-static yk_status check_range(yk_context *yk, const char *name, double value, double end) {
+static yk_status check_range(const char *call, const char *name, double value, double end,
+                             yk_failure *failure) {
     if (value >= 0 && value < end) {
         return YK_OK;
     }
-    return FAIL(&yk->error, YK_ERROR_ARGUMENT, "the optimizer's %s is %g, and must be 0 or more%s",
-                name, value, end == 1 ? ", and below 1" : ", and finite");
+    return FAIL(failure, YK_ERROR_ARGUMENT, "%s: the %s is %g, and must be 0 or more%s", call, name,
+                value, end == 1 ? ", and below 1" : ", and finite");
 }
 
-static yk_status resolve_options(yk_context *yk, yk_optimizer_options *o) {
-    if (o->kind != YK_SGD && o->kind != YK_ADAM && o->kind != YK_ADAMW) {
-        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%d is not a kind of optimizer", (int)o->kind);
+static yk_status check_settings(const char *call, yk_optimizer_kind kind, const settings *s,
+                                yk_failure *failure) {
+    static const char *const names[SETTING_COUNT] = {"learning rate", "momentum", "weight decay",
+                                                     "beta1",         "beta2",    "epsilon"};
+    for (int i = 0; i < SETTING_COUNT; i++) {
+        double end = i == SETTING_BETA1 || i == SETTING_BETA2 ? 1 : FLT_MAX;
+        TRY(check_range(call, names[i], s->values[i], end, failure));
     }
-    o->learning_rate = option_number(o->learning_rate, 0.001);
-    o->momentum = option_number(o->momentum, 0);
-    o->weight_decay = option_number(o->weight_decay, o->kind == YK_ADAMW ? 0.01 : 0);
-    o->beta1 = option_number(o->beta1, 0.9);
-    o->beta2 = option_number(o->beta2, 0.999);
-    o->epsilon = option_number(o->epsilon, 1e-8);
-    if (o->momentum != 0 && o->kind != YK_SGD) {
-        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "momentum is an option of SGD alone");
+    if (s->values[SETTING_MOMENTUM] != 0 && kind != YK_SGD) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: momentum is an option of SGD alone", call);
     }
-    TRY(check_range(yk, "learning rate", o->learning_rate, FLT_MAX));
-    TRY(check_range(yk, "momentum", o->momentum, FLT_MAX));
-    TRY(check_range(yk, "weight decay", o->weight_decay, FLT_MAX));
-    TRY(check_range(yk, "beta1", o->beta1, 1));
-    TRY(check_range(yk, "beta2", o->beta2, 1));
-    return check_range(yk, "epsilon", o->epsilon, FLT_MAX);
+    return YK_OK;
+}
+
+static yk_status resolve_options(yk_optimizer_options *o, settings *base, yk_failure *failure) {
+    const char *call = "yk_optimizer_create";
+    if (!optimizer_kind_name(o->kind)) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: %d is not a kind of optimizer", call,
+                    (int)o->kind);
+    }
+    settings defaults = {{0.001, 0, o->kind == YK_ADAMW ? 0.01 : 0, 0.9, 0.999, 1e-8}};
+    *base = overridden(defaults, &SETTINGS_OF(*o));
+    TRY(check_settings(call, o->kind, base, failure));
+    if (o->nesterov && base->values[SETTING_MOMENTUM] == 0) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: nesterov needs SGD with momentum", call);
+    }
+    o->clip_norm = option_number(o->clip_norm, 0);
+    TRY(check_range(call, "clipping norm", o->clip_norm, FLT_MAX, failure));
+    TRY(filter_check(call, o->parameters, failure));
+    return schedule_check(o, failure);
+}
+
+/* A zeroed struct that ends in a copy of the filter, and that the context frees. */
+static void *allocate_with_filter(yk_context *yk, size_t size, size_t filter_offset,
+                                  const char *filter) {
+    size_t length = filter ? strlen(filter) : 0;
+    char *made = calloc(1, size + length + 1);
+    if (!made || !LIST_TRY_ADD(yk->owned, made)) {
+        free(made);
+        return NULL;
+    }
+    memcpy(made + filter_offset, filter ? filter : "", length + 1);
+    return made;
 }
 
 yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *options,
@@ -182,18 +91,45 @@ yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *option
     }
     yk_optimizer_options chosen;
     OPTIONS_READ(chosen, options);
-    TRY(resolve_options(yk, &chosen));
-    const char *scope = chosen.scope ? chosen.scope : "";
-    size_t size = strlen(scope) + 1;
-    yk_optimizer *created = malloc(sizeof *created + size);
-    if (!created || !LIST_TRY_ADD(yk->owned, created)) {
-        free(created);
+    settings base;
+    TRY(resolve_options(&chosen, &base, &yk->error));
+    yk_optimizer *created = allocate_with_filter(yk, sizeof *created,
+                                                 offsetof(yk_optimizer, filter), chosen.parameters);
+    if (!created || !LIST_TRY_ADD(yk->training.optimizers, (optimizer_link){created})) {
         return FAIL_HOST_MEMORY(&yk->error);
     }
     created->context = yk;
+    created->name =
+        phrase_format("%s %d", optimizer_kind_name(chosen.kind), yk->training.optimizers.count);
     created->options = chosen;
-    created->options.scope = memcpy(created->scope, scope, size);
+    created->options.parameters = created->filter;
+    created->base = base;
     *optimizer = created;
+    return YK_OK;
+}
+
+yk_status yk_optimizer_add_group(yk_optimizer *optimizer, const yk_group_options *options) {
+    if (!optimizer) {
+        return YK_ERROR_ARGUMENT;
+    }
+    yk_context *yk = optimizer->context;
+    yk_group_options chosen;
+    OPTIONS_READ(chosen, options);
+    settings combined = overridden(optimizer->base, &SETTINGS_OF(chosen));
+    TRY(check_settings(__func__, optimizer->options.kind, &combined, &yk->error));
+    TRY(filter_check(__func__, chosen.parameters, &yk->error));
+    group *added =
+        allocate_with_filter(yk, sizeof *added, offsetof(group, filter), chosen.parameters);
+    if (!added) {
+        return FAIL_HOST_MEMORY(&yk->error);
+    }
+    added->given = SETTINGS_OF(chosen);
+    group **end = &optimizer->groups;
+    while (*end) {
+        end = &(*end)->next;
+    }
+    *end = added;
+    optimizer->filters_checked = false;
     return YK_OK;
 }
 
@@ -201,7 +137,40 @@ yk_status yk_optimizer_set_learning_rate(yk_optimizer *optimizer, double learnin
     if (!optimizer) {
         return YK_ERROR_ARGUMENT;
     }
-    TRY(check_range(optimizer->context, "learning rate", learning_rate, FLT_MAX));
-    optimizer->options.learning_rate = learning_rate;
+    TRY(check_range(__func__, "learning rate", learning_rate, FLT_MAX, &optimizer->context->error));
+    optimizer->base.values[SETTING_LEARNING_RATE] = learning_rate;
+    optimizer->rate_was_set = true;
     return YK_OK;
+}
+
+static double scheduled(const yk_optimizer *optimizer, const settings *s) {
+    return s->values[SETTING_LEARNING_RATE] *
+           schedule_factor(&optimizer->options, optimizer->tally.count);
+}
+
+double yk_optimizer_learning_rate(const yk_optimizer *optimizer) {
+    return optimizer ? scheduled(optimizer, &optimizer->base) : 0;
+}
+
+int64_t yk_optimizer_update_count(const yk_optimizer *optimizer) {
+    return optimizer ? optimizer->tally.count : 0;
+}
+
+bool optimizer_covers(const yk_optimizer *optimizer, const parameter *p) {
+    return !p->buffer && filter_matches(optimizer->filter, p->info.name) &&
+           !parameter_is_frozen(optimizer->context, p);
+}
+
+settings optimizer_settings(const yk_optimizer *optimizer, const parameter *p,
+                            const char **last_group) {
+    settings s = optimizer->base;
+    *last_group = NULL;
+    for (const group *next = optimizer->groups; next; next = next->next) {
+        if (filter_matches(next->filter, p->info.name)) {
+            s = overridden(s, &next->given);
+            *last_group = next->filter;
+        }
+    }
+    s.values[SETTING_LEARNING_RATE] = scheduled(optimizer, &s);
+    return s;
 }

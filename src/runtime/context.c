@@ -49,6 +49,7 @@ static yk_status open_context(yk_context *yk, const yk_options *options, yk_fail
                     (int)options->precision);
     }
     yk->graph.precision = options->precision;
+    TRY(options->precision == YK_F16 ? yk_set_loss_scaling(yk, NULL) : YK_OK);
     yk->graph.training = true;
     yk->graph.latest = &yk->error;
     yk->graph.seed = options->seed;
@@ -85,6 +86,7 @@ void yk_close(yk_context *yk) {
     }
     yk->manager = NULL;
     step_abandon(yk);
+    training_free(yk);
     parameters_truncate(yk, 0);
     free(yk->parameters.all.items);
     for (int i = 0; i < yk->requirements.count; i++) {

@@ -6,6 +6,7 @@
 #include "runtime/execute.h"
 #include "runtime/parameters.h"
 #include "runtime/shares.h"
+#include "runtime/training.h"
 
 /* Where a name under `scope` must have come from. */
 typedef struct requirement {
@@ -26,6 +27,7 @@ struct yk_context {
     yk_device_usage usage[YK_MAX_DEVICES]; /* snapshots; `samples` is counted here */
 
     parameter_table parameters;
+    training_state training;
     LIST(requirement) requirements;
     bool unused_to_report;
     LIST(void *) owned; /* freed with the context */

@@ -1,22 +1,37 @@
 /* The gradients that parameters gather, within a step and across steps. */
+#include "base/filter.h"
+#include "base/shape.h"
 #include "ops/build.h"
 #include "ops/differentiate.h"
 #include "runtime/context.h"
 
 #include <stdlib.h>
-#include <yoke/optimizer.h>
+
+/* What leads only to other parameters is recorded too, but no result needs it, so it never runs. */
+bool gradients_add(yk_context *yk, int loss, const char *filter) {
+    graph *g = &yk->graph;
+    int root = loss_scaling_apply(yk, loss);
+    int *gradients = graph_failed(g) ? NULL : differentiate(g, root);
+    bool reached = false;
+    for (int i = 0; gradients && i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(yk, i);
+        int gradient = p->step.current <= root ? gradients[p->step.current] : NO_NODE;
+        if (gradient != NO_NODE && filter_matches(filter, p->info.name) &&
+            !parameter_is_frozen(yk, p)) {
+            p->step.gradient = accumulate_gradient(g, p->step.gradient, gradient);
+            reached = true;
+        }
+    }
+    free(gradients);
+    return reached;
+}
 
 void yk_backward(yk_tensor loss) {
     int id;
     graph *g = call_with(__func__, 1, &loss, &id);
-    int *gradients = g ? differentiate(g, id) : NULL;
-    for (int i = 0; gradients && i < loss.context->parameters.all.count; i++) {
-        parameter *p = parameter_at(loss.context, i);
-        if (p->step.current <= id) {
-            p->step.gradient = accumulate_gradient(g, p->step.gradient, gradients[p->step.current]);
-        }
+    if (g && !gradients_add(loss.context, id, NULL)) {
+        graph_refuse(g, "the loss depends on no parameter that is not frozen");
     }
-    free(gradients);
 }
 
 static stored *gathered(yk_context *yk, parameter *p) {
@@ -24,40 +39,81 @@ static stored *gathered(yk_context *yk, parameter *p) {
     return c ? &c->values[0] : NULL;
 }
 
+bool gradients_are_new(const parameter *p) {
+    return p->step.gradient != NO_NODE || p->step.given != NO_NODE;
+}
+
+bool parameter_has_gradient(const parameter *p) {
+    return gradients_are_new(p) || (p->has_gathered && !p->step.gathered_consumed);
+}
+
 int parameter_gradient(yk_context *yk, parameter *p) {
-    stored *earlier = p->has_gathered && !p->step.gathered_consumed ? gathered(yk, p) : NULL;
-    if (!earlier) {
-        return p->step.gradient;
+    stored *kept = p->has_gathered && !p->step.gathered_consumed ? gathered(yk, p) : NULL;
+    int earlier = kept ? step_leaf(yk, kept) : p->step.given;
+    int latest = loss_scaling_remove(yk, p->step.gradient);
+    if (earlier == NO_NODE) {
+        return latest;
     }
-    int leaf = step_leaf(yk, earlier);
-    return p->step.gradient == NO_NODE ? FORMULA(&yk->graph, &op_identity, leaf)
-                                       : FORMULA(&yk->graph, &op_add, leaf, p->step.gradient);
+    return latest == NO_NODE ? FORMULA(&yk->graph, &op_identity, earlier)
+                             : FORMULA(&yk->graph, &op_add, earlier, latest);
+}
+
+void parameter_drop_gradient(parameter *p) {
+    p->step.gradient = p->step.given = NO_NODE;
+    p->step.gathered_consumed = true;
 }
 
 void gradients_keep(yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
         parameter *p = parameter_at(yk, i);
-        stored *target = p->step.gradient == NO_NODE ? NULL : gathered(yk, p);
+        stored *target = gradients_are_new(p) ? gathered(yk, p) : NULL;
         if (target) {
             step_update(yk, 1, &target, (int[]){parameter_gradient(yk, p)});
         }
     }
 }
 
+/* NULL, and the step fails, if the node is none. */
+static parameter *trainable_of_node(yk_context *yk, int id) {
+    parameter *p = parameter_of_node(yk, id);
+    if (!p) {
+        graph_refuse(&yk->graph, "the tensor is not a parameter; see yk_differentiate");
+    } else if (p->buffer) {
+        graph_refuse(&yk->graph, "\"%s\" is a buffer, which has no gradient", p->info.name);
+    }
+    return graph_failed(&yk->graph) ? NULL : p;
+}
+
 yk_tensor yk_gradient(yk_tensor parameter_tensor) {
     int id;
+    yk_context *yk = parameter_tensor.context;
     graph *g = call_with(__func__, 1, &parameter_tensor, &id);
-    if (!g) {
+    parameter *p = g ? trainable_of_node(yk, id) : NULL;
+    if (!p) {
         return call_failed(parameter_tensor, parameter_tensor);
     }
-    parameter *p = parameter_of_node(parameter_tensor.context, id);
+    if (!parameter_has_gradient(p)) {
+        graph_refuse(g, "\"%s\" has no gradient; %s", p->info.name,
+                     parameter_is_frozen(yk, p) ? "it is frozen"
+                                                : "call yk_backward on a loss that uses it");
+    }
+    return call_result(g, parameter_gradient(yk, p));
+}
+
+void yk_gradient_set(yk_tensor parameter_tensor, yk_tensor gradient) {
+    int ids[2] = {NO_NODE, NO_NODE};
+    bool discards = !gradient.context;
+    graph *g =
+        call_with(__func__, discards ? 1 : 2, (yk_tensor[]){parameter_tensor, gradient}, ids);
+    parameter *p = g ? trainable_of_node(parameter_tensor.context, ids[0]) : NULL;
     if (!p) {
-        return call_result(g, graph_refuse(g, "the tensor is not a parameter"));
+        return;
     }
-    int gradient = parameter_gradient(parameter_tensor.context, p);
-    if (gradient == NO_NODE) {
-        graph_refuse(g, "\"%s\" has no gradient; call yk_backward on a loss that uses it",
-                     p->info.name);
+    yk_shape shape = graph_shape(g, ids[1]);
+    if (!discards && !shape_equal(shape, p->info.shape)) {
+        graph_refuse(g, "the gradient %s does not have the shape %s of \"%s\"",
+                     shape_phrase(shape).text, shape_phrase(p->info.shape).text, p->info.name);
     }
-    return call_result(g, gradient);
+    parameter_drop_gradient(p);
+    p->step.given = discards ? NO_NODE : build_cast(g, ids[1], YK_F32);
 }

@@ -17,6 +17,13 @@ typedef struct companion {
     struct companion *next;
 } companion;
 
+/* An optimizer's count of its updates, which the end of a step advances. */
+typedef struct update_tally {
+    int64_t count;
+    uint32_t counted_step;
+    float overflowed; /* with loss scaling, the devices' verdict on the step's update: 0 or 1 */
+} update_tally;
+
 typedef struct parameter {
     yk_parameter_info info; /* owns its strings */
     uint64_t name_hash;
@@ -29,10 +36,17 @@ typedef struct parameter {
 
     struct {
         int current;  /* its node, or the one assigned to it */
-        int gradient; /* from this step's backward passes, not yet consumed */
+        int gradient; /* from this step's backward passes, times the loss scale; not yet consumed */
+        int given;    /* by yk_gradient_set, in place of all that it had gathered */
         bool claims;  /* it is the first to use it */
         bool gathered_consumed;
+
+        /* Of its update, if it has one. */
         companion *updater;
+        update_tally *tally;
+        int consumed; /* the gradient, before clipping */
+        const char *optimizer_name;
+        const char *group; /* the filter of the last group that picks it, or NULL */
     } step;
 } parameter;
 
@@ -70,8 +84,18 @@ bool name_is_under(const char *name, const char *scope);
 
 /* gradients.c */
 
-/* The gradient that no update has consumed, or NO_NODE. */
+/* Adds the gradients of a loss to the parameters that a filter picks and that are not frozen. False
+ * if it reaches none. */
+bool gradients_add(yk_context *yk, int loss, const char *filter);
+
+/* Whether the open step has added or set one that no update has consumed. */
+bool gradients_are_new(const parameter *p);
+bool parameter_has_gradient(const parameter *p);
+
+/* The gradient that no update has consumed, without the loss scale; or NO_NODE. Any arithmetic is
+ * recorded afresh, so that it fuses into its one user. */
 int parameter_gradient(yk_context *yk, parameter *p);
+void parameter_drop_gradient(parameter *p);
 
 /* Records the updates that keep unconsumed gradients for later steps. */
 void gradients_keep(yk_context *yk);

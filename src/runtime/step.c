@@ -43,6 +43,7 @@ static void close_step(yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
         memset(&parameter_at(yk, i)->step, 0, sizeof parameter_at(yk, i)->step);
     }
+    kept_close_step(yk);
     yk->kept.count = yk->leaves.count = yk->fetches.count = yk->updates.count = 0;
     yk->labels_checked = 0;
     memset(yk->samples, 0, sizeof yk->samples);
@@ -146,14 +147,7 @@ static void report_unused(yk_context *yk) {
 }
 
 static void commit(yk_context *yk) {
-    for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter *p = parameter_at(yk, i);
-        p->has_gathered =
-            p->step.gradient != NO_NODE || (p->has_gathered && !p->step.gathered_consumed);
-        if (p->step.updater) {
-            p->step.updater->updates++;
-        }
-    }
+    training_commit(yk);
     for (int d = 0; d < yk->machine.device_count; d++) {
         yk->usage[d].samples += yk->samples[d];
     }
@@ -163,24 +157,13 @@ static void commit(yk_context *yk) {
     }
 }
 
-/* A step that only assigns to buffers says nothing of how fast the devices train. */
-static bool trains(const yk_context *yk) {
-    for (int i = 0; i < yk->parameters.all.count; i++) {
-        const parameter *p = parameter_at(yk, i);
-        if (p->step.updater || p->step.gradient != NO_NODE) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static void run_step(yk_context *yk) {
     indices_check(yk);
     record_assignments(yk);
-    gradients_keep(yk);
+    training_finish_recording(yk);
     demand d = {PROGRAM_STEP, yk->fetches.items, yk->fetches.count, yk->updates.items,
                 yk->updates.count};
-    if (!graph_failed(&yk->graph) && trains(yk)) {
+    if (!graph_failed(&yk->graph) && training_step_trains(yk)) {
         yk_failure failure;
         if (shares_settle(yk, &d, &failure) != YK_OK) {
             graph_fail(&yk->graph, &failure);

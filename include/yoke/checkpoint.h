@@ -1,0 +1,32 @@
+/* The whole state of a run, in one file that any devices and any later release can open. */
+#ifndef YOKE_CHECKPOINT_H
+#define YOKE_CHECKPOINT_H
+
+#include <yoke/types.h>
+
+#define YK_CHECKPOINT_MAX_EXTRA_BYTES ((size_t)1 << 30)
+
+/* Saves, between steps: parameters, buffers, kept tensors, gathered gradients, each optimizer's
+ * state and place in its schedule, the seed and the random step, the loss scale, shares that were
+ * chosen by timing, and the caller's `extra` bytes, such as a position in the data.
+ *
+ * The file is replaced whole and synced, or else keeps its earlier content. The save is refused
+ * after a device has failed. */
+YK_API yk_status yk_checkpoint_save(yk_context *yk, const char *path, const void *extra,
+                                    size_t extra_bytes);
+
+/* Restores that state, between steps, before or after the model's first. Create the same kinds of
+ * optimizers in the same order first: their options, like freezing, are the program's.
+ *
+ * A file that is damaged, has other optimizers or shapes, or lacks one of the context's parameters
+ * gives YK_ERROR_INPUT and changes nothing. If reading or memory fails after those checks, the
+ * context refuses to step and to save until a load succeeds. */
+YK_API yk_status yk_checkpoint_load(yk_context *yk, const char *path);
+
+/* Gives a checkpoint's extra bytes, without a context and without reading its tensors. A zero
+ * follows them, which *extra_bytes does not count. The caller frees *extra with free(); it is NULL
+ * after a failure. */
+YK_API yk_status yk_checkpoint_read_extra(const char *path, void **extra, size_t *extra_bytes,
+                                          yk_failure *failure);
+
+#endif

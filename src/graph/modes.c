@@ -1,0 +1,37 @@
+#include "graph/modes.h"
+
+#include "base/filter.h"
+
+#include <stdio.h>
+#include <yoke/context.h>
+
+/* A filter that picks a layer without parameters, such as a dropout, is no typing error. */
+static void note_matches(name_rules *rules, const char *layer) {
+    for (int i = 0; i < rules->count; i++) {
+        name_rule *rule = &rules->items[i];
+        rule->checked = rule->checked || filter_matches(rule->filter, layer);
+    }
+}
+
+bool graph_is_training(graph *g, const char *name) {
+    char layer[2 * GRAPH_MAX_NAME];
+    snprintf(layer, sizeof layer, "%s%s", g->scope, name ? name : "");
+    note_matches(&g->evaluating, layer);
+    return g->training && !name_rules_on(&g->evaluating, layer);
+}
+
+void yk_set_training(yk_context *yk, bool training) {
+    if (yk) {
+        graph_of(yk)->training = training;
+    }
+}
+
+yk_status yk_set_scope_training(yk_context *yk, const char *filter, bool training) {
+    graph *g = graph_of(yk);
+    return g ? name_rules_set(&g->evaluating, __func__, filter, !training, g->latest)
+             : YK_ERROR_ARGUMENT;
+}
+
+bool yk_is_training(const yk_context *yk) {
+    return yk && graph_is_training(graph_of((yk_context *)yk), NULL);
+}

@@ -1,0 +1,262 @@
+/* SGD, Adam and AdamW as element-wise formulas, which fuse into one kernel for each parameter. */
+#include "optim/optimizer.h"
+
+#include "ops/build.h"
+
+#include <math.h>
+
+static const op op_add_scaled = {"optimizer", OP_ELEMENTWISE, "$0 + $1 * $2"};
+static const op op_descend = {"optimizer", OP_ELEMENTWISE, "$0 - $1 * $2"};
+static const op op_first_moment = {"Adam", OP_ELEMENTWISE, "$0 + $2 * ($1 - $0)"};
+static const op op_second_moment = {"Adam", OP_ELEMENTWISE, "$2 * $0 + $3 * $1 * $1"};
+static const op op_adam_direction = {"Adam", OP_ELEMENTWISE, "$0 / (sqrt($1) * $2 + $3)"};
+static const op op_clip_factor = {"clipping", OP_ELEMENTWISE,
+                                  "$0 + 1e-6f <= $1 ? 1.0f : $1 / ($0 + 1e-6f)"};
+static const op op_unless = {"loss scaling", OP_ELEMENTWISE, "$0 != 0.0f ? $1 : $2"};
+
+/* By the bits, since compilers may assume that every float is finite. */
+static const op op_not_finite = {"loss scaling", OP_ELEMENTWISE,
+                                 "(FLOAT_BITS($0) & 0x7F800000u) == 0x7F800000u ? 1.0f : 0.0f"};
+
+/* The scalar nodes that parameters with equal settings share. */
+typedef struct constants {
+    int rate;
+    int decay; /* for AdamW, the factor that is left of a weight */
+    int momentum;
+    int gain1; /* 1 - beta1 */
+    int beta2;
+    int gain2; /* 1 - beta2 */
+    int epsilon;
+} constants;
+
+/* One call of yk_update. */
+typedef struct update {
+    yk_optimizer *optimizer;
+    graph *graph;
+    int clip_factor; /* these two may be NO_NODE */
+    int overflowed;
+    settings settings; /* of the latest parameter */
+    constants constants;
+} update;
+
+/* The new weight, then the new state. */
+typedef struct outcome {
+    int count;
+    int values[1 + COMPANION_VALUES];
+} outcome;
+
+static int with_decay(const update *u, int gradient, int weight) {
+    return u->settings.values[SETTING_WEIGHT_DECAY] == 0
+               ? gradient
+               : FORMULA(u->graph, &op_add_scaled, gradient, u->constants.decay, weight);
+}
+
+static outcome step_sgd(const update *u, int weight, companion *state, int gradient) {
+    graph *g = u->graph;
+    const constants *c = &u->constants;
+    gradient = with_decay(u, gradient, weight);
+    if (u->settings.values[SETTING_MOMENTUM] == 0) {
+        return (outcome){1, {FORMULA(g, &op_descend, weight, c->rate, gradient)}};
+    }
+    int earlier = step_leaf(u->optimizer->context, &state->values[0]);
+    int velocity = FORMULA(g, &op_add_scaled, gradient, c->momentum, earlier);
+    int direction = u->optimizer->options.nesterov
+                        ? FORMULA(g, &op_add_scaled, gradient, c->momentum, velocity)
+                        : velocity;
+    return (outcome){2, {FORMULA(g, &op_descend, weight, c->rate, direction), velocity}};
+}
+
+static outcome step_adam(const update *u, int weight, companion *state, int gradient) {
+    yk_context *yk = u->optimizer->context;
+    graph *g = u->graph;
+    const constants *c = &u->constants;
+    if (u->optimizer->options.kind == YK_ADAMW) {
+        weight = FORMULA(g, &op_multiply, weight, c->decay);
+    } else {
+        gradient = with_decay(u, gradient, weight);
+    }
+    int first = FORMULA(g, &op_first_moment, step_leaf(yk, &state->values[0]), gradient, c->gain1);
+    int second = FORMULA(g, &op_second_moment, step_leaf(yk, &state->values[1]), gradient, c->beta2,
+                         c->gain2);
+
+    const double *s = u->settings.values;
+    double count = (double)state->updates + 1;
+    int rate = graph_scalar(g, s[SETTING_LEARNING_RATE] / (1 - pow(s[SETTING_BETA1], count)));
+    int correction = graph_scalar(g, 1 / sqrt(1 - pow(s[SETTING_BETA2], count)));
+    int direction = FORMULA(g, &op_adam_direction, first, second, correction, c->epsilon);
+    return (outcome){3, {FORMULA(g, &op_descend, weight, rate, direction), first, second}};
+}
+
+static constants record_constants(graph *g, yk_optimizer_kind kind, const double *s) {
+    double decay = s[SETTING_WEIGHT_DECAY];
+    constants c;
+    c.rate = graph_scalar(g, s[SETTING_LEARNING_RATE]);
+    c.decay = graph_scalar(g, kind == YK_ADAMW ? 1 - s[SETTING_LEARNING_RATE] * decay : decay);
+    c.momentum = graph_scalar(g, s[SETTING_MOMENTUM]);
+    c.gain1 = graph_scalar(g, 1 - s[SETTING_BETA1]);
+    c.beta2 = graph_scalar(g, s[SETTING_BETA2]);
+    c.gain2 = graph_scalar(g, 1 - s[SETTING_BETA2]);
+    c.epsilon = graph_scalar(g, s[SETTING_EPSILON]);
+    return c;
+}
+
+static void choose_settings(update *u, parameter *p) {
+    settings chosen = optimizer_settings(u->optimizer, p, &p->step.group);
+    bool same = u->constants.rate != NO_NODE;
+    for (int i = 0; i < SETTING_COUNT; i++) {
+        same &= chosen.values[i] == u->settings.values[i];
+    }
+    if (!same) {
+        u->settings = chosen;
+        u->constants = record_constants(u->graph, u->optimizer->options.kind, chosen.values);
+    }
+}
+
+static void record_outcome(const update *u, parameter *p, outcome next) {
+    yk_context *yk = u->optimizer->context;
+    stored *state = p->step.updater->values;
+    stored *targets[] = {&p->value, &state[0], &state[1]};
+    for (int i = 0; u->overflowed != NO_NODE && i < next.count; i++) {
+        next.values[i] =
+            FORMULA(u->graph, &op_unless, u->overflowed, step_leaf(yk, targets[i]), next.values[i]);
+    }
+    step_update(yk, next.count, targets, next.values);
+}
+
+static void update_parameter(update *u, parameter *p) {
+    yk_optimizer *optimizer = u->optimizer;
+    yk_context *yk = optimizer->context;
+    p->step.updater = parameter_companion(yk, p, optimizer);
+    if (!p->step.updater) {
+        return;
+    }
+    p->step.tally = &optimizer->tally;
+    p->step.optimizer_name = optimizer->name.text;
+    p->step.consumed = parameter_gradient(yk, p);
+    parameter_drop_gradient(p);
+    choose_settings(u, p);
+    int gradient = u->clip_factor == NO_NODE
+                       ? p->step.consumed
+                       : FORMULA(u->graph, &op_multiply, p->step.consumed, u->clip_factor);
+    int weight = step_leaf(yk, &p->value);
+    bool is_sgd = optimizer->options.kind == YK_SGD;
+    record_outcome(u, p, (is_sgd ? step_sgd : step_adam)(u, weight, p->step.updater, gradient));
+    graph_record(u->graph, weight)->updated = true;
+}
+
+static void check_filter(const yk_optimizer *optimizer, const char *filter, const char *within) {
+    phrase idle;
+    if (training_find_idle_term(optimizer->context, filter, within, &idle)) {
+        graph_refuse(&optimizer->context->graph,
+                     "\"%s\" in the filter \"%s\" matches no parameter%s; filters take full names, "
+                     "and a parameter exists from its first use",
+                     idle.text, filter, within ? " of the optimizer" : "");
+    }
+}
+
+static void check_filters(yk_optimizer *optimizer) {
+    if (!optimizer->filters_checked) {
+        check_filter(optimizer, optimizer->filter, NULL);
+        for (const group *next = optimizer->groups; next; next = next->next) {
+            check_filter(optimizer, next->filter, optimizer->filter);
+        }
+        optimizer->filters_checked = !graph_failed(&optimizer->context->graph);
+    }
+}
+
+/* Refuses a second update of a parameter, and says whether there is any gradient to consume. */
+static bool has_work(const yk_optimizer *optimizer) {
+    yk_context *yk = optimizer->context;
+    bool any = false;
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        const parameter *p = parameter_at(yk, i);
+        if (!optimizer_covers(optimizer, p)) {
+            continue;
+        }
+        if (p->step.updater) {
+            graph_refuse(&yk->graph, "\"%s\" was updated in this step by the optimizer \"%s\"; %s",
+                         p->info.name, p->step.optimizer_name,
+                         p->step.updater->keeper == optimizer
+                             ? "begin another to update it again"
+                             : "give the two optimizers filters that do not overlap");
+        }
+        any |= parameter_has_gradient(p);
+    }
+    return any;
+}
+
+/* The norm costs nothing unless clipping, loss scaling or the caller uses it. */
+static update begin_update(yk_optimizer *optimizer) {
+    yk_context *yk = optimizer->context;
+    graph *g = &yk->graph;
+    update u = {optimizer, g};
+    optimizer->norm = optimizer_build_norm(optimizer);
+    optimizer->norm_step = g->step;
+    optimizer->tally.overflowed = 0;
+    if (optimizer->options.clip_norm > 0) {
+        int limit = graph_scalar(g, optimizer->options.clip_norm);
+        u.clip_factor = FORMULA(g, &op_clip_factor, optimizer->norm, limit);
+    }
+    if (yk->training.scaling.scale != 0) {
+        u.overflowed = FORMULA(g, &op_not_finite, optimizer->norm);
+        if (!LIST_TRY_ADD(yk->fetches, (fetch){u.overflowed, &optimizer->tally.overflowed})) {
+            graph_fail_memory(g);
+        }
+    }
+    return u;
+}
+
+static void report_idleness(yk_optimizer *optimizer) {
+    if (!optimizer->idleness_reported && !graph_failed(&optimizer->context->graph)) {
+        optimizer->idleness_reported = true;
+        context_notice(optimizer->context,
+                       "yk_update: no parameter of the optimizer \"%s\" has a gradient, so nothing "
+                       "changes; call yk_backward first",
+                       optimizer->name.text);
+    }
+}
+
+static void update_all(yk_optimizer *optimizer) {
+    yk_context *yk = optimizer->context;
+    if (!has_work(optimizer)) {
+        report_idleness(optimizer);
+        return;
+    }
+    update u = begin_update(optimizer);
+    for (int i = 0; i < yk->parameters.all.count && !graph_failed(u.graph); i++) {
+        parameter *p = parameter_at(yk, i);
+        if (parameter_has_gradient(p) && optimizer_covers(optimizer, p)) {
+            update_parameter(&u, p);
+        }
+    }
+}
+
+void yk_update(yk_optimizer *optimizer) {
+    if (optimizer && call_begin(optimizer->context, __func__)) {
+        check_filters(optimizer);
+        update_all(optimizer);
+    }
+}
+
+void yk_minimize(yk_optimizer *optimizer, yk_tensor loss) {
+    if (!optimizer || optimizer->context != loss.context) {
+        const char *fault =
+            "yk_minimize: the optimizer or the loss is absent, or their contexts differ";
+        yk_refuse(loss.context, fault);
+        yk_refuse(optimizer ? optimizer->context : NULL, fault);
+        return;
+    }
+    int id;
+    graph *g = call_with(__func__, 1, &loss, &id);
+    if (!g) {
+        return;
+    }
+    check_filters(optimizer);
+    if (!gradients_add(loss.context, id, optimizer->filter)) {
+        graph_refuse(g,
+                     "the loss depends on no parameter of the optimizer \"%s\" that is not frozen; "
+                     "check its filter \"%s\", and any yk_detach",
+                     optimizer->name.text, optimizer->filter);
+    }
+    update_all(optimizer);
+}

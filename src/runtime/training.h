@@ -1,0 +1,44 @@
+/* What a context holds for training beside its parameters, and its part in the life of a step. */
+#ifndef YOKE_RUNTIME_TRAINING_H
+#define YOKE_RUNTIME_TRAINING_H
+
+#include "base/name_rules.h"
+#include "runtime/keeping.h"
+#include "runtime/loss_scaling.h"
+#include "runtime/parameters.h"
+
+#include <yoke/optimizer.h>
+
+typedef struct optimizer_link {
+    yk_optimizer *optimizer;
+} optimizer_link;
+
+typedef struct training_state {
+    LIST(optimizer_link) optimizers; /* in the order of their creation */
+    name_rules frozen;
+    loss_scaling scaling;
+    kept_list kept;
+    bool half_loaded; /* a checkpoint failed after it had begun to replace the state */
+} training_state;
+
+bool parameter_is_frozen(const yk_context *yk, const parameter *p);
+
+/* Finds a term of `filter` that matches no parameter, buffers aside, that `within` picks. */
+bool training_find_idle_term(const yk_context *yk, const char *filter, const char *within,
+                             phrase *idle);
+
+/* Whether the open step computes gradients. One that only assigns to buffers does not. */
+bool training_step_trains(const yk_context *yk);
+
+/* For when all calls of a step are recorded: makes the last checks, and records what keeps
+ * gradients and tensors for later steps. */
+void training_finish_recording(yk_context *yk);
+
+/* After a step has succeeded. */
+void training_commit(yk_context *yk);
+
+yk_status training_check_loaded(const yk_context *yk, yk_failure *failure);
+
+void training_free(yk_context *yk);
+
+#endif
