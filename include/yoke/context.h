@@ -91,6 +91,7 @@ typedef struct yk_device_usage {
     uint64_t allocations; /* of device or staging memory */
     uint64_t compilations;
     uint64_t recordings; /* of command lists */
+    uint64_t work;       /* multiply-adds; an element that memory bounds counts as several */
 } yk_device_usage;
 
 YK_API size_t yk_device_count(const yk_context *yk);

@@ -74,6 +74,7 @@ struct replay {
     hal_range *slots; /* those that it was recorded with */
     uint64_t epoch;   /* likewise; 0 if it has no complete recording */
     bool fresh;       /* it has not run since it was recorded */
+    uint64_t work[YK_MAX_DEVICES];
     hal_list **lists[YK_MAX_DEVICES][LANE_COUNT];
     replay *next;
 };

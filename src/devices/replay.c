@@ -21,6 +21,9 @@ yk_status replay_create(manager *m, plan *p, replay **result, yk_failure *failur
     r->slots = calloc((size_t)p->slot_count + 1, sizeof *r->slots);
     bool complete = r->slots != NULL;
     for (int d = 0; d < p->device_count; d++) {
+        for (int i = 0; i < p->devices[d].commands.count; i++) {
+            r->work[d] += (uint64_t)p->devices[d].commands.items[i].work;
+        }
         for (int l = 0; l < LANE_COUNT; l++) {
             r->lists[d][l] = calloc((size_t)p->devices[d].lanes[l].count + 1, sizeof(hal_list *));
             complete &= r->lists[d][l] != NULL;

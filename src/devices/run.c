@@ -266,6 +266,7 @@ static void start_workers(manager *m) {
     for (device *d = m->devices; d < m->devices + m->count; d++) {
         d->inputs_packed = false;
         d->submitting = true;
+        d->usage.work += m->current->work[d->index];
         d->usage.sent_bytes += plan_of(d)->sent_bytes;
         for (int l = 0; l < LANE_COUNT; l++) {
             d->lanes[l].submitted = d->lanes[l].completed = 0;

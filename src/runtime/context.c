@@ -103,6 +103,7 @@ void yk_close(yk_context *yk) {
     free(yk->fetches.items);
     free(yk->updates.items);
     yk_device_list_destroy(yk->device_list);
+    inspection_free(&yk->inspection);
     executor_free(&yk->executor);
     graph_free(&yk->graph);
     free(yk);

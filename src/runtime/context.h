@@ -3,7 +3,9 @@
 #define YOKE_RUNTIME_CONTEXT_H
 
 #include "graph/handles.h"
+#include "runtime/advice.h"
 #include "runtime/execute.h"
+#include "runtime/inspection.h"
 #include "runtime/parameters.h"
 #include "runtime/shares.h"
 #include "runtime/training.h"
@@ -32,6 +34,8 @@ struct yk_context {
     bool unused_to_report;
     LIST(void *) owned; /* freed with the context */
     executor executor;
+    advice advice;
+    inspection inspection;
 
     /* The open step. */
     int parameters_before; /* the rest are its own, and go if it is refused */
@@ -51,6 +55,10 @@ int step_leaf(yk_context *yk, stored *s);
 /* Has the step replace up to three stored values of one shape and one set of owners. Only the first
  * may have replicas. */
 void step_update(yk_context *yk, int count, stored *const *targets, const int *values);
+
+/* Makes the executor's program the one that the step's end would run now. `to_run` also checks
+ * indices and settles the shares. Failures are reported, under the name of the public `call`. */
+yk_status step_preview(yk_context *yk, const char *call, bool to_run);
 
 /* Closes the open step, if there is one, without running it. */
 void step_abandon(yk_context *yk);

@@ -37,6 +37,7 @@ static yk_status find_replay(yk_context *yk, replay **found, yk_failure *failure
         if (entry->replay && entry->key[0] == key.low64 && entry->key[1] == key.high64) {
             entry->last_use = ++e->uses;
             *found = entry->replay;
+            advice_note_look_up(yk, false);
             return YK_OK;
         }
         oldest = entry->last_use < oldest->last_use ? entry : oldest;
@@ -44,6 +45,8 @@ static yk_status find_replay(yk_context *yk, replay **found, yk_failure *failure
     plan *built;
     TRY(plan_build(&yk->machine, &e->program, &built, failure));
     TRY(replay_create(yk->manager, built, found, failure));
+    advice_note_plan(yk, built);
+    advice_note_look_up(yk, oldest->replay != NULL);
     evict(yk, oldest);
     *oldest = (cached_plan){{key.low64, key.high64}, *found, ++e->uses};
     return YK_OK;
@@ -103,18 +106,25 @@ static yk_status fill_slots(yk_context *yk, const plan *p, yk_failure *failure) 
     return YK_OK;
 }
 
-yk_status execute(yk_context *yk, const demand *d, yk_failure *failure) {
-    executor *e = &yk->executor;
-    if (!extract_program(yk, d)) {
-        return FAIL_HOST_MEMORY(failure);
-    }
-    replay *r;
-    TRY(find_replay(yk, &r, failure));
+yk_status execute_prepare(yk_context *yk, const demand *d, yk_failure *failure) {
+    return extract_program(yk, d) ? YK_OK : FAIL_HOST_MEMORY(failure);
+}
+
+yk_status execute_replay(yk_context *yk, replay *r, yk_failure *failure) {
+    const executor *e = &yk->executor;
     const plan *p = replay_plan(r);
     TRY(check_room(yk, p, failure));
     TRY(fill_slots(yk, p, failure));
     run_data data = {e->slots.items, e->inputs.items, e->scalars.items, e->destinations.items};
-    TRY(manager_run(yk->manager, r, &data, failure));
+    return manager_run(yk->manager, r, &data, failure);
+}
+
+yk_status execute(yk_context *yk, const demand *d, yk_failure *failure) {
+    replay *r;
+    TRY(execute_prepare(yk, d, failure));
+    TRY(find_replay(yk, &r, failure));
+    TRY(execute_replay(yk, r, failure));
+    const plan *p = replay_plan(r);
     for (int i = 0; d->mode != PROGRAM_REHEARSAL && i < p->device_count; i++) {
         yk->samples[i] = MAX(yk->samples[i], p->devices[i].samples);
     }

@@ -52,6 +52,10 @@ bool extract_program(yk_context *yk, const demand *d);
 
 yk_status execute(yk_context *yk, const demand *d, yk_failure *failure);
 
+/* Its first and last parts: making the program that is planned, and running a plan of that. */
+yk_status execute_prepare(yk_context *yk, const demand *d, yk_failure *failure);
+yk_status execute_replay(yk_context *yk, replay *r, yk_failure *failure);
+
 /* For when the machine's shares have changed. */
 void execute_forget_plans(yk_context *yk);
 

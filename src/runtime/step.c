@@ -157,17 +157,40 @@ static void commit(yk_context *yk) {
     }
 }
 
-static void run_step(yk_context *yk) {
-    indices_check(yk);
+/* With `to_run`, also does what takes the devices: it checks indices, and measures shares. */
+static demand finish_recording(yk_context *yk, bool to_run) {
+    if (to_run) {
+        indices_check(yk);
+    }
     record_assignments(yk);
     training_finish_recording(yk);
     demand d = {PROGRAM_STEP, yk->fetches.items, yk->fetches.count, yk->updates.items,
                 yk->updates.count};
+    yk_failure failure;
+    if (to_run && !graph_failed(&yk->graph) && training_step_trains(yk) &&
+        shares_settle(yk, &d, &failure) != YK_OK) {
+        graph_fail(&yk->graph, &failure);
+    }
+    return d;
+}
+
+yk_status step_preview(yk_context *yk, const char *call, bool to_run) {
+    if (!yk) {
+        return YK_ERROR_ARGUMENT;
+    }
+    yk_status status = YK_OK;
+    if (call_begin(yk, call)) {
+        int updates = yk->updates.count;
+        demand d = finish_recording(yk, to_run);
+        status = graph_failed(&yk->graph) ? YK_OK : execute_prepare(yk, &d, &yk->error);
+        yk->updates.count = updates;
+    }
+    return graph_failed(&yk->graph) ? context_report(yk, &yk->graph.failure) : status;
+}
+
+static void run_step(yk_context *yk) {
+    demand d = finish_recording(yk, true);
     if (!graph_failed(&yk->graph) && training_step_trains(yk)) {
-        yk_failure failure;
-        if (shares_settle(yk, &d, &failure) != YK_OK) {
-            graph_fail(&yk->graph, &failure);
-        }
         shares_watch(yk);
     }
     if (d.fetch_count + d.update_count > 0) {

@@ -1,0 +1,42 @@
+#include "base/options.h"
+#include "inspect/facts.h"
+
+#include <stdlib.h>
+
+static json_t *gather_facts(const yk_context *yk, const plan *p) {
+    return json_pack("{s:o, s:b, s:o, s:o, s:o}", "devices", facts_of_devices(yk, p),
+                     "shares_settled", yk->shares.settled, "values", facts_of_values(yk, p),
+                     "parameters", facts_of_parameters(yk), "reductions", facts_of_reductions(p));
+}
+
+static yk_status put_into_words(yk_context *yk, const plan *p, const yk_explain_options *options) {
+    text *out = &yk->inspection.explanation;
+    json_t *facts = gather_facts(yk, p);
+    if (facts && options->json) {
+        char *line = json_dumps(facts, JSON_COMPACT);
+        text_add(out, "%s", line ? line : "");
+        free(line);
+    } else if (facts) {
+        facts_describe(facts, options->everything, out);
+    }
+    json_decref(facts);
+    return out->length == 0 || out->failed ? FAIL_HOST_MEMORY(&yk->error) : YK_OK;
+}
+
+yk_status yk_explain(yk_context *yk, const yk_explain_options *options, const char **explanation) {
+    if (!explanation) {
+        return FAIL(yk ? &yk->error : NULL, YK_ERROR_ARGUMENT,
+                    "%s: the place for the explanation is NULL", __func__);
+    }
+    *explanation = "";
+    TRY(step_preview(yk, __func__, false));
+    yk_explain_options chosen;
+    OPTIONS_READ(chosen, options);
+    text_free(&yk->inspection.explanation);
+    plan *built = NULL;
+    TRY(plan_build(&yk->machine, &yk->executor.program, &built, &yk->error));
+    yk_status status = put_into_words(yk, built, &chosen);
+    plan_destroy(built);
+    *explanation = status == YK_OK ? text_string(&yk->inspection.explanation) : "";
+    return status;
+}

@@ -1,0 +1,191 @@
+/* The facts of devices, values and parameters. */
+#include "inspect/facts.h"
+
+#include "base/shape.h"
+#include "plan/spread.h"
+#include "runtime/labels.h"
+
+#include <stdlib.h>
+
+json_t *facts_append(json_t *array, json_t *item) {
+    if (json_array_append_new(array, item) != 0) {
+        json_decref(array);
+        return NULL;
+    }
+    return array;
+}
+
+static json_t *integers(const int64_t *values, int count) {
+    json_t *array = json_array();
+    for (int i = 0; i < count; i++) {
+        array = facts_append(array, json_integer(values[i]));
+    }
+    return array;
+}
+
+static json_int_t area_size(const device_plan *own, area a) {
+    uint64_t total = 0;
+    for (int i = 0; i < own->chunks[a].count; i++) {
+        total += own->chunks[a].items[i];
+    }
+    return (json_int_t)total;
+}
+
+static json_int_t bytes_on(const stored *s, int device) {
+    uint64_t total = 0;
+    for (int b = 0; b < s->layout.blocks.count; b++) {
+        total += s->layout.blocks.items[b].device == device ? stored_block_bytes(s, b) : 0;
+    }
+    return (json_int_t)total;
+}
+
+static json_t *memory_facts(const yk_context *yk, const plan *p, int device) {
+    json_int_t parameters = 0;
+    json_int_t state = 0;
+    for (int i = 0; i < yk->executor.stored.count; i++) {
+        state += bytes_on(yk->executor.stored.items[i].stored, device);
+    }
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        const stored *value = &parameter_at(yk, i)->value;
+        bool in_program = value->step == yk->graph.step &&
+                          graph_record(&yk->graph, value->node)->visit == yk->executor.visit;
+        parameters += bytes_on(value, device);
+        state -= in_program ? bytes_on(value, device) : 0;
+    }
+    const device_plan *own = &p->devices[device];
+    uint64_t budget = yk->machine.devices[device].memory_bytes;
+    return json_pack("{s:I, s:I, s:I, s:I, s:I}", "parameters", parameters, "state", state,
+                     "scratch", area_size(own, AREA_SCRATCH), "staging",
+                     area_size(own, AREA_INPUT) + area_size(own, AREA_OUTBOX) +
+                         area_size(own, AREA_INBOX),
+                     "budget", budget > INT64_MAX ? INT64_MAX : (json_int_t)budget);
+}
+
+static json_int_t copied_bytes(const plan *p, const host_copy *copies, int count, int device) {
+    uint64_t total = 0;
+    for (const host_copy *c = copies; c < copies + count; c++) {
+        bool here = p->storages.items[c->storage].device == device;
+        total += here ? (uint64_t)box_elements(&c->box) * c->element_size : 0;
+    }
+    return (json_int_t)total;
+}
+
+static json_t *traffic_facts(const plan *p, int device) {
+    const device_plan *own = &p->devices[device];
+    uint64_t received = 0;
+    for (int i = 0; i < own->commands.count; i++) {
+        received += own->commands.items[i].inbox >= 0 ? own->commands.items[i].to.bytes : 0;
+    }
+    return json_pack("{s:I, s:I, s:I, s:I}", "input",
+                     copied_bytes(p, p->inputs.items, p->inputs.count, device), "sent",
+                     (json_int_t)own->sent_bytes, "received", (json_int_t)received, "fetched",
+                     copied_bytes(p, p->fetches.items, p->fetches.count, device));
+}
+
+static json_t *device_facts(const yk_context *yk, const plan *p, int device) {
+    const device_plan *own = &p->devices[device];
+    double work = 0;
+    int kernels = 0;
+    for (int i = 0; i < own->commands.count; i++) {
+        work += own->commands.items[i].work;
+        kernels += own->commands.items[i].kind == COMMAND_KERNEL;
+    }
+    const yk_device_info *info = yk_device_at(yk, (size_t)device);
+    return json_pack("{s:s, s:o, s:I, s:I, s:i, s:i, s:o, s:o}", "id", info->id, "name",
+                     json_text(info->name), "samples", (json_int_t)own->samples, "work",
+                     (json_int_t)work, "kernels", kernels, "submissions",
+                     own->lanes[LANE_COMPUTE].count + own->lanes[LANE_TRANSFER].count, "memory",
+                     memory_facts(yk, p, device), "traffic", traffic_facts(p, device));
+}
+
+json_t *facts_of_devices(const yk_context *yk, const plan *p) {
+    json_t *devices = json_array();
+    for (int d = 0; d < p->device_count; d++) {
+        devices = facts_append(devices, device_facts(yk, p, d));
+    }
+    return devices;
+}
+
+/* Adds a tensor's fields to those that it has, and takes their reference. */
+static json_t *tensor_facts(json_t *facts, yk_dtype type, yk_shape shape, const spread *where,
+                            int devices) {
+    static const char *const placements[] = {[SPREAD_SINGLE] = "single",
+                                             [SPREAD_SPLIT] = "split",
+                                             [SPREAD_REPLICATED] = "replicated",
+                                             [SPREAD_PARTIAL] = "partial"};
+    json_t *more = json_pack("{s:s, s:o, s:s, s:i, s:o}", "type", dtype_name(type), "shape",
+                             integers(shape.dims, shape.rank), "placement", placements[where->kind],
+                             "axis", where->axis, "rows", integers(where->rows, devices));
+    if (json_object_update_new(facts, more) != 0) {
+        json_decref(facts);
+        return NULL;
+    }
+    return facts;
+}
+
+static json_t *value_facts(const yk_context *yk, const plan *p, int id, const spread *where) {
+    const node *n = &yk->executor.program.nodes.items[id];
+    int64_t work[YK_MAX_DEVICES];
+    for (int d = 0; d < p->device_count; d++) {
+        work[d] = (int64_t)where->work[d];
+    }
+    json_t *facts =
+        json_pack("{s:o, s:o, s:b, s:o}", "op", json_text(label_op(yk, id, where->anchor).text),
+                  "scope", json_text(label_scope(yk, id)), "backward", n->backward, "work",
+                  integers(work, p->device_count));
+    return tensor_facts(facts, n->type, node_shape(n), where, p->device_count);
+}
+
+json_t *facts_of_values(const yk_context *yk, const plan *p) {
+    spread *all = spread_of_nodes(p, &yk->executor.program);
+    json_t *values = all ? json_array() : NULL;
+    for (int id = 0; values && id < yk->executor.program.nodes.count; id++) {
+        if (all[id].kind != SPREAD_NOWHERE) {
+            values = facts_append(values, value_facts(yk, p, id, &all[id]));
+        }
+    }
+    free(all);
+    return values;
+}
+
+static const char *parameter_role(const yk_context *yk, const parameter *p) {
+    if (p->step.updater) {
+        return "trained";
+    }
+    if (p->step.current == NO_NODE) {
+        return "unused";
+    }
+    if (p->buffer) {
+        return "buffer";
+    }
+    if (parameter_is_frozen(yk, p)) {
+        return "frozen";
+    }
+    return gradients_are_new(p) ? "gathering" : "used";
+}
+
+static json_t *parameter_facts(const yk_context *yk, const parameter *p) {
+    const layout *l = &p->value.layout;
+    spread where = {0};
+    if (!spread_of_layout(l, p->info.shape, &where)) {
+        return NULL;
+    }
+    int64_t owned[YK_MAX_DEVICES] = {0};
+    for (int i = 0; i < l->shards.count; i++) {
+        owned[l->shards.items[i].device] += box_elements(&l->shards.items[i].box);
+    }
+    int devices = yk->machine.device_count;
+    json_t *facts = json_pack(
+        "{s:o, s:s, s:o, s:o, s:o}", "name", json_text(p->info.name), "role", parameter_role(yk, p),
+        "optimizer", p->step.updater ? json_text(p->step.optimizer_name) : json_null(), "group",
+        p->step.group ? json_text(p->step.group) : json_null(), "owned", integers(owned, devices));
+    return tensor_facts(facts, p->info.type, p->info.shape, &where, devices);
+}
+
+json_t *facts_of_parameters(const yk_context *yk) {
+    json_t *parameters = json_array();
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        parameters = facts_append(parameters, parameter_facts(yk, parameter_at(yk, i)));
+    }
+    return parameters;
+}

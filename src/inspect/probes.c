@@ -1,0 +1,138 @@
+#include "inspect/probes.h"
+
+#include "base/shape.h"
+#include "ops/build.h"
+
+#include <stdlib.h>
+
+static bool add_probe(yk_context *yk, probe_list *probes, probe wanted) {
+    wanted.node = build_cast(&yk->graph, wanted.source, YK_F32);
+    wanted.count = (size_t)shape_elements(graph_shape(&yk->graph, wanted.source));
+    if (!LIST_TRY_ADD(*probes, wanted)) {
+        return false;
+    }
+    probe *added = &probes->items[probes->count - 1];
+    added->together = calloc(added->count, sizeof(float));
+    added->alone = calloc(added->count, sizeof(float));
+    return added->together && added->alone;
+}
+
+yk_status probes_collect(yk_context *yk, probe_list *probes, yk_failure *failure) {
+    bool done = true;
+    for (int i = 0; done && i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(yk, i);
+        int gradient = gradients_are_new(p) ? parameter_gradient(yk, p) : p->step.consumed;
+        if (gradient != NO_NODE) {
+            done = add_probe(yk, probes, (probe){PROBE_GRADIENT, p, .source = gradient});
+        } else if (p->step.current != NO_NODE && p->step.current != p->value.node) {
+            done = add_probe(yk, probes, (probe){PROBE_BUFFER, p, .source = p->step.current});
+        }
+    }
+    for (int i = 0; done && i < yk->fetches.count; i++) {
+        done = add_probe(yk, probes, (probe){PROBE_FETCH, NULL, i, yk->fetches.items[i].node});
+    }
+    return done && !graph_failed(&yk->graph) ? YK_OK : FAIL_HOST_MEMORY(failure);
+}
+
+void probes_free(yk_context *yk, probe_list *probes) {
+    for (int i = 0; i < probes->count; i++) {
+        stored_free(yk->manager, &probes->items[i].target);
+        free(probes->items[i].together);
+        free(probes->items[i].alone);
+    }
+    free(probes->items);
+}
+
+/* An update of a value that lies on the parameter's owners takes the way of the step's own. */
+static yk_status aim_at_owners(yk_context *yk, probe *p, yk_failure *failure) {
+    p->target = (stored){p->owner->info.shape, YK_F32};
+    if (!layout_on_owners(&p->target.layout, &p->owner->value.layout)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    stored_hash_layout(&p->target);
+    step_update(yk, 1, (stored *[]){&p->target}, &p->node);
+    TRY(graph_failed(&yk->graph) ? FAIL_HOST_MEMORY(failure) : YK_OK);
+    return stored_allocate(yk->manager, &p->target, LIFETIME_STEP, failure);
+}
+
+static yk_status run_on_owners(yk_context *yk, probe_list *probes, fetch *fetches,
+                               yk_failure *failure) {
+    int first_update = yk->updates.count;
+    demand d = {PROGRAM_STEP, fetches};
+    for (probe *p = probes->items; p < probes->items + probes->count; p++) {
+        if (p->owner) {
+            TRY(aim_at_owners(yk, p, failure));
+            d.updates = yk->updates.items + first_update;
+            d.update_count++;
+        } else {
+            fetches[d.fetch_count++] = (fetch){p->node, p->together};
+        }
+    }
+    TRY(execute(yk, &d, failure));
+    for (probe *p = probes->items; p < probes->items + probes->count; p++) {
+        if (p->owner) {
+            TRY(stored_read(yk->manager, &p->target, 0, (int64_t)p->count, p->together, failure));
+            stored_release(yk->manager, &p->target);
+        }
+    }
+    return YK_OK;
+}
+
+yk_status probes_run_together(yk_context *yk, probe_list *probes, yk_failure *failure) {
+    int updates = yk->updates.count;
+    fetch *fetches = calloc((size_t)probes->count, sizeof *fetches);
+    yk_status status =
+        fetches ? run_on_owners(yk, probes, fetches, failure) : FAIL_HOST_MEMORY(failure);
+    free(fetches);
+    yk->updates.count = updates;
+    return status;
+}
+
+static void swap_kept(const graph *g, int *kept) {
+    for (int id = 0; id < g->count; id++) {
+        int other = kept[id];
+        kept[id] = graph_record(g, id)->kept;
+        graph_record(g, id)->kept = other;
+    }
+}
+
+/* What the step's reads have kept came from all devices, so it is computed again. */
+static bool extract_from_the_start(yk_context *yk, const probe_list *probes) {
+    fetch *fetches = calloc((size_t)probes->count, sizeof *fetches);
+    int *kept = calloc((size_t)yk->graph.count, sizeof *kept);
+    bool done = fetches && kept;
+    if (done) {
+        for (int i = 0; i < probes->count; i++) {
+            fetches[i] = (fetch){probes->items[i].node, probes->items[i].alone};
+        }
+        swap_kept(&yk->graph, kept);
+        done = extract_program(yk, &(demand){PROGRAM_STEP, fetches, probes->count});
+        swap_kept(&yk->graph, kept);
+    }
+    free(fetches);
+    free(kept);
+    return done;
+}
+
+static int roomiest_device(const machine *m) {
+    int chosen = 0;
+    for (int d = 1; d < m->device_count; d++) {
+        chosen = m->devices[d].memory_bytes > m->devices[chosen].memory_bytes ? d : chosen;
+    }
+    return chosen;
+}
+
+yk_status probes_run_alone(yk_context *yk, const probe_list *probes, yk_failure *failure) {
+    if (!extract_from_the_start(yk, probes)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    machine alone = machine_alone(&yk->machine, roomiest_device(&yk->machine));
+    plan *built = NULL;
+    replay *r = NULL;
+    TRY(plan_build(&alone, &yk->executor.program, &built, failure));
+    TRY(replay_create(yk->manager, built, &r, failure));
+    yk_status status = execute_replay(yk, r, failure);
+    replay_destroy(yk->manager, r);
+    /* That device's scratch area has grown to hold the whole batch. */
+    return status == YK_OK ? manager_free_areas(yk->manager, failure) : status;
+}

@@ -1,0 +1,30 @@
+/* The results of the open step that yk_verify compares, and the two ways to compute them. */
+#ifndef YOKE_INSPECT_PROBES_H
+#define YOKE_INSPECT_PROBES_H
+
+#include "runtime/context.h"
+
+typedef enum probe_kind { PROBE_GRADIENT, PROBE_BUFFER, PROBE_FETCH } probe_kind;
+
+typedef struct probe {
+    probe_kind kind;
+    const parameter *owner; /* NULL for a fetch */
+    int fetch;              /* which of the step's */
+    int source;             /* the step's own node */
+    int node;               /* the same as f32 */
+    size_t count;
+    float *together; /* from all devices */
+    float *alone;    /* from one */
+    stored target;   /* stands in for the parameter */
+} probe;
+
+typedef LIST(probe) probe_list;
+
+/* Call probes_free after a failure too. */
+yk_status probes_collect(yk_context *yk, probe_list *probes, yk_failure *failure);
+void probes_free(yk_context *yk, probe_list *probes);
+
+yk_status probes_run_together(yk_context *yk, probe_list *probes, yk_failure *failure);
+yk_status probes_run_alone(yk_context *yk, const probe_list *probes, yk_failure *failure);
+
+#endif

@@ -1,0 +1,192 @@
+/* The devices' timeline as trace-event JSON: a process for each device, a thread for each queue. */
+#include "base/files.h"
+#include "base/json.h"
+#include "base/numbers.h"
+#include "base/options.h"
+#include "devices/timeline.h"
+#include "runtime/context.h"
+#include "runtime/labels.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define DEFAULT_MAX_EVENTS 200000
+#define FLUSH_BYTES (256 * KIB)
+
+/* What a command does for its node, if it does not compute it. */
+static phrase name_service(const plan *p, const command *c) {
+    static const char *const verbs[] = {
+        [PURPOSE_COMPUTE] = "",     [PURPOSE_INPUT] = "upload ",    [PURPOSE_MOVE] = "move ",
+        [PURPOSE_MERGE] = "merge ", [PURPOSE_PUBLISH] = "publish ", [PURPOSE_FETCH] = "fetch "};
+    const char *verb = verbs[c->cause.purpose];
+    if (c->inbox >= 0) {
+        return phrase_format("from device %d: %s", p->storages.items[c->from.storage].device, verb);
+    }
+    bool sends = c->kind == COMMAND_DOWNLOAD && c->cause.purpose != PURPOSE_FETCH;
+    return phrase_format("%s%s", sends ? "send: " : "", verb);
+}
+
+/* The fields of a command's events that are the same in every run. */
+static json_t *describe_command(const yk_context *yk, const plan *p, const command *c) {
+    int id = c->cause.node;
+    const char *scope = label_scope(yk, id);
+    int anchor = c->cause.purpose == PURPOSE_COMPUTE ? c->cause.anchor : -1;
+    text name = {0};
+    text_add(&name, "%s%s%s%s%s", name_service(p, c).text, label_op(yk, id, anchor).text,
+             *scope ? " in " : "", scope,
+             yk->executor.program.nodes.items[id].backward ? " (backward)" : "");
+    json_t *details =
+        c->launch ? json_pack("{s:o, s:f}", "kernel", json_text(c->launch->name), "work", c->work)
+                  : json_pack("{s:I}", "bytes", (json_int_t)c->to.bytes);
+    json_t *label = json_pack("{s:o, s:s, s:o}", "name", json_text(text_string(&name)), "cat",
+                              c->launch ? "kernel" : "copy", "args", details);
+    text_free(&name);
+    return label;
+}
+
+static int label_command(void *user, const plan *p, const command *c) {
+    inspection *seen = &((yk_context *)user)->inspection;
+    json_t *label = describe_command(user, p, c);
+    char *key = json_dumps(label, JSON_COMPACT);
+    json_t *place = json_object_get(seen->label_places, key);
+    if (key && !place) {
+        place = json_integer((json_int_t)json_array_size(seen->labels));
+        if (json_object_set_new(seen->label_places, key, place) != 0 ||
+            json_array_append(seen->labels, label) != 0) {
+            place = NULL;
+        }
+    }
+    free(key);
+    json_decref(label);
+    return place ? (int)json_integer_value(place) : -1;
+}
+
+yk_status yk_trace_begin(yk_context *yk, const yk_trace_options *options) {
+    if (!yk) {
+        return YK_ERROR_ARGUMENT;
+    }
+    yk_trace_options chosen;
+    OPTIONS_READ(chosen, options);
+    inspection *seen = &yk->inspection;
+    TRY(timeline_begin(yk->manager, chosen.max_events ? chosen.max_events : DEFAULT_MAX_EVENTS,
+                       label_command, yk, &yk->error));
+    inspection_forget_labels(seen);
+    seen->labels = json_array();
+    seen->label_places = json_object();
+    return seen->labels && seen->label_places ? YK_OK : FAIL_HOST_MEMORY(&yk->error);
+}
+
+typedef struct writer {
+    yk_context *context;
+    const timeline *recorded;
+    output_file *file;
+    text pending;
+    bool has_events;
+    int64_t reached[YK_MAX_DEVICES][LANE_COUNT]; /* the end of each track's last slice, in ns */
+} writer;
+
+static yk_status flush(writer *out) {
+    yk_failure *failure = &out->context->error;
+    TRY(out->pending.failed ? FAIL_HOST_MEMORY(failure) : YK_OK);
+    TRY(output_file_write(out->file, out->pending.data, out->pending.length, failure));
+    text_free(&out->pending);
+    return YK_OK;
+}
+
+/* Takes the reference. */
+static yk_status write_event(writer *out, json_t *event) {
+    char *line = json_dumps(event, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    json_decref(event);
+    if (!line) {
+        return FAIL_HOST_MEMORY(&out->context->error);
+    }
+    text_add(&out->pending, "%s\n%s", out->has_events ? "," : "", line);
+    free(line);
+    out->has_events = true;
+    return out->pending.length >= FLUSH_BYTES ? flush(out) : YK_OK;
+}
+
+/* Viewers give the number 0 a meaning of their own, and take threads' numbers to be unique. */
+static int process_of(int device) {
+    return 100 * (device + 1);
+}
+
+static int thread_of(int device, lane l) {
+    return process_of(device) + 1 + (int)l;
+}
+
+static yk_status name_track(writer *out, const char *kind, int device, lane l, const char *name) {
+    return write_event(out, json_pack("{s:s, s:s, s:i, s:i, s:{s:o}}", "name", kind, "ph", "M",
+                                      "pid", process_of(device), "tid", thread_of(device, l),
+                                      "args", "name", json_text(name)));
+}
+
+static yk_status name_tracks(writer *out, int device) {
+    const yk_device_info *info = yk_device_at(out->context, (size_t)device);
+    phrase name = phrase_format("device %d: %s, %.100s", device, info->id, info->name);
+    TRY(name_track(out, "process_name", device, LANE_COMPUTE, name.text));
+    TRY(name_track(out, "thread_name", device, LANE_COMPUTE, "compute queue"));
+    return out->context->machine.devices[device].transfer_queue
+               ? name_track(out, "thread_name", device, LANE_TRANSFER, "transfer queue")
+               : YK_OK;
+}
+
+/* Slices of one track must not overlap. */
+static json_t *place_slice(writer *out, const timeline_event *e) {
+    int64_t *reached = &out->reached[e->device][e->lane];
+    int64_t start = MAX(llround((e->start - out->recorded->start) * 1e9), *reached);
+    *reached = MAX(llround((e->end - out->recorded->start) * 1e9), start);
+    return json_pack("{s:s, s:i, s:i, s:f, s:f}", "ph", "X", "pid", process_of(e->device), "tid",
+                     thread_of(e->device, e->lane), "ts", (double)start / 1e3, "dur",
+                     (double)(*reached - start) / 1e3);
+}
+
+static yk_status write_slice(writer *out, const timeline_event *e) {
+    json_t *event =
+        e->clock == EVENT_BY_DEVICE
+            ? json_deep_copy(json_array_get(out->context->inspection.labels, (size_t)e->label))
+            : json_pack("{s:s, s:s, s:{}}", "name", "a submission, by the host's clock", "cat",
+                        "submission", "args");
+    if (json_object_update_new(event, place_slice(out, e)) != 0 ||
+        json_object_set_new(json_object_get(event, "args"), "run", json_integer(e->run)) != 0) {
+        json_decref(event);
+        return FAIL_HOST_MEMORY(&out->context->error);
+    }
+    return write_event(out, event);
+}
+
+static yk_status write_events(writer *out) {
+    text_add(&out->pending, "{\"traceEvents\":[");
+    for (int d = 0; d < out->context->machine.device_count; d++) {
+        TRY(name_tracks(out, d));
+    }
+    for (int i = 0; i < out->recorded->events.count; i++) {
+        const timeline_event *e = &out->recorded->events.items[i];
+        TRY(e->clock == EVENT_UNTIMED ? YK_OK : write_slice(out, e));
+    }
+    text_add(&out->pending, "\n]}\n");
+    return flush(out);
+}
+
+yk_status yk_trace_end(yk_context *yk, const char *path) {
+    if (!yk) {
+        return YK_ERROR_ARGUMENT;
+    }
+    if (!path || !yk->inspection.labels) {
+        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: %s", __func__,
+                    path ? "there is no trace; call yk_trace_begin first" : "the path is NULL");
+    }
+    writer out = {yk};
+    TRY(timeline_stop(yk->manager, &out.recorded, &yk->error));
+    TRY(output_file_open(path, &out.file, &yk->error));
+    yk_status status = output_file_close(out.file, write_events(&out), &yk->error);
+    text_free(&out.pending);
+    TRY(status);
+    if (out.recorded->full) {
+        context_notice(yk, "the trace %s ends after %d steps and reads, at its limit of %zu events",
+                       path, out.recorded->runs, out.recorded->max_events);
+    }
+    timeline_clear(yk->manager);
+    inspection_forget_labels(&yk->inspection);
+    return YK_OK;
+}

@@ -1,0 +1,73 @@
+#include "runtime/advice.h"
+
+#include "base/numbers.h"
+#include "base/shape.h"
+#include "plan/spread.h"
+#include "runtime/context.h"
+#include "runtime/labels.h"
+
+#include <stdlib.h>
+
+#define MANY_EVICTIONS 8 /* in 32 look-ups */
+
+/* Repeated work is heavy if it is this part of all work, and this many multiply-adds. */
+#define HEAVY_PART 0.1
+#define HEAVY_WORK 1e7
+
+void advice_note_look_up(yk_context *yk, bool evicted) {
+    advice *a = &yk->advice;
+    a->recent_evictions = a->recent_evictions << 1 | evicted;
+    if (!a->told_of_misses && __builtin_popcount(a->recent_evictions) >= MANY_EVICTIONS) {
+        a->told_of_misses = true;
+        context_notice(yk,
+                       "steps keep missing the cache of %d plans, so time goes to planning; pad "
+                       "the inputs to a few shapes, and keep the ops the same from step to step",
+                       CACHED_PLANS);
+    }
+}
+
+/* All that the devices do for a node, or with `repeated`, what more than one of them does. */
+static double node_work(const spread *s, bool repeated) {
+    double total = 0;
+    double most = 0;
+    for (int d = 0; d < YK_MAX_DEVICES; d++) {
+        total += s->work[d];
+        most = MAX(most, s->work[d]);
+    }
+    if (!repeated) {
+        return total;
+    }
+    return s->kind == SPREAD_REPLICATED ? total - most : 0;
+}
+
+static void tell_of_repeated_work(yk_context *yk, int id, int anchor, double part) {
+    const char *scope = label_scope(yk, id);
+    context_notice(yk,
+                   "%.0f%% of the step's work is repeated on several devices instead of being "
+                   "split, most of all %s %s%s%s%s, which has no batch axis; make its rows the "
+                   "first axis of an input, or compute it once and keep it",
+                   100 * part, label_op(yk, id, anchor).text,
+                   shape_phrase(node_shape(&yk->executor.program.nodes.items[id])).text,
+                   *scope ? " in \"" : "", scope, *scope ? "\"" : "");
+}
+
+void advice_note_plan(yk_context *yk, const plan *p) {
+    if (yk->advice.told_of_repeated_work || !yk->on_notice || p->device_count == 1) {
+        return;
+    }
+    const program *source = &yk->executor.program;
+    spread *all = spread_of_nodes(p, source);
+    double total = 0;
+    double repeated = 0;
+    int worst = 0;
+    for (int id = 0; all && id < source->nodes.count; id++) {
+        total += node_work(&all[id], false);
+        repeated += node_work(&all[id], true);
+        worst = node_work(&all[id], true) > node_work(&all[worst], true) ? id : worst;
+    }
+    if (all && repeated >= HEAVY_WORK && repeated >= HEAVY_PART * total) {
+        yk->advice.told_of_repeated_work = true;
+        tell_of_repeated_work(yk, worst, all[worst].anchor, repeated / total);
+    }
+    free(all);
+}

@@ -1,0 +1,36 @@
+#include "runtime/labels.h"
+
+#include "runtime/context.h"
+
+static const node *program_node(const yk_context *yk, int id) {
+    return &yk->executor.program.nodes.items[id];
+}
+
+phrase label_op(const yk_context *yk, int id, int anchor) {
+    const char *own = program_node(yk, id)->op->name;
+    return anchor < 0 || anchor == id
+               ? phrase_format("%s", own)
+               : phrase_format("%s + %s", program_node(yk, anchor)->op->name, own);
+}
+
+static bool belongs_to(const stored *s, const parameter *p) {
+    bool found = s == &p->value;
+    for (const companion *c = p->companions; c && !found; c = c->next) {
+        found = s == c->values;
+    }
+    return found;
+}
+
+const char *label_scope(const yk_context *yk, int id) {
+    const node *n = program_node(yk, id);
+    if (n->op->kind == OP_UPDATE) {
+        const stored *target =
+            yk->executor.stored.items[program_node(yk, n->inputs[0])->attributes[0]].stored;
+        for (int i = 0; i < yk->parameters.all.count; i++) {
+            if (belongs_to(target, parameter_at(yk, i))) {
+                return parameter_at(yk, i)->info.name;
+            }
+        }
+    }
+    return graph_scope(&yk->graph, yk->executor.ids.items[id]);
+}
