@@ -56,7 +56,10 @@ YK_API yk_status yk_gpt2_read_config(const char *path, yk_gpt2_options *options,
                                      yk_failure *failure);
 
 /* As yk_weights_load, for GPT-2 files as they are published: their keys may lack `transformer.`,
- * and their attention masks and their copy of the head are skipped. */
+ * their attention masks are skipped, and `lm_head.weight` is a second name of the embedding. */
 YK_API yk_status yk_gpt2_load(yk_context *yk, const char *path);
+
+/* As yk_weights_save, with `lm_head.weight` too, which PyTorch's strict loading needs. */
+YK_API yk_status yk_gpt2_save(yk_context *yk, const char *path);
 
 #endif
