@@ -24,10 +24,28 @@ typedef struct yk_batch_norm_options {
     size_t size;
     double momentum; /* 0.1 */
     double epsilon;  /* 1e-5 */
+    /* The samples that share statistics; see yk_normalize_batch. Devices whose shares are whole
+     * groups exchange nothing but the running statistics. Default: the whole batch. */
+    int64_t group_size;
 } yk_batch_norm_options;
 
 /* x [B, C, ...], with `weight`, `bias`, `running_mean`, `running_var` and `num_batches_tracked`.
- * Training uses the statistics of the whole batch, and evaluation the running ones. */
+ * Training uses the statistics of the batch, and evaluation the running ones. */
 YK_API yk_tensor yk_batch_norm(yk_tensor x, const char *name, const yk_batch_norm_options *options);
+
+typedef struct yk_norm_options {
+    size_t size;
+    double epsilon; /* 1e-5, but FLT_EPSILON in RMS norm */
+    int32_t axes;   /* layer and RMS norm: how many last axes they cover. Default: 1 */
+    bool no_bias;
+    bool no_parameters; /* neither a weight nor a bias */
+} yk_norm_options;
+
+/* With `weight`, which starts at 1, and `bias`, which RMS norm lacks. Group norm takes x [B, C,
+ * ...], and `groups` must divide C. */
+YK_API yk_tensor yk_layer_norm(yk_tensor x, const char *name, const yk_norm_options *options);
+YK_API yk_tensor yk_rms_norm(yk_tensor x, const char *name, const yk_norm_options *options);
+YK_API yk_tensor yk_group_norm(yk_tensor x, const char *name, int64_t groups,
+                               const yk_norm_options *options);
 
 #endif

@@ -36,6 +36,14 @@ int64_t shape_elements(yk_shape shape) {
     return shape_span(shape, 0, shape.rank);
 }
 
+yk_shape shape_last(yk_shape shape, int count) {
+    yk_shape last = {count};
+    for (int axis = 0; axis < count; axis++) {
+        last.dims[axis] = shape.dims[shape.rank - count + axis];
+    }
+    return last;
+}
+
 phrase shape_phrase(yk_shape shape) {
     phrase dims = {""};
     for (int axis = 0; axis < shape.rank && axis < YK_MAX_RANK; axis++) {

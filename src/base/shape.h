@@ -15,6 +15,9 @@ int64_t shape_elements(yk_shape shape);
 /* The product of the extents from axis `first` up to, and without, `end`. */
 int64_t shape_span(yk_shape shape, int first, int end);
 
+/* The last `count` axes, which must exist. */
+yk_shape shape_last(yk_shape shape, int count);
+
 /* "[64, 10]" */
 phrase shape_phrase(yk_shape shape);
 

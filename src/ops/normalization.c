@@ -1,115 +1,301 @@
-/* Batch normalisation. Each pass has one reduction, and so one exchange between devices. */
+/* Normalisations. Each pass has one reduction, and so at most one exchange between devices. */
+#include "base/numbers.h"
 #include "base/shape.h"
-#include "ops/build.h"
-#include "ops/op_kernel.h"
+#include "ops/elementwise.h"
+#include "ops/reductions.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <yoke/ops.h>
 
 enum { X, MEAN, INVERSE_DEVIATION, WEIGHT, BIAS }; /* op_normalize's inputs */
 
-/* op_normalize's rule accounts for how the statistics depend on x. */
-static const op op_moments = {"moments", OP_REDUCE, .kernel = &(const op_kernel){REDUCE_MOMENTS},
-                              .stops_gradient = true};
-static const op op_two_sums = {"batch norm's sums", OP_REDUCE,
-                               .kernel = &(const op_kernel){REDUCE_SUM}};
-static const op op_inverse_deviation = {"inverse deviation", OP_ELEMENTWISE, "rsqrt($0 / $1 + $2)"};
-static const op op_standardize = {"batch norm's gradient", OP_ELEMENTWISE, "($0 - $1) * $2"};
-static const op op_input_gradient = {"batch norm's gradient", OP_ELEMENTWISE,
-                                     "($0 - ($1 + $2 * $3) * $4) * $5"};
-
-/* All axes but the channels. */
-static int32_t reduced_axes(yk_shape shape) {
-    return ((1 << shape.rank) - 1) & ~2;
-}
-
-static double values_per_channel(yk_shape shape) {
-    return (double)shape.dims[0] * (double)shape_span(shape, 2, shape.rank);
-}
-
-/* [rows, C, 1, ...] */
-static yk_shape channel_shape(yk_shape shape, int64_t rows) {
-    for (int axis = 2; axis < shape.rank; axis++) {
-        shape.dims[axis] = 1;
-    }
-    shape.dims[0] = rows;
-    return shape;
-}
-
+/* Built anew for each use, since a node with one user is fused, and never stored. */
 static int standardized(graph *g, const int32_t *in) {
-    return FORMULA(g, &op_standardize, in[X], in[MEAN], in[INVERSE_DEVIATION]);
+    return FORMULA(g, &op_multiply, FORMULA(g, &op_subtract, in[X], in[MEAN]),
+                   in[INVERSE_DEVIATION]);
 }
 
-static void gradient(graph *g, int id, int d, int *results) {
-    const int32_t *in = graph_node(g, id)->inputs;
-    yk_shape shape = graph_shape(g, id);
-    int product = FORMULA(g, &op_multiply, d, standardized(g, in));
-    int sums = graph_add(
-        g, (node_spec){
-               &op_two_sums, YK_F32, channel_shape(shape, 2), {d, product}, {reduced_axes(shape)}});
-    results[BIAS] = build_slice(g, sums, 0, 0, 1);
-    results[WEIGHT] = build_slice(g, sums, 0, 1, 1);
-    int scale = FORMULA(g, &op_multiply, in[WEIGHT], in[INVERSE_DEVIATION]);
-    int again = standardized(g, in); /* a node with one user is fused, and never stored */
-    results[X] = FORMULA(g, &op_input_gradient, d, results[BIAS], again, results[WEIGHT],
-                         graph_scalar(g, 1 / values_per_channel(shape)), scale);
+static int weighted_if(graph *g, bool weighted, int x, const int32_t *in) {
+    return weighted ? FORMULA(g, &op_multiply, x, in[WEIGHT]) : x;
 }
 
-static const op op_normalize = {"batch norm", OP_ELEMENTWISE, "($0 - $1) * ($2 * $3) + $4",
-                                .gradient = gradient};
+static bool varies_along(const graph *g, int x, int rank, int32_t reduced) {
+    return reduced_count(graph_shape(g, x), reduced >> (rank - graph_node(g, x)->rank)) > 1;
+}
 
-static bool check(graph *g, const int *ids, double epsilon) {
-    yk_shape shape = graph_shape(g, ids[0]);
-    yk_shape channels = YK_SHAPE(shape.dims[1]);
-    if (shape.rank < 2) {
-        graph_refuse(g, "the input %s is not [B, C, ...]", shape_phrase(shape).text);
-    } else if (!shape_equal(graph_shape(g, ids[1]), channels) ||
-               !shape_equal(graph_shape(g, ids[2]), channels)) {
-        graph_refuse(g, "the input %s needs a weight and a bias of %s, not %s and %s",
-                     shape_phrase(shape).text, shape_phrase(channels).text,
-                     shape_phrase(graph_shape(g, ids[1])).text,
-                     shape_phrase(graph_shape(g, ids[2])).text);
-    } else if (values_per_channel(shape) < 2) {
-        graph_refuse(g, "the input %s has one value in each channel, which has no variance",
-                     shape_phrase(shape).text);
-    } else if (!isfinite(epsilon) || epsilon < 0) {
+/* This accounts for how the statistics depend on x, so they get a gradient only from a second
+ * differentiation. A weight that is constant along the sums leaves them, and they are then also the
+ * gradients of the weight and the bias. */
+static void normalize_gradient(graph *g, int id, int d, int *results) {
+    const node *n = graph_node(g, id);
+    const int32_t *in = n->inputs;
+    int32_t reduced = n->attributes[0];
+    bool inside = varies_along(g, in[WEIGHT], n->rank, reduced) ||
+                  varies_along(g, in[BIAS], n->rank, reduced);
+    int terms = weighted_if(g, inside, d, in);
+    int sums[2];
+    build_two_sums(g, terms, FORMULA(g, &op_multiply, terms, standardized(g, in)), reduced, sums);
+    results[BIAS] = inside ? d : sums[0];
+    results[WEIGHT] = inside ? FORMULA(g, &op_multiply, d, standardized(g, in)) : sums[1];
+
+    int total =
+        FORMULA(g, &op_add, sums[0], FORMULA(g, &op_multiply, standardized(g, in), sums[1]));
+    int part = graph_scalar(g, 1 / (double)reduced_count(node_shape(n), reduced));
+    int average = FORMULA(g, &op_multiply, total, part);
+    int centred = FORMULA(g, &op_subtract, weighted_if(g, inside, d, in), average);
+    results[X] =
+        FORMULA(g, &op_multiply, centred, weighted_if(g, !inside, in[INVERSE_DEVIATION], in));
+}
+
+/* Its attribute has a bit for each axis that the statistics cover. */
+static const op op_normalize = {"normalize", OP_ELEMENTWISE, "($0 - $1) * ($2 * $3) + $4",
+                                .gradient = normalize_gradient};
+
+/* The operands of a call. The weight and the bias may be NO_NODE. */
+typedef struct operands {
+    int x;
+    int weight;
+    int bias;
+    double epsilon;
+} operands;
+
+static int factor_or(graph *g, int factor, yk_shape shape, double absent) {
+    return factor == NO_NODE ? graph_scalar(g, absent)
+                             : build_reshape(g, build_cast(g, factor, YK_F32), shape);
+}
+
+static int inverse_deviation(graph *g, int variance, double epsilon) {
+    return FORMULA(g, &op_rsqrt, FORMULA(g, &op_add, variance, graph_scalar(g, epsilon)));
+}
+
+/* Sees x in the shape `seen`, and the weight and the bias in the shape `factors`. The statistics
+ * stay in that form. */
+static int normalize(graph *g, const operands *o, yk_shape seen, yk_shape factors, int32_t reduced,
+                     moments *statistics) {
+    node_spec spec = {&op_normalize, YK_F32, seen, {build_reshape(g, o->x, seen)}, {reduced}};
+    *statistics = build_moments(g, spec.inputs[X], reduced);
+    int count = graph_scalar(g, (double)reduced_count(seen, reduced));
+    spec.inputs[MEAN] = statistics->mean;
+    spec.inputs[INVERSE_DEVIATION] =
+        inverse_deviation(g, FORMULA(g, &op_divide, statistics->squares, count), o->epsilon);
+    spec.inputs[WEIGHT] = factor_or(g, o->weight, factors, 1);
+    spec.inputs[BIAS] = factor_or(g, o->bias, factors, 0);
+    int result = build_cast(g, graph_add(g, spec), graph_node(g, o->x)->type);
+    return build_reshape(g, result, graph_shape(g, o->x));
+}
+
+static graph *begin(const char *call, yk_tensor x, yk_tensor weight, yk_tensor bias, double epsilon,
+                    operands *o) {
+    int ids[3];
+    graph *g = call_with(
+        call, 3, (yk_tensor[]){x, weight.context ? weight : x, bias.context ? bias : x}, ids);
+    if (g && !(isfinite(epsilon) && epsilon >= 0)) {
         graph_refuse(g, "epsilon is %g, and must be 0 or more", epsilon);
+        return NULL;
+    }
+    if (g) {
+        *o = (operands){build_float(g, ids[0]), weight.context ? ids[1] : NO_NODE,
+                        bias.context ? ids[2] : NO_NODE, epsilon};
+    }
+    return g;
+}
+
+static bool check_factors(graph *g, const operands *o, yk_shape needed) {
+    const int factors[] = {o->weight, o->bias};
+    for (int i = 0; i < 2; i++) {
+        if (factors[i] != NO_NODE && !shape_equal(graph_shape(g, factors[i]), needed)) {
+            graph_refuse(g, "the input %s needs a %s of %s, not %s",
+                         shape_phrase(graph_shape(g, o->x)).text, i ? "bias" : "weight",
+                         shape_phrase(needed).text, shape_phrase(graph_shape(g, factors[i])).text);
+        }
     }
     return !graph_failed(g);
 }
 
+static bool check_channels(graph *g, const operands *o) {
+    yk_shape shape = graph_shape(g, o->x);
+    if (shape.rank < 2) {
+        graph_refuse(g, "the input %s is not [B, C, ...]", shape_phrase(shape).text);
+    }
+    return check_factors(g, o, YK_SHAPE(shape.dims[1]));
+}
+
+/* Gives the bits of the last axes, or 0 if the step fails, and their shape. */
+static int32_t check_last_axes(graph *g, const operands *o, int axes, yk_shape *last) {
+    yk_shape shape = graph_shape(g, o->x);
+    if (axes < 1 || axes > shape.rank) {
+        graph_refuse(g, "the input %s has no last %d axes", shape_phrase(shape).text, axes);
+        return 0;
+    }
+    *last = shape_last(shape, axes);
+    return check_factors(g, o, *last) ? ((1 << axes) - 1) << (shape.rank - axes) : 0;
+}
+
+yk_tensor yk_normalize_layer(yk_tensor x, int axes, yk_tensor weight, yk_tensor bias,
+                             double epsilon) {
+    operands o;
+    yk_shape last;
+    graph *g = begin(__func__, x, weight, bias, epsilon, &o);
+    int32_t reduced = g ? check_last_axes(g, &o, axes, &last) : 0;
+    if (!reduced) {
+        return call_failed(x, weight);
+    }
+    return call_result(g, normalize(g, &o, graph_shape(g, o.x), last, reduced, &(moments){0}));
+}
+
+yk_tensor yk_normalize_rms(yk_tensor x, int axes, yk_tensor weight, double epsilon) {
+    operands o;
+    yk_shape last;
+    graph *g = begin(__func__, x, weight, YK_NO_TENSOR, epsilon, &o);
+    int32_t reduced = g ? check_last_axes(g, &o, axes, &last) : 0;
+    if (!reduced) {
+        return call_failed(x, weight);
+    }
+    int power = build_mean(g, FORMULA(g, &op_square, o.x), reduced);
+    int result = FORMULA(g, &op_multiply, o.x, inverse_deviation(g, power, epsilon));
+    result = FORMULA(g, &op_multiply, result, factor_or(g, o.weight, last, 1));
+    return call_result(g, build_cast(g, result, graph_node(g, o.x)->type));
+}
+
+yk_tensor yk_normalize_groups(yk_tensor x, int64_t groups, yk_tensor weight, yk_tensor bias,
+                              double epsilon) {
+    operands o;
+    graph *g = begin(__func__, x, weight, bias, epsilon, &o);
+    if (!g || !check_channels(g, &o)) {
+        return call_failed(x, weight);
+    }
+    yk_shape shape = graph_shape(g, o.x);
+    if (groups < 1 || shape.dims[1] % groups != 0) {
+        return call_result(
+            g, graph_refuse(g, "the channels of the input %s do not make %" PRId64 " equal groups",
+                            shape_phrase(shape).text, groups));
+    }
+    int64_t members = shape.dims[1] / groups;
+    yk_shape seen = YK_SHAPE(shape.dims[0], groups, members, shape_span(shape, 2, shape.rank));
+    return call_result(
+        g, normalize(g, &o, seen, YK_SHAPE(groups, members, 1), 1 << 2 | 1 << 3, &(moments){0}));
+}
+
+static int64_t values_per_channel(yk_shape shape) {
+    return shape_elements(shape) / shape.dims[1];
+}
+
+/* Sums over the groups of samples, for each channel. */
+typedef struct totals {
+    int values;
+    int squares; /* of distances from each group's own mean */
+} totals;
+
+static void add_to(graph *g, int *total, int terms, yk_shape channels) {
+    terms = build_reshape(g, terms, channels);
+    *total = *total == NO_NODE ? terms : FORMULA(g, &op_add, *total, terms);
+}
+
+/* `weight` is the part of the whole batch that one group is. */
+static void add_statistics(graph *g, totals *t, moments of_groups, double weight,
+                           int64_t channels) {
+    int values = FORMULA(g, &op_multiply, of_groups.mean, graph_scalar(g, weight));
+    int squares = of_groups.squares;
+    if (shape_elements(graph_shape(g, values)) > channels) {
+        values = build_reduce(g, &op_sum, values, 1);
+        squares = build_reduce(g, &op_sum, squares, 1);
+    }
+    add_to(g, &t->values, values, YK_SHAPE(channels));
+    add_to(g, &t->squares, squares, YK_SHAPE(channels));
+}
+
+/* Gives a new node's first axis the cuts of a batch of this many rows. */
+static int cut_as_batch(graph *g, int id, const node *batch) {
+    node *n = &graph_record(g, id)->node;
+    if (id != NO_NODE && batch->batch_axis == 0) {
+        n->batch_axis = 0;
+        n->batch_rows = n->dims[0] == batch->dims[0] ? batch->batch_rows : n->dims[0];
+    }
+    return id;
+}
+
+/* Normalises samples that make whole groups, out of a batch of `batch_size`. */
+static int normalize_samples(graph *g, const operands *o, int64_t group_size, int64_t batch_size,
+                             totals *t) {
+    yk_shape shape = graph_shape(g, o->x);
+    int64_t channels = shape.dims[1];
+    int64_t groups = shape.dims[0] / group_size;
+    moments statistics;
+    int result;
+    if (groups == 1) {
+        yk_shape factors = {shape.rank, {1, channels, 1, 1, 1, 1}};
+        result = normalize(g, o, shape, factors, ((1 << shape.rank) - 1) & ~2, &statistics);
+    } else {
+        yk_shape seen = YK_SHAPE(groups, group_size, channels, shape_span(shape, 2, shape.rank));
+        result = normalize(g, o, seen, YK_SHAPE(channels, 1), 1 << 1 | 1 << 3, &statistics);
+        cut_as_batch(g, result, graph_node(g, o->x));
+    }
+    add_statistics(g, t, statistics, (double)group_size / (double)batch_size, channels);
+    return result;
+}
+
+static int normalize_batch(graph *g, const operands *o, int64_t group_size, totals *t) {
+    int64_t size = graph_node(g, o->x)->dims[0];
+    int64_t rest = size % group_size;
+    if (rest == 0) {
+        return normalize_samples(g, o, group_size, size, t);
+    }
+    return graph_refuse(g, "the batch is not whole groups");
+}
+
 yk_tensor yk_normalize_batch(yk_tensor x, yk_tensor weight, yk_tensor bias, double epsilon,
-                             yk_tensor *mean, yk_tensor *variance) {
-    int ids[3];
-    graph *g = call_with(__func__, 3, (yk_tensor[]){x, weight, bias}, ids);
+                             int64_t group_size, yk_tensor *mean, yk_tensor *variance) {
     yk_tensor unwanted;
     mean = mean ? mean : &unwanted;
     variance = variance ? variance : &unwanted;
-    if (!g || !check(g, ids, epsilon)) {
-        return *mean = *variance = call_failed(x, weight);
+    *mean = *variance = call_failed(x, weight);
+    operands o;
+    graph *g = begin(__func__, x, weight, bias, epsilon, &o);
+    if (!g || !check_channels(g, &o)) {
+        return *mean;
     }
-    yk_shape shape = graph_shape(g, ids[0]);
-    yk_shape channels = graph_shape(g, ids[1]);
-    double count = values_per_channel(shape);
-    yk_dtype type = build_float_type(g, ids[0], ids[0]);
-    int in[NODE_MAX_INPUTS] = {type == YK_BF16 ? ids[0] : build_cast(g, ids[0], YK_F32)};
-
-    int moments = graph_add(g, (node_spec){&op_moments,
-                                           YK_F32,
-                                           channel_shape(shape, MOMENT_COMPONENTS),
-                                           {in[X]},
-                                           {reduced_axes(shape)}});
-    in[MEAN] = build_slice(g, moments, 0, 1, 1);
-    int squares = build_slice(g, moments, 0, 2, 1);
-    int total = graph_scalar(g, count);
-    in[INVERSE_DEVIATION] =
-        FORMULA(g, &op_inverse_deviation, squares, total, graph_scalar(g, epsilon));
-    in[WEIGHT] = build_reshape(g, build_cast(g, ids[1], YK_F32), channel_shape(shape, 1));
-    in[BIAS] = build_reshape(g, build_cast(g, ids[2], YK_F32), channel_shape(shape, 1));
-    int result = build_cast(g, build_formula(g, &op_normalize, in), type);
-
-    *mean = call_result(g, build_reshape(g, in[MEAN], channels));
-    squares = build_reshape(g, squares, channels);
-    *variance = call_result(g, FORMULA(g, &op_divide, squares, graph_scalar(g, count - 1)));
+    if (group_size < 0) {
+        return call_result(g,
+                           graph_refuse(g, "the group size %" PRId64 " is negative", group_size));
+    }
+    yk_shape shape = graph_shape(g, o.x);
+    group_size = group_size ? MIN(group_size, shape.dims[0]) : shape.dims[0];
+    int64_t freedom = values_per_channel(shape) - DIVIDE_UP(shape.dims[0], group_size);
+    if (freedom < 1) {
+        return call_result(
+            g,
+            graph_refuse(g, "the input %s has one value in each channel%s, which has no variance",
+                         shape_phrase(shape).text, shape.dims[0] > 1 ? " of a group" : ""));
+    }
+    totals t = {NO_NODE, NO_NODE};
+    int result = normalize_batch(g, &o, group_size, &t);
+    int pooled = FORMULA(g, &op_divide, t.squares, graph_scalar(g, (double)freedom));
+    *mean = call_result(g, FORMULA(g, &op_detach, t.values));
+    *variance = call_result(g, FORMULA(g, &op_detach, pooled));
     return call_result(g, result);
+}
+
+/* Below the floor the norm is a constant, which has no gradient. */
+static const op op_above_floor = {"l2_normalize's gradient", OP_ELEMENTWISE,
+                                  "$1 > 1e-12f ? 0.5f * $0 : 0.0f", .gradient = linear_gradient};
+
+static void norm_gradient(graph *g, int id, int d, int *results) {
+    results[0] = FORMULA(g, &op_divide, FORMULA(g, &op_above_floor, d, id), id);
+}
+
+static const op op_norm = {"l2_normalize", OP_ELEMENTWISE, "max(sqrt($0), 1e-12f)",
+                           .gradient = norm_gradient};
+
+yk_tensor yk_l2_normalize(yk_tensor x) {
+    int id;
+    graph *g = call_with(__func__, 1, &x, &id);
+    int last = g ? build_axis(g, id, -1) : -1;
+    if (last < 0) {
+        return call_failed(x, x);
+    }
+    int values = build_cast(g, id, YK_F32);
+    int squares = build_reduce(g, &op_sum, FORMULA(g, &op_square, values), 1 << last);
+    int result = FORMULA(g, &op_divide, values, FORMULA(g, &op_norm, squares));
+    return call_result(g, build_cast(g, result, build_float_type(g, id, id)));
 }

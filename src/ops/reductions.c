@@ -1,13 +1,14 @@
-#include "ops/build.h"
+#include "ops/reductions.h"
 
 #include "base/shape.h"
+#include "ops/elementwise.h"
 #include "ops/op_kernel.h"
 
+#include <inttypes.h>
 #include <yoke/ops.h>
 
 #define MAX_EXACT_POSITION (1 << 24) /* in f32 */
 
-static const op op_softmax_gradient = {"logsumexp's gradient", OP_ELEMENTWISE, "$0 * exp($1 - $2)"};
 static const op op_winner_rank = {"argmax", OP_ELEMENTWISE,
                                   "$0 == $1 || is_nan($0) ? -TO_FLOAT($2) : LOWEST_FLOAT"};
 static const op op_rank_to_position = {"argmax", OP_ELEMENTWISE, "TO_INT(-$0)"};
@@ -24,33 +25,77 @@ static void max_gradient(graph *g, int id, int d, int *results) {
 }
 
 static void logsumexp_gradient(graph *g, int id, int d, int *results) {
-    results[0] = FORMULA(g, &op_softmax_gradient, d, graph_node(g, id)->inputs[0], id);
+    int share = FORMULA(g, &op_exp, FORMULA(g, &op_subtract, input_of(g, id, 0), id));
+    results[0] = FORMULA(g, &op_multiply, d, share);
 }
 
-/* Below the floor the norm is a constant, which has no gradient. */
-static const op op_norm_gradient = {"l2_normalize's gradient", OP_ELEMENTWISE,
-                                    "$1 > 1e-12f ? 0.5f * $0 / $1 : 0.0f"};
-
-static void norm_gradient(graph *g, int id, int d, int *results) {
-    results[0] = FORMULA(g, &op_norm_gradient, d, id);
+static int component(graph *g, int x, int32_t reduced, int which) {
+    return build_slice(g, x, __builtin_ctz((unsigned)reduced), which, 1);
 }
 
-static const op op_norm = {"l2_normalize", OP_ELEMENTWISE, "max(sqrt($0), 1e-12f)",
-                           .gradient = norm_gradient};
+/* The count is a constant. The mean's own slope adds nothing to that of the squares. */
+static void moments_gradient(graph *g, int id, int d, int *results) {
+    int x = input_of(g, id, 0);
+    int32_t reduced = graph_node(g, id)->attributes[0];
+    int count = graph_scalar(g, (double)reduced_count(graph_shape(g, x), reduced));
+    int through_mean = FORMULA(g, &op_divide, component(g, d, reduced, 1), count);
+    int deviation = FORMULA(g, &op_subtract, x, component(g, id, reduced, 1));
+    int half = FORMULA(g, &op_multiply, component(g, d, reduced, 2), deviation);
+    results[0] = FORMULA(g, &op_add, FORMULA(g, &op_add, half, half), through_mean);
+}
 
+static void two_sums_gradient(graph *g, int id, int d, int *results) {
+    const node *n = graph_node(g, id);
+    for (int i = 0; i < 2; i++) {
+        results[i] =
+            build_expand(g, component(g, d, n->attributes[0], i), graph_shape(g, n->inputs[i]));
+    }
+}
+
+static const op op_moments = {"moments", OP_REDUCE, .kernel = &(const op_kernel){REDUCE_MOMENTS},
+                              .gradient = moments_gradient};
+static const op op_two_sums = {"two sums", OP_REDUCE, .kernel = &(const op_kernel){REDUCE_SUM},
+                               .gradient = two_sums_gradient};
 const op op_sum = {"sum", OP_REDUCE, .kernel = &(const op_kernel){REDUCE_SUM},
                    .gradient = sum_gradient};
 const op op_logsumexp = {"logsumexp", OP_REDUCE, .kernel = &(const op_kernel){REDUCE_LOGSUMEXP},
                          .gradient = logsumexp_gradient};
-static const op op_max = {"max", OP_REDUCE, .kernel = &(const op_kernel){REDUCE_MAX},
-                          .gradient = max_gradient};
+const op op_max = {"max", OP_REDUCE, .kernel = &(const op_kernel){REDUCE_MAX},
+                   .gradient = max_gradient};
 
-int build_reduce(graph *g, const op *reduction, int x, int32_t reduced) {
-    yk_shape shape = graph_shape(g, x);
+static yk_shape reduced_shape(yk_shape shape, int32_t reduced) {
     for (int axis = 0; axis < shape.rank; axis++) {
         shape.dims[axis] = reduced >> axis & 1 ? 1 : shape.dims[axis];
     }
+    return shape;
+}
+
+int64_t reduced_count(yk_shape shape, int32_t reduced) {
+    return shape_elements(shape) / shape_elements(reduced_shape(shape, reduced));
+}
+
+int build_reduce(graph *g, const op *reduction, int x, int32_t reduced) {
+    yk_shape shape = reduced_shape(graph_shape(g, x), reduced);
     return graph_add(g, (node_spec){reduction, YK_F32, shape, {x}, {reduced}});
+}
+
+static int reduce_to_components(graph *g, const op *reduction, int a, int b, int32_t reduced,
+                                int components) {
+    yk_shape shape = reduced_shape(graph_shape(g, a), reduced);
+    shape.dims[__builtin_ctz((unsigned)reduced)] = components;
+    return graph_add(g, (node_spec){reduction, YK_F32, shape, {a, b}, {reduced}});
+}
+
+moments build_moments(graph *g, int x, int32_t reduced) {
+    int all = reduce_to_components(g, &op_moments, x, NO_NODE, reduced, MOMENT_COMPONENTS);
+    int mean = component(g, all, reduced, 1);
+    return (moments){mean, component(g, all, reduced, 2)};
+}
+
+void build_two_sums(graph *g, int a, int b, int32_t reduced, int sums[2]) {
+    int both = reduce_to_components(g, &op_two_sums, a, b, reduced, 2);
+    sums[0] = component(g, both, reduced, 0);
+    sums[1] = component(g, both, reduced, 1);
 }
 
 int build_sum_to(graph *g, int x, yk_shape shape) {
@@ -72,9 +117,9 @@ static int sum(graph *g, int x, int32_t reduced) {
     return build_reduce(g, &op_sum, x, reduced);
 }
 
-static int mean(graph *g, int x, int32_t reduced) {
+int build_mean(graph *g, int x, int32_t reduced) {
     int total = sum(g, x, reduced);
-    int64_t count = shape_elements(graph_shape(g, x)) / shape_elements(graph_shape(g, total));
+    int64_t count = reduced_count(graph_shape(g, x), reduced);
     return FORMULA(g, &op_divide, total, graph_scalar(g, (double)count));
 }
 
@@ -84,6 +129,10 @@ static int logsumexp(graph *g, int x, int32_t reduced) {
 
 static int maximum(graph *g, int x, int32_t reduced) {
     return build_reduce(g, &op_max, x, reduced);
+}
+
+static int minimum(graph *g, int x, int32_t reduced) {
+    return FORMULA(g, &op_negate, maximum(g, FORMULA(g, &op_negate, x), reduced));
 }
 
 static int argmax(graph *g, int x, int32_t reduced) {
@@ -102,28 +151,33 @@ static int argmax(graph *g, int x, int32_t reduced) {
     return graph_add(g, (node_spec){&op_rank_to_position, YK_I32, graph_shape(g, first), {first}});
 }
 
+int32_t build_axis_bits(graph *g, int x, int axis) {
+    if (axis == YK_ALL_AXES) {
+        return (1 << graph_node(g, x)->rank) - 1;
+    }
+    axis = build_axis(g, x, axis);
+    return axis < 0 ? 0 : 1 << axis;
+}
+
+static int drop_axes(graph *g, int x, int32_t reduced) {
+    yk_shape from = graph_shape(g, x);
+    yk_shape to = YK_SCALAR_SHAPE;
+    for (int axis = 0; axis < from.rank; axis++) {
+        if (!(reduced >> axis & 1)) {
+            to.dims[to.rank++] = from.dims[axis];
+        }
+    }
+    return build_reshape(g, x, to);
+}
+
 static yk_tensor reduce(const char *call, reducer *build, yk_tensor x, int axis) {
     int id;
     graph *g = call_with(call, 1, &x, &id);
     if (!g) {
         return call_failed(x, x);
     }
-    yk_shape from = graph_shape(g, id);
-    yk_shape to = YK_SCALAR_SHAPE;
-    int32_t reduced = (1 << from.rank) - 1;
-    if (axis != YK_ALL_AXES) {
-        axis = build_axis(g, id, axis);
-        if (axis < 0) {
-            return call_failed(x, x);
-        }
-        reduced = 1 << axis;
-        for (int kept = 0; kept < from.rank; kept++) {
-            if (kept != axis) {
-                to.dims[to.rank++] = from.dims[kept];
-            }
-        }
-    }
-    return call_result(g, build_reshape(g, build(g, build_cast(g, id, YK_F32), reduced), to));
+    int32_t reduced = build_axis_bits(g, id, axis);
+    return call_result(g, drop_axes(g, build(g, build_cast(g, id, YK_F32), reduced), reduced));
 }
 
 yk_tensor yk_sum(yk_tensor x, int axis) {
@@ -131,7 +185,7 @@ yk_tensor yk_sum(yk_tensor x, int axis) {
 }
 
 yk_tensor yk_mean(yk_tensor x, int axis) {
-    return reduce(__func__, mean, x, axis);
+    return reduce(__func__, build_mean, x, axis);
 }
 
 yk_tensor yk_logsumexp(yk_tensor x, int axis) {
@@ -146,15 +200,32 @@ yk_tensor yk_argmax(yk_tensor x, int axis) {
     return reduce(__func__, argmax, x, axis);
 }
 
-yk_tensor yk_l2_normalize(yk_tensor x) {
+yk_tensor yk_min(yk_tensor x, int axis) {
+    return reduce(__func__, minimum, x, axis);
+}
+
+yk_tensor yk_variance(yk_tensor x, int axis, int correction) {
     int id;
     graph *g = call_with(__func__, 1, &x, &id);
-    int last = g ? build_axis(g, id, -1) : -1;
-    if (last < 0) {
+    if (!g) {
         return call_failed(x, x);
     }
-    int values = build_cast(g, id, YK_F32);
-    int squares = sum(g, FORMULA(g, &op_multiply, values, values), 1 << last);
-    int result = FORMULA(g, &op_divide, values, FORMULA(g, &op_norm, squares));
-    return call_result(g, build_cast(g, result, build_float_type(g, id, id)));
+    yk_shape shape = graph_shape(g, id);
+    if (shape.rank == 0 && axis == YK_ALL_AXES) {
+        id = build_reshape(g, id, YK_SHAPE(1));
+    }
+    int32_t reduced = build_axis_bits(g, id, axis);
+    int64_t count = reduced_count(graph_shape(g, id), reduced);
+    if (correction < 0 || correction >= count) {
+        graph_refuse(g,
+                     "the correction %d is not from 0 to %" PRId64
+                     ", one less than the count of values in each variance of the input %s",
+                     correction, count - 1, shape_phrase(shape).text);
+    }
+    if (graph_failed(g)) {
+        return call_failed(x, x);
+    }
+    int squares = build_moments(g, build_float(g, id), reduced).squares;
+    int variance = FORMULA(g, &op_divide, squares, graph_scalar(g, (double)(count - correction)));
+    return call_result(g, drop_axes(g, variance, reduced));
 }

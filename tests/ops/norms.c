@@ -6,7 +6,7 @@ static yk_tensor l2_normalize(const yk_tensor *x) {
 }
 
 static yk_tensor batch_norm(const yk_tensor *x) {
-    return yk_normalize_batch(x[0], x[1], x[2], 1e-5, NULL, NULL);
+    return yk_normalize_batch(x[0], x[1], x[2], 1e-5, 0, NULL, NULL);
 }
 
 static const op_row rows[] = {
