@@ -72,7 +72,7 @@ YK_API yk_status yk_parameters_blend(yk_context *yk, const char *from_scope, con
                                      double weight);
 
 /* Compares the devices' copies of every parameter byte for byte, and fails with YK_ERROR_DEVICE at
- * the first difference. */
+ * the first difference. It works inside a step too. */
 YK_API yk_status yk_replicas_check(yk_context *yk);
 
 typedef struct yk_weights_options {

@@ -8,8 +8,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define MAX_TEMPORARY_FILES 1000
 
 struct output_file {
     int descriptor;
@@ -27,22 +30,53 @@ static void release(output_file *file) {
     free(file);
 }
 
+static bool is_named(int descriptor, const char *path) {
+    struct stat opened;
+    struct stat named;
+    return fstat(descriptor, &opened) == 0 && lstat(path, &named) == 0 &&
+           opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
+/* A writer holds a lock on its temporary file, so one without a lock was left by a killed process.
+ */
+static void remove_if_abandoned(const char *path) {
+    int descriptor = open(path, O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    if (descriptor >= 0) {
+        if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 && is_named(descriptor, path)) {
+            unlink(path);
+        }
+        close(descriptor);
+    }
+}
+
+/* False if another writer took it for abandoned first. Where there are no locks, none can. */
+static bool claim(int descriptor, const char *path) {
+    return (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
+           is_named(descriptor, path);
+}
+
 static yk_status create_temporary(output_file *file, yk_failure *failure) {
-    for (int attempt = 0;; attempt++) {
+    for (int attempt = 0; attempt < MAX_TEMPORARY_FILES; attempt++) {
         text_free(&file->temporary);
-        text_add(&file->temporary, "%s.%ld-%d.part", file->path, (long)getpid(), attempt);
+        text_add(&file->temporary, "%s.yoke-%d.part", file->path, attempt);
         if (file->temporary.failed) {
             return FAIL_HOST_MEMORY(failure);
         }
-        file->descriptor =
-            open(file->temporary.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (file->descriptor >= 0) {
-            return YK_OK;
-        }
-        if (errno != EEXIST) {
+        const char *name = file->temporary.data;
+        remove_if_abandoned(name);
+        file->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (file->descriptor < 0 && errno != EEXIST) {
             return fail_to_write(file->path, strerror(errno), failure);
         }
+        if (file->descriptor >= 0) {
+            if (claim(file->descriptor, name)) {
+                return YK_OK;
+            }
+            close(file->descriptor);
+        }
     }
+    return fail_to_write(file->path, "too many of its temporary .part files exist; remove them",
+                         failure);
 }
 
 yk_status output_file_open(const char *path, output_file **file, yk_failure *failure) {
@@ -101,8 +135,7 @@ yk_status output_file_close(output_file *file, yk_status status, yk_failure *fai
     if (status == YK_OK && fsync(file->descriptor) != 0) {
         status = fail_to_write(file->path, strerror(errno), failure);
     }
-    bool closed = close(file->descriptor) == 0;
-    if (status == YK_OK && (!closed || rename(file->temporary.data, file->path) != 0)) {
+    if (status == YK_OK && rename(file->temporary.data, file->path) != 0) {
         status = fail_to_write(file->path, strerror(errno), failure);
     }
     if (status == YK_OK) {
@@ -110,6 +143,7 @@ yk_status output_file_close(output_file *file, yk_status status, yk_failure *fai
     } else {
         unlink(file->temporary.data);
     }
+    close(file->descriptor); /* last, since it holds the lock; fsync has reported any fault */
     release(file);
     return status;
 }

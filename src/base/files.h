@@ -4,7 +4,8 @@
 
 #include "base/failure.h"
 
-/* Collects bytes in a temporary file beside the target. */
+/* Collects bytes in a temporary file beside the target. The next writer removes one that a killed
+ * process has left. */
 typedef struct output_file output_file;
 
 /* Fails with YK_ERROR_OUTPUT, as the others do, and names the path and the cause. */

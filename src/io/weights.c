@@ -145,7 +145,8 @@ yk_status yk_weights_load(yk_context *yk, const char *path, const yk_weights_opt
                            ? load_weights(yk, &source)
                            : context_report(yk, &failure);
     close_weights(&source);
-    return status == YK_OK && !chosen.allow_missing ? loading_require(yk, path, scope) : status;
+    return status == YK_OK && !chosen.allow_missing ? loading_require(yk, path, scope, NULL)
+                                                    : status;
 }
 
 static yk_status read_parameter(void *user, const char *name, void *data, size_t bytes,

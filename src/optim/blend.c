@@ -2,7 +2,6 @@
 #include "base/shape.h"
 #include "ops/build.h"
 #include "runtime/context.h"
-#include "runtime/loading.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -92,6 +92,7 @@ void yk_close(yk_context *yk) {
     for (int i = 0; i < yk->requirements.count; i++) {
         free(yk->requirements.items[i].scope);
         free(yk->requirements.items[i].source);
+        free(yk->requirements.items[i].filter);
     }
     free(yk->requirements.items);
     for (int i = 0; i < yk->owned.count; i++) {

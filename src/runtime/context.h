@@ -6,6 +6,7 @@
 #include "runtime/advice.h"
 #include "runtime/execute.h"
 #include "runtime/inspection.h"
+#include "runtime/loading.h"
 #include "runtime/parameters.h"
 #include "runtime/shares.h"
 #include "runtime/training.h"
@@ -14,6 +15,7 @@
 typedef struct requirement {
     char *scope;
     char *source;
+    char *filter;
 } requirement;
 
 struct yk_context {
@@ -46,8 +48,6 @@ struct yk_context {
     LIST(int) updates;
     uint64_t samples[YK_MAX_DEVICES];
 };
-
-void context_notice(yk_context *yk, const char *format, ...) PRINTF_LIKE(2);
 
 /* The node that stands for a stored value in the open step. */
 int step_leaf(yk_context *yk, stored *s);

@@ -196,6 +196,8 @@ static bool same_storage(const kept_content *a, const kept_content *b) {
 
 static void record_update(yk_context *yk, kept_tensor *kept) {
     graph *g = &yk->graph;
+    free_content(yk, kept->step.replacement); /* left by a preview of the step */
+    kept->step.replacement = NULL;
     const node *n = graph_node(g, kept->step.value);
     int value = exchange_axes(g, kept->step.value, n->batch_axis);
     if (graph_failed(g)) {

@@ -2,15 +2,28 @@
 #ifndef YOKE_RUNTIME_LOADING_H
 #define YOKE_RUNTIME_LOADING_H
 
-#include <yoke/types.h>
+#include "base/failure.h"
 
 /* Keeps a failure for yk_error, and gives its status. */
 yk_status context_report(yk_context *yk, const yk_failure *failure);
+
+/* Passes a warning to the caller's callback. */
+void context_notice(yk_context *yk, const char *format, ...) PRINTF_LIKE(2);
+
+/* Refuses `call` inside a step or on a context that has failed, and waits for the devices. */
+yk_status context_between_steps(yk_context *yk, const char *call);
 
 /* Checks that a value could be set: outside a step, on a healthy context, with the shape and type
  * of any that exists. `source` is the file, or NULL. */
 yk_status loading_check(yk_context *yk, const char *source, const char *name, yk_dtype type,
                         yk_shape shape);
+
+/* As loading_check, then creates the value if it is new, with its device memory but no content. */
+yk_status loading_reserve(yk_context *yk, const char *source, const char *name, yk_dtype type,
+                          yk_shape shape);
+
+/* Frees all but the first `count` values: those that a failed load has created. */
+void loading_truncate(yk_context *yk, size_t count);
 
 /* Writes `count` elements, from row-major position `first`, to `data`. */
 typedef yk_status loading_fill(void *user, int64_t first, int64_t count, void *data,
@@ -28,7 +41,9 @@ yk_status loading_read(yk_context *yk, const char *name, int64_t first, int64_t 
 yk_status loading_write(yk_context *yk, const char *source, const char *name, const void *data,
                         yk_dtype type, yk_shape shape);
 
-/* From now on a name under `scope` ("" for all) that does not exist is an error naming the file. */
-yk_status loading_require(yk_context *yk, const char *source, const char *scope);
+/* From now on it is an error, naming the file, to create a name that lies under `scope` ("" for
+ * all) and that `filter` (NULL for all) picks. */
+yk_status loading_require(yk_context *yk, const char *source, const char *scope,
+                          const char *filter);
 
 #endif

@@ -8,20 +8,19 @@
 #include <string.h>
 
 /* Failures are written straight to the context's error. */
-static yk_status check_between_steps(yk_context *yk) {
+yk_status context_between_steps(yk_context *yk, const char *call) {
     if (!yk) {
         return YK_ERROR_ARGUMENT;
     }
     if (yk->graph.open) {
-        return FAIL(
-            &yk->error, YK_ERROR_ARGUMENT,
-            "parameters are read, written, loaded and saved between steps, and one is open");
+        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s is for use between steps, and one is open",
+                    call);
     }
     return manager_wait(yk->manager, &yk->error);
 }
 
 static yk_status find_to_read(yk_context *yk, const char *name, parameter **p) {
-    TRY(check_between_steps(yk));
+    TRY(context_between_steps(yk, "reading a parameter"));
     *p = name ? parameter_find(yk, name) : NULL;
     return *p ? YK_OK
               : FAIL(&yk->error, YK_ERROR_ARGUMENT,
@@ -47,7 +46,7 @@ yk_status yk_parameter_read(yk_context *yk, const char *name, void *data, size_t
 
 yk_status loading_check(yk_context *yk, const char *source, const char *name, yk_dtype type,
                         yk_shape shape) {
-    TRY(check_between_steps(yk));
+    TRY(context_between_steps(yk, "loading weights"));
     yk_status refusal = source ? YK_ERROR_INPUT : YK_ERROR_ARGUMENT;
     const char *origin = source ? source : "yk_parameter_write";
     if (!name || !*name || strlen(name) + 1 >= GRAPH_MAX_NAME) {
@@ -68,12 +67,30 @@ yk_status loading_check(yk_context *yk, const char *source, const char *name, yk
     return YK_OK;
 }
 
+yk_status loading_reserve(yk_context *yk, const char *source, const char *name, yk_dtype type,
+                          yk_shape shape) {
+    TRY(loading_check(yk, source, name, type, shape));
+    parameter *p = parameter_find(yk, name);
+    if (p) {
+        return stored_prepare(yk->manager, &p->value, &yk->error);
+    }
+    TRY(parameter_create(yk, name, type, shape, &p, &yk->error));
+    yk_status status = stored_allocate(yk->manager, &p->value, LIFETIME_LASTING, &yk->error);
+    if (status != YK_OK) {
+        parameters_truncate(yk, yk->parameters.all.count - 1);
+    }
+    return status;
+}
+
+void loading_truncate(yk_context *yk, size_t count) {
+    parameters_truncate(yk, (int)count);
+}
+
 yk_status loading_write_pieces(yk_context *yk, const char *source, const char *name, yk_dtype type,
                                yk_shape shape, loading_fill *fill, void *user) {
-    TRY(loading_check(yk, source, name, type, shape));
-    int before = yk->parameters.all.count;
+    int before = (int)yk_parameter_count(yk);
+    TRY(loading_reserve(yk, source, name, type, shape));
     parameter *p = parameter_find(yk, name);
-    TRY(p ? YK_OK : parameter_create(yk, name, type, shape, &p, &yk->error));
     free((char *)p->info.source);
     p->info.source = source ? strdup(source) : NULL;
     yk->unused_to_report |= source != NULL;
@@ -99,23 +116,25 @@ yk_status loading_write(yk_context *yk, const char *source, const char *name, co
 
 yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data, yk_dtype type,
                              yk_shape shape) {
-    TRY(check_between_steps(yk));
+    TRY(context_between_steps(yk, __func__));
     return data ? loading_write(yk, NULL, name, data, type, shape)
                 : FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the data is NULL", __func__);
 }
 
-yk_status loading_require(yk_context *yk, const char *source, const char *scope) {
-    requirement added = {strdup(scope), strdup(source)};
-    if (added.scope && added.source && LIST_TRY_ADD(yk->requirements, added)) {
+yk_status loading_require(yk_context *yk, const char *source, const char *scope,
+                          const char *filter) {
+    requirement added = {strdup(scope), strdup(source), strdup(filter ? filter : "")};
+    if (added.scope && added.source && added.filter && LIST_TRY_ADD(yk->requirements, added)) {
         return YK_OK;
     }
     free(added.scope);
     free(added.source);
+    free(added.filter);
     return FAIL_HOST_MEMORY(&yk->error);
 }
 
 yk_status yk_replicas_check(yk_context *yk) {
-    TRY(check_between_steps(yk));
+    TRY(yk_wait(yk));
     for (int i = 0; i < yk->parameters.all.count; i++) {
         parameter *p = parameter_at(yk, i);
         int device;

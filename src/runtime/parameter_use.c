@@ -1,4 +1,5 @@
 /* Parameters and buffers inside a step. */
+#include "base/filter.h"
 #include "base/options.h"
 #include "base/random.h"
 #include "base/shape.h"
@@ -32,7 +33,7 @@ static parameter *create(yk_context *yk, const char *name, yk_shape shape,
     yk_failure failure;
     for (int i = 0; i < yk->requirements.count; i++) {
         const requirement *r = &yk->requirements.items[i];
-        if (name_is_under(name, r->scope)) {
+        if (name_is_under(name, r->scope) && filter_matches(r->filter, name)) {
             failure_set(
                 &failure, YK_ERROR_INPUT,
                 "the model uses \"%s\", which %s lacks; check that the file is for this model",

@@ -111,30 +111,47 @@ yk_status parameter_create(yk_context *yk, const char *full_name, yk_dtype type,
     return YK_OK;
 }
 
-static bool lay_out_companion(yk_context *yk, const parameter *p, companion *c) {
-    bool done = true;
+bool companion_has_content(const parameter *p, const companion *c) {
+    return c->keeper == p ? p->has_gathered : c->updates > 0;
+}
+
+static yk_status lay_out_companion(yk_context *yk, const parameter *p, companion *c,
+                                   yk_failure *failure) {
     for (stored *s = c->values; s < c->values + COMPANION_VALUES; s++) {
-        stored_free(yk->manager, s);
+        if (!companion_has_content(p, c)) {
+            stored_release(yk->manager, s);
+        }
         s->shape = p->value.shape;
-        done &= layout_on_owners(&s->layout, &p->value.layout);
-        stored_hash_layout(s);
+        layout on_owners;
+        if (!layout_on_owners(&on_owners, &p->value.layout)) {
+            layout_free(&on_owners);
+            return FAIL_HOST_MEMORY(failure);
+        }
+        TRY(stored_rearrange(yk->manager, s, &on_owners, failure));
     }
-    return done;
+    return YK_OK;
+}
+
+companion *parameter_find_companion(const parameter *p, const void *keeper) {
+    companion *c = p->companions;
+    while (c && c->keeper != keeper) {
+        c = c->next;
+    }
+    return c;
 }
 
 companion *parameter_companion(yk_context *yk, parameter *p, const void *keeper) {
-    for (companion *c = p->companions; c; c = c->next) {
-        if (c->keeper == keeper) {
-            return c;
-        }
+    companion *c = parameter_find_companion(p, keeper);
+    if (c) {
+        return c;
     }
-    companion *c = calloc(1, sizeof *c);
+    c = calloc(1, sizeof *c);
     if (c) {
         c->next = p->companions;
         p->companions = c;
     }
     /* One that is incomplete has no keeper, and is freed with the parameter. */
-    if (!c || !lay_out_companion(yk, p, c)) {
+    if (!c || lay_out_companion(yk, p, c, NULL) != YK_OK) {
         graph_fail_memory(&yk->graph);
         return NULL;
     }
@@ -150,7 +167,7 @@ yk_status parameters_choose_owners(yk_context *yk, yk_failure *failure) {
         done &= layout_choose_owners(&p->value.layout, &yk->machine, yk->parameters.owned);
         stored_hash_layout(&p->value);
         for (companion *c = p->companions; c; c = c->next) {
-            done &= lay_out_companion(yk, p, c);
+            TRY(done ? lay_out_companion(yk, p, c, failure) : YK_OK);
         }
     }
     return done ? YK_OK : FAIL_HOST_MEMORY(failure);

@@ -31,6 +31,7 @@ typedef struct parameter {
     stored value;
     bool claimed; /* a step has used it, and has said whether it is a buffer */
     bool buffer;
+    bool used_before_loading; /* by the run whose checkpoint it came from */
     companion *companions;
     bool has_gathered; /* a gradient from earlier steps is in the companion that it keeps itself */
 
@@ -70,13 +71,19 @@ parameter *parameter_of_node(const yk_context *yk, int id);
 yk_status parameter_create(yk_context *yk, const char *full_name, yk_dtype type, yk_shape shape,
                            parameter **result, yk_failure *failure);
 
+/* NULL if the keeper has none. */
+companion *parameter_find_companion(const parameter *p, const void *keeper);
+
+/* Whether it holds an optimizer's state or a gathered gradient, which must not be lost. */
+bool companion_has_content(const parameter *p, const companion *c);
+
 /* Finds or creates it. NULL, and the step fails, for lack of memory. */
 companion *parameter_companion(yk_context *yk, parameter *p, const void *keeper);
 
 /* Frees all but the first `count`. */
 void parameters_truncate(yk_context *yk, int count);
 
-/* Chooses owners for the current shares. Companions start again, so none may have content. */
+/* Chooses owners for the current shares. Companions move to them. */
 yk_status parameters_choose_owners(yk_context *yk, yk_failure *failure);
 
 /* Whether a name is `scope`, or lies under it. Every name lies under "". */

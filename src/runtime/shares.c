@@ -12,6 +12,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #define MIN_TIMED_RUNS 2
 #define MAX_TIMED_RUNS 20
@@ -38,17 +39,29 @@ static bool parse(const char *given, int count, double *weights) {
     return valid && total > 0 && isfinite(total);
 }
 
-static yk_status apply(yk_context *yk, const double *weights, yk_failure *failure) {
-    double total = 0;
-    for (int d = 0; d < yk->machine.device_count; d++) {
-        total += weights[d];
-    }
+static yk_status set_shares(yk_context *yk, const double *weights, double total,
+                            yk_failure *failure) {
     for (int d = 0; d < yk->machine.device_count; d++) {
         yk->machine.devices[d].share = weights[d] / total;
     }
     execute_forget_plans(yk);
     TRY(manager_free_areas(yk->manager, failure));
     return parameters_choose_owners(yk, failure);
+}
+
+static yk_status apply(yk_context *yk, const double *weights, yk_failure *failure) {
+    double total = 0;
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        total += weights[d];
+    }
+    return set_shares(yk, weights, total, failure);
+}
+
+/* Dividing by their rounded total could change a bit, and with it an owner. */
+yk_status shares_restore(yk_context *yk, const double *shares, yk_failure *failure) {
+    TRY(set_shares(yk, shares, 1, failure));
+    yk->shares.settled = true;
+    return YK_OK;
 }
 
 yk_status shares_read(yk_context *yk, const char *given, yk_failure *failure) {
@@ -114,14 +127,26 @@ static yk_status run_trial(void *user, trial *t) {
     return status;
 }
 
-/* Covers the devices and the step. Gives the step's batch, or 0 if it has none. */
-static int64_t describe_work(const yk_context *yk, text *description) {
+static void describe_devices(const yk_context *yk, text *description) {
     for (size_t d = 0; d < yk_device_count(yk); d++) {
         const yk_device_info *info = yk_device_at(yk, d);
         const kernel_target *target = &yk->machine.devices[d].target;
         text_add(description, "%s %s %s %s %u %d\n", info->id, info->name, info->driver,
                  info->pci_address, target->compute_units, (int)target->style);
     }
+}
+
+uint64_t shares_hash_devices(const yk_context *yk) {
+    text description = {0};
+    describe_devices(yk, &description);
+    uint64_t hash = XXH64(text_string(&description), description.length, 0);
+    text_free(&description);
+    return hash;
+}
+
+/* Covers the devices and the step. Gives the step's batch, or 0 if it has none. */
+static int64_t describe_work(const yk_context *yk, text *description) {
+    describe_devices(yk, description);
     int64_t batch = 0;
     const program *p = &yk->executor.program;
     for (int i = 0; i < p->nodes.count; i++) {

@@ -18,6 +18,12 @@ yk_status shares_read(yk_context *yk, const char *given, yk_failure *failure);
  * the first. */
 yk_status shares_settle(yk_context *yk, const demand *d, yk_failure *failure);
 
+/* Equal for devices on which shares that were timed once hold again. */
+uint64_t shares_hash_devices(const yk_context *yk);
+
+/* Settles automatic shares as an earlier run on these devices had them. */
+yk_status shares_restore(yk_context *yk, const double *shares, yk_failure *failure);
+
 /* Suggests "auto", once, if the devices' loads are uneven. */
 void shares_watch(yk_context *yk);
 

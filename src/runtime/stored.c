@@ -157,6 +157,31 @@ yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void 
     return pass_pieces(s, read_piece, &(visit){m, s}, consume, user, failure);
 }
 
+static bool same_blocks(const layout *a, const layout *b) {
+    return a->blocks.count == b->blocks.count &&
+           memcmp(a->blocks.items, b->blocks.items, (size_t)a->blocks.count * sizeof(block)) == 0;
+}
+
+yk_status stored_rearrange(manager *m, stored *s, const layout *next, yk_failure *failure) {
+    stored moved = *s;
+    moved.layout = *next;
+    moved.ranges = NULL;
+    stored_hash_layout(&moved);
+    if (s->ranges && same_blocks(&s->layout, next)) {
+        moved.ranges = s->ranges;
+        s->ranges = NULL;
+    } else if (s->ranges) {
+        yk_status status = stored_write_pieces(m, &moved, read_piece, &(visit){m, s}, failure);
+        if (status != YK_OK) {
+            stored_free(m, &moved);
+            return status;
+        }
+    }
+    stored_free(m, s);
+    *s = moved;
+    return YK_OK;
+}
+
 static yk_status compare_replicas(void *user, int64_t first, int64_t count, void *data,
                                   yk_failure *failure) {
     visit *a = user;

@@ -46,6 +46,10 @@ yk_status stored_write_pieces(manager *m, stored *s, stored_piece *fill, void *u
 yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void *user,
                              yk_failure *failure);
 
+/* Moves the value, with any content, to another layout, which it takes over even if it fails. After
+ * a failure the value is as it was. */
+yk_status stored_rearrange(manager *m, stored *s, const layout *next, yk_failure *failure);
+
 /* Gives a device whose replica of a block differs from the first one, or -1. */
 yk_status stored_find_difference(manager *m, stored *s, int *device, yk_failure *failure);
 

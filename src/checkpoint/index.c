@@ -1,0 +1,194 @@
+/* One description of the index serves both directions, so that they cannot drift apart. */
+#include "checkpoint/index.h"
+
+#include "base/numbers.h"
+#include "base/shape.h"
+#include "graph/graph.h"
+#include "runtime/loss_scaling.h"
+#include "runtime/parameters.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <yoke/optimizer.h>
+
+#define WORD_BYTES 8
+#define MAX_COUNT (INT64_C(1) << 62) /* leaves a counter room to go on */
+
+typedef struct coder {
+    bool reads;
+    char *bytes; /* NULL while a writer only measures */
+    size_t count;
+    size_t at;
+    bool malformed; /* these two stick */
+    bool lacks_memory;
+} coder;
+
+static bool is_sound(const coder *c) {
+    return !c->malformed && !c->lacks_memory;
+}
+
+static void expect(coder *c, bool truth) {
+    c->malformed |= !truth;
+}
+
+static void code_word(coder *c, void *word) {
+    expect(c, !c->reads || c->count - c->at >= WORD_BYTES);
+    if (!is_sound(c)) {
+        return;
+    }
+    if (c->reads) {
+        memcpy(word, c->bytes + c->at, WORD_BYTES);
+    } else if (c->bytes) {
+        memcpy(c->bytes + c->at, word, WORD_BYTES);
+    }
+    c->at += WORD_BYTES;
+}
+
+/* Gives a number from 0 to `most`, even after a fault. */
+static int64_t code_number(coder *c, int64_t value, int64_t most) {
+    code_word(c, &value);
+    expect(c, value >= 0 && value <= most);
+    return is_sound(c) ? value : 0;
+}
+
+static void code_name(coder *c, const char **name) {
+    if (c->reads) {
+        *name = c->bytes + c->at;
+    }
+    size_t room = c->reads ? MIN(c->count - c->at, GRAPH_MAX_NAME - 1) : GRAPH_MAX_NAME - 1;
+    size_t length = strnlen(*name, room);
+    expect(c, length > 0 && length < room);
+    if (is_sound(c) && !c->reads && c->bytes) {
+        memcpy(c->bytes + c->at, *name, length + 1);
+    }
+    c->at += is_sound(c) ? length + 1 : 0;
+}
+
+static void code_tensor(coder *c, index_entry *e) {
+    code_name(c, &e->name);
+    e->type = (yk_dtype)code_number(c, e->type, YK_F16);
+    e->shape.rank = (int32_t)code_number(c, e->shape.rank, YK_MAX_RANK);
+    for (int axis = 0; axis < e->shape.rank; axis++) {
+        e->shape.dims[axis] = code_number(c, e->shape.dims[axis], SHAPE_MAX_ELEMENTS);
+    }
+    expect(c, shape_valid(e->shape));
+}
+
+static void code_kept(coder *c, index_entry *e) {
+    code_tensor(c, e);
+    e->batch_axis = code_number(c, e->batch_axis, MAX(e->shape.rank - 1, 0));
+    e->batch_rows = code_number(c, e->batch_rows, SHAPE_MAX_ELEMENTS);
+    expect(c, e->batch_rows ? e->shape.rank > 0 && e->shape.dims[0] % e->batch_rows == 0
+                            : e->batch_axis == 0);
+}
+
+static void code_entry(coder *c, const checkpoint_index *index, index_entry *e) {
+    e->role = (entry_role)code_number(c, e->role, ENTRY_KEPT);
+    if (e->role == ENTRY_KEPT) {
+        code_kept(c, e);
+    } else if (e->role == ENTRY_PARAMETER) {
+        code_tensor(c, e);
+        e->used = code_number(c, e->used, 1);
+        expect(c, e->type == YK_F32 || e->type == YK_I32);
+    } else if (e == index->entries.items || e[-1].role == ENTRY_KEPT || e[-1].type != YK_F32) {
+        c->malformed = true;
+    } else {
+        e->name = e[-1].name;
+        e->type = YK_F32;
+        e->shape = e[-1].shape;
+    }
+    if (e->role == ENTRY_OPTIMIZER_STATE) {
+        e->optimizer = code_number(c, e->optimizer, index->optimizers.count - 1);
+        e->slot = code_number(c, e->slot, COMPANION_VALUES - 1);
+        e->updates = code_number(c, e->updates, MAX_COUNT);
+    }
+}
+
+static void code_run(coder *c, checkpoint_index *index) {
+    code_word(c, &index->seed);
+    code_word(c, &index->random_step);
+    code_word(c, &index->loss_scale);
+    expect(c, index->loss_scale == 0 ||
+                  (index->loss_scale >= LOSS_SCALE_MIN && index->loss_scale <= LOSS_SCALE_MAX));
+    index->good_steps = code_number(c, index->good_steps, MAX_COUNT);
+    code_word(c, &index->devices);
+    index->share_count = code_number(c, index->share_count, YK_MAX_DEVICES);
+    double total = 0;
+    for (int d = 0; d < index->share_count; d++) {
+        code_word(c, &index->shares[d]);
+        expect(c, index->shares[d] >= 0);
+        total += index->shares[d];
+    }
+    expect(c, index->share_count == 0 || fabs(total - 1) < 1e-9);
+}
+
+static void code_optimizer(coder *c, index_optimizer *o) {
+    o->kind = code_number(c, o->kind, YK_SGD);
+    o->updates = code_number(c, o->updates, MAX_COUNT);
+    code_word(c, &o->learning_rate);
+    expect(c, o->learning_rate == -1 || (o->learning_rate >= 0 && o->learning_rate < FLT_MAX));
+}
+
+/* A reader's lists grow item by item, so a false count takes no more memory than its bytes hold. */
+static void code_index(coder *c, checkpoint_index *index) {
+    code_run(c, index);
+    int64_t count = code_number(c, index->optimizers.count, INT32_MAX);
+    for (int i = 0; i < count && is_sound(c); i++) {
+        c->lacks_memory = c->reads && !LIST_TRY_ADD(index->optimizers, (index_optimizer){0});
+        if (is_sound(c)) {
+            code_optimizer(c, &index->optimizers.items[i]);
+        }
+    }
+    count = code_number(c, index->entries.count, INT32_MAX);
+    for (int i = 0; i < count && is_sound(c); i++) {
+        c->lacks_memory = c->reads && !LIST_TRY_ADD(index->entries, (index_entry){0});
+        if (is_sound(c)) {
+            code_entry(c, index, &index->entries.items[i]);
+        }
+    }
+}
+
+uint64_t index_entry_bytes(const index_entry *entry) {
+    return (uint64_t)shape_elements(entry->shape) * dtype_size(entry->type);
+}
+
+yk_status index_encode(checkpoint_index *index, char **bytes, size_t *count, yk_failure *failure) {
+    coder measure = {0};
+    code_index(&measure, index);
+    if (measure.malformed) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "a checkpoint cannot hold this state");
+    }
+    *count = measure.at;
+    *bytes = malloc(*count);
+    if (!*bytes) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    code_index(&(coder){.bytes = *bytes}, index);
+    return YK_OK;
+}
+
+yk_status index_decode(const char *path, char *bytes, size_t count, uint64_t tensor_bytes,
+                       checkpoint_index *index, yk_failure *failure) {
+    coder c = {true, bytes, count};
+    code_index(&c, index);
+    for (int i = 0; i < index->entries.count && is_sound(&c); i++) {
+        uint64_t needed = index_entry_bytes(&index->entries.items[i]);
+        expect(&c, needed <= tensor_bytes);
+        tensor_bytes -= needed;
+    }
+    if (c.lacks_memory) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    if (c.malformed || c.at != count || tensor_bytes != 0) {
+        return FAIL(failure, YK_ERROR_INPUT,
+                    "the checkpoint %s is malformed: its index is wrong at or before byte %zu",
+                    path, c.at);
+    }
+    return YK_OK;
+}
+
+void index_free(checkpoint_index *index) {
+    free(index->optimizers.items);
+    free(index->entries.items);
+}
