@@ -28,6 +28,8 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG 1.6.31 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
@@ -47,7 +49,7 @@ add_library(libyoke STATIC ${library_sources} ${PROJECT_BINARY_DIR}/shader_sourc
 set_target_properties(libyoke PROPERTIES OUTPUT_NAME yoke)
 target_include_directories(libyoke PUBLIC include PRIVATE src)
 target_link_libraries(libyoke PRIVATE Threads::Threads ZLIB::ZLIB PkgConfig::JANSSON
-                                      PkgConfig::XXHASH m)
+                                      PkgConfig::XXHASH JPEG::JPEG PNG::PNG m)
 include(cmake/back_ends.cmake)
 
 # The benchmarks and the double-precision references, for the command and the tests.

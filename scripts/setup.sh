@@ -6,7 +6,7 @@
     build_packages=(
         gcc g++ make cmake pkgconf
         libvulkan-dev libshaderc-dev glslang-dev spirv-tools ocl-icd-opencl-dev
-        libjansson-dev libxxhash-dev zlib1g-dev
+        libjansson-dev libjpeg62-turbo-dev libpng-dev libxxhash-dev zlib1g-dev
         mesa-vulkan-drivers
     )
     data_packages=(dataset-fashion-mnist)

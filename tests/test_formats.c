@@ -156,7 +156,7 @@ static void other_kinds_of_file_are_named(void **state) {
         {"PK\3\4\0\0\10\10\0\0", "safetensors.torch.save_file"},
         {"\x80\2\x8A\x0Al\xFC\x9C\x46\xF9", "PyTorch pickle"},
         {"version http", "git lfs pull"},
-        {"\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF{}", "does not start with"},
+        {"\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF{}", "the limit is 100000000"},
         {"\xFF\xFF\0\0\0\0\0\0{}", "truncated inside its header"},
     };
     scratch_name name = scratch_file(*state, "other");
@@ -172,13 +172,14 @@ static void other_kinds_of_file_are_named(void **state) {
 }
 
 /* Gives 0, -1, -2, ... for "n", ones for names in "a" and "w", and fails for any other name. */
-static yk_status give_values(void *user, const char *name, void *data, size_t bytes,
-                             yk_failure *failure) {
+static yk_status give_values(void *user, const safetensors_value *value, uint64_t first,
+                             size_t count, void *data, yk_failure *failure) {
     (void)user;
-    for (size_t i = 0; i < bytes / 4; i++) {
-        if (strcmp(name, "n") == 0) {
-            ((int32_t *)data)[i] = -(int32_t)i;
-        } else if (name[0] == 'a' || name[0] == 'w') {
+    assert_true(count * element_size(value->type) <= SAFETENSORS_PIECE_BYTES);
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(value->name, "n") == 0) {
+            ((int64_t *)data)[i] = -(int64_t)(first + i);
+        } else if (value->name[0] == 'a' || value->name[0] == 'w') {
             ((float *)data)[i] = 1;
         } else {
             return FAIL(failure, YK_ERROR_DEVICE, "lost");
@@ -187,12 +188,18 @@ static yk_status give_values(void *user, const char *name, void *data, size_t by
     return YK_OK;
 }
 
+static yk_status save_values(const char *path, safetensors_value *values, size_t count) {
+    return safetensors_save(path, &(safetensors_contents){values, count, .source = give_values},
+                            NULL);
+}
+
 static void saved_bytes_are_sorted_padded_and_aligned(void **state) {
     scratch_name saved = scratch_file(*state, "saved");
     scratch_name expected = scratch_file(*state, "expected");
-    safetensors_value values[] = {
-        {"w", YK_F32, YK_SHAPE(1, 1)}, {"n", YK_I32, YK_SHAPE(2)}, {"a", YK_F32, YK_SCALAR_SHAPE}};
-    assert_int_equal(safetensors_save(saved.path, values, 3, give_values, NULL, NULL), YK_OK);
+    safetensors_value values[] = {{"w", ELEMENT_F32, YK_SHAPE(1, 1)},
+                                  {"n", ELEMENT_I64, YK_SHAPE(2)},
+                                  {"a", ELEMENT_F32, YK_SCALAR_SHAPE}};
+    assert_int_equal(save_values(saved.path, values, 3), YK_OK);
     text header = {0};
     text_add(&header, "{\"__metadata__\":{\"format\":\"pt\"},%s,%s,%s}",
              ENTRY("n", "I64", "[2]", 0, 16), ENTRY("a", "F32", "[]", 16, 20),
@@ -206,10 +213,10 @@ static void saved_bytes_are_sorted_padded_and_aligned(void **state) {
 }
 
 static void a_long_tensor_is_read_from_any_element(void **state) {
-    enum { COUNT = 5003, FIRST = 7 };
+    enum { COUNT = SAFETENSORS_PIECE_BYTES / 8 + 3, FIRST = COUNT - 5003 };
     scratch_name name = scratch_file(*state, "long");
-    safetensors_value value = {"n", YK_I32, YK_SHAPE(COUNT)};
-    assert_int_equal(safetensors_save(name.path, &value, 1, give_values, NULL, NULL), YK_OK);
+    safetensors_value value = {"n", ELEMENT_I64, YK_SHAPE(COUNT)};
+    assert_int_equal(save_values(name.path, &value, 1), YK_OK);
     safetensors_file file;
     int32_t values[COUNT - FIRST];
     assert_int_equal(safetensors_open(name.path, &file, NULL), YK_OK);
@@ -233,10 +240,9 @@ static void a_failed_save_keeps_the_old_file(void **state) {
     scratch_name name = scratch_file(*state, "kept");
     write_bytes(name.path, "old", 3);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        safetensors_value values[] = {{"w", YK_F32, YK_SHAPE(9)},
-                                      {cases[i].name, YK_F32, YK_SHAPE(9)}};
-        assert_int_equal(safetensors_save(name.path, values, 2, give_values, NULL, NULL),
-                         cases[i].status);
+        safetensors_value values[] = {{"w", ELEMENT_F32, YK_SHAPE(9)},
+                                      {cases[i].name, ELEMENT_F32, YK_SHAPE(9)}};
+        assert_int_equal(save_values(name.path, values, 2), cases[i].status);
         char *content = read_bytes(name.path, NULL);
         assert_string_equal(content, "old");
         free(content);
@@ -248,21 +254,24 @@ static void idx_is_read_plain_and_gzipped(void **state) {
     const char *names[] = {"plain", "packed.gz"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         scratch_name name = scratch_file(*state, names[i]);
-        idx_array array;
+        file_array array;
         write_idx(name.path, 0x0B, YK_SHAPE(1, 2), "\1\2\xFF\xFE", 4);
-        assert_int_equal(idx_read(name.path, &array, NULL), YK_OK);
+        assert_int_equal(idx_open(name.path, &array, NULL), YK_OK);
         assert_int_equal(array.type, ELEMENT_I16);
         assert_true(shape_equal(array.shape, YK_SHAPE(1, 2)));
-        assert_memory_equal(array.data, ((int16_t[]){258, -2}), 4);
-        free(array.data);
+        int32_t values[2];
+        assert_int_equal(array_read(&array, 0, 2, YK_I32, values, NULL), YK_OK);
+        assert_memory_equal(values, ((int32_t[]){258, -2}), sizeof values);
+        assert_int_equal(array.unpacked != NULL, i == 1);
+        array_close(&array);
     }
 }
 
 static void assert_idx_refused(const char *path, const char *expected) {
-    idx_array array;
+    file_array array;
     yk_failure failure;
-    assert_int_equal(idx_read(path, &array, &failure), YK_ERROR_INPUT);
-    assert_null(array.data);
+    assert_int_equal(idx_open(path, &array, &failure), YK_ERROR_INPUT);
+    assert_null(array.input.path);
     assert_contains(failure.message, path);
     assert_contains(failure.message, expected);
 }

@@ -75,22 +75,4 @@ YK_API yk_status yk_parameters_blend(yk_context *yk, const char *from_scope, con
  * the first difference. It works inside a step too. */
 YK_API yk_status yk_replicas_check(yk_context *yk);
 
-typedef struct yk_weights_options {
-    size_t size;
-    /* Put before each of the file's keys, with a dot. */
-    const char *scope;
-    /* Let layers under that scope create parameters that the file lacks. */
-    bool allow_missing;
-} yk_weights_options;
-
-/* Loads a safetensors file, before or after the model's first step. The prefixes "module." and
- * "_orig_mod." are dropped. Entries that the next step does not use give a notice. A file that is
- * refused changes nothing. */
-YK_API yk_status yk_weights_load(yk_context *yk, const char *path,
-                                 const yk_weights_options *options);
-
-/* Saves all parameters and buffers as safetensors, i32 as I64 like PyTorch's counters. The file is
- * replaced whole or not at all. */
-YK_API yk_status yk_weights_save(yk_context *yk, const char *path);
-
 #endif

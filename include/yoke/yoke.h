@@ -15,5 +15,6 @@
 #include <yoke/parameters.h>
 #include <yoke/tensor.h>
 #include <yoke/types.h>
+#include <yoke/weights.h>
 
 #endif

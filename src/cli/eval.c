@@ -22,14 +22,6 @@ static yk_status check_files(const job *work) {
     return given->logits ? job_check_output(work, "--logits", given->logits) : YK_OK;
 }
 
-static yk_status copy_logits(void *logits, const char *name, void *data, size_t bytes,
-                             yk_failure *failure) {
-    (void)name;
-    (void)failure;
-    memcpy(data, logits, bytes);
-    return YK_OK;
-}
-
 static yk_status score_and_save(const job *work, score *result) {
     const invocation *call = work->call;
     int64_t samples = yk_dataset_describe(work->test)->samples;
@@ -42,10 +34,11 @@ static yk_status score_and_save(const job *work, score *result) {
     }
     yk_status status = score_model(work, logits, result);
     if (status == YK_OK) {
-        safetensors_value value = {"logits", YK_F32, YK_SHAPE(samples, work->model.classes)};
+        safetensors_value value = {"logits", ELEMENT_F32, YK_SHAPE(samples, work->model.classes),
+                                   logits};
         interrupts_hold(call->signals);
-        status =
-            safetensors_save(call->given->logits, &value, 1, copy_logits, logits, call->failure);
+        status = safetensors_save(call->given->logits, &(safetensors_contents){&value, 1},
+                                  call->failure);
         interrupts_release(call->signals);
     }
     free(logits);

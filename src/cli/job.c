@@ -34,8 +34,11 @@ yk_status job_check_output(const job *work, const char *option, const char *path
 
 yk_status job_open_data(job *work, yk_dataset_part part) {
     const char *path = work->call->given->data;
-    TRY(yk_dataset_open(path, YK_OPTIONS(yk_dataset_options, .part = part),
-                        part == YK_TEST_PART ? &work->test : &work->training, work->call->failure));
+    TRY(yk_dataset_open(
+        path,
+        YK_OPTIONS(yk_dataset_options, .part = part, .seed = work->call->given->seed,
+                   .shuffle = part == YK_TRAINING_PART && !work->call->given->no_shuffle),
+        part == YK_TEST_PART ? &work->test : &work->training, work->call->failure));
     if (work->training && work->test) {
         yk_shape training = yk_dataset_describe(work->training)->sample_shape;
         yk_shape test = yk_dataset_describe(work->test)->sample_shape;

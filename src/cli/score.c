@@ -17,8 +17,7 @@ static yk_status score_batch(const job *work, float *all_logits, tally *total) {
     float loss = 0;
     float correct = 0;
     yk_step_begin(work->yk);
-    yk_batch batch =
-        yk_dataset_batch(work->test, work->yk, total->samples, work->call->given->batch);
+    yk_batch batch = yk_dataset_next(work->test, work->yk, work->call->given->batch);
     yk_tensor logits = model_logits(&work->model, batch.inputs);
     const yk_cross_entropy_options summed = {.size = sizeof summed, .reduction = YK_REDUCE_SUM};
     yk_fetch(yk_cross_entropy(logits, batch.labels, &summed), &loss, sizeof loss);

@@ -108,8 +108,7 @@ static yk_status train_step(trainer *run, yk_batch *batch, float *loss_value) {
     const job *work = &run->work;
     int64_t size = work->call->given->batch;
     yk_step_begin(work->yk);
-    *batch =
-        yk_dataset_batch(work->training, work->yk, run->step % run->steps_per_epoch * size, size);
+    *batch = yk_dataset_next(work->training, work->yk, size);
     yk_tensor loss =
         yk_cross_entropy(model_logits(&work->model, batch->inputs), batch->labels, NULL);
     yk_minimize(run->optimizer, loss);
@@ -131,9 +130,6 @@ static yk_status train_step(trainer *run, yk_batch *batch, float *loss_value) {
 static yk_status train_epoch(trainer *run, int64_t epoch, double *mean_loss) {
     const job *work = &run->work;
     meter_start(run->step ? &run->later_steps : &run->first_step, work->yk);
-    if (!work->call->given->no_shuffle) {
-        yk_dataset_shuffle(work->training, work->call->given->seed, (uint64_t)epoch);
-    }
     int64_t steps = MIN(run->steps_per_epoch, run->total_steps - run->step);
     phrase label = phrase_format("epoch %" PRId64 "/%" PRId64, epoch + 1,
                                  DIVIDE_UP(run->total_steps, run->steps_per_epoch));

@@ -1,85 +1,144 @@
-/* Labels, order and batches, for any kind of data. */
+/* Order, position and batches, for any kind of data. */
 #include <yoke/data.h>
 #include <yoke/ops.h>
 
-#include "base/input.h"
 #include "base/numbers.h"
 #include "base/options.h"
 #include "base/random.h"
 #include "base/shape.h"
-#include "data/source.h"
+#include "base/system.h"
+#include "data/prefetch.h"
+#include "data/transform.h"
+#include "graph/graph.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_MAX_THREADS = 16, MAX_THREADS = 256 };
 
 struct yk_dataset {
     data_source source;
+    transform transform;
     yk_dataset_info info;
-    int64_t *order; /* the sample at each position */
+    yk_recipe recipe;
+    yk_transform recipe_transform;
+    uint64_t seed;
+    yk_dataset_position position;
+
+    /* A record is a sample's inputs and then its labels; its number is its place in the epoch. */
+    prefetcher *records;
+    size_t input_bytes;
+    size_t label_bytes;
+    int64_t *order; /* the sample at each place; NULL without shuffling */
+    uint64_t chance_key;
 };
 
-static yk_status count_classes(const data_source *source, int64_t *classes, yk_failure *failure) {
-    *classes = 0;
-    for (int64_t sample = 0; sample < source->shape.dims[0]; sample++) {
-        int64_t label = source->labels[sample];
-        if (label < 0 && label != YK_IGNORED_LABEL) {
-            return FAIL(failure, YK_ERROR_INPUT,
-                        "%s: sample %" PRId64 " has the label %" PRId64
-                        ", which is out of range; classes count from 0, and %d is ignored",
-                        source->labels_path.data, sample, label, YK_IGNORED_LABEL);
-        }
-        *classes = MAX(*classes, label + 1);
+/* Fisher and Yates. The bias of taking a remainder is below samples / 2^64. */
+static void shuffle(int64_t *order, int64_t samples, uint64_t key) {
+    for (int64_t place = 0; place < samples; place++) {
+        order[place] = place;
     }
-    if (*classes == 0) {
-        return FAIL(failure, YK_ERROR_INPUT, "%s: every label is %d, so every sample is ignored",
-                    source->labels_path.data, YK_IGNORED_LABEL);
+    for (uint64_t last = (uint64_t)samples - 1; last > 0; last--) {
+        uint64_t other = random_bits(key, last) % (last + 1);
+        int64_t kept = order[last];
+        order[last] = order[other];
+        order[other] = kept;
+    }
+}
+
+static void begin_epoch(yk_dataset *dataset, int64_t epoch) {
+    prefetch_stop(dataset->records);
+    dataset->position = (yk_dataset_position){epoch, 0};
+    dataset->chance_key = random_key(dataset->seed, "transform", (uint64_t)epoch, 0);
+    if (dataset->order) {
+        shuffle(dataset->order, dataset->info.samples,
+                random_key(dataset->seed, "shuffle", (uint64_t)epoch, 0));
+    }
+}
+
+static yk_status make_record(const void *user, int64_t place, void *made, yk_failure *failure) {
+    const yk_dataset *dataset = user;
+    int64_t sample = dataset->order ? dataset->order[place] : place;
+    TRY(transform_read(&dataset->transform, &dataset->source, sample,
+                       random_bits(dataset->chance_key, (uint64_t)sample), made, failure));
+    void *labels = (uint8_t *)made + dataset->input_bytes;
+    return source_read_labels(&dataset->source, sample, labels, failure);
+}
+
+static void describe(yk_dataset *dataset) {
+    const data_source *source = &dataset->source;
+    dataset->recipe_transform = transform_without_chance(&dataset->transform);
+    dataset->recipe =
+        (yk_recipe){dataset->transform.shape, &dataset->recipe_transform,
+                    (const char *const *)source->class_names.items, source->class_names.count};
+    dataset->info = (yk_dataset_info){
+        .samples = source->samples,
+        .classes = MAX(source->class_names.count, (int64_t)source->largest.value + 1),
+        .sample_shape = dataset->transform.shape,
+        .input_type = source->input_type,
+        .label_shape = source->label_shape,
+        .has_test_part = source->has_test_part,
+        .recipe = &dataset->recipe};
+}
+
+static yk_status prepare(yk_dataset *dataset, const source_request *request) {
+    TRY(transform_choose(request, &dataset->source, &dataset->transform, request->failure));
+    describe(dataset);
+    const yk_dataset_info *info = &dataset->info;
+    dataset->seed = request->options.seed;
+    dataset->input_bytes =
+        (size_t)shape_elements(info->sample_shape) * dtype_size(info->input_type);
+    dataset->label_bytes = (size_t)shape_elements(info->label_shape) * sizeof(int32_t);
+    prefetch_job job = {.make = make_record,
+                        .user = dataset,
+                        .record_bytes = dataset->input_bytes + dataset->label_bytes,
+                        .records = info->samples,
+                        .threads = request->options.threads};
+    job.run =
+        source_has_pictures(&dataset->source) ? 1 : (int64_t)DIVIDE_UP(256 * KIB, job.record_bytes);
+    TRY(prefetch_create(&job, &dataset->records, request->failure));
+    if (request->options.shuffle) {
+        dataset->order = calloc((size_t)info->samples, sizeof *dataset->order);
+        TRY(dataset->order ? YK_OK : FAIL_HOST_MEMORY(request->failure));
+    }
+    begin_epoch(dataset, 0);
+    return YK_OK;
+}
+
+static yk_status read_request(const char *call, const yk_dataset_options *options,
+                              source_request *request) {
+    yk_dataset_options *chosen = &request->options;
+    OPTIONS_READ(*chosen, options);
+    if (!request->path || (chosen->part != YK_TRAINING_PART && chosen->part != YK_TEST_PART)) {
+        return FAIL(request->failure, YK_ERROR_ARGUMENT, "%s: %s", call,
+                    request->path ? "the part is unknown" : "a path is missing");
+    }
+    if (chosen->sequence_length < 0 || chosen->threads < 0 || chosen->threads > MAX_THREADS) {
+        return FAIL(request->failure, YK_ERROR_ARGUMENT,
+                    "%s: the sequence length must not be negative, and the threads must be from 0 "
+                    "to %d",
+                    call, MAX_THREADS);
+    }
+    if (chosen->threads == 0) {
+        uint32_t cores = system_cores();
+        chosen->threads = (int32_t)MIN(cores, DEFAULT_MAX_THREADS);
     }
     return YK_OK;
 }
 
-static yk_status describe(const data_source *source, yk_dataset_info *info, yk_failure *failure) {
-    info->samples = source->shape.dims[0];
-    info->has_test_part = source->has_test_part;
-    info->sample_shape.rank = source->shape.rank - 1;
-    for (int axis = 1; axis < source->shape.rank; axis++) {
-        info->sample_shape.dims[axis - 1] = source->shape.dims[axis];
-    }
-    return count_classes(source, &info->classes, failure);
-}
-
-static void take_file_order(yk_dataset *dataset) {
-    for (int64_t position = 0; position < dataset->info.samples; position++) {
-        dataset->order[position] = position;
-    }
-}
-
-static yk_status load(yk_dataset *dataset, const char *path, yk_dataset_part part,
-                      yk_failure *failure) {
-    TRY(input_is_folder(path) ? source_open_idx(path, part, &dataset->source, failure)
-                              : source_open_safetensors(path, &dataset->source, failure));
-    TRY(describe(&dataset->source, &dataset->info, failure));
-    dataset->order = calloc((size_t)dataset->info.samples, sizeof *dataset->order);
-    if (!dataset->order) {
-        return FAIL_HOST_MEMORY(failure);
-    }
-    take_file_order(dataset);
-    return YK_OK;
-}
-
-yk_status yk_dataset_open(const char *path, const yk_dataset_options *options, yk_dataset **dataset,
-                          yk_failure *failure) {
-    *dataset = NULL;
-    yk_dataset_options chosen;
-    OPTIONS_READ(chosen, options);
-    if (!path || (chosen.part != YK_TRAINING_PART && chosen.part != YK_TEST_PART)) {
-        return FAIL(failure, YK_ERROR_ARGUMENT, "yk_dataset_open: the %s",
-                    path ? "part is unknown" : "path is NULL");
-    }
+/* Of the request's path, unless there are pictures. */
+static yk_status create(const source_request *request, const char *const *pictures, size_t count,
+                        yk_dataset **dataset) {
     yk_dataset *created = calloc(1, sizeof *created);
     if (!created) {
-        return FAIL_HOST_MEMORY(failure);
+        return FAIL_HOST_MEMORY(request->failure);
     }
-    yk_status status = load(created, path, chosen.part, failure);
+    yk_status status = pictures ? source_open_pictures(request, pictures, count, &created->source)
+                                : source_open(request, &created->source);
+    if (status == YK_OK) {
+        status = prepare(created, request);
+    }
     if (status != YK_OK) {
         yk_dataset_close(created);
         return status;
@@ -88,8 +147,31 @@ yk_status yk_dataset_open(const char *path, const yk_dataset_options *options, y
     return YK_OK;
 }
 
+yk_status yk_dataset_open(const char *path, const yk_dataset_options *options, yk_dataset **dataset,
+                          yk_failure *failure) {
+    *dataset = NULL;
+    source_request request = {.path = path, .failure = failure};
+    TRY(read_request(__func__, options, &request));
+    return create(&request, NULL, 0, dataset);
+}
+
+yk_status yk_dataset_open_pictures(const char *const *paths, size_t count,
+                                   const yk_dataset_options *options, yk_dataset **dataset,
+                                   yk_failure *failure) {
+    *dataset = NULL;
+    bool complete = paths && count > 0;
+    for (size_t i = 0; complete && i < count; i++) {
+        complete = paths[i] != NULL;
+    }
+    source_request request = {.path = complete ? "the pictures" : NULL, .failure = failure};
+    TRY(read_request(__func__, options, &request));
+    request.options.part = YK_TEST_PART;
+    return create(&request, paths, count, dataset);
+}
+
 void yk_dataset_close(yk_dataset *dataset) {
     if (dataset) {
+        prefetch_free(dataset->records);
         source_close(&dataset->source);
         free(dataset->order);
         free(dataset);
@@ -102,76 +184,113 @@ const yk_dataset_info *yk_dataset_describe(const yk_dataset *dataset) {
 
 yk_status yk_dataset_check_labels(const yk_dataset *dataset, int64_t classes, yk_failure *failure) {
     const data_source *source = &dataset->source;
-    for (int64_t sample = 0; sample < dataset->info.samples; sample++) {
-        if (source->labels[sample] >= classes) {
-            return FAIL(failure, YK_ERROR_INPUT,
-                        "%s: sample %" PRId64 " has the label %" PRId32
-                        ", which is out of range for a model of %" PRId64
-                        " classes; these labels need %" PRId64,
-                        source->labels_path.data, sample, source->labels[sample], classes,
-                        dataset->info.classes);
-        }
+    largest_value largest = source->largest;
+    if (largest.value < classes) {
+        return YK_OK;
     }
-    return YK_OK;
+    const char *path =
+        largest.array ? largest.array->input.path : source->pictures.items[largest.sample];
+    const char *noun =
+        largest.array == &source->inputs || source->labels_overlap ? "token" : "label";
+    return FAIL(failure, YK_ERROR_INPUT,
+                "%s: sample %" PRId64 " has the %s %" PRId32
+                ", which is out of range for a model of %" PRId64
+                " classes; these %ss need %" PRId64,
+                path, largest.sample, noun, largest.value, classes, noun, dataset->info.classes);
 }
 
-/* Fisher and Yates. The bias of taking a remainder is below samples / 2^64. */
-void yk_dataset_shuffle(yk_dataset *dataset, uint64_t seed, uint64_t epoch) {
-    take_file_order(dataset);
-    uint64_t key = random_key(seed, "shuffle", epoch, 0);
-    for (uint64_t last = (uint64_t)dataset->info.samples - 1; last > 0; last--) {
-        uint64_t other = random_bits(key, last) % (last + 1);
-        int64_t kept = dataset->order[last];
-        dataset->order[last] = dataset->order[other];
-        dataset->order[other] = kept;
-    }
-}
-
+/* A batch on its way into a step. */
 typedef struct batch_rows {
-    const data_source *source;
-    const int64_t *samples; /* of each row */
-    yk_context *yk;
+    yk_dataset *dataset;
+    graph *graph;
+    int64_t first; /* the place of the row at `inputs` */
+    uint8_t *inputs;
+    int32_t *labels; /* of the whole batch */
 } batch_rows;
 
-static bool fill_inputs(void *user, int64_t first, int64_t count, void *rows) {
-    const batch_rows *batch = user;
-    const data_source *source = batch->source;
-    int64_t width = shape_span(source->shape, 1, source->shape.rank);
+static void copy_record(void *user, int64_t place, const void *made) {
+    const batch_rows *rows = user;
+    const yk_dataset *dataset = rows->dataset;
+    size_t row = (size_t)(place - dataset->position.sample);
+    memcpy(rows->inputs + (size_t)(place - rows->first) * dataset->input_bytes, made,
+           dataset->input_bytes);
+    memcpy((uint8_t *)rows->labels + row * dataset->label_bytes,
+           (const uint8_t *)made + dataset->input_bytes, dataset->label_bytes);
+}
+
+static bool fill_inputs(void *user, int64_t first, int64_t count, void *inputs) {
+    batch_rows *rows = user;
+    rows->first = rows->dataset->position.sample + first;
+    rows->inputs = inputs;
     yk_failure failure;
-    for (int64_t row = 0; row < count; row++) {
-        float *inputs = (float *)rows + row * width;
-        if (source->read(source->state, batch->samples[first + row], inputs, &failure) != YK_OK) {
-            yk_refuse(batch->yk, failure.message);
-            return false;
-        }
+    yk_status status =
+        prefetch_take(rows->dataset->records, rows->first, count, copy_record, rows, &failure);
+    if (status != YK_OK) {
+        graph_fail(rows->graph, &failure);
     }
-    return true;
+    return status == YK_OK;
 }
 
-static bool fill_labels(void *user, int64_t first, int64_t count, void *rows) {
-    const batch_rows *batch = user;
-    for (int64_t row = 0; row < count; row++) {
-        ((int32_t *)rows)[row] = batch->source->labels[batch->samples[first + row]];
-    }
-    return true;
+static yk_shape with_batch_axis(int64_t size, yk_shape sample) {
+    yk_shape shape = {sample.rank + 1, {size}};
+    memcpy(shape.dims + 1, sample.dims, (size_t)sample.rank * sizeof *shape.dims);
+    return shape;
 }
 
-yk_batch yk_dataset_batch(const yk_dataset *dataset, yk_context *yk, int64_t first, int64_t size) {
-    if (first < 0 || first >= dataset->info.samples || size < 1) {
-        phrase words = phrase_format("yk_dataset_batch: cannot take %" PRId64
-                                     " samples from position %" PRId64 " of %" PRId64,
-                                     size, first, dataset->info.samples);
-        yk_tensor poisoned = yk_refuse(yk, words.text);
+static yk_batch take_batch(yk_dataset *dataset, yk_context *yk, int64_t size) {
+    const yk_dataset_info *info = &dataset->info;
+    batch_rows rows = {dataset, graph_of(yk), .labels = calloc((size_t)size, dataset->label_bytes)};
+    if (!rows.labels) {
+        graph_fail_memory(rows.graph);
+        return (yk_batch){.inputs = {yk}, .labels = {yk}};
+    }
+    yk_shape label_shape = with_batch_axis(size, info->label_shape);
+    yk_batch batch = {0};
+    batch.inputs = yk_input_rows(yk, info->input_type, with_batch_axis(size, info->sample_shape),
+                                 fill_inputs, &rows);
+    batch.labels = yk_input(yk, rows.labels, YK_I32, label_shape);
+    batch.size = yk_tensor_shape(batch.labels).rank > 0 ? size : 0;
+    int64_t labels = batch.size * shape_elements(info->label_shape);
+    for (int64_t i = 0; i < labels; i++) {
+        batch.labelled += rows.labels[i] != YK_IGNORED_LABEL;
+    }
+    free(rows.labels);
+    return batch;
+}
+
+yk_batch yk_dataset_next(yk_dataset *dataset, yk_context *yk, int64_t size) {
+    if (!yk || !dataset || size < 1) {
+        yk_tensor poisoned =
+            yk_refuse(yk, dataset ? "yk_dataset_next: a batch must have at least one sample"
+                                  : "yk_dataset_next: the data set is NULL");
         return (yk_batch){.inputs = poisoned, .labels = poisoned};
     }
-    batch_rows rows = {&dataset->source, dataset->order + first, yk};
-    yk_batch batch = {.size = MIN(size, dataset->info.samples - first)};
-    yk_shape shape = dataset->source.shape;
-    shape.dims[0] = batch.size;
-    batch.inputs = yk_input_rows(yk, YK_F32, shape, fill_inputs, &rows);
-    batch.labels = yk_input_rows(yk, YK_I32, YK_SHAPE(batch.size), fill_labels, &rows);
-    for (int64_t row = 0; row < batch.size; row++) {
-        batch.labelled += dataset->source.labels[rows.samples[row]] != YK_IGNORED_LABEL;
+    int64_t samples = dataset->info.samples;
+    yk_batch batch = take_batch(dataset, yk, MIN(size, samples - dataset->position.sample));
+    dataset->position.sample += batch.size;
+    if (dataset->position.sample == samples) {
+        begin_epoch(dataset, dataset->position.epoch + 1);
+        /* If this cannot start, the next batch will say why. */
+        prefetch_expect(dataset->records, 0, MIN(size, samples), NULL);
     }
     return batch;
+}
+
+yk_dataset_position yk_dataset_tell(const yk_dataset *dataset) {
+    return dataset->position;
+}
+
+yk_status yk_dataset_seek(yk_dataset *dataset, yk_dataset_position position, yk_failure *failure) {
+    if (position.epoch < 0 || position.epoch == INT64_MAX || position.sample < 0 ||
+        position.sample >= dataset->info.samples) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "yk_dataset_seek: data of %" PRId64 " samples has no sample %" PRId64
+                    " in epoch %" PRId64,
+                    dataset->info.samples, position.sample, position.epoch);
+    }
+    if (position.epoch != dataset->position.epoch) {
+        begin_epoch(dataset, position.epoch);
+    }
+    dataset->position = position;
+    return YK_OK;
 }

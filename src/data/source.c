@@ -2,89 +2,90 @@
 
 #include "base/shape.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
+#include <string.h>
+#include <yoke/ops.h>
 
-void source_close(data_source *source) {
-    if (source->state) {
-        source->release(source->state);
+static yk_status find_in_folder(const source_request *request, const folder_listing *folder,
+                                data_source *source) {
+    if (source_is_idx(folder)) {
+        return source_find_idx(request, folder, source);
     }
-    free(source->labels);
-    text_free(&source->labels_path);
+    return source_is_tokens(folder) ? source_find_tokens(request, folder, source)
+                                    : source_find_pictures(request, folder, source);
 }
 
-static yk_status check_inputs(source_array inputs, yk_failure *failure) {
-    if (!element_is_float(inputs.type) && inputs.type != ELEMENT_U8) {
-        return FAIL(failure, YK_ERROR_INPUT, "%s: the inputs are %s; store them as floats or U8",
-                    inputs.path, element_name(inputs.type));
+static yk_status find(const source_request *request, data_source *source) {
+    if (!input_is_folder(request->path)) {
+        return name_has_ending(request->path, ".bin") ? source_find_tokens(request, NULL, source)
+                                                      : source_find_safetensors(request, source);
     }
-    if (inputs.shape.rank < 2 || !shape_valid(inputs.shape)) {
-        return FAIL(failure, YK_ERROR_INPUT,
-                    "%s: the inputs are %s, but must be [N, C, H, W] or [N, D], and not empty",
-                    inputs.path, shape_phrase(inputs.shape).text);
+    folder_listing folder;
+    yk_status status = folder_list(request->path, &folder, request->failure);
+    if (status == YK_OK) {
+        status = find_in_folder(request, &folder, source);
     }
-    return YK_OK;
-}
-
-static yk_status check_labels(source_array labels, source_array inputs, yk_failure *failure) {
-    if (element_is_float(labels.type) || labels.shape.rank != 1) {
-        return FAIL(failure, YK_ERROR_INPUT,
-                    "%s: the labels are %s %s, but must be integers, one for each sample",
-                    labels.path, element_name(labels.type), shape_phrase(labels.shape).text);
-    }
-    if (labels.shape.dims[0] != inputs.shape.dims[0]) {
-        return FAIL(failure, YK_ERROR_INPUT,
-                    "%s has %" PRId64 " labels, but %s has %" PRId64
-                    " samples; each sample needs one label",
-                    labels.path, labels.shape.dims[0],
-                    inputs.path == labels.path ? "it" : inputs.path, inputs.shape.dims[0]);
-    }
-    return YK_OK;
-}
-
-yk_status source_take_arrays(data_source *source, source_array inputs, source_array labels,
-                             yk_failure *failure) {
-    TRY(check_inputs(inputs, failure));
-    TRY(check_labels(labels, inputs, failure));
-    source->shape = inputs.shape;
-    source->labels = calloc((size_t)labels.shape.dims[0], sizeof *source->labels);
-    text_add(&source->labels_path, "%s", labels.path);
-    return source->labels && !source->labels_path.failed ? YK_OK : FAIL_HOST_MEMORY(failure);
-}
-
-static yk_status check_samples(const data_source *source, const char *path, float *row,
-                               size_t count, yk_failure *failure) {
-    for (int64_t sample = 0; sample < source->shape.dims[0]; sample++) {
-        TRY(source->read(source->state, sample, row, failure));
-        for (size_t i = 0; i < count; i++) {
-            if (!isfinite(row[i])) {
-                return FAIL(failure, YK_ERROR_INPUT,
-                            "%s: sample %" PRId64 " has an input that is not finite (%g, at "
-                            "element %zu); repair or remove that sample",
-                            path, sample, (double)row[i], i);
-            }
-        }
-    }
-    return YK_OK;
-}
-
-yk_status source_check_finite(const data_source *source, source_array inputs, yk_failure *failure) {
-    if (!element_is_float(inputs.type)) {
-        return YK_OK;
-    }
-    size_t count = (size_t)shape_span(inputs.shape, 1, inputs.shape.rank);
-    float *row = malloc(count * sizeof *row);
-    yk_status status =
-        row ? check_samples(source, inputs.path, row, count, failure) : FAIL_HOST_MEMORY(failure);
-    free(row);
+    folder_listing_free(&folder);
     return status;
 }
 
-void source_scale(element_type type, float *inputs, size_t count) {
-    if (type == ELEMENT_U8) {
-        for (size_t i = 0; i < count; i++) {
-            inputs[i] /= 255;
+yk_status source_open(const source_request *request, data_source *source) {
+    TRY(find(request, source));
+    return source_has_pictures(source) ? source_check_pictures(request, source)
+                                       : source_check_arrays(source, request->failure);
+}
+
+yk_status source_open_pictures(const source_request *request, const char *const *paths,
+                               size_t count, data_source *source) {
+    for (size_t i = 0; i < count; i++) {
+        TRY(names_add(&source->pictures, paths[i], request->failure));
+        if (!LIST_TRY_ADD(source->picture_labels, YK_IGNORED_LABEL)) {
+            return FAIL_HOST_MEMORY(request->failure);
         }
     }
+    return source_check_pictures(request, source);
+}
+
+void source_close(data_source *source) {
+    array_close(&source->inputs);
+    array_close(&source->labels);
+    names_free(&source->pictures);
+    free(source->picture_labels.items);
+    names_free(&source->class_names);
+}
+
+bool source_has_pictures(const data_source *source) {
+    return source->pictures.count > 0;
+}
+
+yk_status source_read_inputs(const data_source *source, int64_t sample, void *inputs,
+                             yk_failure *failure) {
+    size_t count = (size_t)shape_elements(source->sample_shape);
+    TRY(array_read(&source->inputs, (uint64_t)sample * count, count, source->input_type, inputs,
+                   failure));
+    if (source->input_type == YK_F32 && source->inputs.type == ELEMENT_U8) {
+        for (size_t i = 0; i < count; i++) {
+            ((float *)inputs)[i] /= 255;
+        }
+    }
+    return YK_OK;
+}
+
+yk_status source_read_labels(const data_source *source, int64_t sample, int32_t *labels,
+                             yk_failure *failure) {
+    if (source_has_pictures(source)) {
+        *labels = source->picture_labels.items[sample];
+        return YK_OK;
+    }
+    size_t count = (size_t)shape_elements(source->label_shape);
+    return array_read(&source->labels, (uint64_t)sample * count, count, YK_I32, labels, failure);
+}
+
+const char *source_file_named(const folder_listing *folder, const char *name) {
+    for (int i = 0; i < folder->files.count; i++) {
+        if (strcmp(path_name(folder->files.items[i]), name) == 0) {
+            return folder->files.items[i];
+        }
+    }
+    return NULL;
 }

@@ -1,46 +1,73 @@
-/* What a kind of data gives a data set. A new kind is one more function that fills this struct. */
+/* The samples of one part of the data, as they are stored: two arrays, or a list of pictures. Each
+ * kind of data is a function that finds one of these. */
 #ifndef YOKE_DATA_SOURCE_H
 #define YOKE_DATA_SOURCE_H
 
-#include "base/text.h"
-#include "formats/elements.h"
+#include "base/folder.h"
+#include "formats/array.h"
 
 #include <yoke/data.h>
 
+typedef struct source_request {
+    const char *path;
+    yk_dataset_options options; /* with `threads` decided */
+    yk_failure *failure;
+} source_request;
+
+/* The label or token that decides how many classes a model needs. */
+typedef struct largest_value {
+    int32_t value; /* -1 if there is none */
+    int64_t sample;
+    const file_array *array; /* NULL for a picture */
+} largest_value;
+
 typedef struct data_source {
-    yk_shape shape;   /* of all inputs: [N, ...] */
-    int32_t *labels;  /* [N] */
-    text labels_path; /* for messages */
+    int64_t samples;
+    yk_shape sample_shape; /* for pictures, which may differ, the default */
+    yk_dtype input_type;
+    yk_shape label_shape;
+    largest_value largest;
     bool has_test_part;
 
-    /* Writes the inputs of one sample. */
-    yk_status (*read)(const void *state, int64_t sample, float *inputs, yk_failure *failure);
-    void (*release)(void *state);
-    void *state;
+    file_array inputs;
+    file_array labels;
+    bool labels_overlap; /* they are the inputs, one element on */
+
+    name_list pictures; /* paths */
+    LIST(int32_t) picture_labels;
+    name_list class_names;
 } data_source;
 
-/* Each starts from {0}, and leaves a source that source_close takes, after a failure too. */
-yk_status source_open_idx(const char *folder, yk_dataset_part part, data_source *source,
-                          yk_failure *failure);
-yk_status source_open_safetensors(const char *path, data_source *source, yk_failure *failure);
+/* Both start from {0}, and leave a source that source_close takes, after a failure too. */
+yk_status source_open(const source_request *request, data_source *source);
+yk_status source_open_pictures(const source_request *request, const char *const *paths,
+                               size_t count, data_source *source);
 void source_close(data_source *source);
 
-/* For the kinds whose inputs and labels are two arrays. */
-typedef struct source_array {
-    const char *path;
-    element_type type;
-    yk_shape shape;
-} source_array;
+bool source_has_pictures(const data_source *source);
 
-/* Checks that the arrays go together, sets the shape and the path, and makes room for the labels.
- */
-yk_status source_take_arrays(data_source *source, source_array inputs, source_array labels,
+/* These may run on several threads at once. The first is for arrays, and divides bytes by 255. */
+yk_status source_read_inputs(const data_source *source, int64_t sample, void *inputs,
+                             yk_failure *failure);
+yk_status source_read_labels(const data_source *source, int64_t sample, int32_t *labels,
                              yk_failure *failure);
 
-/* Reads every sample of an array of floats, and refuses the first that is not finite. */
-yk_status source_check_finite(const data_source *source, source_array inputs, yk_failure *failure);
+/* The kinds, each in a file of its name. */
+bool source_is_idx(const folder_listing *folder);
+yk_status source_find_idx(const source_request *request, const folder_listing *folder,
+                          data_source *source);
+yk_status source_find_safetensors(const source_request *request, data_source *source);
+bool source_is_tokens(const folder_listing *folder);
+yk_status source_find_tokens(const source_request *request, const folder_listing *folder,
+                             data_source *source); /* `folder` is NULL for a file */
+yk_status source_find_pictures(const source_request *request, const folder_listing *folder,
+                               data_source *source);
 
-/* Divides by 255 what was stored as bytes. */
-void source_scale(element_type type, float *inputs, size_t count);
+/* source_checks.c. These read what a kind has found, and fill in the rest. */
+yk_status source_check_arrays(data_source *source, yk_failure *failure);
+yk_status source_check_pictures(const source_request *request, data_source *source);
+
+/* The path of the file with this name, or NULL. */
+const char *source_file_named(const folder_listing *folder, const char *name);
 
 #endif

@@ -1,119 +1,62 @@
-/* A folder of IDX files under MNIST's names, held in memory. */
+/* A folder of IDX files under MNIST's names. */
 #include "data/source.h"
 
-#include "base/input.h"
 #include "base/numbers.h"
-#include "base/shape.h"
+#include "base/text.h"
 #include "formats/idx.h"
 
-#include <stdlib.h>
-
-/* The files of one part. A file that is absent has an empty path. */
+/* The files of one part. One that is absent is NULL. */
 typedef struct part_files {
     const char *prefix;
-    text images;
-    text labels;
+    const char *images;
+    const char *labels;
 } part_files;
 
-static yk_status find_file(const char *folder, const char *prefix, const char *content, int rank,
-                           text *path, yk_failure *failure) {
+static const char *find_file(const folder_listing *folder, const char *prefix, const char *content,
+                             int rank) {
     /* Some unpackers turn the dash before "idx" into a dot. */
     static const struct {
         char separator;
         const char *ending;
     } spellings[] = {{'-', ""}, {'.', ""}, {'-', ".gz"}, {'.', ".gz"}};
-    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
-        text_add(path, "%s/%s-%s%cidx%d-ubyte%s", folder, prefix, content, spellings[i].separator,
-                 rank, spellings[i].ending);
-        if (path->failed) {
-            return FAIL_HOST_MEMORY(failure);
-        }
-        if (input_exists(path->data) && !input_is_folder(path->data)) {
-            break;
-        }
-        text_free(path);
+    const char *path = NULL;
+    for (size_t i = 0; i < COUNT_OF(spellings) && !path; i++) {
+        phrase name = phrase_format("%s-%s%cidx%d-ubyte%s", prefix, content, spellings[i].separator,
+                                    rank, spellings[i].ending);
+        path = source_file_named(folder, name.text);
     }
-    return YK_OK;
+    return path;
 }
 
-static yk_status find_part(const char *folder, part_files *part, yk_failure *failure) {
-    TRY(find_file(folder, part->prefix, "images", 3, &part->images, failure));
-    return find_file(folder, part->prefix, "labels", 1, &part->labels, failure);
+static part_files find_part(const folder_listing *folder, const char *prefix) {
+    return (part_files){prefix, find_file(folder, prefix, "images", 3),
+                        find_file(folder, prefix, "labels", 1)};
 }
 
-static yk_status read_sample(const void *state, int64_t sample, float *inputs,
-                             yk_failure *failure) {
-    (void)failure;
-    const idx_array *images = state;
-    size_t count = (size_t)shape_span(images->shape, 1, images->shape.rank);
-    const uint8_t *raw = images->data + (size_t)sample * count * element_size(images->type);
-    elements_to_f32(images->type, raw, count, inputs);
-    source_scale(images->type, inputs, count);
-    return YK_OK;
+/* Half of a part counts, so that the missing half is reported. */
+static bool has_part(const folder_listing *folder, const char *prefix) {
+    part_files part = find_part(folder, prefix);
+    return part.images || part.labels;
 }
 
-static void release(void *state) {
-    idx_array *images = state;
-    free(images->data);
-    free(images);
+bool source_is_idx(const folder_listing *folder) {
+    return has_part(folder, "train") || has_part(folder, "t10k");
 }
 
-static yk_shape with_channel(yk_shape shape) {
-    return shape.rank == 3 ? YK_SHAPE(shape.dims[0], 1, shape.dims[1], shape.dims[2]) : shape;
-}
-
-static yk_status read_labels(const char *path, source_array inputs, data_source *source,
-                             yk_failure *failure) {
-    idx_array labels;
-    TRY(idx_read(path, &labels, failure));
-    yk_status status = source_take_arrays(source, inputs,
-                                          (source_array){path, labels.type, labels.shape}, failure);
-    if (status == YK_OK) {
-        /* IDX has no integers wider than 32 bits, so all of them fit. */
-        elements_to_i32(labels.type, labels.data, (size_t)labels.shape.dims[0], source->labels);
+yk_status source_find_idx(const source_request *request, const folder_listing *folder,
+                          data_source *source) {
+    source->has_test_part = has_part(folder, "t10k");
+    bool use_test = request->options.part == YK_TEST_PART && source->has_test_part;
+    part_files part = find_part(folder, use_test ? "t10k" : "train");
+    if (!part.images || !part.labels) {
+        return FAIL(request->failure, YK_ERROR_INPUT,
+                    "the folder %s has no %s-%s-ubyte, gzipped or not, beside its other IDX files",
+                    request->path, part.prefix, part.images ? "labels-idx1" : "images-idx3");
     }
-    free(labels.data);
-    return status;
-}
-
-static yk_status read_part(const char *folder, const part_files *part, data_source *source,
-                           yk_failure *failure) {
-    if (!part->images.data || !part->labels.data) {
-        return FAIL(failure, YK_ERROR_INPUT,
-                    "the folder %s has no %s-%s-ubyte, gzipped or not; a folder of data holds IDX "
-                    "files under MNIST's names",
-                    folder, part->prefix, part->images.data ? "labels-idx1" : "images-idx3");
+    TRY(idx_open(part.images, &source->inputs, request->failure));
+    yk_shape shape = source->inputs.shape;
+    if (shape.rank == 3) {
+        source->inputs.shape = YK_SHAPE(shape.dims[0], 1, shape.dims[1], shape.dims[2]);
     }
-    idx_array *images = calloc(1, sizeof *images);
-    if (!images) {
-        return FAIL_HOST_MEMORY(failure);
-    }
-    source->state = images;
-    source->read = read_sample;
-    source->release = release;
-    TRY(idx_read(part->images.data, images, failure));
-    source_array inputs = {part->images.data, images->type, with_channel(images->shape)};
-    TRY(read_labels(part->labels.data, inputs, source, failure));
-    return source_check_finite(source, inputs, failure);
-}
-
-yk_status source_open_idx(const char *folder, yk_dataset_part part, data_source *source,
-                          yk_failure *failure) {
-    part_files training = {.prefix = "train"};
-    part_files test = {.prefix = "t10k"};
-    yk_status status = find_part(folder, &training, failure);
-    if (status == YK_OK) {
-        status = find_part(folder, &test, failure);
-    }
-    if (status == YK_OK) {
-        /* Half of a test part counts, so that the missing half is reported. */
-        source->has_test_part = test.images.data || test.labels.data;
-        bool use_test = part == YK_TEST_PART && source->has_test_part;
-        status = read_part(folder, use_test ? &test : &training, source, failure);
-    }
-    text_free(&training.images);
-    text_free(&training.labels);
-    text_free(&test.images);
-    text_free(&test.labels);
-    return status;
+    return idx_open(part.labels, &source->labels, request->failure);
 }

@@ -107,6 +107,14 @@ void elements_to_f32(element_type type, const void *raw, size_t count, float *va
 }
 
 size_t elements_to_i32(element_type type, const void *raw, size_t count, int32_t *values) {
+    if (type == ELEMENT_U16) {
+        /* Files of billions of tokens pass through here, and this loop vectorises. */
+        const uint8_t *bytes = raw;
+        for (size_t i = 0; i < count; i++) {
+            values[i] = bytes[2 * i] | bytes[2 * i + 1] << 8;
+        }
+        return count;
+    }
     int64_t lowest = types[type].kind == KIND_SIGNED ? INT32_MIN : 0;
     for (size_t i = 0; i < count; i++) {
         int64_t value = element_at(type, raw, i).integer;

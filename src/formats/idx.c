@@ -9,6 +9,7 @@
 
 /* Deflate expands no further, so a header that promises more is refused before any allocation. */
 enum { MAX_DEFLATE_RATIO = 1032 };
+#define MAX_UNPACKED_BYTES (4 * GIB)
 
 typedef struct idx_stream {
     const input_file *input;
@@ -53,7 +54,7 @@ static bool type_from_code(uint8_t code, element_type *type) {
     return false;
 }
 
-static yk_status read_header(const idx_stream *stream, idx_array *array, yk_failure *failure) {
+static yk_status read_header(const idx_stream *stream, file_array *array, yk_failure *failure) {
     uint8_t word[4];
     TRY(read_exactly(stream, word, sizeof word, failure));
     if (word[0] || word[1] || !type_from_code(word[2], &array->type) || word[3] < 1 ||
@@ -74,60 +75,62 @@ static yk_status read_header(const idx_stream *stream, idx_array *array, yk_fail
     return YK_OK;
 }
 
-/* Reading past the last element makes zlib verify the checksum. Once it has seen the end of the
- * file it would not look for a missing one, unless it is told to forget that. */
-static yk_status check_end(const idx_stream *stream, yk_shape shape, yk_failure *failure) {
-    gzclearerr(stream->bytes);
-    if (gzgetc(stream->bytes) >= 0) {
+static yk_status refuse_surplus(const file_array *array, yk_failure *failure) {
+    return FAIL(failure, YK_ERROR_INPUT,
+                "%s is damaged: it holds more than the shape %s in its header", array->input.path,
+                shape_phrase(array->shape).text);
+}
+
+static yk_status unpack(const idx_stream *stream, file_array *array, uint64_t bytes,
+                        yk_failure *failure) {
+    if (bytes > MAX_UNPACKED_BYTES) {
         return FAIL(failure, YK_ERROR_INPUT,
-                    "%s is damaged: it holds more than the shape %s in its header",
-                    stream->input->path, shape_phrase(shape).text);
+                    "%s unpacks to %s, and the limit in memory is %s; gunzip it, and it will be "
+                    "read from disk",
+                    array->input.path, phrase_bytes(bytes).text,
+                    phrase_bytes(MAX_UNPACKED_BYTES).text);
     }
-    return check_stream(stream, false, failure);
+    array->unpacked = malloc((size_t)bytes);
+    if (!array->unpacked) {
+        return FAIL(failure, YK_ERROR_MEMORY,
+                    "the host lacks the %s of memory that %s needs; gunzip it",
+                    phrase_bytes(bytes).text, array->input.path);
+    }
+    TRY(read_exactly(stream, array->unpacked, (size_t)bytes, failure));
+    /* Reading past the last element makes zlib verify the checksum. Once it has seen the end of the
+     * file it would not look for a missing one, unless it is told to forget that. */
+    gzclearerr(stream->bytes);
+    return gzgetc(stream->bytes) >= 0 ? refuse_surplus(array, failure)
+                                      : check_stream(stream, false, failure);
 }
 
-static void reverse_each(uint8_t *data, size_t bytes, size_t size) {
-    for (size_t start = 0; size > 1 && start < bytes; start += size) {
-        for (size_t low = start, high = start + size - 1; low < high; low++, high--) {
-            uint8_t kept = data[low];
-            data[low] = data[high];
-            data[high] = kept;
-        }
-    }
-}
-
-static yk_status read_array(const idx_stream *stream, idx_array *array, yk_failure *failure) {
+static yk_status read_array(const idx_stream *stream, file_array *array, yk_failure *failure) {
     TRY(read_header(stream, array, failure));
-    size_t bytes = (size_t)shape_elements(array->shape) * element_size(array->type);
-    if (bytes / (gzdirect(stream->bytes) ? 1 : MAX_DEFLATE_RATIO) > stream->input->bytes) {
+    array->offset = 4 + 4 * (uint64_t)array->shape.rank;
+    uint64_t bytes = (uint64_t)shape_elements(array->shape) * element_size(array->type);
+    bool packed = !gzdirect(stream->bytes);
+    if ((array->offset + bytes) / (packed ? MAX_DEFLATE_RATIO : 1) > array->input.bytes) {
         return FAIL(failure, YK_ERROR_INPUT,
                     "%s is truncated: its %s cannot hold the shape %s in its header; copy or "
                     "download it again",
-                    stream->input->path, phrase_bytes(stream->input->bytes).text,
+                    array->input.path, phrase_bytes(array->input.bytes).text,
                     shape_phrase(array->shape).text);
     }
-    array->data = malloc(bytes);
-    if (!array->data) {
-        return FAIL(failure, YK_ERROR_MEMORY, "the host lacks the %s of memory that %s needs",
-                    phrase_bytes(bytes).text, stream->input->path);
+    if (packed) {
+        return unpack(stream, array, bytes, failure);
     }
-    TRY(read_exactly(stream, array->data, bytes, failure));
-    reverse_each(array->data, bytes, element_size(array->type));
-    return check_end(stream, array->shape, failure);
+    return array->offset + bytes < array->input.bytes ? refuse_surplus(array, failure) : YK_OK;
 }
 
-yk_status idx_read(const char *path, idx_array *array, yk_failure *failure) {
-    *array = (idx_array){0};
-    input_file input;
-    TRY(input_file_open(path, &input, failure));
-    idx_stream stream = {&input, gzopen(path, "rbe")};
+yk_status idx_open(const char *path, file_array *array, yk_failure *failure) {
+    *array = (file_array){.name = "the array", .big_endian = true};
+    TRY(input_file_open(path, &array->input, failure));
+    idx_stream stream = {&array->input, gzopen(path, "rbe")};
     yk_status status = stream.bytes ? read_array(&stream, array, failure)
                                     : FAIL(failure, YK_ERROR_INPUT, "cannot open %s", path);
     gzclose(stream.bytes);
-    input_file_close(&input);
     if (status != YK_OK) {
-        free(array->data);
-        array->data = NULL;
+        array_close(array);
     }
     return status;
 }

@@ -3,16 +3,10 @@
 #ifndef YOKE_FORMATS_IDX_H
 #define YOKE_FORMATS_IDX_H
 
-#include "base/failure.h"
-#include "formats/elements.h"
+#include "formats/array.h"
 
-typedef struct idx_array {
-    element_type type;
-    yk_shape shape;
-    uint8_t *data; /* little-endian; the caller frees it */
-} idx_array;
-
-/* Reads a whole file, gzipped or not. Fails with YK_ERROR_INPUT, and then `data` is NULL. */
-yk_status idx_read(const char *path, idx_array *array, yk_failure *failure);
+/* A plain file stays on disk. A gzipped one cannot be read out of order, so it is unpacked into
+ * memory, up to 4 GiB. Fails with YK_ERROR_INPUT, and then the array is closed. */
+yk_status idx_open(const char *path, file_array *array, yk_failure *failure);
 
 #endif

@@ -6,6 +6,11 @@
 #include "base/input.h"
 #include "formats/elements.h"
 
+#include <yoke/weights.h>
+
+/* The format's own limit. */
+#define SAFETENSORS_MAX_HEADER_BYTES 100000000
+
 typedef struct safetensors_entry {
     char *name;
     element_type type;
@@ -18,6 +23,7 @@ typedef struct safetensors_file {
     input_file input;
     safetensors_entry *entries; /* in the order of their bytes */
     size_t count;
+    struct json_t *metadata; /* may be NULL */
 } safetensors_file;
 
 /* Reads the header alone, and checks it against the size of the file. Fails with YK_ERROR_INPUT. */
@@ -26,8 +32,9 @@ yk_status safetensors_open(const char *path, safetensors_file *file, yk_failure 
 /* Allowed on {0}, and after a failure to open. */
 void safetensors_close(safetensors_file *file);
 
-/* NULL for an unknown name. */
+/* Both give NULL for an unknown name. */
 const safetensors_entry *safetensors_find(const safetensors_file *file, const char *name);
+const char *safetensors_metadata(const safetensors_file *file, const char *key);
 
 /* Reads `count` elements, from element `first` on, as YK_F32 or, from an integer entry, as YK_I32.
  * An integer that does not fit is an error. */
@@ -37,17 +44,31 @@ yk_status safetensors_read(const safetensors_file *file, const safetensors_entry
 
 typedef struct safetensors_value {
     const char *name;
-    yk_dtype type; /* YK_F32, or YK_I32, which is stored as I64 like PyTorch's counters */
-    yk_shape shape;
+    element_type type;
+    yk_shape shape;     /* an extent may be 0 */
+    const void *data;   /* all of its elements; or NULL, and the source gives them */
+    const void *origin; /* for the source's own use */
 } safetensors_value;
 
-/* Gives the elements of one value. */
-typedef yk_status safetensors_source(void *user, const char *name, void *data, size_t bytes,
-                                     yk_failure *failure);
+/* Gives `count` elements of a value, from element `first` on, in the value's type. It is asked in
+ * the order of the file, for at most SAFETENSORS_PIECE_BYTES at a time. */
+typedef yk_status safetensors_source(void *user, const safetensors_value *value, uint64_t first,
+                                     size_t count, void *data, yk_failure *failure);
 
-/* Replaces the file whole or not at all, with one value in memory at a time. It sorts `values`, so
- * the bytes do not depend on their order. */
-yk_status safetensors_save(const char *path, safetensors_value *values, size_t count,
-                           safetensors_source *source, void *user, yk_failure *failure);
+#define SAFETENSORS_PIECE_BYTES ((size_t)16 << 20)
+
+typedef struct safetensors_contents {
+    safetensors_value *values;
+    size_t count;
+    const yk_text_pair *metadata; /* "format" is "pt" unless it is given here */
+    size_t metadata_count;
+    safetensors_source *source;
+    void *user;
+} safetensors_contents;
+
+/* Replaces the file whole or not at all. It sorts the values, the widest type first and then by
+ * name, so the bytes do not depend on their order. */
+yk_status safetensors_save(const char *path, const safetensors_contents *contents,
+                           yk_failure *failure);
 
 #endif

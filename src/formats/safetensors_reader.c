@@ -1,43 +1,19 @@
 #include "formats/safetensors.h"
 
-#include "base/numbers.h"
 #include "base/shape.h"
+#include "formats/array.h"
+#include "formats/foreign.h"
 
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    LENGTH_BYTES = 8,
-    MAX_HEADER_BYTES = 100000000, /* the format's own limit */
-};
+enum { LENGTH_BYTES = 8 };
 
 #define FAIL_DAMAGED(file, failure, format, ...)                                 \
     FAIL(failure, YK_ERROR_INPUT, "%s is not a valid safetensors file: " format, \
          (file)->input.path, __VA_ARGS__)
-
-/* torch.save writes a zip archive, or in its old format a pickle that opens with a long integer. */
-static bool is_pytorch_file(const uint8_t *start) {
-    return memcmp(start, "PK\3\4", 4) == 0 || (start[0] == 0x80 && start[2] == 0x8A);
-}
-
-static yk_status refuse_other_format(const safetensors_file *file, const uint8_t *start,
-                                     yk_failure *failure) {
-    const char *path = file->input.path;
-    if (is_pytorch_file(start)) {
-        return FAIL(failure, YK_ERROR_INPUT,
-                    "%s looks like a PyTorch pickle, not safetensors; convert it in Python with "
-                    "safetensors.torch.save_file(torch.load(\"%s\", weights_only=True), "
-                    "\"converted.safetensors\")",
-                    path, path);
-    }
-    if (memcmp(start, "version ", 8) == 0) {
-        return FAIL(failure, YK_ERROR_INPUT,
-                    "%s looks like a Git LFS pointer; fetch the real file with git lfs pull", path);
-    }
-    return FAIL_DAMAGED(file, failure, "%s", "it does not start with a length and a JSON header");
-}
 
 static yk_status read_header_length(const safetensors_file *file, uint64_t *length,
                                     yk_failure *failure) {
@@ -47,8 +23,14 @@ static yk_status read_header_length(const safetensors_file *file, uint64_t *leng
     }
     TRY(input_file_read(&file->input, 0, start, sizeof start, failure));
     memcpy(length, start, LENGTH_BYTES);
-    if (start[LENGTH_BYTES] != '{' || *length == 0 || *length > MAX_HEADER_BYTES) {
-        return refuse_other_format(file, start, failure);
+    if (start[LENGTH_BYTES] != '{' || *length == 0) {
+        TRY(foreign_check(&file->input, failure));
+        return FAIL_DAMAGED(file, failure, "%s",
+                            "it does not start with a length and a JSON header");
+    }
+    if (*length > SAFETENSORS_MAX_HEADER_BYTES) {
+        return FAIL_DAMAGED(file, failure, "its header has %" PRIu64 " bytes, and the limit is %d",
+                            *length, SAFETENSORS_MAX_HEADER_BYTES);
     }
     if (*length > file->input.bytes - LENGTH_BYTES) {
         return FAIL(failure, YK_ERROR_INPUT,
@@ -145,6 +127,7 @@ static yk_status parse_entries(safetensors_file *file, json_t *header, uint64_t 
     json_object_foreach(header, name, fields) {
         if (strcmp(name, "__metadata__") == 0) {
             TRY(check_metadata(file, fields, failure));
+            file->metadata = json_incref(fields);
             continue;
         }
         safetensors_entry *entry = &file->entries[file->count++];
@@ -215,6 +198,7 @@ void safetensors_close(safetensors_file *file) {
         free(file->entries[i].name);
     }
     free(file->entries);
+    json_decref(file->metadata);
     input_file_close(&file->input);
     *file = (safetensors_file){0};
 }
@@ -228,30 +212,13 @@ const safetensors_entry *safetensors_find(const safetensors_file *file, const ch
     return NULL;
 }
 
+const char *safetensors_metadata(const safetensors_file *file, const char *key) {
+    return json_string_value(json_object_get(file->metadata, key));
+}
+
 yk_status safetensors_read(const safetensors_file *file, const safetensors_entry *entry,
                            uint64_t first, size_t count, yk_dtype type, void *values,
                            yk_failure *failure) {
-    size_t size = element_size(entry->type);
-    uint64_t offset = entry->offset + first * size;
-    if (entry->type == (type == YK_F32 ? ELEMENT_F32 : ELEMENT_I32)) {
-        return input_file_read(&file->input, offset, values, count * size, failure);
-    }
-    uint8_t raw[16 * KIB];
-    for (size_t done = 0; done < count;) {
-        size_t piece = MIN(count - done, sizeof raw / size);
-        TRY(input_file_read(&file->input, offset + done * size, raw, piece * size, failure));
-        size_t converted = piece;
-        if (type == YK_F32) {
-            elements_to_f32(entry->type, raw, piece, (float *)values + done);
-        } else {
-            converted = elements_to_i32(entry->type, raw, piece, (int32_t *)values + done);
-        }
-        done += converted;
-        if (converted < piece) {
-            return FAIL(failure, YK_ERROR_INPUT,
-                        "%s: element %" PRIu64 " of \"%s\" is out of the range of 32-bit integers",
-                        file->input.path, first + done, entry->name);
-        }
-    }
-    return YK_OK;
+    file_array array = {file->input, entry->name, entry->type, .offset = entry->offset};
+    return array_read(&array, first, count, type, values, failure);
 }

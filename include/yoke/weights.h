@@ -1,0 +1,84 @@
+/* Weight files: safetensors under PyTorch's keys.
+ *
+ * A path to read names a file, the index of a sharded one (model.safetensors.index.json), or a
+ * folder that holds either. Leading "module." and "_orig_mod." are dropped from its keys. Values
+ * pass through host memory in pieces, so a tensor may be larger than that. */
+#ifndef YOKE_WEIGHTS_H
+#define YOKE_WEIGHTS_H
+
+#include <yoke/data.h>
+
+typedef struct yk_text_pair {
+    const char *key;
+    const char *value;
+} yk_text_pair;
+
+/* Every name here but `file_scope` is a whole name in the context. */
+typedef struct yk_weights_options {
+    size_t size;
+    /* The key "`file_scope`.rest" is the parameter "`scope`.rest". Keys and parameters outside
+     * these prefixes are left out. Default: none, so that keys are names. */
+    const char *scope;
+    const char *file_scope;
+    /* Takes only the names that match, as in "encoder,!*.bias". Default: all. */
+    const char *filter;
+    /* Each `key` is a second name, in files, of the parameter `value`, as with a tied head. Saving
+     * writes both. Loading takes either, and refuses a file in which they differ. */
+    const yk_text_pair *ties;
+    size_t tie_count;
+
+    /* Loading: let the model have parameters, within the scope and the filter, that the file
+     * lacks. */
+    bool allow_missing;
+    /* Loading: the last layer, such as "fc", and the outputs that it is to have. If the file's has
+     * another number, it is left out, with a notice. */
+    const char *head;
+    int64_t classes;
+
+    /* Saving: kept as metadata, for yk_weights_describe. Texts are UTF-8. */
+    const yk_recipe *recipe;
+    const yk_text_pair *metadata;
+    size_t metadata_count;
+} yk_weights_options;
+
+/* Loads a file between steps, before or after the model's first. Floats become f32, and integers
+ * and booleans i32. A parameter that the file lacks, or has in another shape, is an error: now if
+ * it exists, else at its first use. Entries that the next step does not use give a notice. A file
+ * that is refused changes nothing. */
+YK_API yk_status yk_weights_load(yk_context *yk, const char *path,
+                                 const yk_weights_options *options);
+
+/* Saves parameters and buffers between steps, i32 as I64 like PyTorch's counters. The file is
+ * replaced whole or not at all. */
+YK_API yk_status yk_weights_save(yk_context *yk, const char *path);
+YK_API yk_status yk_weights_save_with(yk_context *yk, const char *path,
+                                      const yk_weights_options *options);
+
+/* A file's headers, for looking before loading. It owns all that the calls below return. */
+typedef struct yk_weights yk_weights;
+
+/* Fails with YK_ERROR_INPUT, and then *weights is NULL. Closing NULL is allowed. */
+YK_API yk_status yk_weights_open(const char *path, yk_weights **weights, yk_failure *failure);
+YK_API void yk_weights_close(yk_weights *weights);
+
+/* The library may append fields to these two. */
+typedef struct yk_weights_info {
+    size_t entries;
+    const char *folder;      /* that holds the file, and perhaps a config.json */
+    const yk_recipe *recipe; /* never NULL; empty if none was saved */
+} yk_weights_info;
+
+typedef struct yk_weights_entry {
+    const char *key;
+    const char *type; /* as safetensors names it, such as "BF16" */
+    yk_shape shape;   /* here an extent may be 0 */
+} yk_weights_entry;
+
+YK_API const yk_weights_info *yk_weights_describe(const yk_weights *weights);
+
+/* Entries are sorted by key. These give NULL past the end, or for an unknown key. */
+YK_API const yk_weights_entry *yk_weights_at(const yk_weights *weights, size_t index);
+YK_API const yk_weights_entry *yk_weights_find(const yk_weights *weights, const char *key);
+YK_API const char *yk_weights_metadata(const yk_weights *weights, const char *key);
+
+#endif

@@ -1,0 +1,210 @@
+#include "data/transform.h"
+
+#include "base/numbers.h"
+#include "base/options.h"
+#include "base/random.h"
+#include "base/shape.h"
+#include "data/resample.h"
+#include "formats/picture.h"
+#include "formats/recipe.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_sized(const yk_transform *t) {
+    return t->resize || t->height || t->width;
+}
+
+static bool normalises(const yk_transform *t) {
+    bool any = false;
+    for (int channel = 0; channel < 3; channel++) {
+        any = any || t->mean[channel] != 0 || t->deviation[channel] != 0;
+    }
+    return any;
+}
+
+static bool does_anything(const yk_transform *t) {
+    return t->channels || is_sized(t) || t->random_crop || t->flip || normalises(t);
+}
+
+static void inherit(yk_transform *t, const yk_recipe *like, bool picture_files) {
+    yk_transform old = *like->transform;
+    /* A model that learnt from arrays as they were needs pictures of their shape. */
+    if (picture_files && like->sample_shape.rank == 3) {
+        const int64_t *dims = like->sample_shape.dims;
+        old.channels = dims[0] == 1 || dims[0] == 3 ? (int32_t)dims[0] : 0;
+        old.height = (int32_t)MIN(dims[1], INT32_MAX);
+        old.width = (int32_t)MIN(dims[2], INT32_MAX);
+    }
+    t->channels = t->channels ? t->channels : old.channels;
+    if (!is_sized(t)) {
+        t->resize = old.resize;
+        t->height = old.height;
+        t->width = old.width;
+    }
+    if (!normalises(t)) {
+        memcpy(t->mean, old.mean, sizeof t->mean);
+        memcpy(t->deviation, old.deviation, sizeof t->deviation);
+    }
+}
+
+static void complete(yk_transform *t, const source_request *request, const data_source *source) {
+    if (source_has_pictures(source) && !t->channels) {
+        t->channels = 3;
+    }
+    if (source_has_pictures(source) && !is_sized(t)) {
+        t->height = (int32_t)source->sample_shape.dims[1];
+        t->width = (int32_t)source->sample_shape.dims[2];
+    }
+    int32_t side = t->height || t->width ? MAX(t->height, t->width) : t->resize;
+    t->height = t->height ? t->height : side;
+    t->width = t->width ? t->width : side;
+    if (request->options.part == YK_TEST_PART) {
+        t->random_crop = false;
+        t->flip = false;
+    }
+}
+
+static yk_status check_suits(const yk_transform *t, const char *path, yk_shape stored,
+                             yk_failure *failure) {
+    if (stored.rank != 3) {
+        return does_anything(t) ? FAIL(failure, YK_ERROR_ARGUMENT,
+                                       "%s: its samples are %s, and only samples [C, H, W] can be "
+                                       "resized, cropped, flipped or normalised",
+                                       path, shape_phrase(stored).text)
+                                : YK_OK;
+    }
+    if ((t->channels || normalises(t)) && stored.dims[0] != 1 && stored.dims[0] != 3) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "%s: its samples are %s, and only 1 or 3 channels can be converted or "
+                    "normalised",
+                    path, shape_phrase(stored).text);
+    }
+    return YK_OK;
+}
+
+yk_status transform_choose(const source_request *request, const data_source *source,
+                           transform *result, yk_failure *failure) {
+    yk_transform *t = &result->chosen;
+    OPTIONS_READ(*t, request->options.transform);
+    t->size = sizeof *t;
+    yk_shape stored = source->sample_shape;
+    if (request->options.like && stored.rank == 3) {
+        inherit(t, request->options.like, source_has_pictures(source));
+    }
+    phrase fault = recipe_transform_fault(t);
+    if (*fault.text) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "cannot prepare %s: %s", request->path, fault.text);
+    }
+    complete(t, request, source);
+    TRY(check_suits(t, request->path, stored, failure));
+    result->active = does_anything(t);
+    result->shape = result->active ? YK_SHAPE(t->channels ? t->channels : stored.dims[0],
+                                              t->height ? t->height : stored.dims[1],
+                                              t->width ? t->width : stored.dims[2])
+                                   : stored;
+    return YK_OK;
+}
+
+yk_transform transform_without_chance(const transform *t) {
+    yk_transform fixed = t->chosen;
+    fixed.padding = 0;
+    fixed.random_crop = false;
+    fixed.flip = false;
+    return fixed;
+}
+
+/* The longer side is rounded down, and the centre to even, as in torchvision. */
+static resample_span place_window(const yk_transform *t, int64_t scaled, int64_t count,
+                                  uint64_t chance) {
+    int64_t slack = scaled + 2 * (int64_t)t->padding - count;
+    int64_t first = t->random_crop ? (int64_t)(chance % (uint64_t)(slack + 1)) - t->padding
+                                   : llrint((double)(scaled - count) / 2);
+    return (resample_span){scaled, first, count};
+}
+
+static void normalise(const transform *t, float *result) {
+    int64_t plane = shape_span(t->shape, 1, 3);
+    for (int64_t channel = 0; channel < t->shape.dims[0]; channel++) {
+        float mean = t->chosen.mean[channel];
+        float deviation = (float)option_number(t->chosen.deviation[channel], 1);
+        for (int64_t i = channel * plane; i < (channel + 1) * plane; i++) {
+            result[i] = (result[i] - mean) / deviation;
+        }
+    }
+}
+
+static yk_status apply(const transform *t, const pixel_view *from, uint64_t key, float *result,
+                       yk_failure *failure) {
+    const yk_transform *chosen = &t->chosen;
+    int64_t height = chosen->resize ? chosen->resize : t->shape.dims[1];
+    int64_t width = chosen->resize ? chosen->resize : t->shape.dims[2];
+    if (from->height * width > from->width * height) {
+        height = width * from->height / from->width;
+    } else {
+        width = height * from->width / from->height;
+    }
+    resample_span rows = place_window(chosen, height, t->shape.dims[1], random_bits(key, 0));
+    resample_span columns = place_window(chosen, width, t->shape.dims[2], random_bits(key, 1));
+    columns.mirrored = chosen->flip && random_bits(key, 2) % 2;
+    TRY(resample(from, t->shape.dims[0], rows, columns, result, failure));
+    if (normalises(chosen)) {
+        normalise(t, result);
+    }
+    return YK_OK;
+}
+
+/* Leaves the brightness of ITU-R 601 in the red bytes, rounded as Pillow does. */
+static void grey_bytes(uint8_t *pixels, int64_t count) {
+    for (uint8_t *rgb = pixels; rgb < pixels + 3 * count; rgb += 3) {
+        rgb[0] = (uint8_t)((rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 32768) >> 16);
+    }
+}
+
+static void grey_planes(float *planes, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        planes[i] =
+            0.299F * planes[i] + 0.587F * planes[count + i] + 0.114F * planes[2 * count + i];
+    }
+}
+
+static yk_status read_picture(const transform *t, const char *path, uint64_t key, float *result,
+                              yk_failure *failure) {
+    picture p;
+    TRY(picture_read(path, &p, failure));
+    if (t->shape.dims[0] == 1) {
+        grey_bytes(p.pixels, (int64_t)p.height * p.width);
+    }
+    pixel_view view = {p.pixels + p.origin, NULL, p.height, p.width, 1, p.row_step, p.column_step};
+    yk_status status = apply(t, &view, key, result, failure);
+    free(p.pixels);
+    return status;
+}
+
+static yk_status read_planes(const transform *t, const data_source *source, int64_t sample,
+                             uint64_t key, float *result, yk_failure *failure) {
+    const int64_t *dims = source->sample_shape.dims;
+    int64_t plane = dims[1] * dims[2];
+    float *planes = malloc((size_t)(dims[0] * plane) * sizeof *planes);
+    yk_status status =
+        planes ? source_read_inputs(source, sample, planes, failure) : FAIL_HOST_MEMORY(failure);
+    if (status == YK_OK) {
+        if (t->shape.dims[0] < dims[0]) {
+            grey_planes(planes, plane);
+        }
+        pixel_view view = {NULL, planes, dims[1], dims[2], dims[0] > 1 ? plane : 0, dims[2], 1};
+        status = apply(t, &view, key, result, failure);
+    }
+    free(planes);
+    return status;
+}
+
+yk_status transform_read(const transform *t, const data_source *source, int64_t sample,
+                         uint64_t key, void *inputs, yk_failure *failure) {
+    if (source_has_pictures(source)) {
+        return read_picture(t, source->pictures.items[sample], key, inputs, failure);
+    }
+    return t->active ? read_planes(t, source, sample, key, inputs, failure)
+                     : source_read_inputs(source, sample, inputs, failure);
+}

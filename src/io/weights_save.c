@@ -1,0 +1,120 @@
+/* From parameters to a weight file. */
+#include "base/filter.h"
+#include "formats/recipe.h"
+#include "formats/safetensors.h"
+#include "io/weight_names.h"
+#include "runtime/loading.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <yoke/context.h>
+#include <yoke/parameters.h>
+
+typedef struct saver {
+    yk_context *yk;
+    yk_weights_options options;
+    name_list names; /* of the parameters that were chosen */
+    name_list keys;
+    LIST(safetensors_value) values;
+    yk_text_pair *metadata;
+    char *recipe;
+    yk_failure failure;
+} saver;
+
+/* From the end, so that no integer is overwritten before it has moved. */
+static void widen_in_place(uint8_t *data, size_t count) {
+    for (size_t i = count; i-- > 0;) {
+        int32_t narrow;
+        memcpy(&narrow, data + i * sizeof narrow, sizeof narrow);
+        memcpy(data + i * sizeof(int64_t), &(int64_t){narrow}, sizeof(int64_t));
+    }
+}
+
+static yk_status read_piece(void *yk, const safetensors_value *value, uint64_t first, size_t count,
+                            void *data, yk_failure *failure) {
+    yk_status status = loading_read(yk, value->origin, (int64_t)first, (int64_t)count, data);
+    if (status != YK_OK) {
+        return FAIL(failure, status, "%s", yk_error(yk));
+    }
+    if (value->type == ELEMENT_I64) {
+        widen_in_place(data, count);
+    }
+    return YK_OK;
+}
+
+/* Under its own name or a tied one, if that lies in the scope. */
+static yk_status add_value(saver *save, const yk_parameter_info *p, const char *name) {
+    const char *rest = weight_name_within(name, save->options.scope);
+    if (!rest) {
+        return YK_OK;
+    }
+    TRY(names_add(&save->names, name, &save->failure));
+    TRY(weight_name_add(&save->keys, save->options.file_scope, rest, &save->failure));
+    safetensors_value value = {save->keys.items[save->keys.count - 1],
+                               p->type == YK_I32 ? ELEMENT_I64 : ELEMENT_F32, p->shape,
+                               .origin = p->name};
+    return LIST_TRY_ADD(save->values, value) ? YK_OK : FAIL_HOST_MEMORY(&save->failure);
+}
+
+static yk_status choose_values(saver *save) {
+    const yk_weights_options *options = &save->options;
+    for (size_t i = 0; i < yk_parameter_count(save->yk); i++) {
+        const yk_parameter_info *p = yk_parameter_at(save->yk, i);
+        if (!filter_matches(options->filter, p->name)) {
+            continue;
+        }
+        TRY(add_value(save, p, p->name));
+        for (size_t tie = 0; tie < options->tie_count; tie++) {
+            if (strcmp(options->ties[tie].value, p->name) == 0) {
+                TRY(add_value(save, p, options->ties[tie].key));
+            }
+        }
+    }
+    return weight_names_check(&save->names, "yk_weights_save: the model", options->scope,
+                              options->filter, YK_ERROR_ARGUMENT, &save->failure);
+}
+
+static yk_status gather_metadata(saver *save, size_t *count) {
+    const yk_weights_options *options = &save->options;
+    save->metadata = calloc(options->metadata_count + 1, sizeof *save->metadata);
+    save->recipe = options->recipe ? recipe_encode(options->recipe) : NULL;
+    if (!save->metadata || (options->recipe && !save->recipe)) {
+        return FAIL_HOST_MEMORY(&save->failure);
+    }
+    for (*count = 0; *count < options->metadata_count; ++*count) {
+        save->metadata[*count] = options->metadata[*count];
+    }
+    if (save->recipe) {
+        save->metadata[(*count)++] = (yk_text_pair){RECIPE_KEY, save->recipe};
+    }
+    return YK_OK;
+}
+
+static yk_status write_file(saver *save, const char *path, const yk_weights_options *options) {
+    TRY(weight_options_read("yk_weights_save", path, options, &save->options, &save->failure));
+    TRY(choose_values(save));
+    size_t metadata_count = 0;
+    TRY(gather_metadata(save, &metadata_count));
+    safetensors_contents contents = {save->values.items, (size_t)save->values.count,
+                                     save->metadata,     metadata_count,
+                                     read_piece,         save->yk};
+    return safetensors_save(path, &contents, &save->failure);
+}
+
+yk_status yk_weights_save_with(yk_context *yk, const char *path,
+                               const yk_weights_options *options) {
+    TRY(context_between_steps(yk, "yk_weights_save"));
+    saver save = {.yk = yk};
+    yk_status status =
+        write_file(&save, path, options) == YK_OK ? YK_OK : context_report(yk, &save.failure);
+    names_free(&save.names);
+    names_free(&save.keys);
+    free(save.values.items);
+    free(save.metadata);
+    free(save.recipe);
+    return status;
+}
+
+yk_status yk_weights_save(yk_context *yk, const char *path) {
+    return yk_weights_save_with(yk, path, NULL);
+}
