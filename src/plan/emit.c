@@ -11,7 +11,10 @@
 
 int emit_storage(planner *p, int device, area where, uint64_t bytes) {
     LIST_ADD(&p->plan->memory, p->plan->storages,
-             (storage){.device = device, .area = where, .node = p->cause.node, .bytes = bytes});
+             (storage){.device = device,
+                       .area = where,
+                       .node = p->notes[p->cause.node].source,
+                       .bytes = bytes});
     LIST_ADD(&p->scratch, p->downloads, (index_list){0});
     return p->plan->storages.count - 1;
 }
@@ -66,6 +69,8 @@ view view_with_lead(const view *v, uint32_t stride) {
 
 static void add_action(planner *p, int device, command c, role part, double work) {
     c.cause = p->cause;
+    c.cause.node = p->notes[c.cause.node].source;
+    c.cause.anchor = c.cause.anchor < 0 ? -1 : p->notes[c.cause.anchor].source;
     c.work = work;
     LIST_ADD(&p->scratch, p->actions,
              (action){.command = c,

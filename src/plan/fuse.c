@@ -73,7 +73,7 @@ static bool try_to_fuse(fuser *f, int id, int root) {
     const node *n = planner_node(f->planner, id);
     const node *last = planner_node(f->planner, root);
     bool updates = last->op->kind == OP_UPDATE;
-    if (updates && !safe_in_update(f, n, root)) {
+    if (updates ? !safe_in_update(f, n, root) : n->stage != last->stage) {
         return false;
     }
     frontier grown = {.fused_count = f->frontiers[root].fused_count + 1};
@@ -133,7 +133,7 @@ static int choose_anchor(const fuser *f, int root) {
         bool computes = n->op->kind == OP_KERNEL || n->op->kind == OP_REDUCE;
         if (computes && id > chosen && f->user[id] == root && node_component_axis(n) < 0 &&
             n->rank == last->rank && memcmp(n->dims, last->dims, sizeof n->dims) == 0 &&
-            n->batch_axis == last->batch_axis &&
+            n->batch_axis == last->batch_axis && n->stage == last->stage &&
             count_bindings(f, edge) + count_anchor_bindings(f, id) <= KERNEL_MAX_BINDINGS) {
             chosen = id;
         }

@@ -8,15 +8,22 @@
 /* A smaller shard would cost more in dispatches than it spreads in traffic. */
 #define MIN_SHARD_ELEMENTS 8192
 
-static bool add_tiles(layout *l, const machine *m, const box *b, size_t element_size) {
+#define EVERY_DEVICE (-1)
+
+static bool add_tiles(layout *l, const machine *m, int device, const box *b, size_t element_size) {
     if ((uint64_t)box_elements(b) * element_size > m->max_buffer_bytes) {
         box first;
         box second;
         box_split(b, box_middle(b, box_outer_axis(b, -1)), &first, &second);
-        return add_tiles(l, m, &first, element_size) && add_tiles(l, m, &second, element_size);
+        return add_tiles(l, m, device, &first, element_size) &&
+               add_tiles(l, m, device, &second, element_size);
     }
-    for (int device = 0; device < m->device_count; device++) {
-        if (!LIST_TRY_ADD(l->blocks, (block){device, *b})) {
+    if (device != EVERY_DEVICE) {
+        return LIST_TRY_ADD(l->blocks, (block){device, *b}) &&
+               LIST_TRY_ADD(l->shards, (block){device, *b});
+    }
+    for (int d = 0; d < m->device_count; d++) {
+        if (!LIST_TRY_ADD(l->blocks, (block){d, *b})) {
             return false;
         }
     }
@@ -24,9 +31,26 @@ static bool add_tiles(layout *l, const machine *m, const box *b, size_t element_
 }
 
 bool layout_replicated(layout *l, const machine *m, yk_shape shape, yk_dtype type) {
+    return layout_at_home(l, m, EVERY_DEVICE, shape, type);
+}
+
+bool layout_at_home(layout *l, const machine *m, int device, yk_shape shape, yk_dtype type) {
     *l = (layout){0};
     box whole = box_whole(shape);
-    return add_tiles(l, m, &whole, dtype_size(type));
+    return add_tiles(l, m, device, &whole, dtype_size(type));
+}
+
+bool layout_split(layout *l, const machine *m, yk_shape shape, yk_dtype type) {
+    *l = (layout){.divided = 1};
+    for (int d = 0; d < m->device_count; d++) {
+        box part = box_whole(shape);
+        part.start[0] = machine_first_class(m, d, shape.dims[0]);
+        part.extent[0] = machine_first_class(m, d + 1, shape.dims[0]) - part.start[0];
+        if (part.extent[0] > 0 && !add_tiles(l, m, d, &part, dtype_size(type))) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static bool add_shard(layout *l, int owner, const box *b, double *owned) {
@@ -79,7 +103,7 @@ bool layout_choose_owners(layout *l, const machine *m, double *owned) {
 }
 
 bool layout_on_owners(layout *l, const layout *parameter) {
-    *l = (layout){0};
+    *l = (layout){.divided = parameter->divided};
     for (int i = 0; i < parameter->shards.count; i++) {
         block shard = parameter->shards.items[i];
         if (!LIST_TRY_ADD(l->blocks, shard) || !LIST_TRY_ADD(l->shards, shard)) {

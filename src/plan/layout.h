@@ -31,15 +31,22 @@ typedef struct layout {
     LIST(block) blocks; /* each dense, in a storage of its own */
     LIST(block) shards; /* of a parameter: the device that updates each part */
     merging merging;
+    int divided; /* the axis, plus one, along which the devices hold different parts; or 0 */
 } layout;
 
-/* These three give false for lack of memory. Their results need layout_free in either case. */
+/* All of these give false for lack of memory. Their results need layout_free in either case. */
 
 /* A parameter: on every device, in consecutive tiles that fit a binding. */
 bool layout_replicated(layout *l, const machine *m, yk_shape shape, yk_dtype type);
 
-/* Gives each part of a parameter to the device that owns the least for its share so far, and counts
- * it in `owned`, in elements. */
+/* A parameter whose rows are divided among the devices by their shares. Each owns its part. */
+bool layout_split(layout *l, const machine *m, yk_shape shape, yk_dtype type);
+
+/* A parameter that one device alone holds and owns. */
+bool layout_at_home(layout *l, const machine *m, int device, yk_shape shape, yk_dtype type);
+
+/* Gives each part of a replicated parameter to the device that owns the least for its share so far,
+ * and counts it in `owned`, in elements. */
 bool layout_choose_owners(layout *l, const machine *m, double *owned);
 
 /* State that only a parameter's owners need. */

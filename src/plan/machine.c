@@ -19,3 +19,19 @@ machine machine_alone(const machine *m, int device) {
     }
     return alone;
 }
+
+int64_t machine_first_class(const machine *m, int device, int64_t count) {
+    int64_t unit = count >= INT64_C(64) * m->device_count ? 4 : 1;
+    return MIN(machine_first_row(m, device, DIVIDE_UP(count, unit)) * unit, count);
+}
+
+int machine_only_worker(const machine *m) {
+    int found = -1;
+    for (int d = 0; d < m->device_count; d++) {
+        if (m->devices[d].share > 0 && found >= 0) {
+            return -1;
+        }
+        found = m->devices[d].share > 0 ? d : found;
+    }
+    return found;
+}

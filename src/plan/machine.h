@@ -22,6 +22,7 @@ typedef struct machine {
     uint64_t max_chunk_bytes;  /* of one allocation */
 
     machine_device devices[YK_MAX_DEVICES];
+    int micro_batches; /* 0 is as 1 */
 } machine;
 
 /* The machine on which one device does all the work. The others only hold stored values. */
@@ -29,5 +30,11 @@ machine machine_alone(const machine *m, int device);
 
 /* The first of `count` samples that falls to a device; `count` for the one after the last. */
 int64_t machine_first_row(const machine *m, int device, int64_t count);
+
+/* As machine_first_row, for the rows of a split parameter. It keeps vectors whole. */
+int64_t machine_first_class(const machine *m, int device, int64_t count);
+
+/* The device that has the whole batch, or -1 if several share it. */
+int machine_only_worker(const machine *m);
 
 #endif

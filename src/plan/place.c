@@ -1,38 +1,59 @@
 #include "plan/place.h"
 
 #include "base/shape.h"
+#include "plan/trace.h"
 
-static void begin(const planner *p, placement *w, int id) {
-    *w = (placement){.batch_loop = -1, .output = {id, axes_identity()}};
+void place_begin_elements(const planner *p, placement *w, int id) {
+    *w = (placement){.split_loop = -1, .output = {id, axes_identity()}};
     w->axes.loops = node_shape(planner_node(p, id));
     w->axes.output = w->output.map;
 }
 
-void place_begin_elements(const planner *p, placement *w, int id) {
-    begin(p, w, id);
-    w->batch_loop = planner_node(p, id)->batch_axis;
-    w->batch_rows = planner_node(p, id)->batch_rows;
-}
-
-void place_begin(const planner *p, placement *w, int id) {
-    const node *n = planner_node(p, id);
-    const node *inputs[NODE_MAX_INPUTS];
-    for (int i = 0; i < n->input_count; i++) {
-        inputs[i] = planner_node(p, n->inputs[i]);
-    }
-    begin(p, w, id);
-    axes_of(n, inputs, &w->axes);
-    w->anchor = n;
-    w->output.map = w->axes.output;
-    w->batch_loop = axes_batch_loop(&w->axes, n, inputs, &w->batch_rows);
-}
-
-void place_add_recipe(const planner *p, placement *w, const recipe *r, int rank,
-                      const axis_map *map) {
+/* A recipe's operands are broadcast against a tensor of `rank` that follows `map`. */
+static void add_recipe(const planner *p, placement *w, const recipe *r, int rank,
+                       const axis_map *map) {
     for (int i = 0; i < r->expression.operand_count; i++) {
         int id = r->operands[i];
         w->uses[w->use_count++] = (use){id, axes_broadcast(planner_node(p, id), rank, map)};
     }
+}
+
+void place_task(const planner *p, const task *t, placement *w) {
+    int id = t->anchor < 0 ? t->node : t->anchor;
+    const node *n = planner_node(p, id);
+    op_kind kind = n->op->kind;
+    place_begin_elements(p, w, id);
+    w->anchor = t->anchor < 0 ? NULL : n;
+    w->axes = trace_axes(p->program, id);
+    w->output.map = w->axes.output;
+    axis_map identity = axes_identity();
+    add_recipe(p, w, &t->source, w->axes.loops.rank, &identity);
+    bool plain_inputs = kind == OP_KERNEL || kind == OP_CONCAT || kind == OP_ACCUMULATE;
+    for (int i = 0; plain_inputs && i < n->input_count; i++) {
+        w->uses[w->use_count++] = (use){n->inputs[i], w->axes.inputs[i]};
+    }
+    add_recipe(p, w, &t->result, planner_node(p, t->node)->rank, &w->output.map);
+}
+
+task *place_separate_epilogue(planner *p, const task *t, const placement *w) {
+    task *halves = ARENA_NEW(&p->scratch, task, 2);
+    halves[0] = (task){t->anchor, t->anchor, t->source, .cuts = t->cuts};
+    halves[0].result.expression = (expression){1, 0, 1, {{.kind = TERM_VALUE}}};
+    task *epilogue = &halves[1];
+    *epilogue = (task){t->node, -1, .result = t->result, .cuts = t->cuts};
+    int rank = planner_node(p, t->node)->rank;
+    epilogue->cuts.batch_loop = axes_find(&w->output.map, rank, t->cuts.batch_loop);
+    epilogue->cuts.split_loop = axes_find(&w->output.map, rank, t->cuts.split_loop);
+    epilogue->cuts.class_loop = axes_find(&w->output.map, rank, t->cuts.class_loop);
+    epilogue->cuts.owners = NULL;
+    expression *e = &epilogue->result.expression;
+    for (int i = 0; i < e->term_count; i++) {
+        if (e->terms[i].kind == TERM_VALUE) {
+            e->terms[i] = (term){.kind = TERM_LOAD, .operand = e->operand_count};
+            epilogue->result.operands[e->operand_count++] = t->anchor;
+        }
+    }
+    return halves;
 }
 
 box place_box(const planner *p, const use *u, const box *loops) {
@@ -71,15 +92,18 @@ reduce_problem place_reduce_problem(const placement *w, const box *loops) {
     return problem;
 }
 
-static bool is_summed(const planner *p, const placement *w, int loop) {
+bool place_is_summed(const planner *p, const placement *w, int loop) {
     return axes_find(&w->output.map, planner_node(p, w->output.node)->rank, loop) < 0;
 }
 
+/* Divided work gathers its other operands once, and is not cut where their shards meet. */
 static bool find_seam(const planner *p, const placement *w, int device, const box *loops, cut *at) {
     for (int i = 0; i < w->use_count; i++) {
         const use *u = &w->uses[i];
         request r = {u->node, device, place_box(p, u, loops), w->want};
-        if (convert_find_seam(p, &r, at) && u->map.loop[at->axis] != AXIS_WHOLE) {
+        bool gathered =
+            w->split_loop >= 0 && axes_find(&u->map, (int)r.box.rank, w->split_loop) < 0;
+        if (!gathered && convert_find_seam(p, &r, at) && u->map.loop[at->axis] != AXIS_WHOLE) {
             at->axis = u->map.loop[at->axis];
             return true;
         }
@@ -176,41 +200,4 @@ void place_tiles(planner *p, placement *w, int device, const box *loops) {
     } else {
         LIST_ADD(&p->scratch, w->tiles, (block){device, *loops});
     }
-}
-
-void place_on_devices(planner *p, placement *w) {
-    bool is_first_batch = !p->batch_counted;
-    p->batch_counted |= w->batch_loop >= 0;
-    for (int device = 0; device < p->machine->device_count; device++) {
-        box loops = box_whole(w->axes.loops);
-        if (w->batch_loop >= 0) {
-            int64_t unit = loops.extent[w->batch_loop] / w->batch_rows;
-            int64_t first = machine_first_row(p->machine, device, w->batch_rows);
-            int64_t rows = machine_first_row(p->machine, device + 1, w->batch_rows) - first;
-            loops.start[w->batch_loop] = first * unit;
-            loops.extent[w->batch_loop] = rows * unit;
-            if (is_first_batch) {
-                p->plan->devices[device].samples = (uint64_t)rows;
-            }
-        }
-        if (box_elements(&loops) > 0) {
-            place_tiles(p, w, device, &loops);
-        }
-    }
-}
-
-completeness place_completeness(const planner *p, const placement *w) {
-    bool cut_sum = false;
-    for (int loop = 0; loop < w->axes.loops.rank; loop++) {
-        for (int i = 0; is_summed(p, w, loop) && i < w->tiles.count; i++) {
-            cut_sum |= w->tiles.items[i].box.extent[loop] != w->axes.loops.dims[loop];
-        }
-    }
-    if (!cut_sum) {
-        return COMPLETE;
-    }
-    if (w->batch_loop < 0) {
-        return PARTIAL_ON_EACH;
-    }
-    return is_summed(p, w, w->batch_loop) ? PARTIAL_OVER_ALL : PARTIAL_IN_SHARES;
 }

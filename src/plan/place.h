@@ -16,8 +16,7 @@ typedef struct use {
 typedef struct placement {
     const node *anchor; /* a reduction or a kernel, or NULL */
     axes axes;
-    int batch_loop; /* or -1 */
-    int64_t batch_rows;
+    int split_loop; /* or -1 */
     want want;
     use output;
     int use_count;
@@ -25,28 +24,36 @@ typedef struct placement {
     LIST(block) tiles;  /* boxes of its loops */
 } placement;
 
-/* For the work of node `id`, which the caller gives its uses. */
-void place_begin(const planner *p, placement *w, int id);
+/* Sets a task's loops and its uses: the anchor's, then the result's. */
+void place_task(const planner *p, const task *t, placement *w);
+
+/* An epilogue needs whole sums. This gives two tasks for where they are cut: the anchor alone, and
+ * the epilogue, which is cut like it along the loops that it keeps. */
+task *place_separate_epilogue(planner *p, const task *t, const placement *w);
+
+bool place_is_summed(const planner *p, const placement *w, int loop);
 
 /* For work that passes over each element of node `id`. */
 void place_begin_elements(const planner *p, placement *w, int id);
 
-/* Adds a recipe's operands, which are broadcast against a tensor of `rank` that follows `map`. */
-void place_add_recipe(const planner *p, placement *w, const recipe *r, int rank,
-                      const axis_map *map);
-
 /* Adds the tiles of some of the loops on one device. */
 void place_tiles(planner *p, placement *w, int device, const box *loops);
-
-/* Shares the batch loop among the devices. Without one, each device does all of the work, and what
- * nobody uses is dropped later. */
-void place_on_devices(planner *p, placement *w);
-
-/* Whether a tile covers only part of a summed loop, and what that makes of the result. */
-completeness place_completeness(const planner *p, const placement *w);
 
 box place_box(const planner *p, const use *u, const box *loops);
 op_piece place_op_piece(const planner *p, const placement *w, const box *loops);
 reduce_problem place_reduce_problem(const placement *w, const box *loops);
+
+/* cuts.c */
+
+cuts cuts_of_elements(const planner *p, int id);
+cuts cuts_of_task(const planner *p, const task *t, const placement *w);
+bool cuts_take_micro_batches(const planner *p, const cuts *c);
+
+/* Adds each device's tiles of a slab. Work that all of them do is dropped later where nobody uses
+ * it. */
+void cuts_place(planner *p, placement *w, const cuts *c, const slab *s);
+
+/* Whether a tile covers only part of a summed loop, and what that makes of the result. */
+completeness cuts_completeness(const planner *p, const placement *w, const cuts *c);
 
 #endif

@@ -1,6 +1,9 @@
 #include "plan/planner.h"
 
+#include "base/numbers.h"
+
 #include <stdlib.h>
+#include <string.h>
 
 void planner_fail(planner *p, yk_status status, const char *format, ...) {
     va_list arguments;
@@ -21,11 +24,36 @@ int planner_base(const planner *p, int id) {
     return id;
 }
 
+int *planner_new_marks(planner *p) {
+    size_t count = (size_t)p->program->nodes.count;
+    return memset(ARENA_NEW(&p->scratch, int, count), 0xFF, count * sizeof(int));
+}
+
+/* A read keeps the whole batch of all that it computes. */
+int planner_micro_batches(const planner *p) {
+    return p->program->mode == PROGRAM_READ ? 1 : MAX(p->machine->micro_batches, 1);
+}
+
+static void begin(planner *p) {
+    int count = p->program->nodes.count;
+    p->plan->values = ARENA_NEW(&p->plan->memory, layout, count);
+    p->plan->whole_batch_node = -1;
+    p->notes = ARENA_NEW(&p->scratch, note, count);
+    for (int id = 0; id < count; id++) {
+        p->notes[id].source = id;
+    }
+}
+
 static bool run_passes(planner *p) {
     if (setjmp(p->escape)) {
         return false;
     }
+    begin(p);
+    find_class_passes(p);
+    repeat_nodes(p);
+    assign_nodes(p);
     fuse_tasks(p);
+    order_tasks(p);
     lower_tasks(p);
     link_actions(p);
     schedule_actions(p);

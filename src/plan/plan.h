@@ -130,6 +130,9 @@ typedef struct plan {
      * view, host data or fused away. Work that every device could do is listed for each of them,
      * but has commands only where it is used. */
     layout *values;
+    /* A node of which micro-batches need more than their own rows, so that they save less; or -1.
+     */
+    int whole_batch_node;
     device_plan devices[YK_MAX_DEVICES];
 } plan;
 

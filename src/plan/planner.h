@@ -12,6 +12,38 @@ typedef struct recipe {
     int operands[EXPRESSION_MAX_OPERANDS];
 } recipe;
 
+/* What the passes learn of a node. Axes and loops are -1 where there is none. */
+typedef struct note {
+    int source; /* the node of the given program that it is, or repeats */
+
+    int class_axis; /* if it is transient; see classes.c */
+    int class_loop; /* if it is transient, or reads what is */
+    int pass;
+    int split_axis; /* see split.h */
+    int split_loop;
+    const layout *owners; /* of the value whose update it serves, or NULL */
+} note;
+
+/* How a task's loops are shared out. The first of owners, stage, split loop and batch loop that it
+ * has decides the devices; without any, each device does all of it. */
+typedef struct cuts {
+    int batch_loop;
+    int64_t batch_rows;
+    int split_loop;
+    int class_loop;
+    int stage; /* the device, or -1 */
+    const layout *owners;
+} cuts;
+
+/* A micro-batch, and a tile of the classes. Zeros mean the whole. */
+typedef struct slab {
+    int64_t units; /* equal parts of the batch, of which it has `count` from `first` */
+    int64_t first;
+    int64_t count;
+    int class_tile;
+    int class_tiles;
+} slab;
+
 /* A reduction or a kernel, with the element-wise work that is fused before and after it; or such
  * work alone. */
 typedef struct task {
@@ -19,7 +51,13 @@ typedef struct task {
     int anchor;    /* the reduction or the kernel, or -1 */
     recipe source; /* a reduction's terms */
     recipe result;
+    cuts cuts;
 } task;
+
+typedef struct job {
+    const task *task;
+    slab slab;
+} job;
 
 /* Some of a value, and where it lies. */
 typedef struct piece {
@@ -60,13 +98,15 @@ typedef LIST(int) index_list;
 
 typedef struct planner {
     const machine *machine;
-    const program *program;
+    const program *program; /* the given one, until repeat_nodes replaces it */
+    note *notes;            /* for each of its nodes */
     plan *plan;
     arena scratch;
     jmp_buf escape;
     yk_failure failure;
 
     LIST(task) tasks;
+    LIST(job) jobs;             /* all but the updates */
     value *values;              /* for each node */
     LIST(action) actions;       /* in an order that is right if run one by one */
     LIST(index_list) downloads; /* for each storage, the actions that copy it to an outbox */
@@ -74,7 +114,7 @@ typedef struct planner {
     int *scalar_pages;          /* for each page and device, the storage plus one */
     char *unshared_source;      /* on the heap, while it is copied into the plan */
     index_list results;         /* the storages that the plan is run for */
-    bool batch_counted;
+    int counted_nodes[YK_MAX_DEVICES + 1]; /* see count_samples */
     int current_task; /* counts the pieces of work in the order of their lowering */
     cause cause;      /* of the commands that are emitted */
     role current_role;
@@ -87,11 +127,26 @@ const node *planner_node(const planner *p, int id);
 /* The node behind any views. */
 int planner_base(const planner *p, int id);
 
+/* A -1 for each node. */
+int *planner_new_marks(planner *p);
+
+int planner_micro_batches(const planner *p);
+
+/* Whether a node reads this input of its own a tile of classes at a time. */
+bool classes_walks_with(const planner *p, int id, int input);
+
+/* For a transient node, on each device. */
+int classes_count_tiles(const planner *p, int id);
+
 /* Counts the compute, the downloads and the uploads of each phase. */
 int action_stage(const action *a);
 
 /* The passes, in their order. */
+void find_class_passes(planner *p);
+void repeat_nodes(planner *p);
+void assign_nodes(planner *p);
 void fuse_tasks(planner *p);
+void order_tasks(planner *p);
 void lower_tasks(planner *p);
 void link_actions(planner *p);
 void schedule_actions(planner *p);

@@ -122,6 +122,21 @@ bool view_apply(const node *n, const node *input, const piece *source, piece *re
     return true;
 }
 
+int view_follow_axis(const node *n, const node *input, int axis) {
+    if (n->op->kind == OP_SLICE) {
+        return axis == n->attributes[0] ? -1 : axis;
+    }
+    int64_t before = shape_span(node_shape(input), 0, axis);
+    for (int own = 0; own < n->rank; own++) {
+        if (n->op->kind == OP_PERMUTE ? n->attributes[own] == axis
+                                      : n->dims[own] > 1 && input->dims[axis] > 1 &&
+                                            shape_span(node_shape(n), 0, own) == before) {
+            return own;
+        }
+    }
+    return -1;
+}
+
 static bool map_reshape_cut(const node *n, const node *input, cut *at) {
     for (group g = {0}; next_group(n, input, &g);) {
         if (g.input_first == at->axis && g.input_end > g.input_first) {

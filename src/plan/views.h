@@ -11,6 +11,10 @@ box view_source_box(const node *n, const node *input, const box *b);
  * which they always can for a dense source. */
 bool view_apply(const node *n, const node *input, const piece *source, piece *result);
 
+/* The view's axis that holds each part of an axis of the input as the same part of its own, be it
+ * finer or coarser; or -1. */
+int view_follow_axis(const node *n, const node *input, int axis);
+
 /* Turns a cut of the input into one through `b`. False if it is no plane there. */
 bool view_map_cut(const node *n, const node *input, const box *b, cut *at);
 

@@ -1,0 +1,122 @@
+/* Finds the logits that are too large to exist whole, and the passes over their classes.
+ *
+ * Such logits, and the element-wise work on them, are transient: a pass computes them a tile at a
+ * time, and hands each tile to all that use it. What needs a sum over all the classes first, as the
+ * gradient needs the log-sum-exp, belongs to a later pass, which computes the logits again. */
+#include "base/numbers.h"
+#include "base/shape.h"
+#include "ops/op_kernel.h"
+#include "plan/planner.h"
+#include "plan/trace.h"
+
+#define MAX_CLASS_TILES 256 /* unless that would make them too large */
+
+static bool is_gpu(const machine *m) {
+    return m->devices[0].target.style == KERNEL_SHARED;
+}
+
+/* Smaller logits are cheaper to keep than to compute twice. */
+static double most_bytes_to_keep(const machine *m) {
+    uint64_t bytes = MIN(is_gpu(m) ? 128 * MIB : 32 * MIB, m->max_buffer_bytes);
+    for (int d = 0; d < m->device_count; d++) {
+        bytes = MIN(bytes, m->devices[d].memory_bytes / 16);
+    }
+    return (double)bytes;
+}
+
+static double bytes_at_once(const planner *p, const node *n) {
+    double share = n->stage ? 1 : 0;
+    for (int d = 0; d < p->machine->device_count; d++) {
+        share = MAX(share, p->machine->devices[d].share);
+    }
+    return (double)node_bytes(n) * share / planner_micro_batches(p);
+}
+
+/* A GPU needs large tiles to be busy, and a CPU's should stay in its cache. */
+int classes_count_tiles(const planner *p, int id) {
+    const node *n = planner_node(p, id);
+    double most = most_bytes_to_keep(p->machine);
+    double filled = bytes_at_once(p, n) / most;
+    double tiles = MAX(filled, MIN(filled * (is_gpu(p->machine) ? 2 : 8), MAX_CLASS_TILES));
+    return (int)MIN(tiles + 1, MIN((double)n->dims[p->notes[id].class_axis], 1e6));
+}
+
+static int softmax_axis(const node *n) {
+    bool fits = n->op->kind == OP_REDUCE &&
+                (n->op->kernel->merge == REDUCE_LOGSUMEXP || n->op->kernel->merge == REDUCE_MAX);
+    unsigned reduced = fits ? (unsigned)n->attributes[0] : 0;
+    return __builtin_popcount(reduced) == 1 ? __builtin_ctz(reduced) : -1;
+}
+
+/* Marks the products whose columns reach a log-sum-exp or a maximum, and nothing else. */
+static void find_classifiers(const planner *p, int *marks) {
+    for (int id = p->program->nodes.count - 1; id >= 0; id--) {
+        const node *n = planner_node(p, id);
+        int loop = trace_is_pointwise(n) ? marks[id] : softmax_axis(n);
+        axes a = loop < 0 ? (axes){0} : trace_axes(p->program, id);
+        for (int i = 0; loop >= 0 && i < n->input_count; i++) {
+            int axis = axes_find(&a.inputs[i], planner_node(p, n->inputs[i])->rank, loop);
+            marks[n->inputs[i]] = MAX(marks[n->inputs[i]], axis);
+        }
+        bool classifies = marks[id] == 1 && n->op->kind == OP_KERNEL && n->rank == 2 &&
+                          n->input_count == 2 && planner_node(p, n->inputs[1])->batch_axis < 0 &&
+                          trace_axes(p->program, id).output.loop[1] != AXIS_WHOLE;
+        marks[id] = classifies && bytes_at_once(p, n) > most_bytes_to_keep(p->machine) ? 1 : -1;
+    }
+}
+
+static void spread_to_users(const planner *p, int *marks) {
+    for (int id = 0; id < p->program->nodes.count; id++) {
+        if (marks[id] < 0 && trace_is_pointwise(planner_node(p, id))) {
+            axes a = trace_axes(p->program, id);
+            marks[id] = trace_loop(p->program, id, &a, marks);
+        }
+    }
+}
+
+/* Terms of the logits' size that do not come from them, such as the gradient of a label's pick. */
+static void spread_to_terms(const planner *p, int *marks) {
+    for (int id = p->program->nodes.count - 1; id >= 0; id--) {
+        const node *n = planner_node(p, id);
+        for (int i = 0; marks[id] >= 0 && trace_is_pointwise(n) && i < n->input_count; i++) {
+            const node *input = planner_node(p, n->inputs[i]);
+            if (marks[n->inputs[i]] < 0 && trace_is_pointwise(input) &&
+                shape_elements(node_shape(input)) == shape_elements(node_shape(n))) {
+                axes a = trace_axes(p->program, id);
+                marks[n->inputs[i]] = axes_find(&a.inputs[i], input->rank, marks[id]);
+            }
+        }
+    }
+}
+
+bool classes_walks_with(const planner *p, int id, int input) {
+    const note *user = &p->notes[id];
+    int axis = p->notes[planner_node(p, id)->inputs[input]].class_axis;
+    return axis >= 0 && user->class_loop >= 0 &&
+           trace_axes(p->program, id).inputs[input].loop[axis] == user->class_loop;
+}
+
+static int find_pass(const planner *p, int id) {
+    const node *n = planner_node(p, id);
+    int pass = 0;
+    for (int i = 0; i < n->input_count; i++) {
+        const note *input = &p->notes[n->inputs[i]];
+        pass = MAX(pass, input->pass + (input->class_loop >= 0 && !classes_walks_with(p, id, i)));
+    }
+    return pass;
+}
+
+void find_class_passes(planner *p) {
+    int *marks = planner_new_marks(p);
+    find_classifiers(p, marks);
+    spread_to_users(p, marks);
+    spread_to_terms(p, marks);
+    for (int id = 0; id < p->program->nodes.count; id++) {
+        note *n = &p->notes[id];
+        axes a = trace_axes(p->program, id);
+        n->class_axis = marks[id];
+        n->class_loop =
+            marks[id] >= 0 ? a.output.loop[marks[id]] : trace_loop(p->program, id, &a, marks);
+        n->pass = find_pass(p, id);
+    }
+}

@@ -1,0 +1,193 @@
+/* Turns a job into kernels on tiles, with the copies and merges that bring their operands. */
+#include "base/numbers.h"
+#include "base/shape.h"
+#include "plan/lower.h"
+#include "plan/merge.h"
+
+#include <string.h>
+
+piece fetch_use(planner *p, const placement *w, const use *u, const block *tile) {
+    return convert(p, &(request){u->node, (int)tile->device, place_box(p, u, &tile->box), w->want});
+}
+
+static view index_view(const node *n, const box *b) {
+    view positions = {-1, YK_I32, (uint32_t)box_first_element(b, node_shape(n))};
+    for (int axis = 0; axis < n->rank; axis++) {
+        positions.stride[axis] = (uint32_t)shape_span(node_shape(n), axis + 1, n->rank);
+    }
+    return positions;
+}
+
+void bind_recipe(planner *p, const placement *w, const recipe *r, const use *uses,
+                 const block *tile, fused *work) {
+    work->expression = r->expression;
+    for (int i = 0; i < r->expression.operand_count; i++) {
+        const node *n = planner_node(p, uses[i].node);
+        box b = place_box(p, &uses[i], &tile->box);
+        view own =
+            n->op->kind == OP_INDEX ? index_view(n, &b) : fetch_use(p, w, &uses[i], tile).view;
+        view *broadcast = &work->operands[i];
+        *broadcast = (view){own.storage, own.type, own.offset};
+        for (int axis = 0; axis < n->rank; axis++) {
+            broadcast->stride[axis + work->rank - n->rank] =
+                n->dims[axis] > 1 ? own.stride[axis] : 0;
+        }
+    }
+}
+
+static void run_reduction(planner *p, const task *t, const placement *w, const block *tile,
+                          const box *output, const fused *result) {
+    reduce_problem problem = place_reduce_problem(w, &tile->box);
+    fused source;
+    emit_begin_fused(&source, &tile->box, 0);
+    bind_recipe(p, w, &t->source, w->uses, tile, &source);
+    emit_reduction(p, (int)tile->device, &problem, &source, output, result);
+}
+
+static void run_kernel(planner *p, const placement *w, const block *tile, const fused *result) {
+    const op_kernel *kernel = w->anchor->op->kernel;
+    int device = (int)tile->device;
+    const kernel_target *target = &p->machine->devices[device].target;
+    op_piece part = place_op_piece(p, w, &tile->box);
+    view operands[NODE_MAX_INPUTS];
+    for (int i = 0; i < w->anchor->input_count; i++) {
+        piece operand = fetch_use(p, w, &w->uses[i], tile);
+        int rank = (int)operand.block.box.rank;
+        operands[i] = emit_dense(p, &operand, kernel->dense_planes ? rank - 2 : rank).view;
+    }
+    uint32_t parts = kernel->parts ? kernel->parts(target, &part) : 1;
+    stack s;
+    if (parts > 1) {
+        stack_begin(p, &s, device, &part.output, parts);
+    }
+    launch l;
+    bool built = kernel->launch(target, &part, operands, parts > 1 ? &s.store : result, &l);
+    emit_kernel(p, device, built, &l, kernel->work(&part));
+    if (parts > 1) {
+        stack_merge(p, &s, &(merging){.kind = kernel->merge, .component_axis = -1}, result);
+    }
+}
+
+static piece run_tile(planner *p, const task *t, const placement *w, const block *tile) {
+    box b = place_box(p, &w->output, &tile->box);
+    piece output = emit_piece(p, (int)tile->device, &b, planner_node(p, t->node)->type);
+    fused result;
+    emit_begin_fused(&result, &b, w->anchor ? 1 : 0);
+    const use *result_uses = w->uses + w->use_count - t->result.expression.operand_count;
+    bind_recipe(p, w, &t->result, result_uses, tile, &result);
+    result.outputs[0] = w->anchor ? view_with_lead(&output.view, 0) : output.view;
+    if (!w->anchor) {
+        emit_map(p, (int)tile->device, &result);
+    } else if (w->anchor->op->kind == OP_REDUCE) {
+        run_reduction(p, t, w, tile, &b, &result);
+    } else {
+        run_kernel(p, w, tile, &result);
+    }
+    return output;
+}
+
+static piece join_tile(planner *p, const node *n, const block *tile) {
+    int axis = n->attributes[0];
+    piece joined = emit_piece(p, (int)tile->device, &tile->box, n->type);
+    int64_t start = 0;
+    for (int i = 0; i < n->input_count; start += n->attributes[1 + i++]) {
+        box part = tile->box;
+        part.start[axis] = MAX(start, tile->box.start[axis]);
+        part.extent[axis] =
+            MIN(start + n->attributes[1 + i], box_end(&tile->box, axis)) - part.start[axis];
+        if (part.extent[axis] > 0) {
+            piece target = piece_within(&joined, &part);
+            part.start[axis] -= start;
+            part.rank = planner_node(p, n->inputs[i])->rank;
+            piece source = convert(p, &(request){n->inputs[i], (int)tile->device, part});
+            emit_copy(p, &source, &target);
+        }
+    }
+    return joined;
+}
+
+/* Parts of one block are merged as they come, so that few exist at a time. */
+static void add_piece(planner *p, value *v, const piece *made) {
+    bool fits = v->merging.kind == REDUCE_SUM ||
+                2 * sizeof(float) * (uint64_t)box_elements(&made->block.box) <=
+                    p->machine->max_buffer_bytes;
+    for (int i = v->made.count - 1; v->merging.completeness != COMPLETE && fits && i >= 0; i--) {
+        piece *earlier = &v->made.items[i];
+        if (memcmp(&earlier->block, &made->block, sizeof made->block) == 0) {
+            *earlier = merge_directly(p, &v->merging, (piece[]){*earlier, *made}, 2,
+                                      (int)made->block.device);
+            return;
+        }
+    }
+    LIST_ADD(&p->scratch, v->made, *made);
+}
+
+static void lower_computation(planner *p, const task *t, const slab *s) {
+    const node *n = planner_node(p, t->node);
+    placement w;
+    place_task(p, t, &w);
+    w.use_count = n->op->kind == OP_CONCAT ? 0 : w.use_count; /* it copies from any pieces */
+    p->cause = (cause){PURPOSE_COMPUTE, t->node, t->anchor};
+    cuts_place(p, &w, &t->cuts, s);
+    value *v = &p->values[t->node];
+    completeness state = cuts_completeness(p, &w, &t->cuts);
+    if (state != COMPLETE && t->anchor != t->node) {
+        const task *halves = place_separate_epilogue(p, t, &w);
+        lower_computation(p, &halves[0], s);
+        lower_computation(p, &halves[1], s);
+        return;
+    }
+    if (state != COMPLETE && w.anchor) {
+        v->merging = (merging){state, w.anchor->op->kernel->merge, node_component_axis(w.anchor)};
+    }
+    p->current_role = t->cuts.owners            ? ROLE_SUPPORT
+                      : t->cuts.batch_loop >= 0 ? ROLE_BATCH
+                                                : ROLE_TASK;
+    for (const block *tile = w.tiles.items; tile < w.tiles.items + w.tiles.count; tile++) {
+        piece made = n->op->kind == OP_CONCAT ? join_tile(p, n, tile) : run_tile(p, t, &w, tile);
+        add_piece(p, v, &made);
+    }
+    p->current_role = ROLE_SUPPORT;
+}
+
+/* Each device adds its own parts, so that a shared weight's gradient is still reduced once. */
+static void lower_accumulation(planner *p, int id) {
+    const node *n = planner_node(p, id);
+    value *v = &p->values[id];
+    v->merging = (merging){PARTIAL_OVER_ALL, REDUCE_SUM, -1};
+    p->cause = (cause){PURPOSE_COMPUTE, id, -1};
+    for (int device = 0; device < p->machine->device_count; device++) {
+        placement w;
+        place_begin_elements(p, &w, id);
+        w.want = WANT_OWN_PART;
+        for (int i = 0; i < n->input_count; i++) {
+            if (convert_has_part(p, n->inputs[i], device)) {
+                w.uses[w.use_count++] = (use){n->inputs[i], axes_identity()};
+            }
+        }
+        box whole = box_whole(node_shape(n));
+        if (w.use_count > 0) {
+            place_tiles(p, &w, device, &whole);
+        }
+        for (int i = 0; i < w.tiles.count; i++) {
+            piece parts[2];
+            for (int u = 0; u < w.use_count; u++) {
+                parts[u] = fetch_use(p, &w, &w.uses[u], &w.tiles.items[i]);
+            }
+            piece sum = merge_directly(p, &v->merging, parts, w.use_count, device);
+            if (w.use_count == 1 && p->program->mode == PROGRAM_READ) {
+                sum = emit_piece(p, device, &w.tiles.items[i].box, YK_F32);
+                emit_copy(p, &parts[0], &sum);
+            }
+            LIST_ADD(&p->scratch, v->made, sum);
+        }
+    }
+}
+
+void lower_job(planner *p, const job *j) {
+    if (planner_node(p, j->task->node)->op->kind == OP_ACCUMULATE) {
+        lower_accumulation(p, j->task->node);
+    } else {
+        lower_computation(p, j->task, &j->slab);
+    }
+}

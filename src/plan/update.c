@@ -1,0 +1,63 @@
+/* Owners update their shards in place, then publish the first value of the update, which alone can
+ * have replicas. Devices round differently, so replicas that each did the update would drift. */
+#include "plan/lower.h"
+
+/* Where new content for some of a stored value goes on a device. False if it has no such block. */
+static bool find_target(planner *p, int id, int device, const box *b, piece *target) {
+    const value *v = &p->values[id];
+    for (int i = 0; i < v->made.count; i++) {
+        const piece *made = &v->made.items[i];
+        if (made->block.device == device && box_contains(&made->block.box, b)) {
+            bool rehearsal = p->program->mode == PROGRAM_REHEARSAL;
+            *target = rehearsal ? emit_piece(p, device, b, made->view.type) : piece_within(made, b);
+            LIST_ADD(&p->scratch, p->results, target->view.storage);
+            return true;
+        }
+    }
+    return false;
+}
+
+static piece update_tile(planner *p, const task *t, const placement *w, const block *tile) {
+    const node *n = planner_node(p, t->node);
+    fused work;
+    emit_begin_fused(&work, &tile->box, 0);
+    bind_recipe(p, w, &t->result, w->uses, tile, &work);
+    piece target = {0};
+    for (int i = n->input_count - 2; i >= 0; i -= 2) {
+        find_target(p, n->inputs[i], (int)tile->device, &tile->box, &target);
+        work.outputs[i / 2] = target.view;
+    }
+    emit_map(p, (int)tile->device, &work);
+    return target;
+}
+
+static void publish(planner *p, int id, const piece *updated) {
+    for (int device = 0; device < p->machine->device_count; device++) {
+        piece replica;
+        if (device != updated->block.device &&
+            find_target(p, id, device, &updated->block.box, &replica)) {
+            emit_copy(p, updated, &replica);
+        }
+    }
+}
+
+void lower_update(planner *p, const task *t) {
+    int stored = planner_node(p, t->node)->inputs[0];
+    const layout *owners = &p->program->layouts.items[planner_node(p, stored)->attributes[0]];
+    placement w;
+    place_task(p, t, &w);
+    cuts_place(p, &w, &(cuts){.split_loop = -1, .owners = owners}, &(slab){0});
+    p->cause = (cause){PURPOSE_COMPUTE, t->node, -1};
+    piece *updated = ARENA_NEW(&p->scratch, piece, w.tiles.count);
+    for (int i = 0; i < w.tiles.count; i++) {
+        updated[i] = update_tile(p, t, &w, &w.tiles.items[i]);
+    }
+    p->cause = (cause){PURPOSE_PUBLISH, stored, -1};
+    /* An earlier download of these storages holds their old content. */
+    for (int i = 0; i < w.tiles.count; i++) {
+        p->downloads.items[updated[i].view.storage].count = 0;
+    }
+    for (int i = 0; i < w.tiles.count; i++) {
+        publish(p, stored, &updated[i]);
+    }
+}
