@@ -1,4 +1,4 @@
-/* The command line: one table of options, for parsing and for --help. */
+/* The command line: parsing it, describing it, and carrying it over to a resumed run. */
 #ifndef YOKE_CLI_ARGUMENTS_H
 #define YOKE_CLI_ARGUMENTS_H
 
@@ -10,32 +10,90 @@ typedef enum command_id {
     COMMAND_TRAIN = 2,
     COMMAND_EVAL = 4,
     COMMAND_BENCH = 8,
+    COMMAND_EXPLAIN = 16,
+    COMMAND_PREDICT = 32,
 } command_id;
 
-/* What was not given has the table's default, or else is NULL or 0, but -1 for `weight_decay`. */
+typedef enum model_size {
+    MODEL_CLASSES, /* or the vocabulary */
+    MODEL_HIDDEN,
+    MODEL_LAYERS,
+    MODEL_HEADS,
+    MODEL_WIDTH,
+    MODEL_POSITIONS,
+    MODEL_SIZES,
+} model_size;
+
+#define MAX_OPTIONS 80
+
+/* What was not given has the table's default, or else is NULL or 0, but -1 for `weight_decay` and
+ * `decay_factor`. An int is the place of a word among those of its option. */
 typedef struct arguments {
     const char **operands;
     size_t operand_count;
+    const char *words[MAX_OPTIONS]; /* for each option that was given, its value or "" */
+
     const char *data;
     const char *init;
     const char *save;
     const char *logits;
-    const char *optimizer;
-    const char *devices;
-    const char *shares;
-    const char *kernels;
+    const char *checkpoint;
+    const char *resume;
+    const char *log;
+    const char *trace;
+    int64_t checkpoint_every;
+
+    int64_t sizes[MODEL_SIZES];
+    int64_t norm_group;
+    double dropout;
+
     int64_t batch;
     int64_t epochs;
     int64_t steps;
-    int64_t classes;
-    int64_t hidden;
     uint64_t seed;
+    bool no_shuffle;
+
+    int optimizer;
+    int schedule;
     double learning_rate;
     double momentum;
+    bool nesterov;
     double weight_decay;
-    double dropout;
+    const char *no_decay;
+    double clip;
+    int64_t warmup;
+    int64_t decay_steps;
+    double decay_factor;
+    const char *freeze;
+    const char *eval_layers;
+
+    int64_t image_size;
+    int64_t resize;
+    int64_t channels;
+    int64_t padding;
+    bool random_crop;
+    bool flip;
+    float mean[3];
+    float deviation[3];
+    const char *normalize;
+    int64_t sequence;
+    int64_t workers;
+
+    const char *devices;
+    const char *shares;
+    const char *kernels;
     double timeout;
-    bool no_shuffle;
+    int precision;
+    int placement;
+    int64_t accumulate;
+    const char *stages;
+    const char *split;
+    const char *replicate;
+    const char *recompute;
+
+    int64_t top;
+    bool verify;
+    bool everything;
     bool json;
     bool help;
 } arguments;
@@ -48,5 +106,13 @@ void arguments_free(arguments *parsed);
 
 /* A line for each option that the command takes. */
 void arguments_describe(command_id command, console *out);
+
+/* The given options that decide a run's results, as an object for a checkpoint. */
+json_t *arguments_remember(const arguments *given);
+
+/* Takes from such an object the options that were not given, and points into it. One that was
+ * given otherwise gets a notice, or is an error if a run cannot change it. */
+yk_status arguments_inherit(arguments *given, const json_t *remembered, console *out,
+                            yk_failure *failure);
 
 #endif

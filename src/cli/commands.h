@@ -7,7 +7,7 @@
 #include "cli/interrupts.h"
 
 typedef struct invocation {
-    const arguments *given;
+    arguments *given; /* a resumed run adds those of its checkpoint */
     console *out;
     interrupts *signals;
     yk_failure *failure; /* main prints it */
@@ -16,6 +16,7 @@ typedef struct invocation {
 yk_status command_devices(const invocation *call);
 yk_status command_train(const invocation *call);
 yk_status command_eval(const invocation *call);
+yk_status command_explain(const invocation *call);
 yk_status command_bench(const invocation *call);
 
 #endif

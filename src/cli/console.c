@@ -99,3 +99,12 @@ void console_message(void *user, const char *message) {
     erase_status(user);
     fprintf(stderr, "yoke: %s\n", message);
 }
+
+void console_notice(console *out, const char *format, ...) {
+    yk_failure words;
+    va_list values;
+    va_start(values, format);
+    failure_set_list(&words, YK_OK, format, values);
+    va_end(values);
+    console_message(out, words.message);
+}

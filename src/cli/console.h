@@ -34,5 +34,6 @@ int console_columns(const console *out);
 
 /* A line on standard error. `user` is the console, which makes this a callback for notices. */
 void console_message(void *user, const char *message);
+void console_notice(console *out, const char *format, ...) PRINTF_LIKE(2);
 
 #endif

@@ -1,41 +1,30 @@
 /* yoke eval */
+#include "cli/outputs.h"
 #include "cli/score.h"
 
-#include "base/input.h"
+#include "base/shape.h"
 #include "formats/safetensors.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-
-static yk_status check_files(const job *work) {
-    const arguments *given = work->call->given;
-    if (!given->init) {
-        return FAIL(work->call->failure, YK_ERROR_ARGUMENT,
-                    "--init is missing; name the weights to evaluate, such as a file that "
-                    "yoke train --save wrote");
-    }
-    if (given->logits && input_is_same(given->logits, given->init)) {
-        return FAIL(work->call->failure, YK_ERROR_ARGUMENT,
-                    "--logits would overwrite the weights in %s; choose another name", given->init);
-    }
-    return given->logits ? job_check_output(work, "--logits", given->logits) : YK_OK;
-}
 
 static yk_status score_and_save(const job *work, score *result) {
     const invocation *call = work->call;
-    int64_t samples = yk_dataset_describe(work->test)->samples;
-    float *logits = calloc((size_t)samples, (size_t)work->model.classes * sizeof *logits);
+    const yk_dataset_info *data = yk_dataset_describe(work->test);
+    int64_t classes = model_classes(&work->model);
+    yk_shape shape = work->model.reads_tokens
+                         ? YK_SHAPE(data->samples, data->label_shape.dims[0], classes)
+                         : YK_SHAPE(data->samples, classes);
+    float *logits =
+        shape_valid(shape) ? calloc((size_t)shape_elements(shape), sizeof *logits) : NULL;
     if (!logits) {
         return FAIL(call->failure, YK_ERROR_MEMORY,
-                    "the host lacks the memory for %" PRId64 " x %" PRId64
-                    " logits; leave out --logits",
-                    samples, work->model.classes);
+                    "the host lacks the memory for logits of %s; leave out --logits",
+                    shape_phrase(shape).text);
     }
     yk_status status = score_model(work, logits, result);
     if (status == YK_OK) {
-        safetensors_value value = {"logits", ELEMENT_F32, YK_SHAPE(samples, work->model.classes),
-                                   logits};
+        safetensors_value value = {"logits", ELEMENT_F32, shape, logits};
         interrupts_hold(call->signals);
         status = safetensors_save(call->given->logits, &(safetensors_contents){&value, 1},
                                   call->failure);
@@ -46,8 +35,13 @@ static yk_status score_and_save(const job *work, score *result) {
 }
 
 static yk_status evaluate(job *work) {
+    if (!work->call->given->init) {
+        return FAIL(work->call->failure, YK_ERROR_ARGUMENT,
+                    "--init is missing; name the weights to evaluate, such as a file that "
+                    "yoke train --save wrote");
+    }
+    TRY(outputs_check(work->call));
     TRY(job_choose_model(work));
-    TRY(check_files(work));
     TRY(job_open_data(work, YK_TEST_PART));
     TRY(job_start(work));
     score result;

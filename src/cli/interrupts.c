@@ -1,11 +1,15 @@
 #include "cli/interrupts.h"
 
+#include "base/clock.h"
 #include "base/numbers.h"
 
 #include <string.h>
 
 /* Wakes the watcher, so that it sees `stopping`. By default this signal does nothing. */
 enum { WAKE_UP = SIGURG };
+
+/* Programs like timeout send one signal twice: to the process, and to its group. */
+#define REPEAT_SECONDS 1.0
 
 /* Dying of the signal, and not exiting, tells a shell's loop to stop too. */
 static void die_of(int number) {
@@ -20,12 +24,18 @@ static void die_of(int number) {
 static void *await_signal(void *user) {
     interrupts *watch = user;
     int number = 0;
+    double deferred_at = 0;
     while (sigwait(&watch->signals, &number) == 0) {
-        if (number != WAKE_UP) {
+        if (number == WAKE_UP) {
+            if (atomic_load(&watch->stopping)) {
+                break;
+            }
+        } else if (atomic_load(&watch->deferring) && !interrupts_pending(watch)) {
+            atomic_store(&watch->pending, number);
+            deferred_at = clock_seconds();
+        } else if (!interrupts_pending(watch) || clock_seconds() - deferred_at > REPEAT_SECONDS) {
             interrupts_hold(watch);
             die_of(number);
-        } else if (atomic_load(&watch->stopping)) {
-            break;
         }
     }
     return NULL;
@@ -53,10 +63,21 @@ yk_status interrupts_start(interrupts *watch, yk_failure *failure) {
                  : YK_OK;
 }
 
-void interrupts_stop(interrupts *watch) {
+void interrupts_stop(interrupts *watch, bool succeeded) {
     atomic_store(&watch->stopping, true);
     pthread_kill(watch->watcher, WAKE_UP);
     pthread_join(watch->watcher, NULL);
+    if (succeeded && interrupts_pending(watch)) {
+        die_of(atomic_load(&watch->pending));
+    }
+}
+
+void interrupts_defer(interrupts *watch) {
+    atomic_store(&watch->deferring, true);
+}
+
+bool interrupts_pending(const interrupts *watch) {
+    return atomic_load(&watch->pending) != 0;
 }
 
 void interrupts_hold(interrupts *watch) {

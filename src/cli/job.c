@@ -1,44 +1,110 @@
 #include "cli/job.h"
 
-#include "base/files.h"
-#include "base/input.h"
 #include "base/numbers.h"
 #include "base/shape.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static yk_status check_normalization(const arguments *given, yk_failure *failure) {
+    if (given->normalize && strcmp(given->normalize, "imagenet") != 0) {
+        return FAIL(
+            failure, YK_ERROR_ARGUMENT,
+            "--normalize takes imagenet, not \"%s\"; for other numbers use --mean and --std",
+            given->normalize);
+    }
+    if (given->normalize && (given->mean[0] != 0 || given->deviation[0] != 0)) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "give either --normalize, or --mean and --std");
+    }
+    return YK_OK;
+}
 
 yk_status job_choose_model(job *work) {
     const arguments *given = work->call->given;
     yk_failure *failure = work->call->failure;
     TRY(model_choose(&work->model, given, failure));
-    if (!given->data) {
-        return FAIL(failure, YK_ERROR_ARGUMENT,
-                    "--data is missing; name a folder of IDX files or a .safetensors file");
+    TRY(check_normalization(given, failure));
+    if (!given->init || given->resume) {
+        return YK_OK;
+    }
+    TRY(yk_weights_open(given->init, &work->weights, failure));
+    work->recipe = yk_weights_describe(work->weights)->recipe;
+    return model_measure(&work->model, work->weights, failure);
+}
+
+static yk_transform choose_transform(const arguments *given) {
+    static const float imagenet_mean[] = {0.485F, 0.456F, 0.406F};
+    static const float imagenet_deviation[] = {0.229F, 0.224F, 0.225F};
+    yk_transform t = {.size = sizeof t,
+                      .channels = (int32_t)given->channels,
+                      .resize = (int32_t)given->resize,
+                      .padding = (int32_t)given->padding,
+                      .height = (int32_t)given->image_size,
+                      .random_crop = given->random_crop,
+                      .flip = given->flip};
+    memcpy(t.mean, given->normalize ? imagenet_mean : given->mean, sizeof t.mean);
+    memcpy(t.deviation, given->normalize ? imagenet_deviation : given->deviation,
+           sizeof t.deviation);
+    return t;
+}
+
+static int64_t choose_sequence(const job *work, const yk_recipe *like) {
+    if (work->call->given->sequence || !work->model.reads_tokens) {
+        return work->call->given->sequence;
+    }
+    return like && like->sample_shape.rank == 1 ? like->sample_shape.dims[0]
+                                                : work->model.sizes[MODEL_POSITIONS];
+}
+
+static bool has_new_head(const job *work) {
+    return work->model.loaded_classes && work->model.loaded_classes != model_classes(&work->model);
+}
+
+yk_dataset_options job_data_options(job *work, yk_dataset_part part) {
+    const arguments *given = work->call->given;
+    const yk_recipe *like =
+        work->training ? yk_dataset_describe(work->training)->recipe : work->recipe;
+    work->transform = choose_transform(given);
+    return (yk_dataset_options){.size = sizeof(yk_dataset_options),
+                                .part = part,
+                                .shuffle = part == YK_TRAINING_PART && !given->no_shuffle,
+                                .seed = given->seed,
+                                .transform = &work->transform,
+                                .like = like,
+                                .own_classes = part == YK_TRAINING_PART && has_new_head(work),
+                                .sequence_length = choose_sequence(work, like),
+                                .threads = (int32_t)given->workers,
+                                .on_notice = console_message,
+                                .user = work->call->out};
+}
+
+static yk_status check_kind_of_data(const job *work, const yk_dataset_info *data) {
+    const char *path = work->call->given->data;
+    if (work->model.reads_tokens && (data->input_type != YK_I32 || data->label_shape.rank != 1)) {
+        return FAIL(work->call->failure, YK_ERROR_INPUT,
+                    "%s reads tokens, with a label for each, which %s does not have; give a .bin "
+                    "file, or integer inputs and labels [N, T]",
+                    work->model.name, path);
+    }
+    if (!work->model.reads_tokens && (data->input_type == YK_I32 || data->label_shape.rank != 0)) {
+        return FAIL(work->call->failure, YK_ERROR_INPUT,
+                    "%s has tokens, which %s does not read; use the model gpt2", path,
+                    work->model.name);
     }
     return YK_OK;
 }
 
-yk_status job_check_output(const job *work, const char *option, const char *path) {
-    const invocation *call = work->call;
-    if (input_is_same(path, call->given->data) && !input_is_folder(path)) {
-        return FAIL(call->failure, YK_ERROR_ARGUMENT,
-                    "%s would overwrite the data in %s; choose another name", option, path);
-    }
-    output_file *probe = NULL;
-    interrupts_hold(call->signals);
-    yk_status status = output_file_open(path, &probe, call->failure);
-    if (status == YK_OK) {
-        output_file_close(probe, YK_ERROR_CANCELLED, NULL);
-    }
-    interrupts_release(call->signals);
-    return status;
-}
-
 yk_status job_open_data(job *work, yk_dataset_part part) {
     const char *path = work->call->given->data;
-    TRY(yk_dataset_open(
-        path,
-        YK_OPTIONS(yk_dataset_options, .part = part, .seed = work->call->given->seed,
-                   .shuffle = part == YK_TRAINING_PART && !work->call->given->no_shuffle),
-        part == YK_TEST_PART ? &work->test : &work->training, work->call->failure));
+    if (!path) {
+        return FAIL(work->call->failure, YK_ERROR_ARGUMENT,
+                    "--data is missing; name a folder of pictures or IDX files, a .safetensors "
+                    "file, or a .bin file of tokens");
+    }
+    yk_dataset_options options = job_data_options(work, part);
+    yk_dataset **opened = part == YK_TEST_PART ? &work->test : &work->training;
+    TRY(yk_dataset_open(path, &options, opened, work->call->failure));
+    TRY(check_kind_of_data(work, yk_dataset_describe(*opened)));
     if (work->training && work->test) {
         yk_shape training = yk_dataset_describe(work->training)->sample_shape;
         yk_shape test = yk_dataset_describe(work->test)->sample_shape;
@@ -56,30 +122,62 @@ static int64_t classes_in(const yk_dataset *data) {
 }
 
 static yk_status check_labels(const job *work, const yk_dataset *data) {
-    return data ? yk_dataset_check_labels(data, work->model.classes, work->call->failure) : YK_OK;
+    yk_failure *failure = work->call->failure;
+    yk_status status =
+        data ? yk_dataset_check_labels(data, model_classes(&work->model), failure) : YK_OK;
+    if (status != YK_OK && work->training && work->model.loaded_classes && !has_new_head(work)) {
+        return FAIL(failure, status, "%s; --classes %" PRId64 " gives the model a new head",
+                    failure->message, MAX(classes_in(work->training), classes_in(work->test)));
+    }
+    return status;
 }
 
-yk_status job_start(job *work) {
+static void suggest_new_head(const job *work) {
+    int64_t named =
+        work->training ? yk_dataset_describe(work->training)->recipe->class_name_count : 0;
+    if (named && named < work->model.loaded_classes && !work->call->given->sizes[MODEL_CLASSES]) {
+        console_notice(work->call->out,
+                       "the data has %" PRId64 " classes, and the weights keep their "
+                       "%" PRId64 "; --classes %" PRId64 " gives the model a new head",
+                       named, work->model.loaded_classes, named);
+    }
+}
+
+static yk_status open_devices(job *work) {
+    static const yk_dtype precisions[] = {YK_F32, YK_F16, YK_BF16};
     const arguments *given = work->call->given;
     TRY(yk_open(YK_OPTIONS(yk_options, .devices = given->devices, .shares = given->shares,
                            .seed = given->seed, .timeout_seconds = given->timeout,
-                           .kernels = given->kernels, .on_notice = console_message,
-                           .user = work->call->out),
+                           .kernels = given->kernels, .precision = precisions[given->precision],
+                           .on_notice = console_message, .user = work->call->out),
                 &work->yk, work->call->failure));
-    if (given->init) {
-        TRY(model_load(&work->model, work->yk, given->init, work->call->failure));
-    }
-    if (work->model.classes == 0) {
-        work->model.classes = MAX(classes_in(work->training), classes_in(work->test));
+    return YK_OK;
+}
+
+yk_status job_start(job *work) {
+    if (model_classes(&work->model) == 0) {
+        work->model.sizes[MODEL_CLASSES] = MAX(classes_in(work->training), classes_in(work->test));
     }
     TRY(check_labels(work, work->training));
-    return check_labels(work, work->test);
+    TRY(check_labels(work, work->test));
+    suggest_new_head(work);
+    TRY(open_devices(work));
+    if (!work->weights) {
+        return YK_OK;
+    }
+    bool new_head = work->training && has_new_head(work);
+    return job_check(work, model_load(&work->model, work->yk, work->call->given->init, new_head));
 }
 
 void job_close(job *work) {
     yk_close(work->yk);
     yk_dataset_close(work->training);
     yk_dataset_close(work->test);
+    yk_weights_close(work->weights);
+}
+
+yk_tensor job_labels(const job *work, const yk_batch *batch) {
+    return work->model.reads_tokens ? yk_reshape(batch->labels, YK_SHAPE(-1)) : batch->labels;
 }
 
 yk_status job_check(const job *work, yk_status status) {

@@ -1,4 +1,4 @@
-/* What train and eval share: a built-in model on open devices, with its data. */
+/* What the commands that run a model share: a built-in model on open devices, with its data. */
 #ifndef YOKE_CLI_JOB_H
 #define YOKE_CLI_JOB_H
 
@@ -9,22 +9,29 @@
 typedef struct job {
     const invocation *call;
     model model;
+    yk_weights *weights;     /* the headers of --init, unless the run is resumed */
+    const yk_recipe *recipe; /* of those weights or of the checkpoint; or NULL */
+    yk_transform transform;
     yk_dataset *training; /* either may be NULL */
     yk_dataset *test;
     yk_context *yk;
 } job;
 
-/* Checks the model's name and the options that every job needs. */
+/* Checks the model's name and the options that every job needs, and sizes it for --init. */
 yk_status job_choose_model(job *work);
 
-/* Checks now that a file can be written later, and that it would not replace the data. */
-yk_status job_check_output(const job *work, const char *option, const char *path);
+/* For a part of the data. They point into the job. */
+yk_dataset_options job_data_options(job *work, yk_dataset_part part);
 
+/* Opens a part of --data; the training part first, if both. */
 yk_status job_open_data(job *work, yk_dataset_part part);
 
-/* Opens the devices, loads --init, and sizes the model for the data that is open. */
+/* Sizes the model for the data that is open, opens the devices, and loads --init. */
 yk_status job_start(job *work);
 void job_close(job *work);
+
+/* One for each row of the model's logits. */
+yk_tensor job_labels(const job *work, const yk_batch *batch);
 
 /* Passes on the status of a call on the context, with its words. */
 yk_status job_check(const job *work, yk_status status);

@@ -18,13 +18,21 @@ typedef struct command {
 static const command commands[] = {
     {COMMAND_DEVICES, "devices", "", 0, "List the devices, and say which would be used",
      "  yoke devices", command_devices},
-    {COMMAND_TRAIN, "train", " MODEL --data PATH", 1, "Train mlp or cnn on all GPUs",
+    {COMMAND_TRAIN, "train", " MODEL --data PATH", 1, "Train mlp, cnn, resnet18, resnet50 or gpt2",
      "  yoke train cnn --data /usr/share/datasets/fashion-mnist --save cnn.safetensors\n"
+     "  yoke train resnet18 --data photos --init resnet18.safetensors --classes 5 --normalize "
+     "imagenet\n"
+     "  yoke train gpt2 --data tokens.bin --init gpt2/model.safetensors --batch 8 --checkpoint "
+     "run.ckpt\n"
+     "  yoke train gpt2 --data tokens.bin --resume run.ckpt --checkpoint run.ckpt\n"
      "  yoke train mlp --data samples.safetensors --devices vulkan:0,opencl:1 --shares 3,1",
      command_train},
     {COMMAND_EVAL, "eval", " MODEL --data PATH --init FILE", 1, "Measure loss and accuracy",
      "  yoke eval cnn --data /usr/share/datasets/fashion-mnist --init cnn.safetensors",
      command_eval},
+    {COMMAND_EXPLAIN, "explain", " MODEL --data PATH", 1,
+     "Show how a training step would be spread", "  yoke explain resnet18 --data photos --batch 64",
+     command_explain},
     {COMMAND_BENCH, "bench", " [NAME...]", SIZE_MAX, "Run benchmarks on generated data",
      "  yoke bench gemm --devices vulkan:0 --json", command_bench},
 };
@@ -44,13 +52,13 @@ static void show_overview(console *out) {
 }
 
 static void show_help(const command *chosen, console *out) {
-    console_line(out, "Usage: yoke %s%s [OPTION...]\n%s.\n\nOptions (defaults in brackets):",
-                 chosen->name, chosen->operands, chosen->summary);
+    console_line(out, "Usage: yoke %s%s [OPTION...]\n%s. Defaults are in brackets.", chosen->name,
+                 chosen->operands, chosen->summary);
     arguments_describe(chosen->id, out);
     console_line(out, "\nExamples:\n%s", chosen->examples);
 }
 
-static yk_status run_parsed(const command *chosen, const arguments *given, console *out,
+static yk_status run_parsed(const command *chosen, arguments *given, console *out,
                             yk_failure *failure) {
     if (given->help) {
         show_help(chosen, out);
@@ -65,7 +73,7 @@ static yk_status run_parsed(const command *chosen, const arguments *given, conso
     interrupts signals;
     TRY(interrupts_start(&signals, failure));
     yk_status status = chosen->run(&(invocation){given, out, &signals, failure});
-    interrupts_stop(&signals);
+    interrupts_stop(&signals, status == YK_OK);
     return status;
 }
 

@@ -41,7 +41,7 @@ static uint64_t all_samples(const meter_totals *totals) {
 void meter_report(const meter *first_step, const meter *later_steps, yk_context *yk, console *out) {
     const meter_totals *timed =
         all_samples(&later_steps->sum) ? &later_steps->sum : &first_step->sum;
-    double rate = (double)all_samples(timed) / timed->seconds;
+    double rate = timed->seconds > 0 ? (double)all_samples(timed) / timed->seconds : 0;
     console_line(out, "done: %.0f samples/s", rate);
     json_t *devices = json_array();
     for (size_t device = 0; device < yk_device_count(yk); device++) {
@@ -49,7 +49,7 @@ void meter_report(const meter *first_step, const meter *later_steps, yk_context 
         uint64_t samples = first_step->sum.samples[device] + later_steps->sum.samples[device];
         uint64_t peak = yk_device_usage_at(yk, device)->peak_bytes;
         /* The device's clock and the host's may differ a little. */
-        double busy = MIN(timed->busy_seconds[device] / timed->seconds, 1);
+        double busy = rate > 0 ? MIN(timed->busy_seconds[device] / timed->seconds, 1) : 0;
         console_line(out, "  %s  %" PRIu64 " samples, %.0f%% busy, at most %s", id, samples,
                      100 * busy, phrase_bytes(peak).text);
         json_array_append_new(devices, json_pack("{s:s, s:I, s:o, s:I}", "id", id, "samples",

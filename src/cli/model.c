@@ -1,21 +1,31 @@
 #include "cli/model.h"
 
+#include "base/input.h"
 #include "base/numbers.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* The metadata of gpt2's weights, whose shapes do not show all of its sizes. */
+#define SIZES_KEY "yoke.model"
 
 struct model_kind {
     const char *name;
-    yk_tensor (*logits)(yk_tensor x, const yk_model_options *options);
-    /* The weights whose first extents are these sizes. */
-    const char *classes_weight;
-    const char *hidden_weight; /* NULL in a model without that size */
+    yk_tensor (*logits)(yk_tensor x, const yk_model_options *options); /* NULL for gpt2 */
+    const char *head;
+    model_size size_count; /* it has the sizes before this one */
+    bool has_batch_norm;
 };
 
 static const model_kind models[] = {
-    {"mlp", yk_mlp, "fc2.weight", "fc1.weight"},
-    {"cnn", yk_cnn, "fc.weight", NULL},
+    {"mlp", yk_mlp, "fc2", MODEL_HIDDEN + 1, false},
+    {"cnn", yk_cnn, "fc", MODEL_CLASSES + 1, true},
 };
+
+/* As the options are named. */
+static const char *const size_names[MODEL_SIZES] = {"classes", "hidden", "layers",
+                                                    "heads",   "width",  "positions"};
 
 static yk_status find_kind(const char *name, const model_kind **kind, yk_failure *failure) {
     phrase names = {""};
@@ -34,34 +44,88 @@ static yk_status find_kind(const char *name, const model_kind **kind, yk_failure
 yk_status model_choose(model *chosen, const arguments *given, yk_failure *failure) {
     const model_kind *kind = NULL;
     TRY(find_kind(given->operand_count ? given->operands[0] : NULL, &kind, failure));
-    if (given->hidden && !kind->hidden_weight) {
-        return FAIL(failure, YK_ERROR_ARGUMENT, "%s has no width for --hidden to set", kind->name);
+    for (model_size size = kind->size_count; size < MODEL_SIZES; size++) {
+        if (given->sizes[size]) {
+            return FAIL(failure, YK_ERROR_ARGUMENT, "%s has no size for --%s to set", kind->name,
+                        size_names[size]);
+        }
     }
-    *chosen = (model){kind, kind->name, .classes = given->classes,
-                      .sizes = {.size = sizeof chosen->sizes,
-                                .hidden = given->hidden,
-                                .dropout = (float)given->dropout}};
+    *chosen = (model){kind, kind->name, !kind->logits, .dropout = (float)given->dropout,
+                      .norm_group = kind->has_batch_norm ? given->norm_group : 0};
+    memcpy(chosen->sizes, given->sizes, sizeof chosen->sizes);
     return YK_OK;
 }
 
-/* 0 if there is no such weight. */
-static int64_t loaded_size(const yk_context *yk, const char *weight) {
-    const yk_parameter_info *info = weight ? yk_parameter_find(yk, weight) : NULL;
-    return info && info->shape.rank > 0 ? info->shape.dims[0] : 0;
+static void suggest(model *m, model_size size, int64_t value) {
+    m->sizes[size] = m->sizes[size] ? m->sizes[size] : value;
 }
 
-yk_status model_load(model *m, yk_context *yk, const char *path, yk_failure *failure) {
-    yk_status status = yk_weights_load(yk, path, NULL);
-    if (status != YK_OK) {
-        return FAIL(failure, status, "%s", yk_error(yk));
+json_t *model_remember(const model *m) {
+    json_t *remembered = json_pack("{s:s, s:f}", "name", m->name, "epsilon", m->epsilon);
+    for (model_size size = 0; size < MODEL_SIZES; size++) {
+        if (json_object_set_new(remembered, size_names[size], json_integer(m->sizes[size])) != 0) {
+            json_decref(remembered);
+            return NULL;
+        }
     }
-    m->classes = m->classes ? m->classes : loaded_size(yk, m->kind->classes_weight);
-    m->sizes.hidden = m->sizes.hidden ? m->sizes.hidden : loaded_size(yk, m->kind->hidden_weight);
+    return remembered;
+}
+
+yk_status model_inherit(model *m, const json_t *remembered, const char *path, yk_failure *failure) {
+    const char *name = json_string_value(json_object_get(remembered, "name"));
+    if (!name || strcmp(name, m->name) != 0) {
+        return FAIL(failure, YK_ERROR_INPUT, "%s is of the model %s, not of %s", path,
+                    name ? name : "of another program", m->name);
+    }
+    for (model_size size = 0; size < MODEL_SIZES; size++) {
+        int64_t earlier = json_integer_value(json_object_get(remembered, size_names[size]));
+        if (m->sizes[size] && earlier && m->sizes[size] != earlier) {
+            return FAIL(failure, YK_ERROR_ARGUMENT,
+                        "the model in %s has --%s %" PRId64 ", not %" PRId64 "; leave that out",
+                        path, size_names[size], earlier, m->sizes[size]);
+        }
+        suggest(m, size, earlier);
+    }
+    m->epsilon = json_number_value(json_object_get(remembered, "epsilon"));
     return YK_OK;
+}
+
+/* 0 if there is no such weight. GPT-2's keys are published with and without their prefix. */
+static int64_t extent_of(const yk_weights *weights, const char *layer, int axis) {
+    const yk_weights_entry *entry =
+        yk_weights_find(weights, phrase_format("%s.weight", layer).text);
+    if (!entry) {
+        entry = yk_weights_find(weights, phrase_format("transformer.%s.weight", layer).text);
+    }
+    return entry && entry->shape.rank > axis ? entry->shape.dims[axis] : 0;
+}
+
+yk_status model_measure(model *m, const yk_weights *weights, yk_failure *failure) {
+    (void)failure;
+    m->loaded_classes = extent_of(weights, m->kind->head, 0);
+    suggest(m, MODEL_CLASSES, m->loaded_classes);
+    suggest(m, MODEL_HIDDEN, m->kind->size_count > MODEL_HIDDEN ? extent_of(weights, "fc1", 0) : 0);
+    return YK_OK;
+}
+
+yk_status model_load(const model *m, yk_context *yk, const char *path, bool new_head) {
+    const yk_weights_options with_new_head = {sizeof with_new_head, .head = m->kind->head,
+                                              .classes = model_classes(m)};
+    return yk_weights_load(yk, path, new_head ? &with_new_head : NULL);
+}
+
+yk_status model_save(const model *m, yk_context *yk, const char *path, const yk_recipe *recipe) {
+    (void)m;
+    return yk_weights_save_with(yk, path, YK_OPTIONS(yk_weights_options, .recipe = recipe));
+}
+
+int64_t model_classes(const model *m) {
+    return m->sizes[MODEL_CLASSES];
 }
 
 yk_tensor model_logits(const model *m, yk_tensor inputs) {
-    yk_model_options sizes = m->sizes;
-    sizes.classes = m->classes;
-    return m->kind->logits(inputs, &sizes);
+    const int64_t *sizes = m->sizes;
+    return m->kind->logits(inputs, YK_OPTIONS(yk_model_options, .classes = sizes[MODEL_CLASSES],
+                                              .hidden = sizes[MODEL_HIDDEN], .dropout = m->dropout,
+                                              .norm_group = m->norm_group));
 }

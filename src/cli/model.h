@@ -12,18 +12,32 @@ typedef struct model {
     const model_kind *kind;
     const char *name;
     bool reads_tokens;
-    int64_t classes; /* or the vocabulary; 0 until it is known */
-    yk_model_options sizes;
-    yk_gpt2_options gpt2;
+    int64_t sizes[MODEL_SIZES]; /* 0 for the model's default */
+    double epsilon;             /* of gpt2; likewise */
+    int64_t norm_group;
+    float dropout;
+    int64_t loaded_classes; /* that the weights have, or 0 */
 } model;
 
 /* From the first operand and the options that give sizes, which must suit it. */
 yk_status model_choose(model *chosen, const arguments *given, yk_failure *failure);
 
-/* Loads weights, and takes from them the sizes that no option gave. */
-yk_status model_load(model *m, yk_context *yk, const char *path, yk_failure *failure);
+/* Takes the sizes that no option gave from weights, and for gpt2 from a config.json beside them. */
+yk_status model_measure(model *m, const yk_weights *weights, yk_failure *failure);
 
-/* [B, classes], or [B, T, vocabulary] from tokens. */
+/* The name and sizes, for a checkpoint or a weight file. */
+json_t *model_remember(const model *m);
+
+/* Takes those, which must not contradict the command line. `path` is for messages. */
+yk_status model_inherit(model *m, const json_t *remembered, const char *path, yk_failure *failure);
+
+/* These two report through the context. `new_head` allows another number of classes. */
+yk_status model_load(const model *m, yk_context *yk, const char *path, bool new_head);
+yk_status model_save(const model *m, yk_context *yk, const char *path, const yk_recipe *recipe);
+
+int64_t model_classes(const model *m);
+
+/* [B, classes], or [B * T, vocabulary] from tokens. */
 yk_tensor model_logits(const model *m, yk_tensor inputs);
 
 #endif

@@ -1,6 +1,7 @@
 #include "cli/score.h"
 
 #include "base/numbers.h"
+#include "base/shape.h"
 #include "cli/progress.h"
 
 #include <inttypes.h>
@@ -19,14 +20,17 @@ static yk_status score_batch(const job *work, float *all_logits, tally *total) {
     yk_step_begin(work->yk);
     yk_batch batch = yk_dataset_next(work->test, work->yk, work->call->given->batch);
     yk_tensor logits = model_logits(&work->model, batch.inputs);
+    yk_tensor labels = job_labels(work, &batch);
     const yk_cross_entropy_options summed = {.size = sizeof summed, .reduction = YK_REDUCE_SUM};
-    yk_fetch(yk_cross_entropy(logits, batch.labels, &summed), &loss, sizeof loss);
+    yk_fetch(yk_cross_entropy(logits, labels, &summed), &loss, sizeof loss);
     /* No class equals an ignored label. */
-    yk_tensor hits = yk_equal(yk_argmax(logits, -1), batch.labels);
+    yk_tensor hits = yk_equal(yk_argmax(logits, -1), labels);
     yk_fetch(yk_sum(hits, YK_ALL_AXES), &correct, sizeof correct);
     if (all_logits) {
-        yk_fetch(logits, all_logits + total->samples * work->model.classes,
-                 (size_t)(batch.size * work->model.classes) * sizeof *all_logits);
+        int64_t each = shape_elements(yk_dataset_describe(work->test)->label_shape) *
+                       model_classes(&work->model);
+        yk_fetch(logits, all_logits + total->samples * each,
+                 (size_t)(batch.size * each) * sizeof *all_logits);
     }
     TRY(job_check(work, yk_step_end(work->yk)));
     if (!isfinite(loss)) {
@@ -49,6 +53,7 @@ yk_status score_model(const job *work, float *logits, score *result) {
     tally total = {0};
     yk_set_training(work->yk, false);
     while (total.samples < samples) {
+        TRY(interrupts_pending(work->call->signals) ? YK_ERROR_CANCELLED : YK_OK);
         int64_t before = total.samples;
         TRY(score_batch(work, logits, &total));
         progress_advance(&pass, total.samples - before,

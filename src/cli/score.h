@@ -12,7 +12,8 @@ typedef struct score {
 } score;
 
 /* Runs the job's test data in evaluation mode, and fills `logits` [samples, classes] unless it is
- * NULL. A loss that is not finite is a failure. */
+ * NULL. A loss that is not finite is a failure, and a signal that is pending gives
+ * YK_ERROR_CANCELLED, without words. */
 yk_status score_model(const job *work, float *logits, score *result);
 
 #endif

@@ -1,223 +1,207 @@
-/* yoke train */
+/* yoke train: the loop over epochs and steps, and what it reports. */
 #include "cli/meter.h"
+#include "cli/metrics_log.h"
 #include "cli/progress.h"
-#include "cli/score.h"
+#include "cli/saving.h"
+#include "cli/verify.h"
 
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "base/shape.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
-typedef struct trainer {
-    job work;
-    yk_optimizer *optimizer;
-    int64_t steps_per_epoch;
-    int64_t total_steps;
-    int64_t step; /* how many have ended */
-    meter first_step;
-    meter later_steps;
-} trainer;
+typedef struct session {
+    trainer run;
+    int64_t first_step; /* of this process */
+    bool tracing;
+    meter first_meter;
+    meter later_meter;
+    metrics_log log;
+    step_metrics last;
+} session;
 
-static double real_zero(double value) {
-    return value == 0 ? YK_ZERO : value;
+static bool goes_on(const session *s) {
+    return s->run.done.step < s->run.total_steps && !interrupts_pending(s->run.work.call->signals);
 }
 
-static yk_status choose_optimizer(const arguments *given, yk_optimizer_options *options,
-                                  yk_failure *failure) {
-    static const char *const names[] = {[YK_ADAMW] = "adamw", [YK_ADAM] = "adam", [YK_SGD] = "sgd"};
-    size_t kind = 0;
-    while (kind < COUNT_OF(names) && strcmp(given->optimizer, names[kind]) != 0) {
-        kind++;
-    }
-    if (kind == COUNT_OF(names)) {
-        return FAIL(failure, YK_ERROR_ARGUMENT, "--optimizer takes sgd, adam or adamw, not \"%s\"",
-                    given->optimizer);
-    }
-    if (given->momentum != 0 && kind != YK_SGD) {
-        return FAIL(failure, YK_ERROR_ARGUMENT, "%s has no --momentum; add --optimizer sgd",
-                    given->optimizer);
-    }
-    *options = (yk_optimizer_options){
-        .size = sizeof *options,
-        .kind = (yk_optimizer_kind)kind,
-        .learning_rate = real_zero(given->learning_rate),
-        .momentum = given->momentum,
-        .weight_decay = given->weight_decay < 0 ? 0 : real_zero(given->weight_decay)};
-    return YK_OK;
+static bool ended_an_epoch(const session *s) {
+    return yk_dataset_tell(s->run.work.training).sample == 0;
 }
 
-static void count_steps(trainer *run) {
-    const arguments *given = run->work.call->given;
-    run->steps_per_epoch =
-        DIVIDE_UP(yk_dataset_describe(run->work.training)->samples, given->batch);
-    int64_t in_epochs = MAX(given->epochs, 1) * run->steps_per_epoch;
-    run->total_steps = given->steps ? given->steps : in_epochs;
-    if (given->epochs) {
-        run->total_steps = MIN(run->total_steps, in_epochs);
-    }
-}
-
-/* Whatever needs no device is checked first, so that a mistake costs no time. */
-static yk_status prepare(trainer *run) {
-    job *work = &run->work;
-    const arguments *given = work->call->given;
-    yk_optimizer_options optimizer;
-    TRY(job_choose_model(work));
-    TRY(choose_optimizer(given, &optimizer, work->call->failure));
-    if (given->save) {
-        TRY(job_check_output(work, "--save", given->save));
-    }
-    TRY(job_open_data(work, YK_TRAINING_PART));
-    if (yk_dataset_describe(work->training)->has_test_part && (given->epochs || !given->steps)) {
-        TRY(job_open_data(work, YK_TEST_PART));
-    }
-    count_steps(run);
-    TRY(job_start(work));
-    return job_check(work, yk_optimizer_create(work->yk, &optimizer, &run->optimizer));
+static double epoch_loss(const session *s) {
+    return s->run.done.loss_sum / (double)MAX(s->run.done.labelled, 1);
 }
 
 static void introduce(const trainer *run) {
     const job *work = &run->work;
     const yk_dataset_info *data = yk_dataset_describe(work->training);
-    console_line(work->call->out,
-                 "training %s on %" PRId64 " samples of %s in %" PRId64 " classes, with",
-                 work->call->given->operands[0], data->samples,
-                 shape_phrase(data->sample_shape).text, work->model.classes);
+    console *out = work->call->out;
+    console_line(out, "training %s on %" PRId64 " samples of %s in %" PRId64 " classes, with",
+                 work->model.name, data->samples, shape_phrase(data->sample_shape).text,
+                 model_classes(&work->model));
     for (size_t i = 0; i < yk_device_count(work->yk); i++) {
         const yk_device_info *device = yk_device_at(work->yk, i);
-        console_line(work->call->out, "  %s  %s", device->id, device->name);
+        console_line(out, "  %s  %s", device->id, device->name);
+    }
+    if (run->done.step >= run->total_steps) {
+        console_notice(out,
+                       "the run in %s has reached its end, at step %" PRId64
+                       "; --steps and --epochs count from its start, so raise them to go on",
+                       work->call->given->resume, run->done.step);
+    } else if (run->resumed) {
+        console_line(out, "resuming after step %" PRId64, run->done.step);
     }
 }
 
-static yk_status refuse_divergence(const trainer *run, const char *what) {
-    return FAIL(run->work.call->failure, YK_ERROR_DEVICE,
-                "%s is not finite at step %" PRId64 "%s; lower --lr, or scale the inputs down",
-                what, run->step, run->work.call->given->save ? ", so nothing was saved" : "");
-}
-
-static yk_status stop_meter(trainer *run, meter *stretches) {
-    TRY(job_check(&run->work, yk_wait(run->work.yk)));
-    meter_stop(stretches, run->work.yk);
+static yk_status stop_meter(const job *work, meter *stretches) {
+    TRY(job_check(work, yk_wait(work->yk)));
+    meter_stop(stretches, work->yk);
     return YK_OK;
 }
 
-static yk_status train_step(trainer *run, yk_batch *batch, float *loss_value) {
-    const job *work = &run->work;
-    int64_t size = work->call->given->batch;
-    yk_step_begin(work->yk);
-    *batch = yk_dataset_next(work->training, work->yk, size);
-    yk_tensor loss =
-        yk_cross_entropy(model_logits(&work->model, batch->inputs), batch->labels, NULL);
-    yk_minimize(run->optimizer, loss);
-    yk_fetch(loss, loss_value, sizeof *loss_value);
+/* The first step compiles, so it has a meter of its own. */
+static yk_status end_first_step(session *s) {
+    const job *work = &s->run.work;
+    const arguments *given = work->call->given;
+    TRY(given->verify ? verify_open_step(work) : YK_OK);
+    TRY(given->trace ? job_check(work, yk_trace_begin(work->yk, NULL)) : YK_OK);
+    s->tracing = given->trace != NULL;
+    meter_start(&s->first_meter, work->yk);
     TRY(job_check(work, yk_step_end(work->yk)));
-    if (++run->step == 1) {
-        TRY(stop_meter(run, &run->first_step));
-        meter_start(&run->later_steps, work->yk);
+    TRY(stop_meter(work, &s->first_meter));
+    TRY(given->verify ? verify_replicas(work) : YK_OK);
+    meter_start(&s->later_meter, work->yk);
+    return YK_OK;
+}
+
+static yk_status train_step(session *s) {
+    trainer *run = &s->run;
+    const job *work = &run->work;
+    double start = clock_seconds();
+    s->last = (step_metrics){run->done.step + 1, yk_dataset_tell(work->training).epoch + 1,
+                             .learning_rate = yk_optimizer_learning_rate(run->optimizer)};
+    float loss = 0;
+    yk_batch batch = trainer_record_step(run, &loss);
+    TRY(s->last.step == s->first_step ? end_first_step(s) : job_check(work, yk_step_end(work->yk)));
+    run->done.step++;
+    if (!isfinite(loss)) {
+        return saving_refuse_divergence(run, "the loss");
     }
-    if (!isfinite(*loss_value)) {
-        return refuse_divergence(run, "the loss");
-    }
-    console_json(work->call->out, json_pack("{s:s, s:I, s:f}", "event", "step", "step",
-                                            (json_int_t)run->step, "loss", (double)*loss_value));
+    run->done.loss_sum += loss * (double)batch.labelled;
+    run->done.labelled += batch.labelled;
+    s->last.samples = batch.size;
+    s->last.loss = loss;
+    s->last.seconds = clock_seconds() - start;
+    console_json(work->call->out, json_pack("{s:s, s:I, s:f, s:f}", "event", "step", "step",
+                                            (json_int_t)s->last.step, "loss", s->last.loss,
+                                            "learning_rate", s->last.learning_rate));
     return console_check(work->call->out, work->call->failure);
 }
 
-/* Gives the mean loss of the samples that it saw. */
-static yk_status train_epoch(trainer *run, int64_t epoch, double *mean_loss) {
-    const job *work = &run->work;
-    meter_start(run->step ? &run->later_steps : &run->first_step, work->yk);
-    int64_t steps = MIN(run->steps_per_epoch, run->total_steps - run->step);
-    phrase label = phrase_format("epoch %" PRId64 "/%" PRId64, epoch + 1,
-                                 DIVIDE_UP(run->total_steps, run->steps_per_epoch));
-    progress pass = progress_begin(work->call->out, label, steps);
-    double loss_sum = 0;
-    int64_t labelled = 0;
-    for (int64_t i = 0; i < steps; i++) {
-        yk_batch batch;
-        float loss = 0;
-        TRY(train_step(run, &batch, &loss));
-        loss_sum += loss * (double)batch.labelled;
-        labelled += batch.labelled;
-        *mean_loss = loss_sum / (double)MAX(labelled, 1);
-        progress_advance(&pass, batch.size, *mean_loss);
-    }
-    return stop_meter(run, &run->later_steps);
+/* The log comes first, so that it lacks no step of a checkpoint. */
+static yk_status record_step(const session *s, const score *test) {
+    const invocation *call = s->run.work.call;
+    TRY(metrics_log_write(&s->log, &s->last, test, call->failure));
+    int64_t every = call->given->checkpoint_every;
+    return every && s->last.step % every == 0 && goes_on(s) ? saving_write(&s->run, false) : YK_OK;
 }
 
-static yk_status report_epoch(const job *work, int64_t number, double loss) {
-    score test = {0};
-    phrase test_words = {""};
-    if (work->test) {
-        TRY(score_model(work, NULL, &test));
-        test_words =
-            phrase_format("  test loss %.4f  test accuracy %.2f%%", test.loss, 100 * test.accuracy);
-    }
-    console *out = work->call->out;
-    console_line(out, "epoch %" PRId64 "  loss %.4f%s", number, loss, test_words.text);
+static progress begin_pass(const trainer *run) {
+    int64_t left = run->total_steps - run->done.step;
+    int64_t steps = MIN(trainer_steps_in_epochs(run, 1), left);
+    int64_t whole = trainer_steps_in_epochs(run, 2) - trainer_steps_in_epochs(run, 1);
+    int64_t epoch = yk_dataset_tell(run->work.training).epoch + 1;
+    phrase label =
+        phrase_format("epoch %" PRId64 "/%" PRId64, epoch, epoch + DIVIDE_UP(left - steps, whole));
+    return progress_begin(run->work.call->out, label, steps);
+}
+
+/* Up to the end of the epoch, or of the run. */
+static yk_status train_pass(session *s) {
+    const job *work = &s->run.work;
+    progress pass = begin_pass(&s->run);
+    meter_start(&s->later_meter, work->yk);
+    do {
+        TRY(train_step(s));
+        progress_advance(&pass, s->last.samples, epoch_loss(s));
+        TRY(ended_an_epoch(s) ? YK_OK : record_step(s, NULL));
+    } while (goes_on(s) && !ended_an_epoch(s));
+    return stop_meter(work, &s->later_meter);
+}
+
+static void report_epoch(const session *s, const score *test) {
+    console *out = s->run.work.call->out;
+    phrase tested = test ? phrase_format("  test loss %.4f  test accuracy %.2f%%", test->loss,
+                                         100 * test->accuracy)
+                         : (phrase){""};
+    console_line(out, "epoch %" PRId64 "  loss %.4f%s", s->last.epoch, epoch_loss(s), tested.text);
     console_json(out, json_pack("{s:s, s:I, s:o, s:o*, s:o*}", "event", "epoch", "epoch",
-                                (json_int_t)number, "loss", json_measure(loss), "test_loss",
-                                work->test ? json_measure(test.loss) : NULL, "test_accuracy",
-                                work->test ? json_measure(test.accuracy) : NULL));
-    return YK_OK;
+                                (json_int_t)s->last.epoch, "loss", json_measure(epoch_loss(s)),
+                                "test_loss", test ? json_measure(test->loss) : NULL,
+                                "test_accuracy", test ? json_measure(test->accuracy) : NULL));
 }
 
-static yk_status check_finite(const trainer *run, const yk_parameter_info *parameter) {
-    size_t count = (size_t)shape_elements(parameter->shape);
-    float *values = malloc(count * sizeof *values);
-    if (!values) {
-        return FAIL_HOST_MEMORY(run->work.call->failure);
-    }
-    yk_status status = job_check(&run->work, yk_parameter_read(run->work.yk, parameter->name,
-                                                               values, count * sizeof *values));
-    for (size_t i = 0; i < count && status == YK_OK; i++) {
-        status = isfinite(values[i]) ? YK_OK : refuse_divergence(run, parameter->name);
-    }
-    free(values);
-    return status;
+static yk_status end_epoch(session *s) {
+    const job *work = &s->run.work;
+    score result = {0};
+    yk_status status = work->test ? score_model(work, NULL, &result) : YK_OK;
+    TRY(status == YK_ERROR_CANCELLED ? YK_OK : status);
+    const score *test = work->test && status == YK_OK ? &result : NULL;
+    report_epoch(s, test);
+    s->run.done = (run_progress){s->run.done.step};
+    return record_step(s, test);
 }
 
-static yk_status save(const trainer *run, const char *path) {
-    const job *work = &run->work;
-    /* No loss has seen the last update, and it must not replace good weights with ruined ones. */
-    for (size_t i = 0; i < yk_parameter_count(work->yk); i++) {
-        const yk_parameter_info *parameter = yk_parameter_at(work->yk, i);
-        TRY(parameter->type == YK_F32 ? check_finite(run, parameter) : YK_OK);
-    }
-    interrupts_hold(work->call->signals);
-    yk_status status = yk_weights_save(work->yk, path);
-    interrupts_release(work->call->signals);
-    TRY(job_check(work, status));
-    console_line(work->call->out, "saved %s", path);
-    return YK_OK;
-}
-
-static yk_status train(trainer *run) {
-    const invocation *call = run->work.call;
-    TRY(prepare(run));
-    introduce(run);
-    for (int64_t epoch = 0; run->step < run->total_steps; epoch++) {
-        double loss = 0;
-        TRY(train_epoch(run, epoch, &loss));
-        if (run->step % run->steps_per_epoch == 0) {
-            TRY(report_epoch(&run->work, epoch + 1, loss));
+static yk_status train_epochs(session *s) {
+    console *out = s->run.work.call->out;
+    while (goes_on(s)) {
+        TRY(train_pass(s));
+        if (ended_an_epoch(s)) {
+            TRY(end_epoch(s));
         } else {
-            console_line(call->out, "step %" PRId64 "  loss %.4f", run->step, loss);
+            console_line(out, "step %" PRId64 "  loss %.4f", s->run.done.step, epoch_loss(s));
         }
     }
-    if (call->given->save) {
-        TRY(save(run, call->given->save));
+    return YK_OK;
+}
+
+/* A failure of the run keeps its words. */
+static yk_status write_trace(const session *s, yk_status status) {
+    const job *work = &s->run.work;
+    interrupts_hold(work->call->signals);
+    yk_status written = s->tracing ? yk_trace_end(work->yk, work->call->given->trace) : YK_OK;
+    interrupts_release(work->call->signals);
+    return status == YK_OK ? job_check(work, written) : status;
+}
+
+static yk_status train(session *s) {
+    trainer *run = &s->run;
+    const invocation *call = run->work.call;
+    TRY(trainer_prepare(run));
+    TRY(metrics_log_open(&s->log, call->given->log, run->done.step, call->failure));
+    introduce(run);
+    s->first_step = run->done.step + 1;
+    if (call->given->checkpoint) {
+        interrupts_defer(call->signals);
     }
-    meter_report(&run->first_step, &run->later_steps, run->work.yk, call->out);
+    yk_status status = train_epochs(s);
+    bool finished = run->done.step >= run->total_steps;
+    TRY(write_trace(s, status == YK_OK ? saving_write(run, finished) : status));
+    if (finished) {
+        meter_report(&s->first_meter, &s->later_meter, run->work.yk, call->out);
+    } else {
+        console_notice(call->out, "stopped after step %" PRId64 "; go on with --resume %s",
+                       run->done.step, call->given->checkpoint);
+    }
     return YK_OK;
 }
 
 yk_status command_train(const invocation *call) {
-    trainer run = {.work = {.call = call}};
-    yk_status status = train(&run);
-    job_close(&run.work);
+    session s = {.run = {.work = {.call = call}}};
+    yk_status status = train(&s);
+    metrics_log_close(&s.log);
+    trainer_close(&s.run);
     return status;
 }

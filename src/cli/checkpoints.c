@@ -1,0 +1,112 @@
+#include "cli/checkpoints.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static char *describe_run(const trainer *run) {
+    const job *work = &run->work;
+    const yk_dataset_info *data = yk_dataset_describe(work->training);
+    yk_dataset_position position = yk_dataset_tell(work->training);
+    char *recipe = recipe_encode(data->recipe);
+    json_t *described =
+        json_pack("{s:o, s:o, s:s, s:I, s:I, s:I, s:I, s:f, s:I, s:I}", "options",
+                  arguments_remember(work->call->given), "model", model_remember(&work->model),
+                  "recipe", recipe, "samples", (json_int_t)data->samples, "step",
+                  (json_int_t)run->done.step, "epoch", (json_int_t)position.epoch, "sample",
+                  (json_int_t)position.sample, "loss_sum", run->done.loss_sum, "labelled",
+                  (json_int_t)run->done.labelled, "cosine_steps", (json_int_t)run->cosine_steps);
+    char *words = json_dumps(described, JSON_COMPACT);
+    json_decref(described);
+    free(recipe);
+    return words;
+}
+
+yk_status checkpoint_save(const trainer *run) {
+    const invocation *call = run->work.call;
+    char *extra = describe_run(run);
+    if (!extra) {
+        return FAIL_HOST_MEMORY(call->failure);
+    }
+    interrupts_hold(call->signals);
+    yk_status status =
+        yk_checkpoint_save(run->work.yk, call->given->checkpoint, extra, strlen(extra));
+    interrupts_release(call->signals);
+    free(extra);
+    return job_check(&run->work, status);
+}
+
+static int64_t resumed_count(const trainer *run, const char *key) {
+    return json_integer_value(json_object_get(run->resumed, key));
+}
+
+yk_status checkpoint_inherit_options(trainer *run) {
+    const invocation *call = run->work.call;
+    void *extra = NULL;
+    size_t bytes = 0;
+    TRY(yk_checkpoint_read_extra(call->given->resume, &extra, &bytes, call->failure));
+    run->resumed = json_loadb(extra, bytes, 0, NULL);
+    free(extra);
+    const json_t *options = json_object_get(run->resumed, "options");
+    int64_t step = resumed_count(run, "step");
+    if (!json_is_object(options) || step < 0 || step > INT64_MAX / 4) {
+        return FAIL(call->failure, YK_ERROR_INPUT,
+                    "%s is the checkpoint of another program than yoke train; resume it with that",
+                    call->given->resume);
+    }
+    return arguments_inherit(call->given, options, call->out, call->failure);
+}
+
+yk_status checkpoint_inherit_model(trainer *run) {
+    const invocation *call = run->work.call;
+    const char *path = call->given->resume;
+    TRY(model_inherit(&run->work.model, json_object_get(run->resumed, "model"), path,
+                      call->failure));
+    run->work.recipe = &run->resumed_recipe.view;
+    return recipe_decode(json_string_value(json_object_get(run->resumed, "recipe")), path,
+                         &run->resumed_recipe, call->failure);
+}
+
+static bool has_same_classes(const yk_recipe *now, const yk_recipe *earlier) {
+    bool same = now->class_name_count == earlier->class_name_count;
+    for (int64_t i = 0; same && i < now->class_name_count; i++) {
+        same = strcmp(now->class_names[i], earlier->class_names[i]) == 0;
+    }
+    return same;
+}
+
+yk_status checkpoint_inherit_progress(trainer *run) {
+    const invocation *call = run->work.call;
+    const yk_dataset_info *data = yk_dataset_describe(run->work.training);
+    if (!has_same_classes(data->recipe, run->work.recipe)) {
+        return FAIL(call->failure, YK_ERROR_INPUT,
+                    "%s has other classes than the run in %s; resume with its data",
+                    call->given->data, call->given->resume);
+    }
+    run->done = (run_progress){resumed_count(run, "step"),
+                               json_number_value(json_object_get(run->resumed, "loss_sum")),
+                               resumed_count(run, "labelled")};
+    yk_dataset_position position = {resumed_count(run, "epoch"), resumed_count(run, "sample")};
+    if (data->samples != resumed_count(run, "samples")) {
+        console_notice(call->out,
+                       "the run in %s had %" PRId64 " samples, and %s has %" PRId64
+                       ", so the epoch starts again",
+                       call->given->resume, resumed_count(run, "samples"), call->given->data,
+                       data->samples);
+        run->done = (run_progress){run->done.step};
+        position.sample = 0;
+    }
+    return yk_dataset_seek(run->work.training, position, call->failure);
+}
+
+yk_status checkpoint_load(const trainer *run) {
+    const invocation *call = run->work.call;
+    int64_t earlier = resumed_count(run, "cosine_steps");
+    if (earlier && run->cosine_steps && earlier != run->cosine_steps) {
+        console_notice(call->out,
+                       "with the new total, the cosine schedule takes %" PRId64
+                       " steps, not %" PRId64 "; --decay-steps sets its length",
+                       run->cosine_steps, earlier);
+    }
+    return job_check(&run->work, yk_checkpoint_load(run->work.yk, call->given->resume));
+}

@@ -1,0 +1,17 @@
+/* A run's checkpoints. Their extra bytes are JSON: its options, model, recipe and progress. */
+#ifndef YOKE_CLI_CHECKPOINTS_H
+#define YOKE_CLI_CHECKPOINTS_H
+
+#include "cli/trainer.h"
+
+/* To --checkpoint. */
+yk_status checkpoint_save(const trainer *run);
+
+/* The stages of --resume, in their order: first of all; once the model is chosen; once the data is
+ * open; and once the optimizer exists. */
+yk_status checkpoint_inherit_options(trainer *run);
+yk_status checkpoint_inherit_model(trainer *run);
+yk_status checkpoint_inherit_progress(trainer *run);
+yk_status checkpoint_load(const trainer *run);
+
+#endif

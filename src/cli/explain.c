@@ -1,0 +1,27 @@
+/* yoke explain */
+#include "cli/trainer.h"
+
+#include <string.h>
+
+static yk_status explain(trainer *run) {
+    const invocation *call = run->work.call;
+    TRY(trainer_prepare(run));
+    float loss = 0;
+    trainer_record_step(run, &loss);
+    const yk_explain_options options = {sizeof options, call->given->json, call->given->everything};
+    const char *explanation = NULL;
+    TRY(job_check(&run->work, yk_explain(run->work.yk, &options, &explanation)));
+    if (options.json) {
+        console_json(call->out, json_loads(explanation, 0, NULL));
+    } else {
+        console_line(call->out, "%.*s", (int)strlen(explanation) - 1, explanation);
+    }
+    return YK_OK;
+}
+
+yk_status command_explain(const invocation *call) {
+    trainer run = {.work = {.call = call}};
+    yk_status status = explain(&run);
+    trainer_close(&run);
+    return status;
+}

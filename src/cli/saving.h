@@ -1,0 +1,13 @@
+/* Writing a run's weights and checkpoints, unless it has diverged. */
+#ifndef YOKE_CLI_SAVING_H
+#define YOKE_CLI_SAVING_H
+
+#include "cli/trainer.h"
+
+/* `what` is not finite. */
+yk_status saving_refuse_divergence(const trainer *run, const char *what);
+
+/* Writes --checkpoint, and with `finished` also --save, as far as those are given. */
+yk_status saving_write(const trainer *run, bool finished);
+
+#endif

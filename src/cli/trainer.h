@@ -1,0 +1,38 @@
+/* A training run, as train and explain set it up. */
+#ifndef YOKE_CLI_TRAINER_H
+#define YOKE_CLI_TRAINER_H
+
+#include "cli/job.h"
+#include "formats/recipe.h"
+
+/* How far a run has come. With the data's position, a checkpoint keeps this. */
+typedef struct run_progress {
+    int64_t step;     /* how many have ended */
+    double loss_sum;  /* over the labels of this epoch so far */
+    int64_t labelled; /* their number */
+} run_progress;
+
+/* Starts as {.work = {.call = call}}. */
+typedef struct trainer {
+    job work;
+    yk_optimizer *optimizer;
+    run_progress done;
+    int64_t total_steps;
+    int64_t cosine_steps; /* the length of that schedule, if the total decides it; else 0 */
+
+    /* Of a resumed run. The arguments point into the first. */
+    json_t *resumed;
+    stored_recipe resumed_recipe;
+} trainer;
+
+/* Whatever needs no device is checked first, so that a mistake costs no time. */
+yk_status trainer_prepare(trainer *run);
+void trainer_close(trainer *run);
+
+/* Begins a step on the next batch, and records all of it. */
+yk_batch trainer_record_step(const trainer *run, float *loss);
+
+/* Counting the current epoch, if it has begun. */
+int64_t trainer_steps_in_epochs(const trainer *run, int64_t epochs);
+
+#endif

@@ -1,0 +1,13 @@
+/* --verify */
+#ifndef YOKE_CLI_VERIFY_H
+#define YOKE_CLI_VERIFY_H
+
+#include "cli/job.h"
+
+/* Compares the open step with one device, and shows the differences. */
+yk_status verify_open_step(const job *work);
+
+/* After that step: its update must have left the replicas equal. */
+yk_status verify_replicas(const job *work);
+
+#endif
