@@ -21,6 +21,8 @@ device_test(models vulkan small_buffers LONG discrete late_compute opencl)
 device_test(numerics vulkan LONG discrete opencl)
 device_test(opencl opencl)
 device_test(ops vulkan LONG opencl MANUAL discrete few_groups)
+device_test(picture_folders vulkan)
+device_test(pictures vulkan)
 device_test(steps vulkan discrete opencl)
 device_test(weights vulkan)
 
