@@ -4,7 +4,7 @@
 #ifndef YOKE_MODELS_H
 #define YOKE_MODELS_H
 
-#include <yoke/tensor.h>
+#include <yoke/weights.h>
 
 /* For the models that map a batch to logits [B, classes]. */
 typedef struct yk_model_options {
@@ -59,7 +59,8 @@ YK_API yk_status yk_gpt2_read_config(const char *path, yk_gpt2_options *options,
  * their attention masks are skipped, and `lm_head.weight` is a second name of the embedding. */
 YK_API yk_status yk_gpt2_load(yk_context *yk, const char *path);
 
-/* As yk_weights_save, with `lm_head.weight` too, which PyTorch's strict loading needs. */
-YK_API yk_status yk_gpt2_save(yk_context *yk, const char *path);
+/* As yk_weights_save_with, but its one tie is `lm_head.weight`, which PyTorch's strict loading
+ * needs. */
+YK_API yk_status yk_gpt2_save(yk_context *yk, const char *path, const yk_weights_options *options);
 
 #endif

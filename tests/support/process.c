@@ -3,6 +3,7 @@
 #include "support/testing.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -32,6 +33,10 @@ static _Noreturn void become_command(const char *folder, const char *line,
                                      const process_options *options) {
     const char *command = getenv("YOKE_COMMAND");
     char *words[MAX_WORDS + 1] = {realpath(command ? command : "build/yoke", NULL)};
+    if (words[0] && options->example &&
+        asprintf(&words[0], "%s/examples/%s", dirname(words[0]), options->example) < 0) {
+        words[0] = NULL;
+    }
     char *rest = strdup(line);
     for (int i = 1; i < MAX_WORDS && rest && *rest; i++) {
         words[i] = strsep(&rest, " ");

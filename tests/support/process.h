@@ -15,6 +15,7 @@ typedef struct process_options {
     process_output output;
     const char *const *environment; /* "NAME=value", up to a NULL */
     int signal;                     /* sent at the first output */
+    const char *example;            /* runs this program of `examples`, beside the command */
 } process_options;
 
 typedef struct process_result {

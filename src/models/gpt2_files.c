@@ -1,0 +1,161 @@
+/* GPT-2's files as Hugging Face publishes them: config.json and the weights. */
+#include "base/input.h"
+#include "base/numbers.h"
+#include "base/options.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+#include <yoke/yoke.h>
+
+static yk_status parse_file(const input_file *file, json_t **config, yk_failure *failure) {
+    if (file->bytes > MIB) {
+        return FAIL(failure, YK_ERROR_INPUT, "%s is larger than 1 MiB, so it is no config.json",
+                    file->path);
+    }
+    char *bytes = calloc(file->bytes + 1, 1);
+    if (!bytes) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    yk_status status = input_file_read(file, 0, bytes, file->bytes, failure);
+    if (status == YK_OK) {
+        /* Editors on Windows put a byte-order mark first. */
+        size_t mark = strncmp(bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+        json_error_t error;
+        *config = json_loadb(bytes + mark, file->bytes - mark, 0, &error);
+        if (!json_is_object(*config)) {
+            status = FAIL(failure, YK_ERROR_INPUT, "%s is not a JSON object (line %d: %s)",
+                          file->path, *config ? 1 : error.line, *config ? "an array" : error.text);
+        }
+    }
+    free(bytes);
+    return status;
+}
+
+/* NULL for a field that is absent or null. */
+static const json_t *field(const json_t *config, const char *key) {
+    const json_t *value = json_object_get(config, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static bool is_text(const json_t *value, const char *expected) {
+    return json_is_string(value) && strcmp(json_string_value(value), expected) == 0;
+}
+
+/* The first field that asks for something other than what yk_gpt2 computes, or NULL. */
+static const char *unsupported_field(const json_t *config) {
+    static const struct {
+        const char *key;
+        bool value;
+    } switches[] = {{"scale_attn_weights", true},
+                    {"tie_word_embeddings", true},
+                    {"scale_attn_by_inverse_layer_idx", false},
+                    {"add_cross_attention", false}};
+    const json_t *type = field(config, "model_type");
+    if (type && !is_text(type, "gpt2")) {
+        return "model_type";
+    }
+    const json_t *activation = field(config, "activation_function");
+    if (activation && !is_text(activation, "gelu_new") && !is_text(activation, "gelu_fast") &&
+        !is_text(activation, "gelu_pytorch_tanh")) {
+        return "activation_function";
+    }
+    for (size_t i = 0; i < COUNT_OF(switches); i++) {
+        const json_t *value = field(config, switches[i].key);
+        if (value && !json_equal(value, json_boolean(switches[i].value))) {
+            return switches[i].key;
+        }
+    }
+    return NULL;
+}
+
+static yk_status read_sizes(const json_t *config, const char *path, yk_gpt2_options *o,
+                            yk_failure *failure) {
+    const struct {
+        const char *key;
+        int64_t *size;
+    } sizes[] = {{"vocab_size", &o->vocabulary}, {"n_positions", &o->positions},
+                 {"n_embd", &o->width},          {"n_layer", &o->layers},
+                 {"n_head", &o->heads},          {"n_inner", &o->hidden}};
+    int found = 0;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        const json_t *value = field(config, sizes[i].key);
+        json_int_t size = json_integer_value(value);
+        if (value && (size < 1 || size > INT32_MAX)) {
+            return FAIL(failure, YK_ERROR_INPUT, "%s: \"%s\" is not a whole number from 1 to %d",
+                        path, sizes[i].key, INT32_MAX);
+        }
+        *sizes[i].size = value ? size : *sizes[i].size;
+        found += value != NULL;
+    }
+    if (found == 0 && !field(config, "model_type")) {
+        return FAIL(failure, YK_ERROR_INPUT,
+                    "%s has none of GPT-2's sizes, such as \"n_embd\"; is it another model's?",
+                    path);
+    }
+    return YK_OK;
+}
+
+static yk_status read_fields(const json_t *config, const char *path, yk_gpt2_options *o,
+                             yk_failure *failure) {
+    const char *unsupported = unsupported_field(config);
+    if (unsupported) {
+        return FAIL(failure, YK_ERROR_INPUT,
+                    "%s: \"%s\" differs from GPT-2's, so yk_gpt2 cannot compute this model", path,
+                    unsupported);
+    }
+    const json_t *epsilon = field(config, "layer_norm_epsilon");
+    if (epsilon && json_number_value(epsilon) <= 0) {
+        return FAIL(failure, YK_ERROR_INPUT, "%s: \"layer_norm_epsilon\" is not a positive number",
+                    path);
+    }
+    o->epsilon = epsilon ? json_number_value(epsilon) : o->epsilon;
+    return read_sizes(config, path, o, failure);
+}
+
+yk_status yk_gpt2_read_config(const char *path, yk_gpt2_options *options, yk_failure *failure) {
+    if (!path || !options) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: the path or the options are NULL", __func__);
+    }
+    yk_gpt2_options o;
+    OPTIONS_READ(o, options);
+    input_file file = {0};
+    json_t *config = NULL;
+    yk_status status = input_file_open(path, &file, failure);
+    status = status == YK_OK ? parse_file(&file, &config, failure) : status;
+    status = status == YK_OK ? read_fields(config, path, &o, failure) : status;
+    if (status == YK_OK) {
+        memcpy(options, &o, o.size ? MIN(o.size, sizeof o) : sizeof o);
+    }
+    json_decref(config);
+    input_file_close(&file);
+    return status;
+}
+
+static const yk_text_pair tied_head = {"lm_head.weight", "transformer.wte.weight"};
+
+/* False for a file that cannot be opened too, since loading it will say why. */
+static bool lacks_prefix(const char *path) {
+    yk_weights *weights = NULL;
+    bool lacks =
+        yk_weights_open(path, &weights, NULL) == YK_OK && yk_weights_find(weights, "wte.weight");
+    yk_weights_close(weights);
+    return lacks;
+}
+
+yk_status yk_gpt2_load(yk_context *yk, const char *path) {
+    return yk_weights_load(yk, path,
+                           YK_OPTIONS(yk_weights_options,
+                                      .scope = lacks_prefix(path) ? "transformer" : NULL,
+                                      .filter = "transformer,!*.attn.bias,!*.attn.masked_bias",
+                                      .ties = &tied_head, .tie_count = 1));
+}
+
+yk_status yk_gpt2_save(yk_context *yk, const char *path, const yk_weights_options *options) {
+    yk_weights_options o;
+    OPTIONS_READ(o, options);
+    o.size = sizeof o;
+    o.ties = &tied_head;
+    o.tie_count = 1;
+    return yk_weights_save_with(yk, path, &o);
+}

@@ -1,0 +1,26 @@
+/* What the built-in models share. */
+#ifndef YOKE_MODELS_PARTS_H
+#define YOKE_MODELS_PARTS_H
+
+#include "base/failure.h"
+
+#include <yoke/yoke.h>
+
+/* With the defaults filled in. */
+yk_model_options model_options(const yk_model_options *given, int64_t default_classes);
+
+/* Fails the step of `x`, unless it has failed already. */
+yk_tensor model_refuse(yk_tensor x, const char *format, ...) PRINTF_LIKE(2);
+
+/* `x` itself if it is [B, C, H, W]. */
+yk_tensor model_pictures(const char *call, yk_tensor x);
+
+yk_tensor model_norm(yk_tensor x, const char *name, const yk_model_options *o);
+
+/* Dropout and the last layer, unless the options leave them out. */
+yk_tensor model_head(yk_tensor features, const char *name, const yk_model_options *o);
+
+/* A parameter that starts from normal draws around zero. */
+yk_tensor model_normal(yk_context *yk, const char *name, yk_shape shape, double deviation);
+
+#endif
