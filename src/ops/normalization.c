@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "ops/elementwise.h"
+#include "ops/joins.h"
 #include "ops/reductions.h"
 
 #include <inttypes.h>
@@ -205,16 +206,6 @@ static void add_statistics(graph *g, totals *t, moments of_groups, double weight
     add_to(g, &t->squares, squares, YK_SHAPE(channels));
 }
 
-/* Gives a new node's first axis the cuts of a batch of this many rows. */
-static int cut_as_batch(graph *g, int id, const node *batch) {
-    node *n = &graph_record(g, id)->node;
-    if (id != NO_NODE && batch->batch_axis == 0) {
-        n->batch_axis = 0;
-        n->batch_rows = n->dims[0] == batch->dims[0] ? batch->batch_rows : n->dims[0];
-    }
-    return id;
-}
-
 /* Normalises samples that make whole groups, out of a batch of `batch_size`. */
 static int normalize_samples(graph *g, const operands *o, int64_t group_size, int64_t batch_size,
                              totals *t) {
@@ -229,7 +220,9 @@ static int normalize_samples(graph *g, const operands *o, int64_t group_size, in
     } else {
         yk_shape seen = YK_SHAPE(groups, group_size, channels, shape_span(shape, 2, shape.rank));
         result = normalize(g, o, seen, YK_SHAPE(channels, 1), 1 << 1 | 1 << 3, &statistics);
-        cut_as_batch(g, result, graph_node(g, o->x));
+        /* What follows is cut by samples again, and not by groups. */
+        graph_record(g, result)->node.batch_axis = graph_node(g, o->x)->batch_axis;
+        graph_record(g, result)->node.batch_rows = graph_node(g, o->x)->batch_rows;
     }
     add_statistics(g, t, statistics, (double)group_size / (double)batch_size, channels);
     return result;
@@ -241,7 +234,13 @@ static int normalize_batch(graph *g, const operands *o, int64_t group_size, tota
     if (rest == 0) {
         return normalize_samples(g, o, group_size, size, t);
     }
-    return graph_refuse(g, "the batch is not whole groups");
+    operands part = *o;
+    joined results[2] = {{.extent = size - rest}, {.extent = rest}};
+    part.x = build_slice(g, o->x, 0, 0, size - rest);
+    results[0].node = graph_failed(g) ? NO_NODE : normalize_samples(g, &part, group_size, size, t);
+    part.x = build_slice(g, o->x, 0, (int)(size - rest), rest);
+    results[1].node = graph_failed(g) ? NO_NODE : normalize_samples(g, &part, rest, size, t);
+    return build_join(g, graph_shape(g, o->x), 0, results, 2);
 }
 
 yk_tensor yk_normalize_batch(yk_tensor x, yk_tensor weight, yk_tensor bias, double epsilon,

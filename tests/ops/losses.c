@@ -15,9 +15,38 @@ static yk_tensor sample_losses(const yk_tensor *x) {
                             YK_OPTIONS(yk_cross_entropy_options, .reduction = YK_REDUCE_NONE));
 }
 
+static yk_tensor weighted_and_smoothed(const yk_tensor *x) {
+    yk_tensor weights = yk_shift(yk_arange(yk_tensor_context(x[0]), 11), 1);
+    return yk_cross_entropy(
+        yk_scale(x[0], 3), labels(x[0]),
+        YK_OPTIONS(yk_cross_entropy_options, .class_weights = weights, .smoothing = 0.2));
+}
+
+static yk_tensor smoothed_sum(const yk_tensor *x) {
+    return yk_cross_entropy(
+        x[0], labels(x[0]),
+        YK_OPTIONS(yk_cross_entropy_options, .reduction = YK_REDUCE_SUM, .smoothing = 0.1));
+}
+
+static yk_tensor binary_for_each_element(const yk_tensor *x) {
+    return yk_binary_cross_entropy(yk_scale(x[0], 30), yk_square(x[1]),
+                                   YK_OPTIONS(yk_loss_options, .reduction = YK_REDUCE_NONE));
+}
+
+static yk_tensor distances(const yk_tensor *x) {
+    yk_tensor sum = yk_l1_loss(x[0], x[1], YK_OPTIONS(yk_loss_options, .reduction = YK_REDUCE_SUM));
+    yk_tensor each =
+        yk_mse_loss(x[0], x[1], YK_OPTIONS(yk_loss_options, .reduction = YK_REDUCE_PER_SAMPLE));
+    return yk_add(yk_add(yk_scale(sum, 0.01), each), yk_mse_loss(x[0], x[2], NULL));
+}
+
 static const op_row rows[] = {
     ROW(cross_entropy),
     ROW(sample_losses),
+    ROW(weighted_and_smoothed),
+    ROW(smoothed_sum),
+    ROW(binary_for_each_element, .batches = 2),
+    ROW(distances, .batches = 3),
 };
 
 FAMILY(losses, rows);

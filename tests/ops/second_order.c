@@ -1,0 +1,61 @@
+/* Gradients of gradients: each row's result is itself a gradient. */
+#include "table.h"
+
+/* Of the sum of squares, so that what flows into each rule depends on the operands too. */
+static yk_tensor slope(yk_tensor y, yk_tensor x) {
+    return yk_differentiate(yk_sum(yk_square(y), YK_ALL_AXES), x);
+}
+
+static yk_tensor activations(const yk_tensor *x) {
+    yk_tensor z = yk_scale(x[0], 3);
+    yk_tensor y = yk_add(yk_add(yk_gelu(z), yk_gelu_tanh(z)), yk_silu(z));
+    y = yk_add(yk_add(y, yk_softplus(z)), yk_add(yk_sigmoid(z), yk_tanh(z)));
+    return slope(y, z);
+}
+
+static yk_tensor functions(const yk_tensor *x) {
+    yk_tensor z = yk_shift(x[0], 1.5);
+    yk_tensor y = yk_add(yk_multiply(yk_sin(z), yk_cos(z)), yk_divide(yk_erf(z), yk_sqrt(z)));
+    y = yk_add(yk_subtract(y, yk_rsqrt(z)), yk_multiply(yk_log(z), yk_exp(yk_negate(z))));
+    return slope(yk_add(y, yk_power(z, 1.3)), z);
+}
+
+static yk_tensor kinks(const yk_tensor *x) {
+    yk_tensor y = yk_add(yk_abs(x[0]), yk_clamp(x[0], -0.5, 0.25));
+    y = yk_where(yk_less(x[1], x[0]), y, yk_maximum(x[0], yk_negate(x[1])));
+    return slope(y, x[0]);
+}
+
+static yk_tensor gradient_penalty(const yk_tensor *x) {
+    yk_tensor hidden = yk_relu(yk_matmul(yk_tanh(yk_leaky_relu(yk_matmul(x[0], x[1]), 0.2)), x[2]));
+    yk_tensor gradient = yk_differentiate(yk_mean(hidden, YK_ALL_AXES), x[0]);
+    yk_tensor norms = yk_sqrt(yk_shift(yk_sum(yk_square(gradient), 1), 1e-3));
+    return yk_square(yk_shift(norms, -1));
+}
+
+static yk_tensor reductions(const yk_tensor *x) {
+    yk_tensor y = yk_multiply(yk_softmax(x[0], 0), yk_log_softmax(x[0], 1));
+    y = yk_add(y, yk_multiply(yk_l2_normalize(x[0]), yk_max(x[0], 0)));
+    return slope(y, x[0]);
+}
+
+static yk_tensor losses(const yk_tensor *x) {
+    yk_tensor labels =
+        yk_input(yk_tensor_context(x[0]), (int32_t[]){3, YK_IGNORED_LABEL, 0, 4, 4, 1, 2}, YK_I32,
+                 YK_SHAPE(7));
+    return slope(
+        yk_add(yk_cross_entropy(x[0], labels, NULL), yk_binary_cross_entropy(x[0], x[1], NULL)),
+        x[0]);
+}
+
+static yk_tensor norms(const yk_tensor *x) {
+    yk_tensor y = yk_normalize_batch(x[0], x[1], YK_NO_TENSOR, 0.01, 0, NULL, NULL);
+    return slope(yk_normalize_layer(y, 1, x[1], x[2], 0.01), x[0]);
+}
+
+static const op_row rows[] = {
+    ROW(activations), ROW(functions), ROW(kinks), ROW(gradient_penalty),
+    ROW(reductions),  ROW(losses),    ROW(norms),
+};
+
+FAMILY(second_order, rows);
