@@ -23,6 +23,7 @@ device_test(opencl opencl)
 device_test(ops vulkan LONG opencl MANUAL discrete few_groups)
 device_test(picture_folders vulkan)
 device_test(pictures vulkan)
+device_test(predict vulkan)
 device_test(steps vulkan discrete opencl)
 device_test(weights vulkan)
 

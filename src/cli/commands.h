@@ -16,6 +16,7 @@ typedef struct invocation {
 yk_status command_devices(const invocation *call);
 yk_status command_train(const invocation *call);
 yk_status command_eval(const invocation *call);
+yk_status command_predict(const invocation *call);
 yk_status command_explain(const invocation *call);
 yk_status command_bench(const invocation *call);
 

@@ -30,6 +30,9 @@ static const command commands[] = {
     {COMMAND_EVAL, "eval", " MODEL --data PATH --init FILE", 1, "Measure loss and accuracy",
      "  yoke eval cnn --data /usr/share/datasets/fashion-mnist --init cnn.safetensors",
      command_eval},
+    {COMMAND_PREDICT, "predict", " MODEL --init FILE PICTURE...", SIZE_MAX,
+     "Name the likeliest classes",
+     "  yoke predict resnet18 --init flowers.safetensors rose.jpg tulip.png", command_predict},
     {COMMAND_EXPLAIN, "explain", " MODEL --data PATH", 1,
      "Show how a training step would be spread", "  yoke explain resnet18 --data photos --batch 64",
      command_explain},
@@ -40,10 +43,10 @@ static const command commands[] = {
 static void show_overview(console *out) {
     console_line(out, "Yoke trains neural networks on all the GPUs of a host.\n\nUsage:");
     for (const command *known = commands; known < commands + COUNT_OF(commands); known++) {
-        console_line(out, "  yoke %-35s %s",
+        console_line(out, "  yoke %-37s %s",
                      phrase_format("%s%s", known->name, known->operands).text, known->summary);
     }
-    console_line(out, "  yoke %-35s %s", "COMMAND --help", "Show a command's options");
+    console_line(out, "  yoke %-37s %s", "COMMAND --help", "Show a command's options");
     console_line(out, "  yoke --version\n\nExamples:");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         console_line(out, "%s", commands[i].examples);
