@@ -55,6 +55,10 @@ YK_API yk_shape yk_tensor_shape(yk_tensor x);
 YK_API yk_dtype yk_tensor_type(yk_tensor x);
 YK_API yk_context *yk_tensor_context(yk_tensor x);
 
+/* For writing layers: gives x if the open step can use it. Otherwise fails the step in the name of
+ * `call`, unless it has failed already, and returns a poisoned tensor. */
+YK_API yk_tensor yk_accept(yk_tensor x, const char *call);
+
 /* For writing layers: fails the step with YK_ERROR_ARGUMENT and this message, unless it has failed
  * already, and returns a poisoned tensor. */
 YK_API yk_tensor yk_refuse(yk_context *yk, const char *message);

@@ -116,6 +116,15 @@ yk_context *yk_tensor_context(yk_tensor x) {
     return x.context;
 }
 
+yk_tensor yk_accept(yk_tensor x, const char *call) {
+    int id;
+    graph *g = call_with(call, 1, &x, &id);
+    if (graph_of(x.context)) {
+        graph_of(x.context)->call = NULL; /* the caller's text may not last */
+    }
+    return g ? x : call_failed(x, x);
+}
+
 yk_tensor yk_refuse(yk_context *yk, const char *message) {
     graph *g = graph_of(yk);
     if (g) {

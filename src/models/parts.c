@@ -21,7 +21,7 @@ yk_tensor model_refuse(yk_tensor x, const char *format, ...) {
 }
 
 yk_tensor model_pictures(const char *call, yk_tensor x) {
-    yk_shape shape = yk_tensor_shape(x);
+    yk_shape shape = yk_tensor_shape(yk_accept(x, call));
     return shape.rank == 4 ? x
                            : model_refuse(x, "%s: the input %s is not [B, C, H, W]", call,
                                           shape_phrase(shape).text);

@@ -3,7 +3,8 @@
 
 yk_tensor yk_mlp(yk_tensor x, const yk_model_options *options) {
     yk_model_options o = model_options(options, 10);
-    return model_head(yk_relu(yk_linear(yk_flatten(x), "fc1", o.hidden)), "fc2", &o);
+    x = yk_flatten(yk_accept(x, __func__));
+    return model_head(yk_relu(yk_linear(x, "fc1", o.hidden)), "fc2", &o);
 }
 
 /* [B, C, H, W] to [B, channels, H / 2, W / 2] */

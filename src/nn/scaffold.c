@@ -7,7 +7,7 @@
 bool layer_begin(const char *call, yk_tensor x, const char *name, int min_rank, int max_rank,
                  const char *expected) {
     yk_context *yk = yk_tensor_context(x);
-    yk_shape shape = yk_tensor_shape(x);
+    yk_shape shape = yk_tensor_shape(yk_accept(x, call));
     if (shape.rank >= min_rank && shape.rank <= max_rank && name && *name) {
         yk_scope_begin(yk, name);
         return yk_tensor_shape(x).rank >= 0;
