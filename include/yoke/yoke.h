@@ -13,6 +13,7 @@
 #include <yoke/ops.h>
 #include <yoke/optimizer.h>
 #include <yoke/parameters.h>
+#include <yoke/placement.h>
 #include <yoke/tensor.h>
 #include <yoke/types.h>
 #include <yoke/weights.h>

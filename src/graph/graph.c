@@ -107,7 +107,7 @@ void graph_begin(graph *g) {
     g->step++;
     g->failure.status = YK_OK;
     g->count = g->input_count = g->scope_depth = g->scope_names.count = 0;
-    g->origin = NO_NODE;
+    g->origin = g->whole_batch_norm = NO_NODE;
     g->scalars.count = g->label_checks.count = g->random_streams.count = 0;
     g->scope[0] = '\0';
     graph_add(g, (node_spec){&op_scalar});

@@ -57,6 +57,8 @@ struct graph {
     LIST(host_input) inputs; /* their memory is reused from step to step */
     int input_count;
     LIST(label_check) label_checks;
+    int whole_batch_norm; /* a batch norm without groups, which micro-batches cannot cut; or NO_NODE
+                           */
 
     char scope[GRAPH_MAX_NAME];            /* "outer.inner.", or empty */
     int open_scopes[GRAPH_MAX_SCOPES + 1]; /* places in scope_names, the step's own first */

@@ -54,6 +54,8 @@ static void share_like(graph *g, int gradient, int value) {
     if (n->batch_axis < 0 && n->op->kind == OP_ELEMENTWISE) {
         n->batch_axis = like->batch_axis;
         n->batch_rows = like->batch_rows;
+    } else if (n->op->kind == OP_RESHAPE && n->batch_axis == like->batch_axis) {
+        n->batch_rows = like->batch_rows; /* groups of samples are samples again */
     }
 }
 

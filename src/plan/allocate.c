@@ -120,9 +120,48 @@ static void allocate_device(planner *p, tenant_list tenants) {
     }
 }
 
+static int find_peak(planner *p, int device, const tenant_list *tenants) {
+    int64_t *changes = ARENA_NEW(&p->scratch, int64_t, p->order[device].count + 1);
+    for (int i = 0; i < tenants->count; i++) {
+        const tenant *t = &tenants->items[i];
+        if (p->plan->storages.items[t->storage].area == AREA_SCRATCH) {
+            changes[t->first] += (int64_t)t->bytes;
+            changes[t->last + 1] -= (int64_t)t->bytes;
+        }
+    }
+    int peak = 0;
+    for (int position = 1; position < p->order[device].count; position++) {
+        changes[position] += changes[position - 1];
+        peak = changes[position] > changes[peak] ? position : peak;
+    }
+    return peak;
+}
+
+static void find_largest(planner *p, int device, const tenant_list *tenants) {
+    int peak = find_peak(p, device, tenants);
+    uint64_t *held = ARENA_NEW(&p->scratch, uint64_t, p->given_count);
+    for (int i = 0; i < tenants->count; i++) {
+        const tenant *t = &tenants->items[i];
+        const storage *s = &p->plan->storages.items[t->storage];
+        if (s->area == AREA_SLOT ||
+            (s->area == AREA_SCRATCH && t->first <= peak && peak <= t->last)) {
+            held[s->node] += s->bytes;
+        }
+    }
+    for (int rank = 0; rank < PLAN_LARGEST; rank++) {
+        holding *h = &p->plan->devices[device].largest[rank];
+        for (int id = 0; id < p->given_count; id++) {
+            *h = held[id] > h->bytes ? (holding){id, held[id]} : *h;
+        }
+        held[h->node] = 0;
+    }
+}
+
 void allocate_storages(planner *p) {
     int *numbers = ARENA_NEW(&p->scratch, int, p->plan->storages.count);
     for (int device = 0; device < p->machine->device_count; device++) {
-        allocate_device(p, find_tenants(p, device, numbers));
+        tenant_list tenants = find_tenants(p, device, numbers);
+        allocate_device(p, tenants);
+        find_largest(p, device, &tenants);
     }
 }

@@ -5,6 +5,8 @@
 #include "plan/planner.h"
 #include "plan/split.h"
 
+#include <string.h>
+
 static void follow_split_parameters(planner *p) {
     program *source = (program *)p->program; /* the planner's own copy */
     division d = {planner_new_marks(p), planner_new_marks(p), planner_new_marks(p)};
@@ -47,6 +49,14 @@ static void follow_updates(planner *p) {
     }
     for (int id = 0; id < p->program->nodes.count; id++) {
         const node *n = planner_node(p, id);
+        if (n->op->kind == OP_STORED && n->batch_axis < 0) {
+            const layout *l = &p->program->layouts.items[n->attributes[0]];
+            bool on_owners =
+                p->machine->device_count > 1 && l->shards.count == l->blocks.count &&
+                !memcmp(l->shards.items, l->blocks.items, (size_t)l->shards.count * sizeof(block));
+            p->notes[id].owners =
+                on_owners && !l->divided && !n->stage ? l : NULL; /* a gathered gradient */
+        }
         for (int i = 0; n->op->kind == OP_ELEMENTWISE && i < n->input_count; i++) {
             if (can_have_owners(p, id, planner_node(p, n->inputs[i]))) {
                 p->notes[id].owners = p->notes[n->inputs[i]].owners;

@@ -154,7 +154,7 @@ static void emit_upload(planner *p, int staging, const piece *dense) {
 
 void emit_copy(planner *p, const piece *from, const piece *to) {
     int device = (int)to->block.device;
-    if (from->block.device != device && piece_is_dense(to, 0)) {
+    if (from->block.device != device && from->view.type == to->view.type && piece_is_dense(to, 0)) {
         emit_upload(p, shared_download(p, from), to);
         return;
     }

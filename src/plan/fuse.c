@@ -73,7 +73,7 @@ static bool try_to_fuse(fuser *f, int id, int root) {
     const node *n = planner_node(f->planner, id);
     const node *last = planner_node(f->planner, root);
     bool updates = last->op->kind == OP_UPDATE;
-    if (updates ? !safe_in_update(f, n, root) : n->stage != last->stage) {
+    if (updates ? !safe_in_update(f, n, root) : n->stage && n->stage != last->stage) {
         return false;
     }
     frontier grown = {.fused_count = f->frontiers[root].fused_count + 1};

@@ -22,7 +22,7 @@ typedef struct machine {
     uint64_t max_chunk_bytes;  /* of one allocation */
 
     machine_device devices[YK_MAX_DEVICES];
-    int micro_batches; /* 0 is as 1 */
+
 } machine;
 
 /* The machine on which one device does all the work. The others only hold stored values. */

@@ -1,7 +1,5 @@
 #include "plan/planner.h"
 
-#include "base/numbers.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,11 +29,11 @@ int *planner_new_marks(planner *p) {
 
 /* A read keeps the whole batch of all that it computes. */
 int planner_micro_batches(const planner *p) {
-    return p->program->mode == PROGRAM_READ ? 1 : MAX(p->machine->micro_batches, 1);
+    return p->program->mode == PROGRAM_READ ? 1 : p->program->micro_batches;
 }
 
 static void begin(planner *p) {
-    int count = p->program->nodes.count;
+    int count = p->given_count = p->program->nodes.count;
     p->plan->values = ARENA_NEW(&p->plan->memory, layout, count);
     p->plan->whole_batch_node = -1;
     p->notes = ARENA_NEW(&p->scratch, note, count);

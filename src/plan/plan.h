@@ -27,6 +27,7 @@ typedef struct program {
     LIST(int) fetches;
     LIST(int) wanted; /* nodes that a read must keep, and so cannot fuse away */
     int scalar_count;
+    int micro_batches;
 } program;
 
 typedef enum area {
@@ -94,6 +95,14 @@ typedef struct segment {
     int needs[YK_MAX_DEVICES][LANE_COUNT]; /* how many segments of each lane must come before it */
 } segment;
 
+#define PLAN_LARGEST 3
+
+/* What a device holds of a node. */
+typedef struct holding {
+    int node;
+    uint64_t bytes;
+} holding;
+
 typedef struct device_plan {
     LIST(command) commands; /* in an order that one queue could run */
     LIST(segment) lanes[LANE_COUNT];
@@ -101,6 +110,7 @@ typedef struct device_plan {
     int fetch_segments;                /* compute segments up to the last that serves a fetch */
     uint64_t samples;
     uint64_t sent_bytes;
+    holding largest[PLAN_LARGEST]; /* when it holds the most; the largest first */
 } device_plan;
 
 /* A box of a host tensor, and the staging storage that holds it densely. */

@@ -99,6 +99,7 @@ typedef LIST(int) index_list;
 typedef struct planner {
     const machine *machine;
     const program *program; /* the given one, until repeat_nodes replaces it */
+    int given_count;        /* of the given one's nodes */
     note *notes;            /* for each of its nodes */
     plan *plan;
     arena scratch;

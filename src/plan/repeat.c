@@ -102,7 +102,8 @@ void repeat_nodes(planner *p) {
     arena *a = &p->scratch;
     rewriter r = {p, ARENA_NEW(a, history, source->nodes.count), ARENA_NEW(a, program, 1)};
     *r.result =
-        (program){source->mode, .layouts = source->layouts, .scalar_count = source->scalar_count};
+        (program){source->mode, .layouts = source->layouts, .scalar_count = source->scalar_count,
+                  .micro_batches = source->micro_batches};
     for (int id = 0; id < source->nodes.count; id++) {
         const node *n = planner_node(p, id);
         for (int i = 0; !n->backward && i < n->input_count; i++) {

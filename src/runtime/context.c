@@ -105,6 +105,7 @@ void yk_close(yk_context *yk) {
     free(yk->updates.items);
     yk_device_list_destroy(yk->device_list);
     inspection_free(&yk->inspection);
+    placement_free(&yk->placement);
     executor_free(&yk->executor);
     graph_free(&yk->graph);
     free(yk);

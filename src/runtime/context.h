@@ -28,6 +28,7 @@ struct yk_context {
     manager *manager;
     machine machine;
     share_state shares;
+    placement_state placement;
     yk_device_usage usage[YK_MAX_DEVICES]; /* snapshots; `samples` is counted here */
 
     parameter_table parameters;

@@ -6,7 +6,7 @@
 
 static XXH128_hash_t program_key(const executor *e) {
     const program *p = &e->program;
-    uint64_t seed = p->mode;
+    uint64_t seed = p->mode | (uint64_t)p->micro_batches << 8;
     for (int i = 0; i < e->stored.count; i++) {
         seed =
             XXH3_64bits_withSeed(&e->stored.items[i].stored->layout_hash, sizeof(uint64_t), seed);
@@ -46,6 +46,7 @@ static yk_status find_replay(yk_context *yk, replay **found, yk_failure *failure
     TRY(plan_build(&yk->machine, &e->program, &built, failure));
     TRY(replay_create(yk->manager, built, found, failure));
     advice_note_plan(yk, built);
+    placement_note_plan(yk, built);
     advice_note_look_up(yk, oldest->replay != NULL);
     evict(yk, oldest);
     *oldest = (cached_plan){{key.low64, key.high64}, *found, ++e->uses};
@@ -61,7 +62,11 @@ static yk_status check_room(yk_context *yk, const plan *p, yk_failure *failure) 
             lasting[s->layout.blocks.items[b].device] += stored_block_bytes(s, b);
         }
     }
-    return manager_check_room(yk->manager, p, lasting, failure);
+    yk_status status = manager_check_room(yk->manager, p, lasting, failure);
+    if (status == YK_ERROR_MEMORY) {
+        room_explain(yk, p, failure);
+    }
+    return status;
 }
 
 static yk_status add_slots(executor *e, const stored *s, yk_failure *failure) {
@@ -107,7 +112,7 @@ static yk_status fill_slots(yk_context *yk, const plan *p, yk_failure *failure) 
 }
 
 yk_status execute_prepare(yk_context *yk, const demand *d, yk_failure *failure) {
-    return extract_program(yk, d) ? YK_OK : FAIL_HOST_MEMORY(failure);
+    return extract_program(yk, d) ? placement_apply(yk, failure) : FAIL_HOST_MEMORY(failure);
 }
 
 yk_status execute_replay(yk_context *yk, replay *r, yk_failure *failure) {

@@ -86,6 +86,7 @@ bool extract_program(yk_context *yk, const demand *d) {
     e->ids.count = e->stored.count = e->inputs.count = e->scalars.count = e->destinations.count = 0;
     p->nodes.count = p->layouts.count = p->fetches.count = p->wanted.count = 0;
     p->mode = d->mode;
+    p->micro_batches = 1;
     bool ok = collect(yk, d);
     for (int i = 0; ok && i < e->ids.count; i++) {
         ok = add_node(yk, i);

@@ -40,6 +40,10 @@ static uint64_t value_bytes(const stored *s) {
     return (uint64_t)shape_elements(s->shape) * dtype_size(s->type);
 }
 
+static uint64_t replica_bytes(const parameter *p) {
+    return p->place.where == PLACE_REPLICATED ? value_bytes(&p->value) : 0;
+}
+
 static void free_parameter(yk_context *yk, parameter *p) {
     while (p->companions) {
         companion *next = p->companions->next;
@@ -49,11 +53,12 @@ static void free_parameter(yk_context *yk, parameter *p) {
         free(p->companions);
         p->companions = next;
     }
-    for (int i = 0; i < p->value.layout.shards.count; i++) {
+    for (int i = 0; replica_bytes(p) > 0 && i < p->value.layout.shards.count; i++) {
         const block *shard = &p->value.layout.shards.items[i];
         yk->parameters.owned[shard->device] -= (double)box_elements(&shard->box);
     }
-    yk->parameters.replica_bytes -= value_bytes(&p->value);
+    yk->parameters.total_bytes -= value_bytes(&p->value);
+    yk->parameters.replica_bytes -= replica_bytes(p);
     stored_free(yk->manager, &p->value);
     free((char *)p->info.name);
     free((char *)p->info.source);
@@ -70,19 +75,32 @@ void parameters_truncate(yk_context *yk, int count) {
 
 static yk_status check_room(const yk_context *yk, const char *name, yk_shape shape, uint64_t bytes,
                             yk_failure *failure) {
-    uint64_t needed = yk->parameters.replica_bytes + bytes;
+    uint64_t needed = yk->parameters.total_bytes + bytes;
+    double budget = 0;
     for (int d = 0; d < yk->machine.device_count; d++) {
-        uint64_t budget = yk->machine.devices[d].memory_bytes;
-        if (needed > budget) {
-            return FAIL(
-                failure, YK_ERROR_MEMORY,
-                "device %d (%s) lacks memory: with \"%s\" %s the parameters need %s, and it has "
-                "%s; try a smaller model",
-                d, yk_device_at(yk, (size_t)d)->id, name, shape_phrase(shape).text,
-                phrase_bytes(needed).text, phrase_bytes(budget).text);
-        }
+        budget += (double)yk->machine.devices[d].memory_bytes;
+    }
+    if ((double)needed > budget) {
+        return FAIL(failure, YK_ERROR_MEMORY,
+                    "the devices lack memory: with \"%s\" %s the parameters need %s, and they have "
+                    "%s in all; try a smaller model, or more devices",
+                    name, shape_phrase(shape).text, phrase_bytes(needed).text,
+                    phrase_bytes((uint64_t)budget).text);
     }
     return YK_OK;
+}
+
+/* False for lack of memory; the layout needs layout_free in either case. */
+static bool lay_out(yk_context *yk, const parameter *p, layout *l) {
+    const machine *m = &yk->machine;
+    yk->parameters.replica_bytes += replica_bytes(p);
+    if (p->place.where == PLACE_REPLICATED) {
+        return layout_replicated(l, m, p->info.shape, p->info.type) &&
+               layout_choose_owners(l, m, yk->parameters.owned);
+    }
+    return p->place.where == PLACE_SPLIT
+               ? layout_split(l, m, p->info.shape, p->info.type)
+               : layout_at_home(l, m, p->place.where - PLACE_HOME, p->info.shape, p->info.type);
 }
 
 yk_status parameter_create(yk_context *yk, const char *full_name, yk_dtype type, yk_shape shape,
@@ -96,9 +114,9 @@ yk_status parameter_create(yk_context *yk, const char *full_name, yk_dtype type,
     p->info = (yk_parameter_info){strdup(full_name), NULL, shape, type};
     p->name_hash = XXH3_64bits(full_name, strlen(full_name));
     p->value = value;
-    yk->parameters.replica_bytes += value_bytes(&value);
-    if (!p->info.name || !layout_replicated(&p->value.layout, &yk->machine, shape, type) ||
-        !layout_choose_owners(&p->value.layout, &yk->machine, yk->parameters.owned) ||
+    p->place.where = splitting_guess(yk, full_name, shape, value_bytes(&value));
+    yk->parameters.total_bytes += value_bytes(&value);
+    if (!lay_out(yk, p, &p->value.layout) || !p->info.name ||
         !LIST_TRY_ADD(yk->parameters.all, (parameter_link){p})) {
         free_parameter(yk, p);
         return FAIL_HOST_MEMORY(failure);
@@ -159,18 +177,22 @@ companion *parameter_companion(yk_context *yk, parameter *p, const void *keeper)
     return c;
 }
 
-yk_status parameters_choose_owners(yk_context *yk, yk_failure *failure) {
+yk_status parameters_rearrange(yk_context *yk, yk_failure *failure) {
     memset(yk->parameters.owned, 0, sizeof yk->parameters.owned);
-    bool done = true;
+    yk->parameters.replica_bytes = 0;
     for (int i = 0; i < yk->parameters.all.count; i++) {
         parameter *p = parameter_at(yk, i);
-        done &= layout_choose_owners(&p->value.layout, &yk->machine, yk->parameters.owned);
-        stored_hash_layout(&p->value);
+        layout next;
+        if (!lay_out(yk, p, &next)) {
+            layout_free(&next);
+            return FAIL_HOST_MEMORY(failure);
+        }
+        TRY(stored_rearrange(yk->manager, &p->value, &next, failure));
         for (companion *c = p->companions; c; c = c->next) {
-            TRY(done ? lay_out_companion(yk, p, c, failure) : YK_OK);
+            TRY(lay_out_companion(yk, p, c, failure));
         }
     }
-    return done ? YK_OK : FAIL_HOST_MEMORY(failure);
+    return YK_OK;
 }
 
 size_t yk_parameter_count(const yk_context *yk) {

@@ -2,7 +2,7 @@
 #ifndef YOKE_RUNTIME_PARAMETERS_H
 #define YOKE_RUNTIME_PARAMETERS_H
 
-#include "runtime/stored.h"
+#include "runtime/placement.h"
 
 #include <yoke/parameters.h>
 
@@ -29,6 +29,7 @@ typedef struct parameter {
     uint64_t name_hash;
     struct parameter *next_in_bucket; /* an older one */
     stored value;
+    residence place;
     bool claimed; /* a step has used it, and has said whether it is a buffer */
     bool buffer;
     bool used_before_loading; /* by the run whose checkpoint it came from */
@@ -58,7 +59,8 @@ typedef struct parameter_link {
 typedef struct parameter_table {
     LIST(parameter_link) all;
     parameter *buckets[PARAMETER_BUCKETS]; /* by the hash of the name */
-    uint64_t replica_bytes;
+    uint64_t total_bytes;
+    uint64_t replica_bytes; /* of those that every device holds */
     double owned[YK_MAX_DEVICES];
 } parameter_table;
 
@@ -83,8 +85,9 @@ companion *parameter_companion(yk_context *yk, parameter *p, const void *keeper)
 /* Frees all but the first `count`. */
 void parameters_truncate(yk_context *yk, int count);
 
-/* Chooses owners for the current shares. Companions move to them. */
-yk_status parameters_choose_owners(yk_context *yk, yk_failure *failure);
+/* Moves each parameter to its place, and chooses owners for the current shares. Companions move to
+ * them. */
+yk_status parameters_rearrange(yk_context *yk, yk_failure *failure);
 
 /* Whether a name is `scope`, or lies under it. Every name lies under "". */
 bool name_is_under(const char *name, const char *scope);

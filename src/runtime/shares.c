@@ -1,11 +1,8 @@
 #include "runtime/shares.h"
 
-#include "base/clock.h"
-#include "base/disk_cache.h"
 #include "base/numbers.h"
-#include "base/shape.h"
-#include "runtime/balance.h"
 #include "runtime/context.h"
+#include "runtime/rehearsal.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -14,9 +11,6 @@
 #include <string.h>
 #include <xxhash.h>
 
-#define MIN_TIMED_RUNS 2
-#define MAX_TIMED_RUNS 20
-#define TRIAL_SECONDS 0.3
 #define FIRST_WATCHED_STEP 3 /* drivers compile in the earlier ones */
 #define LAST_WATCHED_STEP 13
 #define UNEVEN 0.8
@@ -45,8 +39,9 @@ static yk_status set_shares(yk_context *yk, const double *weights, double total,
         yk->machine.devices[d].share = weights[d] / total;
     }
     execute_forget_plans(yk);
-    TRY(manager_free_areas(yk->manager, failure));
-    return parameters_choose_owners(yk, failure);
+    placement_unsettle(yk);
+    yk->placement.unmoved = true;
+    return manager_free_areas(yk->manager, failure);
 }
 
 static yk_status apply(yk_context *yk, const double *weights, yk_failure *failure) {
@@ -84,27 +79,10 @@ yk_status shares_read(yk_context *yk, const char *given, yk_failure *failure) {
 
 typedef struct rehearsal {
     yk_context *context;
-    demand demand;
+    const demand *demand;
     yk_failure *failure;
 } rehearsal;
 
-static yk_status rehearse(rehearsal *r, trial *timed) {
-    yk_context *yk = r->context;
-    for (int d = 0; d < yk->machine.device_count; d++) {
-        timed->busy[d] = -manager_usage(yk->manager, d).busy_seconds;
-    }
-    double start = clock_seconds();
-    TRY(execute(yk, &r->demand, r->failure));
-    TRY(manager_wait(yk->manager, r->failure));
-    timed->seconds = clock_seconds() - start;
-    for (int d = 0; d < yk->machine.device_count; d++) {
-        timed->busy[d] += manager_usage(yk->manager, d).busy_seconds;
-    }
-    return YK_OK;
-}
-
-/* The first run plans and compiles. Of the others the fastest counts, since noise only adds time.
- */
 static yk_status run_trial(void *user, trial *t) {
     rehearsal *r = user;
     yk_context *yk = r->context;
@@ -113,48 +91,25 @@ static yk_status run_trial(void *user, trial *t) {
         weights[d] = (double)t->rows[d];
     }
     TRY(apply(yk, weights, r->failure));
-    trial timed = *t;
-    yk_status status = rehearse(r, &timed);
-    t->lacking_device = manager_lacking_device(yk->manager);
-    double spent = 0;
-    for (int run = 0;
-         status == YK_OK && run < MAX_TIMED_RUNS && (run < MIN_TIMED_RUNS || spent < TRIAL_SECONDS);
-         run++) {
-        status = rehearse(r, &timed);
-        spent += timed.seconds;
-        *t = run == 0 || timed.seconds < t->seconds ? timed : *t;
-    }
-    return status;
-}
-
-static void describe_devices(const yk_context *yk, text *description) {
-    for (size_t d = 0; d < yk_device_count(yk); d++) {
-        const yk_device_info *info = yk_device_at(yk, d);
-        const kernel_target *target = &yk->machine.devices[d].target;
-        text_add(description, "%s %s %s %s %u %d\n", info->id, info->name, info->driver,
-                 info->pci_address, target->compute_units, (int)target->style);
-    }
+    return rehearsal_time(yk, r->demand, t, r->failure);
 }
 
 uint64_t shares_hash_devices(const yk_context *yk) {
     text description = {0};
-    describe_devices(yk, &description);
+    rehearsal_describe_devices(yk, &description);
     uint64_t hash = XXH64(text_string(&description), description.length, 0);
     text_free(&description);
     return hash;
 }
 
-/* Covers the devices and the step. Gives the step's batch, or 0 if it has none. */
-static int64_t describe_work(const yk_context *yk, text *description) {
-    describe_devices(yk, description);
-    int64_t batch = 0;
-    const program *p = &yk->executor.program;
+/* 0 if it has none. */
+static int64_t batch_of(const program *p) {
     for (int i = 0; i < p->nodes.count; i++) {
-        const node *n = &p->nodes.items[i];
-        text_add(description, "%s %s\n", n->op->name, shape_phrase(node_shape(n)).text);
-        batch = batch == 0 && n->batch_axis >= 0 ? n->batch_rows : batch;
+        if (p->nodes.items[i].batch_axis >= 0) {
+            return p->nodes.items[i].batch_rows;
+        }
     }
-    return batch;
+    return 0;
 }
 
 static bool recall(const yk_context *yk, disk_cache_key key, text *shares) {
@@ -173,7 +128,7 @@ static bool recall(const yk_context *yk, disk_cache_key key, text *shares) {
 
 static yk_status measure(yk_context *yk, const demand *d, int64_t batch, text *shares,
                          yk_failure *failure) {
-    rehearsal r = {yk, {PROGRAM_REHEARSAL, NULL, 0, d->updates, d->update_count}, failure};
+    rehearsal r = {yk, d, failure};
     trial best;
     TRY(balance_search(yk->machine.device_count, batch, run_trial, &r, &best));
     for (int i = 0; i < yk->machine.device_count; i++) {
@@ -207,12 +162,8 @@ yk_status shares_settle(yk_context *yk, const demand *d, yk_failure *failure) {
     if (!extract_program(yk, d)) {
         return FAIL_HOST_MEMORY(failure);
     }
-    text description = {0};
-    int64_t batch = describe_work(yk, &description);
-    disk_cache_key key = disk_cache_key_of((const char *[]){text_string(&description)}, 1);
-    key.in_profile = true;
-    text_free(&description);
-
+    int64_t batch = batch_of(&yk->executor.program);
+    disk_cache_key key = rehearsal_key(yk, "shares");
     text shares = {0};
     yk_status status = batch > 0 ? choose(yk, d, batch, key, &shares, failure) : YK_OK;
     text_free(&shares);

@@ -168,7 +168,7 @@ static demand finish_recording(yk_context *yk, bool to_run) {
                 yk->updates.count};
     yk_failure failure;
     if (to_run && !graph_failed(&yk->graph) && training_step_trains(yk) &&
-        shares_settle(yk, &d, &failure) != YK_OK) {
+        (shares_settle(yk, &d, &failure) != YK_OK || placement_choose(yk, &d, &failure) != YK_OK)) {
         graph_fail(&yk->graph, &failure);
     }
     return d;

@@ -1,0 +1,17 @@
+/* Timing a step without changing any state, for the choices that are made by timing. */
+#ifndef YOKE_RUNTIME_REHEARSAL_H
+#define YOKE_RUNTIME_REHEARSAL_H
+
+#include "base/disk_cache.h"
+#include "runtime/balance.h"
+#include "runtime/execute.h"
+
+/* Sets the trial's times, or its lacking device. */
+yk_status rehearsal_time(yk_context *yk, const demand *d, trial *t, yk_failure *failure);
+
+void rehearsal_describe_devices(const yk_context *yk, text *description);
+
+/* Where the profile keeps a choice for these devices, the executor's program and this topic. */
+disk_cache_key rehearsal_key(const yk_context *yk, const char *topic);
+
+#endif

@@ -1,0 +1,44 @@
+/* Why a plan does not fit. */
+#include "base/shape.h"
+#include "runtime/context.h"
+#include "runtime/labels.h"
+
+static phrase name_of(const yk_context *yk, int id) {
+    const node *n = &yk->executor.program.nodes.items[id];
+    for (int i = 0; n->op->kind == OP_STORED && i < yk->parameters.all.count; i++) {
+        const parameter *p = parameter_at(yk, i);
+        const stored *s = yk->executor.stored.items[n->attributes[0]].stored;
+        if (s == &p->value) {
+            return phrase_format("\"%.100s\"", p->info.name);
+        }
+        for (const companion *c = p->companions; c; c = c->next) {
+            if (s == &c->values[0] || s == &c->values[1]) {
+                return phrase_format("the optimizer's state for \"%.100s\"", p->info.name);
+            }
+        }
+    }
+    const char *scope = label_scope(yk, id);
+    return phrase_format("%s%s%s%.80s%s", label_op(yk, id, -1).text,
+                         n->backward ? " for backward" : "", *scope ? " in \"" : "", scope,
+                         *scope ? "\"" : "");
+}
+
+void room_explain(yk_context *yk, const plan *p, yk_failure *failure) {
+    int device = manager_lacking_device(yk->manager);
+    if (!failure || device < 0) {
+        return;
+    }
+    text largest = {0};
+    for (int i = 0; i < PLAN_LARGEST && p->devices[device].largest[i].bytes > 0; i++) {
+        const holding *h = &p->devices[device].largest[i];
+        text_add(&largest, "%s%s of %s %s", i ? ", " : "", phrase_bytes(h->bytes).text,
+                 name_of(yk, h->node).text,
+                 shape_phrase(node_shape(&yk->executor.program.nodes.items[h->node])).text);
+    }
+    failure_set(
+        failure, failure->status,
+        "%s. Micro-batches (--accumulate), recomputing (--recompute), 16 bits (--precision) "
+        "and a pipeline (--placement) save memory too. The largest tensors at the peak are %s",
+        failure->message, text_string(&largest));
+    text_free(&largest);
+}
