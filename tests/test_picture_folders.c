@@ -132,9 +132,11 @@ static void the_first_unreadable_picture_is_named_whichever_thread_meets_it(void
     scratch_name names[COUNT];
     for (int i = 0; i < COUNT; i++) {
         names[i] = put_picture(*state, phrase_format("a/%02d.png", i).text, "rgb.png");
-        assert_int_equal(i < FIRST_BAD ? 0 : truncate(names[i].path, 200), 0);
     }
     yk_dataset *data = open_data(*state, YK_OPTIONS(yk_dataset_options, .threads = 8));
+    for (int i = FIRST_BAD; i < COUNT; i++) {
+        assert_int_equal(truncate(names[i].path, 200), 0);
+    }
     yk_context *yk = open_devices(1, NULL);
     float *inputs = calloc(COUNT, sizeof(float[3][13][22]));
     fetch_batch(data, yk, 30, inputs, (int32_t[COUNT]){0});
@@ -142,9 +144,6 @@ static void the_first_unreadable_picture_is_named_whichever_thread_meets_it(void
     free(inputs);
     yk_close(yk);
     yk_dataset_close(data);
-    for (int i = FIRST_BAD; i < COUNT; i++) {
-        assert_int_equal(truncate(names[i].path, 0), 0);
-    }
     assert_data_refused(*state, YK_TRAINING_PART, names[FIRST_BAD].path);
 }
 

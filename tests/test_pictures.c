@@ -262,6 +262,7 @@ static void a_picture_that_lacks_pixels_is_refused_wherever_it_is_cut(void **sta
         for (size_t cut = 0; cut < bytes - cases[i].spare; cut++) {
             write_bytes(name.path, whole, cut);
             assert_picture_refused(name.path, cut ? "it is truncated" : "it is empty");
+            assert_int_equal(picture_measure(name.path, &(picture){0}, NULL), YK_ERROR_INPUT);
         }
         free(whole);
     }

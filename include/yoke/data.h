@@ -70,8 +70,8 @@ typedef struct yk_dataset_options {
 
 /* Opens a folder of IDX files, a safetensors file with `inputs` and `labels`, a folder of pictures
  * with a sub-folder for each class, or a .bin file of 16-bit tokens. It checks every number, and
- * every picture's header, and fails with YK_ERROR_INPUT, naming the file and the sample. It keeps
- * no pointer of the options. On failure *dataset is NULL. */
+ * every picture's header and end, and fails with YK_ERROR_INPUT, naming the file and the sample. It
+ * keeps no pointer of the options. On failure *dataset is NULL. */
 YK_API yk_status yk_dataset_open(const char *path, const yk_dataset_options *options,
                                  yk_dataset **dataset, yk_failure *failure);
 

@@ -83,15 +83,20 @@ static picture upright(const decoding *work) {
 }
 
 static yk_status decode_by_content(decoding *work, const input_file *input) {
-    uint8_t start[4] = {0};
-    if (input->bytes < sizeof start) {
+    uint8_t start[4];
+    uint8_t end[8];
+    if (input->bytes < sizeof end) {
         return decoding_refuse(work, input->bytes ? "it is truncated" : "it is empty");
     }
     TRY(input_file_read(input, 0, start, sizeof start, work->failure));
+    TRY(input_file_read(input, input->bytes - sizeof end, end, sizeof end, work->failure));
+    /* Without its end mark a file is cut short, or has a trailer, and only decoding tells which. */
     if (memcmp(start, "\xFF\xD8", 2) == 0) {
+        work->header_only = work->header_only && memcmp(end + 6, "\xFF\xD9", 2) == 0;
         return decode_jpeg(work);
     }
     if (memcmp(start, "\x89PNG", 4) == 0) {
+        work->header_only = work->header_only && memcmp(end, "IEND", 4) == 0;
         return decode_png(work);
     }
     TRY(foreign_check(input, work->failure));
@@ -118,7 +123,10 @@ static yk_status decode(const char *path, bool header_only, picture *result, yk_
 }
 
 yk_status picture_measure(const char *path, picture *measured, yk_failure *failure) {
-    return decode(path, true, measured, failure);
+    yk_status status = decode(path, true, measured, failure);
+    free(measured->pixels);
+    measured->pixels = NULL;
+    return status;
 }
 
 yk_status picture_read(const char *path, picture *decoded, yk_failure *failure) {

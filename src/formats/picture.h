@@ -22,7 +22,7 @@ typedef struct picture {
 
 /* Both fail with YK_ERROR_INPUT, name the file, and then leave no pixels. */
 
-/* Reads only the header, so the picture has no pixels. */
+/* Gives the size without pixels. It reads little of a whole file, yet refuses a truncated one. */
 yk_status picture_measure(const char *path, picture *measured, yk_failure *failure);
 
 /* Gives the colours that Pillow's convert("RGB") does, but the high bytes of 16-bit grey. */

@@ -117,9 +117,14 @@ static yk_status open_file(const char *path, shard_set *set, yk_failure *failure
 /* A pickle is taken last, for the message that opening it gives. */
 static yk_status open_in_folder(const char *path, const name_list *files, shard_set *set,
                                 yk_failure *failure) {
-    static const char *const endings[] = {
-        "/model.safetensors", "/model" INDEX_ENDING, INDEX_ENDING, ".safetensors",
-        "/pytorch_model.bin", ".bin.index.json",     ".pth",       ".pt"};
+    static const char *const endings[] = {"/model.safetensors",
+                                          "/model.safetensors.index.json",
+                                          INDEX_ENDING,
+                                          ".safetensors",
+                                          "/pytorch_model.bin",
+                                          ".bin.index.json",
+                                          ".pth",
+                                          ".pt"};
     for (size_t kind = 0; kind < COUNT_OF(endings); kind++) {
         const char *found = NULL;
         for (int i = 0; i < files->count; i++) {
