@@ -4,9 +4,21 @@
 #define YOKE_LAYERS_H
 
 #include <yoke/ops.h>
+#include <yoke/parameters.h>
 
 /* x [..., in] to [..., out_features], by `weight` [out_features, in] and `bias`. */
 YK_API yk_tensor yk_linear(yk_tensor x, const char *name, int64_t out_features);
+
+typedef struct yk_linear_options {
+    size_t size;
+    bool no_bias;
+    /* How the parameters start. Default: uniform within 1 / sqrt(in). */
+    const yk_parameter_options *weight;
+    const yk_parameter_options *bias;
+} yk_linear_options;
+
+YK_API yk_tensor yk_linear_with(yk_tensor x, const char *name, int64_t out_features,
+                                const yk_linear_options *options);
 
 typedef struct yk_conv2d_options {
     size_t size;
@@ -14,11 +26,20 @@ typedef struct yk_conv2d_options {
     int32_t padding;  /* on each side */
     int32_t dilation; /* default: 1 */
     bool no_bias;
+    int32_t groups;         /* of channels, which do not mix. Default: 1 */
+    int32_t output_padding; /* of yk_conv_transpose2d: see yk_window_options */
+    /* How the parameters start. Default: as in PyTorch. */
+    const yk_parameter_options *weight;
+    const yk_parameter_options *bias;
 } yk_conv2d_options;
 
 /* x [B, C, H, W] to [B, out_channels, H', W'], by `weight` and `bias`. */
 YK_API yk_tensor yk_conv2d(yk_tensor x, const char *name, int64_t out_channels, int kernel_size,
                            const yk_conv2d_options *options);
+
+/* Likewise with yk_convolve_transposed. */
+YK_API yk_tensor yk_conv_transpose2d(yk_tensor x, const char *name, int64_t out_channels,
+                                     int kernel_size, const yk_conv2d_options *options);
 
 typedef struct yk_batch_norm_options {
     size_t size;

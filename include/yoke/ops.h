@@ -113,23 +113,9 @@ YK_API yk_tensor yk_argmax(yk_tensor x, int axis);
 /* x / max(|x|, 1e-12) along the last axis. */
 YK_API yk_tensor yk_l2_normalize(yk_tensor x);
 
-/* [M, K] times [K, N]. */
+/* [..., M, K] times [..., K, N], as torch.matmul: the leading axes broadcast, and an operand [K] is
+ * a row on the left or a column on the right, whose axis the result lacks. */
 YK_API yk_tensor yk_matmul(yk_tensor a, yk_tensor b);
-
-/* How a window moves over height and width. */
-typedef struct yk_window_options {
-    size_t size;
-    int32_t stride;   /* default: 1 in a convolution, the window's size in pooling */
-    int32_t padding;  /* on each side */
-    int32_t dilation; /* default: 1 */
-} yk_window_options;
-
-/* x [B, C, H, W] with weight [O, C, KH, KW] gives [B, O, H', W']. */
-YK_API yk_tensor yk_convolve(yk_tensor x, yk_tensor weight, const yk_window_options *options);
-
-/* The maximum of each square window of x [B, C, H, W]. The first of equal maxima gets the gradient.
- */
-YK_API yk_tensor yk_max_pool(yk_tensor x, int window_size, const yk_window_options *options);
 
 /* Normalisations, whose layers are in layers.h. Each then scales by `weight` and adds `bias`,
  * either of which may be YK_NO_TENSOR.

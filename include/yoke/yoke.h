@@ -2,6 +2,7 @@
 #ifndef YOKE_YOKE_H
 #define YOKE_YOKE_H
 
+#include <yoke/attention.h>
 #include <yoke/checkpoint.h>
 #include <yoke/context.h>
 #include <yoke/data.h>
@@ -17,5 +18,6 @@
 #include <yoke/tensor.h>
 #include <yoke/types.h>
 #include <yoke/weights.h>
+#include <yoke/windows.h>
 
 #endif

@@ -44,6 +44,15 @@ yk_shape shape_last(yk_shape shape, int count) {
     return last;
 }
 
+yk_shape shape_with_rank(yk_shape shape, int rank) {
+    yk_shape padded = {rank};
+    for (int axis = 0; axis < rank; axis++) {
+        int from = axis + shape.rank - rank;
+        padded.dims[axis] = from < 0 ? 1 : shape.dims[from];
+    }
+    return padded;
+}
+
 phrase shape_phrase(yk_shape shape) {
     phrase dims = {""};
     for (int axis = 0; axis < shape.rank && axis < YK_MAX_RANK; axis++) {

@@ -18,6 +18,9 @@ int64_t shape_span(yk_shape shape, int first, int end);
 /* The last `count` axes, which must exist. */
 yk_shape shape_last(yk_shape shape, int count);
 
+/* Adds leading axes of extent 1, or drops leading axes. */
+yk_shape shape_with_rank(yk_shape shape, int rank);
+
 /* "[64, 10]" */
 phrase shape_phrase(yk_shape shape);
 

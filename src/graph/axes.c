@@ -1,5 +1,6 @@
 #include "graph/axes.h"
 
+#include "base/numbers.h"
 #include "base/shape.h"
 
 #include <string.h>
@@ -30,7 +31,8 @@ int axes_find(const axis_map *map, int rank, int loop) {
     return -1;
 }
 
-/* Reads one tensor's letters, and leaves `*declared` at the next one's. */
+/* Gives each of one tensor's letters a loop, as long as its longest axis so far, and leaves
+ * `*declared` at the next tensor's. */
 static bool read_letters(const char **declared, const node *n, char *letters, yk_shape *loops,
                          axis_map *map) {
     size_t count = strcspn(*declared, ",-");
@@ -40,11 +42,10 @@ static bool read_letters(const char **declared, const node *n, char *letters, yk
         map->loop[axis] = AXIS_WHOLE;
         if (letter != '.') {
             if (!strchr(letters, letter)) {
-                letters[loops->rank] = letter;
-                loops->dims[loops->rank++] = n->dims[axis];
+                letters[loops->rank++] = letter;
             }
             map->loop[axis] = (int)(strchr(letters, letter) - letters);
-            agrees = loops->dims[map->loop[axis]] == n->dims[axis];
+            loops->dims[map->loop[axis]] = MAX(loops->dims[map->loop[axis]], n->dims[axis]);
         }
     }
     *declared += count;
@@ -52,15 +53,32 @@ static bool read_letters(const char **declared, const node *n, char *letters, yk
     return agrees;
 }
 
+/* An axis that is shorter than its loop must be broadcast, which a capital letter allows. */
+static bool match_loops(const node *n, const char *letters, yk_shape loops, axis_map *map) {
+    for (int axis = 0; axis < n->rank; axis++) {
+        int loop = map->loop[axis];
+        if (loop != AXIS_WHOLE && n->dims[axis] != loops.dims[loop]) {
+            if (n->dims[axis] != 1 || letters[loop] < 'A' || letters[loop] > 'Z') {
+                return false;
+            }
+            map->loop[axis] = AXIS_WHOLE;
+        }
+    }
+    return true;
+}
+
 static bool declared_axes(const node *n, const node *const *inputs, axes *result) {
     const char *declared = n->op->axes;
     char letters[YK_MAX_RANK + 1] = "";
+    bool agrees = true;
     for (int i = 0; i < n->input_count; i++) {
-        if (!read_letters(&declared, inputs[i], letters, &result->loops, &result->inputs[i])) {
-            return false;
-        }
+        agrees &= read_letters(&declared, inputs[i], letters, &result->loops, &result->inputs[i]);
     }
-    return read_letters(&declared, n, letters, &result->loops, &result->output);
+    agrees &= read_letters(&declared, n, letters, &result->loops, &result->output);
+    for (int i = 0; agrees && i < n->input_count; i++) {
+        agrees = match_loops(inputs[i], letters, result->loops, &result->inputs[i]);
+    }
+    return agrees && match_loops(n, letters, result->loops, &result->output);
 }
 
 bool axes_of(const node *n, const node *const *inputs, axes *result) {

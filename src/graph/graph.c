@@ -159,6 +159,10 @@ int graph_add(graph *g, node_spec spec) {
         n->inputs[n->input_count++] = spec.inputs[i];
         inputs[i] = graph_node(g, spec.inputs[i]);
         added->needs_gradient |= graph_record(g, spec.inputs[i])->needs_gradient;
+        if (graph_record(g, spec.inputs[i])->product_order != BEFORE_PRODUCTS &&
+            spec.op->kind != OP_REDUCE && spec.type != YK_I32) {
+            added->product_order = AFTER_PRODUCT;
+        }
     }
     added->needs_gradient &= !spec.op->stops_gradient && spec.type != YK_I32;
     if (spec.op->kind == OP_KERNEL && !axes_of(n, inputs, &(axes){0})) {

@@ -15,16 +15,26 @@
 #define GRAPH_MAX_NAME 512 /* bytes of a name with its scopes, and the terminator */
 #define GRAPH_MAX_SCOPES 64
 
+/* Where a node stands among the products, for ops/precision.h. */
+typedef enum product_order {
+    BEFORE_PRODUCTS, /* none leads to it, but through a reduction or through integers */
+    AFTER_PRODUCT,
+    PENDING_BETWEEN_PRODUCTS,
+    BETWEEN_PRODUCTS,
+} product_order;
+
 /* A node, with what only recording needs to know. */
 typedef struct record {
     node node;
     bool needs_gradient;
     bool has_handle; /* the caller may still use it */
     bool updated;    /* a parameter that the step has updated, which may not be used again */
-    int kept;        /* after a read computed it: which stored value, plus one */
-    int origin;      /* the node whose gradient it helps to compute, or NO_NODE */
-    int scope;       /* see graph_scope */
-    uint32_t visit;  /* these two are for walks over the graph */
+    bool narrow;     /* see ops/precision.h */
+    product_order product_order;
+    int kept;       /* after a read computed it: which stored value, plus one */
+    int origin;     /* the node whose gradient it helps to compute, or NO_NODE */
+    int scope;      /* see graph_scope */
+    uint32_t visit; /* these two are for walks over the graph */
     int renumbered;
 } record;
 

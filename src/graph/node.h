@@ -4,7 +4,7 @@
 
 #include <yoke/types.h>
 
-#define NODE_MAX_INPUTS 6
+#define NODE_MAX_INPUTS 10
 #define NODE_MAX_ATTRIBUTES 6
 
 typedef struct graph graph;
@@ -37,7 +37,8 @@ typedef struct op {
     op_kind kind;
     const char *formula; /* OP_ELEMENTWISE: see term_kind */
     /* OP_KERNEL: such as "mk,kn->mn". A letter is an axis that can be cut, and is summed over if
-     * the result lacks it; a dot is an axis that cannot be cut. */
+     * the result lacks it; a dot is an axis that cannot be cut. An axis with a capital letter may
+     * also have an extent of 1, and be broadcast. */
     const char *axes;
     const struct op_kernel *kernel; /* OP_REDUCE and OP_KERNEL */
     gradient_rule *gradient;        /* without one, differentiating through the op is an error */

@@ -62,6 +62,10 @@ void builder_argument(builder *b, const char *name, uint32_t value) {
     text_add(&b->defines, "#define %s %s\n", name, builder_pass(b, value).text);
 }
 
+void builder_stride(builder *b, const char *name, uint32_t value) {
+    (value <= 1 ? builder_constant : builder_argument)(b, name, value);
+}
+
 void builder_divisor(builder *b, const char *name, uint32_t value) {
     builder_argument(b, name, value);
     text_add(&b->defines, "#define DIVIDE_%s(n) %s\n", name, builder_quotient(b, "n", value).text);

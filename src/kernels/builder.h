@@ -26,6 +26,9 @@ void builder_switch(builder *b, const char *name, int value);
  * constants, so pass first those that vary with the batch. */
 void builder_argument(builder *b, const char *name, uint32_t value);
 
+/* As builder_argument, but 0 and 1 are constants, which spare a multiplication. */
+void builder_stride(builder *b, const char *name, uint32_t value);
+
 /* As builder_argument, and defines DIVIDE_name(n), a fast n / value for n below 2^31. */
 void builder_divisor(builder *b, const char *name, uint32_t value);
 

@@ -1,54 +1,111 @@
 /* shaders/convolution.kernel has the table of what A, B, m, n and k are in each direction. */
 #include "kernels/convolution.h"
 
+#include "base/numbers.h"
 #include "kernels/product.h"
 
 static uint32_t area(const uint32_t *pair) {
     return pair[0] * pair[1];
 }
 
+static uint32_t common_divisor(uint32_t a, uint32_t b) {
+    return b == 0 ? a : common_divisor(b, a % b);
+}
+
+static bool is_phased(const convolution_problem *problem) {
+    return problem->direction == CONVOLUTION_INPUT_GRADIENT && area(problem->window.stride) > 1;
+}
+
+/* How the input gradient falls into phases. Each pair is height, then width. */
+typedef struct phases {
+    uint32_t count[2];
+    uint32_t grid[2];    /* the most pixels that one has */
+    uint32_t taps[2];    /* likewise */
+    uint32_t step[2];    /* between its taps */
+    uint32_t inverse[2]; /* modulo the step, of the dilation without its factor of the stride */
+} phases;
+
+static phases phases_of(const window *w) {
+    phases p = {0};
+    for (int axis = 0; axis < 2; axis++) {
+        uint32_t common = common_divisor(w->stride[axis], w->dilation[axis]);
+        uint32_t step = w->stride[axis] / common;
+        p.count[axis] = MIN(w->stride[axis], w->input[axis]);
+        p.grid[axis] = DIVIDE_UP(w->input[axis], w->stride[axis]);
+        p.taps[axis] = DIVIDE_UP(w->size[axis], step);
+        p.step[axis] = step;
+        while (p.inverse[axis] * (w->dilation[axis] / common) % step != 1 % step) {
+            p.inverse[axis]++;
+        }
+    }
+    return p;
+}
+
 static product_size size_of(const convolution_problem *problem) {
     const window *w = &problem->window;
     uint32_t in = problem->in_channels;
     uint32_t out = problem->out_channels;
-    switch (problem->direction) {
-    case CONVOLUTION_FORWARD:
-        return (product_size){out, problem->batch * area(w->output), in * area(w->size)};
-    case CONVOLUTION_INPUT_GRADIENT:
-        return (product_size){in, problem->batch * area(w->input), out * area(w->size)};
-    default:
-        return (product_size){out, in * area(w->size), problem->batch * area(w->output)};
+    uint32_t groups = MAX(problem->groups, 1);
+    if (problem->direction == CONVOLUTION_FORWARD) {
+        return (product_size){out, problem->batch * area(w->output), in * area(w->size), groups};
     }
+    if (problem->direction == CONVOLUTION_WEIGHT_GRADIENT) {
+        return (product_size){out, in * area(w->size), problem->batch * area(w->output), groups};
+    }
+    phases p = phases_of(w);
+    return (product_size){in, problem->batch * area(p.grid), out * area(p.taps),
+                          groups * area(p.count)};
 }
 
-/* A's k runs through dense planes that are `plane_stride` apart. */
+/* Where an operand's dense planes are. */
 typedef struct planes {
+    const view *view;
+    uint32_t stride[2]; /* along the two axes that it has without groups */
+    uint32_t group_stride;
+} planes;
+
+static planes planes_of(const convolution_problem *problem, const view *v, bool is_weight) {
+    const uint32_t *stride = v->stride;
+    if (problem->groups == 0) {
+        return (planes){v, {stride[0], stride[1]}};
+    }
+    return (planes){v, {stride[is_weight], stride[2]}, stride[!is_weight]};
+}
+
+/* A's k runs through planes that are `plane_stride` apart. */
+typedef struct depths {
     uint32_t outer_stride;
     uint32_t plane_stride;
     uint32_t plane_size;
-} planes;
+} depths;
 
-static planes planes_of(const convolution_problem *problem, const view *a) {
+static depths depths_of(const convolution_problem *problem, const planes *a) {
     const window *w = &problem->window;
     int outer_axis = problem->direction == CONVOLUTION_FORWARD ? 0 : 1;
     bool weight = problem->direction != CONVOLUTION_WEIGHT_GRADIENT;
-    return (planes){a->stride[outer_axis], a->stride[1 - outer_axis],
+    return (depths){a->stride[outer_axis], a->stride[1 - outer_axis],
                     area(weight ? w->size : w->output)};
 }
 
-static bool runs_along_depth(planes layout, uint32_t k) {
+static bool runs_along_depth(depths layout, uint32_t k) {
     bool whole = layout.plane_stride == layout.plane_size
                      ? k % 4 == 0
                      : layout.plane_size % 4 == 0 && layout.plane_stride % 4 == 0;
     return whole && layout.outer_stride % 4 == 0;
 }
 
-static product_operand describe_a(const view *a, planes layout, product_size size) {
+static bool starts_aligned(const planes *p) {
+    return p->view->offset % 4 == 0 && p->group_stride % 4 == 0;
+}
+
+static product_operand describe_a(const convolution_problem *problem, const planes *a) {
+    depths layout = depths_of(problem, a);
+    product_size size = size_of(problem);
     /* Only planes of one element, as in a 1x1 window, let neighbours in m be adjacent. */
     bool along_outer = layout.plane_size == 1 && layout.outer_stride == 1;
     bool runs = along_outer ? size.m % 4 == 0 && layout.plane_stride % 4 == 0
-                            : runs_along_depth(layout, size.k);
-    return (product_operand){a, !along_outer, runs && a->offset % 4 == 0};
+                            : !is_phased(problem) && runs_along_depth(layout, size.k);
+    return (product_operand){a->view, !along_outer, runs && starts_aligned(a)};
 }
 
 static bool is_padded(const window *w) {
@@ -56,19 +113,22 @@ static bool is_padded(const window *w) {
 }
 
 static bool is_pointwise(const window *w) {
-    return area(w->size) == 1 && area(w->stride) == 1 && !is_padded(w);
+    return area(w->size) == 1 && area(w->stride) == 1 && !is_padded(w) &&
+           area(w->input) == area(w->output);
 }
 
-static product_operand describe_image(const convolution_problem *problem, const view *image) {
+static product_operand describe_image(const convolution_problem *problem, const planes *image) {
     bool vectors = is_pointwise(&problem->window) && area(problem->window.input) % 4 == 0 &&
-                   image->stride[0] % 4 == 0 && image->stride[1] % 4 == 0 && image->offset % 4 == 0;
-    return (product_operand){image, problem->direction == CONVOLUTION_WEIGHT_GRADIENT, vectors};
+                   image->stride[0] % 4 == 0 && image->stride[1] % 4 == 0 && starts_aligned(image);
+    return (product_operand){image->view, problem->direction == CONVOLUTION_WEIGHT_GRADIENT,
+                             vectors};
 }
 
-static uint32_t image_extent(const convolution_problem *problem, const view *image) {
+static uint32_t image_extent(const convolution_problem *problem, const planes *image) {
     bool backward = problem->direction == CONVOLUTION_INPUT_GRADIENT;
     uint32_t channels = backward ? problem->out_channels : problem->in_channels;
     return (problem->batch - 1) * image->stride[0] + (channels - 1) * image->stride[1] +
+           (MAX(problem->groups, 1) - 1) * image->group_stride +
            area(backward ? problem->window.output : problem->window.input);
 }
 
@@ -77,33 +137,52 @@ static void add_pair(builder *b, const char *first, const char *second, const ui
     builder_constant(b, second, pair[1]);
 }
 
-static void add_geometry(builder *b, const convolution_problem *problem, const view *image) {
+static void add_phases(builder *b, const convolution_problem *problem, const phases *p) {
+    add_pair(b, "PHASES_Y", "PHASES_X", p->count);
+    add_pair(b, "STEP_Y", "STEP_X", p->step);
+    add_pair(b, "INVERSE_Y", "INVERSE_X", p->inverse);
+    builder_argument(b, "IMAGE_CHANNELS", problem->out_channels);
+    builder_argument(b, "RESULT_HEIGHT", problem->window.input[0]);
+    builder_argument(b, "RESULT_WIDTH", problem->window.input[1]);
+}
+
+static void add_geometry(builder *b, const convolution_problem *problem) {
     const window *w = &problem->window;
     bool backward = problem->direction == CONVOLUTION_INPUT_GRADIENT;
-    const uint32_t *grid = backward ? w->input : w->output;
+    phases p = phases_of(w);
+    const uint32_t *grid = backward ? p.grid : w->output;
     const uint32_t *plane = backward ? w->output : w->input;
     builder_switch(b, "DIRECTION", (int)problem->direction);
-    builder_switch(b, "SPARSE", backward && area(w->stride) > 1);
+    builder_switch(b, "PHASED", is_phased(problem));
     builder_switch(b, "B_PADDED", backward ? !is_pointwise(w) : is_padded(w));
     add_pair(b, "WINDOW_HEIGHT", "WINDOW_WIDTH", w->size);
     add_pair(b, "STRIDE_Y", "STRIDE_X", w->stride);
     add_pair(b, "PADDING_Y", "PADDING_X", w->padding);
     add_pair(b, "DILATION_Y", "DILATION_X", w->dilation);
-    builder_argument(b, "SAMPLE_STRIDE", image->stride[0]);
-    builder_argument(b, "CHANNEL_STRIDE", image->stride[1]);
     builder_argument(b, "IMAGE_HEIGHT", plane[0]);
     builder_argument(b, "IMAGE_WIDTH", plane[1]);
     builder_divisor(b, "GRID_PIXELS", area(grid));
     builder_divisor(b, "GRID_WIDTH", grid[1]);
+    if (is_phased(problem)) {
+        add_phases(b, problem, &p);
+    }
 }
 
-static void add_planes(builder *b, planes layout) {
+static void add_strides(builder *b, const convolution_problem *problem, const planes *a,
+                        const planes *image) {
+    depths layout = depths_of(problem, a);
     builder_argument(b, "A_OUTER_STRIDE", layout.outer_stride);
-    if (layout.plane_stride == layout.plane_size) {
-        builder_constant(b, "A_GAP", 0);
-    } else {
-        builder_argument(b, "A_GAP", layout.plane_stride - layout.plane_size); /* may wrap */
-    }
+    builder_stride(b, "A_GAP", layout.plane_stride - layout.plane_size); /* may wrap */
+    builder_stride(b, "A_GROUP_STRIDE", a->group_stride);
+    builder_stride(b, "B_GROUP_STRIDE", image->group_stride);
+    builder_argument(b, "SAMPLE_STRIDE", image->stride[0]);
+    builder_argument(b, "CHANNEL_STRIDE", image->stride[1]);
+}
+
+double convolution_work(const convolution_problem *problem) {
+    const window *w = &problem->window;
+    return (double)problem->batch * MAX(problem->groups, 1) * problem->in_channels *
+           problem->out_channels * w->output[0] * w->output[1] * area(w->size);
 }
 
 uint32_t convolution_parts(const kernel_target *target, const convolution_problem *problem) {
@@ -112,24 +191,28 @@ uint32_t convolution_parts(const kernel_target *target, const convolution_proble
 
 bool convolution_launch(const kernel_target *target, const convolution_problem *problem,
                         const view *first, const view *second, const fused *result, launch *built) {
-    static const int image_coordinates[] = {0, 1, 2, 3, 3};
-    static const int weight_coordinates[] = {0, 1, 2, 2, 2};
-    bool weight = problem->direction == CONVOLUTION_WEIGHT_GRADIENT;
-    product_size size = size_of(problem);
-    planes layout = planes_of(problem, second);
+    /* Of an image and of a weight, without and with groups. */
+    static const int coordinates[2][2][KERNEL_MAX_AXES] = {
+        {{0, 1, 2, 3, 3}, {0, 1, 2, 2, 3, 3}},
+        {{0, 1, 2, 2, 2}, {0, 1, 1, 2, 2, 2}},
+    };
+    bool gives_weight = problem->direction == CONVOLUTION_WEIGHT_GRADIENT;
+    planes image = planes_of(problem, first, false);
+    planes a = planes_of(problem, second, !gives_weight);
     product p = {
         .shader = "convolution",
-        .size = size,
-        .a = describe_a(second, layout, size),
-        .b = describe_image(problem, first),
-        .b_extent = image_extent(problem, first),
+        .size = size_of(problem),
+        .a = describe_a(problem, &a),
+        .b = describe_image(problem, &image),
+        .b_extent = image_extent(problem, &image),
         .result = result,
-        .coordinate_of = weight ? weight_coordinates : image_coordinates,
-        .coordinates = weight ? 3 : 4,
+        .coordinate_of = coordinates[gives_weight][problem->groups > 0],
+        .coordinates = gives_weight ? 3 : 4,
+        .scatters = is_phased(problem),
     };
     builder b;
     product_begin(&b, target, &p);
-    add_planes(&b, layout);
-    add_geometry(&b, problem, first);
+    add_strides(&b, problem, &a, &image);
+    add_geometry(&b, problem);
     return product_end(&b, &p, built);
 }

@@ -12,6 +12,7 @@ void product_begin(builder *b, const kernel_target *target, const product *p) {
     builder_argument(b, "M", p->size.m);
     builder_argument(b, "N", p->size.n);
     builder_argument(b, "K", p->size.k);
+    builder_stride(b, "BATCHES", p->size.batches);
     builder_argument(b, "PARTS", parts);
     builder_argument(b, "PART_DEPTH", ROUND_UP(DIVIDE_UP(p->size.k, parts), PART_ALIGNMENT));
     builder_input(b, "a", p->a.view, p->a.vectors);
@@ -19,7 +20,7 @@ void product_begin(builder *b, const kernel_target *target, const product *p) {
 }
 
 static void add_finish(builder *b, const product *p, const product_variant *v) {
-    bool vectors = v->kind != PRODUCT_PLAIN &&
+    bool vectors = v->kind != PRODUCT_PLAIN && !p->scatters &&
                    generate_can_vectorize(p->result, p->coordinate_of, p->coordinates);
     builder_switch(b, "FINISH_VECTORS", vectors);
     text_add(&b->defines, "#define FINISH %s\n", vectors ? "finish4" : "finish");
@@ -31,6 +32,12 @@ static void add_tile(builder *b, const product *p, const product_variant *v) {
     builder_constant(b, "TILE_N", v->tile[1]);
     builder_switch(b, "A_ALONG_DEPTH", p->a.along_depth);
     builder_switch(b, "B_ALONG_DEPTH", p->b.along_depth);
+}
+
+static void add_plain(builder *b, const product *p, const product_variant *v) {
+    add_tile(b, p, v);
+    builder_constant(b, "LANES", v->lanes);
+    builder_switch(b, "COOPERATE", v->lanes > 1);
 }
 
 static void add_shared(builder *b, const product *p, const product_variant *v) {
@@ -77,16 +84,14 @@ bool product_end(builder *b, const product *p, launch *built) {
         const char *shader;
         void (*add)(builder *b, const product *p, const product_variant *v);
     } kinds[] = {
-        [PRODUCT_PLAIN] = {"product_plain", NULL},
+        [PRODUCT_PLAIN] = {"product_plain", add_plain},
         [PRODUCT_SHARED] = {"product_shared", add_shared},
         [PRODUCT_REGISTER] = {"product_register", add_register},
         [PRODUCT_PACKED] = {"product_packed", add_packed},
     };
     product_variant v = product_choose(b->target, p->size);
     v.parts = p->result->extent[0];
-    if (kinds[v.kind].add) {
-        kinds[v.kind].add(b, p, &v);
-    }
+    kinds[v.kind].add(b, p, &v);
     add_finish(b, p, &v);
     builder_include(b, p->shader);
     bool done =

@@ -1,14 +1,15 @@
-/* What matmul and convolution share: the sum over k of A(m, k) B(k, n), in one of several variants.
+/* What matmul and convolution share: a batch of products, each the sum over k of A(m, k) B(k, n),
+ * in one of several variants.
  *
  * A shader of operands says where the elements are. Each address has one term for the outer index
  * (m or n) and one for the depth (k), so that variants compute each only once:
  *
- *     A(m, k) = load_a(outer_a(m) + depth_a(k))
- *     B(k, n) = inside_b(place) ? load_b(address_b(place)) : 0
+ *     A(m, k) = load_a(outer_a(batch, m) + depth_a(batch, k))
+ *     B(k, n) = inside_b(place) ? load_b(place.x) : 0
  *
- * where `place` is the uint4 outer_b(n) + depth_b(k). B_LINEAR says that the address is its x, and
- * B_WINDOWED that it takes divisions to find. put(part, m, n, value) hands a sum to FINISH, with
- * the result's own coordinates. */
+ * where `place` is the uint4 outer_b(batch, n) + depth_b(batch, k). B_WINDOWED says that it takes
+ * divisions to find. A product has depth_of(batch) terms, at most K. put(part, batch, m, n, value)
+ * hands a sum to FINISH, with the result's own coordinates. */
 #ifndef YOKE_KERNELS_PRODUCT_H
 #define YOKE_KERNELS_PRODUCT_H
 
@@ -31,6 +32,7 @@ typedef struct product {
     const fused *result;      /* its first axis is the part */
     const int *coordinate_of; /* as for generate_finish; the last coordinate runs along n */
     int coordinates;
+    bool scatters; /* neighbours in n are not neighbours in the result */
 } product;
 
 /* Begins a builder, to which the caller adds what the shader of operands needs. */

@@ -6,27 +6,42 @@
 /* A shorter part would spend too much of its time on storing its sums. */
 #define MIN_PART_DEPTH 128
 
+/* Tiles would be mostly waste in a batch of products with this few rows. */
+#define MAX_THIN_ROWS 4
+#define THIN_LANES 32
+
 static uint64_t count_pieces(product_size size, const uint32_t *piece) {
-    return (uint64_t)DIVIDE_UP(size.m, piece[0]) * DIVIDE_UP(size.n, piece[1]);
+    return (uint64_t)DIVIDE_UP(size.m, piece[0]) * DIVIDE_UP(size.n, piece[1]) * size.batches;
 }
 
 /* The parts that bring `pieces` up to `wanted`, as far as the sum's length and the buffers allow.
  * No variant makes more than a trip for each k; the other half of the limit is left to the rest. */
 static uint32_t count_parts(const kernel_target *target, product_size size, uint64_t pieces,
                             uint64_t wanted) {
-    uint64_t fitting = target->max_buffer_bytes / sizeof(float) / size.m / size.n;
+    uint64_t fitting = target->max_buffer_bytes / sizeof(float) / size.m / size.n / size.batches;
     uint64_t useful = MIN(wanted / pieces, MIN(size.k / MIN_PART_DEPTH, fitting));
     uint32_t needed = DIVIDE_UP(size.k, target->max_loop_trips / 2);
     return (uint32_t)MAX(useful, needed);
 }
 
 static product_variant choose_plain(const kernel_target *target, product_size size) {
-    return (product_variant){PRODUCT_PLAIN, map_group_size(target), .tile = {1, 1},
+    return (product_variant){PRODUCT_PLAIN, map_group_size(target), .tile = {1, 1}, .lanes = 1,
                              .parts = count_parts(target, size, 1, 1)};
 }
 
 /* Invocations that keep a GPU's compute unit busy, and twice that to hide latency as well. */
 #define BUSY_INVOCATIONS 256
+
+/* A long sum with few results, as in a depthwise weight gradient, runs along memory: on a GPU
+ * neighbours share it, so that they load neighbouring elements. */
+static product_variant choose_thin(const kernel_target *target, product_size size) {
+    bool shares = target->style == KERNEL_SHARED && size.k >= 8 * THIN_LANES && size.k > size.n;
+    product_variant v = {PRODUCT_PLAIN, map_group_size(target) / THIN_LANES * THIN_LANES,
+                         .tile = {size.m, 1}, .lanes = shares ? THIN_LANES : 1};
+    v.parts = count_parts(target, size, count_pieces(size, v.tile) * v.lanes,
+                          (uint64_t)target->compute_units * 4 * BUSY_INVOCATIONS);
+    return v;
+}
 
 /* An estimate of the time, in multiply-adds of one compute unit. A value that passes through shared
  * memory counts as 24, starting and storing a sum as 32, merging a part's sum as 40, and the
@@ -36,7 +51,7 @@ static double shared_cost(const kernel_target *target, product_size size,
     uint32_t units = MAX(target->compute_units, 1);
     uint64_t rounds = DIVIDE_UP(count_pieces(size, v->block) * v->parts, units);
     double step = v->block[0] * v->block[1] + 24 * (v->block[0] + v->block[1]);
-    double merge = 40.0 * v->parts * size.m * size.n / units + 4e5;
+    double merge = 40.0 * v->parts * size.m * size.n * size.batches / units + 4e5;
     uint32_t depth = DIVIDE_UP(size.k, v->parts);
     rounds = MAX(rounds, BUSY_INVOCATIONS / v->group_size);
     return (double)rounds * step * (depth + 32) + (v->parts > 1 ? merge : 0);
@@ -115,6 +130,9 @@ static product_variant choose_packed(const kernel_target *target, product_size s
 }
 
 product_variant product_choose(const kernel_target *target, product_size size) {
+    if (target->style != KERNEL_PLAIN && size.batches > 1 && size.m <= MAX_THIN_ROWS) {
+        return choose_thin(target, size);
+    }
     switch (target->style) {
     case KERNEL_SHARED:
         return choose_shared(target, size);
@@ -130,6 +148,7 @@ uint32_t product_group_count(const product_variant *variant, product_size size) 
     if (variant->kind == PRODUCT_SHARED || variant->kind == PRODUCT_PACKED) {
         return (uint32_t)(count_pieces(size, variant->block) * variant->parts);
     }
-    uint64_t invocations = count_pieces(size, variant->tile) * variant->parts;
+    uint64_t invocations =
+        count_pieces(size, variant->tile) * variant->parts * MAX(variant->lanes, 1);
     return (uint32_t)DIVIDE_UP(invocations, variant->group_size);
 }

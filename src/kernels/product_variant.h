@@ -9,6 +9,7 @@ typedef struct product_size {
     uint32_t m;
     uint32_t n;
     uint32_t k;
+    uint32_t batches;
 } product_size;
 
 typedef enum product_kind {
@@ -24,6 +25,7 @@ typedef struct product_variant {
     uint32_t tile[2];   /* the sums that an invocation holds in registers, along m and n */
     uint32_t block[3];  /* SHARED and PACKED: a workgroup's sums, and its step along k */
     uint32_t max_block; /* PACKED: what its local memory has room for, along m and n */
+    uint32_t lanes;     /* PLAIN: the invocations that share a tile */
     uint32_t parts;
 } product_variant;
 

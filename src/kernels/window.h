@@ -3,6 +3,9 @@
 
 #include <stdint.h>
 
+/* Keeps the kernels' 32-bit arithmetic on positions from wrapping. */
+#define WINDOW_MAX_SIZE 32767
+
 /* A window that slides over a plane. Each pair is height, then width. */
 typedef struct window {
     uint32_t input[2];

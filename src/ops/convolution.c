@@ -1,14 +1,26 @@
+/* The three directions of a convolution are the derivatives of one sum, of x w y, by each of its
+ * factors. So the gradients of any of them are the other two, and the transposed convolution is the
+ * input gradient. */
 #include "kernels/convolution.h"
 
 #include "base/shape.h"
 #include "ops/build.h"
 #include "ops/op_kernel.h"
+#include "ops/precision.h"
 #include "ops/sliding.h"
 
-static const op directions[3];
+#include <inttypes.h>
+
+enum { DIRECTIONS = 3, GROUPED_RANK = 5 };
+
+static const op forms[2 * DIRECTIONS]; /* each direction, then each with an axis of groups */
+
+static convolution_direction direction_of(const node *n) {
+    return (convolution_direction)((n->op - forms) % DIRECTIONS);
+}
 
 static convolution_problem problem_of(const op_piece *piece) {
-    convolution_direction direction = (convolution_direction)(piece->node->op - directions);
+    convolution_direction direction = direction_of(piece->node);
     const box *x = direction == CONVOLUTION_INPUT_GRADIENT ? &piece->output : &piece->inputs[0];
     const box *y = direction == CONVOLUTION_FORWARD          ? &piece->output
                    : direction == CONVOLUTION_INPUT_GRADIENT ? &piece->inputs[0]
@@ -16,16 +28,16 @@ static convolution_problem problem_of(const op_piece *piece) {
     return (convolution_problem){
         .direction = direction,
         .batch = (uint32_t)x->extent[0],
-        .in_channels = (uint32_t)x->extent[1],
-        .out_channels = (uint32_t)y->extent[1],
+        .in_channels = (uint32_t)x->extent[x->rank - 3],
+        .out_channels = (uint32_t)y->extent[y->rank - 3],
         .window = sliding_window(piece->node, x, y),
+        .groups = x->rank == GROUPED_RANK ? (uint32_t)x->extent[1] : 0,
     };
 }
 
 static double work(const op_piece *piece) {
-    convolution_problem p = problem_of(piece);
-    return (double)p.batch * p.in_channels * p.out_channels * p.window.output[0] *
-           p.window.output[1] * p.window.size[0] * p.window.size[1];
+    convolution_problem problem = problem_of(piece);
+    return convolution_work(&problem);
 }
 
 static uint32_t parts(const kernel_target *target, const op_piece *piece) {
@@ -39,40 +51,109 @@ static bool build_launch(const kernel_target *target, const op_piece *piece, con
     return convolution_launch(target, &problem, &operands[0], &operands[1], result, built);
 }
 
+/* The weight's gradient goes first, to start its reduction. */
 static void gradient(graph *g, int id, int d, int *results) {
+    enum { FIRST, SECOND, D };
+    static const struct {
+        convolution_direction direction;
+        int operands[2];
+    } rules[DIRECTIONS][2] = {
+        [CONVOLUTION_FORWARD] = {{CONVOLUTION_INPUT_GRADIENT, {D, SECOND}},
+                                 {CONVOLUTION_WEIGHT_GRADIENT, {FIRST, D}}},
+        [CONVOLUTION_INPUT_GRADIENT] = {{CONVOLUTION_FORWARD, {D, SECOND}},
+                                        {CONVOLUTION_WEIGHT_GRADIENT, {D, FIRST}}},
+        [CONVOLUTION_WEIGHT_GRADIENT] = {{CONVOLUTION_INPUT_GRADIENT, {SECOND, D}},
+                                         {CONVOLUTION_FORWARD, {FIRST, D}}},
+    };
     const node *n = graph_node(g, id);
-    int x = n->inputs[0];
-    int w = n->inputs[1];
-    results[1] =
-        sliding_add(g, &directions[CONVOLUTION_WEIGHT_GRADIENT], n, graph_shape(g, w), x, d);
-    results[0] =
-        sliding_add(g, &directions[CONVOLUTION_INPUT_GRADIENT], n, graph_shape(g, x), d, w);
+    const op *family = n->op - direction_of(n);
+    int known[] = {[FIRST] = n->inputs[0], [SECOND] = n->inputs[1], [D] = d};
+    for (int i = SECOND; i >= FIRST; i--) {
+        const int *operands = rules[direction_of(n)][i].operands;
+        results[i] = sliding_add(g, &family[rules[direction_of(n)][i].direction], n,
+                                 graph_shape(g, known[i]), known[operands[0]], known[operands[1]]);
+    }
 }
 
 static const op_kernel kernel = {REDUCE_SUM, .dense_planes = true, .work = work, .parts = parts,
                                  .launch = build_launch};
 
-static const op directions[3] = {
-    [CONVOLUTION_FORWARD] = {"convolution", OP_KERNEL, .axes = "nc..,oc..->no..", .kernel = &kernel,
-                             .gradient = gradient},
-    [CONVOLUTION_INPUT_GRADIENT] = {"convolution's input gradient", OP_KERNEL,
-                                    .axes = "no..,oc..->nc..", .kernel = &kernel},
-    [CONVOLUTION_WEIGHT_GRADIENT] = {"convolution's weight gradient", OP_KERNEL,
-                                     .axes = "nc..,no..->oc..", .kernel = &kernel},
+#define FORM(name, letters) \
+    { name, OP_KERNEL, .axes = (letters), .kernel = &kernel, .gradient = gradient }
+
+static const op forms[2 * DIRECTIONS] = {
+    FORM("convolution", "nc..,oc..->no.."),
+    FORM("transposed convolution", "no..,oc..->nc.."),
+    FORM("convolution's weight gradient", "nc..,no..->oc.."),
+    FORM("convolution", "ngc..,goc..->ngo.."),
+    FORM("transposed convolution", "ngo..,goc..->ngc.."),
+    FORM("convolution's weight gradient", "ngc..,ngo..->goc.."),
 };
 
-yk_tensor yk_convolve(yk_tensor x, yk_tensor weight, const yk_window_options *options) {
-    node_spec spec = {&directions[CONVOLUTION_FORWARD], YK_F32};
-    graph *g = call_with(__func__, 2, (yk_tensor[]){x, weight}, spec.inputs);
-    if (!g) {
-        return call_failed(x, weight);
+/* Splits axis 0 or 1 into the groups and their channels. */
+static yk_shape grouped(yk_shape shape, int axis, int64_t groups) {
+    const int64_t *dims = shape.dims;
+    return axis == 0 ? YK_SHAPE(groups, dims[0] / groups, dims[1], dims[2], dims[3])
+                     : YK_SHAPE(dims[0], groups, dims[1] / groups, dims[2], dims[3]);
+}
+
+/* The result's channels; or 0, and the step fails. */
+static int64_t result_channels(graph *g, yk_shape input, yk_shape filters, int64_t groups,
+                               bool transposed) {
+    bool fits = filters.dims[0] % groups == 0 && input.dims[1] % groups == 0 &&
+                input.dims[1] / (transposed ? 1 : groups) == filters.dims[!transposed];
+    if (!fits) {
+        graph_refuse(g,
+                     "the input %s and the weight %s are not [B, C, H, W] and %s, with C and O "
+                     "multiples of groups = %" PRId64,
+                     shape_phrase(input).text, shape_phrase(filters).text,
+                     transposed ? "[C, O / groups, KH, KW]" : "[O, C / groups, KH, KW]", groups);
+        return 0;
     }
-    yk_shape filters = graph_shape(g, spec.inputs[1]);
+    return transposed ? filters.dims[1] * groups : filters.dims[0];
+}
+
+static int build_convolution(graph *g, int x, int weight, bool transposed,
+                             const yk_window_options *options) {
+    yk_shape input = graph_shape(g, x);
+    yk_shape filters = graph_shape(g, weight);
     if (filters.rank != 4) {
-        graph_refuse(g, "the weight %s is not [O, C, KH, KW]", shape_phrase(filters).text);
-    } else if (sliding_prepare(g, &spec, filters.dims[2], filters.dims[3], options, 1)) {
-        spec.shape.dims[1] = filters.dims[0];
+        return graph_refuse(g, "the weight %s is not %s", shape_phrase(filters).text,
+                            transposed ? "[C, O, KH, KW]" : "[O, C, KH, KW]");
     }
-    yk_dtype type = build_float_type(g, spec.inputs[0], spec.inputs[1]);
-    return call_result(g, build_cast(g, graph_add(g, spec), type));
+    node_spec spec = {&forms[transposed ? CONVOLUTION_INPUT_GRADIENT : CONVOLUTION_FORWARD], YK_F32,
+                      .inputs = {x}};
+    int32_t groups = sliding_prepare(g, &spec, transposed ? SLIDE_TRANSPOSED : SLIDE_CONVOLVE,
+                                     filters.dims[2], filters.dims[3], options);
+    if (groups == 0) {
+        return NO_NODE;
+    }
+    spec.shape.dims[1] = result_channels(g, input, filters, groups, transposed);
+    spec.inputs[0] = precision_operand(g, x);
+    spec.inputs[1] = precision_operand(g, weight);
+    yk_shape shape = spec.shape;
+    if (groups > 1) {
+        spec.op += DIRECTIONS;
+        spec.shape = grouped(shape, 1, groups);
+        spec.inputs[0] = build_reshape(g, spec.inputs[0], grouped(input, 1, groups));
+        spec.inputs[1] = build_reshape(g, spec.inputs[1], grouped(filters, 0, groups));
+    }
+    int result = precision_product(g, graph_add(g, spec));
+    return build_reshape(g, build_cast(g, result, build_float_type(g, x, weight)), shape);
+}
+
+static yk_tensor convolve(const char *call, yk_tensor x, yk_tensor weight, bool transposed,
+                          const yk_window_options *options) {
+    int ids[2];
+    graph *g = call_with(call, 2, (yk_tensor[]){x, weight}, ids);
+    return g ? call_result(g, build_convolution(g, ids[0], ids[1], transposed, options))
+             : call_failed(x, weight);
+}
+
+yk_tensor yk_convolve(yk_tensor x, yk_tensor weight, const yk_window_options *options) {
+    return convolve(__func__, x, weight, false, options);
+}
+
+yk_tensor yk_convolve_transposed(yk_tensor x, yk_tensor weight, const yk_window_options *options) {
+    return convolve(__func__, x, weight, true, options);
 }

@@ -3,6 +3,7 @@
 #include "base/shape.h"
 #include "ops/build.h"
 #include "ops/joins.h"
+#include "ops/precision.h"
 
 #include <stdlib.h>
 #include <yoke/ops.h>
@@ -188,6 +189,9 @@ static void run_pass(pass *p, int loss, int source) {
         g->origin = id;
         if (p->nodes[id].first_slice != NO_NODE) {
             join_slices(p, id);
+        }
+        if (p->gradients[id] != NO_NODE) {
+            p->gradients[id] = precision_gradient(g, id, p->gradients[id]);
         }
         if (id != source && p->gradients[id] != NO_NODE && graph_node(g, id)->input_count > 0) {
             propagate(p, id);

@@ -40,16 +40,12 @@ static const op modes[3] = {
 yk_tensor yk_max_pool(yk_tensor x, int window_size, const yk_window_options *options) {
     node_spec spec = {&modes[POOL_MAXIMA], YK_F32};
     graph *g = call_with(__func__, 1, &x, spec.inputs);
-    if (!g || !sliding_prepare(g, &spec, window_size, window_size, options, window_size)) {
+    if (!g || !sliding_prepare(g, &spec, SLIDE_POOL, window_size, window_size, options)) {
         return call_failed(x, x);
     }
     int span = (window_size - 1) * spec.attributes[SLIDE_DILATION] + 1;
     if (span > POOL_MAX_SPAN) {
         graph_refuse(g, "the window spans %d elements, and the limit is %d", span, POOL_MAX_SPAN);
-    } else if (spec.attributes[SLIDE_PADDING] > window_size / 2) {
-        graph_refuse(g, "the padding %d is more than half of the window %d",
-                     spec.attributes[SLIDE_PADDING], window_size);
     }
-    yk_dtype type = build_float_type(g, spec.inputs[0], spec.inputs[0]);
-    return call_result(g, build_cast(g, graph_add(g, spec), type));
+    return call_result(g, sliding_result(g, graph_add(g, spec), spec.inputs[0]));
 }

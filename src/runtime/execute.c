@@ -1,4 +1,5 @@
 #include "base/numbers.h"
+#include "ops/precision.h"
 #include "runtime/context.h"
 
 #include <stdlib.h>
@@ -85,9 +86,12 @@ static yk_status keep(yk_context *yk, const kept_value *value, yk_failure *failu
         free(s);
         return FAIL_HOST_MEMORY(failure);
     }
-    record *r = graph_record(&yk->graph, yk->executor.ids.items[value->node]);
+    int id = yk->executor.ids.items[value->node];
+    record *r = graph_record(&yk->graph, id);
     r->kept = yk->kept.count;
-    *s = (stored){node_shape(&r->node), r->node.type, {.merging = value->layout.merging}};
+    *s = (stored){node_shape(&r->node),
+                  precision_storage(&yk->graph, id),
+                  {.merging = value->layout.merging}};
     for (int b = 0; b < value->layout.blocks.count; b++) {
         if (!LIST_TRY_ADD(s->layout.blocks, value->layout.blocks.items[b])) {
             return FAIL_HOST_MEMORY(failure);

@@ -1,5 +1,6 @@
 /* The walk stops at what earlier reads kept, so it costs what is new. Nodes and leaves are numbered
  * afresh, so that equal work gives equal programs wherever it stands in a step. */
+#include "ops/precision.h"
 #include "runtime/context.h"
 
 #include <stdlib.h>
@@ -71,6 +72,7 @@ static bool add_node(yk_context *yk, int index) {
     record *r = graph_record(&yk->graph, yk->executor.ids.items[index]);
     r->renumbered = index;
     node n = r->node;
+    n.type = precision_storage(&yk->graph, yk->executor.ids.items[index]);
     for (int i = 0; i < n.input_count; i++) {
         n.inputs[i] = graph_record(&yk->graph, n.inputs[i])->renumbered;
     }

@@ -1,5 +1,6 @@
 /* The life of a step. */
 #include "base/shape.h"
+#include "ops/precision.h"
 #include "runtime/context.h"
 #include "runtime/indices.h"
 #include "runtime/loading.h"
@@ -94,7 +95,8 @@ static graph *begin_fetch(const char *call, yk_tensor x, const void *data, size_
                      shape_phrase(node_shape(n)).text, node_bytes(n), data ? bytes : 0);
         return NULL;
     }
-    return g;
+    *id = g ? precision_fetched(g, *id) : NO_NODE;
+    return g && !graph_failed(g) ? g : NULL;
 }
 
 void yk_fetch(yk_tensor x, void *data, size_t bytes) {

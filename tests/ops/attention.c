@@ -1,14 +1,24 @@
 /* Attention. */
 #include "table.h"
 
-static yk_tensor spelled_out(const yk_tensor *x) {
-    yk_tensor scores = yk_matmul(x[0], transposed(x[1]));
-    yk_tensor total = yk_reshape(yk_logsumexp(scores, 1), YK_SHAPE(-1, 1));
-    return yk_matmul(yk_exp(yk_subtract(scores, total)), x[2]);
+#include <math.h>
+
+static yk_tensor causal(const yk_tensor *x) {
+    return yk_attention(x[0], x[1], x[2], YK_OPTIONS(yk_attention_options, .causal = true));
+}
+
+/* A bias that is learnt, keys and values that the heads share, and a query that sees no key. */
+static yk_tensor masked(const yk_tensor *x) {
+    static const float hidden[3][4] = {
+        {0, -INFINITY, 0, 0}, {-INFINITY, -INFINITY, -INFINITY, -INFINITY}, {-INFINITY, 0, 0, 0}};
+    yk_tensor mask = yk_constant(yk_tensor_context(x[0]), hidden, YK_F32, YK_SHAPE(3, 4));
+    return yk_attention(x[0], x[1], x[2],
+                        YK_OPTIONS(yk_attention_options, .mask = yk_add(x[3], mask), .scale = 2));
 }
 
 static const op_row rows[] = {
-    ROW(spelled_out, .batches = 3),
+    ROW(causal, .batches = 3),
+    ROW(masked, .batches = 3),
 };
 
 FAMILY(attention, rows);

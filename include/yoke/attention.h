@@ -1,0 +1,26 @@
+/* Scaled dot-product attention. */
+#ifndef YOKE_ATTENTION_H
+#define YOKE_ATTENTION_H
+
+#include <yoke/tensor.h>
+
+typedef struct yk_attention_options {
+    size_t size;
+    bool causal; /* query t sees the keys up to t */
+    /* Added to the scores [B, H, T, S], against which it must broadcast. Minus infinity hides a
+     * key. It may go with `causal`. Default: none. */
+    yk_tensor mask;
+    double scale; /* of the scores, before the mask. Default: 1 / sqrt(D) */
+    /* While training, the probabilities go through yk_dropout with this probability and name. */
+    float dropout;
+    const char *name;
+} yk_attention_options;
+
+/* softmax(scale q k^T + mask) v, for q [B, H, T, D], k [B, H, S, D] and v [B, H, S, E], which gives
+ * [B, H, T, E]. A B or an H of 1 is broadcast. A query that sees no key gives zeros. The scores are
+ * never stored, though their gradient is if the mask needs one. D and E are at most 16,384, and one
+ * head's keys must fit a buffer. */
+YK_API yk_tensor yk_attention(yk_tensor q, yk_tensor k, yk_tensor v,
+                              const yk_attention_options *options);
+
+#endif

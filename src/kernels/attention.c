@@ -1,0 +1,254 @@
+#include "kernels/attention.h"
+
+#include "base/numbers.h"
+#include "kernels/generate.h"
+#include "kernels/map.h"
+
+#include <string.h>
+
+/* Three quarters of the lowest loop limit of any driver. */
+#define LEAST_TRIPS 49152
+
+/* These repeat the shaders' own numbers. */
+#define SHARED_ROWS 64
+#define SHARED_TEAMS 16
+#define LEAST_LANES 8
+#define MOST_LANES 16
+#define MOST_LANES_BYTES (26 * KIB)
+#define WIDE_ROWS 16
+#define WIDE_BYTES_PER_COLUMN 322
+
+typedef struct variant {
+    const char *shader;
+    uint32_t group_size;
+    uint32_t rows;  /* that a workgroup owns */
+    uint32_t slabs; /* workgroups that share them, by the result's columns */
+    uint32_t lanes; /* shared */
+    uint32_t runs;  /* shared */
+    uint32_t width; /* wide: what its local memory has room for */
+} variant;
+
+static const int coordinate_of[] = {0, 1, 2, 3, 4};
+
+static bool is_backward(attention_mode mode) {
+    return mode >= ATTENTION_QUERIES_GRADIENT;
+}
+
+static uint32_t own_rows(const attention_problem *p) {
+    return p->extent[p->mode == ATTENTION_KEYS_GRADIENT ? ATTENTION_KEYS : ATTENTION_QUERIES];
+}
+
+static uint32_t other_rows(const attention_problem *p) {
+    return p->extent[p->mode == ATTENTION_KEYS_GRADIENT ? ATTENTION_QUERIES : ATTENTION_KEYS];
+}
+
+/* Of the sums that an own row gathers. */
+static uint32_t summed_width(const attention_problem *p) {
+    switch (p->mode) {
+    case ATTENTION_ONLINE:
+    case ATTENTION_SUMS:
+        return p->value_width;
+    case ATTENTION_QUERIES_GRADIENT:
+        return p->key_width;
+    case ATTENTION_KEYS_GRADIENT:
+        return MAX(p->key_width, p->value_width);
+    default:
+        return 1;
+    }
+}
+
+static variant choose_shared(const kernel_target *target, const attention_problem *p) {
+    bool roomy = target->max_group_size >= SHARED_TEAMS * MOST_LANES &&
+                 target->shared_bytes >= MOST_LANES_BYTES;
+    uint32_t lanes = roomy && target->style == KERNEL_SHARED ? MOST_LANES : LEAST_LANES;
+    uint32_t block = 4 * lanes;
+    uint32_t runs = summed_width(p) > block ? 2 : 1;
+    uint32_t columns = p->mode == ATTENTION_MASK_GRADIENT ? other_rows(p) : summed_width(p);
+    return (variant){"attention_shared",
+                     SHARED_TEAMS * lanes,
+                     SHARED_ROWS,
+                     DIVIDE_UP(columns, runs * block),
+                     lanes,
+                     runs};
+}
+
+static variant choose(const kernel_target *target, const attention_problem *p) {
+    uint32_t width = ROUND_UP(MAX(p->key_width, p->value_width), 64);
+    bool is_common = p->mode == ATTENTION_ONLINE || p->mode == ATTENTION_QUERIES_GRADIENT ||
+                     p->mode == ATTENTION_KEYS_GRADIENT;
+    if (is_common && target->style == KERNEL_REGISTER && target->language == KERNEL_OPENCL &&
+        target->max_loop_trips == UINT32_MAX &&
+        width * WIDE_BYTES_PER_COLUMN <= target->shared_bytes) {
+        return (variant){"attention_wide", 1, WIDE_ROWS, 1, .width = width};
+    }
+    return choose_shared(target, p);
+}
+
+/* Of the shared variant, for one block of others: a trip for each column of its dot products, two
+ * for each row and one for each lane, with an eighth more for the loops around those. */
+static uint64_t block_trips(uint64_t dot_width, uint32_t lanes) {
+    return (dot_width + 32 + 9 * (uint64_t)lanes) * 9 / 8;
+}
+
+bool attention_fits_one_pass(int64_t keys, int64_t key_width) {
+    uint64_t blocks = DIVIDE_UP((uint64_t)keys, (uint64_t)4 * LEAST_LANES);
+    return blocks <= LEAST_TRIPS / block_trips((uint64_t)key_width, LEAST_LANES);
+}
+
+static uint32_t dot_width(const attention_problem *p) {
+    return p->key_width + (is_backward(p->mode) ? p->value_width : 0);
+}
+
+double attention_work(const attention_problem *problem) {
+    double pairs = 1;
+    for (int axis = 0; axis < ATTENTION_AXES; axis++) {
+        pairs *= problem->extent[axis];
+    }
+    uint32_t sums = summed_width(problem) * (problem->mode == ATTENTION_KEYS_GRADIENT ? 2 : 1);
+    return pairs * (dot_width(problem) + sums);
+}
+
+uint32_t attention_parts(const kernel_target *target, const attention_problem *problem) {
+    if (problem->mode == ATTENTION_ONLINE || problem->mode == ATTENTION_MASK_GRADIENT ||
+        target->max_loop_trips == UINT32_MAX) {
+        return 1;
+    }
+    uint32_t lanes = choose_shared(target, problem).lanes;
+    uint64_t blocks =
+        target->max_loop_trips / 4 * UINT64_C(3) / block_trips(dot_width(problem), lanes);
+    return (uint32_t)DIVIDE_UP(other_rows(problem), MAX(blocks, 1) * 4 * lanes);
+}
+
+typedef struct named_view {
+    const char *name;
+    const view *view;
+} named_view;
+
+/* Gives how many of the four-axis operands the mode reads. */
+static int list_operands(const attention_problem *p, const view *operands, named_view *list) {
+    int count = 0;
+    list[count++] = (named_view){"q", &operands[ATTENTION_Q]};
+    list[count++] = (named_view){"k", &operands[ATTENTION_K]};
+    if (p->mode != ATTENTION_PEAKS) {
+        list[count++] = (named_view){"v", &operands[ATTENTION_V]};
+    }
+    if (is_backward(p->mode)) {
+        list[count++] = (named_view){"d", &operands[ATTENTION_D]};
+    }
+    if (p->mode >= ATTENTION_SUMS) {
+        list[count++] = (named_view){"statistics", &operands[ATTENTION_STATISTICS]};
+    }
+    if (p->masked) {
+        list[count++] = (named_view){"mask", &operands[ATTENTION_MASK]};
+    }
+    return count;
+}
+
+static bool holds_runs(const view *v) {
+    return v->stride[3] == 1 && (v->offset | v->stride[0] | v->stride[1] | v->stride[2]) % 4 == 0;
+}
+
+static bool has_whole_runs(const attention_problem *p, const view *operands) {
+    return (p->key_width | p->value_width) % 4 == 0 && holds_runs(&operands[ATTENTION_Q]) &&
+           holds_runs(&operands[ATTENTION_K]) && holds_runs(&operands[ATTENTION_V]) &&
+           (!is_backward(p->mode) || holds_runs(&operands[ATTENTION_D]));
+}
+
+/* The strides that vary with the sequence's length come first, while arguments last. */
+static void add_operands(builder *b, const named_view *list, int count, bool aligned) {
+    static const char *const axes[] = {"SAMPLE", "HEAD", "ROW", "COLUMN"};
+    for (int axis = 0; axis < 4; axis++) {
+        for (int i = count - 1; i >= 0; i--) {
+            phrase name = phrase_format("%s_%s", axes[axis], list[i].name);
+            (axis < 3 ? builder_argument : builder_stride)(b, name.text,
+                                                           list[i].view->stride[axis]);
+        }
+    }
+    for (int i = 0; i < count; i++) {
+        builder_input(b, list[i].name, list[i].view, aligned);
+    }
+}
+
+static void add_float(builder *b, const char *name, float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    builder_argument(b, name, bits);
+}
+
+static void add_dropout(builder *b, const attention_problem *p, const view *operands) {
+    const uint32_t *start = p->start;
+    uint32_t row = start[ATTENTION_HEADS] * p->all_queries + start[ATTENTION_QUERIES];
+    builder_argument(b, "FIRST_PLACE", row * p->all_keys + start[ATTENTION_KEYS]);
+    builder_argument(b, "FIRST_SAMPLE", start[ATTENTION_SAMPLES]);
+    builder_argument(b, "ALL_QUERIES", p->all_queries);
+    builder_argument(b, "ALL_KEYS", p->all_keys);
+    builder_input(b, "key_low", &operands[ATTENTION_KEY_LOW], false);
+    builder_input(b, "key_high", &operands[ATTENTION_KEY_HIGH], false);
+}
+
+static void add_work(builder *b, const attention_problem *p, const variant *v, uint32_t parts) {
+    builder_switch(b, "MODE", (int)p->mode);
+    builder_switch(b, "CAUSAL", p->causal);
+    builder_switch(b, "MASKED", p->masked);
+    builder_switch(b, "DROPS", p->dropout > 0);
+    builder_argument(b, "SAMPLES", p->extent[ATTENTION_SAMPLES]);
+    builder_argument(b, "HEADS", p->extent[ATTENTION_HEADS]);
+    builder_argument(b, "QUERIES", p->extent[ATTENTION_QUERIES]);
+    builder_argument(b, "KEYS", p->extent[ATTENTION_KEYS]);
+    builder_argument(b, "FIRST_QUERY", p->start[ATTENTION_QUERIES]);
+    builder_argument(b, "FIRST_KEY", p->start[ATTENTION_KEYS]);
+    builder_argument(b, "PART_ROWS", DIVIDE_UP(other_rows(p), parts));
+    builder_stride(b, "SLABS", v->slabs);
+}
+
+static void add_variant(builder *b, const variant *v, bool whole_runs) {
+    builder_constant(b, "LANES", v->lanes);
+    builder_constant(b, "RUNS", v->runs);
+    builder_switch(b, "RUNS_COUNT", (int)v->runs);
+    builder_switch(b, "WHOLE_RUNS", whole_runs);
+    builder_constant(b, "MAX_WIDTH", v->width);
+}
+
+bool attention_launch(const kernel_target *target, const attention_problem *problem,
+                      const view *operands, const fused *result, launch *built) {
+    variant v = choose(target, problem);
+    uint32_t parts = result->extent[0];
+    bool whole_runs = v.lanes > 0 && has_whole_runs(problem, operands);
+    named_view list[ATTENTION_OPERANDS];
+
+    builder b;
+    builder_begin(&b, target);
+    add_variant(&b, &v, whole_runs);
+    add_work(&b, problem, &v, parts);
+    if (problem->dropout > 0) {
+        add_dropout(&b, problem, operands);
+    }
+    generate_finish(&b, result, coordinate_of, 5, false);
+    add_operands(&b, list, list_operands(problem, operands, list), whole_runs);
+    builder_argument(&b, "KEY_WIDTH", problem->key_width);
+    builder_argument(&b, "VALUE_WIDTH", problem->value_width);
+    add_float(&b, "SCALE_BITS", problem->scale);
+    add_float(&b, "DROPOUT_BITS", problem->dropout);
+    builder_include(&b, "attention");
+    uint32_t groups = parts * problem->extent[ATTENTION_SAMPLES] *
+                      problem->extent[ATTENTION_HEADS] * DIVIDE_UP(own_rows(problem), v.rows) *
+                      v.slabs;
+    bool done = builder_end(&b, v.shader, v.group_size, groups, built);
+    built->name = "attention";
+    return done;
+}
+
+bool attention_quotient_launch(const kernel_target *target, const view *sums, const fused *result,
+                               launch *built) {
+    uint32_t count = (uint32_t)fused_elements(result);
+    uint32_t group_size = map_group_size(target);
+    builder b;
+    builder_begin(&b, target);
+    builder_argument(&b, "COUNT", count);
+    builder_divisor(&b, "HEADS", result->extent[2]);
+    builder_divisor(&b, "QUERIES", result->extent[3]);
+    builder_divisor(&b, "VALUE_WIDTH", result->extent[4]);
+    add_operands(&b, &(named_view){"sums", sums}, 1, false);
+    generate_finish(&b, result, coordinate_of, 5, false);
+    return builder_end(&b, "attention_quotient", group_size, DIVIDE_UP(count, group_size), built);
+}
