@@ -50,7 +50,7 @@ void meter_report(const meter *first_step, const meter *later_steps, yk_context 
         uint64_t peak = yk_device_usage_at(yk, device)->peak_bytes;
         /* The device's clock and the host's may differ a little. */
         double busy = rate > 0 ? MIN(timed->busy_seconds[device] / timed->seconds, 1) : 0;
-        console_line(out, "  %s  %" PRIu64 " samples, %.0f%% busy, at most %s", id, samples,
+        console_line(out, "  %s  %" PRIu64 " samples, %.0f%% busy, peak memory %s", id, samples,
                      100 * busy, phrase_bytes(peak).text);
         json_array_append_new(devices, json_pack("{s:s, s:I, s:o, s:I}", "id", id, "samples",
                                                  (json_int_t)samples, "busy", json_measure(busy),

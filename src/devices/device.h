@@ -75,6 +75,7 @@ struct replay {
     uint64_t epoch;   /* likewise; 0 if it has no complete recording */
     bool fresh;       /* it has not run since it was recorded */
     uint64_t work[YK_MAX_DEVICES];
+    int *labels[YK_MAX_DEVICES]; /* of its commands, if it was recorded for a timeline */
     hal_list **lists[YK_MAX_DEVICES][LANE_COUNT];
     replay *next;
 };

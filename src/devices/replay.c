@@ -47,6 +47,7 @@ void replay_free(replay *r) {
         for (int l = 0; l < LANE_COUNT; l++) {
             free(r->lists[d][l]);
         }
+        free(r->labels[d]);
     }
     free(r->slots);
     plan_destroy(r->plan);

@@ -285,7 +285,7 @@ static void start_workers(manager *m) {
 yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *failure) {
     TRY(timeline_make_room(m, r->plan, failure));
     TRY(replay_prepare(m, r, data->slots, failure));
-    TRY(timeline_add_run(m, r->plan, failure));
+    TRY(timeline_add_run(m, r, failure));
     m->data = *data;
     start_workers(m);
     crew_insist(&m->crew, inputs_are_packed, m);

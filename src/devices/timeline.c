@@ -50,22 +50,38 @@ yk_status timeline_make_room(manager *m, const plan *p, yk_failure *failure) {
     return YK_OK;
 }
 
-yk_status timeline_add_run(manager *m, const plan *p, yk_failure *failure) {
+/* Once for each recording, since the devices are idle meanwhile. */
+static bool label_commands(const timeline *t, replay *r, int index) {
+    const device_plan *own = &r->plan->devices[index];
+    free(r->labels[index]);
+    int *labels = r->labels[index] = calloc((size_t)own->commands.count + 1, sizeof *labels);
+    bool done = labels != NULL;
+    for (int i = 0; done && i < own->commands.count; i++) {
+        labels[i] = t->labeller(t->user, r->plan, &own->commands.items[i]);
+        done = labels[i] >= 0;
+    }
+    return done;
+}
+
+yk_status timeline_add_run(manager *m, replay *r, yk_failure *failure) {
     timeline *t = &m->timeline;
     if (!t->recording) {
         return YK_OK;
     }
-    t->runs++;
-    for (int d = 0; d < p->device_count; d++) {
+    bool done = true;
+    for (int d = 0; done && d < m->count; d++) {
+        done = !r->fresh || label_commands(t, r, d);
         t->first_events[d] = t->events.count;
-        for (int i = 0; i < p->devices[d].commands.count; i++) {
-            int label = t->labeller(t->user, p, &p->devices[d].commands.items[i]);
-            timeline_event event = {.run = t->runs, .device = d, .label = label};
-            if (label < 0 || !LIST_TRY_ADD(t->events, event)) {
-                return FAIL_HOST_MEMORY(failure);
-            }
+        for (int i = 0; done && i < r->plan->devices[d].commands.count; i++) {
+            timeline_event event = {.run = t->runs + 1, .device = d, .label = r->labels[d][i]};
+            done = LIST_TRY_ADD(t->events, event);
         }
     }
+    if (!done) {
+        r->epoch = 0; /* its labels may be incomplete */
+        return FAIL_HOST_MEMORY(failure);
+    }
+    t->runs++;
     t->unread = true;
     return YK_OK;
 }

@@ -54,7 +54,7 @@ void timeline_clear(manager *m);
 
 /* Before a run's lists are recorded, and just before they are submitted. */
 yk_status timeline_make_room(manager *m, const plan *p, yk_failure *failure);
-yk_status timeline_add_run(manager *m, const plan *p, yk_failure *failure);
+yk_status timeline_add_run(manager *m, replay *r, yk_failure *failure);
 
 /* From a worker, before it submits a segment, and from a watcher, once it has ended. */
 void timeline_note_submission(manager *m, int index, const segment *s);

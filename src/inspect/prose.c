@@ -184,7 +184,8 @@ static phrase owners_phrase(const json_t *group, size_t devices) {
     for (size_t d = 0; d < devices; d++) {
         parts = phrase_format("%s%s%.0f", parts.text, d ? "+" : "", 100 * owned[d] / total);
     }
-    return phrase_format("%s elements, owned %s%%", amount_phrase(total).text, parts.text);
+    return phrase_format("%s element%s, owned %s%%", amount_phrase(total).text,
+                         total == 1 ? "" : "s", parts.text);
 }
 
 static void describe_group(const json_t *group, size_t devices, text *out) {

@@ -23,9 +23,9 @@ static bool belongs_to(const stored *s, const parameter *p) {
 
 const char *label_scope(const yk_context *yk, int id) {
     const node *n = program_node(yk, id);
-    if (n->op->kind == OP_UPDATE) {
-        const stored *target =
-            yk->executor.stored.items[program_node(yk, n->inputs[0])->attributes[0]].stored;
+    n = n->op->kind == OP_UPDATE ? program_node(yk, n->inputs[0]) : n;
+    if (n->op->kind == OP_STORED) {
+        const stored *target = yk->executor.stored.items[n->attributes[0]].stored;
         for (int i = 0; i < yk->parameters.all.count; i++) {
             if (belongs_to(target, parameter_at(yk, i))) {
                 return parameter_at(yk, i)->info.name;

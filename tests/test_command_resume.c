@@ -1,0 +1,145 @@
+/* Checkpoints, signals and resuming, through the yoke command. */
+#include "support/command_runs.h"
+
+#include "base/numbers.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Everything that has state: shuffling, crops, dropout, batch norm, moments and a schedule. */
+#define STATEFUL \
+    "--batch 12 --seed 5 --dropout 0.1 --random-crop --pad 1 --flip --warmup 4 --clip 1"
+
+static json_t *train(const char *folder, const char *first, const char *second, int devices) {
+    text line = {0};
+    text_add(&line, "train cnn --data idx --json %s %s %s", devices_option(devices).text, first,
+             second);
+    json_t *events = process_events(folder, text_string(&line));
+    text_free(&line);
+    return events;
+}
+
+static bool same_files(const char *folder, const char *name, const char *other_name) {
+    return same_bytes(scratch_file(folder, name).path, scratch_file(folder, other_name).path);
+}
+
+/* Step 4 lies inside the second epoch, and step 6 ends it. */
+static void a_resumed_run_repeats_a_straight_one_bit_for_bit(void **state) {
+    json_t *straight = train(*state, STATEFUL, "--epochs 3 --save straight", 2);
+    json_decref(train(*state, STATEFUL, "--steps 4 --checkpoint run", 2));
+    json_t *middle = train(*state, STATEFUL, "--epochs 2 --resume run --checkpoint run", 2);
+    assert_string_equal(outline(middle).text, "ssed");
+    for (size_t i = 0; i < 3; i++) {
+        assert_true(json_equal(json_array_get(middle, i), json_array_get(straight, 5 + i)));
+    }
+    json_t *last = train(*state, "--epochs 3 --resume run", "--save resumed", 2);
+    assert_string_equal(outline(last).text, "sssed");
+    assert_true(same_files(*state, "straight", "resumed"));
+    json_decref(straight);
+    json_decref(middle);
+    json_decref(last);
+}
+
+static void a_run_resumes_on_other_devices(void **state) {
+    const char *sgd = "--optimizer sgd --momentum 0.9 --lr 0.01 --batch 12";
+    json_t *straight = train(*state, sgd, "--steps 5", 1);
+    json_decref(train(*state, sgd, "--steps 2 --checkpoint run", 2));
+    json_t *resumed = train(*state, "--resume run", "--steps 5", 3);
+    assert_string_equal(outline(resumed).text, "sessd");
+    double expected = number(json_array_get(straight, 5), "loss");
+    assert_true(fabs(number(json_array_get(resumed, 3), "loss") / expected - 1) < 1e-4);
+    json_decref(straight);
+    json_decref(resumed);
+}
+
+static long step_named_in(const process_result *result, const char *stream, const char *lead) {
+    assert_contains(stream, lead);
+    assert_int_not_equal(result->status, 1);
+    return strtol(strstr(stream, lead) + strlen(lead), NULL, 10);
+}
+
+static void a_signal_finishes_the_step_and_saves(void **state) {
+    const int signals[] = {SIGINT, SIGTERM};
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        process_result result =
+            process_run(*state, TRAIN_MLP " --json --steps 2000000000 --checkpoint run" SAVING,
+                        (process_options){.signal = signals[i]});
+        assert_true(result.status == -signals[i]);
+        assert_nothing_written(*state);
+        long end = step_named_in(&result, result.errors, "stopped after step ") + 2;
+        json_t *events = process_events(
+            *state, phrase_format(TRAIN_MLP " --json --steps %ld --resume run --save a", end).text);
+        assert_int_equal(number(json_array_get(events, 0), "step"), end - 1);
+        json_decref(events);
+        process_result straight =
+            process_run(*state, phrase_format(TRAIN_MLP " --steps %ld --save b", end).text,
+                        (process_options){0});
+        assert_int_equal(straight.status, 0);
+        assert_true(same_files(*state, "a", "b"));
+    }
+}
+
+/* At this rate the first update ruins the loss of the second step. */
+static void a_failed_run_keeps_its_last_periodic_checkpoint(void **state) {
+    assert_fails(*state, TRAIN_MLP " --lr 1e30 --checkpoint run --checkpoint-every 1", 1,
+                 "not finite at step 2");
+    process_result result =
+        process_run(*state, TRAIN_MLP " --resume run --steps 1", (process_options){0});
+    assert_int_equal(result.status, 0);
+    assert_int_equal(step_named_in(&result, result.errors, "reached its end, at step "), 1);
+}
+
+static void a_resumed_log_has_each_step_once(void **state) {
+    run_well(*state, TRAIN_MLP " --json --steps 2 --checkpoint run --log log");
+    run_well(*state, TRAIN_MLP " --json --steps 5 --resume run --log log");
+    run_well(*state, TRAIN_MLP " --json --steps 4 --resume run --log log");
+    char *content = read_bytes(scratch_file(*state, "log").path, NULL);
+    char *rest = content;
+    assert_contains(strsep(&rest, "\n"), "step,");
+    for (long step = 1; step <= 4; step++) {
+        assert_int_equal(strtol(strsep(&rest, "\n"), NULL, 10), step);
+    }
+    assert_string_equal(rest, "");
+    free(content);
+}
+
+static void options_that_disagree_with_the_checkpoint_are_told(void **state) {
+    run_well(*state, TRAIN_MLP " --json --steps 2 --lr 0.01 --checkpoint run");
+    process_result result = process_run(*state, TRAIN_MLP " --json --steps 3 --resume run --lr 0.5",
+                                        (process_options){0});
+    assert_process_failed(&result, 0, "had --lr 0.01, and this one has --lr 0.5");
+    assert_contains(result.output, "\"learning_rate\":0.5");
+    result = process_run(*state, TRAIN_MLP " --steps 3 --resume run --lr 1e-2 --seed 0",
+                         (process_options){0});
+    assert_null(strstr(result.errors, "yoke:"));
+
+    assert_fails(*state, TRAIN_MLP " --resume run --optimizer sgd" SAVING, 2, "--optimizer adamw");
+    assert_fails(*state, TRAIN_MLP " --resume run --seed 1" SAVING, 2, "--seed 0");
+    assert_fails(*state, TRAIN_MLP " --resume run --hidden 9" SAVING, 2, "--hidden 12");
+    assert_fails(*state, "train cnn --data idx --resume run" SAVING, 2, "model mlp");
+}
+
+static void a_missing_or_damaged_checkpoint_gives_status_2(void **state) {
+    assert_fails(*state, TRAIN_MLP " --resume absent" SAVING, 2, "absent");
+    run_well(*state, TRAIN_MLP " --json --steps 1 --checkpoint run --save weights");
+    assert_fails(*state, TRAIN_MLP " --resume weights" SAVING, 2, "weights");
+    assert_int_equal(truncate(scratch_file(*state, "run").path, 5000), 0);
+    assert_fails(*state, TRAIN_MLP " --resume run" SAVING, 2, "run");
+}
+
+int main(void) {
+    name_test_device();
+    const struct CMUnitTest tests[] = {
+        COMMAND_TEST(a_resumed_run_repeats_a_straight_one_bit_for_bit),
+        COMMAND_TEST(a_run_resumes_on_other_devices),
+        COMMAND_TEST(a_signal_finishes_the_step_and_saves),
+        COMMAND_TEST(a_failed_run_keeps_its_last_periodic_checkpoint),
+        COMMAND_TEST(a_resumed_log_has_each_step_once),
+        COMMAND_TEST(options_that_disagree_with_the_checkpoint_are_told),
+        COMMAND_TEST(a_missing_or_damaged_checkpoint_gives_status_2),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
