@@ -29,14 +29,14 @@ static void imitate(mock_settings settings) {
     the_mock()->settings = settings;
 }
 
-static void assert_absent(const char *cause, const char *remedy) {
+static void assert_absent(const char *reason, const char *remedy) {
     yk_failure failure;
     hal_inventory inventory;
     HAL_SUCCEEDS(hal_enumerate(&inventory, &failure));
     for (size_t i = 0; i < inventory.count; i++) {
         assert_int_equal(inventory.devices[i].api, HAL_VULKAN);
     }
-    assert_contains(inventory.absent[HAL_OPENCL], cause);
+    assert_contains(inventory.absent[HAL_OPENCL], reason);
     assert_contains(inventory.absent[HAL_OPENCL], remedy);
     hal_inventory_free(&inventory);
 }

@@ -145,13 +145,21 @@ static void suggest_new_head(const job *work) {
 
 static yk_status open_devices(job *work) {
     static const yk_dtype precisions[] = {YK_F32, YK_F16, YK_BF16};
+    static const yk_placement placements[] = {YK_PLACE_DATA, YK_PLACE_PIPELINE, YK_PLACE_AUTO};
     const arguments *given = work->call->given;
     TRY(yk_open(YK_OPTIONS(yk_options, .devices = given->devices, .shares = given->shares,
                            .seed = given->seed, .timeout_seconds = given->timeout,
                            .kernels = given->kernels, .precision = precisions[given->precision],
                            .on_notice = console_message, .user = work->call->out),
                 &work->yk, work->call->failure));
-    return YK_OK;
+    const yk_placement_options placement = {.size = sizeof placement,
+                                            .kind = placements[given->placement],
+                                            .micro_batches = (int32_t)given->accumulate,
+                                            .stages = given->stages,
+                                            .split = given->split,
+                                            .replicate = given->replicate,
+                                            .recompute = given->recompute};
+    return job_check(work, yk_placement_set(work->yk, &placement));
 }
 
 yk_status job_start(job *work) {

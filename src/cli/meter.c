@@ -10,6 +10,7 @@ static meter_totals take_readings(yk_context *yk) {
     for (size_t device = 0; device < yk_device_count(yk); device++) {
         const yk_device_usage *usage = yk_device_usage_at(yk, device);
         now.samples[device] = usage->samples;
+        now.sent_bytes[device] = usage->sent_bytes;
         now.busy_seconds[device] = usage->busy_seconds;
     }
     return now;
@@ -26,6 +27,7 @@ void meter_stop(meter *stretches, yk_context *yk) {
     sum->seconds += now.seconds - start->seconds;
     for (size_t device = 0; device < yk_device_count(yk); device++) {
         sum->samples[device] += now.samples[device] - start->samples[device];
+        sum->sent_bytes[device] += now.sent_bytes[device] - start->sent_bytes[device];
         sum->busy_seconds[device] += now.busy_seconds[device] - start->busy_seconds[device];
     }
 }
@@ -47,14 +49,16 @@ void meter_report(const meter *first_step, const meter *later_steps, yk_context 
     for (size_t device = 0; device < yk_device_count(yk); device++) {
         const char *id = yk_device_at(yk, device)->id;
         uint64_t samples = first_step->sum.samples[device] + later_steps->sum.samples[device];
+        uint64_t sent = first_step->sum.sent_bytes[device] + later_steps->sum.sent_bytes[device];
         uint64_t peak = yk_device_usage_at(yk, device)->peak_bytes;
         /* The device's clock and the host's may differ a little. */
         double busy = rate > 0 ? MIN(timed->busy_seconds[device] / timed->seconds, 1) : 0;
-        console_line(out, "  %s  %" PRIu64 " samples, %.0f%% busy, peak memory %s", id, samples,
-                     100 * busy, phrase_bytes(peak).text);
-        json_array_append_new(devices, json_pack("{s:s, s:I, s:o, s:I}", "id", id, "samples",
+        console_line(out, "  %s  %" PRIu64 " samples, %.0f%% busy, peak memory %s, sent %s", id,
+                     samples, 100 * busy, phrase_bytes(peak).text, phrase_bytes(sent).text);
+        json_array_append_new(devices, json_pack("{s:s, s:I, s:o, s:I, s:I}", "id", id, "samples",
                                                  (json_int_t)samples, "busy", json_measure(busy),
-                                                 "peak_bytes", (json_int_t)peak));
+                                                 "peak_bytes", (json_int_t)peak, "sent_bytes",
+                                                 (json_int_t)sent));
     }
     console_json(out, json_pack("{s:s, s:o, s:o}", "event", "done", "samples_per_second",
                                 json_measure(rate), "devices", devices));

@@ -9,6 +9,7 @@
 typedef struct meter_totals {
     double seconds;
     uint64_t samples[YK_MAX_DEVICES];
+    uint64_t sent_bytes[YK_MAX_DEVICES];
     double busy_seconds[YK_MAX_DEVICES];
 } meter_totals;
 

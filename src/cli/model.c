@@ -21,6 +21,9 @@ struct model_kind {
 static const model_kind models[] = {
     {"mlp", yk_mlp, "fc2", MODEL_HIDDEN + 1, false},
     {"cnn", yk_cnn, "fc", MODEL_CLASSES + 1, true},
+    {"resnet18", yk_resnet18, "fc", MODEL_CLASSES + 1, true},
+    {"resnet50", yk_resnet50, "fc", MODEL_CLASSES + 1, true},
+    {"gpt2", NULL, NULL, MODEL_SIZES, false},
 };
 
 /* As the options are named. */
@@ -100,8 +103,59 @@ static int64_t extent_of(const yk_weights *weights, const char *layer, int axis)
     return entry && entry->shape.rank > axis ? entry->shape.dims[axis] : 0;
 }
 
+static yk_status read_config(model *m, const char *path, yk_failure *failure) {
+    yk_gpt2_options config = {.size = sizeof config};
+    TRY(yk_gpt2_read_config(path, &config, failure));
+    const int64_t sizes[MODEL_SIZES] = {config.vocabulary, config.hidden, config.layers,
+                                        config.heads,      config.width,  config.positions};
+    for (model_size size = 0; size < MODEL_SIZES; size++) {
+        suggest(m, size, sizes[size]);
+    }
+    m->epsilon = config.epsilon;
+    return YK_OK;
+}
+
+static yk_status read_stated_sizes(model *m, const yk_weights *weights, yk_failure *failure) {
+    const char *saved = yk_weights_metadata(weights, SIZES_KEY);
+    if (saved) {
+        json_t *remembered = json_loads(saved, 0, NULL);
+        yk_status status = model_inherit(m, remembered, "--init", failure);
+        json_decref(remembered);
+        return status;
+    }
+    text path = {0};
+    text_add(&path, "%s/config.json", yk_weights_describe(weights)->folder);
+    yk_status status = YK_OK;
+    if (input_exists(text_string(&path))) {
+        status = read_config(m, text_string(&path), failure);
+    } else if (!m->sizes[MODEL_HEADS]) {
+        status = FAIL(failure, YK_ERROR_INPUT,
+                      "there is no %s, and weights do not show how many heads attention has; copy "
+                      "that file there, or give --heads",
+                      text_string(&path));
+    }
+    text_free(&path);
+    return status;
+}
+
+static yk_status measure_gpt2(model *m, const yk_weights *weights, yk_failure *failure) {
+    TRY(read_stated_sizes(m, weights, failure));
+    int64_t layers = 0;
+    while (extent_of(weights, phrase_format("h.%" PRId64 ".ln_1", layers).text, 0)) {
+        layers++;
+    }
+    suggest(m, MODEL_LAYERS, layers);
+    suggest(m, MODEL_CLASSES, extent_of(weights, "wte", 0));
+    suggest(m, MODEL_WIDTH, extent_of(weights, "wte", 1));
+    suggest(m, MODEL_POSITIONS, extent_of(weights, "wpe", 0));
+    suggest(m, MODEL_HIDDEN, extent_of(weights, "h.0.mlp.c_fc", 1));
+    return YK_OK;
+}
+
 yk_status model_measure(model *m, const yk_weights *weights, yk_failure *failure) {
-    (void)failure;
+    if (m->reads_tokens) {
+        return measure_gpt2(m, weights, failure);
+    }
     m->loaded_classes = extent_of(weights, m->kind->head, 0);
     suggest(m, MODEL_CLASSES, m->loaded_classes);
     suggest(m, MODEL_HIDDEN, m->kind->size_count > MODEL_HIDDEN ? extent_of(weights, "fc1", 0) : 0);
@@ -109,14 +163,27 @@ yk_status model_measure(model *m, const yk_weights *weights, yk_failure *failure
 }
 
 yk_status model_load(const model *m, yk_context *yk, const char *path, bool new_head) {
+    if (m->reads_tokens) {
+        return yk_gpt2_load(yk, path);
+    }
     const yk_weights_options with_new_head = {sizeof with_new_head, .head = m->kind->head,
                                               .classes = model_classes(m)};
     return yk_weights_load(yk, path, new_head ? &with_new_head : NULL);
 }
 
 yk_status model_save(const model *m, yk_context *yk, const char *path, const yk_recipe *recipe) {
-    (void)m;
-    return yk_weights_save_with(yk, path, YK_OPTIONS(yk_weights_options, .recipe = recipe));
+    if (!m->reads_tokens) {
+        return yk_weights_save_with(yk, path, YK_OPTIONS(yk_weights_options, .recipe = recipe));
+    }
+    json_t *remembered = model_remember(m);
+    char *sizes = json_dumps(remembered, JSON_COMPACT);
+    yk_status status = yk_gpt2_save(yk, path,
+                                    YK_OPTIONS(yk_weights_options, .recipe = recipe,
+                                               .metadata = &(yk_text_pair){SIZES_KEY, sizes},
+                                               .metadata_count = 1));
+    free(sizes);
+    json_decref(remembered);
+    return status;
 }
 
 int64_t model_classes(const model *m) {
@@ -125,7 +192,17 @@ int64_t model_classes(const model *m) {
 
 yk_tensor model_logits(const model *m, yk_tensor inputs) {
     const int64_t *sizes = m->sizes;
-    return m->kind->logits(inputs, YK_OPTIONS(yk_model_options, .classes = sizes[MODEL_CLASSES],
-                                              .hidden = sizes[MODEL_HIDDEN], .dropout = m->dropout,
-                                              .norm_group = m->norm_group));
+    if (!m->reads_tokens) {
+        return m->kind->logits(inputs,
+                               YK_OPTIONS(yk_model_options, .classes = sizes[MODEL_CLASSES],
+                                          .hidden = sizes[MODEL_HIDDEN], .dropout = m->dropout,
+                                          .norm_group = m->norm_group));
+    }
+    yk_tensor logits =
+        yk_gpt2(inputs, YK_OPTIONS(yk_gpt2_options, .vocabulary = sizes[MODEL_CLASSES],
+                                   .positions = sizes[MODEL_POSITIONS], .width = sizes[MODEL_WIDTH],
+                                   .layers = sizes[MODEL_LAYERS], .heads = sizes[MODEL_HEADS],
+                                   .hidden = sizes[MODEL_HIDDEN], .epsilon = m->epsilon,
+                                   .dropout = m->dropout));
+    return yk_reshape(logits, YK_SHAPE(-1, sizes[MODEL_CLASSES]));
 }
