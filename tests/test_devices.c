@@ -49,8 +49,7 @@ static void what_exceeds_the_budget_is_refused_and_the_next_step_works(void **st
     yk_context *yk = open_devices(2, YK_OPTIONS(yk_options, .max_memory_bytes = 8 * MIB));
     yk_optimizer *optimizer = create_adamw(yk);
     assert_int_equal(train_wide_layer(yk, optimizer, 2, 1 << 22), YK_ERROR_MEMORY);
-    assert_contains(yk_error(yk),
-                    "\"fc.weight\" [4194304, 1] the parameters need 16.0 MiB, and it has 8.0 MiB");
+    assert_contains(yk_error(yk), "the parameters need 32.0 MiB, and they have 16.0 MiB in all");
     assert_int_equal(train_wide_layer(yk, optimizer, 4096, 2048), YK_ERROR_MEMORY);
     assert_contains(yk_error(yk), "needs 32.0 MiB, and the devices have 16.0 MiB");
     assert_int_equal(train_wide_layer(yk, optimizer, 4096, 1000), YK_ERROR_MEMORY);

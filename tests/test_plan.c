@@ -1,7 +1,8 @@
-/* Plans for imagined machines, without any device. */
+/* Plans of data parallelism, for imagined machines. */
 #include "base/numbers.h"
 #include "runtime/context.h"
 #include "support/contexts.h"
+#include "support/imagined.h"
 #include "support/plan_checker.h"
 #include "support/random_expressions.h"
 #include "support/testing.h"
@@ -9,85 +10,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A context that can record a step, for GPUs that have transfer queues. */
-static yk_context *imagine(int devices, uint64_t max_bytes) {
-    yk_context *yk = calloc(1, sizeof *yk);
-    assert_non_null(yk);
-    yk->machine = (machine){devices, max_bytes, max_bytes};
-    for (int d = 0; d < devices; d++) {
-        yk->machine.devices[d] = (machine_device){
-            .target = {KERNEL_GLSL, KERNEL_SHARED, .max_group_size = 256, .shared_bytes = 32768,
-                       .compute_units = 40, .max_loop_trips = UINT32_MAX,
-                       .max_buffer_bytes = max_bytes},
-            .share = 1.0 / devices,
-            .work_per_second = 2e12,
-            .max_work = 1e11,
-            .memory_bytes = 16 * GIB,
-            .transfer_queue = true,
-        };
-    }
-    yk->graph.training = true;
-    yk->graph.latest = &yk->error;
-    graph_begin(&yk->graph);
-    return yk;
-}
-
-static plan *plan_training(yk_context *yk, yk_tensor loss) {
-    yk_optimizer *adamw = NULL;
-    assert_ok(yk, yk_optimizer_create(yk, NULL, &adamw));
-    yk_minimize(adamw, loss);
-    assert_ok(yk, yk->graph.failure.status);
-    demand d = {PROGRAM_STEP, &(fetch){loss.node}, 1, yk->updates.items, yk->updates.count};
-    assert_true(extract_program(yk, &d));
-    plan *p = NULL;
-    yk_failure failure;
-    if (plan_build(&yk->machine, &yk->executor.program, &p, &failure) != YK_OK) {
-        fail_msg("%s", failure.message);
-    }
-    return p;
-}
-
-static bool fill_nothing(void *user, int64_t first, int64_t count, void *rows) {
-    (void)user, (void)first, (void)count, (void)rows;
-    return true;
-}
-
-static yk_tensor batch(yk_context *yk, yk_dtype type, yk_shape shape) {
-    return yk_input_rows(yk, type, shape, fill_nothing, NULL);
-}
-
-static plan *plan_classifier(yk_tensor logits) {
-    yk_context *yk = yk_tensor_context(logits);
-    yk_tensor labels = batch(yk, YK_I32, YK_SHAPE(yk_tensor_shape(logits).dims[0]));
-    return plan_training(yk, yk_cross_entropy(logits, labels, NULL));
-}
-
 enum { LAYERS = 16, WIDTH = 1024, ROWS = 4096, WEIGHT_BYTES = 4 * WIDTH * WIDTH };
 
 static plan *plan_deep_network(yk_context *yk, bool tied) {
-    yk_tensor x = batch(yk, YK_F32, YK_SHAPE(ROWS, WIDTH));
+    yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(ROWS, WIDTH));
     for (int layer = 0; layer < LAYERS; layer++) {
         x = yk_relu(yk_linear(x, phrase_format("fc%d", tied ? 0 : layer).text, WIDTH));
     }
     return plan_classifier(x);
-}
-
-static int count_kernels(const plan *p, const char *shader) {
-    int count = 0;
-    for (int i = 0; i < p->devices[0].commands.count; i++) {
-        const launch *l = p->devices[0].commands.items[i].launch;
-        count += l && strcmp(l->name, shader) == 0;
-    }
-    return count;
-}
-
-static void finish(yk_context *yk, plan *p) {
-    const char *fault = plan_find_fault(p, &yk->machine);
-    if (fault) {
-        fail_msg("the plan has %s", fault);
-    }
-    plan_destroy(p);
-    yk_close(yk);
 }
 
 static void random_plans_have_no_race_and_no_deadlock(void **state) {
@@ -95,7 +25,7 @@ static void random_plans_have_no_race_and_no_deadlock(void **state) {
     for (int round = 0; round < random_rounds(60); round++) {
         dice d = {2000 + (uint64_t)round};
         int devices = dice_throw(&d, 1, 8);
-        yk_context *yk = imagine(devices, PLAN_ALIGNMENT * (uint64_t)dice_throw(&d, 16, 200));
+        yk_context *yk = imagine(devices, PLAN_ALIGNMENT * (uint64_t)dice_throw(&d, 16, 200), NULL);
         for (int i = 0; i < devices; i++) {
             machine_device *device = &yk->machine.devices[i];
             device->transfer_queue = dice_throw(&d, 0, 2);
@@ -108,14 +38,14 @@ static void random_plans_have_no_race_and_no_deadlock(void **state) {
         }
         yk_tensor loss =
             e.count ? random_expression_loss(&e)->tensor : random_loss(yk, (uint64_t)round);
-        finish(yk, plan_training(yk, loss));
+        plan_finish(yk, plan_training(yk, loss));
         random_expression_free(&e);
     }
 }
 
 static void the_checker_finds_planted_faults(void **state) {
     (void)state;
-    yk_context *yk = imagine(2, GIB);
+    yk_context *yk = imagine(2, GIB, NULL);
     plan *p = plan_deep_network(yk, false);
     device_plan *d = &p->devices[0];
     command *fenced = d->commands.items;
@@ -133,14 +63,14 @@ static void the_checker_finds_planted_faults(void **state) {
     first_copies->needs[0][LANE_COMPUTE] = d->lanes[LANE_COMPUTE].count;
     assert_string_equal(plan_find_fault(p, &yk->machine), "a deadlock");
     *first_copies = intact;
-    finish(yk, p);
+    plan_finish(yk, p);
 }
 
 /* Up the tree and back out, each byte of a weight crosses 2 (devices - 1) links. */
 static void traffic_is_minimal_and_even_and_a_tied_weight_is_reduced_once(void **state) {
     (void)state;
     for (int tied = 0; tied < 2; tied++) {
-        yk_context *yk = imagine(8, GIB);
+        yk_context *yk = imagine(8, GIB, NULL);
         plan *p = plan_deep_network(yk, tied);
         double expected = (tied ? 1 : LAYERS) * 2.0 * 7 / 8 * WEIGHT_BYTES;
         for (int d = 0; d < 8; d++) {
@@ -148,13 +78,13 @@ static void traffic_is_minimal_and_even_and_a_tied_weight_is_reduced_once(void *
                             (uint64_t)(1.01 * expected));
             assert_int_equal(p->devices[d].samples, ROWS / 8);
         }
-        finish(yk, p);
+        plan_finish(yk, p);
     }
 }
 
 static void most_gradients_leave_on_the_transfer_queue_while_backward_runs(void **state) {
     (void)state;
-    yk_context *yk = imagine(4, GIB);
+    yk_context *yk = imagine(4, GIB, NULL);
     plan *p = plan_deep_network(yk, false);
     const device_plan *d = &p->devices[0];
     int last_product = 0;
@@ -174,43 +104,43 @@ static void most_gradients_leave_on_the_transfer_queue_while_backward_runs(void 
     assert_true(early > (uint64_t)LAYERS * WEIGHT_BYTES / 2);
     assert_in_range(d->lanes[LANE_TRANSFER].count, 4, 3 * LAYERS); /* buckets, not single copies */
     assert_true(d->fetch_segments < d->lanes[LANE_COMPUTE].count / 2);
-    finish(yk, p);
+    plan_finish(yk, p);
 }
 
 /* Backward needs each layer's output, and a few gradients at a time. */
 static void memory_is_reused_and_bias_relu_and_adam_are_fused(void **state) {
     (void)state;
-    yk_context *yk = imagine(1, GIB);
+    yk_context *yk = imagine(1, GIB, NULL);
     plan *p = plan_deep_network(yk, false);
     assert_int_equal(p->devices[0].chunks[AREA_SCRATCH].count, 1);
     assert_true(p->devices[0].chunks[AREA_SCRATCH].items[0] <=
                 (uint64_t)(LAYERS + 5) * 4 * ROWS * WIDTH);
-    assert_in_range(count_kernels(p, "map"), 2 * LAYERS,
+    assert_in_range(plan_count_kernels(p, "map"), 2 * LAYERS,
                     2 * LAYERS + 4); /* updates, and the loss's */
-    finish(yk, p);
+    plan_finish(yk, p);
 }
 
 /* Two layers, forward and backward; the loss; and the tail of two phases. */
 static void batch_norm_costs_one_exchange_in_each_direction(void **state) {
     (void)state;
-    yk_context *yk = imagine(2, GIB);
+    yk_context *yk = imagine(2, GIB, NULL);
     yk->machine.devices[0].transfer_queue = yk->machine.devices[1].transfer_queue = false;
-    plan *p = plan_classifier(yk_cnn(batch(yk, YK_F32, YK_SHAPE(128, 1, 28, 28)), NULL));
+    plan *p = plan_classifier(yk_cnn(imagine_batch(yk, YK_F32, YK_SHAPE(128, 1, 28, 28)), NULL));
     assert_in_range(p->devices[1].lanes[LANE_COMPUTE].count, 1 + 4, 1 + 4 + 1 + 2);
-    finish(yk, p);
+    plan_finish(yk, p);
 }
 
 /* Shards of x x^T read two blocks of one tensor, which take two of the kernel's bindings. */
 static void an_epilogue_of_any_width_fits_beside_a_product(void **state) {
     (void)state;
     for (int operands = KERNEL_MAX_BINDINGS - 4; operands <= KERNEL_MAX_BINDINGS; operands++) {
-        yk_context *yk = imagine(2, GIB);
-        yk_tensor x = yk_linear(batch(yk, YK_F32, YK_SHAPE(8, 8)), "fc", 8);
+        yk_context *yk = imagine(2, GIB, NULL);
+        yk_tensor x = yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(8, 8)), "fc", 8);
         yk_tensor sum = yk_matmul(x, yk_transpose(x, 0, 1));
         for (int i = 0; i < operands; i++) {
-            sum = yk_add(sum, batch(yk, YK_F32, YK_SHAPE(8, 8)));
+            sum = yk_add(sum, imagine_batch(yk, YK_F32, YK_SHAPE(8, 8)));
         }
-        finish(yk, plan_classifier(sum));
+        plan_finish(yk, plan_classifier(sum));
     }
 }
 
@@ -219,22 +149,22 @@ static void a_chain_of_views_costs_in_proportion_to_its_length(void **state) {
     (void)state;
     int commands[2];
     for (int i = 0; i < 2; i++) {
-        yk_context *yk = imagine(2, 8192);
-        yk_tensor x = yk_linear(batch(yk, YK_F32, YK_SHAPE(70, 90)), "fc", 90);
+        yk_context *yk = imagine(2, 8192, NULL);
+        yk_tensor x = yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(70, 90)), "fc", 90);
         for (int turn = 0; turn < 3 << i; turn++) {
             x = yk_reshape(yk_transpose(x, 0, 1), YK_SHAPE(70, 90));
         }
         plan *p = plan_classifier(x);
         commands[i] = p->devices[0].commands.count;
-        finish(yk, p);
+        plan_finish(yk, p);
     }
     assert_in_range(commands[1], commands[0], 3 * commands[0]);
 }
 
 static void a_plane_beyond_the_largest_buffer_is_refused(void **state) {
     (void)state;
-    yk_context *yk = imagine(1, 4096);
-    yk_tensor pooled = yk_max_pool(batch(yk, YK_F32, YK_SHAPE(2, 2, 40, 40)), 2, NULL);
+    yk_context *yk = imagine(1, 4096, NULL);
+    yk_tensor pooled = yk_max_pool(imagine_batch(yk, YK_F32, YK_SHAPE(2, 2, 40, 40)), 2, NULL);
     assert_true(extract_program(yk, &(demand){PROGRAM_STEP, &(fetch){pooled.node}, 1}));
     plan *p = NULL;
     yk_failure failure;

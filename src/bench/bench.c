@@ -9,7 +9,8 @@
 static yk_status run_on_one(const session *s) {
     TRY(bench_gemm(s));
     TRY(bench_conv(s));
-    return bench_copy(s);
+    TRY(bench_copy(s));
+    return bench_classifier(s);
 }
 
 static yk_status run_on_all(const session *s) {

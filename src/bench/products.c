@@ -30,6 +30,7 @@ typedef struct trial {
     view views[2];
     entry entries[2]; /* the device's kernel, and perhaps the plain one */
     int entry_count;
+    samples seconds[2];
 } trial;
 
 static yk_status store_operand(const session *s, trial *t, int tensor) {
@@ -128,7 +129,6 @@ static yk_status check(const session *s, const trial *t, const entry *e) {
 
 static yk_status measure(const session *s, trial *t) {
     contender contenders[2];
-    samples rates[2];
     TRY(store_operand(s, t, WORKLOAD_FIRST));
     TRY(store_operand(s, t, WORKLOAD_SECOND));
     for (int i = 0; i < t->entry_count; i++) {
@@ -138,13 +138,25 @@ static yk_status measure(const session *s, trial *t) {
     TRY(session_measure(s, contenders, t->entry_count, KERNEL_SAMPLE_SECONDS));
     for (int i = 0; i < t->entry_count; i++) {
         TRY(check(s, t, &t->entries[i]));
-        rates[i] =
-            samples_rate(workload_operations(&t->entries[i].work) / 1e9, &contenders[i].seconds);
-        session_report(s, t->name, i ? "/plain" : "", "GFLOP/s", rates[i]);
+        t->seconds[i] = contenders[i].seconds;
     }
-    if (t->entry_count == 2) {
-        session_report(s, t->name, "/speedup", "x", samples_ratio(&rates[0], &rates[1]));
+    return YK_OK;
+}
+
+static yk_status measure_and_free(const session *s, trial *t) {
+    yk_status status = measure(s, t);
+    for (int i = 0; i < 2; i++) {
+        job_free(&t->entries[i].job);
+        free(t->operands[i]);
     }
+    return status;
+}
+
+yk_status bench_time_product(const session *s, const char *name, const workload *work,
+                             samples *seconds) {
+    trial t = {name, .entries = {{*work, s->target, WORKLOAD_RESULT}}, .entry_count = 1};
+    TRY(measure_and_free(s, &t));
+    *seconds = t.seconds[0];
     return YK_OK;
 }
 
@@ -161,12 +173,16 @@ static yk_status run_trial(const session *s, const char *name, workload work, bo
     if (with_baseline) {
         t.entries[t.entry_count++] = baseline_of(s, work);
     }
-    yk_status status = measure(s, &t);
-    for (int i = 0; i < 2; i++) {
-        job_free(&t.entries[i].job);
-        free(t.operands[i]);
+    TRY(measure_and_free(s, &t));
+    samples rates[2];
+    for (int i = 0; i < t.entry_count; i++) {
+        rates[i] = samples_rate(workload_operations(&t.entries[i].work) / 1e9, &t.seconds[i]);
+        session_report(s, name, i ? "/plain" : "", "GFLOP/s", rates[i]);
     }
-    return status;
+    if (with_baseline) {
+        session_report(s, name, "/speedup", "x", samples_ratio(&rates[0], &rates[1]));
+    }
+    return YK_OK;
 }
 
 yk_status bench_gemm(const session *s) {

@@ -106,6 +106,12 @@ static int compare_doubles(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
+double samples_median(samples values) {
+    double *sorted = values.values;
+    qsort(sorted, (size_t)values.count, sizeof *sorted, compare_doubles);
+    return (sorted[(values.count - 1) / 2] + sorted[values.count / 2]) / 2;
+}
+
 void session_report(const session *s, const char *name, const char *suffix, const char *unit,
                     samples values) {
     double *sorted = values.values;
@@ -114,7 +120,7 @@ void session_report(const session *s, const char *name, const char *suffix, cons
     bench_result result = {
         .name = whole.text,
         .devices = s->devices,
-        .value = (sorted[(values.count - 1) / 2] + sorted[values.count / 2]) / 2,
+        .value = samples_median(values),
         .unit = unit,
         .min = sorted[0],
         .max = sorted[values.count - 1],

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "bench/bench.h"
 #include "bench/runner.h"
+#include "bench/workload.h"
 
 #include <yoke/context.h>
 
@@ -55,6 +56,8 @@ yk_status session_run_job(const session *s, void *subject, uint32_t repeats, dou
 yk_status session_measure(const session *s, contender *contenders, int count,
                           double sample_seconds);
 
+double samples_median(samples values);
+
 /* `amount` divided by each sample. */
 samples samples_rate(double amount, const samples *seconds);
 
@@ -68,8 +71,13 @@ void session_report(const session *s, const char *name, const char *suffix, cons
 yk_status bench_gemm(const session *s);
 yk_status bench_conv(const session *s);
 yk_status bench_copy(const session *s);
+yk_status bench_classifier(const session *s);
 yk_status bench_reduction(const session *s);
 yk_status bench_step(const session *s);
+
+/* Times and checks one product on the session's runner, without a report. */
+yk_status bench_time_product(const session *s, const char *name, const workload *work,
+                             samples *seconds);
 
 /* Seeded values, uniform from -1 to 1; NULL for lack of memory. The caller frees them. */
 float *bench_random(size_t count, uint64_t seed);

@@ -9,6 +9,7 @@
 
 #define SIDE 28
 #define CLASSES 10
+#define DEEP_LAYERS 8
 #define CHECKED_STEPS 3
 #define LOSS_TOLERANCE 1e-4
 
@@ -17,9 +18,21 @@ typedef struct task {
     yk_tensor (*model)(yk_tensor x, const yk_model_options *options);
     int64_t batch;
     bool large;
+    yk_placement_options placement; /* on all devices */
     float *pixels;
     int32_t *labels;
 } task;
+
+/* Layers of equal work, as a pipeline wants them. */
+static yk_tensor deep_mlp(yk_tensor x, const yk_model_options *options) {
+    (void)options;
+    x = yk_flatten(x);
+    for (int layer = 0; layer < DEEP_LAYERS; layer++) {
+        yk_tensor y = yk_linear(x, phrase_format("fc%d", layer).text, (int64_t)SIDE * SIDE);
+        x = yk_add(x, yk_relu(y));
+    }
+    return yk_linear(yk_layer_norm(x, "norm", NULL), "head", CLASSES);
+}
 
 static void record(trainer *t) {
     const task *k = t->data;
@@ -36,6 +49,7 @@ static yk_status open_both(const session *s, trainer *all, trainer *alone) {
     const yk_optimizer_options *sgd =
         YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .learning_rate = 0.01, .momentum = 0.9);
     TRY(trainer_open(s, all, s->options, sgd));
+    TRY(trainer_status(s, all, yk_placement_set(all->yk, &((const task *)all->data)->placement)));
     bench_options first = {yk_device_at(all->yk, 0)->id,
                            .kernels = yk_device_count(all->yk) > 1 ? s->options->kernels : "plain"};
     return trainer_open(s, alone, &first, sgd);
@@ -124,6 +138,7 @@ yk_status bench_step(const session *s) {
         {"step/mlp/4096", yk_mlp, 4096, true},
         {"step/cnn/128", yk_cnn, 128},
         {"step/cnn/4096", yk_cnn, 4096, true},
+        {"pipeline/mlp/2048", deep_mlp, 2048, true, {.kind = YK_PLACE_PIPELINE}},
     };
     for (size_t i = 0; i < COUNT_OF(tasks); i++) {
         if (session_wants(s, tasks[i].name, tasks[i].large)) {

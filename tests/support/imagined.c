@@ -1,0 +1,85 @@
+#include "support/imagined.h"
+
+#include "base/numbers.h"
+#include "support/contexts.h"
+#include "support/plan_checker.h"
+#include "support/testing.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+yk_context *imagine(int devices, uint64_t max_bytes, const yk_placement_options *placement) {
+    yk_context *yk = calloc(1, sizeof *yk);
+    assert_non_null(yk);
+    yk->machine = (machine){devices, max_bytes, max_bytes};
+    for (int d = 0; d < devices; d++) {
+        yk->machine.devices[d] = (machine_device){
+            .target = {KERNEL_GLSL, KERNEL_SHARED, .max_group_size = 256, .shared_bytes = 32768,
+                       .compute_units = 40, .max_loop_trips = UINT32_MAX,
+                       .max_buffer_bytes = max_bytes},
+            .share = 1.0 / devices,
+            .work_per_second = 2e12,
+            .max_work = 1e11,
+            .memory_bytes = 16 * GIB,
+            .transfer_queue = true,
+        };
+    }
+    yk->graph.training = true;
+    yk->graph.latest = &yk->error;
+    assert_ok(yk, yk_placement_set(yk, placement));
+    graph_begin(&yk->graph);
+    return yk;
+}
+
+plan *plan_training(yk_context *yk, yk_tensor loss) {
+    yk_optimizer *adamw = NULL;
+    assert_ok(yk, yk_optimizer_create(yk, NULL, &adamw));
+    yk_minimize(adamw, loss);
+    return plan_updates(yk, loss);
+}
+
+plan *plan_updates(yk_context *yk, yk_tensor fetched) {
+    assert_ok(yk, yk->graph.failure.status);
+    demand d = {PROGRAM_STEP, &(fetch){fetched.node}, fetched.context != NULL, yk->updates.items,
+                yk->updates.count};
+    plan *p = NULL;
+    yk_failure failure;
+    if (execute_prepare(yk, &d, &failure) != YK_OK ||
+        plan_build(&yk->machine, &yk->executor.program, &p, &failure) != YK_OK) {
+        fail_msg("%s", failure.message);
+    }
+    return p;
+}
+
+static bool fill_nothing(void *user, int64_t first, int64_t count, void *rows) {
+    (void)user, (void)first, (void)count, (void)rows;
+    return true;
+}
+
+yk_tensor imagine_batch(yk_context *yk, yk_dtype type, yk_shape shape) {
+    return yk_input_rows(yk, type, shape, fill_nothing, NULL);
+}
+
+plan *plan_classifier(yk_tensor logits) {
+    yk_context *yk = yk_tensor_context(logits);
+    yk_tensor labels = imagine_batch(yk, YK_I32, YK_SHAPE(yk_tensor_shape(logits).dims[0]));
+    return plan_training(yk, yk_cross_entropy(logits, labels, NULL));
+}
+
+int plan_count_kernels(const plan *p, const char *shader) {
+    int count = 0;
+    for (int i = 0; i < p->devices[0].commands.count; i++) {
+        const launch *l = p->devices[0].commands.items[i].launch;
+        count += l && strcmp(l->name, shader) == 0;
+    }
+    return count;
+}
+
+void plan_finish(yk_context *yk, plan *p) {
+    const char *fault = plan_find_fault(p, &yk->machine);
+    if (fault) {
+        fail_msg("the plan has %s", fault);
+    }
+    plan_destroy(p);
+    yk_close(yk);
+}

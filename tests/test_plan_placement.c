@@ -1,0 +1,194 @@
+/* What split parameters, micro-batches, pipelines and recomputing do to a plan. */
+#include "base/numbers.h"
+#include "support/composed.h"
+#include "support/contexts.h"
+#include "support/imagined.h"
+#include "support/testing.h"
+
+static uint64_t scratch_bytes(const plan *p, int device) {
+    uint64_t total = 0;
+    for (int i = 0; i < p->devices[device].chunks[AREA_SCRATCH].count; i++) {
+        total += p->devices[device].chunks[AREA_SCRATCH].items[i];
+    }
+    return total;
+}
+
+static void random_placements_have_no_race_and_no_deadlock(void **state) {
+    (void)state;
+    for (int round = 0; round < random_rounds(45); round++) {
+        dice d = {7000 + (uint64_t)round};
+        int devices = dice_throw(&d, 1, 5);
+        yk_placement_options placement = random_placement(&d, devices);
+        yk_context *yk = imagine(devices, 4096U << dice_throw(&d, 0, 4), &placement);
+        for (int i = 0; i < devices; i++) {
+            yk->machine.devices[i].transfer_queue = dice_throw(&d, 0, 1);
+            yk->machine.devices[i].work_per_second = dice_throw(&d, 0, 1) ? 1e6 : 1e9;
+        }
+        int64_t rows = dice_throw(&d, 1, 13);
+        plan_finish(yk, plan_training(yk, composed_loss(yk, round % COMPOSED_MODELS, rows)));
+    }
+}
+
+enum { FEATURES = 32, ROWS = 1024 };
+
+static plan *plan_many_classes(yk_context *yk, int64_t classes) {
+    yk_tensor x = yk_relu(yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(ROWS, 20)), "fc", FEATURES));
+    return plan_classifier(yk_linear(x, "head", classes));
+}
+
+static void
+a_large_classifier_sends_the_same_for_any_class_count_and_keeps_no_logits(void **state) {
+    (void)state;
+    uint64_t sent[2];
+    for (int i = 0; i < 2; i++) {
+        int64_t classes = i ? 4000001 : 400000;
+        yk_context *yk = imagine(4, GIB, NULL);
+        plan *p = plan_many_classes(yk, classes);
+        sent[i] = p->devices[1].sent_bytes;
+        assert_int_equal(p->devices[1].samples, ROWS / 4);
+        /* A quarter of the weight's gradient, and tiles of the logits and of their gradient. */
+        assert_true(scratch_bytes(p, 1) < (uint64_t)classes * FEATURES + 160 * MIB);
+        plan_finish(yk, p);
+    }
+    assert_int_equal(sent[0], sent[1]);
+    assert_true(sent[0] < 3 * sizeof(float) * ROWS * FEATURES);
+}
+
+static void a_classifier_that_may_not_be_split_still_keeps_no_logits(void **state) {
+    (void)state;
+    enum { CLASSES = 2000000 };
+    yk_context *yk = imagine(4, GIB, YK_OPTIONS(yk_placement_options, .replicate = "head"));
+    plan *p = plan_many_classes(yk, CLASSES);
+    assert_true(p->devices[1].sent_bytes > sizeof(float) * CLASSES * FEATURES);
+    assert_true(scratch_bytes(p, 1) < sizeof(float) * CLASSES * ROWS / 4 / 3);
+    plan_finish(yk, p);
+}
+
+static void a_large_embedding_sends_rows_and_not_its_gradient(void **state) {
+    (void)state;
+    yk_context *yk = imagine(4, GIB, NULL);
+    yk_tensor x =
+        yk_embedding(imagine_batch(yk, YK_I32, YK_SHAPE(ROWS)), "table", 1000000, FEATURES);
+    plan *p = plan_classifier(yk_linear(x, "head", 10));
+    assert_true(p->devices[1].sent_bytes < 3 * sizeof(float) * ROWS * FEATURES);
+    plan_finish(yk, p);
+}
+
+enum { BLOCKS = 8, LAYERS = 4, WIDTH = 256, DEEP_ROWS = 16384 };
+
+static plan *plan_deep_network(yk_context *yk) {
+    yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(DEEP_ROWS, WIDTH));
+    for (int i = 0; i < BLOCKS; i++) {
+        yk_scope_begin(yk, phrase_format("block%d", i).text);
+        for (int layer = 0; layer < LAYERS; layer++) {
+            x = yk_relu(yk_linear(x, phrase_format("fc%d", layer).text, WIDTH));
+            x = yk_dropout(x, "drop", 0.1F);
+        }
+        yk_scope_end(yk);
+    }
+    return plan_classifier(x);
+}
+
+static uint64_t deep_scratch_bytes(const yk_placement_options *placement) {
+    yk_context *yk = imagine(1, GIB, placement);
+    plan *p = plan_deep_network(yk);
+    uint64_t bytes = scratch_bytes(p, 0);
+    plan_finish(yk, p);
+    return bytes;
+}
+
+static void recomputing_and_micro_batches_save_activations(void **state) {
+    (void)state;
+    uint64_t plain = deep_scratch_bytes(NULL);
+    uint64_t recomputed =
+        deep_scratch_bytes(YK_OPTIONS(yk_placement_options, .recompute = "block*"));
+    uint64_t accumulated = deep_scratch_bytes(YK_OPTIONS(yk_placement_options, .micro_batches = 8));
+    print_message("recomputed %.3f, in 8 micro-batches %.3f\n", (double)recomputed / (double)plain,
+                  (double)accumulated / (double)plain);
+    assert_true(recomputed < plain / 2);
+    assert_true(accumulated < plain / 6);
+}
+
+/* When the last segment ends, if each starts once its lane is free and its needs are met. */
+static double finish_time(const plan *p, double *total_work) {
+    double(*ends)[LANE_COUNT][512] = test_calloc((size_t)p->device_count, sizeof *ends);
+    int done[YK_MAX_DEVICES][LANE_COUNT] = {{0}};
+    double last = 0;
+    for (bool moved = true; moved;) {
+        moved = false;
+        for (int at = 0; at < p->device_count * LANE_COUNT; at++) {
+            int d = at / LANE_COUNT;
+            int l = at % LANE_COUNT;
+            if (done[d][l] == p->devices[d].lanes[l].count) {
+                continue;
+            }
+            const segment *s = &p->devices[d].lanes[l].items[done[d][l]];
+            double time = ends[d][l][done[d][l]];
+            bool ready = true;
+            for (int other = 0; other < p->device_count * LANE_COUNT; other++) {
+                int needed = s->needs[other / LANE_COUNT][other % LANE_COUNT];
+                ready &= needed <= done[other / LANE_COUNT][other % LANE_COUNT];
+                time = MAX(time, ends[other / LANE_COUNT][other % LANE_COUNT][needed]);
+            }
+            for (int c = s->first; ready && c < s->first + s->count; c++) {
+                time += p->devices[d].commands.items[c].work;
+                *total_work += p->devices[d].commands.items[c].work;
+            }
+            if (ready) {
+                assert_true(done[d][l] < 511);
+                ends[d][l][++done[d][l]] = time;
+                last = MAX(last, time);
+                moved = true;
+            }
+        }
+    }
+    test_free(ends);
+    return last;
+}
+
+/* Equal stages give at best S m / (m + S - 1) with m micro-batches. */
+static void a_pipeline_keeps_its_stages_busy_and_sends_no_weights(void **state) {
+    (void)state;
+    for (int stages = 2; stages <= 4; stages += 2) {
+        yk_context *yk =
+            imagine(stages, GIB, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE));
+        plan *p = plan_deep_network(yk);
+        double work = 0;
+        double time = finish_time(p, &work);
+        assert_true(work / time > 0.9 * stages * 4 * stages / (5 * stages - 1));
+        for (int d = 0; d < stages; d++) {
+            uint64_t neighbours = d == 0 || d == stages - 1 ? 1 : 2;
+            assert_int_equal(p->devices[d].sent_bytes,
+                             neighbours * sizeof(float) * DEEP_ROWS * WIDTH);
+            assert_int_equal(p->devices[d].samples, DEEP_ROWS);
+        }
+        plan_finish(yk, p);
+    }
+}
+
+/* Up the tree and back out, a weight crosses 2 (devices - 1) links. */
+static void clipping_reduces_each_gradient_once(void **state) {
+    (void)state;
+    yk_context *yk = imagine(4, GIB, NULL);
+    yk_optimizer *sgd = NULL;
+    assert_ok(yk, yk_optimizer_create(
+                      yk, YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .clip_norm = 1), &sgd));
+    yk_tensor x = yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(4096, 512)), "fc", 512);
+    yk_minimize(sgd, yk_mean(yk_tanh(x), YK_ALL_AXES));
+    plan *p = plan_updates(yk, YK_NO_TENSOR);
+    assert_in_range(p->devices[1].sent_bytes, 3 * MIB / 2, 3 * MIB / 2 + 16 * KIB);
+    plan_finish(yk, p);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_placements_have_no_race_and_no_deadlock),
+        cmocka_unit_test(a_large_classifier_sends_the_same_for_any_class_count_and_keeps_no_logits),
+        cmocka_unit_test(a_classifier_that_may_not_be_split_still_keeps_no_logits),
+        cmocka_unit_test(a_large_embedding_sends_rows_and_not_its_gradient),
+        cmocka_unit_test(recomputing_and_micro_batches_save_activations),
+        cmocka_unit_test(a_pipeline_keeps_its_stages_busy_and_sends_no_weights),
+        cmocka_unit_test(clipping_reduces_each_gradient_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
