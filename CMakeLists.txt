@@ -63,8 +63,9 @@ add_executable(yoke ${command_sources})
 target_link_libraries(yoke PRIVATE yoke_tools Threads::Threads)
 target_compile_definitions(yoke PRIVATE YOKE_VERSION="${PROJECT_VERSION}")
 
-add_executable(two_models examples/two_models.c)
-target_link_libraries(two_models PRIVATE libyoke m)
+if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR OR YOKE_BUILD_TESTS)
+  add_subdirectory(examples)
+endif()
 
 if(YOKE_BUILD_TESTS)
   enable_testing()

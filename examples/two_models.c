@@ -1,78 +1,65 @@
-/* A backbone and a classifier, written as plain functions, trained on every device that
- * YOKE_DEVICES names, or on all GPUs. The task is to tell which of four inputs is the largest. */
-#include <yoke/yoke.h>
+/* Two models in a chain that stay separate. The first starts from one layer of a pretrained mlp:
+ *
+ *     yoke train mlp --data DATA --save mlp.safetensors
+ *     two_models DATA mlp.safetensors auto 500
+ *
+ * `data` gives each device its share of the batch, `pipeline` gives each a part of the chain, and
+ * `auto` times both and keeps the faster. The models and the results are the same in all three. */
+#include "example.h"
 
-#include <math.h>
 #include <stdio.h>
+#include <string.h>
 
-enum { BATCH = 64, CLASSES = 4, STEPS = 200 };
-
-typedef struct batch {
-    float inputs[BATCH][CLASSES];
-    int32_t labels[BATCH];
-} batch;
-
-static yk_tensor backbone(yk_tensor x) {
-    x = yk_relu(yk_linear(x, "backbone.fc1", 64));
-    return yk_linear(x, "backbone.fc2", 32);
+static yk_tensor first_model(yk_tensor x, int64_t pretrained_width) {
+    x = yk_relu(yk_linear(yk_flatten(x), "first.fc1", pretrained_width));
+    return yk_linear(x, "first.projection", 64);
 }
 
-static yk_tensor classifier(yk_tensor features) {
-    return yk_linear(yk_dropout(features, "head.drop", 0.1F), "head.fc", CLASSES);
+static yk_tensor second_model(yk_tensor features, int64_t classes) {
+    yk_tensor x = yk_gelu(yk_linear(features, "second.fc1", 64));
+    return yk_linear(x, "second.fc2", classes);
 }
 
-static yk_status train_step(yk_context *yk, yk_optimizer *adamw, const batch *b, float *loss_out) {
-    yk_step_begin(yk);
-    yk_tensor x = yk_input(yk, b->inputs, YK_F32, YK_SHAPE(BATCH, CLASSES));
-    yk_tensor y = yk_input(yk, b->labels, YK_I32, YK_SHAPE(BATCH));
-    yk_tensor loss = yk_cross_entropy(classifier(yk_l2_normalize(backbone(x))), y, NULL);
-    yk_minimize(adamw, loss);
-    yk_fetch(loss, loss_out, sizeof *loss_out);
-    return yk_step_end(yk);
+/* The file's `fc1` becomes `first.fc1`, and its other layers are left out. Gives its width. */
+static int64_t load_first_layer(yk_context *yk, const char *path) {
+    const yk_weights_options *part =
+        YK_OPTIONS(yk_weights_options, .file_scope = "fc1", .scope = "first.fc1");
+    example_check(yk, yk_weights_load(yk, path, part));
+    const yk_parameter_info *weight = yk_parameter_find(yk, "first.fc1.weight");
+    return weight ? weight->shape.dims[0] : 1; /* the first step reports a missing weight */
 }
 
-static batch make_batch(int step) {
-    batch b = {0};
-    for (int row = 0; row < BATCH; row++) {
-        for (int column = 0; column < CLASSES; column++) {
-            double position = (step * BATCH + row) * CLASSES + column;
-            b.inputs[row][column] = (float)sin(position * position);
-            if (b.inputs[row][column] > b.inputs[row][b.labels[row]]) {
-                b.labels[row] = column;
-            }
-        }
-    }
-    return b;
+static bool parse_placement(const char *name, yk_placement *kind) {
+    *kind = strcmp(name, "auto") == 0       ? YK_PLACE_AUTO
+            : strcmp(name, "pipeline") == 0 ? YK_PLACE_PIPELINE
+                                            : YK_PLACE_DATA;
+    return *kind != YK_PLACE_DATA || strcmp(name, "data") == 0;
 }
 
-static yk_status train(yk_context *yk, float *loss) {
-    yk_optimizer *adamw;
-    yk_status status =
-        yk_optimizer_create(yk, YK_OPTIONS(yk_optimizer_options, .learning_rate = 0.01), &adamw);
-    for (int step = 0; status == YK_OK && step < STEPS; step++) {
-        batch b = make_batch(step);
-        status = train_step(yk, adamw, &b, loss);
-    }
-    return status == YK_OK ? yk_wait(yk) : status;
-}
-
-int main(void) {
-    yk_context *yk;
-    yk_failure failure;
-    if (yk_open(NULL, &yk, &failure) != YK_OK) {
-        fprintf(stderr, "%s\n", failure.message);
+int main(int argc, char **argv) {
+    example_check_arguments(argc, 4, "two_models DATA PRETRAINED data|pipeline|auto STEPS");
+    yk_placement kind;
+    if (!parse_placement(argv[3], &kind)) {
+        fprintf(stderr, "the placement \"%s\" is not data, pipeline or auto\n", argv[3]);
         return 1;
     }
-    float loss = NAN;
-    yk_status status = train(yk, &loss);
-    if (status != YK_OK) {
-        fprintf(stderr, "%s\n", yk_error(yk));
+    int steps = example_parse_count(argv[4]);
+    yk_dataset *data = example_open_data(argv[1], YK_TRAINING_PART);
+    int64_t classes = yk_dataset_describe(data)->classes;
+
+    yk_context *yk = example_open();
+    example_check(yk, yk_placement_set(yk, YK_OPTIONS(yk_placement_options, .kind = kind)));
+    int64_t width = load_first_layer(yk, argv[2]);
+    yk_optimizer *sgd = example_sgd(yk, 0.02, 0.9);
+    for (int step = 1; step <= steps; step++) {
+        yk_step_begin(yk);
+        yk_batch batch = yk_dataset_next(data, yk, BATCH);
+        yk_tensor logits = second_model(first_model(batch.inputs, width), classes);
+        yk_tensor loss = yk_cross_entropy(logits, batch.labels, NULL);
+        yk_minimize(sgd, loss);
+        example_end_step(loss, step);
     }
-    for (size_t d = 0; status == YK_OK && d < yk_device_count(yk); d++) {
-        printf("%s computed %llu samples\n", yk_device_at(yk, d)->id,
-               (unsigned long long)yk_device_usage_at(yk, d)->samples);
-    }
-    printf("loss %.2f\n", (double)loss);
-    yk_close(yk);
-    return status != YK_OK;
+    example_finish(yk, argv[5]);
+    yk_dataset_close(data);
+    return 0;
 }

@@ -22,6 +22,16 @@ file(GLOB op_families CONFIGURE_DEPENDS ops/*.c)
 target_sources(test_ops PRIVATE ${op_families})
 target_include_directories(test_dialect SYSTEM PRIVATE ${SHADERC_INCLUDE_DIR})
 
+# The example large_classifier with another backbone, beside the other examples.
+set(example ${PROJECT_SOURCE_DIR}/examples/large_classifier)
+add_executable(small_classifier ${example}/main.c ${example}/classifier.c examples/small_backbone.c)
+target_link_libraries(small_classifier PRIVATE example_support)
+set_target_properties(small_classifier PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+target_link_libraries(test_examples PRIVATE PNG::PNG)
+add_dependencies(test_examples yoke small_classifier two_models loss_inside autoencoder entry_points
+                 embedded)
+
 add_subdirectory(layer)
 add_subdirectory(opencl_mock)
 include(cases.cmake)

@@ -58,12 +58,12 @@ def noise(key: int, size: int) -> Tensor:
     return torch.from_numpy((bits >> 8).astype(np.float32) * np.float32(2**-23) - 1)
 
 
-def sketch(values: Tensor) -> Tensor:
+def sketch(values: Tensor, length: int = SKETCH_SIZE) -> Tensor:
     """Sums with random signs, which keep L2 distances: exactly for a small tensor."""
     size = values.numel()
     signed = values.flatten() * torch.where(noise(SKETCH_KEY, size) < 0, -1, 1)
-    sums = torch.zeros(min(size, SKETCH_SIZE), dtype=values.dtype)
-    return sums.index_add(0, torch.arange(size) % SKETCH_SIZE, signed)
+    sums = torch.zeros(min(size, length), dtype=values.dtype)
+    return sums.index_add(0, torch.arange(size) % length, signed)
 
 
 class Model(nn.Module):

@@ -27,7 +27,7 @@ static void *allocate(size_t count, size_t size) {
     return memory;
 }
 
-static float *draw(uint32_t key, float center, float spread, size_t count) {
+float *draw_noise(uint32_t key, float center, float spread, size_t count) {
     float *values = allocate(count, sizeof *values);
     for (size_t i = 0; i < count; i++) {
         values[i] = center + spread * noise(key, i);
@@ -88,7 +88,7 @@ static void read_samples(const safetensors_file *file, reference_case *problem) 
     int32_t key = 0;
     read_entry(file, "inputs_key", YK_I32, &key, 1);
     problem->shape = read_shape(file, "sample_shape", YK_SHAPE(samples));
-    problem->inputs = draw((uint32_t)key, 0, 1, (size_t)shape_elements(problem->shape));
+    problem->inputs = draw_noise((uint32_t)key, 0, 1, (size_t)shape_elements(problem->shape));
     problem->labels = allocate((size_t)samples, sizeof *problem->labels);
     read_entry(file, "labels", YK_I32, problem->labels, (size_t)samples);
 }
@@ -99,7 +99,7 @@ static void read_tensor(const safetensors_file *file, const char *name, referenc
     tensor->shape = read_shape(file, phrase_format("shape/%s", name).text, YK_SCALAR_SHAPE);
     float rule[3];
     read_entry(file, phrase_format("start/%s", name).text, YK_F32, rule, COUNT_OF(rule));
-    tensor->start = draw((uint32_t)rule[0], rule[1], rule[2], size_of(tensor));
+    tensor->start = draw_noise((uint32_t)rule[0], rule[1], rule[2], size_of(tensor));
     read_entry(file, phrase_format("change/%s", name).text, YK_F32, tensor->change,
                REFERENCE_SKETCH_SIZE);
 }
@@ -224,8 +224,7 @@ void reference_run_free(reference_run *run) {
     free(run->logits);
 }
 
-/* From the origin if `b` is NULL. */
-static double distance(const float *a, const float *b, size_t count) {
+double distance(const float *a, const float *b, size_t count) {
     double sum = 0;
     for (size_t i = 0; i < count; i++) {
         double difference = (double)a[i] - (b ? b[i] : 0);
@@ -238,17 +237,24 @@ static double allowance(const reference_tensor *tensor, double movement) {
     return 1e-3 * movement + 2 * FLT_EPSILON * distance(tensor->start, NULL, size_of(tensor));
 }
 
-static double sketch_error(const reference_tensor *tensor, const float *values) {
+double sketch_distance(const float *values, const float *start, size_t count, const float *sketch,
+                       size_t length) {
     double sums[REFERENCE_SKETCH_SIZE] = {0};
-    for (size_t i = 0; i < size_of(tensor); i++) {
-        double change = (double)values[i] - tensor->start[i];
-        sums[i % REFERENCE_SKETCH_SIZE] += noise(SKETCH_KEY, i) < 0 ? -change : change;
+    for (size_t i = 0; i < count; i++) {
+        double change = (double)values[i] - (start ? start[i] : 0);
+        sums[i % length] += noise(SKETCH_KEY, i) < 0 ? -change : change;
     }
     double error = 0;
-    for (size_t i = 0; i < REFERENCE_SKETCH_SIZE; i++) {
-        error = hypot(error, sums[i] - tensor->change[i]);
+    for (size_t i = 0; i < length; i++) {
+        error = hypot(error, sums[i] - sketch[i]);
     }
-    return error / allowance(tensor, distance(tensor->change, NULL, REFERENCE_SKETCH_SIZE));
+    return error;
+}
+
+static double sketch_error(const reference_tensor *tensor, const float *values) {
+    return sketch_distance(values, tensor->start, size_of(tensor), tensor->change,
+                           REFERENCE_SKETCH_SIZE) /
+           allowance(tensor, distance(tensor->change, NULL, REFERENCE_SKETCH_SIZE));
 }
 
 static reference_errors output_errors(const reference_case *problem, const reference_run *run,

@@ -40,6 +40,17 @@ typedef struct reference_run {
 /* As in the script: a value in [-1, 1). */
 float noise(uint32_t key, size_t position);
 
+/* center + spread * noise at each position. The caller frees them. */
+float *draw_noise(uint32_t key, float center, float spread, size_t count);
+
+/* The L2 distance, from the origin if `b` is NULL. */
+double distance(const float *a, const float *b, size_t count);
+
+/* An estimate of that between `values` less `start`, which may be NULL, and what the script's
+ * `sketch` summed up. `length` is at most REFERENCE_SKETCH_SIZE. */
+double sketch_distance(const float *values, const float *start, size_t count, const float *sketch,
+                       size_t length);
+
 /* Opens tests/data/NAME.safetensors. */
 void reference_open(const char *name, safetensors_file *file);
 

@@ -1,0 +1,171 @@
+"""Records a few SGD steps of a PyTorch program in tests/data/runs, for tests/support/runs.c.
+
+A file has the `losses`, any data that the program named, and for each tensor `end/NAME`: the
+error that a match allows, then a sketch of its final value. Weights start as Yoke starts them,
+or else from `noise` by the rule in `start/NAME`.
+"""
+
+from collections.abc import Callable
+from itertools import count
+from math import log2, prod
+from pathlib import Path
+from typing import Any
+
+import torch
+from make_references import (
+    CLOSER,
+    LOSS_TOLERANCE,
+    MIN_MARGIN,
+    MOVEMENT_TOLERANCE,
+    ROUNDING,
+    noise,
+    sketch,
+)
+from safetensors.torch import save_file
+from streams import Streams, initial_uniform
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+FOLDER = Path(__file__).resolve().parent.parent / "data" / "runs"
+SKETCH_SIZE = 31
+MAX_SEEDS = 50
+
+
+class Run(TorchFunctionMode):
+    """One execution of a program. It notes how near that came to a kink or a tie."""
+
+    def __init__(self, seed: int, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.keys = count(1000 * seed)
+        self.dtype = dtype
+        self.streams = Streams()
+        self.entries: dict[str, Tensor] = {}
+        self.losses: list[float] = []
+        self.margin = float("inf")
+        self.model = nn.Module()
+        self.start: dict[str, Tensor] = {}
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func in (functional.relu, functional.leaky_relu):
+            self.note_distances(args[0])
+        elif func is functional.l1_loss:
+            self.note_distances(args[0] - args[1])
+        elif func is functional.max_pool2d:
+            planes = args[0].flatten(0, 1)[:, None]
+            windows = functional.unfold(planes, 3, padding=1, stride=2)  # a ResNet's
+            best, second = windows.topk(2, dim=1).values.unbind(1)
+            self.note_distances((best - second)[best > 0])
+        return func(*args, **(kwargs or {}))
+
+    def note_distances(self, distances: Tensor) -> None:
+        if distances.requires_grad:
+            self.margin = min(self.margin, distances.abs().min().item())
+
+    def noise(self, *shape: int) -> Tensor:
+        return noise(next(self.keys), prod(shape)).reshape(shape)
+
+    def labels(self, classes: int, *shape: int) -> Tensor:
+        return ((self.noise(*shape) + 1) / 2 * classes).long()
+
+    def data(self, name: str, values: Tensor) -> Tensor:
+        """Stores values for the test to read, floats rounded to bf16."""
+        if not values.is_floating_point():
+            self.entries[name] = values.to(torch.int16)
+            return values
+        self.entries[name] = values.bfloat16()
+        return self.entries[name].to(self.dtype)
+
+    def adopt(self, model: nn.Module) -> None:
+        self.model = model.to(self.dtype)
+        self.start = {name: value.clone() for name, value in self.state().items()}
+
+    def start_as_yoke(self, layers: dict[str, nn.Module]) -> Any:
+        """Gives a model that has each layer under its dotted name."""
+        model = nn.Module()
+        for name, layer in layers.items():
+            parent = model
+            for scope in name.split(".")[:-1]:
+                if not hasattr(parent, scope):
+                    parent.add_module(scope, nn.Module())
+                parent = parent.get_submodule(scope)
+            parent.add_module(name.split(".")[-1], layer)
+            if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
+                spread = layer.weight[0].numel() ** -0.5
+                for key, value in layer.named_parameters(name):
+                    value.data = initial_uniform(key, value.shape, spread)
+        self.adopt(model)
+        return model
+
+    def start_from_noise(
+        self, model: nn.Module, center_of: Callable[[str], float]
+    ) -> None:
+        self.model = model
+        for name, value in self.state().items():
+            key = next(self.keys)
+            if not value.is_floating_point():
+                center, spread = 3.0, 0.0
+            elif value.dim() > 1:
+                center, spread = 0.0, 2.0 ** -round(log2(value[0].numel()) / 2)
+            else:
+                center, spread = center_of(name), 0.125
+            value.copy_(center + spread * noise(key, value.numel()).view(value.shape))
+            self.entries[f"start/{name}"] = torch.tensor(
+                [key, center, spread, *value.shape]
+            )
+        self.adopt(model)
+
+    def state(self) -> dict[str, Tensor]:
+        """A tied tensor is here once."""
+        named = [*self.model.named_parameters(), *self.model.named_buffers()]
+        return {name: value.detach() for name, value in named}
+
+    def sgd(self, rate: float, momentum: float = 0) -> torch.optim.Optimizer:
+        return torch.optim.SGD(self.model.parameters(), rate, momentum)
+
+    def minimize(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+        optimizer.zero_grad()
+        torch.autograd.backward(loss)
+        optimizer.step()
+        self.losses.append(loss.item())
+        self.streams.end_step()
+
+
+def execute(program: Callable[[Run], None], seed: int, dtype: torch.dtype) -> Run:
+    run = Run(seed, dtype)
+    with run:
+        program(run)
+    return run
+
+
+def record(name: str, program: Callable[[Run], None]) -> None:
+    """Takes the first seed that stays clear of ties, and checks that f32 follows f64."""
+    torch.set_num_threads(1)
+    for seed in range(1, MAX_SEEDS):
+        double = execute(program, seed, torch.float64)
+        if double.margin >= MIN_MARGIN:
+            break
+    assert double.margin >= MIN_MARGIN, f"{name} has too many kinks to stay clear of"
+    single = execute(program, seed, torch.float32)
+    for near, exact in zip(single.losses, double.losses, strict=True):
+        assert CLOSER * abs(near / exact - 1) <= LOSS_TOLERANCE, (near, exact)
+    entries = {**double.entries, "losses": torch.tensor(double.losses)}
+    rounded = single.state()
+    for key, stored in double.state().items():
+        value = stored.double()
+        movement = value.dist(double.start[key].double())
+        allowed = MOVEMENT_TOLERANCE * movement + ROUNDING * value.norm()
+        error = rounded[key].double().dist(value)
+        assert (
+            error
+            <= MOVEMENT_TOLERANCE * movement / CLOSER + ROUNDING * value.norm() / 2
+        ), key
+        entries[f"end/{key}"] = torch.cat(
+            [allowed[None], sketch(value, SKETCH_SIZE)]
+        ).float()
+    FOLDER.mkdir(exist_ok=True)
+    save_file(entries, FOLDER / f"{name}.safetensors")
+    losses = " ".join(f"{loss:.4f}" for loss in double.losses)
+    print(f"{name}: seed {seed}, margin {double.margin:.1e}, losses {losses}")
