@@ -101,6 +101,8 @@ static void a_hung_device_is_named_and_nothing_is_saved(void **state) {
     assert_int_equal(train(yk, optimizer, 8), YK_ERROR_TIMEOUT);
     assert_int_equal(yk_weights_save(yk, scratch_file(*state, "w.safetensors").path),
                      YK_ERROR_TIMEOUT);
+    assert_int_equal(yk_checkpoint_save(yk, scratch_file(*state, "run").path, NULL, 0),
+                     YK_ERROR_TIMEOUT);
     assert_int_equal(scratch_count(*state), 0);
     yk_close(yk);
 }

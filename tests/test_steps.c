@@ -1,54 +1,12 @@
 /* The rules of a step: errors, state, reads, gradients, optimizers and replay. */
 #include "base/numbers.h"
 #include "base/text.h"
-#include "support/contexts.h"
 #include "support/scratch.h"
-#include "support/testing.h"
+#include "support/training.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static int open_two(void **state) {
-    *state = open_devices(2, NULL);
-    return 0;
-}
-
-static int close_context(void **state) {
-    yk_close(*state);
-    return 0;
-}
-
-static yk_optimizer *sgd(yk_context *yk, double rate, const char *scope) {
-    yk_optimizer *optimizer = NULL;
-    assert_ok(yk, yk_optimizer_create(yk,
-                                      YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD,
-                                                 .learning_rate = rate, .parameters = scope),
-                                      &optimizer));
-    return optimizer;
-}
-
-static yk_tensor weight(yk_context *yk, const char *name) {
-    return yk_parameter(yk, name, YK_SHAPE(1), YK_OPTIONS(yk_parameter_options, .center = 1));
-}
-
-/* Its gradient for w is `slope`, from a batch of two. */
-static yk_tensor linear_loss(yk_tensor w, float slope) {
-    const float x[2] = {slope / 4, 3 * slope / 4};
-    return yk_sum(yk_multiply(yk_input(yk_tensor_context(w), x, YK_F32, YK_SHAPE(2)), w), 0);
-}
-
-static void assert_value(yk_context *yk, const char *name, double expected) {
-    float value;
-    assert_ok(yk, yk_parameter_read(yk, name, &value, sizeof value));
-    assert_close(name, &value, &(float){(float)expected}, 1, 2e-6);
-}
-
-static void assert_refused(yk_context *yk, const char *words) {
-    assert_int_equal(yk_step_end(yk), YK_ERROR_ARGUMENT);
-    assert_contains(yk_error(yk), words);
-    yk_step_begin(yk);
-}
 
 static yk_tensor zeros(yk_context *yk, yk_shape shape) {
     static const float data[256];
@@ -70,7 +28,7 @@ static void the_first_error_names_the_call_the_scope_and_the_shapes(void **state
     yk_matmul(zeros(yk, YK_SHAPE(4, 3)), zeros(yk, YK_SHAPE(4, 3)));
     assert_refused(yk, "yk_matmul: the shapes [4, 3] and [4, 3]");
     yk_convolve(zeros(yk, YK_SHAPE(1, 2, 4, 4)), zeros(yk, YK_SHAPE(2, 3, 3, 3)), NULL);
-    assert_refused(yk, "yk_convolve: the shapes [1, 2, 4, 4] and [2, 3, 3, 3]");
+    assert_refused(yk, "yk_convolve: the input [1, 2, 4, 4] and the weight [2, 3, 3, 3]");
     yk_max_pool(zeros(yk, YK_SHAPE(1, 2, 4, 4)), 5, NULL);
     assert_refused(yk, "does not fit the input [1, 2, 4, 4]");
     yk_reshape(zeros(yk, YK_SHAPE(4, 3)), YK_SHAPE(5, -1));
@@ -112,24 +70,24 @@ static void a_refused_or_abandoned_step_changes_nothing(void **state) {
     yk_optimizer *optimizer = sgd(yk, 0.25, NULL);
     assert_ok(yk, yk_parameter_write(yk, "w", &(float){1}, YK_F32, YK_SHAPE(1)));
     yk_step_begin(yk);
-    yk_minimize(optimizer, linear_loss(weight(yk, "w"), 8));
+    yk_minimize(optimizer, linear_loss(unit_weight(yk, "w"), 8));
     yk_step_begin(yk);
 
     /* Once as given, and once as the devices compute them. */
     for (int computed = 0; computed < 2; computed++) {
         yk_tensor labels = yk_input(yk, (int32_t[]){1, computed ? 2 : 4}, YK_I32, YK_SHAPE(2));
-        yk_tensor logits = yk_add(zeros(yk, YK_SHAPE(2, 3)), weight(yk, "w"));
+        yk_tensor logits = yk_add(zeros(yk, YK_SHAPE(2, 3)), unit_weight(yk, "w"));
         yk_tensor loss = yk_cross_entropy(logits, computed ? yk_add(labels, labels) : labels, NULL);
-        yk_minimize(optimizer, yk_add(loss, linear_loss(weight(yk, "w"), 8)));
+        yk_minimize(optimizer, yk_add(loss, linear_loss(unit_weight(yk, "w"), 8)));
         assert_refused(yk, "the label 4 of sample 1 is not a class from 0 to 2");
     }
 
-    yk_tensor w = weight(yk, "w");
+    yk_tensor w = unit_weight(yk, "w");
     yk_minimize(optimizer, linear_loss(w, 8));
     yk_relu(w);
     assert_refused(yk, "was updated in this step; begin another");
 
-    yk_minimize(optimizer, linear_loss(weight(yk, "w"), 2));
+    yk_minimize(optimizer, linear_loss(unit_weight(yk, "w"), 2));
     assert_ok(yk, yk_step_end(yk));
     assert_value(yk, "w", 0.5);
 }
@@ -141,7 +99,7 @@ static void a_refused_step_does_not_decide_what_is_a_buffer(void **state) {
     yk_backward(
         yk_parameter(yk, "w", YK_SHAPE(1), YK_OPTIONS(yk_parameter_options, .buffer = true)));
     assert_refused(yk, "depends on no parameter");
-    yk_tensor w = weight(yk, "w");
+    yk_tensor w = unit_weight(yk, "w");
     yk_minimize(sgd(yk, 0.25, NULL), linear_loss(w, 2));
     assert_int_equal(yk_tensor_shape(w).rank, 1); /* which is no use of its value */
     assert_ok(yk, yk_step_end(yk));
@@ -224,7 +182,7 @@ static void automatic_shares_wait_for_a_step_that_trains(void **state) {
     assert_ok(yk, yk_step_end(yk));
     assert_int_equal(notices, 0);
     yk_step_begin(yk);
-    yk_minimize(sgd(yk, 0.25, NULL), linear_loss(weight(yk, "w"), 2));
+    yk_minimize(sgd(yk, 0.25, NULL), linear_loss(unit_weight(yk, "w"), 2));
     assert_ok(yk, yk_step_end(yk));
     assert_int_equal(notices, 1);
     assert_value(yk, "w", 0.5);
@@ -252,14 +210,14 @@ static void gradients_gather_until_an_update_consumes_them(void **state) {
     yk_optimizer *optimizer = sgd(yk, 0.01, NULL);
     for (int step = 0; step < 2; step++) {
         yk_step_begin(yk);
-        yk_backward(linear_loss(weight(yk, "w"), 1));
-        yk_backward(linear_loss(weight(yk, "w"), 2));
+        yk_backward(linear_loss(unit_weight(yk, "w"), 1));
+        yk_backward(linear_loss(unit_weight(yk, "w"), 2));
         assert_ok(yk, yk_step_end(yk));
     }
     assert_value(yk, "w", 1);
     for (int step = 0; step < 2; step++) {
         yk_step_begin(yk);
-        yk_minimize(optimizer, linear_loss(weight(yk, "w"), 4));
+        yk_minimize(optimizer, linear_loss(unit_weight(yk, "w"), 4));
         assert_ok(yk, yk_step_end(yk));
         assert_value(yk, "w", 0.9 - 0.04 * step);
     }
@@ -272,7 +230,7 @@ static void each_update_sees_the_old_values_of_the_others(void **state) {
     assert_ok(yk, yk_parameter_write(yk, "b", &(float){3}, YK_F32, YK_SHAPE(1)));
     assert_ok(yk, yk_parameter_write(yk, "left", &(float){5}, YK_F32, YK_SHAPE(1)));
     yk_step_begin(yk);
-    yk_minimize(sgd(yk, 1, NULL), yk_multiply(weight(yk, "a"), weight(yk, "b")));
+    yk_minimize(sgd(yk, 1, NULL), yk_multiply(unit_weight(yk, "a"), unit_weight(yk, "b")));
     yk_tensor left = yk_parameter(yk, "left", YK_SHAPE(1), &buffer);
     yk_tensor right = yk_parameter(yk, "right", YK_SHAPE(1), &buffer);
     yk_assign(left, right);
@@ -302,7 +260,7 @@ static void adam_and_adamw_follow_their_formulas(void **state) {
             double rate = 0.1 / step;
             assert_ok(yk, yk_optimizer_set_learning_rate(optimizer, rate));
             yk_step_begin(yk);
-            yk_minimize(optimizer, linear_loss(weight(yk, name), slopes[step - 1]));
+            yk_minimize(optimizer, linear_loss(unit_weight(yk, name), slopes[step - 1]));
             assert_ok(yk, yk_step_end(yk));
 
             double gradient = slopes[step - 1] + (kind == YK_ADAM ? 0.3 * w : 0);
@@ -355,10 +313,11 @@ static void a_loop_can_read_on_each_trip_and_still_train(void **state) {
 static void gradients_of_gradients_are_refused_by_name(void **state) {
     yk_context *yk = *state;
     yk_step_begin(yk);
-    yk_tensor w = weight(yk, "w");
-    yk_backward(yk_sqrt(w));
+    yk_tensor w = unit_weight(yk, "w");
+    yk_tensor pooled = yk_max_pool(yk_add(zeros(yk, YK_SHAPE(1, 1, 2, 2)), w), 2, NULL);
+    yk_backward(yk_exp(pooled));
     yk_backward(yk_gradient(w));
-    assert_refused(yk, "gradients of gradients are not supported through sqrt's gradient");
+    assert_refused(yk, "gradients of gradients are not supported through max");
 }
 
 static void train_mlp(yk_context *yk, yk_optimizer *optimizer, int64_t batch, int step) {
@@ -415,7 +374,7 @@ static void initial_weights_are_uniform_and_depend_on_seed_and_name_alone(void *
                                                               .max_buffer_bytes = run ? 4096 : 0));
         yk_step_begin(yk);
         if (run) {
-            weight(yk, "earlier");
+            unit_weight(yk, "earlier");
         }
         yk_linear(zeros(yk, YK_SHAPE(1, 64)), "fc", 100);
         assert_ok(yk, yk_step_end(yk));
@@ -434,8 +393,6 @@ static void initial_weights_are_uniform_and_depend_on_seed_and_name_alone(void *
     /* Within five standard errors. */
     assert_true(fabs(sum / COUNT) < 0.036 && fabs(squares / COUNT - 1.0 / 3) < 0.019);
 }
-
-#define ON_TWO(test) cmocka_unit_test_setup_teardown(test, open_two, close_context)
 
 int main(void) {
     const struct CMUnitTest tests[] = {

@@ -7,8 +7,8 @@
 #define YK_CHECKPOINT_MAX_EXTRA_BYTES ((size_t)1 << 30)
 
 /* Saves, between steps: parameters, buffers, kept tensors, gathered gradients, each optimizer's
- * state and place in its schedule, the seed and the random step, the loss scale, shares that were
- * chosen by timing, and the caller's `extra` bytes, such as a position in the data.
+ * state and place in its schedule, the seed and the random step, the loss scale, the choices of
+ * shares and placement, and the caller's `extra` bytes, such as a position in the data.
  *
  * The file is replaced whole and synced, or else keeps its earlier content. The save is refused
  * after a device has failed. */

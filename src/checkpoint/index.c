@@ -52,21 +52,23 @@ static int64_t code_number(coder *c, int64_t value, int64_t most) {
     return is_sound(c) ? value : 0;
 }
 
-static void code_name(coder *c, const char **name) {
+/* `most` counts the terminator. */
+static void code_string(coder *c, const char **string, size_t most) {
     if (c->reads) {
-        *name = c->bytes + c->at;
+        *string = c->bytes + c->at;
     }
-    size_t room = c->reads ? MIN(c->count - c->at, GRAPH_MAX_NAME - 1) : GRAPH_MAX_NAME - 1;
-    size_t length = strnlen(*name, room);
-    expect(c, length > 0 && length < room);
+    size_t room = c->reads ? MIN(c->count - c->at, most) : most;
+    size_t length = strnlen(*string, room);
+    expect(c, length < room);
     if (is_sound(c) && !c->reads && c->bytes) {
-        memcpy(c->bytes + c->at, *name, length + 1);
+        memcpy(c->bytes + c->at, *string, length + 1);
     }
     c->at += is_sound(c) ? length + 1 : 0;
 }
 
 static void code_tensor(coder *c, index_entry *e) {
-    code_name(c, &e->name);
+    code_string(c, &e->name, GRAPH_MAX_NAME - 1);
+    expect(c, is_sound(c) && *e->name);
     e->type = (yk_dtype)code_number(c, e->type, YK_F16);
     e->shape.rank = (int32_t)code_number(c, e->shape.rank, YK_MAX_RANK);
     for (int axis = 0; axis < e->shape.rank; axis++) {
@@ -147,6 +149,7 @@ static void code_index(coder *c, checkpoint_index *index) {
             code_entry(c, index, &index->entries.items[i]);
         }
     }
+    code_string(c, &index->placement, INT32_MAX);
 }
 
 uint64_t index_entry_bytes(const index_entry *entry) {

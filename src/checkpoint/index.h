@@ -45,6 +45,7 @@ typedef struct checkpoint_index {
     double shares[YK_MAX_DEVICES];
     LIST(index_optimizer) optimizers;
     LIST(index_entry) entries;
+    const char *placement; /* borrowed: placement_export as text, or empty */
 } checkpoint_index;
 
 uint64_t index_entry_bytes(const index_entry *entry);
@@ -52,7 +53,7 @@ uint64_t index_entry_bytes(const index_entry *entry);
 /* The caller frees *bytes. */
 yk_status index_encode(checkpoint_index *index, char **bytes, size_t *count, yk_failure *failure);
 
-/* Checks every field, and that the tensors have `tensor_bytes` in all. The names point into
+/* Checks every field, and that the tensors have `tensor_bytes` in all. The strings point into
  * `bytes`. `path` is for messages. */
 yk_status index_decode(const char *path, char *bytes, size_t count, uint64_t tensor_bytes,
                        checkpoint_index *index, yk_failure *failure);

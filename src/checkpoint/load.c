@@ -125,10 +125,11 @@ static yk_status restore_run(const restoring *r) {
     }
     for (int i = 0; i < index->optimizers.count; i++) {
         const index_optimizer *saved = &index->optimizers.items[i];
-        optimizer_at(yk, i)->tally.count = saved->updates;
-        if (saved->learning_rate >= 0) {
-            TRY(yk_optimizer_set_learning_rate(optimizer_at(yk, i), saved->learning_rate));
-        }
+        yk_optimizer *o = optimizer_at(yk, i);
+        o->tally.count = saved->updates;
+        o->rate_was_set = saved->learning_rate >= 0;
+        o->base.values[SETTING_LEARNING_RATE] =
+            o->rate_was_set ? saved->learning_rate : o->first_rate;
     }
     bool timed_here = yk->shares.automatic && index->share_count == yk->machine.device_count &&
                       index->devices == shares_hash_devices(yk);
@@ -186,6 +187,9 @@ static yk_status restore(restoring *r) {
         TRY(stored_write_pieces(yk->manager, value, read_piece, r, &yk->error));
     }
     release_stale_state(yk);
+    json_t *placement = json_loads(r->index.placement, 0, NULL);
+    placement_import(yk, placement);
+    json_decref(placement);
     return checkpoint_end_tensors(&r->reader, &yk->error);
 }
 

@@ -11,6 +11,7 @@ typedef struct saving {
     yk_context *context;
     checkpoint_index index;
     LIST(stored_link) values; /* one for each entry */
+    char *placement;
     bool lacks_memory;
     checkpoint_writer writer;
     size_t element_size; /* of the value that is being written */
@@ -78,9 +79,18 @@ static void describe_run(saving *s) {
     }
 }
 
+/* It only helps a run to repeat, so one that JSON cannot hold is no reason to lose the run. */
+static void describe_placement(saving *s) {
+    json_t *choices = placement_export(s->context);
+    s->placement = json_dumps(choices, JSON_COMPACT);
+    json_decref(choices);
+    s->index.placement = s->placement ? s->placement : "";
+}
+
 static yk_status describe(saving *s, yk_failure *failure) {
     const yk_context *yk = s->context;
     describe_run(s);
+    describe_placement(s);
     for (int i = 0; i < yk->parameters.all.count; i++) {
         describe_parameter(s, parameter_at(yk, i));
     }
@@ -136,5 +146,6 @@ yk_status yk_checkpoint_save(yk_context *yk, const char *path, const void *extra
     status = checkpoint_writer_close(&s.writer, status, &yk->error);
     index_free(&s.index);
     free(s.values.items);
+    free(s.placement);
     return status;
 }

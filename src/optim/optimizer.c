@@ -104,6 +104,7 @@ yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *option
     created->options = chosen;
     created->options.parameters = created->filter;
     created->base = base;
+    created->first_rate = base.values[SETTING_LEARNING_RATE];
     *optimizer = created;
     return YK_OK;
 }

@@ -29,7 +29,8 @@ struct yk_optimizer {
     yk_context *context;
     phrase name; /* "adamw 2": its kind, and its place among the context's */
     yk_optimizer_options options;
-    settings base; /* outside the groups, with the defaults filled in */
+    settings base;     /* outside the groups, with the defaults filled in */
+    double first_rate; /* as it was created */
     bool rate_was_set;
     group *groups; /* the oldest first */
     update_tally tally;

@@ -14,11 +14,8 @@ void context_notice(yk_context *yk, const char *format, ...) PRINTF_LIKE(2);
 yk_status context_between_steps(yk_context *yk, const char *call);
 
 /* Checks that a value could be set: outside a step, on a healthy context, with the shape and type
- * of any that exists. `source` is the file, or NULL. */
-yk_status loading_check(yk_context *yk, const char *source, const char *name, yk_dtype type,
-                        yk_shape shape);
-
-/* As loading_check, then creates the value if it is new, with its device memory but no content. */
+ * of any that exists. Creates it if it is new, with its device memory but no content. `source` is
+ * the file, or NULL. */
 yk_status loading_reserve(yk_context *yk, const char *source, const char *name, yk_dtype type,
                           yk_shape shape);
 
@@ -36,10 +33,6 @@ yk_status loading_write_pieces(yk_context *yk, const char *source, const char *n
 
 /* Reads some elements of a value between steps. The failure is the context's. */
 yk_status loading_read(yk_context *yk, const char *name, int64_t first, int64_t count, void *data);
-
-/* As yk_parameter_write, and records the file for messages. */
-yk_status loading_write(yk_context *yk, const char *source, const char *name, const void *data,
-                        yk_dtype type, yk_shape shape);
 
 /* From now on it is an error, naming the file, to create a name that lies under `scope` ("" for
  * all) and that `filter` (NULL for all) picks. */

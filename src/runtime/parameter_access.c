@@ -44,8 +44,8 @@ yk_status yk_parameter_read(yk_context *yk, const char *name, void *data, size_t
     return stored_read(yk->manager, &p->value, 0, shape_elements(p->info.shape), data, &yk->error);
 }
 
-yk_status loading_check(yk_context *yk, const char *source, const char *name, yk_dtype type,
-                        yk_shape shape) {
+static yk_status check_settable(yk_context *yk, const char *source, const char *name, yk_dtype type,
+                                yk_shape shape) {
     TRY(context_between_steps(yk, "loading weights"));
     yk_status refusal = source ? YK_ERROR_INPUT : YK_ERROR_ARGUMENT;
     const char *origin = source ? source : "yk_parameter_write";
@@ -69,7 +69,7 @@ yk_status loading_check(yk_context *yk, const char *source, const char *name, yk
 
 yk_status loading_reserve(yk_context *yk, const char *source, const char *name, yk_dtype type,
                           yk_shape shape) {
-    TRY(loading_check(yk, source, name, type, shape));
+    TRY(check_settable(yk, source, name, type, shape));
     parameter *p = parameter_find(yk, name);
     if (p) {
         return stored_prepare(yk->manager, &p->value, &yk->error);
@@ -109,15 +109,10 @@ static yk_status copy_piece(void *user, int64_t first, int64_t count, void *data
     return YK_OK;
 }
 
-yk_status loading_write(yk_context *yk, const char *source, const char *name, const void *data,
-                        yk_dtype type, yk_shape shape) {
-    return loading_write_pieces(yk, source, name, type, shape, copy_piece, (void *)data);
-}
-
 yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data, yk_dtype type,
                              yk_shape shape) {
     TRY(context_between_steps(yk, __func__));
-    return data ? loading_write(yk, NULL, name, data, type, shape)
+    return data ? loading_write_pieces(yk, NULL, name, type, shape, copy_piece, (void *)data)
                 : FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the data is NULL", __func__);
 }
 
