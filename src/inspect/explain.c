@@ -4,8 +4,12 @@
 #include <stdlib.h>
 
 static json_t *gather_facts(const yk_context *yk, const plan *p) {
-    return json_pack("{s:o, s:b, s:o, s:o, s:o}", "devices", facts_of_devices(yk, p),
-                     "shares_settled", yk->shares.settled, "values", facts_of_values(yk, p),
+    const placement_state *placing = &yk->placement;
+    bool awaits_timing =
+        !yk->shares.settled || (placing->options.kind == YK_PLACE_AUTO && !placing->timed);
+    return json_pack("{s:o, s:b, s:i, s:o, s:o, s:o}", "devices", facts_of_devices(yk, p),
+                     "awaits_timing", awaits_timing, "micro_batches",
+                     yk->executor.program.micro_batches, "values", facts_of_values(yk, p),
                      "parameters", facts_of_parameters(yk), "reductions", facts_of_reductions(p));
 }
 

@@ -131,8 +131,8 @@ static json_t *value_facts(const yk_context *yk, const plan *p, int id, const sp
     }
     json_t *facts =
         json_pack("{s:o, s:o, s:b, s:o}", "op", json_text(label_op(yk, id, where->anchor).text),
-                  "scope", json_text(label_scope(yk, id)), "backward", n->backward, "work",
-                  integers(work, p->device_count));
+                  "scope", json_text(label_scope(yk, id, where->anchor)), "backward", n->backward,
+                  "work", integers(work, p->device_count));
     return tensor_facts(facts, n->type, node_shape(n), where, p->device_count);
 }
 

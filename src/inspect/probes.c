@@ -123,9 +123,11 @@ static int roomiest_device(const machine *m) {
 }
 
 yk_status probes_run_alone(yk_context *yk, const probe_list *probes, yk_failure *failure) {
+    int micro_batches = yk->executor.program.micro_batches;
     if (!extract_from_the_start(yk, probes)) {
         return FAIL_HOST_MEMORY(failure);
     }
+    yk->executor.program.micro_batches = micro_batches;
     machine alone = machine_alone(&yk->machine, roomiest_device(&yk->machine));
     plan *built = NULL;
     replay *r = NULL;

@@ -25,6 +25,8 @@ yk_status probes_collect(yk_context *yk, probe_list *probes, yk_failure *failure
 void probes_free(yk_context *yk, probe_list *probes);
 
 yk_status probes_run_together(yk_context *yk, probe_list *probes, yk_failure *failure);
+
+/* Call after that: it takes as many micro-batches, which may be what makes the step fit. */
 yk_status probes_run_alone(yk_context *yk, const probe_list *probes, yk_failure *failure);
 
 #endif

@@ -120,7 +120,7 @@ static void describe_value(const json_t *value, double total, text *out) {
                                 json_is_true(json_object_get(value, "backward")) ? " <" : "");
     phrase shape =
         phrase_format("%s [%s]", words_at(value, "type"), list_at(value, "shape", ", ").text);
-    text_add(out, "  %5.1f%%  %-44s %-24s %s\n", 100 * sum_at(value, "work") / total, what.text,
+    text_add(out, "  %5.1f%%  %-50s %-24s %s\n", 100 * sum_at(value, "work") / total, what.text,
              shape.text, placement_phrase(value, true).text);
 }
 
@@ -237,8 +237,12 @@ void facts_describe(const json_t *facts, bool everything, text *out) {
     for (size_t d = 0; d < json_array_size(devices); d++) {
         describe_device(json_array_get(devices, d), d, out);
     }
-    if (!json_is_true(json_object_get(facts, "shares_settled"))) {
-        text_add(out, "The shares are equal until the first training step has measured them.\n");
+    if (json_is_true(json_object_get(facts, "awaits_timing"))) {
+        text_add(out,
+                 "\"auto\" is timed in the first training step, which may change this plan.\n");
+    }
+    if (number_at(facts, "micro_batches") > 1) {
+        text_add(out, "The batch runs as %lld micro-batches.\n", number_at(facts, "micro_batches"));
     }
     describe_values(json_object_get(facts, "values"), everything, out);
     const json_t *parameters = json_object_get(facts, "parameters");

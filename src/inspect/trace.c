@@ -29,8 +29,8 @@ static phrase name_service(const plan *p, const command *c) {
 /* The fields of a command's events that are the same in every run. */
 static json_t *describe_command(const yk_context *yk, const plan *p, const command *c) {
     int id = c->cause.node;
-    const char *scope = label_scope(yk, id);
     int anchor = c->cause.purpose == PURPOSE_COMPUTE ? c->cause.anchor : -1;
+    const char *scope = label_scope(yk, id, anchor);
     text name = {0};
     text_add(&name, "%s%s%s%s%s", name_service(p, c).text, label_op(yk, id, anchor).text,
              *scope ? " in " : "", scope,

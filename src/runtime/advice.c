@@ -41,7 +41,7 @@ static double node_work(const spread *s, bool repeated) {
 }
 
 static void tell_of_repeated_work(yk_context *yk, int id, int anchor, double part) {
-    const char *scope = label_scope(yk, id);
+    const char *scope = label_scope(yk, id, anchor);
     context_notice(yk,
                    "%.0f%% of the step's work is repeated on several devices instead of being "
                    "split, most of all %s %s%s%s%s, which has no batch axis; make its rows the "

@@ -21,7 +21,7 @@ static bool belongs_to(const stored *s, const parameter *p) {
     return found;
 }
 
-const char *label_scope(const yk_context *yk, int id) {
+const char *label_scope(const yk_context *yk, int id, int anchor) {
     const node *n = program_node(yk, id);
     n = n->op->kind == OP_UPDATE ? program_node(yk, n->inputs[0]) : n;
     if (n->op->kind == OP_STORED) {
@@ -32,5 +32,5 @@ const char *label_scope(const yk_context *yk, int id) {
             }
         }
     }
-    return graph_scope(&yk->graph, yk->executor.ids.items[id]);
+    return graph_scope(&yk->graph, yk->executor.ids.items[anchor < 0 ? id : anchor]);
 }

@@ -8,7 +8,8 @@
  * relu". */
 phrase label_op(const yk_context *yk, int id, int anchor);
 
-/* The scope that it was made in, or for a parameter and its update, its name. It may be empty. */
-const char *label_scope(const yk_context *yk, int id);
+/* The scope that the anchor, or else the node, was made in; or for a parameter and its update, its
+ * name. It may be empty. */
+const char *label_scope(const yk_context *yk, int id, int anchor);
 
 #endif

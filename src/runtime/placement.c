@@ -268,7 +268,7 @@ void placement_note_plan(yk_context *yk, const plan *p) {
     int id = p->whole_batch_node;
     if (id >= 0 && !s->told_of_whole_batch && !s->trying) {
         s->told_of_whole_batch = true;
-        const char *scope = label_scope(yk, id);
+        const char *scope = label_scope(yk, id, -1);
         context_notice(yk,
                        "work across the batch needs all of %s %s%s%s%s, so every micro-batch waits "
                        "there for the others; the result is the same, but less memory is saved",

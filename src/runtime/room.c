@@ -17,7 +17,7 @@ static phrase name_of(const yk_context *yk, int id) {
             }
         }
     }
-    const char *scope = label_scope(yk, id);
+    const char *scope = label_scope(yk, id, -1);
     return phrase_format("%s%s%s%.80s%s", label_op(yk, id, -1).text,
                          n->backward ? " for backward" : "", *scope ? " in \"" : "", scope,
                          *scope ? "\"" : "");
