@@ -1,6 +1,8 @@
 /* Every shader compiles in both languages, in each of its variants. No device is involved. */
 #include "base/numbers.h"
 #include "base/text.h"
+#include "kernels/custom.h"
+#include "kernels/custom_source.h"
 #include "kernels/gather.h"
 #include "kernels/map.h"
 #include "kernels/pool.h"
@@ -120,6 +122,28 @@ static void add_gathers(collection *c, const kernel_target *target) {
     }
 }
 
+static void add_custom(collection *c, const kernel_target *target) {
+    static const uint32_t extent[] = {1, 4, 3};
+    text body = {0};
+    bool has_loops;
+    assert_int_equal(custom_translate("float sum = 0; for (int i = 0; i < extent(0, 1); i++) {"
+                                      "if (i % 2 && sum) break; sum += load(0, at(0), i / 2); }"
+                                      "return !sum ? max(at(1), 1) : pow(sum, (int)sum);",
+                                      &(custom_signature){1, {2, 2}}, &body, &has_loops,
+                                      &(yk_failure){0}),
+                     YK_OK);
+    custom_problem problem = {
+        text_string(&body), 1, {{YK_SHAPE(4, 3), {0, CUSTOM_WHOLE}}}, YK_SHAPE(4, 3)};
+    view input = view_dense(0, YK_F32, 2, extent + 1);
+    view output = view_dense(1, YK_F32, 3, extent);
+    fused result;
+    fused_plain_store(&result, 3, extent, &output);
+    launch built;
+    assert_true(custom_launch(target, &problem, &input, &result, &built));
+    keep(c, built);
+    text_free(&body);
+}
+
 static void add_product(collection *c, const kernel_target *device, product_case product) {
     kernel_target target = product_case_target(&product, *device);
     keep(c, product_case_launch(&product, &target));
@@ -161,6 +185,7 @@ static void collect(collection *c, kernel_language language) {
             .max_buffer_bytes = GIB,
         };
         add_maps(c, &target);
+        add_custom(c, &target);
         add_reductions(c, &target);
         add_pools(c, &target);
         add_gathers(c, &target);

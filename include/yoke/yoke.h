@@ -5,6 +5,7 @@
 #include <yoke/attention.h>
 #include <yoke/checkpoint.h>
 #include <yoke/context.h>
+#include <yoke/custom.h>
 #include <yoke/data.h>
 #include <yoke/devices.h>
 #include <yoke/indexing.h>

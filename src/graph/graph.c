@@ -121,6 +121,10 @@ void graph_free(graph *g) {
         free(g->inputs.items[i].data);
     }
     name_rules_free(&g->evaluating);
+    for (int i = 0; i < g->custom_ops.count; i++) {
+        free(g->custom_ops.items[i]);
+    }
+    free(g->custom_ops.items);
     free(g->pages.items);
     free(g->inputs.items);
     free(g->scope_names.items);

@@ -78,7 +78,8 @@ struct graph {
 
     bool training; /* ask graph_is_training, which knows the scopes */
     name_rules evaluating;
-    yk_dtype precision; /* of activations: f32, or f16 or bf16 for mixed precision */
+    yk_dtype precision;      /* of activations: f32, or f16 or bf16 for mixed precision */
+    LIST(void *) custom_ops; /* one allocation each */
     uint64_t seed;
     uint64_t training_steps;
     LIST(uint64_t) random_streams; /* one entry for each use in this step */

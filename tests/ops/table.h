@@ -31,9 +31,9 @@ typedef struct op_family {
     size_t count;
 } op_family;
 
-#define EACH_OP_FAMILY(each)                                                                      \
-    each(elementwise) each(reductions) each(norms) each(losses) each(second_order) each(indexing) \
-        each(products) each(windows) each(attention)
+#define EACH_OP_FAMILY(each)                                                                    \
+    each(elementwise) each(reductions) each(norms) each(losses) each(second_order) each(custom) \
+        each(indexing) each(products) each(windows) each(attention)
 
 #define DECLARE_FAMILY(name) extern const op_family name##_family;
 EACH_OP_FAMILY(DECLARE_FAMILY)
