@@ -33,6 +33,16 @@ static const convolution_case cases[] = {
     {"no padding, within the least limits",
      CONVOLUTION(2, 3, 33, {9, 23}, .size = {5, 4}),
      {.least_limits = true}},
+    {"groups, with a stride and a dilation that share a factor",
+     {.batch = 2,
+      5,
+      6,
+      {{11, 13}, .size = {3, 4}, .stride = {2, 6}, .padding = {1, 2}, .dilation = {2, 4}},
+      .groups = 3},
+     {.offset = 1, .gap = 2}},
+    {"depthwise, with two outputs a channel, in parts",
+     {.batch = 3, 1, 2, {{10, 11}, .size = {3, 3}, .padding = {1, 1}}, .groups = 5},
+     {.gap = 1, .parts = 2}},
 };
 
 int main(void) {

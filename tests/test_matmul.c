@@ -21,6 +21,11 @@ static const product_case cases[] = {
     {"a narrow result is split for many units", MATMUL(12, 8, 4100, false, true), .units = 64},
     {"a tall result", MATMUL(250, 28, 36, 0), .offset = 4},
     {"bf16 as vectors and at odd addresses", MATMUL(40, 35, 48, 0), {YK_BF16, YK_BF16}},
+    {"stacks of vectors in parts, one broadcast",
+     {.matmul = {20, 36, 44, 2, {2, 3}}, .transposed = {false, true}},
+     .gap = 4,
+     .broadcast = true,
+     .parts = 2},
 };
 
 int main(void) {

@@ -32,11 +32,22 @@ workload workload_of_convolution(convolution_problem problem) {
     return (workload){.convolves = true, .convolution = problem};
 }
 
+static extents with_axis(extents e, int axis, uint32_t extent) {
+    memmove(e.of + axis + 1, e.of + axis, (size_t)(e.rank++ - axis) * sizeof *e.of);
+    e.of[axis] = extent;
+    return e;
+}
+
 static extents convolution_extents(const convolution_problem *p, int tensor) {
     const window *shape = &p->window;
     extents x = {4, {p->batch, p->in_channels, shape->input[0], shape->input[1]}};
     extents w = {4, {p->out_channels, p->in_channels, shape->size[0], shape->size[1]}};
     extents y = {4, {p->batch, p->out_channels, shape->output[0], shape->output[1]}};
+    if (p->groups) {
+        x = with_axis(x, 1, p->groups);
+        w = with_axis(w, 0, p->groups);
+        y = with_axis(y, 1, p->groups);
+    }
     const extents *roles[][3] = {
         [CONVOLUTION_FORWARD] = {&x, &w, &y},
         [CONVOLUTION_INPUT_GRADIENT] = {&y, &w, &x},
@@ -50,30 +61,32 @@ extents workload_extents(const workload *w, int tensor) {
         return convolution_extents(&w->convolution, tensor);
     }
     const matmul_problem *p = &w->matmul;
-    return (extents){
-        2, {tensor == WORKLOAD_SECOND ? p->k : p->m, tensor == WORKLOAD_FIRST ? p->k : p->n}};
+    extents e = {2,
+                 {tensor == WORKLOAD_SECOND ? p->k : p->m, tensor == WORKLOAD_FIRST ? p->k : p->n}};
+    for (int axis = 0; axis < p->batch_rank; axis++) {
+        e = with_axis(e, axis, p->batch[axis]);
+    }
+    return e;
 }
 
 extents workload_part_extents(const workload *w, uint32_t parts) {
-    extents whole = workload_extents(w, WORKLOAD_RESULT);
-    extents split = {whole.rank + 1, {parts}};
-    memcpy(split.of + 1, whole.of, (size_t)whole.rank * sizeof *whole.of);
-    return split;
+    return with_axis(workload_extents(w, WORKLOAD_RESULT), 0, parts);
 }
 
 view workload_operand(const workload *w, int tensor, yk_dtype type) {
     extents e = workload_extents(w, tensor);
-    return w->transposed[tensor] ? (view){tensor, type, .stride = {1, e.of[0]}}
-                                 : view_dense(tensor, type, e.rank, e.of);
+    view v = view_dense(tensor, type, e.rank, e.of);
+    if (w->transposed[tensor]) {
+        v.stride[e.rank - 2] = 1;
+        v.stride[e.rank - 1] = e.of[e.rank - 2];
+    }
+    return v;
 }
 
 double workload_operations(const workload *w) {
-    if (!w->convolves) {
-        return 2.0 * w->matmul.m * w->matmul.n * w->matmul.k;
-    }
-    const convolution_problem *p = &w->convolution;
-    return 2.0 * p->batch * p->in_channels * p->out_channels * p->window.output[0] *
-           p->window.output[1] * p->window.size[0] * p->window.size[1];
+    const matmul_problem *p = &w->matmul;
+    return 2 * (w->convolves ? convolution_work(&w->convolution)
+                             : (double)matmul_batches(p) * p->m * p->n * p->k);
 }
 
 uint32_t workload_parts(const workload *w, const kernel_target *target) {

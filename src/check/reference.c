@@ -1,5 +1,7 @@
 #include "check/reference.h"
 
+#include "base/numbers.h"
+
 #include <math.h>
 
 static void add_term(reference_sum *sum, float left, float right) {
@@ -11,7 +13,8 @@ static void add_term(reference_sum *sum, float left, float right) {
 
 reference_sum reference_matmul(const matmul_problem *problem, const float *a, const float *b,
                                size_t index) {
-    size_t row = index / problem->n;
+    size_t row = index / problem->n; /* in the whole batch */
+    b += row / problem->m * problem->k * problem->n;
     size_t column = index % problem->n;
     reference_sum sum = {0};
     for (size_t k = 0; k < problem->k; k++) {
@@ -20,19 +23,33 @@ reference_sum reference_matmul(const matmul_problem *problem, const float *a, co
     return sum;
 }
 
-/* One term of a convolution: y[sample, out, pixel] += x[sample, in, ...] * w[out, in, tap]. */
+/* One term of a convolution: y[sample, group, out, pixel] += x[sample, group, in, ...] times
+ * w[group, out, in, tap]. */
 typedef struct pairing {
     size_t sample;
+    size_t group;
     size_t out;
     size_t in;
     size_t pixel[2];
     size_t tap[2];
 } pairing;
 
+static size_t groups_of(const convolution_problem *problem) {
+    return MAX(problem->groups, 1);
+}
+
+/* Writes the sample and the group of an image's plane, and gives its channel. */
+static size_t split_image(const convolution_problem *problem, size_t plane, size_t channels,
+                          pairing *p) {
+    p->sample = plane / channels / groups_of(problem);
+    p->group = plane / channels % groups_of(problem);
+    return plane % channels;
+}
+
 /* False in the padding. */
 static bool find_x(const convolution_problem *problem, const pairing *p, size_t *index) {
     const window *w = &problem->window;
-    *index = p->sample * problem->in_channels + p->in;
+    *index = (p->sample * groups_of(problem) + p->group) * problem->in_channels + p->in;
     for (int axis = 0; axis < 2; axis++) {
         size_t padded = p->pixel[axis] * w->stride[axis] + p->tap[axis] * w->dilation[axis];
         if (padded < w->padding[axis] || padded - w->padding[axis] >= w->input[axis]) {
@@ -45,12 +62,13 @@ static bool find_x(const convolution_problem *problem, const pairing *p, size_t 
 
 static size_t index_of_w(const convolution_problem *problem, const pairing *p) {
     const uint32_t *size = problem->window.size;
-    return ((p->out * problem->in_channels + p->in) * size[0] + p->tap[0]) * size[1] + p->tap[1];
+    size_t filter = p->group * problem->out_channels + p->out;
+    return ((filter * problem->in_channels + p->in) * size[0] + p->tap[0]) * size[1] + p->tap[1];
 }
 
 static size_t index_of_y(const convolution_problem *problem, const pairing *p) {
     const uint32_t *output = problem->window.output;
-    size_t plane = p->sample * problem->out_channels + p->out;
+    size_t plane = (p->sample * groups_of(problem) + p->group) * problem->out_channels + p->out;
     return (plane * output[0] + p->pixel[0]) * output[1] + p->pixel[1];
 }
 
@@ -66,8 +84,7 @@ static reference_sum forward(const convolution_problem *problem, const float *x,
     const uint32_t *size = problem->window.size;
     pairing p;
     size_t plane = split_plane(index, problem->window.output, p.pixel);
-    p.sample = plane / problem->out_channels;
-    p.out = plane % problem->out_channels;
+    p.out = split_image(problem, plane, problem->out_channels, &p);
     reference_sum sum = {0};
     for (size_t i = 0, at = 0; i < (size_t)problem->in_channels * size[0] * size[1]; i++) {
         p.in = split_plane(i, size, p.tap);
@@ -97,8 +114,7 @@ static reference_sum input_gradient(const convolution_problem *problem, const fl
     pairing p;
     size_t position[2];
     size_t plane = split_plane(index, problem->window.input, position);
-    p.sample = plane / problem->in_channels;
-    p.in = plane % problem->in_channels;
+    p.in = split_image(problem, plane, problem->in_channels, &p);
     reference_sum sum = {0};
     for (size_t i = 0; i < (size_t)problem->out_channels * size[0] * size[1]; i++) {
         p.out = split_plane(i, size, p.tap);
@@ -114,7 +130,8 @@ static reference_sum weight_gradient(const convolution_problem *problem, const f
     const uint32_t *output = problem->window.output;
     pairing p;
     size_t plane = split_plane(index, problem->window.size, p.tap);
-    p.out = plane / problem->in_channels;
+    p.group = plane / problem->in_channels / problem->out_channels;
+    p.out = plane / problem->in_channels % problem->out_channels;
     p.in = plane % problem->in_channels;
     reference_sum sum = {0};
     for (size_t i = 0, at = 0; i < (size_t)problem->batch * output[0] * output[1]; i++) {

@@ -12,7 +12,8 @@ typedef struct reference_sum {
     uint64_t terms;
 } reference_sum;
 
-/* a [m, k] and b [k, n] are row-major, and `index` counts through the result in that order. */
+/* a [batch..., m, k] and b [batch..., k, n] are row-major, and `index` counts through the result in
+ * that order. */
 reference_sum reference_matmul(const matmul_problem *problem, const float *a, const float *b,
                                size_t index);
 

@@ -18,16 +18,20 @@ typedef struct laid_tensor {
     size_t storage_elements;
 } laid_tensor;
 
-/* Spreads out the dense view's axes that may have any stride: all but those from `dense_axis`. */
-static laid_tensor lay_out(const product_case *c, extents e, view dense, int dense_axis) {
+/* Spreads out the dense view's axes that may have any stride: all but a matrix's rows or columns,
+ * or an image's planes. */
+static laid_tensor lay_out(const product_case *c, extents e, view dense) {
     laid_tensor t = {e, dense};
+    uint32_t *stride = t.view.stride;
+    int last = e.rank - 1;
     t.view.offset = c->offset;
-    if (dense.stride[e.rank - 1] > 1) {
-        t.view.stride[1] += c->gap;
-    } else {
-        for (int axis = dense_axis - 1; axis >= 0; axis--) {
-            t.view.stride[axis] = t.view.stride[axis + 1] * e.of[axis + 1] + c->gap;
-        }
+    if (!c->work.convolves) {
+        stride[stride[last] > 1 ? last : last - 1] += c->gap;
+    }
+    uint32_t inner = MAX(stride[last] * e.of[last], stride[last - 1] * e.of[last - 1]);
+    for (int axis = last - 2; axis >= 0; axis--) {
+        stride[axis] = inner + c->gap;
+        inner = stride[axis] * e.of[axis];
     }
     t.storage_elements = extents_address(&e, &t.view, extents_elements(&e) - 1) + 1 + MARGIN;
     return t;
@@ -35,7 +39,7 @@ static laid_tensor lay_out(const product_case *c, extents e, view dense, int den
 
 static laid_tensor lay_out_operand(const product_case *c, int tensor) {
     extents e = workload_extents(&c->work, tensor);
-    laid_tensor t = lay_out(c, e, workload_operand(&c->work, tensor, c->types[tensor]), e.rank / 2);
+    laid_tensor t = lay_out(c, e, workload_operand(&c->work, tensor, c->types[tensor]));
     if (c->broadcast && tensor == WORKLOAD_SECOND) {
         t.view.stride[0] = 0;
     }
@@ -45,7 +49,7 @@ static laid_tensor lay_out_operand(const product_case *c, int tensor) {
 static laid_tensor lay_out_result(const product_case *c, const kernel_target *target) {
     extents e =
         workload_part_extents(&c->work, c->parts ? c->parts : workload_parts(&c->work, target));
-    return lay_out(c, e, view_dense(WORKLOAD_RESULT, YK_F32, e.rank, e.of), 1 + e.rank / 2);
+    return lay_out(c, e, view_dense(WORKLOAD_RESULT, YK_F32, e.rank, e.of));
 }
 
 kernel_target product_case_target(const product_case *c, kernel_target device) {

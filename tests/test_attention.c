@@ -1,0 +1,238 @@
+/* Attention and its gradients against the double-precision reference, at sizes that take several
+ * blocks, slabs, parts and tiles. The table of ops compares small ones with PyTorch. */
+#include "base/numbers.h"
+#include "base/shape.h"
+#include "check/attention.h"
+#include "support/contexts.h"
+#include "support/doubles.h"
+#include "support/testing.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define DROPOUT 0.3F
+#define SCALE 0.75
+
+enum { Q, K, V, D, TENSORS };
+
+typedef struct attention_case {
+    int64_t samples, heads, queries, keys, key_width, value_width;
+    bool causal;
+    bool masked; /* and with dropout */
+    int devices;
+    yk_options options;
+    double tolerance;
+} attention_case;
+
+static yk_shape shape_of(const attention_case *c, int tensor) {
+    return YK_SHAPE(c->samples, c->heads, tensor == Q || tensor == D ? c->queries : c->keys,
+                    tensor <= K ? c->key_width : c->value_width);
+}
+
+/* Hides a third of the keys, all of them from query 1, and the first 70 from the last query. */
+static float *make_mask(const attention_case *c) {
+    float *mask = random_floats((size_t)(c->queries * c->keys), TENSORS + 1);
+    for (int64_t i = 0; i < c->queries * c->keys; i++) {
+        int64_t t = i / c->keys;
+        bool hidden = mask[i] < -0.33F || t == 1 || (t == c->queries - 1 && i % c->keys < 70);
+        mask[i] = hidden ? -INFINITY : mask[i];
+    }
+    return mask;
+}
+
+/* What yk_dropout multiplies the probabilities by, in a context's first step. */
+static float *find_factors(const attention_case *c) {
+    yk_shape scores = YK_SHAPE(c->samples, c->heads, c->queries, c->keys);
+    size_t count = (size_t)shape_elements(scores);
+    float *factors = random_floats(count, 0);
+    for (size_t i = 0; i < count; i++) {
+        factors[i] = 1;
+    }
+    yk_context *yk = open_devices(1, NULL);
+    yk_step_begin(yk);
+    yk_tensor ones = yk_input(yk, factors, YK_F32, scores);
+    yk_fetch(yk_dropout(ones, "drop", DROPOUT), factors, count * sizeof *factors);
+    assert_ok(yk, yk_step_end(yk));
+    yk_close(yk);
+    return factors;
+}
+
+static void add_references(const attention_case *c, float *const *data, const float *mask,
+                           const float *factors, expectation *e) {
+    for (int64_t head = 0; head < c->samples * c->heads; head++) {
+        int64_t at[TENSORS];
+        for (int i = 0; i < TENSORS; i++) {
+            at[i] = head * shape_span(shape_of(c, i), 2, 4);
+        }
+        reference_attention(
+            &(attention_head){(size_t)c->queries, (size_t)c->keys, (size_t)c->key_width,
+                              (size_t)c->value_width, c->causal, SCALE, data[Q] + at[Q],
+                              data[K] + at[K], data[V] + at[V], data[D] + at[D], mask,
+                              factors ? factors + head * c->queries * c->keys : NULL},
+            &(attention_outputs){e[D].expected + at[D], e[Q].expected + at[Q],
+                                 e[K].expected + at[K], e[V].expected + at[V]});
+    }
+}
+
+static void check(attention_case c) {
+    static const char *const names[] = {"dq", "dk", "dv", "the result"};
+    float *mask = c.masked ? make_mask(&c) : NULL;
+    float *factors = c.masked ? find_factors(&c) : NULL;
+    yk_context *yk = open_devices(MAX(c.devices, 1), &c.options);
+    yk_step_begin(yk);
+    float *data[TENSORS];
+    yk_tensor x[TENSORS];
+    for (int i = 0; i < TENSORS; i++) {
+        data[i] = random_floats((size_t)shape_elements(shape_of(&c, i)), (uint64_t)i + 1);
+        x[i] = yk_input(yk, data[i], YK_F32, shape_of(&c, i));
+    }
+    yk_attention_options options = {sizeof options, .causal = c.causal, .scale = SCALE};
+    if (c.masked) {
+        options.mask = yk_constant(yk, mask, YK_F32, YK_SHAPE(c.queries, c.keys));
+        options.dropout = DROPOUT;
+        options.name = "drop";
+    }
+    yk_tensor result = yk_attention(x[Q], x[K], x[V], &options);
+    yk_tensor loss = yk_sum(yk_multiply(result, x[D]), YK_ALL_AXES);
+    expectation e[TENSORS];
+    for (int i = 0; i < TENSORS; i++) {
+        e[i] = expectation_of(i == D ? result : yk_differentiate(loss, x[i]));
+    }
+    assert_ok(yk, yk_step_end(yk));
+    yk_close(yk);
+    add_references(&c, data, mask, factors, e);
+    for (int i = D; i >= 0; i--) {
+        expectation_check(&e[i], names[i], c.tolerance > 0 ? c.tolerance : 2e-5);
+        free(data[i]);
+    }
+    free(factors);
+    free(mask);
+}
+
+static void causal_heads_match_over_several_blocks(void **state) {
+    (void)state;
+    check((attention_case){2, 2, 131, 150, 20, 12, .causal = true});
+}
+
+/* The work's limit cuts heads, queries and keys, which the masks and the dropout must not see. */
+static void masks_and_dropout_hold_in_any_tiles(void **state) {
+    (void)state;
+    attention_case c = {3, 2, 90, 83, 7, 9, .causal = true, .masked = true};
+    check(c);
+    c.devices = 2;
+    c.options.max_dispatch_work = 20000;
+    check(c);
+    check((attention_case){2, 6, 3, 2, 7, 9, .causal = true, .masked = true,
+                           .options.max_dispatch_work = 100});
+}
+
+static void wide_heads_take_several_slabs(void **state) {
+    (void)state;
+    check((attention_case){2, 2, 5, 70, 140, 268, .causal = true});
+}
+
+/* Each would take lavapipe's loops past their limit. */
+static void long_sequences_are_split_into_parts(void **state) {
+    (void)state;
+    check((attention_case){1, 1, 3, 60001, 4, 4, .tolerance = 1e-4});
+    check((attention_case){1, 1, 60001, 3, 4, 4, .tolerance = 1e-4});
+}
+
+static void half_precision_operands_are_read(void **state) {
+    (void)state;
+    check((attention_case){2, 2, 19, 40, 8, 12, .causal = true, .options.precision = YK_F16,
+                           .tolerance = 4e-3});
+}
+
+/* A finite mask on all of a query's keys absorbs the scores, so each value counts alike. */
+static void the_lowest_float_as_a_mask_gives_the_mean(void **state) {
+    (void)state;
+    const float values[4] = {1, 2, 3, 6};
+    const float lowest = -FLT_MAX;
+    float result;
+    float gradient[4];
+    yk_context *yk = open_devices(1, NULL);
+    yk_step_begin(yk);
+    yk_tensor q = yk_input(yk, values, YK_F32, YK_SHAPE(1, 1, 1, 1));
+    yk_tensor k = yk_input(yk, values, YK_F32, YK_SHAPE(1, 1, 4, 1));
+    yk_tensor v = yk_input(yk, values, YK_F32, YK_SHAPE(1, 1, 4, 1));
+    yk_tensor y =
+        yk_attention(q, k, v, YK_OPTIONS(yk_attention_options, .mask = yk_scalar(yk, lowest)));
+    yk_fetch(y, &result, sizeof result);
+    yk_fetch(yk_differentiate(y, v), gradient, sizeof gradient);
+    assert_ok(yk, yk_step_end(yk));
+    assert_close("the result", &result, &(float){3}, 1, 1e-6);
+    assert_close("dv", gradient, (float[]){0.25F, 0.25F, 0.25F, 0.25F}, 4, 1e-6);
+    yk_close(yk);
+}
+
+/* The scores alone would take 256 MiB. Explaining plans the step, and refuses one that cannot fit.
+ */
+static void memory_does_not_grow_with_the_scores(void **state) {
+    (void)state;
+    yk_context *yk =
+        open_devices(1, &(yk_options){sizeof(yk_options), .max_memory_bytes = 32 * MIB});
+    const char *explanation;
+    yk_step_begin(yk);
+    yk_tensor x = yk_parameter(yk, "x", YK_SHAPE(1, 1, 8192, 8), NULL);
+    yk_tensor y = yk_attention(
+        x, x, x, YK_OPTIONS(yk_attention_options, .causal = true, .dropout = DROPOUT, .name = "d"));
+    yk_backward(yk_sum(y, YK_ALL_AXES));
+    assert_ok(yk, yk_explain(yk, NULL, &explanation));
+    yk_close(yk);
+}
+
+static yk_tensor zeros(yk_context *yk, yk_shape shape) {
+    static const float none[64];
+    return yk_input(yk, none, YK_F32, shape);
+}
+
+static void wrong_operands_and_options_are_named(void **state) {
+    (void)state;
+    yk_context *yk = open_devices(1, NULL);
+    const struct {
+        yk_shape keys;
+        yk_shape mask;
+        yk_attention_options options;
+        const char *message;
+    } faults[] = {
+        {YK_SHAPE(2, 2, 3, 5), .message = "yk_attention: the queries [2, 2, 3, 4], the keys "
+                                          "[2, 2, 3, 5] and the values [2, 2, 3, 4] are not"},
+        {YK_SHAPE(3, 1, 3, 4), .message = "the keys [3, 1, 3, 4]"},
+        {YK_SHAPE(2, 3, 4), .message = "the keys [2, 3, 4]"},
+        {YK_SHAPE(2, 2, 3, 4), YK_SHAPE(2, 3),
+         .message = "the mask [2, 3] does not broadcast to the scores [2, 2, 3, 3]"},
+        {YK_SHAPE(2, 2, 3, 4), .options.dropout = 2, .message = "the dropout 2 is not from 0 to 1"},
+        {YK_SHAPE(2, 2, 3, 4), .options.dropout = 0.5F, .message = "the name is missing"},
+        {YK_SHAPE(2, 2, 3, 4), .options.scale = NAN, .message = "the scale nan"},
+    };
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        yk_step_begin(yk);
+        yk_attention_options options = faults[i].options;
+        options.size = sizeof options;
+        options.mask = zeros(yk, faults[i].mask);
+        yk_tensor q = zeros(yk, YK_SHAPE(2, 2, 3, 4));
+        yk_attention(q, zeros(yk, faults[i].keys), q, &options);
+        assert_step_fails_with(yk, faults[i].message);
+    }
+    yk_step_begin(yk);
+    yk_tensor x = yk_parameter(yk, "x", YK_SHAPE(1, 1, 2, 2), NULL);
+    yk_tensor slope = yk_differentiate(yk_sum(yk_attention(x, x, x, NULL), YK_ALL_AXES), x);
+    yk_backward(yk_sum(slope, YK_ALL_AXES));
+    assert_step_fails_with(yk, "not supported through attention's gradient");
+    yk_close(yk);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(causal_heads_match_over_several_blocks),
+        cmocka_unit_test(masks_and_dropout_hold_in_any_tiles),
+        cmocka_unit_test(wide_heads_take_several_slabs),
+        cmocka_unit_test(long_sequences_are_split_into_parts),
+        cmocka_unit_test(half_precision_operands_are_read),
+        cmocka_unit_test(the_lowest_float_as_a_mask_gives_the_mean),
+        cmocka_unit_test(memory_does_not_grow_with_the_scores),
+        cmocka_unit_test(wrong_operands_and_options_are_named),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
