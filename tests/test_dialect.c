@@ -1,12 +1,14 @@
 /* Every shader compiles in both languages, in each of its variants. No device is involved. */
 #include "base/numbers.h"
 #include "base/text.h"
+#include "kernels/attention.h"
 #include "kernels/custom.h"
 #include "kernels/custom_source.h"
 #include "kernels/gather.h"
 #include "kernels/map.h"
 #include "kernels/pool.h"
 #include "kernels/reduce.h"
+#include "kernels/resample.h"
 #include "kernels/sources.h"
 #include "support/products.h"
 #include "support/scratch.h"
@@ -52,8 +54,8 @@ static void add_maps(collection *c, const kernel_target *target) {
         }
         int index = expression_add(e, (term){TERM_INDEX, YK_I32, .operand = e->operand_count});
         work.operands[e->operand_count++] = view_dense(0, YK_I32, 1, &count);
-        term draw = {TERM_FORMULA, YK_BF16, "random_uniform(1, 2, $0, 0)", .inputs = {index}};
-        view output = view_dense(6, YK_BF16, 1, &count);
+        term draw = {TERM_FORMULA, YK_F16, "random_uniform(1, 2, $0, 0)", .inputs = {index}};
+        view output = view_dense(6, YK_F16, 1, &count);
         fused_result(&work, expression_add(e, draw), &output);
         launch built;
         assert_true(map_launch(target, &work, &built));
@@ -144,6 +146,53 @@ static void add_custom(collection *c, const kernel_target *target) {
     text_free(&body);
 }
 
+static const uint32_t small_result[] = {1, 2, 4, 4, 4};
+
+static fused small_store(void) {
+    view output = view_dense(ATTENTION_OPERANDS, YK_F32, 5, small_result);
+    fused result;
+    fused_plain_store(&result, 5, small_result, &output);
+    return result;
+}
+
+/* Each footprint and each mode. */
+static void add_resamplings(collection *c, const kernel_target *target) {
+    view planes = view_dense(0, YK_F16, 4, small_result + 1);
+    fused result = small_store();
+    for (int i = 0; i < 5; i++) {
+        resample_problem problem = {(resample_footprint)i,
+                                    (resample_mode)(RESAMPLE_ROUTE - i),
+                                    {{4, 4}, {4, 4}, {1, 1}, {1, 1}}};
+        launch built;
+        assert_true(resample_launch(target, &problem, (view[]){planes, planes}, &result, &built));
+        keep(c, built);
+    }
+}
+
+/* Each mode: with every option and without vectors on the first target, and bare on the others. */
+static void add_attentions(collection *c, const kernel_target *target) {
+    bool all = target->style == KERNEL_SHARED;
+    view operands[ATTENTION_OPERANDS];
+    for (int i = 0; i < ATTENTION_OPERANDS; i++) {
+        operands[i] = view_dense(i, YK_F32, 4, small_result + 1);
+    }
+    fused result = small_store();
+    launch built;
+    for (attention_mode mode = ATTENTION_ONLINE; mode <= ATTENTION_MASK_GRADIENT; mode++) {
+        attention_problem problem = {mode,
+                                     {2, 4, 4, 4},
+                                     all ? 99 : 4,
+                                     all ? 99 : 4,
+                                     .causal = all,
+                                     .masked = all,
+                                     .dropout = all ? 0.5F : 0};
+        assert_true(attention_launch(target, &problem, operands, &result, &built));
+        keep(c, built);
+    }
+    assert_true(attention_quotient_launch(target, operands, &result, &built));
+    keep(c, built);
+}
+
 static void add_product(collection *c, const kernel_target *device, product_case product) {
     kernel_target target = product_case_target(&product, *device);
     keep(c, product_case_launch(&product, &target));
@@ -156,7 +205,7 @@ static void add_products(collection *c, const kernel_target *target) {
         workload work = {.matmul = {256, 256, 256}, .transposed = {i & 1, i & 2}};
         add_product(c, target,
                     (product_case){.work = work,
-                                   .types = {odd ? YK_BF16 : YK_F32, odd ? YK_I32 : YK_F32},
+                                   .types = {odd ? YK_BF16 : YK_F16, odd ? YK_I32 : YK_F32},
                                    .offset = odd,
                                    .epilogue = true,
                                    .least_limits = odd});
@@ -170,6 +219,7 @@ static void add_products(collection *c, const kernel_target *target) {
         convolution_problem problem = {(convolution_direction)(i % 3), 2, 16, 32, windows[i / 3]};
         add_product(c, target, (product_case){.work = workload_of_convolution(problem)});
     }
+    add_product(c, target, (product_case){.work.matmul = {2, 3, 512, 2, {2, 2}}});
 }
 
 static void collect(collection *c, kernel_language language) {
@@ -190,6 +240,8 @@ static void collect(collection *c, kernel_language language) {
         add_pools(c, &target);
         add_gathers(c, &target);
         add_products(c, &target);
+        add_resamplings(c, &target);
+        add_attentions(c, &target);
     }
 }
 
