@@ -51,7 +51,10 @@ yk_tensor yk_one_hot(yk_tensor labels, int64_t classes) {
                                            dtype_name(type), shape_phrase(shape).text,
                                            YK_MAX_RANK - 1));
     }
+    int range = build_range(g, classes);
+    if (!LIST_TRY_ADD(g->label_checks, (label_check){id, classes, __func__})) {
+        graph_fail_memory(g);
+    }
     shape.dims[shape.rank++] = 1;
-    int column = build_reshape(g, id, shape);
-    return call_result(g, FORMULA(g, &op_equal, column, build_range(g, classes)));
+    return call_result(g, FORMULA(g, &op_equal, build_reshape(g, id, shape), range));
 }

@@ -259,7 +259,8 @@ yk_tensor yk_normalize_batch(yk_tensor x, yk_tensor weight, yk_tensor bias, doub
                            graph_refuse(g, "the group size %" PRId64 " is negative", group_size));
     }
     yk_shape shape = graph_shape(g, o.x);
-    group_size = group_size ? MIN(group_size, shape.dims[0]) : shape.dims[0];
+    bool whole = group_size == 0;
+    group_size = whole ? shape.dims[0] : MIN(group_size, shape.dims[0]);
     int64_t freedom = values_per_channel(shape) - DIVIDE_UP(shape.dims[0], group_size);
     if (freedom < 1) {
         return call_result(
@@ -269,6 +270,7 @@ yk_tensor yk_normalize_batch(yk_tensor x, yk_tensor weight, yk_tensor bias, doub
     }
     totals t = {NO_NODE, NO_NODE};
     int result = normalize_batch(g, &o, group_size, &t);
+    g->whole_batch_norm = whole ? result : g->whole_batch_norm;
     int pooled = FORMULA(g, &op_divide, t.squares, graph_scalar(g, (double)freedom));
     *mean = call_result(g, FORMULA(g, &op_detach, t.values));
     *variance = call_result(g, FORMULA(g, &op_detach, pooled));
