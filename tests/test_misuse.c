@@ -90,6 +90,10 @@ static void end_refused_step(fixture *f, const char *call, const char *words) {
 #define REFUSED(call, words) (begin_training(f), (void)(call), end_refused_step(f, #call, words))
 #define FAILS(call, words) check_error(f, #call, call, words)
 
+/* For a layer that leaves a check to the op inside it, which then names the layer's scope. */
+#define REFUSED_BY(op, call, scope, words) \
+    (begin_training(f), (void)(call), end_refused_step(f, #op, "(in \"" scope "\")|" words))
+
 static void wrong_shapes_are_refused(void **state) {
     fixture *f = *state;
     REFUSED(yk_input(f->yk, f, YK_F32, YK_SHAPE(0, 3)), "[0, 3]");
@@ -147,26 +151,27 @@ static void wrong_shapes_are_refused(void **state) {
     assert_int_equal(f->faults, 0);
 }
 
-static void layers_and_models_refuse_in_their_own_name(void **state) {
+static void layers_and_models_say_which_they_are(void **state) {
     fixture *f = *state;
     REFUSED(yk_linear(yk_scalar(f->yk, 0), "fc", 2), "\"fc\"|[]");
-    REFUSED(yk_linear(F32(4, 3), "fc", -2), "fc|-2");
+    REFUSED_BY(yk_parameter, yk_linear(F32(4, 3), "fc", -2), "fc", "[-2, 3]");
     REFUSED(yk_linear(yk_linear(F32(4, 3), "fc", 5), "fc", 5), "fc|[4, 5]|[5, 3]");
     REFUSED(yk_linear_with(F32(4, 3), NULL, 2, NULL), "name");
     REFUSED(yk_conv2d(F32(4, 3), "conv", 2, 3, NULL), "conv|[4, 3]");
-    REFUSED(yk_conv2d(F32(1, 2, 4, 4), "conv", 2, 5, NULL), "conv|[1, 2, 4, 4]");
+    REFUSED_BY(yk_convolve, yk_conv2d(F32(1, 2, 4, 4), "conv", 2, 5, NULL), "conv", "[1, 2, 4, 4]");
     REFUSED(yk_conv2d(F32(1, 3, 4, 4), "conv", 2, 3, YK_OPTIONS(yk_conv2d_options, .groups = 2)),
             "conv|[1, 3, 4, 4]|2 groups");
     REFUSED(yk_conv_transpose2d(F32(4, 3), "up", 2, 3, NULL), "up|[4, 3]");
     REFUSED(yk_batch_norm(F32(4), "bn", NULL), "bn|[4]");
-    REFUSED(yk_batch_norm(F32(1, 3), "bn", NULL), "bn|[1, 3]");
+    REFUSED_BY(yk_normalize_batch, yk_batch_norm(F32(1, 3), "bn", NULL), "bn", "[1, 3]");
     REFUSED(yk_batch_norm(F32(4, 3), "bn", YK_OPTIONS(yk_batch_norm_options, .momentum = 2)),
             "bn|momentum");
-    REFUSED(yk_group_norm(F32(4, 6), "gn", 4, NULL), "gn|[4, 6]");
+    REFUSED_BY(yk_normalize_groups, yk_group_norm(F32(4, 6), "gn", 4, NULL), "gn", "[4, 6]");
     REFUSED(yk_layer_norm(F32(4, 3), "ln", YK_OPTIONS(yk_norm_options, .axes = 3)), "ln|[4, 3]");
-    REFUSED(yk_rms_norm(F32(4, 3), "rms", YK_OPTIONS(yk_norm_options, .epsilon = -1)),
-            "rms|epsilon");
-    REFUSED(yk_embedding(F32(4), "table", 5, 3), "table|f32|[4]");
+    REFUSED_BY(yk_normalize_rms,
+               yk_rms_norm(F32(4, 3), "rms", YK_OPTIONS(yk_norm_options, .epsilon = -1)), "rms",
+               "epsilon");
+    REFUSED_BY(yk_lookup, yk_embedding(F32(4), "table", 5, 3), "table", "f32|[4]");
     REFUSED(yk_cnn(F32(4, 3), NULL), "[4, 3]");
     REFUSED(yk_resnet18(F32(3, 8, 8), NULL), "[3, 8, 8]");
     REFUSED(yk_resnet50(F32(3, 8), NULL), "[3, 8]");
@@ -185,7 +190,7 @@ static void wrong_types_and_values_are_refused(void **state) {
     REFUSED(yk_one_hot(F32(4), 3), "f32|[4]");
     REFUSED(yk_gather(F32(4, 3), 1, F32(4, 1)), "f32|[4, 1]");
     REFUSED(yk_lookup(F32(4, 3), F32(2)), "f32|[2]");
-    REFUSED(yk_cross_entropy(F32(4, 3), F32(4), NULL), "f32|[4]");
+    REFUSED(yk_cross_entropy(F32(4, 3), F32(4), NULL), "labels are f32");
     REFUSED(yk_parameter(f->yk, "p", YK_SHAPE(2), YK_OPTIONS(yk_parameter_options, .type = YK_I32)),
             "\"p\"|f32");
     REFUSED(yk_assign(PARAMETER("p", 2), F32(2)), "buffer");
@@ -231,7 +236,7 @@ static void wrong_options_are_refused(void **state) {
     REFUSED(yk_dropout(F32(4), NULL, 0.5F), "name");
     REFUSED(yk_convolve(F32(1, 2, 4, 4), F32(2, 2, 3, 3), WINDOW(.stride = -1)), "stride");
     REFUSED(yk_convolve_transposed(F32(1, 2, 4, 4), F32(2, 2, 3, 3), WINDOW(.output_padding = 1)),
-            "output_padding");
+            "output padding 1");
     REFUSED(yk_max_pool(F32(1, 2, 4, 4), 2, WINDOW(.padding = 2)), "padding");
     REFUSED(yk_average_pool(F32(1, 2, 4, 4), 2, WINDOW(.groups = 2)), "groups");
     REFUSED(yk_upsample(F32(1, 2, 4, 4), 8, 8, (yk_upsample_mode)77), "77");
@@ -261,9 +266,9 @@ static void wrong_options_are_refused(void **state) {
     FAILS(yk_freeze(f->yk, "a,,b", true), "a,,b");
     FAILS(yk_release(f->yk, "absent"), "\"absent\"");
     FAILS(yk_parameter_read(f->yk, "absent", f, 4), "\"absent\"");
-    FAILS(yk_parameters_blend(f->yk, "absent", "copy", 0.5), "\"absent\"");
-    FAILS(yk_placement_set(f->yk, PLACEMENT(.kind = (yk_placement)77)), "77");
-    FAILS(yk_placement_set(f->yk, PLACEMENT(.micro_batches = -2)), "-2");
+    FAILS(yk_parameters_blend(f->yk, "absent", "copy", 0.5), "\"absent");
+    FAILS(yk_placement_set(f->yk, PLACEMENT(.kind = (yk_placement)77)), "kind");
+    FAILS(yk_placement_set(f->yk, PLACEMENT(.micro_batches = -2)), "micro-batches");
     FAILS(yk_weights_load(f->yk, NULL, NULL), "path");
     FAILS(yk_weights_save(f->yk, NULL), "path");
     assert_int_equal(f->faults, 0);
@@ -312,7 +317,6 @@ static void refuse_as_later_operand(fixture *f, yk_tensor x, const char *words) 
                       x),
             words);
     REFUSED(yk_kept(f->yk, "absent", x), words);
-    REFUSED(yk_minimize(f->sgd, x), words);
 }
 
 static void tensors_of_another_context_are_refused(void **state) {
@@ -320,6 +324,8 @@ static void tensors_of_another_context_are_refused(void **state) {
     yk_step_begin(f->other);
     refuse_as_later_operand(f, zeros(f->other, YK_F32, YK_SHAPE(4)), "another context");
     assert_ok(f->other, yk_step_end(f->other));
+    yk_step_begin(f->other);
+    REFUSED(yk_minimize(f->sgd, zeros(f->other, YK_F32, YK_SHAPE(1))), "contexts differ");
     assert_int_equal(f->faults, 0);
 }
 
@@ -393,6 +399,7 @@ static void refuse_in_layers_and_steps(fixture *f, yk_tensor x, const char *word
     REFUSED(yk_read(x, f, 16), words);
     REFUSED(yk_keep(x, "kept"), words);
     REFUSED(yk_backward(x), words);
+    REFUSED(yk_minimize(f->sgd, x), words);
     REFUSED(yk_gradient(x), words);
 }
 
@@ -412,7 +419,7 @@ static void stale_handles_are_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_FIXTURE(wrong_shapes_are_refused),
-        WITH_FIXTURE(layers_and_models_refuse_in_their_own_name),
+        WITH_FIXTURE(layers_and_models_say_which_they_are),
         WITH_FIXTURE(wrong_types_and_values_are_refused),
         WITH_FIXTURE(wrong_axes_are_refused),
         WITH_FIXTURE(wrong_options_are_refused),
