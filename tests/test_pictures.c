@@ -13,6 +13,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_ELEMENTS = 1024 };
 
@@ -258,13 +259,12 @@ static void a_picture_that_lacks_pixels_is_refused_wherever_it_is_cut(void **sta
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         scratch_name name = put_picture(*state, "cut", cases[i].name);
         size_t bytes = 0;
-        char *whole = read_bytes(name.path, &bytes);
-        for (size_t cut = 0; cut < bytes - cases[i].spare; cut++) {
-            write_bytes(name.path, whole, cut);
+        free(read_bytes(name.path, &bytes));
+        for (size_t cut = bytes - cases[i].spare; cut-- > 0;) {
+            assert_int_equal(truncate(name.path, (off_t)cut), 0);
             assert_picture_refused(name.path, cut ? "it is truncated" : "it is empty");
             assert_int_equal(picture_measure(name.path, &(picture){0}, NULL), YK_ERROR_INPUT);
         }
-        free(whole);
     }
     scratch_name page = scratch_file(*state, "page.jpg");
     write_bytes(page.path, "<html>Not found</html>", 22);
@@ -274,12 +274,16 @@ static void a_picture_that_lacks_pixels_is_refused_wherever_it_is_cut(void **sta
 /* Under the sanitizers, this shows that damage leads nowhere outside the buffers. */
 static void a_mutated_picture_is_refused_or_has_all_its_pixels(void **state) {
     const char *names[] = {"turned_6.jpg", "ycck.jpg", "progressive.jpg", "turned.png"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        put_picture(*state, names[i], names[i]);
+    }
     int accepted = 0;
     for (uint64_t trial = 0; trial < 800; trial++) {
-        scratch_name name = put_picture(*state, "mutant", names[trial % COUNT_OF(names)]);
         size_t bytes = 0;
-        char *content = read_bytes(name.path, &bytes);
+        char *content =
+            read_bytes(scratch_file(*state, names[trial % COUNT_OF(names)]).path, &bytes);
         content[random_bits(1, trial) % MIN(bytes, 300)] = (char)random_bits(2, trial);
+        scratch_name name = scratch_file(*state, phrase_format("%d", (int)trial).text);
         write_bytes(name.path, content, bytes);
         free(content);
         picture p;
