@@ -68,12 +68,17 @@ static int64_t class_boundary(int64_t extent, int tile, int tiles) {
     return MIN(DIVIDE_UP(extent, unit) * tile / tiles * unit, extent);
 }
 
-/* The first work on the batch says how many samples a device has, in each stage of a pipeline. */
+/* The first work on the batch says how many samples a device has. A stage has all of them. */
 static void count_samples(planner *p, const placement *w, const cuts *c, int device, int64_t rows) {
-    int *counted = &p->counted_nodes[c->stage + 1];
-    if (!*counted || *counted == w->output.node + 1) {
-        *counted = w->output.node + 1;
-        p->plan->devices[device].samples += (uint64_t)rows;
+    uint64_t *samples = &p->plan->devices[device].samples;
+    if (!p->counted_rows) {
+        p->counted_node = w->output.node;
+        p->counted_rows = c->batch_rows;
+    }
+    if (c->stage >= 0) {
+        *samples = (uint64_t)p->counted_rows;
+    } else if (p->counted_node == w->output.node) {
+        *samples += (uint64_t)rows;
     }
 }
 

@@ -8,10 +8,13 @@
 /* A smaller shard would cost more in dispatches than it spreads in traffic. */
 #define MIN_SHARD_ELEMENTS 8192
 
+/* A block is updated, and its gradient freed, once backward has read the last of it. */
+#define MAX_BLOCK_BYTES (256 * MIB)
+
 #define EVERY_DEVICE (-1)
 
 static bool add_tiles(layout *l, const machine *m, int device, const box *b, size_t element_size) {
-    if ((uint64_t)box_elements(b) * element_size > m->max_buffer_bytes) {
+    if ((uint64_t)box_elements(b) * element_size > MIN(m->max_buffer_bytes, MAX_BLOCK_BYTES)) {
         box first;
         box second;
         box_split(b, box_middle(b, box_outer_axis(b, -1)), &first, &second);
@@ -40,17 +43,29 @@ bool layout_at_home(layout *l, const machine *m, int device, yk_shape shape, yk_
     return add_tiles(l, m, device, &whole, dtype_size(type));
 }
 
-bool layout_split(layout *l, const machine *m, yk_shape shape, yk_dtype type) {
-    *l = (layout){.divided = 1};
+/* The first axis falls into `count` equal units, of which `first` gives each device's. */
+static bool add_parts(layout *l, const machine *m, yk_shape shape, yk_dtype type, int64_t count,
+                      int64_t (*first)(const machine *, int, int64_t)) {
+    int64_t unit = shape.dims[0] / count;
     for (int d = 0; d < m->device_count; d++) {
         box part = box_whole(shape);
-        part.start[0] = machine_first_class(m, d, shape.dims[0]);
-        part.extent[0] = machine_first_class(m, d + 1, shape.dims[0]) - part.start[0];
+        part.start[0] = unit * first(m, d, count);
+        part.extent[0] = unit * first(m, d + 1, count) - part.start[0];
         if (part.extent[0] > 0 && !add_tiles(l, m, d, &part, dtype_size(type))) {
             return false;
         }
     }
     return true;
+}
+
+bool layout_split(layout *l, const machine *m, yk_shape shape, yk_dtype type) {
+    *l = (layout){.divided = 1};
+    return add_parts(l, m, shape, type, shape.dims[0], machine_first_class);
+}
+
+bool layout_by_samples(layout *l, const machine *m, yk_shape shape, yk_dtype type, int64_t rows) {
+    *l = (layout){0};
+    return add_parts(l, m, shape, type, rows, machine_first_row);
 }
 
 static bool add_shard(layout *l, int owner, const box *b, double *owned) {

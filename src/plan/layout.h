@@ -42,6 +42,9 @@ bool layout_replicated(layout *l, const machine *m, yk_shape shape, yk_dtype typ
 /* A parameter whose rows are divided among the devices by their shares. Each owns its part. */
 bool layout_split(layout *l, const machine *m, yk_shape shape, yk_dtype type);
 
+/* A kept tensor whose first axis holds `rows` samples, of which each device has its share. */
+bool layout_by_samples(layout *l, const machine *m, yk_shape shape, yk_dtype type, int64_t rows);
+
 /* A parameter that one device alone holds and owns. */
 bool layout_at_home(layout *l, const machine *m, int device, yk_shape shape, yk_dtype type);
 

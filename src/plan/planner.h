@@ -115,7 +115,8 @@ typedef struct planner {
     int *scalar_pages;          /* for each page and device, the storage plus one */
     char *unshared_source;      /* on the heap, while it is copied into the plan */
     index_list results;         /* the storages that the plan is run for */
-    int counted_nodes[YK_MAX_DEVICES + 1]; /* see count_samples */
+    int counted_node;           /* these two are for count_samples */
+    int64_t counted_rows;
     int current_task; /* counts the pieces of work in the order of their lowering */
     cause cause;      /* of the commands that are emitted */
     role current_role;

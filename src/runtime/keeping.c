@@ -8,33 +8,12 @@
 #include <string.h>
 #include <yoke/ops.h>
 
-static bool add_tiles(layout *l, const machine *m, int device, const box *b, size_t element_size) {
-    if ((uint64_t)box_elements(b) * element_size > m->max_buffer_bytes) {
-        box first;
-        box second;
-        box_split(b, box_middle(b, box_outer_axis(b, -1)), &first, &second);
-        return add_tiles(l, m, device, &first, element_size) &&
-               add_tiles(l, m, device, &second, element_size);
-    }
-    return LIST_TRY_ADD(l->blocks, (block){device, *b}) &&
-           LIST_TRY_ADD(l->shards, (block){device, *b});
-}
-
 static bool lay_out(layout *l, const machine *m, const kept_form *form) {
     if (form->batch_axis < 0) {
         return layout_replicated(l, m, form->shape, form->type) &&
                layout_choose_owners(l, m, (double[YK_MAX_DEVICES]){0});
     }
-    int64_t unit = form->shape.dims[0] / form->batch_rows;
-    for (int device = 0; device < m->device_count; device++) {
-        box rows = box_whole(form->shape);
-        rows.start[0] = unit * machine_first_row(m, device, form->batch_rows);
-        rows.extent[0] = unit * machine_first_row(m, device + 1, form->batch_rows) - rows.start[0];
-        if (rows.extent[0] > 0 && !add_tiles(l, m, device, &rows, dtype_size(form->type))) {
-            return false;
-        }
-    }
-    return true;
+    return layout_by_samples(l, m, form->shape, form->type, form->batch_rows);
 }
 
 static void free_content(yk_context *yk, kept_content *content) {
