@@ -60,6 +60,29 @@ static void logsumexp_takes_infinities_as_pytorch_does(void **state) {
     yk_close(yk);
 }
 
+/* Long rows are read in vectors, and most of those do not raise the maximum. */
+static void logsumexp_of_long_rows_sees_late_special_values(void **state) {
+    (void)state;
+    enum { ROWS = 5, LENGTH = 4096, LATE = LENGTH - 3 };
+    static float x[ROWS][LENGTH];
+    x[0][LATE] = NAN;
+    x[1][LATE] = INFINITY;
+    x[2][LATE] = -INFINITY;
+    x[3][LATE] = 9;
+    for (int i = 0; i < LENGTH; i++) {
+        x[4][i] = -INFINITY;
+    }
+    float found[ROWS];
+    yk_context *yk = open_devices(1, NULL);
+    yk_step_begin(yk);
+    yk_fetch(yk_logsumexp(yk_input(yk, x, YK_F32, YK_SHAPE(ROWS, LENGTH)), 1), found, sizeof found);
+    assert_ok(yk, yk_step_end(yk));
+    assert_true(isnan(found[0]) && found[1] == INFINITY && found[4] == -INFINITY);
+    const float expected[] = {logf(LENGTH - 1), logf(LENGTH - 1 + expf(9))};
+    assert_close("logsumexp", &found[2], expected, 2, 1e-6);
+    yk_close(yk);
+}
+
 static void batch_norm_keeps_bf16_in_training_and_in_evaluation(void **state) {
     (void)state;
     yk_context *yk = open_devices(1, NULL);
@@ -189,6 +212,7 @@ int main(void) {
         cmocka_unit_test(sums_of_awkward_and_great_lengths_are_exact),
         cmocka_unit_test(argmax_gives_the_first_maximum_across_devices),
         cmocka_unit_test(logsumexp_takes_infinities_as_pytorch_does),
+        cmocka_unit_test(logsumexp_of_long_rows_sees_late_special_values),
         cmocka_unit_test(batch_norm_keeps_bf16_in_training_and_in_evaluation),
         cmocka_unit_test(bf16_is_loaded_and_stored_exactly),
         cmocka_unit_test(random_bits_are_threefry),
