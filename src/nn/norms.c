@@ -3,6 +3,8 @@
 #include "base/shape.h"
 #include "nn/scaffold.h"
 
+#include <inttypes.h>
+
 static yk_tensor buffer(yk_context *yk, const char *name, yk_shape shape, yk_dtype type,
                         double start) {
     return yk_parameter(
@@ -65,7 +67,10 @@ static factors create_factors(const char *call, yk_tensor x, yk_shape shape, con
                               const yk_norm_options *o) {
     yk_context *yk = yk_tensor_context(x);
     factors made = {YK_NO_TENSOR, YK_NO_TENSOR};
-    if (!o->no_parameters) {
+    if (!(option_number(o->epsilon, 0) >= 0)) {
+        yk_refuse(yk,
+                  phrase_format("%s: epsilon is %g, and must be 0 or more", call, o->epsilon).text);
+    } else if (!o->no_parameters) {
         layer_check_weight(call, x, shape, shape_elements(shape), unit);
         made.weight =
             yk_parameter(yk, "weight", shape, YK_OPTIONS(yk_parameter_options, .center = 1));
@@ -112,14 +117,17 @@ yk_tensor yk_group_norm(yk_tensor x, const char *name, int64_t groups,
                         const yk_norm_options *options) {
     yk_norm_options o;
     OPTIONS_READ(o, options);
-    if (!layer_begin(__func__, x, name, 2, YK_MAX_RANK, "[B, C, ...]")) {
+    yk_shape shape = yk_tensor_shape(yk_accept(x, __func__));
+    bool divides = groups > 0 && shape.dims[1] % groups == 0;
+    phrase expected = phrase_format("[B, C, ...] with a C that %" PRId64 " groups divide", groups);
+    if (!layer_begin(__func__, x, name, 2, divides ? YK_MAX_RANK : 0, expected.text)) {
         return layer_failed(x);
     }
     if (o.axes != 0) {
         return yk_refuse(yk_tensor_context(x),
                          "yk_group_norm: the option `axes` is for layer and RMS norm only");
     }
-    factors f = create_factors(__func__, x, YK_SHAPE(yk_tensor_shape(x).dims[1]), "channels", &o);
+    factors f = create_factors(__func__, x, YK_SHAPE(shape.dims[1]), "channels", &o);
     return layer_end(
         yk_normalize_groups(x, groups, f.weight, f.bias, option_number(o.epsilon, 1e-5)));
 }
