@@ -39,7 +39,7 @@ device_test(models vulkan small_buffers LONG discrete late_compute opencl)
 device_test(numerics vulkan LONG discrete opencl)
 device_test(op_errors vulkan)
 device_test(opencl opencl)
-device_test(ops vulkan LONG opencl MANUAL discrete few_groups)
+device_test(ops vulkan LONG opencl MANUAL copy_queue discrete few_groups)
 device_test(picture_folders vulkan)
 device_test(pictures vulkan)
 device_test(precision vulkan MANUAL opencl swiftshader)
@@ -62,6 +62,12 @@ device_test(sanitizers discrete NEVER_VALIDATED ONLY_SANITIZED)
 device_test(validation discrete ONLY_VALIDATED)
 
 finish_cases()
+
+set_property(TEST graphs.discrete APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROUNDS=30 YOKE_TEST_ONLY=model.*)
+# PoCL takes seconds to compile a row. ops.copy_queue has them all.
+if(YOKE_WITH_OPENCL)
+  set_property(TEST ops.opencl APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROWS=1)
+endif()
 
 # Published models against PyTorch. These need its packages, and the network.
 set(YOKE_PYTHON python3 CACHE STRING "A Python with torchvision and transformers")

@@ -1,9 +1,11 @@
 /* Random models give the one-device answer on any devices, shares and limits. */
+#include "base/numbers.h"
 #include "base/shape.h"
 #include "support/contexts.h"
 #include "support/random_expressions.h"
 #include "support/testing.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -11,7 +13,7 @@
 #define RATE 0.1
 
 /* For each number of devices. */
-static const char *const shares[] = {NULL, "1", "1,3", "2,0,5", "1,1,1,1"};
+static const char *const shares[] = {NULL, "1", "1,3", "2,0,5", "1,1,1,1", "3,1,0,2,2"};
 
 typedef struct outcome {
     float losses[STEPS];
@@ -66,34 +68,53 @@ static outcome train(yk_context *yk, uint64_t seed, bool reads) {
     return o;
 }
 
-static void random_models_match_one_device(void **state) {
-    (void)state;
-    for (int round = 0; round < random_rounds(4); round++) {
-        dice d = {1000 + (uint64_t)round};
-        int devices = dice_throw(&d, 1, 4);
-        yk_options options = {.shares = shares[devices]};
-        options.max_buffer_bytes = (uint64_t)dice_throw(&d, 4096, 12000);
-        options.max_dispatch_work = dice_throw(&d, 0, 1) ? 20000 : 0;
-        outcome expected = train(open_devices(1, NULL), (uint64_t)round, false);
-        outcome found = train(open_devices(devices, &options), (uint64_t)round, round % 4 == 3);
-
-        assert_close(phrase_format("losses of round %d", round).text, found.losses, expected.losses,
-                     STEPS, 1e-4);
-        assert_int_equal(found.count, expected.count);
-        double moved = 0;
-        double error = 0;
-        for (size_t i = 0; i < expected.count && i < found.count; i++) {
-            moved = hypot(moved, (double)expected.end[i] - expected.start[i]);
-            error = hypot(error, (double)expected.end[i] - found.end[i]);
-        }
-        if (!(moved > 0 && error <= 1e-4 * moved)) {
-            fail_msg("round %d: the weights moved by %g, and differ by %g", round, moved, error);
-        }
-        free(expected.start);
-        free(expected.end);
-        free(found.start);
-        free(found.end);
+static yk_placement_options draw_placement(dice *d, bool can_cut_batches) {
+    static const char *const filters[] = {NULL, NULL, "*", "head", "layer1,layer2"};
+    yk_placement_options placement = {sizeof placement};
+    placement.kind = dice_throw(d, 0, 3) ? YK_PLACE_DATA : YK_PLACE_PIPELINE;
+    placement.micro_batches = can_cut_batches ? dice_throw(d, 1, 4) : 1;
+    if (placement.kind == YK_PLACE_DATA) {
+        placement.split = filters[dice_throw(d, 0, COUNT_OF(filters) - 1)];
     }
+    placement.recompute = dice_throw(d, 0, 2) ? NULL : "layer*";
+    return placement;
+}
+
+static yk_context *draw_context(int round) {
+    dice d = {1000 + (uint64_t)round};
+    int devices = dice_throw(&d, 1, COUNT_OF(shares) - 1);
+    yk_options options = {.shares = dice_throw(&d, 0, 3) ? shares[devices] : NULL};
+    options.max_buffer_bytes = dice_throw(&d, 0, 3) ? (uint64_t)dice_throw(&d, 4096, 12000) : 0;
+    options.max_dispatch_work = dice_throw(&d, 0, 1) ? 20000 : 0;
+    options.max_groups = dice_throw(&d, 0, 3) ? 0 : 3;
+    yk_context *yk = open_devices(devices, &options);
+    if (dice_throw(&d, 0, 2)) {
+        yk_placement_options placement = draw_placement(&d, round % 2 == 0);
+        assert_ok(yk, yk_placement_set(yk, &placement));
+    }
+    return yk;
+}
+
+static void a_random_model_matches_one_device(void **state) {
+    int round = *(int *)*state;
+    outcome expected = train(open_devices(1, NULL), (uint64_t)round, false);
+    outcome found = train(draw_context(round), (uint64_t)round, round % 5 == 3);
+
+    assert_close("the losses", found.losses, expected.losses, STEPS, 1e-4);
+    assert_int_equal(found.count, expected.count);
+    double moved = 0;
+    double error = 0;
+    for (size_t i = 0; i < expected.count && i < found.count; i++) {
+        moved = hypot(moved, (double)expected.end[i] - expected.start[i]);
+        error = hypot(error, (double)expected.end[i] - found.end[i]);
+    }
+    if (!(moved > 0 && error <= 1e-4 * moved)) {
+        fail_msg("the weights moved by %g, and differ by %g", moved, error);
+    }
+    free(expected.start);
+    free(expected.end);
+    free(found.start);
+    free(found.end);
 }
 
 static void assert_mirrors(const char *what, const mirror *m, const float *found) {
@@ -143,7 +164,8 @@ static void assert_slope(const char *what, const random_expression *e, double ex
     }
 }
 
-static void check_expression(int round) {
+static void a_random_expression_matches_double_precision(void **state) {
+    int round = *(int *)*state;
     phrase what = phrase_format("round %d", round);
     random_expression e = {.dice = {3000 + (uint64_t)round}};
     int devices = dice_throw(&e.dice, 1, 4);
@@ -175,17 +197,23 @@ static void check_expression(int round) {
     yk_close(yk);
 }
 
-static void random_expressions_match_double_precision(void **state) {
-    (void)state;
-    for (int round = 0; round < random_rounds(4); round++) {
-        check_expression(round);
+/* One test for each round, such as model.7. YOKE_TEST_ONLY picks some by a pattern with stars. */
+static int run_rounds(const char *kind, CMUnitTestFunction test, int rounds) {
+    int failures = 0;
+    for (int round = 0; round < rounds; round++) {
+        phrase name = phrase_format("%s.%d", kind, round);
+        const char *wanted = getenv("YOKE_TEST_ONLY");
+        if (!wanted || fnmatch(wanted, name.text, 0) == 0) {
+            const struct CMUnitTest tests[] = {{name.text, test, .initial_state = &round}};
+            failures += cmocka_run_group_tests(tests, NULL, NULL);
+        }
     }
+    return failures;
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(random_models_match_one_device),
-        cmocka_unit_test(random_expressions_match_double_precision),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = run_rounds("model", a_random_model_matches_one_device, random_rounds(4));
+    failures +=
+        run_rounds("expression", a_random_expression_matches_double_precision, random_rounds(4));
+    return failures > 0;
 }

@@ -171,7 +171,11 @@ static void derivatives_without_a_rule_are_refused_by_name(void **state) {
         REFUSED(slope(yk_add(slope(cases[i].function(x), x), x), x), cases[i].words);
     }
     yk_tensor x = OF(3);
-    REFUSED(slope(slope(slope(yk_tanh(x), x), x), x), "through tanh's second derivative");
+    yk_tensor y = yk_tanh(x);
+    for (int order = 1; order <= 3; order++) {
+        y = yk_differentiate(yk_sum(y, 0), x);
+    }
+    REFUSED(y, "through tanh's second derivative");
 }
 
 int main(void) {

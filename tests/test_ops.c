@@ -1,14 +1,15 @@
 /* Checks each row of tests/ops: against PyTorch on 1, 2, 3 and 5 devices, and against finite
- * differences. YOKE_TEST_OPS picks the rows whose "family.row" starts with it. */
+ * differences. YOKE_TEST_ONLY picks rows, named "family.row", by a pattern with stars, and
+ * YOKE_TEST_ROWS limits how many of each family. */
 #include "base/shape.h"
 #include "ops/table.h"
 #include "support/contexts.h"
 #include "support/references.h"
 #include "support/testing.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define TOLERANCE 2e-5 /* exp may be off by 3 + 2|x| ULP, and arguments reach 100 */
 #define NUDGE 0x1p-8F
@@ -209,16 +210,18 @@ int main(void) {
     static const op_family *const families[] = {EACH_OP_FAMILY(FAMILY_ADDRESS) NULL};
     static trial trials[MAX_ROWS];
     static struct CMUnitTest tests[MAX_ROWS];
-    const char *wanted = getenv("YOKE_TEST_OPS");
+    const char *wanted = getenv("YOKE_TEST_ONLY");
+    const char *limit = getenv("YOKE_TEST_ROWS");
+    size_t most = limit ? strtoul(limit, NULL, 10) : MAX_ROWS;
     size_t count = 0;
     for (const op_family *const *family = families; *family; family++) {
-        for (size_t r = 0; r < (*family)->count; r++) {
+        for (size_t r = 0; r < MIN((*family)->count, most); r++) {
             assert_true(count < MAX_ROWS);
             const op_row *row = &(*family)->rows[r];
             trial *t = &trials[count];
             *t = (trial){phrase_format("%s.%s", (*family)->name, row->name), *family, row};
             tests[count] = (struct CMUnitTest){t->name.text, check_row, .initial_state = t};
-            count += !wanted || strncmp(t->name.text, wanted, strlen(wanted)) == 0;
+            count += !wanted || fnmatch(wanted, t->name.text, 0) == 0;
         }
     }
     int failures = count > 0 ? _cmocka_run_group_tests("ops", tests, count, NULL, NULL) : 1;

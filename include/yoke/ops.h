@@ -11,7 +11,8 @@ YK_API yk_tensor yk_constant(yk_context *yk, const void *data, yk_dtype type, yk
 /* The i32 values from 0 to count - 1. */
 YK_API yk_tensor yk_arange(yk_context *yk, int64_t count);
 
-/* i32 labels [...] to f32 [..., classes]. A label that is not a class gives zeros. */
+/* i32 labels [...] to f32 [..., classes]. A label that is not a class fails the step. Labels that
+ * the devices compute are read back for that check. */
 YK_API yk_tensor yk_one_hot(yk_tensor labels, int64_t classes);
 
 /* f32 noise whose first axis is the batch: uniform in [0, 1), and standard normal. The random bits
