@@ -32,6 +32,7 @@ target_link_libraries(test_examples PRIVATE PNG::PNG)
 add_dependencies(test_examples yoke small_classifier two_models loss_inside autoencoder entry_points
                  embedded)
 
+add_dependencies(test_custom yoke custom_op)
 add_subdirectory(layer)
 add_subdirectory(opencl_mock)
 include(cases.cmake)
