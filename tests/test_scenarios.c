@@ -1,13 +1,14 @@
-/* Faults that other multi-device trainers have shipped, each with its public report. Unused
- * parameters (pytorch#128949) and clipping per device (lczero-training#162) are in test_training.c.
+/* Faults that other multi-device trainers have shipped, each with its public report. Two more are
+ * in test_optimizers.c:
+ *
+ *     unused parameters (pytorch#128949)         an_idle_head_keeps_its_weights_and_its_count
+ *     clipping per device (lczero-training#162)  clipping_sees_the_whole_batch_and_not_each_device
  */
 #include "support/contexts.h"
 #include "support/runs.h"
 #include "support/testing.h"
 
 #include "base/text.h"
-
-#include <string.h>
 
 /* One step on each of the run's batches. */
 static void train_classifier(run *r, yk_context *yk, float dropout) {

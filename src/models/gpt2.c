@@ -48,12 +48,18 @@ static yk_tensor checked(yk_tensor tokens, const yk_gpt2_options *o) {
     return tokens;
 }
 
+static yk_tensor normal_weight(yk_context *yk, const char *name, yk_shape shape, double deviation) {
+    return yk_parameter(
+        yk, name, shape,
+        YK_OPTIONS(yk_parameter_options, .initializer = YK_INIT_NORMAL, .spread = deviation));
+}
+
 /* Hugging Face's Conv1D: a linear layer whose weight is [in, out]. x is [B, T, in]. */
 static yk_tensor projection(yk_tensor x, const char *name, int64_t width, double deviation) {
     yk_context *yk = yk_tensor_context(x);
     yk_scope_begin(yk, name);
     yk_shape shape = YK_SHAPE(yk_tensor_shape(x).dims[2], width);
-    yk_tensor y = yk_matmul(x, model_normal(yk, "weight", shape, deviation));
+    yk_tensor y = yk_matmul(x, normal_weight(yk, "weight", shape, deviation));
     y = yk_add(y, yk_parameter(yk, "bias", YK_SHAPE(width), NULL));
     yk_scope_end(yk);
     return y;
@@ -103,8 +109,8 @@ static yk_tensor norm(yk_tensor x, const char *name, const yk_gpt2_options *o) {
 
 /* To [B, T, width] */
 static yk_tensor embed(yk_tensor tokens, yk_tensor table, const yk_gpt2_options *o) {
-    yk_tensor places = model_normal(yk_tensor_context(tokens), "wpe.weight",
-                                    YK_SHAPE(o->positions, o->width), initial_deviation);
+    yk_tensor places = normal_weight(yk_tensor_context(tokens), "wpe.weight",
+                                     YK_SHAPE(o->positions, o->width), initial_deviation);
     places = yk_slice(places, 0, 0, yk_tensor_shape(tokens).dims[1]);
     return yk_dropout(yk_add(yk_lookup(table, tokens), places), "drop", o->dropout);
 }
@@ -118,7 +124,7 @@ yk_tensor yk_gpt2(yk_tensor tokens, const yk_gpt2_options *options) {
     yk_context *yk = yk_tensor_context(tokens);
     yk_scope_begin(yk, "transformer");
     yk_tensor table =
-        model_normal(yk, "wte.weight", YK_SHAPE(o.vocabulary, o.width), initial_deviation);
+        normal_weight(yk, "wte.weight", YK_SHAPE(o.vocabulary, o.width), initial_deviation);
     yk_tensor x = embed(tokens, table, &o);
     for (int layer = 0; layer < o.layers; layer++) {
         yk_scope_begin(yk, phrase_format("h.%d", layer).text);

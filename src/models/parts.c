@@ -35,9 +35,3 @@ yk_tensor model_head(yk_tensor features, const char *name, const yk_model_option
     return o->no_head ? features
                       : yk_linear(yk_dropout(features, "dropout", o->dropout), name, o->classes);
 }
-
-yk_tensor model_normal(yk_context *yk, const char *name, yk_shape shape, double deviation) {
-    return yk_parameter(
-        yk, name, shape,
-        YK_OPTIONS(yk_parameter_options, .initializer = YK_INIT_NORMAL, .spread = deviation));
-}

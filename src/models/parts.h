@@ -20,7 +20,4 @@ yk_tensor model_norm(yk_tensor x, const char *name, const yk_model_options *o);
 /* Dropout and the last layer, unless the options leave them out. */
 yk_tensor model_head(yk_tensor features, const char *name, const yk_model_options *o);
 
-/* A parameter that starts from normal draws around zero. */
-yk_tensor model_normal(yk_context *yk, const char *name, yk_shape shape, double deviation);
-
 #endif

@@ -14,12 +14,12 @@ typedef yk_tensor residual_branch(yk_tensor x, int64_t width, int stride,
 /* Without a bias, padded to keep the size, and started by Kaiming's rule for the fan-out. */
 static yk_tensor convolution(yk_tensor x, const char *name, int64_t channels, int size,
                              int stride) {
-    yk_shape shape = YK_SHAPE(channels, yk_tensor_shape(x).dims[1], size, size);
-    double deviation = sqrt(2.0 / ((double)channels * size * size));
-    yk_tensor weight =
-        model_normal(yk_tensor_context(x), phrase_format("%s.weight", name).text, shape, deviation);
-    return yk_convolve(x, weight,
-                       YK_OPTIONS(yk_window_options, .stride = stride, .padding = size / 2));
+    const yk_parameter_options *kaiming =
+        YK_OPTIONS(yk_parameter_options, .initializer = YK_INIT_NORMAL,
+                   .spread = sqrt(2.0 / ((double)channels * size * size)));
+    return yk_conv2d(x, name, channels, size,
+                     YK_OPTIONS(yk_conv2d_options, .stride = stride, .padding = size / 2,
+                                .no_bias = true, .weight = kaiming));
 }
 
 static yk_tensor basic_branch(yk_tensor x, int64_t width, int stride, const yk_model_options *o) {
@@ -57,10 +57,7 @@ static yk_tensor resnet(yk_tensor x, residual_branch *branch, const int blocks[S
             yk_scope_end(yk);
         }
     }
-    /* A mean has no limit on the picture's size, as a pooling window does. */
-    yk_shape shape = yk_tensor_shape(x);
-    yk_tensor planes = yk_reshape(x, YK_SHAPE(shape.dims[0], shape.dims[1], -1));
-    return model_head(yk_mean(planes, -1), "fc", &o);
+    return model_head(yk_flatten(yk_adaptive_average_pool(x, 1, 1)), "fc", &o);
 }
 
 yk_tensor yk_resnet18(yk_tensor x, const yk_model_options *options) {
