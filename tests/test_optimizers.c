@@ -79,7 +79,8 @@ static yk_tensor reference_loss(yk_context *yk, uint32_t step) {
     return loss;
 }
 
-static void run_case(const optimizer_case *c, int devices, bool scaled) {
+static void run_case(const optimizer_case *c, int devices, bool scaled,
+                     const yk_placement_options *placement) {
     float weights[STEPS * TENSORS * WIDTH];
     float rates[STEPS];
     float norms[STEPS];
@@ -87,6 +88,7 @@ static void run_case(const optimizer_case *c, int devices, bool scaled) {
     read_reference(c, "rates", rates, STEPS);
     read_reference(c, "norms", norms, STEPS);
     yk_context *yk = open_devices(devices, NULL);
+    assert_ok(yk, yk_placement_set(yk, placement));
     assert_ok(yk, yk_set_loss_scaling(
                       yk, YK_OPTIONS(yk_loss_scaling_options, .growth_steps = 3, .off = !scaled)));
     yk_optimizer *optimizer = create_optimizer(yk, &c->options);
@@ -114,15 +116,16 @@ static void run_case(const optimizer_case *c, int devices, bool scaled) {
 static void optimizers_groups_schedules_and_clipping_match_pytorch(void **state) {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        run_case(&cases[i], 1, false);
-        run_case(&cases[i], 3, false);
+        run_case(&cases[i], 1, false, NULL);
+        run_case(&cases[i], 3, false, NULL);
     }
 }
 
-static void loss_scaling_changes_no_result(void **state) {
+static void loss_scaling_changes_no_result_in_any_placement(void **state) {
     (void)state;
-    run_case(&cases[1], 3, true);
-    run_case(&cases[3], 3, true);
+    run_case(&cases[1], 3, true,
+             YK_OPTIONS(yk_placement_options, .micro_batches = 2, .split = "head"));
+    run_case(&cases[3], 2, true, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE));
 }
 
 static void a_schedule_counts_only_updates_that_happened(void **state) {
@@ -424,7 +427,7 @@ static void gradients_can_be_read_replaced_and_discarded(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(optimizers_groups_schedules_and_clipping_match_pytorch),
-        cmocka_unit_test(loss_scaling_changes_no_result),
+        cmocka_unit_test(loss_scaling_changes_no_result_in_any_placement),
         ON_TWO(a_schedule_counts_only_updates_that_happened),
         ON_TWO(clipping_sees_the_whole_batch_and_not_each_device),
         cmocka_unit_test(clipping_covers_shards_and_tiles),

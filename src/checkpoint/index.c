@@ -171,9 +171,9 @@ yk_status index_encode(checkpoint_index *index, char **bytes, size_t *count, yk_
     return YK_OK;
 }
 
-yk_status index_decode(const char *path, char *bytes, size_t count, uint64_t tensor_bytes,
+yk_status index_decode(const char *path, const char *bytes, size_t count, uint64_t tensor_bytes,
                        checkpoint_index *index, yk_failure *failure) {
-    coder c = {true, bytes, count};
+    coder c = {true, (char *)bytes, count};
     code_index(&c, index);
     for (int i = 0; i < index->entries.count && is_sound(&c); i++) {
         uint64_t needed = index_entry_bytes(&index->entries.items[i]);

@@ -55,7 +55,7 @@ yk_status index_encode(checkpoint_index *index, char **bytes, size_t *count, yk_
 
 /* Checks every field, and that the tensors have `tensor_bytes` in all. The strings point into
  * `bytes`. `path` is for messages. */
-yk_status index_decode(const char *path, char *bytes, size_t count, uint64_t tensor_bytes,
+yk_status index_decode(const char *path, const char *bytes, size_t count, uint64_t tensor_bytes,
                        checkpoint_index *index, yk_failure *failure);
 
 /* Allowed on {0}, and after a failure. */

@@ -29,10 +29,9 @@ int optimizer_build_norm(const yk_optimizer *optimizer) {
 }
 
 yk_tensor yk_gradient_norm(yk_optimizer *optimizer) {
-    yk_context *yk = optimizer ? optimizer->context : NULL;
-    graph *g = call_begin(yk, __func__);
+    graph *g = optimizer ? call_begin(optimizer->context, __func__) : NULL;
     if (!g) {
-        return (yk_tensor){yk};
+        return (yk_tensor){optimizer ? optimizer->context : NULL};
     }
     bool consumed = optimizer->norm_step == g->step;
     return call_result(g, consumed ? optimizer->norm : optimizer_build_norm(optimizer));
