@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "support/contexts.h"
+#include "support/process.h"
 #include "support/testing.h"
 
 #include <math.h>
@@ -192,6 +193,27 @@ static void the_check_finds_a_gradient_that_is_off_by_a_few_percent(void **state
     assert_fails(yk, "yk_custom_check: the gradient of \"mine\" for input 0 at [0, ");
 }
 
+static void difference_gradient(void *user, const yk_tensor *inputs, yk_tensor result,
+                                yk_tensor flowing_back, yk_tensor *gradients) {
+    (void)user, (void)result;
+    yk_tensor d = yk_multiply(flowing_back, inputs[1]);
+    gradients[0] = yk_subtract(yk_pad(d, 1, 1, 0, 0), yk_pad(d, 1, 0, 1, 0));
+}
+
+static void a_constant_input_needs_no_gradient(void **state) {
+    yk_context *yk = *state;
+    const char *source = "return load(1) * (load(0, at(0), at(1) + 1) - load(0, at(0), at(1)));";
+    const yk_custom_options options = {sizeof options,      "difference",
+                                       "b.,->bt",           source,
+                                       difference_gradient, .constant_inputs = 1 << 1};
+    yk_custom_op *op = NULL;
+    assert_ok(yk, yk_custom_create(yk, &options, &op));
+    yk_step_begin(yk);
+    yk_tensor inputs[] = {yk_random_normal(yk, "x", YK_SHAPE(9, 6)), yk_scalar(yk, 3)};
+    assert_ok(yk, yk_custom_check(op, 2, inputs, YK_SHAPE(9, 5)));
+    assert_ok(yk, yk_step_end(yk));
+}
+
 static void the_check_finds_an_axis_that_cannot_be_cut(void **state) {
     yk_context *yk = *state;
     const char *source = "return load(0, at(0), at(1) + 1);";
@@ -253,15 +275,24 @@ static void a_scalar_comes_from_integers_on_all_devices(void **state) {
     assert_true(found == 13);
 }
 
+static void the_example_passes_its_check_and_learns(void **state) {
+    (void)state;
+    process_result result = process_run(".", "", (process_options){.example = "custom_op"});
+    assert_int_equal(result.status, 0);
+    assert_contains(result.output, "the learned decay is 0.800");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_language_means_what_c_does),
         cmocka_unit_test(a_faulty_source_is_refused_with_its_line),
         cmocka_unit_test(a_source_past_the_limits_is_refused),
         cmocka_unit_test(the_check_finds_a_gradient_that_is_off_by_a_few_percent),
+        cmocka_unit_test(a_constant_input_needs_no_gradient),
         cmocka_unit_test(the_check_finds_an_axis_that_cannot_be_cut),
         cmocka_unit_test(misuse_names_the_op_and_the_next_step_works),
         cmocka_unit_test(a_scalar_comes_from_integers_on_all_devices),
+        cmocka_unit_test(the_example_passes_its_check_and_learns),
     };
     return cmocka_run_group_tests(tests, open_two, close_two);
 }

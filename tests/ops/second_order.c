@@ -53,9 +53,21 @@ static yk_tensor norms(const yk_tensor *x) {
     return slope(yk_normalize_layer(y, 1, x[1], x[2], 0.01), x[0]);
 }
 
+static yk_tensor pictures(const yk_tensor *x) {
+    yk_tensor y =
+        yk_normalize_groups(yk_convolve(x[0], x[1], NULL), 1, YK_NO_TENSOR, YK_NO_TENSOR, 0.1);
+    return slope(yk_upsample(yk_average_pool(y, 2, NULL), 3, 3, YK_UPSAMPLE_BILINEAR), x[0]);
+}
+
+static yk_tensor indexing(const yk_tensor *x) {
+    yk_tensor parts[] = {yk_top_k(x[0], 1, NULL),
+                         yk_normalize_rms(yk_slice(x[0], 1, 1, 3), 1, YK_NO_TENSOR, 0.1)};
+    return slope(yk_variance(yk_pad(yk_concat(2, parts, 1), 0, 1, 0, 2), 0, 1), x[0]);
+}
+
 static const op_row rows[] = {
-    ROW(activations), ROW(functions), ROW(kinks), ROW(gradient_penalty),
-    ROW(reductions),  ROW(losses),    ROW(norms),
+    ROW(activations), ROW(functions), ROW(kinks),    ROW(gradient_penalty), ROW(reductions),
+    ROW(losses),      ROW(norms),     ROW(pictures), ROW(indexing),
 };
 
 FAMILY(second_order, rows);

@@ -52,6 +52,17 @@ def norms(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return slope(functional.layer_norm(y, (5,), weight, bias, 0.01), x)
 
 
+def pictures(x: Tensor, weight: Tensor) -> Tensor:
+    y = functional.group_norm(functional.conv2d(x, weight), 1, eps=0.1)
+    y = functional.interpolate(functional.avg_pool2d(y, 2), (3, 3), mode="bilinear")
+    return slope(y, x)
+
+
+def indexing(x: Tensor) -> Tensor:
+    parts = [x.topk(1).values, functional.rms_norm(x[:, 1:4], (3,), eps=0.1)]
+    return slope(functional.pad(torch.cat(parts, 1), (0, 0, 1, 0), value=2).var(0), x)
+
+
 ROWS: Rows = {
     "activations": (activations, [(7, 9)]),
     "functions": (functions, [(7, 9)]),
@@ -60,4 +71,6 @@ ROWS: Rows = {
     "reductions": (reductions, [(7, 5)]),
     "losses": (losses, [(7, 5), (7, 5)]),
     "norms": (norms, [(7, 5), (5,), (5,)]),
+    "pictures": (pictures, [(4, 1, 5, 5), (2, 1, 2, 2)]),
+    "indexing": (indexing, [(7, 5)]),
 }
