@@ -22,6 +22,7 @@ typedef struct generator {
     const expression *expression;
     space space;
     int lanes; /* 1 or 4 */
+    bool stores;
 } generator;
 
 static const char *const lane_names[] = {".x", ".y", ".z", ".w"};
@@ -178,11 +179,18 @@ static void add_index(generator *g, int number) {
     }
 }
 
+/* Whether a term's only use is a store that rounds it. */
+static bool is_rounded_by_store(const generator *g, int number) {
+    const expression *e = g->expression;
+    return g->stores && number == e->term_count - 1 && e->result_count == 1 &&
+           g->space.views[e->operand_count].type == e->terms[number].type;
+}
+
 /* A 16-bit term is rounded although it is not stored, so that fusing changes no result. */
 static void add_formula(generator *g, int number, int lane) {
     const term *t = &g->expression->terms[number];
     declare_lane(g, number, lane);
-    if (dtype_is_half(t->type)) {
+    if (dtype_is_half(t->type) && !is_rounded_by_store(g, number)) {
         text_add(g->out, "round_%s", dtype_name(t->type));
     }
     text_add(g->out, "(");
@@ -265,6 +273,7 @@ void generate_finish(builder *b, const fused *work, const int *coordinate_of, in
                      bool vectors) {
     generator g;
     begin(&g, b, work, coordinate_of, coordinates, vectors);
+    g.stores = true;
     begin_function(&g, "void", vectors ? "finish4" : "finish", vectors ? "float4" : "float");
     for (int result = 0; result < work->expression.result_count; result++) {
         add_store(&g, result);
