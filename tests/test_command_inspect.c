@@ -62,6 +62,7 @@ static void verify_fails_on_a_reduction_that_scales_a_gradient_by_nine_tenths(vo
     json_t *event = json_loads(result.output, 0, NULL);
     assert_field(event, "passed", "false");
     const json_t *worst = json_array_get(json_object_get(event, "differences"), 0);
+    assert_true(number(worst, "tolerance") < 0.031);
     assert_true(fabs(number(worst, "difference") - 0.1) < 1e-5);
     json_decref(event);
 }

@@ -93,6 +93,19 @@ static void sixteen_bits_round_the_loss(void **state) {
     assert_true(rounded != exact && fabs(rounded / exact - 1) < 0.01);
 }
 
+/* With one sample, the scaled gradient of a logit is up to 65,536, and more in the layer before. */
+static void verify_waits_for_a_step_that_does_not_overflow(void **state) {
+    run_well(*state, TRAIN_MLP " --json --lr 3 --steps 1 --save large");
+    phrase line = phrase_format(
+        TRAIN_MLP " --init large --batch 1 --lr 0 --precision f16 --steps 12 --verify %s",
+        devices_option(2).text);
+    process_result result = process_run(*state, line.text, (process_options){0});
+    assert_int_equal(result.status, 0);
+    assert_contains(result.errors, "overflow at the loss scale 65536");
+    assert_contains(result.output, "gradient fc");
+    assert_contains(result.output, "verify: passed");
+}
+
 static void the_summary_of_a_resnet_fits_a_screen(void **state) {
     phrase line = phrase_format("explain resnet50 --data idx %s", devices_option(2).text);
     process_result result = process_run(*state, line.text, (process_options){0});
@@ -112,6 +125,7 @@ int main(void) {
         COMMAND_TEST(gpt2_takes_its_sizes_from_the_config_beside_its_weights),
         COMMAND_TEST(placements_change_the_plan_and_not_the_loss),
         COMMAND_TEST(sixteen_bits_round_the_loss),
+        COMMAND_TEST(verify_waits_for_a_step_that_does_not_overflow),
         COMMAND_TEST(the_summary_of_a_resnet_fits_a_screen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

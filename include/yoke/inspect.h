@@ -21,15 +21,18 @@ YK_API yk_status yk_explain(yk_context *yk, const yk_explain_options *options,
 
 typedef struct yk_verify_options {
     size_t size;
-    /* For gradients, and for what the step computes after its first one. Rounding can flip a ReLU
-     * or a maximum, which moves a gradient far more than a value. Default: 0.03. */
+    /* For gradients, and for what the step computes after its first one. Default: 0.03 for one that
+     * differs in length alone, rising to 0.08 for one that has turned, as rounding makes it do when
+     * it flips a ReLU; with 16-bit precision, to 0.75. */
     double gradient_tolerance;
-    double value_tolerance; /* for the other buffers and fetched values; 0.001 */
+    /* For the other buffers and fetched values. Default: 0.001; with 16-bit precision, 0.03. */
+    double value_tolerance;
 } yk_verify_options;
 
 /* Computes the step's gradients, new buffers and fetched values on all devices, and again on one,
  * which must have room for that. Then compares the replicas of every parameter. Fails with
- * YK_ERROR_DEVICE, naming the worst, if a difference exceeds its tolerance or replicas differ. */
+ * YK_ERROR_DEVICE, naming the worst, if a difference exceeds its tolerance or replicas differ.
+ * Gradients that overflow at the loss scale are left out, with a notice. */
 YK_API yk_status yk_verify(yk_context *yk, const yk_verify_options *options);
 
 /* The library owns these and may append fields. */

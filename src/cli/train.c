@@ -14,7 +14,7 @@
 
 typedef struct session {
     trainer run;
-    int64_t first_step; /* of this process */
+    bool started; /* the first step is over, and any that --verify needs after it */
     bool tracing;
     meter first_meter;
     meter later_meter;
@@ -61,17 +61,20 @@ static yk_status stop_meter(const job *work, meter *stretches) {
     return YK_OK;
 }
 
-/* The first step compiles, so it has a meter of its own. */
+/* The first step compiles, so it has a meter of its own. If it overflows in f16 and makes no
+ * update, its gradients cannot be verified, and the next step counts as a first one too. */
 static yk_status end_first_step(session *s) {
     const job *work = &s->run.work;
     const arguments *given = work->call->given;
     TRY(given->verify ? verify_open_step(work) : YK_OK);
-    TRY(given->trace ? job_check(work, yk_trace_begin(work->yk, NULL)) : YK_OK);
+    int64_t updates = yk_optimizer_update_count(s->run.optimizer);
+    TRY(given->trace && !s->tracing ? job_check(work, yk_trace_begin(work->yk, NULL)) : YK_OK);
     s->tracing = given->trace != NULL;
     meter_start(&s->first_meter, work->yk);
     TRY(job_check(work, yk_step_end(work->yk)));
     TRY(stop_meter(work, &s->first_meter));
-    TRY(given->verify ? verify_replicas(work) : YK_OK);
+    s->started = !given->verify || yk_optimizer_update_count(s->run.optimizer) > updates;
+    TRY(given->verify && s->started ? verify_replicas(work) : YK_OK);
     meter_start(&s->later_meter, work->yk);
     return YK_OK;
 }
@@ -84,7 +87,7 @@ static yk_status train_step(session *s) {
                              .learning_rate = yk_optimizer_learning_rate(run->optimizer)};
     float loss = 0;
     yk_batch batch = trainer_record_step(run, &loss);
-    TRY(s->last.step == s->first_step ? end_first_step(s) : job_check(work, yk_step_end(work->yk)));
+    TRY(s->started ? job_check(work, yk_step_end(work->yk)) : end_first_step(s));
     run->done.step++;
     if (!isfinite(loss)) {
         return saving_refuse_divergence(run, "the loss");
@@ -182,7 +185,6 @@ static yk_status train(session *s) {
     TRY(trainer_prepare(run));
     TRY(metrics_log_open(&s->log, call->given->log, run->done.step, call->failure));
     introduce(run);
-    s->first_step = run->done.step + 1;
     if (call->given->checkpoint) {
         interrupts_defer(call->signals);
     }

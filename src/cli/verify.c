@@ -9,7 +9,7 @@ static void show_differences(const job *work, bool passed) {
     const yk_difference *found = NULL;
     for (size_t i = 0; (found = yk_difference_at(work->yk, i)); i++) {
         if (i < SHOWN_DIFFERENCES) {
-            console_line(out, "  %8.1e  (at most %g)  %s %s", found->difference, found->tolerance,
+            console_line(out, "  %8.1e  (at most %.2g)  %s %s", found->difference, found->tolerance,
                          found->kind, found->name);
         }
         json_array_append_new(all, json_pack("{s:s, s:o, s:o, s:o}", "kind", found->kind, "name",

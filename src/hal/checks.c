@@ -118,7 +118,15 @@ yk_status check_commands(const hal_device *device, hal_queue queue, const hal_co
         (queue != HAL_QUEUE_TRANSFER || !device->info.limits.transfer_queue)) {
         return REFUSE("the device has no such queue");
     }
+    uint32_t timer = 0;
     for (size_t i = 0; i < count; i++) {
+        if (commands[i].kind != HAL_BARRIER) {
+            if (commands[i].timer != timer && commands[i].timer != timer + 1) {
+                return REFUSE("command %zu of a list has the timer %u after %u", i,
+                              commands[i].timer, timer);
+            }
+            timer = commands[i].timer;
+        }
         if (check_command(device, queue, &commands[i], failure) != YK_OK) {
             return REFUSE("command %zu of a list: %s", i, failure ? failure->message : "");
         }

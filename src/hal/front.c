@@ -161,7 +161,8 @@ yk_status hal_list_create(hal_device *device, hal_queue queue, const hal_command
     made->device = device;
     made->queue = queue;
     for (size_t i = 0; i < count; i++) {
-        made->timer_count = MAX(made->timer_count, commands[i].timer);
+        made->timer_count =
+            MAX(made->timer_count, commands[i].kind == HAL_BARRIER ? 0 : commands[i].timer);
     }
     yk_status status = device->calls->list_create(made, commands, count, failure);
     if (status != YK_OK) {

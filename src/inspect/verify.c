@@ -6,8 +6,19 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define GRADIENT_TOLERANCE 0.03
-#define VALUE_TOLERANCE 0.001
+/* Rounding can flip a ReLU or a maximum, which turns a gradient and hardly changes its length. A
+ * fault that scales or drops a part does change that. So a gradient's tolerance grows with the part
+ * of its difference that is at right angles to it, up to a limit. */
+#define LEAST_GRADIENT_TOLERANCE 0.03
+#define ALLOWANCE_FOR_TURNING 1.25
+
+typedef struct limits {
+    double gradient;
+    double value;
+} limits;
+
+static const limits in_32_bits = {0.08, 0.001};
+static const limits in_16_bits = {0.75, 0.03};
 
 /* A result that is zero by its mathematics, like the gradient of a bias before a batch norm, is all
  * rounding. So a root mean square counts as at least this, or for a gradient, this much of the
@@ -22,17 +33,43 @@ static double reference_scale(const probe *p) {
     return sqrt(sum / (double)p->count);
 }
 
+/* Relative to the one-device result. */
+typedef struct distance {
+    double whole;
+    double sideways;
+} distance;
+
 /* Elements that are not finite either way agree. */
-static double relative_difference(const probe *p, double smallest_scale) {
-    double sum = 0;
+static distance measure_distance(const probe *p, double smallest_scale) {
+    double squares = 0;
+    double product = 0;
     for (size_t i = 0; i < p->count; i++) {
         if (!isfinite(p->together[i]) != !isfinite(p->alone[i])) {
-            return INFINITY;
+            return (distance){INFINITY};
         }
-        double difference = isfinite(p->alone[i]) ? (double)p->together[i] - p->alone[i] : 0;
-        sum += difference * difference;
+        if (isfinite(p->alone[i])) {
+            double difference = (double)p->together[i] - p->alone[i];
+            squares += difference * difference / (double)p->count;
+            product += difference * p->alone[i] / (double)p->count;
+        }
     }
-    return sum == 0 ? 0 : sqrt(sum / (double)p->count) / fmax(reference_scale(p), smallest_scale);
+    if (squares == 0) {
+        return (distance){0};
+    }
+    double scale = reference_scale(p);
+    double along = scale > 0 ? product / scale : 0;
+    scale = fmax(scale, smallest_scale);
+    return (distance){sqrt(squares) / scale, sqrt(fmax(squares - along * along, 0)) / scale};
+}
+
+static double choose_tolerance(const yk_context *yk, const yk_verify_options *options,
+                               bool after_backward, distance apart) {
+    limits usual = yk->graph.precision == YK_F32 ? in_32_bits : in_16_bits;
+    if (!after_backward) {
+        return option_number(options->value_tolerance, usual.value);
+    }
+    double allowed = LEAST_GRADIENT_TOLERANCE + ALLOWANCE_FOR_TURNING * apart.sideways;
+    return option_number(options->gradient_tolerance, fmin(allowed, usual.gradient));
 }
 
 static int first_gradient_node(const graph *g) {
@@ -61,6 +98,17 @@ static int worst_first(const void *a, const void *b) {
     return (first < second) - (first > second);
 }
 
+/* Near its limit f16 overflows in one run and not in the other, and the update is then skipped. */
+static bool has_overflowed(const yk_context *yk, const probe_list *probes) {
+    bool finite = true;
+    for (const probe *p = probes->items; p < probes->items + probes->count; p++) {
+        for (size_t i = 0; p->kind == PROBE_GRADIENT && finite && i < p->count; i++) {
+            finite = isfinite(p->together[i]) && isfinite(p->alone[i]);
+        }
+    }
+    return !finite && yk_loss_scale(yk) > 1;
+}
+
 static yk_status measure(yk_context *yk, const probe_list *probes, const yk_verify_options *o) {
     static const char *const kinds[] = {
         [PROBE_GRADIENT] = "gradient", [PROBE_BUFFER] = "buffer", [PROBE_FETCH] = "fetch"};
@@ -70,20 +118,33 @@ static yk_status measure(yk_context *yk, const probe_list *probes, const yk_veri
         largest = p->kind == PROBE_GRADIENT ? fmax(largest, reference_scale(p)) : largest;
     }
     int backward = first_gradient_node(&yk->graph);
+    bool overflowed = has_overflowed(yk, probes);
+    if (overflowed) {
+        context_notice(
+            yk,
+            "the gradients overflow at the loss scale %g, so they are not verified in this step",
+            yk_loss_scale(yk));
+    }
     inspection *seen = &yk->inspection;
     for (const probe *p = probes->items; p < end; p++) {
         bool gradient = p->kind == PROBE_GRADIENT;
+        bool after_backward = gradient || p->source >= backward;
+        if (after_backward && overflowed) {
+            continue;
+        }
         char *name = name_of(yk, p);
-        yk_difference found = {
-            kinds[p->kind], name, relative_difference(p, SMALLEST_SCALE * (gradient ? largest : 1)),
-            gradient || p->source >= backward ? o->gradient_tolerance : o->value_tolerance};
+        distance apart = measure_distance(p, SMALLEST_SCALE * (gradient ? largest : 1));
+        yk_difference found = {kinds[p->kind], name, apart.whole,
+                               choose_tolerance(yk, o, after_backward, apart)};
         if (!name || !LIST_TRY_ADD(seen->differences, found)) {
             free(name);
             return FAIL_HOST_MEMORY(&yk->error);
         }
     }
-    qsort(seen->differences.items, (size_t)seen->differences.count, sizeof(yk_difference),
-          worst_first);
+    if (seen->differences.count > 0) {
+        qsort(seen->differences.items, (size_t)seen->differences.count, sizeof(yk_difference),
+              worst_first);
+    }
     return YK_OK;
 }
 
@@ -99,10 +160,12 @@ static yk_status judge(yk_context *yk) {
     const yk_difference *worst = seen->differences.items;
     return FAIL(&yk->error, YK_ERROR_DEVICE,
                 "these devices disagree with one device on %d of %d results: the worst, %s %s, "
-                "differs by %.2g, and the tolerance is %g; try the devices in pairs to find a "
-                "faulty one",
+                "differs by %.2g, and the tolerance is %.2g; %s",
                 failed, seen->differences.count, worst->kind, worst->name, worst->difference,
-                worst->tolerance);
+                worst->tolerance,
+                yk->graph.precision == YK_F32
+                    ? "try the devices in pairs to find a faulty one"
+                    : "verify in f32, to tell a fault from 16-bit rounding");
 }
 
 static yk_status compare(yk_context *yk, probe_list *probes, const yk_verify_options *options) {
@@ -122,15 +185,6 @@ static yk_status compare(yk_context *yk, probe_list *probes, const yk_verify_opt
     return judge(yk);
 }
 
-static yk_status choose_tolerance(yk_context *yk, double *tolerance, double usual) {
-    if (!(*tolerance >= 0)) {
-        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "yk_verify: the tolerance %g is not positive",
-                    *tolerance);
-    }
-    *tolerance = option_number(*tolerance, usual);
-    return YK_OK;
-}
-
 yk_status yk_verify(yk_context *yk, const yk_verify_options *options) {
     if (!yk) {
         return YK_ERROR_ARGUMENT;
@@ -138,8 +192,10 @@ yk_status yk_verify(yk_context *yk, const yk_verify_options *options) {
     inspection_forget_differences(&yk->inspection);
     yk_verify_options chosen;
     OPTIONS_READ(chosen, options);
-    TRY(choose_tolerance(yk, &chosen.gradient_tolerance, GRADIENT_TOLERANCE));
-    TRY(choose_tolerance(yk, &chosen.value_tolerance, VALUE_TOLERANCE));
+    if (!(chosen.gradient_tolerance >= 0 && chosen.value_tolerance >= 0)) {
+        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the tolerances %g and %g must be 0 or more",
+                    __func__, chosen.gradient_tolerance, chosen.value_tolerance);
+    }
     TRY(step_preview(yk, __func__, true));
     probe_list probes = {0};
     yk_status status = compare(yk, &probes, &chosen);

@@ -112,7 +112,7 @@ static yk_status record(const vulkan_list *list, const hal_command *commands, si
     timers_record_reset(list);
     uint32_t started = 0;
     for (size_t i = 0; i < count; i++) {
-        while (started < commands[i].timer) {
+        if (commands[i].kind != HAL_BARRIER && commands[i].timer > started) {
             timers_record_mark(list, started++);
         }
         TRY(record_command(list, &commands[i], failure));
