@@ -14,6 +14,7 @@ typedef struct run {
     yk_context *yk;
     yk_optimizer *sgd;
     text notices;
+    bool reads; /* the loss, before backward */
 } run;
 
 static void note(void *user, const char *message) {
@@ -44,6 +45,9 @@ typedef yk_tensor loss_builder(yk_context *yk, int variant, int64_t rows);
 static yk_status try_step(run *r, loss_builder *build, int variant, int64_t rows, float *value) {
     yk_step_begin(r->yk);
     yk_tensor loss = build(r->yk, variant, rows);
+    if (r->reads) {
+        yk_read(loss, value, sizeof *value);
+    }
     yk_minimize(r->sgd, loss);
     yk_fetch(loss, value, sizeof *value);
     return yk_step_end(r->yk);
@@ -115,10 +119,33 @@ static void any_placement_matches_one_device(void **state) {
                 yk_placement_options placement = random_placement(&d, devices);
                 assert_ok(tried.yk, yk_placement_set(tried.yk, &placement));
             }
+            tried.reads = step == 1 && round % 3 == 0;
             step_both(&tried, &plain, composed_loss, model, rows);
         }
         assert_same_training(&tried, &plain, composed_loss, model);
     }
+}
+
+/* With one sample, the bias's gradients have the size of the logits, and are made in tiles too. */
+static yk_tensor twice_used_head(yk_context *yk, int variant, int64_t rows) {
+    (void)variant, (void)rows;
+    yk_tensor losses[2];
+    for (int32_t i = 0; i < 2; i++) {
+        yk_tensor x = yk_input(yk, (float[]){(float)i, 1}, YK_F32, YK_SHAPE(1, 2));
+        losses[i] = yk_cross_entropy(yk_linear(x, "head", 1500),
+                                     yk_input(yk, &i, YK_I32, YK_SHAPE(1)), NULL);
+    }
+    return yk_add(losses[0], losses[1]);
+}
+
+static void gradients_of_the_size_of_logits_are_added_once(void **state) {
+    (void)state;
+    run tried;
+    run plain;
+    run_open(&tried, 1, (yk_options){.max_buffer_bytes = 4096}, NULL);
+    run_open(&plain, 1, (yk_options){0}, NULL);
+    step_both(&tried, &plain, twice_used_head, 0, 1);
+    assert_same_training(&tried, &plain, twice_used_head, 0);
 }
 
 enum { WIDE = 256, WIDE_LAYERS = 8, WIDE_BYTES = WIDE_LAYERS * WIDE * WIDE * sizeof(float) };
@@ -171,6 +198,10 @@ static void micro_batches_refuse_batch_norm_and_tell_of_work_across_the_batch(vo
     assert_string_equal(text_string(&r.notices), "");
     assert_ok(r.yk, try_step(&r, composed_loss, 2, 8, &loss));
     assert_contains(text_string(&r.notices), "work across the batch needs all of");
+    r.reads = true;
+    assert_ok(r.yk, try_step(&r, wide_loss, false, 8, &loss));
+    assert_contains(text_string(&r.notices), "a read in mid-step runs the whole batch at once");
+    r.reads = false;
 
     assert_ok(r.yk,
               yk_placement_set(r.yk, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE)));
@@ -263,6 +294,7 @@ static void the_best_classes_of_a_split_layer_are_found_in_tiles(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_placement_matches_one_device),
+        cmocka_unit_test(gradients_of_the_size_of_logits_are_added_once),
         cmocka_unit_test(a_model_beyond_one_device_trains_on_four),
         cmocka_unit_test(micro_batches_refuse_batch_norm_and_tell_of_work_across_the_batch),
         SCRATCH_TEST(timing_the_placements_changes_no_state_and_is_done_once),

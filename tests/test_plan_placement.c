@@ -5,6 +5,8 @@
 #include "support/imagined.h"
 #include "support/testing.h"
 
+#include <pthread.h>
+
 static uint64_t scratch_bytes(const plan *p, int device) {
     uint64_t total = 0;
     for (int i = 0; i < p->devices[device].chunks[AREA_SCRATCH].count; i++) {
@@ -25,7 +27,11 @@ static void random_placements_have_no_race_and_no_deadlock(void **state) {
             yk->machine.devices[i].work_per_second = dice_throw(&d, 0, 1) ? 1e6 : 1e9;
         }
         int64_t rows = dice_throw(&d, 1, 13);
-        plan_finish(yk, plan_training(yk, composed_loss(yk, round % COMPOSED_MODELS, rows)));
+        yk_tensor loss = composed_loss(yk, round % COMPOSED_MODELS, rows);
+        if (round % 5 == 0) {
+            plan_destroy(plan_read(yk, loss));
+        }
+        plan_finish(yk, plan_training(yk, loss));
     }
 }
 
@@ -52,6 +58,73 @@ a_large_classifier_sends_the_same_for_any_class_count_and_keeps_no_logits(void *
     }
     assert_int_equal(sent[0], sent[1]);
     assert_true(sent[0] < 3 * sizeof(float) * ROWS * FEATURES);
+}
+
+enum { MANY = 1000000, SEQUENCES = 32, TOKENS = ROWS / SEQUENCES };
+
+static yk_tensor plain_loss(yk_tensor x, yk_tensor labels) {
+    return yk_cross_entropy(yk_linear(x, "head", MANY), labels, NULL);
+}
+
+static yk_tensor gathered_loss(yk_tensor x, yk_tensor labels) {
+    yk_tensor logs = yk_log_softmax(yk_linear(x, "head", MANY), 1);
+    return yk_mean(yk_gather(logs, 1, yk_reshape(labels, YK_SHAPE(ROWS, 1))), YK_ALL_AXES);
+}
+
+static yk_tensor margin_loss(yk_tensor x, yk_tensor labels) {
+    yk_tensor centers = yk_parameter(yk_tensor_context(x), "head", YK_SHAPE(MANY, FEATURES), NULL);
+    yk_tensor cosines = yk_matmul(yk_l2_normalize(x), yk_transpose(yk_l2_normalize(centers), 0, 1));
+    yk_tensor logits = yk_where(yk_one_hot(labels, MANY), yk_shift(cosines, -0.3), cosines);
+    return yk_cross_entropy(yk_scale(logits, 64), labels, NULL);
+}
+
+static yk_tensor distilled_loss(yk_tensor x, yk_tensor labels) {
+    (void)labels;
+    yk_tensor taught = yk_softmax(yk_detach(yk_linear(x, "teacher", MANY)), 1);
+    return yk_sum(yk_multiply(taught, yk_log_softmax(yk_linear(x, "head", MANY), 1)), YK_ALL_AXES);
+}
+
+static yk_tensor next_token_loss(yk_tensor x, yk_tensor labels) {
+    yk_tensor logits = yk_linear(yk_reshape(x, YK_SHAPE(SEQUENCES, TOKENS, -1)), "head", MANY);
+    labels = yk_slice(yk_reshape(labels, YK_SHAPE(SEQUENCES, TOKENS)), 1, 1, TOKENS - 1);
+    return yk_cross_entropy(yk_reshape(yk_slice(logits, 1, 0, TOKENS - 1), YK_SHAPE(-1, MANY)),
+                            yk_reshape(labels, YK_SHAPE(-1)), NULL);
+}
+
+/* A device's part of the logits is 977 MiB, and the weight has 122 MiB. */
+static void assert_frugal(const plan *p) {
+    assert_in_range(scratch_bytes(p, 1), 0, 320 * MIB);
+    assert_in_range(p->devices[1].sent_bytes, 0, MIB);
+}
+
+static void other_losses_and_reads_keep_no_logits_and_send_no_weights(void **state) {
+    (void)state;
+    static yk_tensor (*const losses[])(yk_tensor, yk_tensor) = {
+        plain_loss, gathered_loss, margin_loss, distilled_loss, next_token_loss};
+    for (size_t i = 0; i < 2 * COUNT_OF(losses); i++) {
+        yk_context *yk = imagine(4, GIB, NULL);
+        yk_tensor x = yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(ROWS, 20)), "fc", FEATURES);
+        yk_tensor loss = losses[i / 2](x, imagine_batch(yk, YK_I32, YK_SHAPE(ROWS)));
+        if (i % 2) {
+            plan *read = plan_read(yk, loss);
+            assert_frugal(read);
+            plan_destroy(read);
+        }
+        plan *p = plan_training(yk, loss);
+        assert_frugal(p);
+        plan_finish(yk, p);
+    }
+}
+
+/* Argmax and backward share a pass, which a stage before the last could do at different times. */
+static void accuracy_in_a_pipeline_keeps_no_logits(void **state) {
+    (void)state;
+    yk_context *yk = imagine(4, GIB, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE));
+    yk_tensor logits = yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(ROWS, 4)), "head", MANY);
+    yk_tensor loss = yk_cross_entropy(logits, imagine_batch(yk, YK_I32, YK_SHAPE(ROWS)), NULL);
+    plan *p = plan_training(yk, yk_add(loss, yk_mean(yk_argmax(logits, 1), 0)));
+    assert_in_range(scratch_bytes(p, 0), 0, 320 * MIB);
+    plan_finish(yk, p);
 }
 
 static void a_classifier_that_may_not_be_split_still_keeps_no_logits(void **state) {
@@ -107,6 +180,46 @@ static void recomputing_and_micro_batches_save_activations(void **state) {
                   (double)accumulated / (double)plain);
     assert_true(recomputed < plain / 2);
     assert_true(accumulated < plain / 6);
+}
+
+static void small_micro_batches_leave_no_device_idle(void **state) {
+    (void)state;
+    for (int i = 0; i < 4; i++) {
+        int64_t rows = i < 2 ? 8 : 12;
+        yk_context *yk = imagine(
+            4, GIB,
+            YK_OPTIONS(yk_placement_options, .micro_batches = 8, .split = i % 2 ? "head" : NULL));
+        yk_tensor x = yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(rows, 20)), "fc", FEATURES);
+        plan *p = plan_classifier(yk_linear(x, "head", 64));
+        for (int d = 0; d < 4; d++) {
+            assert_int_equal(p->devices[d].samples, rows / 4);
+        }
+        plan_finish(yk, p);
+    }
+}
+
+static void *plan_long_region(void *unused) {
+    yk_context *yk = imagine(1, GIB, YK_OPTIONS(yk_placement_options, .recompute = "loop"));
+    yk_tensor x = yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(4, 4)), "fc", 4);
+    yk_scope_begin(yk, "loop");
+    for (int trip = 0; trip < 1500; trip++) {
+        x = yk_sin(x);
+    }
+    yk_scope_end(yk);
+    plan_destroy(plan_classifier(x));
+    yk_close(yk);
+    return unused;
+}
+
+static void a_long_region_is_planned_on_a_small_stack(void **state) {
+    (void)state;
+    pthread_attr_t attributes;
+    pthread_t planning;
+    assert_int_equal(pthread_attr_init(&attributes), 0);
+    assert_int_equal(pthread_attr_setstacksize(&attributes, 256 * KIB), 0);
+    assert_int_equal(pthread_create(&planning, &attributes, plan_long_region, NULL), 0);
+    assert_int_equal(pthread_join(planning, NULL), 0);
+    pthread_attr_destroy(&attributes);
 }
 
 /* When the last segment ends, if each starts once its lane is free and its needs are met. */
@@ -184,6 +297,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_placements_have_no_race_and_no_deadlock),
         cmocka_unit_test(a_large_classifier_sends_the_same_for_any_class_count_and_keeps_no_logits),
+        cmocka_unit_test(other_losses_and_reads_keep_no_logits_and_send_no_weights),
+        cmocka_unit_test(accuracy_in_a_pipeline_keeps_no_logits),
+        cmocka_unit_test(small_micro_batches_leave_no_device_idle),
+        cmocka_unit_test(a_long_region_is_planned_on_a_small_stack),
         cmocka_unit_test(a_classifier_that_may_not_be_split_still_keeps_no_logits),
         cmocka_unit_test(a_large_embedding_sends_rows_and_not_its_gradient),
         cmocka_unit_test(recomputing_and_micro_batches_save_activations),

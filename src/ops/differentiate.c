@@ -229,10 +229,13 @@ int *differentiate(graph *g, int loss) {
 /* A matmul steps behind a transposition, so its share of the gradient would pass that by. */
 static bool may_be_bypassed(const graph *g, int x, int loss) {
     const node *n = graph_node(g, x);
-    for (int id = x + 1; n->op->kind == OP_PERMUTE && id <= loss; id++) {
+    for (int id = x + 1; n->op->kind == OP_PERMUTE && n->rank == 2 && id <= loss; id++) {
         const node *user = graph_node(g, id);
         for (int i = 0; user->op->kind == OP_KERNEL && i < user->input_count; i++) {
-            if (user->inputs[i] == n->inputs[0]) {
+            const node *operand = graph_node(g, user->inputs[i]);
+            bool rounded = dtype_is_half(operand->type) && operand->input_count == 1;
+            if (user->inputs[i] == n->inputs[0] ||
+                (rounded && operand->inputs[0] == n->inputs[0])) {
                 return true;
             }
         }

@@ -9,7 +9,8 @@
 
 static void follow_split_parameters(planner *p) {
     program *source = (program *)p->program; /* the planner's own copy */
-    division d = {planner_new_marks(p), planner_new_marks(p), planner_new_marks(p)};
+    division d = {planner_new_marks(p), planner_new_marks(p), planner_new_marks(p),
+                  planner_new_marks(p)};
     for (int id = 0; id < source->nodes.count; id++) {
         const node *n = &source->nodes.items[id];
         if (n->op->kind == OP_STORED) {

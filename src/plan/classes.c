@@ -5,7 +5,6 @@
  * gradient needs the log-sum-exp, belongs to a later pass, which computes the logits again. */
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "ops/op_kernel.h"
 #include "plan/planner.h"
 #include "plan/trace.h"
 
@@ -29,7 +28,8 @@ static double bytes_at_once(const planner *p, const node *n) {
     for (int d = 0; d < p->machine->device_count; d++) {
         share = MAX(share, p->machine->devices[d].share);
     }
-    return (double)node_bytes(n) * share / planner_micro_batches(p);
+    double rows = MAX(1, (double)n->batch_rows * share);
+    return (double)node_bytes(n) * share / MIN(rows, planner_micro_batches(p));
 }
 
 /* A GPU needs large tiles to be busy, and a CPU's should stay in its cache. */
@@ -41,27 +41,12 @@ int classes_count_tiles(const planner *p, int id) {
     return (int)MIN(tiles + 1, MIN((double)n->dims[p->notes[id].class_axis], 1e6));
 }
 
-static int softmax_axis(const node *n) {
-    bool fits = n->op->kind == OP_REDUCE &&
-                (n->op->kernel->merge == REDUCE_LOGSUMEXP || n->op->kernel->merge == REDUCE_MAX);
-    unsigned reduced = fits ? (unsigned)n->attributes[0] : 0;
-    return __builtin_popcount(reduced) == 1 ? __builtin_ctz(reduced) : -1;
-}
-
-/* Marks the products whose columns reach a log-sum-exp or a maximum, and nothing else. */
-static void find_classifiers(const planner *p, int *marks) {
-    for (int id = p->program->nodes.count - 1; id >= 0; id--) {
-        const node *n = planner_node(p, id);
-        int loop = trace_is_pointwise(n) ? marks[id] : softmax_axis(n);
-        axes a = loop < 0 ? (axes){0} : trace_axes(p->program, id);
-        for (int i = 0; loop >= 0 && i < n->input_count; i++) {
-            int axis = axes_find(&a.inputs[i], planner_node(p, n->inputs[i])->rank, loop);
-            marks[n->inputs[i]] = MAX(marks[n->inputs[i]], axis);
+static void drop_small_logits(const planner *p, int *marks) {
+    for (int id = 0; id < p->program->nodes.count; id++) {
+        if (marks[id] >= 0 &&
+            bytes_at_once(p, planner_node(p, id)) <= most_bytes_to_keep(p->machine)) {
+            marks[id] = -1;
         }
-        bool classifies = marks[id] == 1 && n->op->kind == OP_KERNEL && n->rank == 2 &&
-                          n->input_count == 2 && planner_node(p, n->inputs[1])->batch_axis < 0 &&
-                          trace_axes(p->program, id).output.loop[1] != AXIS_WHOLE;
-        marks[id] = classifies && bytes_at_once(p, n) > most_bytes_to_keep(p->machine) ? 1 : -1;
     }
 }
 
@@ -80,10 +65,13 @@ static void spread_to_terms(const planner *p, int *marks) {
         const node *n = planner_node(p, id);
         for (int i = 0; marks[id] >= 0 && trace_is_pointwise(n) && i < n->input_count; i++) {
             const node *input = planner_node(p, n->inputs[i]);
-            if (marks[n->inputs[i]] < 0 && trace_is_pointwise(input) &&
-                shape_elements(node_shape(input)) == shape_elements(node_shape(n))) {
-                axes a = trace_axes(p->program, id);
-                marks[n->inputs[i]] = axes_find(&a.inputs[i], input->rank, marks[id]);
+            axes a = trace_axes(p->program, id);
+            int axis = axes_find(&a.inputs[i], input->rank, marks[id]);
+            bool large = n->op->kind == OP_CONCAT ||
+                         shape_elements(node_shape(input)) >= shape_elements(node_shape(n));
+            if (marks[n->inputs[i]] < 0 && axis >= 0 && large &&
+                (trace_is_pointwise(input) || trace_creates_axis(p->program, n->inputs[i], axis))) {
+                marks[n->inputs[i]] = axis;
             }
         }
     }
@@ -108,9 +96,11 @@ static int find_pass(const planner *p, int id) {
 
 void find_class_passes(planner *p) {
     int *marks = planner_new_marks(p);
-    find_classifiers(p, marks);
+    trace_find_classifiers(p->program, marks);
+    drop_small_logits(p, marks);
     spread_to_users(p, marks);
     spread_to_terms(p, marks);
+    spread_to_users(p, marks);
     for (int id = 0; id < p->program->nodes.count; id++) {
         note *n = &p->notes[id];
         axes a = trace_axes(p->program, id);

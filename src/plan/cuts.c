@@ -82,19 +82,44 @@ static void count_samples(planner *p, const placement *w, const cuts *c, int dev
     }
 }
 
+typedef struct range {
+    int64_t first;
+    int64_t end;
+} range;
+
+static range share_of(const machine *m, int device, range all) {
+    return (range){all.first + machine_first_row(m, device, all.end - all.first),
+                   all.first + machine_first_row(m, device + 1, all.end - all.first)};
+}
+
+static range micro_batch_of(const slab *s, range all) {
+    int64_t count = all.end - all.first;
+    return s->batches ? (range){all.first + count * s->batch / s->batches,
+                                all.first + count * (s->batch + 1) / s->batches}
+                      : all;
+}
+
+static range units_of_device(const machine *m, const cuts *c, const slab *s, int device,
+                             int64_t units) {
+    range all = {0, units};
+    if (c->split_loop >= 0 || c->stage >= 0) {
+        return micro_batch_of(s, all);
+    }
+    return s->in_shares ? micro_batch_of(s, share_of(m, device, all))
+                        : share_of(m, device, micro_batch_of(s, all));
+}
+
 static box part_of_device(planner *p, const placement *w, const cuts *c, const slab *s,
                           int device) {
     const machine *m = p->machine;
     box loops = box_whole(w->axes.loops);
     if (c->batch_loop >= 0) {
-        slab rows = s->units ? *s : (slab){c->batch_rows, 0, c->batch_rows};
-        bool shared = c->split_loop < 0 && c->stage < 0;
-        int64_t first = shared ? machine_first_row(m, device, rows.count) : 0;
-        int64_t end = shared ? machine_first_row(m, device + 1, rows.count) : rows.count;
-        int64_t unit = loops.extent[c->batch_loop] / rows.units;
-        narrow(&loops, c->batch_loop, (rows.first + first) * unit, (rows.first + end) * unit);
+        int64_t units = s->units ? s->units : c->batch_rows;
+        range own = units_of_device(m, c, s, device, units);
+        int64_t unit = loops.extent[c->batch_loop] / units;
+        narrow(&loops, c->batch_loop, own.first * unit, own.end * unit);
         if (c->split_loop < 0 && s->class_tile == 0 && p->cause.purpose == PURPOSE_COMPUTE) {
-            count_samples(p, w, c, device, (end - first) * (c->batch_rows / rows.units));
+            count_samples(p, w, c, device, (own.end - own.first) * (c->batch_rows / units));
         }
     }
     if (c->split_loop >= 0 && c->stage < 0) {

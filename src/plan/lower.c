@@ -80,8 +80,8 @@ static void end_value(planner *p, int id) {
 /* Tiling a tensor that can never fit would take long, and end in the same refusal. */
 static void check_size(planner *p, const job *j) {
     const node *n = planner_node(p, j->task->node);
-    uint64_t bytes = node_bytes(n) / (uint64_t)j->slab.class_tiles /
-                     (uint64_t)(j->slab.units ? DIVIDE_UP(j->slab.units, j->slab.count) : 1);
+    uint64_t bytes =
+        node_bytes(n) / (uint64_t)j->slab.class_tiles / (uint64_t)MAX(j->slab.batches, 1);
     uint64_t total = 0;
     for (int d = 0; d < p->machine->device_count; d++) {
         total += MIN(p->machine->devices[d].memory_bytes, bytes);

@@ -215,7 +215,7 @@ static int count_class_tiles(const orderer *o, const int *order, int count) {
     int tiles = 1;
     for (int i = 0; i < count; i++) {
         int id = o->vertices[order[i]].task->node;
-        if (o->planner->notes[id].class_axis >= 0) {
+        if (o->vertices[order[i]].member[CLASSES] && o->planner->notes[id].class_axis >= 0) {
             tiles = MAX(tiles, classes_count_tiles(o->planner, id));
         }
     }
@@ -237,22 +237,34 @@ static void add_leg(orderer *o, const int *order, int count, int leg, slab s) {
     }
 }
 
-/* A micro-batch goes up the stages and comes down again. Gives the stream's last leg. */
-static int number_legs(orderer *o, const int *order, int count) {
+/* A micro-batch goes up the stages and comes down again. */
+static int earliest_leg(const orderer *o, const vertex *v) {
     int stages = o->planner->machine->device_count;
-    int last = 0;
-    for (int i = 0; i < count; i++) {
-        vertex *v = &o->vertices[order[i]];
-        int stage = v->task->cuts.stage;
-        bool backward = planner_node(o->planner, v->task->node)->backward;
-        v->leg = stage < 0 ? 0 : backward ? 2 * (stages - 1) - stage : stage;
-        for (const edge *e = v->edges.items; e < v->edges.items + v->edges.count; e++) {
-            const vertex *from = &o->vertices[e->producer];
-            if (from->stream[ROWS] == v->stream[ROWS]) {
-                v->leg = MAX(v->leg, from->leg + (from->task->cuts.stage != stage));
-            }
+    int stage = v->task->cuts.stage;
+    bool backward = planner_node(o->planner, v->task->node)->backward;
+    int leg = stage < 0 ? 0 : backward ? 2 * (stages - 1) - stage : stage;
+    for (const edge *e = v->edges.items; e < v->edges.items + v->edges.count; e++) {
+        const vertex *from = &o->vertices[e->producer];
+        if (from->stream[ROWS] == v->stream[ROWS]) {
+            leg = MAX(leg, from->leg + (from->task->cuts.stage != stage));
         }
-        last = MAX(last, v->leg);
+    }
+    return leg;
+}
+
+/* A pass over classes has one leg, or all its tiles would wait for the next. Gives the last leg. */
+static int number_legs(orderer *o, const int *order, int count) {
+    int last = 0;
+    for (int length; count > 0; order += length, count -= length) {
+        length = run_length(o, order, count, CLASSES);
+        int leg = 0;
+        for (int i = 0; i < length; i++) {
+            leg = MAX(leg, earliest_leg(o, &o->vertices[order[i]]));
+        }
+        for (int i = 0; i < length; i++) {
+            o->vertices[order[i]].leg = leg;
+        }
+        last = MAX(last, leg);
     }
     return last;
 }
@@ -261,20 +273,39 @@ static int64_t common_divisor(int64_t a, int64_t b) {
     return b == 0 ? a : common_divisor(b, a % b);
 }
 
+static int count_workers(const machine *m) {
+    int workers = 0;
+    for (int d = 0; d < m->device_count; d++) {
+        workers += m->devices[d].share > 0;
+    }
+    return workers;
+}
+
+/* Where devices share the rows, a micro-batch has some for each: a smaller one would leave devices
+ * idle, and save nothing. Split and staged work needs its rows in one run. */
+static slab cut_stream(const orderer *o, const int *order, int count) {
+    slab s = {.in_shares = true};
+    bool staged = false;
+    for (int i = 0; i < count; i++) {
+        const cuts *c = &o->vertices[order[i]].task->cuts;
+        s.units = common_divisor(c->batch_rows, s.units);
+        s.in_shares &= c->split_loop < 0 && c->stage < 0;
+        staged |= c->stage >= 0;
+    }
+    int64_t most = staged ? s.units : DIVIDE_UP(s.units, count_workers(o->planner->machine));
+    s.batches = (int)MIN(most, planner_micro_batches(o->planner));
+    return s.batches > 1 ? s : (slab){.batches = 1};
+}
+
 /* At each tick every micro-batch in flight takes its next leg, so that each stage has one forward
  * and one backward to do, and needs only what the last tick gave. */
 static void add_micro_batches(orderer *o, const int *order, int count) {
-    int64_t units = 0;
-    for (int i = 0; i < count; i++) {
-        units = common_divisor(o->vertices[order[i]].task->cuts.batch_rows, units);
-    }
-    int batches = (int)MIN(units, planner_micro_batches(o->planner));
+    slab s = cut_stream(o, order, count);
     int last_leg = number_legs(o, order, count);
-    for (int tick = 0; tick < batches + last_leg; tick++) {
-        for (int leg = MIN(tick, last_leg); leg >= 0 && tick - leg < batches; leg--) {
-            int64_t first = units * (tick - leg) / batches;
-            add_leg(o, order, count, leg,
-                    (slab){units, first, units * (tick - leg + 1) / batches - first});
+    for (int tick = 0; tick < s.batches + last_leg; tick++) {
+        for (int leg = MIN(tick, last_leg); leg >= 0 && tick - leg < s.batches; leg--) {
+            s.batch = tick - leg;
+            add_leg(o, order, count, leg, s);
         }
     }
 }

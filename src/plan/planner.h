@@ -37,9 +37,10 @@ typedef struct cuts {
 
 /* A micro-batch, and a tile of the classes. Zeros mean the whole. */
 typedef struct slab {
-    int64_t units; /* equal parts of the batch, of which it has `count` from `first` */
-    int64_t first;
-    int64_t count;
+    int64_t units; /* equal parts of the batch, which are never cut */
+    int batch;
+    int batches;
+    bool in_shares; /* it has a part of each device's share, instead of consecutive units */
     int class_tile;
     int class_tiles;
 } slab;

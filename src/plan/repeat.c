@@ -2,7 +2,7 @@
  * logits for each pass over their classes, and the inside of a marked region for backward. */
 #include "plan/planner.h"
 
-#define FOR_BACKWARD (-1) /* in place of a pass */
+enum { FOR_BACKWARD = -1, ORIGINAL = -2 }; /* in place of a pass */
 
 typedef struct repeat {
     int pass;
@@ -12,14 +12,22 @@ typedef struct repeat {
 typedef struct history {
     int node; /* its number in the new program */
     bool escapes;
-    LIST(repeat) repeats;
+    LIST(repeat) repeats; /* the original among them */
 } history;
+
+/* A node of the old program, as some user needs it. */
+typedef struct version {
+    int id;
+    int pass; /* or ORIGINAL or FOR_BACKWARD */
+    bool backward;
+} version;
 
 typedef struct rewriter {
     planner *planner;
     history *old;
     program *result;
     LIST(note) notes;
+    LIST(version) pending;
 } rewriter;
 
 /* What forward work outside a region uses stays, and so do statistics, which cost an exchange. */
@@ -29,40 +37,60 @@ static bool is_dropped(const rewriter *r, int id) {
            !r->old[id].escapes && r->planner->program->mode != PROGRAM_READ;
 }
 
-static int add_node(rewriter *r, int id, int pass, bool backward);
+static int pass_of(const rewriter *r, version v) {
+    return v.pass < 0 ? r->planner->notes[v.id].pass : v.pass;
+}
 
-static int repeat_of(rewriter *r, int id, int pass, bool backward) {
-    history *h = &r->old[id];
+static version input_version(const rewriter *r, version user, int i) {
+    const planner *p = r->planner;
+    int input = planner_node(p, user.id)->inputs[i];
+    const note *known = &p->notes[input];
+    if (classes_walks_with(p, user.id, i) && known->pass != pass_of(r, user)) {
+        return (version){input, pass_of(r, user), user.backward};
+    }
+    bool dropped = user.backward && known->class_loop < 0 && is_dropped(r, input);
+    return (version){input, dropped ? FOR_BACKWARD : ORIGINAL, user.backward};
+}
+
+/* Its number in the new program, or -1. */
+static int find_version(const rewriter *r, version v) {
+    const history *h = &r->old[v.id];
     for (int i = 0; i < h->repeats.count; i++) {
-        if (h->repeats.items[i].pass == pass) {
+        if (h->repeats.items[i].pass == v.pass) {
             return h->repeats.items[i].node;
         }
     }
-    int own_pass = pass == FOR_BACKWARD ? r->planner->notes[id].pass : pass;
-    int added = add_node(r, id, own_pass, backward);
-    LIST_ADD(&r->planner->scratch, h->repeats, (repeat){pass, added});
-    return added;
+    return -1;
 }
 
-static int add_node(rewriter *r, int id, int pass, bool backward) {
+/* Adds the last pending version, or else makes the first input that it lacks pending. */
+static void advance(rewriter *r) {
     planner *p = r->planner;
-    node n = *planner_node(p, id);
+    version v = r->pending.items[r->pending.count - 1];
+    node n = *planner_node(p, v.id);
     for (int i = 0; i < n.input_count; i++) {
-        int input = n.inputs[i];
-        const note *known = &p->notes[input];
-        n.inputs[i] = r->old[input].node;
-        if (classes_walks_with(p, id, i) && known->pass != pass) {
-            n.inputs[i] = repeat_of(r, input, pass, backward);
-        } else if (backward && known->class_loop < 0 && is_dropped(r, input)) {
-            n.inputs[i] = repeat_of(r, input, FOR_BACKWARD, true);
+        version input = input_version(r, v, i);
+        n.inputs[i] = find_version(r, input);
+        if (n.inputs[i] < 0) {
+            LIST_ADD(&p->scratch, r->pending, input);
+            return;
         }
     }
-    n.backward = backward;
-    note added = p->notes[id];
-    added.pass = pass;
-
+    n.backward = v.backward;
+    note added = p->notes[v.id];
+    added.pass = pass_of(r, v);
+    LIST_ADD(&p->scratch, r->old[v.id].repeats, (repeat){v.pass, r->notes.count});
     LIST_ADD(&p->scratch, r->result->nodes, n);
     LIST_ADD(&p->scratch, r->notes, added);
+    r->pending.count--;
+}
+
+/* Without recursion, since a region may be a loop of any length. */
+static int add_with_inputs(rewriter *r, version v) {
+    LIST_ADD(&r->planner->scratch, r->pending, v);
+    while (r->pending.count > 0) {
+        advance(r);
+    }
     return r->notes.count - 1;
 }
 
@@ -111,7 +139,8 @@ void repeat_nodes(planner *p) {
         }
     }
     for (int id = 0; id < source->nodes.count; id++) {
-        r.old[id].node = add_node(&r, id, p->notes[id].pass, planner_node(p, id)->backward);
+        r.old[id].node =
+            add_with_inputs(&r, (version){id, ORIGINAL, planner_node(p, id)->backward});
     }
     int *numbers = drop_unused(&r);
     for (int i = 0; i < source->fetches.count; i++) {

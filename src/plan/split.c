@@ -13,14 +13,35 @@ static void spread_forwards(const program *p, const division *d) {
     }
 }
 
+/* Along an axis that is not bulky, such as the classes of a one-hot label, any device can make any
+ * part from little. */
+static void find_bulky_axes(const program *p, const division *d) {
+    for (int id = 0; id < p->nodes.count; id++) {
+        const node *n = &p->nodes.items[id];
+        bool pointwise = trace_is_pointwise(n);
+        d->bulky[id] = n->batch_axis < 0 || pointwise ? 0 : ~0;
+        axes a = pointwise && n->batch_axis >= 0 ? trace_axes(p, id) : (axes){0};
+        for (int i = 0; pointwise && n->batch_axis >= 0 && i < n->input_count; i++) {
+            const node *input = &p->nodes.items[n->inputs[i]];
+            for (int axis = 0; axis < input->rank; axis++) {
+                int loop = a.inputs[i].loop[axis];
+                if (d->bulky[n->inputs[i]] >> axis & 1 && input->dims[axis] > 1) {
+                    d->bulky[id] |= loop == AXIS_WHOLE ? ~0 : 1 << loop;
+                }
+            }
+        }
+    }
+}
+
 /* A gradient that grows from a scalar, or that a lookup scatters, has no divided input to follow.
- * Forward work on the batch keeps its own place. */
+ * Forward work on the batch's data keeps its own place. */
 static void wish_for(const program *p, const division *d, int id, int axis) {
     const node *n = &p->nodes.items[id];
     if (n->op->kind == OP_STORED && d->axis[id] < 0) {
         d->wish[id] = axis;
     }
-    bool movable = n->batch_axis < 0 || (n->backward && trace_is_pointwise(n));
+    bool movable = !(d->bulky[id] >> axis & 1) || (n->backward && trace_is_pointwise(n)) ||
+                   trace_creates_axis(p, id, axis);
     if (n->input_count > 0 && d->loop[id] < 0 && movable) {
         d->loop[id] = trace_axes(p, id).output.loop[axis];
         d->axis[id] = d->loop[id] == AXIS_WHOLE ? -1 : axis;
@@ -44,6 +65,7 @@ static void spread_backwards(const program *p, const division *d) {
 }
 
 void split_spread(const program *p, const division *d) {
+    find_bulky_axes(p, d);
     spread_forwards(p, d);
     spread_backwards(p, d);
     spread_forwards(p, d);

@@ -5,11 +5,12 @@
 
 #include "plan/plan.h"
 
-/* Each has an entry for each node, which is -1 if the node is not divided. */
+/* The first three have an entry for each node, which is -1 if the node is not divided. */
 typedef struct division {
     int *axis;
     int *loop;
-    int *wish; /* of a stored leaf that is whole: the axis on which divided work meets it */
+    int *wish;  /* of a stored leaf that is whole: the axis on which divided work meets it */
+    int *bulky; /* split_spread's own: a bit for each axis that holds data of the batch */
 } division;
 
 /* Completes a division in which only the axes of stored leaves are set. */

@@ -14,7 +14,14 @@ axes trace_axes(const program *p, int id);
  * last. */
 int trace_loop(const program *p, int id, const axes *a, const int *marks);
 
-/* Whether each of its elements comes from the inputs' elements at the same place. */
+/* Whether each of its elements comes from at most one element of each input. */
 bool trace_is_pointwise(const node *n);
+
+/* Whether it is a kernel that fills this axis though no input has it, as a scatter does. */
+bool trace_creates_axis(const program *p, int id, int axis);
+
+/* Marks with 1 the products whose columns reach a log-sum-exp or a maximum, or did so in an earlier
+ * read, and all other nodes with -1. */
+void trace_find_classifiers(const program *p, int *marks);
 
 #endif

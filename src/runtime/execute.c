@@ -80,26 +80,33 @@ static yk_status add_slots(executor *e, const stored *s, yk_failure *failure) {
 }
 
 /* If the run then fails, so does the step, so the node can count as kept already. */
-static yk_status keep(yk_context *yk, const kept_value *value, yk_failure *failure) {
+static bool keep(yk_context *yk, const kept_value *value) {
     stored *s = calloc(1, sizeof *s);
     if (!s || !LIST_TRY_ADD(yk->kept, (stored_link){s})) {
         free(s);
-        return FAIL_HOST_MEMORY(failure);
+        return false;
     }
     int id = yk->executor.ids.items[value->node];
     record *r = graph_record(&yk->graph, id);
     r->kept = yk->kept.count;
     *s = (stored){node_shape(&r->node),
                   precision_storage(&yk->graph, id),
-                  {.merging = value->layout.merging}};
+                  {.merging = value->layout.merging, .divided = value->layout.divided}};
     for (int b = 0; b < value->layout.blocks.count; b++) {
         if (!LIST_TRY_ADD(s->layout.blocks, value->layout.blocks.items[b])) {
-            return FAIL_HOST_MEMORY(failure);
+            return false;
         }
     }
     stored_hash_layout(s);
-    TRY(stored_allocate(yk->manager, s, LIFETIME_STEP, failure));
-    return add_slots(&yk->executor, s, failure);
+    return true;
+}
+
+bool execute_note_kept(yk_context *yk, const plan *p) {
+    bool done = true;
+    for (int i = 0; done && i < p->kept.count; i++) {
+        done = keep(yk, &p->kept.items[i]);
+    }
+    return done;
 }
 
 static yk_status fill_slots(yk_context *yk, const plan *p, yk_failure *failure) {
@@ -109,8 +116,13 @@ static yk_status fill_slots(yk_context *yk, const plan *p, yk_failure *failure) 
         TRY(stored_prepare(yk->manager, e->stored.items[i].stored, failure));
         TRY(add_slots(e, e->stored.items[i].stored, failure));
     }
-    for (int i = 0; i < p->kept.count; i++) {
-        TRY(keep(yk, &p->kept.items[i], failure));
+    int earlier = yk->kept.count;
+    if (!execute_note_kept(yk, p)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    for (int i = earlier; i < yk->kept.count; i++) {
+        TRY(stored_allocate(yk->manager, yk->kept.items[i].stored, LIFETIME_STEP, failure));
+        TRY(add_slots(e, yk->kept.items[i].stored, failure));
     }
     return YK_OK;
 }

@@ -3,6 +3,7 @@
 #include "base/filter.h"
 #include "base/options.h"
 #include "base/shape.h"
+#include "plan/trace.h"
 #include "runtime/context.h"
 #include "runtime/labels.h"
 
@@ -246,16 +247,51 @@ static yk_status count_micro_batches(yk_context *yk, yk_failure *failure) {
     return YK_OK;
 }
 
+/* Later programs find the read's log-sum-exp as a leaf, and could not tell logits by it. */
+static bool remember_classifiers(yk_context *yk) {
+    const executor *e = &yk->executor;
+    int *marks = malloc((size_t)e->program.nodes.count * sizeof *marks);
+    if (!marks) {
+        return false;
+    }
+    trace_find_classifiers(&e->program, marks);
+    for (int id = 0; id < e->program.nodes.count; id++) {
+        graph_record(&yk->graph, e->ids.items[id])->node.classifies |= marks[id] >= 0;
+    }
+    free(marks);
+    return true;
+}
+
+/* For a step that trains. A read that ran no layer, such as one of indices, costs little. */
+static void tell_of_read(yk_context *yk) {
+    placement_state *s = &yk->placement;
+    const executor *e = &yk->executor;
+    bool saves = e->program.micro_batches > 1 || s->options.recompute;
+    for (int i = 0; saves && !s->told_of_read && !s->trying && i < e->ids.count; i++) {
+        const record *r = graph_record(&yk->graph, e->ids.items[i]);
+        if (r->kept && r->needs_gradient && r->node.batch_axis >= 0) {
+            s->told_of_read = true;
+            context_notice(yk, "a read in mid-step runs the whole batch at once and keeps all that "
+                               "it computes, without micro-batches or recomputing; yk_fetch does "
+                               "not. Labels and indices that the devices compute are read too");
+        }
+    }
+}
+
 yk_status placement_apply(yk_context *yk, yk_failure *failure) {
     placement_state *s = &yk->placement;
     bool training = trains(&yk->executor.program);
     TRY(count_micro_batches(yk, failure));
-    if (!choose_places(yk, training ? FIRMNESS_SETTLED : FIRMNESS_PROVISIONAL)) {
+    if (!choose_places(yk, training ? FIRMNESS_SETTLED : FIRMNESS_PROVISIONAL) ||
+        (yk->executor.program.mode == PROGRAM_READ && !remember_classifiers(yk))) {
         return FAIL_HOST_MEMORY(failure);
     }
     TRY(s->unmoved ? move_parameters(yk, failure) : YK_OK);
     if (training && !s->checked) {
         check_filters(yk);
+    }
+    if (training) {
+        tell_of_read(yk);
     }
     if (training && s->options.recompute) {
         mark_regions(yk);

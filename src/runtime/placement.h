@@ -37,6 +37,7 @@ typedef struct placement_state {
     bool unmoved; /* some layouts do not follow their places yet */
     bool checked; /* the filters' terms */
     bool told_of_whole_batch;
+    bool told_of_read;
 } placement_state;
 
 /* A parameter of the executor's program. */

@@ -12,6 +12,8 @@
 #define MIN_SAVING 8
 #define SURELY_LARGE_BYTES (64 * MIB)
 
+#define ON_TRIAL (-1) /* in place of a place */
+
 /* A replica needs as much again for its gradient, and activations need room too. */
 static uint64_t room_for_replicas(const machine *m) {
     uint64_t room = UINT64_MAX;
@@ -61,26 +63,54 @@ static bool is_open(const chooser *c, int leaf) {
            is_allowed(c->context, p->info.name, p->info.shape);
 }
 
-/* Spreads the division of one leaf, or with -1, of all that are split so far. */
-static void divide(const chooser *c, int only) {
+/* Spreads the division of the leaves that have this place. */
+static void divide(const chooser *c, int place) {
     memset(c->division.axis, 0xFF, 3 * (size_t)c->program->nodes.count * sizeof(int));
     for (int i = 0; i < c->leaves->count; i++) {
-        if (only < 0 ? c->places[i] == PLACE_SPLIT : i == only) {
+        if (c->places[i] == place) {
             c->division.axis[c->leaves->items[i].node] = 0;
         }
     }
     split_spread(c->program, &c->division);
 }
 
-static void split_to_save_traffic(const chooser *c) {
-    for (int i = 0; i < c->leaves->count; i++) {
-        if (is_open(c, i) && bytes_of(c, i) >= MIN_SPLIT_BYTES &&
-            c->leaves->items[i].parameter->info.shape.rank == 2) {
-            divide(c, i);
-            double traffic = split_traffic(c->program, &c->division);
-            bool saves = MIN_SAVING * traffic < (double)bytes_of(c, i);
+/* 0 unless the leaf is a large matrix that may still be split. */
+static int64_t candidate_rows(const chooser *c, int leaf) {
+    yk_shape shape = c->leaves->items[leaf].parameter->info.shape;
+    bool large = shape.rank == 2 && bytes_of(c, leaf) >= MIN_SPLIT_BYTES;
+    return large && is_open(c, leaf) ? shape.dims[0] : 0;
+}
+
+/* Splits the candidates from `first` to before `end` that have as many rows as the first, if
+ * together they save enough. */
+static void try_to_split(const chooser *c, int first, int end) {
+    int64_t rows = candidate_rows(c, first);
+    double bytes = 0;
+    for (int i = first; rows > 0 && i < end; i++) {
+        if (candidate_rows(c, i) == rows) {
+            c->places[i] = ON_TRIAL;
+            bytes += (double)bytes_of(c, i);
+        }
+    }
+    if (bytes == 0) {
+        return;
+    }
+    divide(c, ON_TRIAL);
+    bool saves = MIN_SAVING * split_traffic(c->program, &c->division) < bytes;
+    for (int i = first; i < end; i++) {
+        if (c->places[i] == ON_TRIAL) {
             c->places[i] = saves ? PLACE_SPLIT : PLACE_REPLICATED;
         }
+    }
+}
+
+/* Heads whose logits meet, such as a teacher's and a student's, save only if all are split. */
+static void split_to_save_traffic(const chooser *c) {
+    for (int i = 0; i < c->leaves->count; i++) {
+        try_to_split(c, i, i + 1);
+    }
+    for (int i = 0; i < c->leaves->count; i++) {
+        try_to_split(c, i, c->leaves->count);
     }
 }
 
@@ -103,7 +133,7 @@ static void split_to_fit(const chooser *c) {
 
 /* A classifier's bias goes with its weight, or its gradient would still travel. */
 static void split_followers(const chooser *c) {
-    divide(c, -1);
+    divide(c, PLACE_SPLIT);
     for (int i = 0; i < c->leaves->count; i++) {
         if (is_open(c, i) && c->division.wish[c->leaves->items[i].node] == 0) {
             c->places[i] = PLACE_SPLIT;
@@ -114,18 +144,22 @@ static void split_followers(const chooser *c) {
 bool splitting_choose(const yk_context *yk, const placed_leaves *leaves, int *places) {
     const program *source = &yk->executor.program;
     size_t count = (size_t)source->nodes.count;
-    int *marks = malloc(3 * count * sizeof *marks);
+    int *marks = malloc(4 * count * sizeof *marks);
     if (!marks) {
         return false;
     }
     for (int i = 0; i < leaves->count; i++) {
         const parameter *p = leaves->items[i].parameter;
-        bool split = is_forced(yk, p->info.name, p->info.shape);
+        /* What a read has kept follows that read's choice, and hides the reasons for it. */
+        bool read_split = yk->kept.count > 0 && p->place.firmness == FIRMNESS_PROVISIONAL &&
+                          p->place.where == PLACE_SPLIT;
+        bool split = read_split || is_forced(yk, p->info.name, p->info.shape);
         places[i] = p->place.firmness == FIRMNESS_SETTLED ? p->place.where
                     : split                               ? PLACE_SPLIT
                                                           : PLACE_REPLICATED;
     }
-    chooser c = {yk, source, leaves, places, {marks, marks + count, marks + 2 * count}};
+    chooser c = {
+        yk, source, leaves, places, {marks, marks + count, marks + 2 * count, marks + 3 * count}};
     split_to_save_traffic(&c);
     split_to_fit(&c);
     split_followers(&c);

@@ -71,9 +71,29 @@ static yk_tensor contrastive_model(yk_context *yk, int64_t rows) {
     return yk_cross_entropy(similarities, yk_arange(yk, rows), NULL);
 }
 
+static yk_tensor without_last_token(yk_tensor logits) {
+    return yk_slice(logits, 1, 0, TOKENS - 1);
+}
+
+/* A cosine head with a margin and a loss written by hand, which also learns from a second head. */
+static yk_tensor distilled_model(yk_context *yk, int64_t rows) {
+    yk_tensor x = floats(yk, YK_SHAPE(rows, TOKENS, WIDTH), 1);
+    x = residual(residual(x, "first"), "second");
+    yk_tensor centers = yk_l2_normalize(
+        yk_parameter(yk, "head.weight", YK_SHAPE(CLASSES, WIDTH),
+                     YK_OPTIONS(yk_parameter_options, .initializer = YK_INIT_NORMAL, .spread = 1)));
+    yk_tensor cosines = without_last_token(yk_matmul(x, yk_transpose(centers, 0, 1)));
+    yk_tensor labels = integers(yk, YK_SHAPE(rows, TOKENS - 1), CLASSES, false);
+    yk_tensor logs = yk_log_softmax(yk_subtract(cosines, yk_one_hot(labels, CLASSES)), -1);
+    yk_tensor hard = yk_gather(logs, -1, yk_reshape(labels, YK_SHAPE(rows, TOKENS - 1, 1)));
+    yk_tensor taught = yk_softmax(without_last_token(yk_linear(x, "head.teacher", CLASSES)), -1);
+    yk_tensor soft = yk_sum(yk_multiply(taught, logs), -1);
+    return yk_negate(yk_add(yk_mean(hard, YK_ALL_AXES), yk_mean(soft, YK_ALL_AXES)));
+}
+
 yk_tensor composed_loss(yk_context *yk, int model, int64_t rows) {
     static yk_tensor (*const models[COMPOSED_MODELS])(yk_context *, int64_t) = {
-        language_model, picture_model, contrastive_model};
+        language_model, picture_model, contrastive_model, distilled_model};
     return models[model](yk, rows);
 }
 

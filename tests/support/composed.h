@@ -6,7 +6,7 @@
 
 #include "support/random_graphs.h"
 
-#define COMPOSED_MODELS 3
+#define COMPOSED_MODELS 4
 
 /* Records the loss on a batch that depends on its size alone. Each model has the scopes `first` and
  * `second`, and then `head`. */

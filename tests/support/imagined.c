@@ -38,16 +38,25 @@ plan *plan_training(yk_context *yk, yk_tensor loss) {
     return plan_updates(yk, loss);
 }
 
-plan *plan_updates(yk_context *yk, yk_tensor fetched) {
+static plan *plan_demand(yk_context *yk, demand d) {
     assert_ok(yk, yk->graph.failure.status);
-    demand d = {PROGRAM_STEP, &(fetch){fetched.node}, fetched.context != NULL, yk->updates.items,
-                yk->updates.count};
     plan *p = NULL;
     yk_failure failure;
     if (execute_prepare(yk, &d, &failure) != YK_OK ||
         plan_build(&yk->machine, &yk->executor.program, &p, &failure) != YK_OK) {
         fail_msg("%s", failure.message);
     }
+    return p;
+}
+
+plan *plan_updates(yk_context *yk, yk_tensor fetched) {
+    return plan_demand(yk, (demand){PROGRAM_STEP, &(fetch){fetched.node}, fetched.context != NULL,
+                                    yk->updates.items, yk->updates.count});
+}
+
+plan *plan_read(yk_context *yk, yk_tensor x) {
+    plan *p = plan_demand(yk, (demand){PROGRAM_READ, &(fetch){x.node}, 1});
+    assert_true(execute_note_kept(yk, p));
     return p;
 }
 

@@ -15,6 +15,9 @@ yk_tensor imagine_batch(yk_context *yk, yk_dtype type, yk_shape shape);
 /* The updates that the step has recorded, and a tensor unless that is absent. */
 plan *plan_updates(yk_context *yk, yk_tensor fetched);
 
+/* As yk_read: later plans of the step find what this one keeps. */
+plan *plan_read(yk_context *yk, yk_tensor x);
+
 /* With AdamW. */
 plan *plan_training(yk_context *yk, yk_tensor loss);
 plan *plan_classifier(yk_tensor logits);
