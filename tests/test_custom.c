@@ -50,15 +50,15 @@ static void the_language_means_what_c_does(void **state) {
         const char *source;
         float expected;
     } cases[] = {
-        AS_IN_C(-seven / 2 * 100 + -seven % 3 * 10 + seven % -4),
-        AS_IN_C(1 + 2 * seven - 8 / 4 - 3),
+        {"-seven / 2 * 100 + -seven % 3 * 10 + seven % -4", -307},
+        AS_IN_C(1 + 2 * seven - 8 % 3 - 3),
         AS_IN_C((int)(-5.5f * half) + (float)seven / 2),
         AS_IN_C((seven > 3 && half < 0) || !seven ? 1
                 : seven != 7                      ? 2
                                                   : half),
         AS_IN_C((seven >= 7) + (seven <= 6) + (seven == 7) + .25e1 + 1.F),
-        AS_IN_C(floor(-half) + ceil(half) * 3 + sqrt(seven) + exp(half) + log(seven)),
-        AS_IN_C(pow(-half, 3) + sin(seven) + cos(seven) + tanh(half) + erf(half)),
+        AS_IN_C(floor(-0.5) + ceil(0.5) * 3 + sqrt(seven) + exp(0.5) + log(seven)),
+        AS_IN_C(pow(-0.5, 3) + sin(seven) + cos(seven) + tanh(0.5) + erf(0.5)),
         {"abs(-seven) / 2 + abs(-half) + min(seven, 3) / 2 + max(half, 0)", 5},
         {"seven / 0 + seven % 0 + (2147483647 + seven < 0) + ((int)1e30 > 0)", 9},
         {"load(0, 1, 2) + load(0, -1, 0) + load(0, 0, 3) + load(0, 2147483647, -2147483647)", 6},

@@ -213,7 +213,7 @@ static void noise_changes_with_each_step_and_not_with_the_devices(void **state) 
             for (uint64_t i = 0; i < DRAWS; i++) {
                 uint64_t counter = i / WIDTH << 32 | i % WIDTH;
                 expected[0][i] = random_uniform(random_key(4, "z", step, 0), counter);
-                expected[1][i] = (float)(sqrt(-2 * log1p(-random_uniform(key, counter))) *
+                expected[1][i] = (float)(sqrt(-2 * log1p(-(double)random_uniform(key, counter))) *
                                          cos(2 * M_PI * random_uniform(~key, counter)));
             }
             assert_memory_equal(uniform, expected[0], sizeof uniform);
