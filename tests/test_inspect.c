@@ -222,7 +222,7 @@ static void wrong_calls_are_refused_by_name(void **state) {
     assert_int_equal(yk_trace_end(yk, scratch_file(*state, "t").path), YK_ERROR_ARGUMENT);
     assert_contains(yk_error(yk), "yk_trace_begin");
     yk_step_begin(yk);
-    assert_ok(yk, yk_explain(yk, NULL, &words));
+    assert_int_equal(yk_explain(yk, NULL, &words), YK_ERROR_ARGUMENT);
     assert_int_equal(yk_verify(yk, NULL), YK_ERROR_ARGUMENT);
     assert_contains(yk_error(yk), "just before yk_step_end");
     assert_int_equal(yk_verify(yk, YK_OPTIONS(yk_verify_options, .value_tolerance = NAN)),

@@ -5,7 +5,8 @@
 #include <yoke/types.h>
 
 /* yk_explain and yk_verify look at the open step: call them just before yk_step_end. They change no
- * state, and the step goes on whatever they return. If it has failed, they give its error. */
+ * state, and the step goes on whatever they return. If it has failed, they give its error, and if
+ * it has nothing to run, YK_ERROR_ARGUMENT. */
 
 typedef struct yk_explain_options {
     size_t size;

@@ -184,7 +184,14 @@ yk_status step_preview(yk_context *yk, const char *call, bool to_run) {
     if (call_begin(yk, call)) {
         int updates = yk->updates.count;
         demand d = finish_recording(yk, to_run);
-        status = graph_failed(&yk->graph) ? YK_OK : execute_prepare(yk, &d, &yk->error);
+        if (!graph_failed(&yk->graph)) {
+            status = d.fetch_count + d.update_count > 0
+                         ? execute_prepare(yk, &d, &yk->error)
+                         : FAIL(&yk->error, YK_ERROR_ARGUMENT,
+                                "%s: the step fetches and changes nothing; call it just before "
+                                "yk_step_end",
+                                call);
+        }
         yk->updates.count = updates;
     }
     return graph_failed(&yk->graph) ? context_report(yk, &yk->graph.failure) : status;
