@@ -65,6 +65,8 @@ target_compile_definitions(yoke PRIVATE YOKE_VERSION="${PROJECT_VERSION}")
 
 if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR OR YOKE_BUILD_TESTS)
   add_subdirectory(examples)
+  add_executable(simulate benchmarks/simulate.c)
+  target_link_libraries(simulate PRIVATE yoke_tools)
 endif()
 
 if(YOKE_BUILD_TESTS)

@@ -56,13 +56,13 @@ static void the_checker_finds_planted_faults(void **state) {
     assert_string_equal(plan_find_fault(p, &yk->machine), "a race");
     fenced->barrier = true;
 
-    segment *first_copies = d->lanes[LANE_TRANSFER].items;
-    segment intact = *first_copies;
-    first_copies->needs[0][LANE_COMPUTE] = 0;
+    need *of_copies = segment_find_need(d->lanes[LANE_TRANSFER].items, 0, LANE_COMPUTE);
+    need intact = *of_copies;
+    of_copies->count = 0;
     assert_non_null(plan_find_fault(p, &yk->machine));
-    first_copies->needs[0][LANE_COMPUTE] = d->lanes[LANE_COMPUTE].count;
+    of_copies->count = d->lanes[LANE_COMPUTE].count;
     assert_string_equal(plan_find_fault(p, &yk->machine), "a deadlock");
-    *first_copies = intact;
+    *of_copies = intact;
     plan_finish(yk, p);
 }
 

@@ -1,5 +1,6 @@
 /* What split parameters, micro-batches, pipelines and recomputing do to a plan. */
 #include "base/numbers.h"
+#include "bench/simulation.h"
 #include "support/composed.h"
 #include "support/contexts.h"
 #include "support/imagined.h"
@@ -222,43 +223,6 @@ static void a_long_region_is_planned_on_a_small_stack(void **state) {
     pthread_attr_destroy(&attributes);
 }
 
-/* When the last segment ends, if each starts once its lane is free and its needs are met. */
-static double finish_time(const plan *p, double *total_work) {
-    double(*ends)[LANE_COUNT][512] = test_calloc((size_t)p->device_count, sizeof *ends);
-    int done[YK_MAX_DEVICES][LANE_COUNT] = {{0}};
-    double last = 0;
-    for (bool moved = true; moved;) {
-        moved = false;
-        for (int at = 0; at < p->device_count * LANE_COUNT; at++) {
-            int d = at / LANE_COUNT;
-            int l = at % LANE_COUNT;
-            if (done[d][l] == p->devices[d].lanes[l].count) {
-                continue;
-            }
-            const segment *s = &p->devices[d].lanes[l].items[done[d][l]];
-            double time = ends[d][l][done[d][l]];
-            bool ready = true;
-            for (int other = 0; other < p->device_count * LANE_COUNT; other++) {
-                int needed = s->needs[other / LANE_COUNT][other % LANE_COUNT];
-                ready &= needed <= done[other / LANE_COUNT][other % LANE_COUNT];
-                time = MAX(time, ends[other / LANE_COUNT][other % LANE_COUNT][needed]);
-            }
-            for (int c = s->first; ready && c < s->first + s->count; c++) {
-                time += p->devices[d].commands.items[c].work;
-                *total_work += p->devices[d].commands.items[c].work;
-            }
-            if (ready) {
-                assert_true(done[d][l] < 511);
-                ends[d][l][++done[d][l]] = time;
-                last = MAX(last, time);
-                moved = true;
-            }
-        }
-    }
-    test_free(ends);
-    return last;
-}
-
 /* Equal stages give at best S m / (m + S - 1) with m micro-batches. */
 static void a_pipeline_keeps_its_stages_busy_and_sends_no_weights(void **state) {
     (void)state;
@@ -266,9 +230,10 @@ static void a_pipeline_keeps_its_stages_busy_and_sends_no_weights(void **state) 
         yk_context *yk =
             imagine(stages, GIB, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE));
         plan *p = plan_deep_network(yk);
-        double work = 0;
-        double time = finish_time(p, &work);
-        assert_true(work / time > 0.9 * stages * 4 * stages / (5 * stages - 1));
+        simulated played = {0};
+        assert_true(simulate_plan(p, &yk->machine, &(hardware){.work_rate = 1e12}, &played));
+        assert_true(played.busy_seconds / played.seconds >
+                    0.9 * stages * 4 * stages / (5 * stages - 1));
         for (int d = 0; d < stages; d++) {
             uint64_t neighbours = d == 0 || d == stages - 1 ? 1 : 2;
             assert_int_equal(p->devices[d].sent_bytes,

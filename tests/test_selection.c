@@ -88,7 +88,7 @@ static void bad_names_say_what_there_is(void **state) {
     assert_refused(3, "vulkan:2", YK_ERROR_NO_DEVICE, "it lacks timeline semaphores");
     assert_refused(0, NULL, YK_ERROR_NO_DEVICE, "install a Vulkan driver");
     text many = {0};
-    for (int i = 0; i <= YK_MAX_DEVICES; i++) {
+    for (int i = 0; i <= YK_MAX_LOCAL_DEVICES; i++) {
         text_add(&many, "%svulkan:0", i ? "," : "");
     }
     assert_refused(3, many.data, YK_ERROR_ARGUMENT, "more than 32 devices");

@@ -5,7 +5,8 @@
 #include <yoke/devices.h>
 #include <yoke/types.h>
 
-#define YK_MAX_DEVICES 32
+#define YK_MAX_DEVICES 512 /* over all ranks */
+#define YK_MAX_LOCAL_DEVICES 32
 
 typedef struct yk_options {
     size_t size;

@@ -47,7 +47,7 @@ static yk_status check_names(const bench_options *options, yk_failure *failure) 
 
 typedef struct chosen_devices {
     size_t count;
-    phrase ids[YK_MAX_DEVICES];
+    phrase ids[YK_MAX_LOCAL_DEVICES];
     text joined;
     bool discrete;
 } chosen_devices;

@@ -15,7 +15,7 @@
 static void record(trainer *t) {
     yk_shape shape = YK_SHAPE(*(const int64_t *)t->data);
     int64_t batch = (int64_t)yk_device_count(t->yk);
-    float scales[YK_MAX_DEVICES];
+    float scales[YK_MAX_LOCAL_DEVICES];
     for (int64_t i = 0; i < batch; i++) {
         scales[i] = (float)(i + 1);
     }

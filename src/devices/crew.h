@@ -10,7 +10,7 @@
 
 #include <yoke/context.h>
 
-#define CREW_MAX_WORKERS (3 * YK_MAX_DEVICES)
+#define CREW_MAX_WORKERS (3 * YK_MAX_LOCAL_DEVICES)
 
 typedef struct worker worker;
 typedef yk_status worker_job(worker *w, void *argument, yk_failure *failure);

@@ -90,12 +90,11 @@ static yk_status invalidate_outboxes(device *d, const segment *s, yk_failure *fa
 /* The device orders its own two queues, so there a segment need only have been submitted. */
 static bool is_ready(const device *d, lane l, const segment *s) {
     const manager *m = d->manager;
-    for (const device *other = m->devices; other < m->devices + m->count; other++) {
-        for (int k = 0; k < LANE_COUNT; k++) {
-            int reached = other == d ? d->lanes[k].submitted : other->lanes[k].completed;
-            if (reached < s->needs[other->index][k]) {
-                return false;
-            }
+    for (int i = 0; i < s->needs.count; i++) {
+        const need *n = &s->needs.items[i];
+        const lane_state *other = &m->devices[n->device].lanes[n->lane];
+        if ((n->device == d->index ? other->submitted : other->completed) < n->count) {
+            return false;
         }
     }
     return d->lanes[l].submitted - d->lanes[l].completed < MAX_IN_FLIGHT;
@@ -150,12 +149,12 @@ static yk_status submit_next(device *d, lane l, yk_failure *failure) {
     int index = d->lanes[l].submitted;
     const segment *s = &plan_of(d)->lanes[l].items[index];
     lane other = l == LANE_COMPUTE ? LANE_TRANSFER : LANE_COMPUTE;
-    int needed = s->needs[d->index][other];
+    const need *needed = segment_find_need(s, d->index, other);
     fill_inboxes(d, s);
     begin_segment(d->worker, d, l, index, "starting");
     TRY(flush_inboxes(d, s, failure));
     timeline_note_submission(d->manager, d->index, s);
-    TRY(hal_list_submit(lists[l][index], needed ? lists[other][needed - 1] : NULL, failure));
+    TRY(hal_list_submit(lists[l][index], needed ? lists[other][needed->count - 1] : NULL, failure));
     worker_end(d->worker);
     return YK_OK;
 }

@@ -73,7 +73,7 @@ static yk_status fail_with_offer(const hal_inventory *inventory, yk_status statu
 static yk_status choose_by_default(const hal_inventory *inventory, selection *s,
                                    yk_failure *failure) {
     for (yk_device_type type = YK_DEVICE_DISCRETE; type <= YK_DEVICE_CPU && s->count == 0; type++) {
-        int most = type == YK_DEVICE_DISCRETE ? YK_MAX_DEVICES : 1;
+        int most = type == YK_DEVICE_DISCRETE ? YK_MAX_LOCAL_DEVICES : 1;
         for (size_t i = 0; i < inventory->count && s->count < most; i++) {
             const hal_info *d = &inventory->devices[i];
             if (d->type == type && !d->unusable[0] && !chosen_twin(inventory, s, d)) {
@@ -100,8 +100,9 @@ static bool has_name(const hal_info *d, const char *name, size_t length) {
 
 static yk_status choose_name(const hal_inventory *inventory, const char *name, size_t length,
                              selection *s, yk_failure *failure) {
-    if (s->count == YK_MAX_DEVICES) {
-        return FAIL(failure, YK_ERROR_ARGUMENT, "more than %d devices are named", YK_MAX_DEVICES);
+    if (s->count == YK_MAX_LOCAL_DEVICES) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "more than %d devices are named",
+                    YK_MAX_LOCAL_DEVICES);
     }
     const hal_info *unusable = NULL;
     for (size_t i = 0; i < inventory->count; i++) {

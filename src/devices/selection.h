@@ -8,7 +8,7 @@
 
 typedef struct selection {
     int count;
-    size_t chosen[YK_MAX_DEVICES]; /* in the inventory; one may repeat */
+    size_t chosen[YK_MAX_LOCAL_DEVICES]; /* in the inventory; one may repeat */
     bool named;
     bool fell_back; /* to a CPU driver */
 } selection;

@@ -12,7 +12,7 @@ typedef struct node node;
 
 /* Each kind's use of a node's attributes is given here. */
 typedef enum op_kind {
-    OP_INPUT,       /* host data; 0: which */
+    OP_INPUT,       /* host data; 0: which; 1: whether each rank has only its own rows */
     OP_STORED,      /* a value that is on the devices already; 0: which */
     OP_SCALAR,      /* a word that may change from step to step; 0: which */
     OP_INDEX,       /* each element's row-major position, modulo 2^32 */

@@ -5,8 +5,13 @@
 #include "plan/merge.h"
 #include "plan/views.h"
 
+#include <string.h>
+
 /* Up to this many bytes from all devices, latency counts for more than traffic. */
 #define MAX_ONE_HOP_BYTES (256 * KIB)
+
+/* Beyond this many devices on several hosts, each host merges its own parts first. */
+#define MAX_ONE_HOP_DEVICES 8
 
 static bool is_sum_over_devices(const value *v) {
     return v->merging.completeness == PARTIAL_OVER_ALL && v->merging.kind == REDUCE_SUM;
@@ -92,6 +97,15 @@ static uint64_t stack_bytes(const planner *p, const box *b) {
     return sizeof(float) * (uint64_t)box_elements(b) * (uint64_t)MAX(2, p->machine->device_count);
 }
 
+/* A device that can upload the first row of a request for host data, and the end of its rows. */
+static int find_uploader(const planner *p, const request *r, int64_t *end) {
+    const node *n = planner_node(p, r->node);
+    const machine *m = p->machine;
+    *end = INT64_MAX;
+    int reader = n->attributes[1] ? machine_reader(m, r->box.start[0], n->dims[0], end) : r->device;
+    return m->devices[reader].rank == m->devices[r->device].rank ? r->device : reader;
+}
+
 /* Whether no single source can serve the request, and where to split it then. */
 static bool must_split(const planner *p, const request *r, cut *at) {
     const node *n = planner_node(p, r->node);
@@ -106,6 +120,11 @@ static bool must_split(const planner *p, const request *r, cut *at) {
     const value *v = &p->values[r->node];
     if (r->want != WANT_OWN_PART && find_complete(v, r->device, &r->box)) {
         return false;
+    }
+    if (n->op->kind == OP_INPUT) {
+        *at = (cut){0};
+        find_uploader(p, r, &at->position);
+        return at->position < box_end(&r->box, 0);
     }
     if (v->merging.completeness == COMPLETE) {
         return find_face(v, r->device, &r->box, at) ||
@@ -137,6 +156,63 @@ static bool merge_own_parts(planner *p, const value *v, int device, const box *b
     return any;
 }
 
+#define ANY_HOST (-1)
+
+/* Puts one in p->parts for each device that has any, of one host or of all. */
+static int collect_parts(planner *p, const value *v, int only, int host, const box *b) {
+    int count = 0;
+    for (int device = 0; device < p->machine->device_count; device++) {
+        if ((only == ANY_DEVICE || only == device) &&
+            (host == ANY_HOST || p->machine->devices[device].host == host)) {
+            count += merge_own_parts(p, v, device, b, &p->parts[count]);
+        }
+    }
+    return count;
+}
+
+static int first_of_host(const machine *m, int host) {
+    int device = 0;
+    while (m->devices[device].host != host) {
+        device++;
+    }
+    return device;
+}
+
+static void merge_on_each_host(planner *p, value *v, const box *b) {
+    for (int host = 0; host < machine_host_count(p->machine); host++) {
+        int count = collect_parts(p, v, ANY_DEVICE, host, b);
+        if (count > 0) {
+            piece sum =
+                merge_directly(p, &v->merging, p->parts, count, first_of_host(p->machine, host));
+            LIST_ADD(&p->scratch, v->host_parts, sum);
+        }
+    }
+}
+
+static int collect_host_parts(planner *p, const value *v, const box *b) {
+    int count = 0;
+    for (int i = 0; i < v->host_parts.count; i++) {
+        if (memcmp(&v->host_parts.items[i].block.box, b, sizeof *b) == 0) {
+            p->parts[count++] = v->host_parts.items[i];
+        }
+    }
+    return count;
+}
+
+/* The first device of each host exchanges with the others, and serves its own. */
+static piece merge_by_hosts(planner *p, const request *r, const box *b) {
+    value *v = &p->values[r->node];
+    int first = first_of_host(p->machine, p->machine->devices[r->device].host);
+    if (r->device != first) {
+        piece merged = convert(p, &(request){r->node, first, *b});
+        return emit_move(p, &merged, r->device);
+    }
+    if (collect_host_parts(p, v, b) == 0) {
+        merge_on_each_host(p, v, b);
+    }
+    return merge_directly(p, &v->merging, p->parts, collect_host_parts(p, v, b), first);
+}
+
 static piece merge_parts(planner *p, const request *r) {
     const value *v = &p->values[r->node];
     box b = with_components(p, r);
@@ -148,15 +224,13 @@ static piece merge_parts(planner *p, const request *r) {
         piece part = piece_within(merged, &b);
         return emit_move(p, &part, r->device);
     }
-    piece parts[YK_MAX_DEVICES];
-    int count = 0;
-    for (int device = 0; device < p->machine->device_count; device++) {
-        if (only == ANY_DEVICE || only == device) {
-            count += merge_own_parts(p, v, device, &b, &parts[count]);
-        }
+    if (!by_tree && only == ANY_DEVICE && v->merging.completeness == PARTIAL_OVER_ALL &&
+        p->machine->device_count > MAX_ONE_HOP_DEVICES && machine_host_count(p->machine) > 1) {
+        return merge_by_hosts(p, r, &b);
     }
-    return by_tree ? merge_up_tree(p, parts, count, r->device)
-                   : merge_directly(p, &v->merging, parts, count, r->device);
+    int count = collect_parts(p, v, only, ANY_HOST, &b);
+    return by_tree ? merge_up_tree(p, p->parts, count, r->device)
+                   : merge_directly(p, &v->merging, p->parts, count, r->device);
 }
 
 static piece convert_scalar(planner *p, const node *n, int device) {
@@ -210,9 +284,9 @@ static piece locate(planner *p, const request *r) {
     }
     bool uploads = n->op->kind == OP_INPUT;
     p->cause = (cause){uploads ? PURPOSE_INPUT : PURPOSE_MERGE, r->node, -1, r->device};
-    piece made = uploads
-                     ? emit_input(p, r->device, n->attributes[0], node_shape(n), n->type, &r->box)
-                     : merge_parts(p, r);
+    piece made = uploads ? emit_input(p, find_uploader(p, r, &(int64_t){0}), n->attributes[0],
+                                      node_shape(n), n->type, &r->box)
+                         : merge_parts(p, r);
     p->cause.purpose = PURPOSE_MOVE;
     remember(p, r, &made);
     return piece_within(&made, &r->box);

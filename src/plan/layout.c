@@ -3,10 +3,15 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* A smaller shard would cost more in dispatches than it spreads in traffic. */
 #define MIN_SHARD_ELEMENTS 8192
+
+/* Each shard has a tree over all devices, so very many devices get fewer and larger ones. */
+#define MAX_SHARDS 32
+#define MIN_SPARSE_SHARD_ELEMENTS 262144
 
 /* A block is updated, and its gradient freed, once backward has read the last of it. */
 #define MAX_BLOCK_BYTES (256 * MIB)
@@ -73,13 +78,26 @@ static bool add_shard(layout *l, int owner, const box *b, double *owned) {
     return LIST_TRY_ADD(l->shards, (block){owner, *b});
 }
 
+/* The least loaded device of the least loaded host, each for its share. */
 static int least_loaded(const machine *m, const double *owned, double added) {
-    int best = -1;
+    double host_owned[YK_MAX_DEVICES] = {0};
+    double host_share[YK_MAX_DEVICES] = {0};
     for (int d = 0; d < m->device_count; d++) {
-        double share = m->devices[d].share;
-        if (share > 0 && (best < 0 || (owned[d] + added) / share <
-                                          (owned[best] + added) / m->devices[best].share)) {
-            best = d;
+        host_owned[m->devices[d].host] += owned[d];
+        host_share[m->devices[d].host] += m->devices[d].share;
+    }
+    int best = 0;
+    double least[2] = {INFINITY, INFINITY};
+    for (int d = 0; d < m->device_count; d++) {
+        int host = m->devices[d].host;
+        if (m->devices[d].share > 0) {
+            double on_host = (host_owned[host] + added) / host_share[host];
+            double on_device = (owned[d] + added) / m->devices[d].share;
+            if (on_host < least[0] || (on_host == least[0] && on_device < least[1])) {
+                best = d;
+                least[0] = on_host;
+                least[1] = on_device;
+            }
         }
     }
     return best;
@@ -88,19 +106,23 @@ static int least_loaded(const machine *m, const double *owned, double added) {
 /* A large tile is divided like a batch, along its outer axis, which keeps each shard dense. */
 static bool shard_tile(layout *l, const machine *m, const box *tile, double *owned) {
     int64_t elements = box_elements(tile);
-    if (elements < (int64_t)MIN_SHARD_ELEMENTS * m->device_count) {
+    bool by_shares = m->device_count <= MAX_SHARDS;
+    int count =
+        by_shares ? m->device_count : (int)MIN(elements / MIN_SPARSE_SHARD_ELEMENTS, MAX_SHARDS);
+    if (count < 2 || elements < (int64_t)MIN_SHARD_ELEMENTS * count) {
         return add_shard(l, least_loaded(m, owned, (double)elements), tile, owned);
     }
     int axis = box_outer_axis(tile, -1);
     int64_t unit = elements == tile->extent[axis] ? 4 : 1; /* whole vectors */
     int64_t units = DIVIDE_UP(tile->extent[axis], unit);
-    for (int d = 0; d < m->device_count; d++) {
-        int64_t first = machine_first_row(m, d, units) * unit;
-        int64_t end = MIN(machine_first_row(m, d + 1, units) * unit, tile->extent[axis]);
+    for (int64_t i = 0, first = 0; i < count; i++) {
+        int64_t end = by_shares ? machine_first_row(m, (int)i + 1, units) : units * (i + 1) / count;
         box shard = *tile;
         shard.start[axis] += first;
-        shard.extent[axis] = end - first;
-        if (end > first && !add_shard(l, d, &shard, owned)) {
+        shard.extent[axis] = MIN(end * unit, tile->extent[axis]) - first;
+        first += shard.extent[axis];
+        int owner = by_shares ? (int)i : least_loaded(m, owned, (double)box_elements(&shard));
+        if (shard.extent[axis] > 0 && !add_shard(l, owner, &shard, owned)) {
             return false;
         }
     }

@@ -13,6 +13,9 @@ typedef struct machine_device {
     double max_work;        /* of one dispatch */
     uint64_t memory_bytes;  /* its budget */
     bool transfer_queue;
+    int rank;          /* the process that runs it; a rank's devices follow each other */
+    int host;          /* counted from 0 */
+    double data_share; /* of an input's rows, where each rank has read only its own */
 } machine_device;
 
 /* Any device may need any block, so the limits are the lowest of the devices'. */
@@ -30,6 +33,14 @@ machine machine_alone(const machine *m, int device);
 
 /* The first of `count` samples that falls to a device; `count` for the one after the last. */
 int64_t machine_first_row(const machine *m, int device, int64_t count);
+
+/* The first device of the rank that has read a row of `count`, and the end of that rank's rows. */
+int machine_reader(const machine *m, int64_t row, int64_t count, int64_t *end);
+
+/* As machine_first_row, by the data shares. */
+int64_t machine_first_read_row(const machine *m, int device, int64_t count);
+
+int machine_host_count(const machine *m);
 
 /* As machine_first_row, for the rows of a split parameter. It keeps vectors whole. */
 int64_t machine_first_class(const machine *m, int device, int64_t count);

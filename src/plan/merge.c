@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "ops/op_kernel.h"
+#include "plan/tree.h"
 
 void stack_begin(planner *p, stack *s, int device, const box *b, uint32_t count) {
     uint32_t layer = (uint32_t)box_elements(b);
@@ -101,24 +102,15 @@ piece merge_directly(planner *p, const merging *how, const piece *parts, int cou
     return merged;
 }
 
-/* Devices are counted from the root, so that with roots spread evenly each link carries the same.
- */
-piece merge_up_tree(planner *p, const piece *parts, int count, int root) {
-    int devices = p->machine->device_count;
-    piece sums[YK_MAX_DEVICES];
-    int used = 0;
-    for (int distance = 0; distance < devices; distance++) {
-        for (int i = 0; i < count; i++) {
-            if (parts[i].block.device == (root + distance) % devices) {
-                sums[used++] = parts[i];
-            }
-        }
+piece merge_up_tree(planner *p, piece *parts, int count, int root) {
+    int devices[YK_MAX_DEVICES];
+    for (int i = 0; i < count; i++) {
+        devices[i] = (int)parts[i].block.device;
     }
-    for (int reach = 1; reach < used; reach *= 2) {
-        for (int parent = 0; parent + reach < used; parent += 2 * reach) {
-            sums[parent] =
-                add_pair(p, &sums[parent], &sums[parent + reach], (int)sums[parent].block.device);
-        }
+    tree_edge edges[YK_MAX_DEVICES];
+    int top = tree_build(p->machine, devices, count, root, edges);
+    for (const tree_edge *e = edges; e < edges + count - 1; e++) {
+        parts[e->parent] = add_pair(p, &parts[e->parent], &parts[e->child], devices[e->parent]);
     }
-    return emit_move(p, &sums[0], root);
+    return emit_move(p, &parts[top], root);
 }

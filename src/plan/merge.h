@@ -23,7 +23,8 @@ void emit_reduction(planner *p, int device, const reduce_problem *problem, const
 /* Brings all the parts to a device, in one hop, and merges them there. */
 piece merge_directly(planner *p, const merging *how, const piece *parts, int count, int device);
 
-/* Sums parts, at most one from each device, up a binary tree with `root` at its top. */
-piece merge_up_tree(planner *p, const piece *parts, int count, int root);
+/* Sums parts, at most one from each device, up a binary tree with `root` at its top. It
+ * overwrites them. */
+piece merge_up_tree(planner *p, piece *parts, int count, int root);
 
 #endif

@@ -36,6 +36,7 @@ static void begin(planner *p) {
     int count = p->given_count = p->program->nodes.count;
     p->plan->values = ARENA_NEW(&p->plan->memory, layout, count);
     p->plan->whole_batch_node = -1;
+    p->parts = ARENA_NEW(&p->scratch, piece, p->machine->device_count);
     p->notes = ARENA_NEW(&p->scratch, note, count);
     for (int id = 0; id < count; id++) {
         p->notes[id].source = id;

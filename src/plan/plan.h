@@ -88,11 +88,18 @@ typedef struct command {
 
 typedef enum lane { LANE_COMPUTE, LANE_TRANSFER, LANE_COUNT } lane;
 
+/* So many segments of a lane must come first. */
+typedef struct need {
+    int device;
+    lane lane;
+    int count;
+} need;
+
 /* One submission. */
 typedef struct segment {
     int first; /* of the device's commands */
     int count;
-    int needs[YK_MAX_DEVICES][LANE_COUNT]; /* how many segments of each lane must come before it */
+    LIST(need) needs; /* at most one for each lane */
 } segment;
 
 #define PLAN_LARGEST 3
@@ -145,6 +152,9 @@ typedef struct plan {
     int whole_batch_node;
     device_plan devices[YK_MAX_DEVICES];
 } plan;
+
+/* NULL if it does not wait for that lane. */
+need *segment_find_need(const segment *s, int device, lane l);
 
 yk_status plan_build(const machine *m, const program *p, plan **result, yk_failure *failure);
 void plan_destroy(plan *p);

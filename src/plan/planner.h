@@ -67,8 +67,9 @@ typedef struct piece {
 } piece;
 
 typedef struct value {
-    LIST(piece) made;   /* as it was computed or stored */
-    LIST(piece) copies; /* complete pieces that were moved or merged since */
+    LIST(piece) made;       /* as it was computed or stored */
+    LIST(piece) copies;     /* complete pieces that were moved or merged since */
+    LIST(piece) host_parts; /* see merge_by_hosts */
     merging merging;
 } value;
 
@@ -113,6 +114,7 @@ typedef struct planner {
     LIST(action) actions;       /* in an order that is right if run one by one */
     LIST(index_list) downloads; /* for each storage, the actions that copy it to an outbox */
     LIST(command) sources;      /* one kernel for each distinct source */
+    piece *parts;               /* room for one from each device */
     int *scalar_pages;          /* for each page and device, the storage plus one */
     char *unshared_source;      /* on the heap, while it is copied into the plan */
     index_list results;         /* the storages that the plan is run for */

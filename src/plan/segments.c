@@ -46,11 +46,25 @@ static void cut_segments(planner *p, int device) {
     }
 }
 
+need *segment_find_need(const segment *s, int device, lane l) {
+    for (int i = 0; i < s->needs.count; i++) {
+        if (s->needs.items[i].device == device && s->needs.items[i].lane == l) {
+            return &s->needs.items[i];
+        }
+    }
+    return NULL;
+}
+
 static void wait_for(planner *p, const action *a, const action *before) {
     if (a->device != before->device || a->lane != before->lane) {
         segment *s = &p->plan->devices[a->device].lanes[a->lane].items[a->segment];
-        int *needed = &s->needs[before->device][before->lane];
-        *needed = MAX(*needed, before->segment + 1);
+        need *known = segment_find_need(s, before->device, before->lane);
+        if (known) {
+            known->count = MAX(known->count, before->segment + 1);
+        } else {
+            LIST_ADD(&p->plan->memory, s->needs,
+                     (need){before->device, before->lane, before->segment + 1});
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 /* Owners update their shards in place, then publish the first value of the update, which alone can
  * have replicas. Devices round differently, so replicas that each did the update would drift. */
 #include "plan/lower.h"
+#include "plan/tree.h"
 
 /* Where new content for some of a stored value goes on a device. False if it has no such block. */
 static bool find_target(planner *p, int id, int device, const box *b, piece *target) {
@@ -31,12 +32,40 @@ static piece update_tile(planner *p, const task *t, const placement *w, const bl
     return target;
 }
 
-static void publish(planner *p, int id, const piece *updated) {
-    for (int device = 0; device < p->machine->device_count; device++) {
+/* Brings the bytes to a host whose first receiver is `relay`, and gives the piece that it passes
+ * on. One message serves all the devices of a rank. */
+static piece publish_on_host(planner *p, int id, const piece *from, int relay) {
+    const machine *m = p->machine;
+    piece passed = *from;
+    if (relay != from->block.device && find_target(p, id, relay, &from->block.box, &passed)) {
+        emit_copy(p, from, &passed);
+        p->downloads.items[passed.view.storage].count = 0;
+    }
+    for (int d = 0; d < m->device_count; d++) {
         piece replica;
-        if (device != updated->block.device &&
-            find_target(p, id, device, &updated->block.box, &replica)) {
-            emit_copy(p, updated, &replica);
+        if (d != relay && m->devices[d].host == m->devices[relay].host &&
+            find_target(p, id, d, &from->block.box, &replica)) {
+            emit_copy(p, m->devices[d].rank == m->devices[relay].rank ? from : &passed, &replica);
+        }
+    }
+    return passed;
+}
+
+/* Between hosts, down the tree that the gradient came up. */
+static void publish(planner *p, int id, const piece *updated) {
+    const machine *m = p->machine;
+    int owner = (int)updated->block.device;
+    int devices[YK_MAX_DEVICES];
+    for (int d = 0; d < m->device_count; d++) {
+        devices[d] = d;
+    }
+    tree_edge edges[YK_MAX_DEVICES];
+    tree_build(m, devices, m->device_count, owner, edges);
+    p->parts[owner] = publish_on_host(p, id, updated, owner);
+    for (int i = m->device_count - 2; i >= 0; i--) {
+        const tree_edge *e = &edges[i];
+        if (m->devices[e->parent].host != m->devices[e->child].host) {
+            p->parts[e->child] = publish_on_host(p, id, &p->parts[e->parent], e->child);
         }
     }
 }

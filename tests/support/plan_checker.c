@@ -7,7 +7,7 @@
 
 /* For each lane, how many of its segments are certainly over. */
 typedef struct knowledge {
-    int over[YK_MAX_DEVICES][LANE_COUNT];
+    int over[YK_MAX_LOCAL_DEVICES][LANE_COUNT];
 } knowledge;
 
 typedef struct touch {
@@ -27,7 +27,7 @@ typedef struct checker {
     const plan *plan;
     const machine *machine;
     LIST(touch) touches;
-    knowledge *known[YK_MAX_DEVICES][LANE_COUNT]; /* at the start of each segment */
+    knowledge *known[YK_MAX_LOCAL_DEVICES][LANE_COUNT]; /* at the start of each segment */
     const char *fault;
 } checker;
 
@@ -105,13 +105,12 @@ static bool try_next(checker *c, knowledge *done, int device, int queue) {
     const segment *s = &c->plan->devices[device].lanes[queue].items[index];
     knowledge k = {0};
     learn(c, &k, device, queue, index);
-    for (int d = 0; d < c->plan->device_count; d++) {
-        for (int l = 0; l < LANE_COUNT; l++) {
-            if (s->needs[d][l] > done->over[d][l]) {
-                return false;
-            }
-            learn(c, &k, d, l, s->needs[d][l]);
+    for (int i = 0; i < s->needs.count; i++) {
+        const need *n = &s->needs.items[i];
+        if (n->count > done->over[n->device][n->lane]) {
+            return false;
         }
+        learn(c, &k, n->device, (int)n->lane, n->count);
     }
     c->known[device][queue][index] = k;
     run_segment(c, (touch){.device = device, .lane = queue, .segment = index});
