@@ -11,7 +11,10 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -30,18 +33,16 @@ REPOSITORIES = {
 }
 BATCH = 6
 STEPS = 3
-LEARNING_RATE = 0.001
+# At higher rates, a ResNet on so small a batch is chaotic, and f32 soon leaves f64 in PyTorch too.
+RATES = {"resnet18": 1e-5, "resnet50": 1e-6, "gpt2": 1e-4}
 LOGITS_TOLERANCE = 1e-3
-# Yoke may be this many times as far from PyTorch's f64 as PyTorch's own f32 is. One run is a poor
-# measure of rounding, so a match by the two tolerances below passes too.
+# Yoke may be this many times as far from PyTorch's f64 as PyTorch's own f32 is.
 ROUNDING_FACTOR = 5
-LOSS_TOLERANCE = 1e-4
-MOVEMENT_TOLERANCE = 1e-3
 
 
 @dataclass
 class Outcome:
-    losses: Tensor
+    losses: list[float]
     weights: Tensor  # all parameters in one vector
 
 
@@ -61,13 +62,14 @@ def yoke(devices: int, *arguments: object) -> list[Any]:
     return [json.loads(line) for line in output.splitlines()]
 
 
-def make_samples(name: str, count: int) -> dict[str, Tensor]:
+def make_batch(name: str) -> dict[str, Tensor]:
     if name == "gpt2":
-        tokens = torch.randint(50257, (count, 9))
+        tokens = torch.randint(50257, (BATCH, 9))
         tokens[:, 3] = 50256  # the embedding's last row, in its last block
         return {"inputs": tokens[:, :-1].clone(), "labels": tokens[:, 1:].clone()}
-    smooth = functional.interpolate(torch.randn(count, 3, 8, 8), 64, mode="bicubic")
-    return {"inputs": smooth, "labels": torch.randint(1000, (count,))}
+    smooth = functional.interpolate(torch.randn(BATCH, 3, 8, 8), 64, mode="bicubic")
+    labels = torch.randint(1000, (BATCH,))
+    return {"inputs": smooth + torch.randn_like(smooth) / 2, "labels": labels}
 
 
 def load_model(name: str, weights: str | Path) -> Any:
@@ -96,28 +98,47 @@ def flat_weights(model: nn.Module) -> Tensor:
     )
 
 
-def fine_tune(model: nn.Module, samples: dict[str, Tensor]) -> Outcome:
-    optimizer = torch.optim.SGD(model.train().parameters(), LEARNING_RATE)
+def fine_tune(model: nn.Module, batch: dict[str, Tensor], rate: float) -> Outcome:
+    optimizer = torch.optim.SGD(model.train().parameters(), rate)
     losses = []
-    batches = (samples[key].split(BATCH) for key in ("inputs", "labels"))
-    for inputs, labels in zip(*batches, strict=True):
+    for _ in range(STEPS):
         optimizer.zero_grad()
-        logits = logits_of(model, inputs).flatten(0, -2)
-        loss = functional.cross_entropy(logits, labels.flatten())
+        logits = logits_of(model, batch["inputs"]).flatten(0, -2)
+        loss = functional.cross_entropy(logits, batch["labels"].flatten())
         torch.autograd.backward(loss)
         optimizer.step()
         losses.append(loss.item())
-    return Outcome(torch.tensor(losses, dtype=torch.float64), flat_weights(model))
+    return Outcome(losses, flat_weights(model))
 
 
-def check_logits(name: str, weights: str, folder: Path) -> None:
-    samples = make_samples(name, BATCH)
-    data, saved = folder / "batch.safetensors", folder / "logits.safetensors"
-    save_file(samples, data)
+def fine_tune_in_f32(
+    model: nn.Module, batch: dict[str, Tensor], rate: float
+) -> Iterator[Outcome]:
+    """One computation, rounded in four ways. A single run says little about rounding, since all
+    depends on whether it happens to flip a ReLU."""
+    for order, onednn in product(
+        (batch, {k: v.flip(0) for k, v in batch.items()}), (True, False)
+    ):
+        with torch.backends.mkldnn.flags(enabled=onednn):
+            yield fine_tune(deepcopy(model), order, rate)
+
+
+def fine_tune_in_yoke(name: str, weights: str, data: Path, devices: int) -> Outcome:
+    saved = data.with_name("tuned.safetensors")
+    events = yoke(
+        devices,
+        *("train", name, "--data", data, "--init", weights, "--save", saved),
+        *("--optimizer", "sgd", "--lr", RATES[name], "--steps", STEPS),
+    )
+    losses = [event["loss"] for event in events if event["event"] == "step"]
+    return Outcome(losses, flat_weights(load_model(name, saved)))
+
+
+def check_logits(name: str, weights: str, data: Path) -> None:
+    saved = data.with_name("logits.safetensors")
     with torch.no_grad():
-        expected = logits_of(
-            load_model(name, weights).double().eval(), samples["inputs"]
-        )
+        model = load_model(name, weights).double().eval()
+        expected = logits_of(model, load_file(data)["inputs"])
     for devices in (1, 3):
         yoke(
             devices, "eval", name, "--data", data, "--init", weights, "--logits", saved
@@ -127,43 +148,33 @@ def check_logits(name: str, weights: str, folder: Path) -> None:
         assert error <= LOGITS_TOLERANCE
 
 
-def check_fine_tuning(name: str, weights: str, folder: Path) -> None:
-    samples = make_samples(name, STEPS * BATCH)
-    data, saved = folder / "data.safetensors", folder / "tuned.safetensors"
-    save_file(samples, data)
-    exact = fine_tune(load_model(name, weights).double(), samples)
-    movement = exact.weights.dist(flat_weights(load_model(name, weights)))
+def check_fine_tuning(name: str, weights: str, data: Path) -> None:
+    batch, model = load_file(data), load_model(name, weights)
+    exact = fine_tune(deepcopy(model).double(), batch, RATES[name])
+    movement = exact.weights.dist(flat_weights(model))
+    print(f"{name} in PyTorch's f64: losses {exact.losses}")
 
-    def errors(who: str, outcome: Outcome) -> tuple[float, float]:
-        loss = (outcome.losses / exact.losses - 1).abs().max().item()
+    def errors(who: str, outcome: Outcome) -> Tensor:
+        pairs = zip(outcome.losses, exact.losses, strict=True)
+        loss = max(abs(near / true - 1) for near, true in pairs)
         moved = (outcome.weights.dist(exact.weights) / movement).item()
         print(
             f"{name} {who}: losses differ by {loss:.1e}, weights by {moved:.1e} of their move"
         )
-        return loss, moved
+        return torch.tensor([loss, moved])
 
-    own = errors("in PyTorch's f32", fine_tune(load_model(name, weights), samples))
+    own = [
+        errors("in PyTorch's f32", run)
+        for run in fine_tune_in_f32(model, batch, RATES[name])
+    ]
+    allowed = ROUNDING_FACTOR * torch.stack(own).amax(0)
+    wrong = fine_tune(deepcopy(model), batch, 0.9 * RATES[name])
+    assert (errors("with 0.9 of the gradient", wrong) > allowed).any(), (
+        "the check is too loose"
+    )
     for devices in (1, 3):
-        events = yoke(
-            devices,
-            *("train", name, "--data", data, "--init", weights, "--save", saved),
-            *(
-                "--optimizer",
-                "sgd",
-                "--lr",
-                LEARNING_RATE,
-                "--steps",
-                STEPS,
-                "--no-shuffle",
-            ),
-        )
-        losses = [event["loss"] for event in events if event["event"] == "step"]
-        tuned = flat_weights(load_model(name, saved))
-        loss, moved = errors(
-            f"on {devices}", Outcome(torch.tensor(losses, dtype=torch.float64), tuned)
-        )
-        assert loss <= max(ROUNDING_FACTOR * own[0], LOSS_TOLERANCE)
-        assert moved <= max(ROUNDING_FACTOR * own[1], MOVEMENT_TOLERANCE)
+        outcome = fine_tune_in_yoke(name, weights, data, devices)
+        assert (errors(f"on {devices}", outcome) <= allowed).all()
 
 
 def main(name: str) -> None:
@@ -171,8 +182,10 @@ def main(name: str) -> None:
     hf_hub_download(REPOSITORIES[name], "config.json")
     weights = hf_hub_download(REPOSITORIES[name], "model.safetensors")
     with tempfile.TemporaryDirectory() as folder:
-        check_logits(name, weights, Path(folder))
-        check_fine_tuning(name, weights, Path(folder))
+        data = Path(folder, "batch.safetensors")
+        save_file(make_batch(name), data)
+        check_logits(name, weights, data)
+        check_fine_tuning(name, weights, data)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from math import prod
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ import xxhash
 from numpy.typing import NDArray
 from torch import Tensor
 
-Words = NDArray[np.uint32]
+Words: TypeAlias = NDArray[np.uint32]
 ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 
 
