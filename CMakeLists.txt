@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(yoke VERSION 0.1.0 LANGUAGES C)
 
 option(YOKE_BUILD_TESTS "Build the test suite, which needs cmocka" OFF)
+option(YOKE_MPI "Build yoke_mpi, and let the command use it, if MPI is found" ON)
 option(YOKE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(YOKE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -14,7 +15,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-add_compile_definitions(_GNU_SOURCE)
+add_compile_definitions(_GNU_SOURCE YOKE_VERSION="${PROJECT_VERSION}")
 # Without contraction, initial weights have the same bits on hosts with and without FMA.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion
                     -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers)
@@ -44,7 +45,7 @@ add_custom_command(
 
 # Each back end has a folder below src/hal, which cmake/back_ends.cmake adds.
 file(GLOB library_sources CONFIGURE_DEPENDS src/*/*.c)
-list(FILTER library_sources EXCLUDE REGEX "/src/(cli|bench|check)/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|bench|check|mpi)/[^/]*$")
 add_library(libyoke STATIC ${library_sources} ${PROJECT_BINARY_DIR}/shader_sources.c)
 set_target_properties(libyoke PROPERTIES OUTPUT_NAME yoke)
 target_include_directories(libyoke PUBLIC include PRIVATE src)
@@ -61,7 +62,17 @@ target_link_libraries(yoke_tools PUBLIC libyoke PkgConfig::JANSSON m)
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(yoke ${command_sources})
 target_link_libraries(yoke PRIVATE yoke_tools Threads::Threads)
-target_compile_definitions(yoke PRIVATE YOKE_VERSION="${PROJECT_VERSION}")
+
+if(YOKE_MPI)
+  find_package(MPI 3.0 COMPONENTS C)
+endif()
+if(YOKE_MPI AND MPI_C_FOUND)
+  add_library(yoke_mpi STATIC src/mpi/transport.c)
+  target_include_directories(yoke_mpi PRIVATE src)
+  target_link_libraries(yoke_mpi PUBLIC libyoke MPI::MPI_C PRIVATE PkgConfig::XXHASH PkgConfig::JANSSON)
+  target_link_libraries(yoke PRIVATE yoke_mpi)
+  target_compile_definitions(yoke PRIVATE YOKE_WITH_MPI)
+endif()
 
 if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR OR YOKE_BUILD_TESTS)
   add_subdirectory(examples)

@@ -10,7 +10,7 @@
         mesa-vulkan-drivers
     )
     data_packages=(dataset-fashion-mnist)
-    test_packages=(clang libcmocka-dev pocl-opencl-icd)
+    test_packages=(clang libcmocka-dev libopenmpi-dev openmpi-bin pocl-opencl-icd)
     ci_packages=(
         chromium-common vulkan-validationlayers
         clang-format clang-tidy git python3-venv shellcheck

@@ -102,4 +102,11 @@ YK_API size_t yk_device_count(const yk_context *yk);
 YK_API const yk_device_info *yk_device_at(const yk_context *yk, size_t index);
 YK_API const yk_device_usage *yk_device_usage_at(yk_context *yk, size_t index);
 
+/* Under MPI (see mpi.h), this process's rank and the number of ranks. Otherwise 0 and 1. */
+YK_API int yk_rank(const yk_context *yk);
+YK_API int yk_rank_count(const yk_context *yk);
+
+/* Makes *flag true on every rank if it is true on any, so that all stop at the same step. */
+YK_API yk_status yk_any_rank(yk_context *yk, bool *flag);
+
 #endif

@@ -27,6 +27,7 @@ typedef struct yk_device_info {
     uint32_t max_group_size; /* invocations in a workgroup */
     uint32_t shared_bytes;   /* shared memory of a workgroup */
     uint32_t subgroup_size;  /* 0 where the driver does not say */
+    int32_t rank;            /* of the process that has it; see mpi.h */
 } yk_device_info;
 
 typedef struct yk_device_list yk_device_list;

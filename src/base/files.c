@@ -81,8 +81,8 @@ static yk_status create_temporary(output_file *file, yk_failure *failure) {
 
 yk_status output_file_open(const char *path, output_file **file, yk_failure *failure) {
     *file = NULL;
-    if (!*path) {
-        return fail_to_write("a file", "its name is empty", failure);
+    if (!path || !*path) {
+        return path ? fail_to_write("a file", "its name is empty", failure) : YK_OK;
     }
     struct stat existing;
     bool exists = stat(path, &existing) == 0;
@@ -111,7 +111,7 @@ yk_status output_file_open(const char *path, output_file **file, yk_failure *fai
 
 yk_status output_file_write(output_file *file, const void *data, size_t bytes,
                             yk_failure *failure) {
-    for (size_t done = 0; done < bytes;) {
+    for (size_t done = 0; file && done < bytes;) {
         ssize_t written = write(file->descriptor, (const char *)data + done, bytes - done);
         if (written >= 0) {
             done += (size_t)written;
@@ -132,6 +132,9 @@ static void sync_folder_of(char *path) {
 }
 
 yk_status output_file_close(output_file *file, yk_status status, yk_failure *failure) {
+    if (!file) {
+        return status;
+    }
     if (status == YK_OK && fsync(file->descriptor) != 0) {
         status = fail_to_write(file->path, strerror(errno), failure);
     }

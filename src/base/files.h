@@ -9,6 +9,7 @@
 typedef struct output_file output_file;
 
 /* Fails with YK_ERROR_OUTPUT, as the others do, and names the path and the cause. */
+/* A NULL path gives a NULL file, which discards what is written. */
 yk_status output_file_open(const char *path, output_file **file, yk_failure *failure);
 yk_status output_file_write(output_file *file, const void *data, size_t bytes, yk_failure *failure);
 

@@ -142,8 +142,8 @@ yk_status yk_checkpoint_save(yk_context *yk, const char *path, const void *extra
                     __func__);
     }
     saving s = {yk};
-    yk_status status = save(&s, path, extra, extra_bytes, &yk->error);
-    status = checkpoint_writer_close(&s.writer, status, &yk->error);
+    yk_status status = save(&s, ranks_begin_saving(yk, path), extra, extra_bytes, &yk->error);
+    status = ranks_end_saving(yk, checkpoint_writer_close(&s.writer, status, &yk->error));
     index_free(&s.index);
     free(s.values.items);
     free(s.placement);

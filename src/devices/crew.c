@@ -101,9 +101,9 @@ void worker_sleep(worker *w) {
 }
 
 /* Time counts in short slices, so that a process that was suspended does not blame its devices. */
-static void wait_a_little(crew *c) {
+static void wait_a_little(crew *c, double seconds) {
     double start = clock_seconds();
-    condition_wait_for(&c->progress, &c->lock, POLL_SECONDS);
+    condition_wait_for(&c->progress, &c->lock, seconds);
     double waited = clock_seconds() - start;
     for (int i = 0; i < c->count; i++) {
         worker *w = &c->workers[i];
@@ -124,7 +124,7 @@ yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument,
                     yk_failure *failure) {
     mutex_lock(&c->lock);
     while (c->fatal.status == YK_OK && !done(argument)) {
-        wait_a_little(c);
+        wait_a_little(c, POLL_SECONDS);
     }
     yk_status status = c->fatal.status;
     if (status != YK_OK) {
@@ -134,10 +134,16 @@ yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument,
     return status;
 }
 
+void crew_nap(crew *c, double seconds) {
+    mutex_lock(&c->lock);
+    wait_a_little(c, seconds);
+    mutex_unlock(&c->lock);
+}
+
 void crew_insist(crew *c, bool (*done)(const void *), const void *argument) {
     mutex_lock(&c->lock);
     while (!done(argument)) {
-        wait_a_little(c);
+        wait_a_little(c, POLL_SECONDS);
     }
     mutex_unlock(&c->lock);
 }

@@ -51,7 +51,10 @@ void crew_start(worker *w, worker_job *job, void *argument);
  */
 yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument, yk_failure *failure);
 
-/* Likewise, whatever has failed. No driver call may stand between the workers and `done`. */
+/* Waits for a worker's progress, or at most so long. */
+void crew_nap(crew *c, double seconds);
+
+/* As crew_wait, whatever has failed. No driver call may stand between the workers and `done`. */
 void crew_insist(crew *c, bool (*done)(const void *), const void *argument);
 
 /* Waits until all are idle, and gives the first failure of their jobs. */

@@ -3,6 +3,7 @@
 #define YOKE_DEVICES_DEVICE_H
 
 #include "devices/crew.h"
+#include "devices/remote.h"
 #include "devices/timeline.h"
 
 /* One allocation of an area. Outboxes that all devices import have `pages`, and a buffer on each.
@@ -39,7 +40,7 @@ typedef struct lane_state {
 
 typedef struct device {
     manager *manager;
-    int index;
+    int index; /* over all ranks */
     hal_info info;
     uint32_t ordinal; /* among the logical devices of its physical one */
     uint32_t siblings;
@@ -77,12 +78,15 @@ struct replay {
     uint64_t work[YK_MAX_DEVICES];
     int *labels[YK_MAX_DEVICES]; /* of its commands, if it was recorded for a timeline */
     hal_list **lists[YK_MAX_DEVICES][LANE_COUNT];
+    bool has_run;
+    mail mail;
     replay *next;
 };
 
 struct manager {
     crew crew;
-    int count;
+    int count; /* of this rank's devices */
+    int first; /* the index of the first of them */
     device *devices;
     machine machine;
     uint32_t max_groups;
@@ -93,7 +97,15 @@ struct manager {
     replay *current; /* that the workers are running, recording or destroying */
     run_data data;
     timeline timeline;
+
+    rank_group *group;   /* NULL without other ranks, and then the rest is unused */
+    known_device *known; /* for each device of the machine */
+    void *room;          /* of the current run's parcels and letters */
+    bool reads_for_first_rank;
 };
+
+/* One of this rank's. */
+device *manager_device(const manager *m, int index);
 
 /* Runs a job, whose argument is the device, on one device's worker or on each, and waits. */
 yk_status manager_call(device *d, worker_job *job, yk_failure *failure);
@@ -109,6 +121,14 @@ void memory_free(device *d);
 
 /* Where a span lies for device `d`, whose storage it is, or which has imported it. */
 hal_range memory_locate(const device *d, const replay *r, span s);
+
+/* A staging storage of the current run, on the device that has it; and its bytes, which may have
+ * come from another rank. */
+hal_range memory_staging(const manager *m, int id);
+void *memory_staged(const manager *m, int id);
+
+/* Whether an upload from another device goes through its inbox. */
+bool memory_needs_inbox(const manager *m, const command *c);
 
 /* run.c: waits for a list without a limit, which is the caller of the crew's to set. */
 yk_status device_await(hal_list *list, double *busy_seconds, yk_failure *failure);

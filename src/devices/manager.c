@@ -22,6 +22,23 @@ static const struct {
     [YK_DEVICE_CPU] = {1e10, 1e10},
 };
 
+bool manager_has_peers(const manager *m) {
+    return m->group != NULL;
+}
+
+bool manager_is_local(const manager *m, int index) {
+    return index >= m->first && index < m->first + m->count;
+}
+
+void manager_local_range(const manager *m, int *first, int *end) {
+    *first = m->first;
+    *end = m->first + m->count;
+}
+
+device *manager_device(const manager *m, int index) {
+    return &m->devices[index - m->first];
+}
+
 yk_status manager_call(device *d, worker_job *job, yk_failure *failure) {
     TRY(manager_wait(d->manager, failure));
     crew_start(d->worker, job, d);
@@ -37,6 +54,7 @@ yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure) {
 }
 
 yk_status manager_wait(manager *m, yk_failure *failure) {
+    TRY(group_health(m->group, failure));
     TRY(crew_finish(&m->crew, failure));
     return timeline_read_run(m, failure);
 }
@@ -53,7 +71,8 @@ static bool at_once(const void *unused) {
 }
 
 yk_status manager_health(manager *m, yk_failure *failure) {
-    return crew_wait(&m->crew, at_once, NULL, failure);
+    TRY(crew_wait(&m->crew, at_once, NULL, failure));
+    return group_health(m->group, failure);
 }
 
 void manager_cancel(manager *m) {
@@ -247,6 +266,7 @@ void manager_close(manager *m) {
         free(m->devices[i].programs.items);
     }
     timeline_clear(m);
+    free(m->known);
     free(m->devices);
     free(m);
 }
@@ -257,7 +277,8 @@ machine manager_machine(const manager *m) {
 
 yk_device_usage manager_usage(manager *m, int index) {
     mutex_lock(&m->crew.lock);
-    yk_device_usage usage = m->devices[index].usage;
+    yk_device_usage usage =
+        manager_is_local(m, index) ? manager_device(m, index)->usage : m->known[index].usage;
     mutex_unlock(&m->crew.lock);
     return usage;
 }

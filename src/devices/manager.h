@@ -7,6 +7,7 @@
 
 #include "devices/survey.h"
 #include "plan/plan.h"
+#include "ranks/group.h"
 
 typedef struct manager manager;
 
@@ -28,6 +29,21 @@ void manager_cancel(manager *m);
 /* The fatal failure, if there is one, without waiting. */
 yk_status manager_health(manager *m, yk_failure *failure);
 yk_status manager_wait(manager *m, yk_failure *failure);
+
+/* joining.c. From then on devices are numbered over all ranks, a run returns only when this rank's
+ * part is over, and all ranks must run and read together. Writing to another rank's device, or
+ * reserving its memory, does nothing: that rank does the same. */
+yk_status manager_join(manager *m, rank_group *g, const yk_device_list *list,
+                       const yk_options *options, yk_failure *failure);
+const yk_device_info *manager_describe(const manager *m, int index);
+
+/* As group_meet. It brings all devices' usage up to date, and replaces `greatest`, unless that is
+ * NULL, with the greatest of the ranks'. */
+yk_status manager_meet(manager *m, meeting what, double *greatest, yk_failure *failure);
+
+bool manager_has_peers(const manager *m);
+bool manager_is_local(const manager *m, int index);
+void manager_local_range(const manager *m, int *first, int *end);
 
 /* memory.c */
 
@@ -58,6 +74,13 @@ yk_status manager_write(manager *m, int index, const hal_range *range, const voi
 yk_status manager_read(manager *m, int index, const hal_range *range, void *data, uint64_t bytes,
                        yk_failure *failure);
 
+/* As manager_read, from one of this rank's devices and without the other ranks. */
+yk_status manager_read_own(manager *m, int index, const hal_range *range, void *data,
+                           uint64_t bytes, yk_failure *failure);
+
+/* While it is set, manager_read brings other ranks' bytes to the first rank alone. */
+void manager_read_for_first_rank(manager *m, bool only);
+
 /* replay.c */
 
 /* Takes over the plan, even if it fails. The manager frees the replays that remain when it closes.
@@ -73,6 +96,11 @@ typedef struct run_data {
     const void *const *inputs;
     const uint32_t *scalars;
     void *const *fetches;
+
+    /* Of what all ranks must have alike. */
+    uint64_t stored_hash;
+    uint64_t inputs_hash;
+    uint64_t scalars_hash;
 } run_data;
 
 /* Starts a run, and returns when it no longer needs `data` and has written the fetches. After a

@@ -83,7 +83,11 @@ static yk_status add_pool_chunk(device *d, lifetime life, uint64_t bytes, yk_fai
 
 yk_status manager_reserve(manager *m, int index, lifetime life, uint64_t bytes, hal_range *range,
                           yk_failure *failure) {
-    device *d = &m->devices[index];
+    if (!manager_is_local(m, index)) {
+        *range = (hal_range){0};
+        return YK_OK;
+    }
+    device *d = manager_device(m, index);
     bytes = ROUND_UP(bytes, PLAN_ALIGNMENT);
     int at = 0;
     while (at < d->pool.count && (d->pool.items[at].life != life ||
@@ -102,10 +106,10 @@ yk_status manager_reserve(manager *m, int index, lifetime life, uint64_t bytes, 
 }
 
 void manager_release(manager *m, int index, const hal_range *range) {
-    device *d = &m->devices[index];
     if (!range->buffer || manager_health(m, NULL) != YK_OK) {
         return;
     }
+    device *d = manager_device(m, index);
     pool_chunk *chunk = d->pool.items;
     while (chunk->buffer != range->buffer) {
         chunk++;
@@ -120,7 +124,8 @@ void manager_release(manager *m, int index, const hal_range *range) {
 }
 
 static int chunks_needed(const manager *m, const plan *p, int index, area a) {
-    return a == AREA_INBOX && m->shared_outboxes ? 0 : p->devices[index].chunks[a].count;
+    return a == AREA_INBOX && m->shared_outboxes && !m->group ? 0
+                                                              : p->devices[index].chunks[a].count;
 }
 
 static uint64_t area_bytes(const device *d, const plan *p, area a, bool with_spare) {
@@ -151,13 +156,14 @@ static uint64_t bytes_needed(const device *d, const plan *p, bool with_spare) {
 yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting,
                              yk_failure *failure) {
     bool crowded = false;
+    m->lacking_device = -1;
     for (int i = 0; i < m->count; i++) {
         const device *d = &m->devices[i];
-        uint64_t least = lasting[i] + bytes_needed(d, p, false);
+        uint64_t least = lasting[d->index] + bytes_needed(d, p, false);
         if (least > d->budget) {
             return fail_for_room(d, least, failure);
         }
-        crowded |= lasting[i] + bytes_needed(d, p, true) > d->budget;
+        crowded |= lasting[d->index] + bytes_needed(d, p, true) > d->budget;
     }
     return crowded ? manager_free_areas(m, failure) : YK_OK;
 }
@@ -348,6 +354,25 @@ hal_range memory_locate(const device *d, const replay *r, span s) {
         return (hal_range){slot->buffer, slot->offset + s.offset, s.bytes};
     }
     const area_chunk *chunk =
-        &d->manager->devices[home->device].areas[home->area].items[home->index];
+        &manager_device(d->manager, home->device)->areas[home->area].items[home->index];
     return (hal_range){chunk->buffers[d->index], home->offset + s.offset, s.bytes};
+}
+
+hal_range memory_staging(const manager *m, int id) {
+    const storage *s = &m->current->plan->storages.items[id];
+    return memory_locate(manager_device(m, s->device), m->current, (span){id, 0, s->bytes});
+}
+
+void *memory_staged(const manager *m, int id) {
+    if (!manager_is_local(m, m->current->plan->storages.items[id].device)) {
+        return exchange_find(m, id);
+    }
+    hal_range range = memory_staging(m, id);
+    return (char *)hal_buffer_host(range.buffer) + range.offset;
+}
+
+bool memory_needs_inbox(const manager *m, const command *c) {
+    return c->inbox >= 0 &&
+           (!m->shared_outboxes ||
+            !manager_is_local(m, m->current->plan->storages.items[c->from.storage].device));
 }

@@ -19,8 +19,9 @@ yk_status replay_create(manager *m, plan *p, replay **result, yk_failure *failur
     }
     r->plan = p;
     r->slots = calloc((size_t)p->slot_count + 1, sizeof *r->slots);
-    bool complete = r->slots != NULL;
-    for (int d = 0; d < p->device_count; d++) {
+    bool complete =
+        r->slots && (!m->group || mail_sort(&r->mail, p, &m->machine, group_rank(m->group)));
+    for (int d = m->first; d < m->first + m->count; d++) {
         for (int i = 0; i < p->devices[d].commands.count; i++) {
             r->work[d] += (uint64_t)p->devices[d].commands.items[i].work;
         }
@@ -50,6 +51,7 @@ void replay_free(replay *r) {
         free(r->labels[d]);
     }
     free(r->slots);
+    mail_free(&r->mail);
     plan_destroy(r->plan);
     free(r);
 }
@@ -145,7 +147,7 @@ static yk_status add_command(device *d, const replay *r, const command *c, hal_c
         return add_dispatches(d, r, c, out, failure);
     }
     span from = c->from;
-    from.storage = c->inbox >= 0 && !d->manager->shared_outboxes ? c->inbox : from.storage;
+    from.storage = memory_needs_inbox(d->manager, c) ? c->inbox : from.storage;
     hal_command copy = {HAL_COPY,
                         .ranges = {memory_locate(d, r, from), memory_locate(d, r, c->to)}};
     return LIST_TRY_ADD(*out, copy) ? YK_OK : FAIL_HOST_MEMORY(failure);

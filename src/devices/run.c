@@ -14,18 +14,8 @@ static const device_plan *plan_of(const device *d) {
     return &d->manager->current->plan->devices[d->index];
 }
 
-static hal_range staging_of(const device *d, int id) {
-    const replay *r = d->manager->current;
-    const storage *s = &r->plan->storages.items[id];
-    return memory_locate(&d->manager->devices[s->device], r, (span){id, 0, s->bytes});
-}
-
-static void *host_bytes(const hal_range *range) {
-    return (char *)hal_buffer_host(range->buffer) + range->offset;
-}
-
 static yk_status flush_staging(const device *d, int id, yk_failure *failure) {
-    hal_range written = staging_of(d, id);
+    hal_range written = memory_staging(d->manager, id);
     return hal_buffer_flush(written.buffer, written.offset, written.bytes, failure);
 }
 
@@ -35,9 +25,8 @@ static void pack_inputs(device *d) {
     for (int i = 0; i < p->inputs.count; i++) {
         const host_copy *c = &p->inputs.items[i];
         if (p->storages.items[c->storage].device == d->index) {
-            hal_range to = staging_of(d, c->storage);
             const void *tensor = c->which < 0 ? m->data.scalars : m->data.inputs[c->which];
-            box_pack(host_bytes(&to), tensor, c->shape, &c->box, c->element_size);
+            box_pack(memory_staged(m, c->storage), tensor, c->shape, &c->box, c->element_size);
         }
     }
     mutex_lock(&m->crew.lock);
@@ -59,19 +48,20 @@ static yk_status flush_inputs(device *d, yk_failure *failure) {
 
 static void fill_inboxes(device *d, const segment *s) {
     const command *commands = plan_of(d)->commands.items + s->first;
-    for (int i = 0; i < s->count && !d->manager->shared_outboxes; i++) {
-        if (commands[i].inbox >= 0) {
-            hal_range from = staging_of(d, commands[i].from.storage);
-            hal_range to = staging_of(d, commands[i].inbox);
-            memcpy(host_bytes(&to), host_bytes(&from), to.bytes);
+    for (int i = 0; i < s->count; i++) {
+        if (memory_needs_inbox(d->manager, &commands[i])) {
+            memcpy(memory_staged(d->manager, commands[i].inbox),
+                   memory_staged(d->manager, commands[i].from.storage), commands[i].from.bytes);
         }
     }
 }
 
 static yk_status flush_inboxes(device *d, const segment *s, yk_failure *failure) {
     const command *commands = plan_of(d)->commands.items + s->first;
-    for (int i = 0; i < s->count && !d->manager->shared_outboxes; i++) {
-        TRY(commands[i].inbox >= 0 ? flush_staging(d, commands[i].inbox, failure) : YK_OK);
+    for (int i = 0; i < s->count; i++) {
+        TRY(memory_needs_inbox(d->manager, &commands[i])
+                ? flush_staging(d, commands[i].inbox, failure)
+                : YK_OK);
     }
     return YK_OK;
 }
@@ -80,7 +70,7 @@ static yk_status invalidate_outboxes(device *d, const segment *s, yk_failure *fa
     const command *commands = plan_of(d)->commands.items + s->first;
     for (int i = 0; i < s->count; i++) {
         if (commands[i].kind == COMMAND_DOWNLOAD) {
-            hal_range written = staging_of(d, commands[i].to.storage);
+            hal_range written = memory_staging(d->manager, commands[i].to.storage);
             TRY(hal_buffer_invalidate(written.buffer, written.offset, written.bytes, failure));
         }
     }
@@ -92,8 +82,11 @@ static bool is_ready(const device *d, lane l, const segment *s) {
     const manager *m = d->manager;
     for (int i = 0; i < s->needs.count; i++) {
         const need *n = &s->needs.items[i];
-        const lane_state *other = &m->devices[n->device].lanes[n->lane];
-        if ((n->device == d->index ? other->submitted : other->completed) < n->count) {
+        int reached = n->device == d->index ? d->lanes[n->lane].submitted
+                      : manager_is_local(m, n->device)
+                          ? manager_device(m, n->device)->lanes[n->lane].completed
+                          : m->known[n->device].completed[n->lane];
+        if (reached < n->count) {
             return false;
         }
     }
@@ -284,15 +277,18 @@ static void start_workers(manager *m) {
 yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *failure) {
     TRY(timeline_make_room(m, r->plan, failure));
     TRY(replay_prepare(m, r, data->slots, failure));
+    TRY(m->group ? exchange_begin(m, r, data, failure) : YK_OK);
     TRY(timeline_add_run(m, r, failure));
     m->data = *data;
     start_workers(m);
     crew_insist(&m->crew, inputs_are_packed, m);
-    TRY(crew_wait(&m->crew, fetches_have_arrived, m, failure));
+    TRY(m->group ? exchange_carry(m, failure)
+                 : crew_wait(&m->crew, fetches_have_arrived, m, failure));
+    r->has_run = true;
     for (int i = 0; i < r->plan->fetches.count; i++) {
         const host_copy *c = &r->plan->fetches.items[i];
-        hal_range from = staging_of(m->devices, c->storage);
-        box_unpack(data->fetches[c->which], host_bytes(&from), c->shape, &c->box, c->element_size);
+        box_unpack(data->fetches[c->which], memory_staged(m, c->storage), c->shape, &c->box,
+                   c->element_size);
     }
     return YK_OK;
 }

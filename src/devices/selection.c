@@ -168,3 +168,10 @@ phrase selection_reason(const hal_inventory *inventory, const selection *s, size
     }
     return phrase_format("%s is preferred", inventory->devices[s->chosen[0]].id);
 }
+
+void selection_take_part(selection *s, int part, int parts) {
+    int first = s->count * part / parts;
+    int end = s->count * (part + 1) / parts;
+    s->count = end > first ? end - first : 1;
+    memmove(s->chosen, s->chosen + first, (size_t)s->count * sizeof *s->chosen);
+}

@@ -17,6 +17,10 @@ typedef struct selection {
 yk_status selection_make(const hal_inventory *inventory, const char *names, selection *result,
                          yk_failure *failure);
 
+/* Keeps one of so many equal parts of the choice. Where it has too few devices, parts share them.
+ */
+void selection_take_part(selection *s, int part, int parts);
+
 /* Why a device of the inventory is chosen or skipped. */
 phrase selection_reason(const hal_inventory *inventory, const selection *s, size_t index);
 

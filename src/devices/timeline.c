@@ -42,7 +42,7 @@ yk_status timeline_make_room(manager *m, const plan *p, yk_failure *failure) {
     }
     TRY(manager_wait(m, failure));
     size_t needed = (size_t)t->events.count;
-    for (int d = 0; d < p->device_count; d++) {
+    for (int d = m->first; d < m->first + m->count; d++) {
         needed += (size_t)p->devices[d].commands.count;
     }
     t->full = needed > t->max_events;
@@ -69,7 +69,7 @@ yk_status timeline_add_run(manager *m, replay *r, yk_failure *failure) {
         return YK_OK;
     }
     bool done = true;
-    for (int d = 0; done && d < m->count; d++) {
+    for (int d = m->first; done && d < m->first + m->count; d++) {
         done = !r->fresh || label_commands(t, r, d);
         t->first_events[d] = t->events.count;
         for (int i = 0; done && i < r->plan->devices[d].commands.count; i++) {

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "devices/device.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #define BOUNCE_BYTES (4 * MIB)
@@ -62,10 +63,32 @@ static yk_status transfer(device *d, const hal_range *range, const char *written
 
 yk_status manager_write(manager *m, int index, const hal_range *range, const void *data,
                         uint64_t bytes, yk_failure *failure) {
-    return transfer(&m->devices[index], range, data, NULL, bytes, failure);
+    return manager_is_local(m, index)
+               ? transfer(manager_device(m, index), range, data, NULL, bytes, failure)
+               : YK_OK;
+}
+
+yk_status manager_read_own(manager *m, int index, const hal_range *range, void *data,
+                           uint64_t bytes, yk_failure *failure) {
+    return transfer(manager_device(m, index), range, NULL, data, bytes, failure);
+}
+
+void manager_read_for_first_rank(manager *m, bool only) {
+    m->reads_for_first_rank = only;
 }
 
 yk_status manager_read(manager *m, int index, const hal_range *range, void *data, uint64_t bytes,
                        yk_failure *failure) {
-    return transfer(&m->devices[index], range, NULL, data, bytes, failure);
+    yk_status status = manager_is_local(m, index)
+                           ? manager_read_own(m, index, range, data, bytes, failure)
+                           : YK_OK;
+    if (!m->group) {
+        return status;
+    }
+    /* Ranks that read different things thus disagree on the topic. */
+    phrase topic = phrase_format("reading %" PRIu64 " bytes of device %d", bytes, index);
+    group_begin_work(m->group);
+    TRY(group_meet(m->group, &(meeting){topic.text, status, m->reads_for_first_rank}, failure));
+    return group_spread(m->group, m->machine.devices[index].rank, !m->reads_for_first_rank, data,
+                        bytes, failure);
 }

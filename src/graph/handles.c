@@ -58,7 +58,7 @@ yk_tensor call_failed(yk_tensor a, yk_tensor b) {
     return (yk_tensor){a.context ? a.context : b.context, 0, NO_NODE};
 }
 
-static int add_input(graph *g, yk_dtype type, yk_shape shape, bool has_source, void **data) {
+int call_input(graph *g, yk_dtype type, yk_shape shape, bool has_source, void **data) {
     if (!has_source) {
         return graph_refuse(g, "the data is NULL");
     }
@@ -74,23 +74,9 @@ yk_tensor yk_input(yk_context *yk, const void *data, yk_dtype type, yk_shape sha
         return (yk_tensor){yk};
     }
     void *copy = NULL;
-    int id = add_input(g, type, shape, data != NULL, &copy);
+    int id = call_input(g, type, shape, data != NULL, &copy);
     if (copy && data) {
         memcpy(copy, data, node_bytes(graph_node(g, id)));
-    }
-    return call_result(g, id);
-}
-
-yk_tensor yk_input_rows(yk_context *yk, yk_dtype type, yk_shape shape, yk_fill_rows *fill,
-                        void *user) {
-    graph *g = call_begin(yk, __func__);
-    if (!g) {
-        return (yk_tensor){yk};
-    }
-    void *rows = NULL;
-    int id = add_input(g, type, shape, fill != NULL, &rows);
-    if (rows && fill && !fill(user, 0, shape.rank ? shape.dims[0] : 1, rows)) {
-        graph_refuse(g, "the callback could not fill the rows");
     }
     return call_result(g, id);
 }

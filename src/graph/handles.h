@@ -14,6 +14,9 @@ graph *call_begin(yk_context *yk, const char *name);
  * or of another context. */
 graph *call_with(const char *name, int count, const yk_tensor *operands, int *ids);
 
+/* As graph_input, for a type and a source that a caller gave. */
+int call_input(graph *g, yk_dtype type, yk_shape shape, bool has_source, void **data);
+
 yk_tensor call_result(graph *g, int id);
 
 /* The poisoned result of a call that could not begin, in the context of either operand. */

@@ -4,6 +4,7 @@
 #include "formats/safetensors.h"
 #include "io/weight_names.h"
 #include "runtime/loading.h"
+#include "runtime/ranks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -98,7 +99,7 @@ static yk_status write_file(saver *save, const char *path, const yk_weights_opti
     safetensors_contents contents = {save->values.items, (size_t)save->values.count,
                                      save->metadata,     metadata_count,
                                      read_piece,         save->yk};
-    return safetensors_save(path, &contents, &save->failure);
+    return safetensors_save(ranks_begin_saving(save->yk, path), &contents, &save->failure);
 }
 
 yk_status yk_weights_save_with(yk_context *yk, const char *path,
@@ -107,6 +108,7 @@ yk_status yk_weights_save_with(yk_context *yk, const char *path,
     saver save = {.yk = yk};
     yk_status status =
         write_file(&save, path, options) == YK_OK ? YK_OK : context_report(yk, &save.failure);
+    status = ranks_end_saving(yk, status);
     names_free(&save.names);
     names_free(&save.keys);
     free(save.values.items);

@@ -42,7 +42,7 @@ static yk_status consider_fallback(yk_context *yk, const yk_options *options, yk
     return YK_OK;
 }
 
-static yk_status open_context(yk_context *yk, const yk_options *options, yk_failure *failure) {
+static yk_status list_devices(yk_context *yk, const yk_options *options, yk_failure *failure) {
     if (options->precision != YK_F32 && !dtype_is_half(options->precision)) {
         return FAIL(failure, YK_ERROR_ARGUMENT,
                     "yk_open: the precision %d is not YK_F32, YK_F16 or YK_BF16",
@@ -56,8 +56,17 @@ static yk_status open_context(yk_context *yk, const yk_options *options, yk_fail
     yk->on_notice = options->on_notice;
     yk->user = options->user;
     TRY(yk_device_list_create(options->devices, &yk->device_list, failure));
-    TRY(consider_fallback(yk, options, failure));
-    TRY(manager_open(yk->device_list, options, &yk->manager, failure));
+    return consider_fallback(yk, options, failure);
+}
+
+static yk_status open_context(yk_context *yk, const yk_options *options, yk_failure *failure) {
+    TRY(ranks_greet(yk, options, list_devices(yk, options, failure), failure));
+    yk_status status = manager_open(yk->device_list, options, &yk->manager, failure);
+    if (status != YK_OK) {
+        return group_meet(yk->group, &(meeting){"opening its devices", status, true}, failure);
+    }
+    TRY(yk->group ? manager_join(yk->manager, yk->group, yk->device_list, options, failure)
+                  : YK_OK);
     yk->machine = manager_machine(yk->manager);
     return shares_read(yk, options->shares, failure);
 }
@@ -68,8 +77,20 @@ yk_status yk_open(const yk_options *options, yk_context **yk, yk_failure *failur
     }
     yk_options chosen;
     OPTIONS_READ(chosen, options);
+    return context_open(&chosen, NULL, yk, failure);
+}
+
+yk_status context_open(const yk_options *options, transport *t, yk_context **yk,
+                       yk_failure *failure) {
+    rank_group *g = NULL;
+    TRY(t ? group_open(t, &g, failure) : YK_OK);
     *yk = calloc(1, sizeof **yk);
-    yk_status status = *yk ? open_context(*yk, &chosen, failure) : FAIL_HOST_MEMORY(failure);
+    if (!*yk) {
+        group_close(g);
+        return FAIL_HOST_MEMORY(failure);
+    }
+    (*yk)->group = g;
+    yk_status status = open_context(*yk, options, failure);
     if (status != YK_OK) {
         yk_close(*yk);
         *yk = NULL;
@@ -81,9 +102,11 @@ void yk_close(yk_context *yk) {
     if (!yk) {
         return;
     }
+    group_leave(yk->group);
     if (yk->manager) {
         manager_close(yk->manager);
     }
+    group_close(yk->group);
     yk->manager = NULL;
     step_abandon(yk);
     training_free(yk);
@@ -133,7 +156,8 @@ const yk_device_info *yk_device_at(const yk_context *yk, size_t index) {
     if (index >= yk_device_count(yk)) {
         return NULL;
     }
-    return yk_device_list_at(yk->device_list, yk->device_list->selection.chosen[index]);
+    return yk->group ? manager_describe(yk->manager, (int)index)
+                     : yk_device_list_at(yk->device_list, yk->device_list->selection.chosen[index]);
 }
 
 const yk_device_usage *yk_device_usage_at(yk_context *yk, size_t index) {

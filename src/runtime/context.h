@@ -8,6 +8,7 @@
 #include "runtime/inspection.h"
 #include "runtime/loading.h"
 #include "runtime/parameters.h"
+#include "runtime/ranks.h"
 #include "runtime/shares.h"
 #include "runtime/training.h"
 
@@ -25,6 +26,7 @@ struct yk_context {
     void *user;
 
     yk_device_list *device_list;
+    rank_group *group; /* NULL without other ranks */
     manager *manager;
     machine machine;
     share_state shares;

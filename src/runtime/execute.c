@@ -131,19 +131,32 @@ yk_status execute_prepare(yk_context *yk, const demand *d, yk_failure *failure) 
     return extract_program(yk, d) ? placement_apply(yk, failure) : FAIL_HOST_MEMORY(failure);
 }
 
-yk_status execute_replay(yk_context *yk, replay *r, yk_failure *failure) {
+static yk_status run_replay(yk_context *yk, replay *r, yk_failure *failure) {
     const executor *e = &yk->executor;
     const plan *p = replay_plan(r);
     TRY(check_room(yk, p, failure));
     TRY(fill_slots(yk, p, failure));
     run_data data = {e->slots.items, e->inputs.items, e->scalars.items, e->destinations.items};
+    ranks_fingerprint(yk, &data);
     return manager_run(yk->manager, r, &data, failure);
+}
+
+/* The other ranks are waiting to run, or have failed too. */
+static yk_status share_failure(yk_context *yk, yk_status status, yk_failure *failure) {
+    return status == YK_OK
+               ? YK_OK
+               : group_meet(yk->group, &(meeting){"preparing a step", status, true}, failure);
+}
+
+yk_status execute_replay(yk_context *yk, replay *r, yk_failure *failure) {
+    return share_failure(yk, run_replay(yk, r, failure), failure);
 }
 
 yk_status execute(yk_context *yk, const demand *d, yk_failure *failure) {
     replay *r;
-    TRY(execute_prepare(yk, d, failure));
-    TRY(find_replay(yk, &r, failure));
+    group_begin_work(yk->group);
+    TRY(share_failure(yk, execute_prepare(yk, d, failure), failure));
+    TRY(share_failure(yk, find_replay(yk, &r, failure), failure));
     TRY(execute_replay(yk, r, failure));
     const plan *p = replay_plan(r);
     for (int i = 0; d->mode != PROGRAM_REHEARSAL && i < p->device_count; i++) {

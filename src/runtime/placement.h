@@ -21,7 +21,7 @@ typedef struct residence {
     firmness firmness;
 } residence;
 
-/* What YK_PLACE_AUTO chooses from. Profiles and checkpoints hold these numbers. */
+/* What YK_PLACE_AUTO chooses from. Checkpoints hold these numbers. */
 typedef enum strategy {
     STRATEGY_DATA,
     STRATEGY_PIPELINE,

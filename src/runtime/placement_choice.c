@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
 #include <xxhash.h>
 
 static const char *const names[STRATEGY_COUNT] = {
@@ -59,13 +59,16 @@ static yk_status time_strategies(yk_context *yk, const demand *d, strategy *best
     return isfinite(least) ? YK_OK : YK_ERROR_MEMORY;
 }
 
-static bool recall(disk_cache_key key, strategy *chosen) {
-    size_t bytes = 0;
-    unsigned char *kept = disk_cache_load(key, &bytes);
-    bool valid = kept && bytes == 1 && kept[0] < STRATEGY_COUNT;
-    *chosen = valid ? (strategy)kept[0] : STRATEGY_DATA;
-    free(kept);
-    return valid;
+/* STRATEGY_COUNT if the profile has none. */
+static yk_status recall(yk_context *yk, disk_cache_key key, strategy *chosen, yk_failure *failure) {
+    text name = {0};
+    yk_status status = rehearsal_recall(yk, key, &name, failure);
+    for (*chosen = 0;
+         *chosen < STRATEGY_COUNT && strcmp(text_string(&name), names[*chosen]) != 0;) {
+        ++*chosen;
+    }
+    text_free(&name);
+    return status;
 }
 
 yk_status placement_choose(yk_context *yk, const demand *d, yk_failure *failure) {
@@ -78,15 +81,17 @@ yk_status placement_choose(yk_context *yk, const demand *d, yk_failure *failure)
     }
     disk_cache_key key = rehearsal_key(yk, "placement");
     strategy chosen;
+    TRY(recall(yk, key, &chosen, failure));
     text times = {0};
     yk_status status = YK_OK;
-    if (recall(key, &chosen)) {
+    if (chosen != STRATEGY_COUNT) {
         text_add(&times, "as measured before");
     } else {
         s->trying = true;
+        chosen = STRATEGY_DATA;
         status = time_strategies(yk, d, &chosen, &times, failure);
         s->trying = false;
-        if (status == YK_OK && !disk_cache_store(key, &(unsigned char){(unsigned char)chosen}, 1)) {
+        if (status == YK_OK && !disk_cache_store(key, names[chosen], strlen(names[chosen]))) {
             text_add(&times, "; the profile cannot be written, so name it to repeat the run");
         }
     }

@@ -4,6 +4,8 @@
 #include "base/shape.h"
 #include "runtime/context.h"
 
+#include <stdlib.h>
+
 #define MIN_TIMED_RUNS 2
 #define MAX_TIMED_RUNS 20
 #define TRIAL_SECONDS 0.3
@@ -16,6 +18,7 @@ static yk_status rehearse(yk_context *yk, const demand *d, trial *timed, yk_fail
     TRY(execute(yk, &(demand){PROGRAM_REHEARSAL, NULL, 0, d->updates, d->update_count}, failure));
     TRY(manager_wait(yk->manager, failure));
     timed->seconds = clock_seconds() - start;
+    TRY(manager_meet(yk->manager, (meeting){"timing a step"}, &timed->seconds, failure));
     for (int i = 0; i < yk->machine.device_count; i++) {
         timed->busy[i] += manager_usage(yk->manager, i).busy_seconds;
     }
@@ -27,7 +30,11 @@ static yk_status rehearse(yk_context *yk, const demand *d, trial *timed, yk_fail
 yk_status rehearsal_time(yk_context *yk, const demand *d, trial *t, yk_failure *failure) {
     trial timed = *t;
     yk_status status = rehearse(yk, d, &timed, failure);
-    t->lacking_device = manager_lacking_device(yk->manager);
+    double lacking = manager_lacking_device(yk->manager);
+    if (status == YK_ERROR_MEMORY) {
+        TRY(manager_meet(yk->manager, (meeting){"lacking memory"}, &lacking, failure));
+    }
+    t->lacking_device = (int)lacking;
     double spent = 0;
     for (int run = 0;
          status == YK_OK && run < MAX_TIMED_RUNS && (run < MIN_TIMED_RUNS || spent < TRIAL_SECONDS);
@@ -60,4 +67,14 @@ disk_cache_key rehearsal_key(const yk_context *yk, const char *topic) {
     key.in_profile = true;
     text_free(&description);
     return key;
+}
+
+yk_status rehearsal_recall(yk_context *yk, disk_cache_key key, text *choice, yk_failure *failure) {
+    size_t bytes = 0;
+    char *kept = disk_cache_load(key, &bytes);
+    if (kept) {
+        text_add(choice, "%.*s", (int)bytes, kept);
+    }
+    free(kept);
+    return ranks_follow_first(yk, choice, failure);
 }

@@ -14,4 +14,7 @@ void rehearsal_describe_devices(const yk_context *yk, text *description);
 /* Where the profile keeps a choice for these devices, the executor's program and this topic. */
 disk_cache_key rehearsal_key(const yk_context *yk, const char *topic);
 
+/* Gives what the first rank's profile has, or nothing. */
+yk_status rehearsal_recall(yk_context *yk, disk_cache_key key, text *choice, yk_failure *failure);
+
 #endif

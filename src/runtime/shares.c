@@ -36,7 +36,7 @@ static bool parse(const char *given, int count, double *weights) {
 static yk_status set_shares(yk_context *yk, const double *weights, double total,
                             yk_failure *failure) {
     for (int d = 0; d < yk->machine.device_count; d++) {
-        yk->machine.devices[d].share = weights[d] / total;
+        yk->machine.devices[d].share = yk->machine.devices[d].data_share = weights[d] / total;
     }
     execute_forget_plans(yk);
     placement_unsettle(yk);
@@ -112,20 +112,6 @@ static int64_t batch_of(const program *p) {
     return 0;
 }
 
-static bool recall(const yk_context *yk, disk_cache_key key, text *shares) {
-    size_t bytes = 0;
-    char *kept = disk_cache_load(key, &bytes);
-    double weights[YK_MAX_DEVICES];
-    if (kept) {
-        text_add(shares, "%.*s", (int)bytes, kept);
-    }
-    free(kept);
-    if (!parse(text_string(shares), yk->machine.device_count, weights)) {
-        text_free(shares);
-    }
-    return shares->data != NULL;
-}
-
 static yk_status measure(yk_context *yk, const demand *d, int64_t batch, text *shares,
                          yk_failure *failure) {
     rehearsal r = {yk, d, failure};
@@ -140,14 +126,16 @@ static yk_status measure(yk_context *yk, const demand *d, int64_t batch, text *s
 static yk_status choose(yk_context *yk, const demand *d, int64_t batch, disk_cache_key key,
                         text *shares, yk_failure *failure) {
     const char *origin = "as measured before";
-    if (!recall(yk, key, shares)) {
+    double weights[YK_MAX_DEVICES] = {0};
+    TRY(rehearsal_recall(yk, key, shares, failure));
+    if (!parse(text_string(shares), yk->machine.device_count, weights)) {
+        text_free(shares);
         TRY(measure(yk, d, batch, shares, failure));
         origin = disk_cache_store(key, text_string(shares), shares->length)
                      ? "measured now, and kept for later runs"
                      : "measured now; the profile cannot be written, so give these shares to "
                        "repeat the run";
     }
-    double weights[YK_MAX_DEVICES] = {0};
     if (!parse(text_string(shares), yk->machine.device_count, weights)) {
         return FAIL_HOST_MEMORY(failure);
     }

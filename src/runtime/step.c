@@ -72,6 +72,7 @@ void yk_step_begin(yk_context *yk) {
     }
     step_abandon(yk);
     graph_begin(&yk->graph);
+    group_begin_work(yk->group);
     yk->parameters_before = yk->parameters.all.count;
     yk_failure failure;
     if (manager_health(yk->manager, &failure) != YK_OK) {
@@ -214,6 +215,9 @@ yk_status yk_step_end(yk_context *yk) {
     if (call_begin(yk, __func__)) {
         run_step(yk);
     }
+    yk_failure *failure = &yk->graph.failure;
+    ranks_conclude(yk, "ending a step", failure->status, failure);
+    group_count_step(yk->group);
     if (graph_failed(&yk->graph)) {
         yk_status status = context_report(yk, &yk->graph.failure);
         step_abandon(yk);

@@ -87,6 +87,10 @@ static bool find_overlap(const stored *s, int index, int64_t first, int64_t coun
 yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, const void *data,
                        yk_failure *failure) {
     TRY(s->ranges ? YK_OK : stored_allocate(m, s, LIFETIME_LASTING, failure));
+    if (manager_has_peers(m)) {
+        s->written_hash = XXH3_64bits_withSeed(data, (size_t)count * dtype_size(s->type),
+                                               first ? s->written_hash : 0);
+    }
     for (int i = 0; i < s->layout.blocks.count; i++) {
         hal_range range;
         size_t offset;
@@ -101,12 +105,17 @@ yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, cons
 yk_status stored_read(manager *m, stored *s, int64_t first, int64_t count, void *data,
                       yk_failure *failure) {
     TRY(stored_prepare(m, s, failure));
+    int nearest;
+    manager_local_range(m, &nearest, &(int){0});
     for (int i = 0; i < s->layout.blocks.count; i++) {
         hal_range range;
         size_t offset;
-        if (!is_replica(s, i) && find_overlap(s, i, first, count, &range, &offset)) {
-            TRY(manager_read(m, device_of(s, i), &range, (char *)data + offset, range.bytes,
-                             failure));
+        bool replicated =
+            is_replica(s, i) || (i + 1 < s->layout.blocks.count && is_replica(s, i + 1));
+        if ((!replicated || device_of(s, i) == nearest) &&
+            find_overlap(s, i, first, count, &range, &offset)) {
+            TRY((replicated ? manager_read_own : manager_read)(
+                m, device_of(s, i), &range, (char *)data + offset, range.bytes, failure));
         }
     }
     return YK_OK;
@@ -188,13 +197,16 @@ static yk_status compare_replicas(void *user, int64_t first, int64_t count, void
     const stored *s = a->value;
     char *replica = malloc((size_t)count * dtype_size(s->type));
     yk_status status = replica ? YK_OK : FAIL_HOST_MEMORY(failure);
-    for (int i = 0; status == YK_OK && a->differing_device < 0 && i < s->layout.blocks.count; i++) {
+    for (int i = 0; status == YK_OK && i < s->layout.blocks.count; i++) {
         hal_range range;
         size_t offset;
-        if (is_replica(s, i) && find_overlap(s, i, first, count, &range, &offset)) {
+        /* Each rank has read its own replica, which need not be the first. */
+        if ((is_replica(s, i) || manager_has_peers(a->manager)) &&
+            find_overlap(s, i, first, count, &range, &offset)) {
             status =
                 manager_read(a->manager, device_of(s, i), &range, replica, range.bytes, failure);
-            if (status == YK_OK && memcmp(replica, (char *)data + offset, range.bytes) != 0) {
+            if (status == YK_OK && a->differing_device < 0 &&
+                memcmp(replica, (char *)data + offset, range.bytes) != 0) {
                 a->differing_device = device_of(s, i);
             }
         }

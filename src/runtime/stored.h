@@ -10,6 +10,7 @@ typedef struct stored {
     yk_dtype type;
     layout layout;
     uint64_t layout_hash;
+    uint64_t written_hash; /* under MPI, of what the host last wrote to it */
     initializer initial;
     hal_range *ranges; /* one for each block; NULL until it is first needed */
     uint32_t step;     /* in which `node` is its leaf */

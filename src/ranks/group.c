@@ -1,0 +1,335 @@
+#include "ranks/group.h"
+
+#include "base/clock.h"
+#include "base/numbers.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SHORTEST_NAP 20e-6
+#define LONGEST_NAP 1e-3
+#define LONGEST_SLICE 0.2 /* so that a process that was suspended does not blame the others */
+#define MAX_RANKS_NAMED 8
+
+enum { TAG_LAST_WORDS, TAG_MEETING, TAG_SPREAD };
+
+/* The fields before the union keep their places in all versions, so that any two can disagree
+ * in words. */
+typedef struct note {
+    char topic[48];
+    int32_t status;
+    uint32_t steps;
+    union {
+        uint64_t payload[GROUP_MAX_PAYLOAD / sizeof(uint64_t)];
+        char message[sizeof((yk_failure){0}.message)];
+    };
+} note;
+
+struct rank_group {
+    transport *transport;
+    double patience[2];
+    group_watch *watch;
+    void *user;
+    uint32_t steps;
+    bool failure_is_shared;
+    yk_failure broken;
+
+    note *notes;      /* one for each rank */
+    parcel *parcels;  /* two for each rank, then one for each to carry its last words */
+    yk_failure heard; /* another rank's last words */
+    yk_failure spoken;
+    parcel listening;
+    void *room;
+    size_t room_bytes;
+};
+
+int group_rank(const rank_group *g) {
+    return g ? g->transport->rank : 0;
+}
+
+int group_size(const rank_group *g) {
+    return g ? g->transport->size : 1;
+}
+
+uint64_t group_host(const rank_group *g) {
+    return g->transport->host;
+}
+
+void group_set_patience(rank_group *g, double usual, double slow) {
+    g->patience[0] = usual;
+    g->patience[1] = slow;
+}
+
+double group_patience(const rank_group *g, bool slow) {
+    return g->patience[slow];
+}
+
+void group_set_watch(rank_group *g, group_watch *watch, void *user) {
+    g->watch = watch;
+    g->user = user;
+}
+
+yk_status group_health(const rank_group *g, yk_failure *failure) {
+    yk_status status = g ? g->broken.status : YK_OK;
+    return status == YK_OK ? YK_OK : FAIL(failure, status, "%s", g->broken.message);
+}
+
+void group_break(rank_group *g, const yk_failure *failure) {
+    if (g->broken.status != YK_OK) {
+        return;
+    }
+    g->broken = *failure;
+    failure_set(&g->spoken, failure->status, "rank %d: %s", group_rank(g), failure->message);
+    parcel *last_words = g->parcels + 2 * (size_t)group_size(g);
+    for (int rank = 0; rank < group_size(g); rank++) {
+        last_words[rank] = (parcel){false, rank, TAG_LAST_WORDS, &g->spoken, sizeof g->spoken};
+        if (rank != group_rank(g)) {
+            g->transport->start(g->transport, &last_words[rank], NULL);
+        }
+    }
+    g->transport->poll(g->transport, &(bool){false}, NULL);
+}
+
+static yk_status break_if_failed(rank_group *g, yk_status status, const yk_failure *own,
+                                 yk_failure *failure) {
+    if (status != YK_OK) {
+        group_break(g, own);
+    }
+    return group_health(g, failure);
+}
+
+yk_status group_start(rank_group *g, parcel *p, yk_failure *failure) {
+    TRY(group_health(g, failure));
+    yk_failure own;
+    return break_if_failed(g, g->transport->start(g->transport, p, &own), &own, failure);
+}
+
+yk_status group_poll(rank_group *g, bool *progressed, yk_failure *failure) {
+    TRY(group_health(g, failure));
+    yk_failure own;
+    yk_status status = g->transport->poll(g->transport, progressed, &own);
+    if (g->listening.done) {
+        g->heard.message[sizeof g->heard.message - 1] = '\0';
+        failure_set(&g->broken, g->heard.status ? g->heard.status : YK_ERROR_DEVICE, "%s",
+                    g->heard.message);
+    } else if (status == YK_OK && g->watch) {
+        status = g->watch(g->user, &own);
+    }
+    return break_if_failed(g, status, &own, failure);
+}
+
+yk_status group_time_out(rank_group *g, const parcel *parcels, int count, double seconds,
+                         const char *activity, yk_failure *failure) {
+    phrase ranks = {""};
+    int named = 0;
+    for (int rank = 0; rank < group_size(g) && named <= MAX_RANKS_NAMED; rank++) {
+        bool late = false;
+        for (int i = 0; i < count; i++) {
+            late |= parcels[i].peer == rank && !parcels[i].done;
+        }
+        if (late) {
+            ranks = named == MAX_RANKS_NAMED
+                        ? phrase_format("%s, ...", ranks.text)
+                        : phrase_format("%s%s%d", ranks.text, named ? ", " : "", rank);
+            named++;
+        }
+    }
+    yk_failure own;
+    failure_set(
+        &own, YK_ERROR_TIMEOUT,
+        "rank%s %s did not answer in %g s while %s; if that is only slow, raise the time-out",
+        named > 1 ? "s" : "", ranks.text, seconds, activity);
+    return break_if_failed(g, own.status, &own, failure);
+}
+
+bool group_all_done(const parcel *parcels, int count) {
+    while (count > 0 && parcels[count - 1].done) {
+        count--;
+    }
+    return count == 0;
+}
+
+static yk_status exchange(rank_group *g, int count, double limit, const char *activity,
+                          yk_failure *failure) {
+    for (int i = 0; i < count; i++) {
+        TRY(group_start(g, &g->parcels[i], failure));
+    }
+    double stalled = 0;
+    for (double last = clock_seconds(); !group_all_done(g->parcels, count);) {
+        bool progressed = false;
+        yk_status status = group_poll(g, &progressed, failure);
+        if (group_all_done(g->parcels, count)) {
+            break; /* a rank that has left this meeting may have failed since */
+        }
+        TRY(status);
+        double now = clock_seconds();
+        stalled = progressed ? 0 : stalled + MIN(now - last, LONGEST_SLICE);
+        last = now;
+        if (stalled > limit) {
+            return group_time_out(g, g->parcels, count, limit, activity, failure);
+        }
+        clock_sleep(MIN(MAX(stalled / 16, SHORTEST_NAP), LONGEST_NAP));
+    }
+    return YK_OK;
+}
+
+static yk_status read_failures(rank_group *g, yk_failure *failure) {
+    const note *first = NULL;
+    bool alike = true;
+    for (note *n = g->notes; n < g->notes + group_size(g); n++) {
+        if (n->status != YK_OK) {
+            n->message[sizeof n->message - 1] = '\0';
+            first = first ? first : n;
+        }
+        alike &= n->status != YK_OK && strcmp(n->message, first->message) == 0;
+    }
+    g->failure_is_shared = first != NULL;
+    if (!first) {
+        return YK_OK;
+    }
+    return FAIL(failure, (yk_status)first->status, "%s%s",
+                alike ? "" : phrase_format("rank %d: ", (int)(first - g->notes)).text,
+                first->message);
+}
+
+/* Every rank finds this by itself, so nobody needs last words. */
+static yk_status check_topics(rank_group *g, yk_failure *failure) {
+    const note *first = g->notes;
+    for (const note *n = first + 1; n < first + group_size(g); n++) {
+        if (strncmp(n->topic, first->topic, sizeof n->topic) != 0 || n->steps != first->steps) {
+            failure_set(&g->broken, YK_ERROR_ARGUMENT,
+                        "the ranks disagree: rank 0 is %.48s after %u steps, and rank %d is %.48s "
+                        "after %u; all must make the same calls in the same order",
+                        first->topic, first->steps, (int)(n - first), n->topic, n->steps);
+            break;
+        }
+    }
+    return group_health(g, failure);
+}
+
+yk_status group_meet(rank_group *g, const meeting *m, yk_failure *failure) {
+    if (!g || (m->status != YK_OK && g->failure_is_shared)) {
+        return m->status;
+    }
+    yk_failure fatal;
+    if (g->watch && g->watch(g->user, &fatal) != YK_OK) {
+        group_break(g, &fatal);
+    }
+    TRY(group_health(g, failure));
+    note *own = &g->notes[group_rank(g)];
+    memset(own->topic, 0, sizeof own->topic);
+    (void)snprintf(own->topic, sizeof own->topic, "%s", m->topic);
+    own->status = (int32_t)m->status;
+    own->steps = g->steps;
+    size_t bytes = m->bytes;
+    if (m->status != YK_OK) {
+        bytes = 1 + (size_t)snprintf(own->message, sizeof own->message, "%s",
+                                     failure ? failure->message : "it has failed");
+    } else if (bytes > 0) {
+        memcpy(own->payload, m->payload, bytes);
+    }
+    int count = 0;
+    for (int rank = 0; rank < group_size(g); rank++) {
+        if (rank != group_rank(g)) {
+            g->parcels[count++] = (parcel){true, rank, TAG_MEETING, &g->notes[rank], sizeof(note)};
+            g->parcels[count++] =
+                (parcel){false, rank, TAG_MEETING, own, offsetof(note, payload) + bytes};
+        }
+    }
+    TRY(exchange(g, count, g->patience[m->slow], m->topic, failure));
+    TRY(read_failures(g, failure));
+    return check_topics(g, failure);
+}
+
+const void *group_payload(const rank_group *g, int rank) {
+    return g->notes[rank].payload;
+}
+
+void group_note_shared_failure(rank_group *g) {
+    g->failure_is_shared = true;
+}
+
+void group_begin_work(rank_group *g) {
+    if (g) {
+        g->failure_is_shared = false;
+    }
+}
+
+void group_count_step(rank_group *g) {
+    if (g) {
+        g->steps++;
+    }
+}
+
+void *group_room(rank_group *g, size_t bytes) {
+    if (bytes > g->room_bytes && g->broken.status == YK_OK) {
+        free(g->room);
+        g->room = malloc(bytes);
+        g->room_bytes = g->room ? bytes : 0;
+    }
+    return bytes <= g->room_bytes ? g->room : NULL;
+}
+
+yk_status group_spread(rank_group *g, int source, bool to_all, void *data, size_t bytes,
+                       yk_failure *failure) {
+    void *room = group_room(g, bytes);
+    if (!room) {
+        yk_failure own;
+        return break_if_failed(g, FAIL_HOST_MEMORY(&own), &own, failure);
+    }
+    bool sends = group_rank(g) == source;
+    int count = 0;
+    for (int rank = 0; rank < (to_all ? group_size(g) : 1); rank++) {
+        if (rank != source && (sends || rank == group_rank(g))) {
+            g->parcels[count++] = (parcel){!sends, sends ? rank : source, TAG_SPREAD, room, bytes};
+        }
+    }
+    if (sends) {
+        memcpy(room, data, bytes);
+    }
+    TRY(exchange(g, count, g->patience[0], "passing a value on", failure));
+    if (!sends && count > 0) {
+        memcpy(data, room, bytes);
+    }
+    return YK_OK;
+}
+
+static void release(rank_group *g, transport *t) {
+    if (t->close(t) && g) {
+        free(g->notes);
+        free(g->parcels);
+        free(g->room);
+        free(g);
+    }
+}
+
+yk_status group_open(transport *t, rank_group **result, yk_failure *failure) {
+    rank_group *g = calloc(1, sizeof *g);
+    yk_status status = g ? YK_OK : FAIL_HOST_MEMORY(failure);
+    if (g) {
+        g->transport = t;
+        g->notes = calloc((size_t)t->size, sizeof *g->notes);
+        g->parcels = calloc(3 * (size_t)t->size, sizeof *g->parcels);
+        g->listening = (parcel){true, ANY_RANK, TAG_LAST_WORDS, &g->heard, sizeof g->heard};
+        status = g->notes && g->parcels ? t->start(t, &g->listening, failure)
+                                        : FAIL_HOST_MEMORY(failure);
+    }
+    if (status != YK_OK) {
+        release(g, t);
+        return status;
+    }
+    *result = g;
+    return YK_OK;
+}
+
+void group_leave(rank_group *g) {
+    group_begin_work(g);
+    group_meet(g, &(meeting){"closing its context"}, NULL);
+}
+
+void group_close(rank_group *g) {
+    if (g) {
+        release(g, g->transport);
+    }
+}

@@ -1,0 +1,86 @@
+/* The ranks of a run. All of them make the same calls in the same order, and they check that in
+ * meetings: each tells all others what it is about to do, or that it has failed.
+ *
+ * A failure that a meeting reports is shared: every rank has it, and they can go on. After a
+ * time-out, a rank's last words or a meeting on different topics, the group is broken for good. */
+#ifndef YOKE_RANKS_GROUP_H
+#define YOKE_RANKS_GROUP_H
+
+#include "base/text.h"
+#include "ranks/transport.h"
+
+#define GROUP_MAX_PAYLOAD 32768
+#define GROUP_FIRST_FREE_TAG 8
+
+typedef struct rank_group rank_group;
+
+/* Gives the failure after which this process cannot go on, if there is one. */
+typedef yk_status group_watch(void *user, yk_failure *failure);
+
+/* Takes over the transport, even if it fails. */
+yk_status group_open(transport *t, rank_group **result, yk_failure *failure);
+
+/* Meets the others for the last time, or tells them why it cannot. Both allow NULL. */
+void group_leave(rank_group *g);
+void group_close(rank_group *g);
+
+/* NULL is a group of one. */
+int group_rank(const rank_group *g);
+int group_size(const rank_group *g);
+uint64_t group_host(const rank_group *g);
+
+/* Seconds without progress: the usual, and while others may be compiling or writing a file. */
+void group_set_patience(rank_group *g, double usual, double slow);
+double group_patience(const rank_group *g, bool slow);
+
+/* Waits call it. NULL for none. */
+void group_set_watch(rank_group *g, group_watch *watch, void *user);
+
+typedef struct meeting {
+    const char *topic; /* "running a step" */
+    yk_status status;  /* of this rank, whose words are in the failure */
+    bool slow;
+    const void *payload;
+    size_t bytes;
+} meeting;
+
+/* Gives the failure of the first rank that has one. A failure that is shared already needs no
+ * meeting. */
+yk_status group_meet(rank_group *g, const meeting *m, yk_failure *failure);
+
+/* What a rank brought to the last meeting, if that succeeded. */
+const void *group_payload(const rank_group *g, int rank);
+
+/* For a failure that each rank has found by itself in the payloads. */
+void group_note_shared_failure(rank_group *g);
+
+/* Starts work in which no failure is shared yet. NULL is allowed. */
+void group_begin_work(rank_group *g);
+
+/* Counts a step, so that ranks which have lost count of each other's are found out. NULL is
+ * allowed. */
+void group_count_step(rank_group *g);
+
+/* After a meeting: copies a rank's bytes to all others, or to the first alone. */
+yk_status group_spread(rank_group *g, int source, bool to_all, void *data, size_t bytes,
+                       yk_failure *failure);
+
+/* For exchanges with tags of their own. Their memory comes from the group, which may have to leak
+ * it; it is valid until the next call of this function. NULL for lack of memory. */
+void *group_room(rank_group *g, size_t bytes);
+yk_status group_start(rank_group *g, parcel *p, yk_failure *failure);
+yk_status group_poll(rank_group *g, bool *progressed, yk_failure *failure);
+
+bool group_all_done(const parcel *parcels, int count);
+
+/* Breaks the group for lack of these parcels, naming their ranks. */
+yk_status group_time_out(rank_group *g, const parcel *parcels, int count, double seconds,
+                         const char *activity, yk_failure *failure);
+
+/* Breaks it, if it is whole, and tells the others why. */
+void group_break(rank_group *g, const yk_failure *failure);
+
+/* Why it is broken, if it is. NULL is allowed. */
+yk_status group_health(const rank_group *g, yk_failure *failure);
+
+#endif

@@ -1,0 +1,36 @@
+/* Messages between the processes of a run. No call blocks, and one thread makes them all. */
+#ifndef YOKE_RANKS_TRANSPORT_H
+#define YOKE_RANKS_TRANSPORT_H
+
+#include "base/failure.h"
+
+#define ANY_RANK (-1)
+#define PARCEL_MAX_BYTES (INT32_C(1) << 30)
+
+/* It and its data must stay until it is done. Those of one sender and tag arrive in their order. */
+typedef struct parcel {
+    bool receiving;
+    int peer; /* a receiver's may be ANY_RANK */
+    int tag;
+    void *data;
+    size_t bytes; /* for a receiver, the most that it takes */
+    bool done;
+} parcel;
+
+typedef struct transport transport;
+
+struct transport {
+    int rank;
+    int size;
+    uint64_t host; /* equal for the ranks of one host */
+
+    yk_status (*start)(transport *t, parcel *p, yk_failure *failure);
+
+    /* Marks the parcels that are done, and says whether there were any. */
+    yk_status (*poll)(transport *t, bool *progressed, yk_failure *failure);
+
+    /* Cancels what it can, and frees itself. False if some parcel's memory must never be freed. */
+    bool (*close)(transport *t);
+};
+
+#endif

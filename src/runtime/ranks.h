@@ -1,0 +1,35 @@
+/* A context's part in a group of ranks. Without a group, these calls leave everything as it is. */
+#ifndef YOKE_RUNTIME_RANKS_H
+#define YOKE_RUNTIME_RANKS_H
+
+#include "devices/manager.h"
+
+/* context.c: as yk_open, with options that have been read. It takes over the transport, which may
+ * be NULL. */
+yk_status context_open(const yk_options *options, transport *t, yk_context **yk,
+                       yk_failure *failure);
+
+/* Seconds to wait for ranks that are still starting. */
+double ranks_opening_patience(const yk_options *options);
+
+/* Checks that the ranks' versions and options agree, and leaves this one its part of the devices
+ * that the ranks of a host chose by default. `status` is how listing them went. */
+yk_status ranks_greet(yk_context *yk, const yk_options *options, yk_status status,
+                      yk_failure *failure);
+
+/* Gives every rank the first failure of any. All call this at the end of a piece of work, and one
+ * that fails early need do nothing else to release the others. */
+yk_status ranks_conclude(yk_context *yk, const char *topic, yk_status status, yk_failure *failure);
+
+/* Between these, values are read for the first rank alone, which writes the file. This gives the
+ * path there, and NULL elsewhere. */
+const char *ranks_begin_saving(yk_context *yk, const char *path);
+yk_status ranks_end_saving(yk_context *yk, yk_status status);
+
+/* Replaces a text with the first rank's. */
+yk_status ranks_follow_first(yk_context *yk, text *words, yk_failure *failure);
+
+/* Sets the hashes of the executor's stored values, scalars and whole inputs. */
+void ranks_fingerprint(const yk_context *yk, run_data *data);
+
+#endif
