@@ -253,6 +253,11 @@ static void wrong_options_are_refused_and_unused_terms_are_told(void **state) {
         text_string(&r.notices),
         "the placement's `replicate` names \"haed\", which is no parameter of this step\n"
         "the placement's `recompute` names \"blokc\", which is no scope of this step\n");
+    assert_ok(r.yk,
+              yk_placement_set(r.yk, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE,
+                                                .stages = "fc*|fc7")));
+    assert_ok(r.yk, try_step(&r, wide_loss, false, 8, &loss));
+    assert_contains(text_string(&r.notices), "the stage \"fc7\" is empty");
     run_close(&r);
 }
 

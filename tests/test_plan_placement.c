@@ -199,6 +199,25 @@ static void small_micro_batches_leave_no_device_idle(void **state) {
     }
 }
 
+static void samples_are_counted_and_not_their_groups(void **state) {
+    (void)state;
+    yk_context *yk = imagine(4, GIB, NULL);
+    plan *p = plan_classifier(yk_batch_norm(imagine_batch(yk, YK_F32, YK_SHAPE(64, 10)), "bn",
+                                            YK_OPTIONS(yk_batch_norm_options, .group_size = 8)));
+    assert_int_equal(p->devices[3].samples, 16);
+    plan_finish(yk, p);
+}
+
+static void recomputing_across_stages_sends_nothing_twice(void **state) {
+    (void)state;
+    yk_context *yk = imagine(
+        2, GIB, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE, .recompute = "all"));
+    yk_scope_begin(yk, "all");
+    plan *p = plan_deep_network(yk);
+    assert_int_equal(p->devices[0].sent_bytes, sizeof(float) * DEEP_ROWS * WIDTH);
+    plan_finish(yk, p);
+}
+
 static void *plan_long_region(void *unused) {
     yk_context *yk = imagine(1, GIB, YK_OPTIONS(yk_placement_options, .recompute = "loop"));
     yk_tensor x = yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(4, 4)), "fc", 4);
@@ -244,6 +263,49 @@ static void a_pipeline_keeps_its_stages_busy_and_sends_no_weights(void **state) 
     }
 }
 
+static void
+stages_are_balanced_though_parameters_are_named_first_or_the_loss_is_read(void **state) {
+    (void)state;
+    for (int reads = 0; reads < 2; reads++) {
+        yk_context *yk =
+            imagine(4, GIB, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE));
+        yk_tensor weights[BLOCKS];
+        for (int i = BLOCKS - 1; i >= 0; i--) {
+            weights[i] =
+                yk_parameter(yk, phrase_format("w%d", i).text, YK_SHAPE(WIDTH, WIDTH), NULL);
+        }
+        yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(ROWS, WIDTH));
+        for (int i = 0; i < BLOCKS; i++) {
+            x = yk_tanh(yk_matmul(x, weights[i]));
+        }
+        yk_tensor loss = yk_sum(x, YK_ALL_AXES);
+        if (reads) {
+            plan_destroy(plan_read(yk, loss));
+        }
+        plan *p = plan_training(yk, loss);
+        for (int i = 0; i < BLOCKS; i++) {
+            assert_int_equal(parameter_at(yk, BLOCKS - 1 - i)->place.where, PLACE_HOME + i / 2);
+        }
+        plan_finish(yk, p);
+    }
+}
+
+/* The weight has 8 MiB, and the features of the large batch 16. */
+static void a_step_that_does_not_run_settles_no_place(void **state) {
+    (void)state;
+    yk_context *yk = imagine(4, GIB, NULL);
+    for (int small = 0; small < 2; small++) {
+        yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(small ? 64 : 131072, FEATURES));
+        yk_tensor logits = yk_linear(x, "head", 65536);
+        yk->parameters_before = yk->parameters.all.count; /* as if they were loaded */
+        plan_destroy(plan_classifier(logits));
+        assert_int_equal(parameter_at(yk, 0)->place.where, small ? PLACE_SPLIT : PLACE_REPLICATED);
+        step_abandon(yk);
+        graph_begin(&yk->graph);
+    }
+    yk_close(yk);
+}
+
 /* Up the tree and back out, a weight crosses 2 (devices - 1) links. */
 static void clipping_reduces_each_gradient_once(void **state) {
     (void)state;
@@ -265,11 +327,15 @@ int main(void) {
         cmocka_unit_test(other_losses_and_reads_keep_no_logits_and_send_no_weights),
         cmocka_unit_test(accuracy_in_a_pipeline_keeps_no_logits),
         cmocka_unit_test(small_micro_batches_leave_no_device_idle),
+        cmocka_unit_test(samples_are_counted_and_not_their_groups),
+        cmocka_unit_test(recomputing_across_stages_sends_nothing_twice),
         cmocka_unit_test(a_long_region_is_planned_on_a_small_stack),
         cmocka_unit_test(a_classifier_that_may_not_be_split_still_keeps_no_logits),
         cmocka_unit_test(a_large_embedding_sends_rows_and_not_its_gradient),
         cmocka_unit_test(recomputing_and_micro_batches_save_activations),
         cmocka_unit_test(a_pipeline_keeps_its_stages_busy_and_sends_no_weights),
+        cmocka_unit_test(stages_are_balanced_though_parameters_are_named_first_or_the_loss_is_read),
+        cmocka_unit_test(a_step_that_does_not_run_settles_no_place),
         cmocka_unit_test(clipping_reduces_each_gradient_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -78,7 +78,8 @@ YK_API yk_tensor yk_detach(yk_tensor x);
 
 /* The gradient of a loss of one element with respect to any tensor that it depends on: an input, an
  * intermediate or a parameter. It adds nothing to the parameters' gradients. The result can be part
- * of another loss; an op that has no second derivative then fails the step, by its name. */
+ * of another loss; an op that has no second derivative then fails the step, by its name. Loss
+ * scaling does not apply: in f16, scale a small loss up yourself, and the result down. */
 YK_API yk_tensor yk_differentiate(yk_tensor loss, yk_tensor x);
 
 /* One extent may be -1, for whatever is left. */

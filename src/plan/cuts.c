@@ -3,6 +3,8 @@
 #include "base/shape.h"
 #include "plan/place.h"
 
+#include <math.h>
+
 static int stage_of(const planner *p, const node *n) {
     int alone = machine_only_worker(p->machine);
     return n->stage && alone >= 0 ? alone : n->stage - 1;
@@ -68,24 +70,41 @@ static int64_t class_boundary(int64_t extent, int tile, int tiles) {
     return MIN(DIVIDE_UP(extent, unit) * tile / tiles * unit, extent);
 }
 
-/* The first work on the batch says how many samples a device has. A stage has all of them. */
-static void count_samples(planner *p, const placement *w, const cuts *c, int device, int64_t rows) {
-    uint64_t *samples = &p->plan->devices[device].samples;
-    if (!p->counted_rows) {
-        p->counted_node = w->output.node;
-        p->counted_rows = c->batch_rows;
-    }
-    if (c->stage >= 0) {
-        *samples = (uint64_t)p->counted_rows;
-    } else if (p->counted_node == w->output.node) {
-        *samples += (uint64_t)rows;
-    }
-}
-
 typedef struct range {
     int64_t first;
     int64_t end;
 } range;
+
+/* A node's own rows may be groups of samples, so this takes the most on the way to its input. */
+static int64_t samples_behind(const planner *p, const node *n) {
+    int64_t most = 0;
+    while (n) {
+        most = MAX(most, n->batch_rows);
+        const node *next = NULL;
+        for (int i = 0; !next && i < n->input_count; i++) {
+            const node *input = planner_node(p, n->inputs[i]);
+            next = input->batch_axis >= 0 ? input : NULL;
+        }
+        n = next;
+    }
+    return most;
+}
+
+/* The first work on the batch says how many samples a device has. A stage has all of them. */
+static void count_samples(planner *p, const placement *w, const cuts *c, int device, range own,
+                          int64_t units) {
+    uint64_t *samples = &p->plan->devices[device].samples;
+    if (!p->counted_rows) {
+        p->counted_node = w->output.node;
+        p->counted_rows = samples_behind(p, planner_node(p, w->output.node));
+    }
+    if (c->stage >= 0) {
+        *samples = (uint64_t)p->counted_rows;
+    } else if (p->counted_node == w->output.node) {
+        double unit = (double)p->counted_rows / (double)units;
+        *samples += (uint64_t)(llround(unit * (double)own.end) - llround(unit * (double)own.first));
+    }
+}
 
 static range share_of(const machine *m, int device, range all) {
     return (range){all.first + machine_first_row(m, device, all.end - all.first),
@@ -119,7 +138,7 @@ static box part_of_device(planner *p, const placement *w, const cuts *c, const s
         int64_t unit = loops.extent[c->batch_loop] / units;
         narrow(&loops, c->batch_loop, own.first * unit, own.end * unit);
         if (c->split_loop < 0 && s->class_tile == 0 && p->cause.purpose == PURPOSE_COMPUTE) {
-            count_samples(p, w, c, device, (own.end - own.first) * (c->batch_rows / units));
+            count_samples(p, w, c, device, own, units);
         }
     }
     if (c->split_loop >= 0 && c->stage < 0) {

@@ -30,7 +30,8 @@ typedef struct rewriter {
     LIST(version) pending;
 } rewriter;
 
-/* What forward work outside a region uses stays, and so do statistics, which cost an exchange. */
+/* What forward work outside a region or a stage uses stays, and so do statistics, since both
+ * would cost an exchange. */
 static bool is_dropped(const rewriter *r, int id) {
     const node *n = planner_node(r->planner, id);
     return n->region && !n->backward && n->input_count > 0 && n->batch_axis >= 0 &&
@@ -135,7 +136,8 @@ void repeat_nodes(planner *p) {
     for (int id = 0; id < source->nodes.count; id++) {
         const node *n = planner_node(p, id);
         for (int i = 0; !n->backward && i < n->input_count; i++) {
-            r.old[n->inputs[i]].escapes |= planner_node(p, n->inputs[i])->region != n->region;
+            const node *input = planner_node(p, n->inputs[i]);
+            r.old[n->inputs[i]].escapes |= input->region != n->region || input->stage != n->stage;
         }
     }
     for (int id = 0; id < source->nodes.count; id++) {

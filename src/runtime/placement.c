@@ -26,6 +26,13 @@ void placement_unsettle(yk_context *yk) {
     }
 }
 
+void placement_abandon(yk_context *yk) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        residence *place = &parameter_at(yk, i)->place;
+        place->firmness = place->step == yk->graph.step ? FIRMNESS_GUESSED : place->firmness;
+    }
+}
+
 static yk_status check_stages(yk_context *yk, const yk_placement_options *o) {
     int count = 0;
     for (const char *rest = o->stages; rest; count++) {
@@ -136,7 +143,7 @@ static bool choose_places(yk_context *yk, firmness reachable) {
             residence *current = &leaves.items[i].parameter->place;
             if (current->firmness < reachable) {
                 yk->placement.unmoved |= current->where != places[i];
-                *current = (residence){places[i], reachable};
+                *current = (residence){places[i], reachable, yk->graph.step};
             }
         }
     }

@@ -19,6 +19,7 @@ typedef enum firmness {
 typedef struct residence {
     int where;
     firmness firmness;
+    uint32_t step; /* that chose it */
 } residence;
 
 /* What YK_PLACE_AUTO chooses from. Checkpoints hold these numbers. */
@@ -38,16 +39,18 @@ typedef struct placement_state {
     bool checked; /* the filters' terms */
     bool told_of_whole_batch;
     bool told_of_read;
+    bool told_of_stage;
 } placement_state;
 
 /* A parameter of the executor's program. */
 typedef struct placed_leaf {
     struct parameter *parameter;
     int node;
+    int first_use; /* in the graph; stages_choose finds it */
 } placed_leaf;
 
 typedef struct placed_leaves {
-    placed_leaf *items; /* in the order of their first use */
+    placed_leaf *items; /* in the order of their nodes */
     int count;
 } placed_leaves;
 
@@ -59,6 +62,9 @@ void placement_note_plan(yk_context *yk, const plan *p);
 
 /* Has all places chosen anew, as after a change of the shares. */
 void placement_unsettle(yk_context *yk);
+
+/* For a step that does not run: the next one chooses again what this one has settled. */
+void placement_abandon(yk_context *yk);
 
 void placement_free(placement_state *s);
 
@@ -75,6 +81,7 @@ bool splitting_choose(const yk_context *yk, const placed_leaves *leaves, int *pl
 /* Gives the first filter of yk_placement_options.stages, and the rest of them or NULL. */
 const char *stages_next(const char *stages, text *filter);
 
+/* Sorts the leaves by their first use. */
 bool stages_choose(yk_context *yk, const placed_leaves *leaves, int *places);
 
 /* Sets the stages of the program's nodes. False for lack of memory. */

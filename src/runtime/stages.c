@@ -14,7 +14,34 @@ const char *stages_next(const char *stages, text *filter) {
     return stages[length] ? stages + length + 1 : NULL;
 }
 
-static bool choose_by_name(const yk_context *yk, const placed_leaves *leaves, int *places) {
+/* Without this, a stage whose filter an earlier one covers would go unnoticed. */
+static void tell_of_shadowed_stage(yk_context *yk, const char *filter) {
+    if (!yk->placement.trying && !yk->placement.told_of_stage) {
+        yk->placement.told_of_stage = true;
+        context_notice(yk,
+                       "the stage \"%.200s\" is empty, since earlier ones take all that it picks; "
+                       "leave that out of them with \"!\"",
+                       filter);
+    }
+}
+
+static void fill_stage(yk_context *yk, const placed_leaves *leaves, const char *filter, int place,
+                       int *places) {
+    bool picks = false;
+    bool gets = false;
+    for (int i = 0; i < leaves->count; i++) {
+        if (filter_matches(filter, leaves->items[i].parameter->info.name)) {
+            picks = true;
+            gets |= !places[i];
+            places[i] = places[i] ? places[i] : place;
+        }
+    }
+    if (picks && !gets) {
+        tell_of_shadowed_stage(yk, filter);
+    }
+}
+
+static bool choose_by_name(yk_context *yk, const placed_leaves *leaves, int *places) {
     const char *stages = yk->placement.options.stages;
     int count = 1;
     for (const char *bar = strchr(stages, '|'); bar; bar = strchr(bar + 1, '|')) {
@@ -27,11 +54,8 @@ static bool choose_by_name(const yk_context *yk, const placed_leaves *leaves, in
             text_free(&filter);
             return false;
         }
-        for (int i = 0; i < leaves->count; i++) {
-            if (!places[i] && filter_matches(filter.data, leaves->items[i].parameter->info.name)) {
-                places[i] = PLACE_HOME + stage * yk->machine.device_count / count;
-            }
-        }
+        fill_stage(yk, leaves, filter.data, PLACE_HOME + stage * yk->machine.device_count / count,
+                   places);
         text_free(&filter);
     }
     for (int i = 0; i < leaves->count; i++) {
@@ -40,8 +64,8 @@ static bool choose_by_name(const yk_context *yk, const placed_leaves *leaves, in
     return true;
 }
 
-static double forward_work(const program *p, int id) {
-    const node *n = &p->nodes.items[id];
+static double forward_work(const graph *g, int id) {
+    const node *n = graph_node(g, id);
     if (n->backward || n->input_count == 0 || node_is_view(n)) {
         return 0;
     }
@@ -50,7 +74,7 @@ static double forward_work(const program *p, int id) {
     }
     op_piece whole = {n, .output = box_whole(node_shape(n))};
     for (int i = 0; i < n->input_count; i++) {
-        whole.inputs[i] = box_whole(node_shape(&p->nodes.items[n->inputs[i]]));
+        whole.inputs[i] = box_whole(graph_shape(g, n->inputs[i]));
     }
     return n->op->kernel->work(&whole);
 }
@@ -67,19 +91,19 @@ static bool share_scope(const char *name, const char *other) {
     return dot && strncmp(name, other, (size_t)(dot - name) + 1) == 0;
 }
 
-static int find_layers(const program *p, const placed_leaves *leaves, layer *layers, layer *total) {
+static int find_layers(const graph *g, const placed_leaves *leaves, layer *layers, layer *total) {
     int count = 0;
     for (int i = 0; i < leaves->count; i++) {
         const placed_leaf *leaf = &leaves->items[i];
         if (i == 0 || !share_scope(leaf[-1].parameter->info.name, leaf->parameter->info.name)) {
             layers[count++].first_leaf = i;
         }
-        int end = i + 1 < leaves->count ? leaf[1].node : p->nodes.count;
+        int end = i + 1 < leaves->count ? leaf[1].first_use : g->count;
         double work = 1;
-        for (int id = leaf->node; id < end; id++) {
-            work += forward_work(p, id);
+        for (int id = leaf->first_use; id < end; id++) {
+            work += forward_work(g, id);
         }
-        double bytes = (double)node_bytes(&p->nodes.items[leaf->node]);
+        double bytes = (double)node_bytes(graph_node(g, leaf->parameter->value.node));
         layers[count - 1].work += work;
         layers[count - 1].bytes += bytes;
         total->work += work;
@@ -104,7 +128,7 @@ static bool balance(yk_context *yk, const placed_leaves *leaves, int *places) {
         return false;
     }
     layer total = {0};
-    int count = find_layers(&yk->executor.program, leaves, layers, &total);
+    int count = find_layers(&yk->graph, leaves, layers, &total);
     int workers[YK_MAX_DEVICES] = {0};
     int worker_count = 0;
     double memory = 0;
@@ -135,7 +159,41 @@ static bool balance(yk_context *yk, const placed_leaves *leaves, int *places) {
     return true;
 }
 
+static int compare_uses(const void *first, const void *second) {
+    const placed_leaf *a = first;
+    const placed_leaf *b = second;
+    return a->first_use != b->first_use ? a->first_use - b->first_use : a->node - b->node;
+}
+
+/* A model may name all its parameters before it computes, so what counts is where each meets the
+ * batch. The graph tells, and not the program, which lacks what reads have computed. */
+static bool sort_by_first_use(const graph *g, const placed_leaves *leaves) {
+    int *uses = calloc((size_t)g->count, sizeof *uses);
+    if (!uses) {
+        return false;
+    }
+    for (int id = g->count - 1; id > NO_NODE; id--) {
+        const node *n = graph_node(g, id);
+        int use = n->batch_axis < 0 && !n->backward && uses[id] ? uses[id] : id;
+        for (int i = 0; i < n->input_count; i++) {
+            int *first = &uses[n->inputs[i]];
+            *first = *first ? MIN(*first, use) : use;
+        }
+    }
+    for (placed_leaf *leaf = leaves->items; leaf < leaves->items + leaves->count; leaf++) {
+        int id = leaf->parameter->value.node;
+        bool meets_batch = uses[id] && graph_node(g, uses[id])->batch_axis >= 0;
+        leaf->first_use = meets_batch ? uses[id] : id;
+    }
+    free(uses);
+    qsort(leaves->items, (size_t)leaves->count, sizeof(placed_leaf), compare_uses);
+    return true;
+}
+
 bool stages_choose(yk_context *yk, const placed_leaves *leaves, int *places) {
+    if (!sort_by_first_use(&yk->graph, leaves)) {
+        return false;
+    }
     return yk->placement.options.stages ? choose_by_name(yk, leaves, places)
                                         : balance(yk, leaves, places);
 }

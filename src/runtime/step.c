@@ -56,6 +56,7 @@ static void close_step(yk_context *yk) {
 void step_abandon(yk_context *yk) {
     if (yk->graph.open) {
         parameters_truncate(yk, yk->parameters_before);
+        placement_abandon(yk);
         for (int i = 0; i < yk->parameters.all.count; i++) {
             parameter *p = parameter_at(yk, i);
             if (p->step.claims) {
