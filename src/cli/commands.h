@@ -5,12 +5,14 @@
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/interrupts.h"
+#include "cli/launch.h"
 
 typedef struct invocation {
     arguments *given; /* a resumed run adds those of its checkpoint */
     console *out;
     interrupts *signals;
     yk_failure *failure; /* main prints it */
+    const launched *launch;
 } invocation;
 
 yk_status command_devices(const invocation *call);

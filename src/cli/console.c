@@ -27,7 +27,7 @@ void console_open(console *out) {
 }
 
 static void put(console *out, const char *words, const char *ending) {
-    if (!out->error &&
+    if (!out->error && !out->quiet &&
         (fprintf(out->results, "%s%s", words, ending) < 0 || fflush(out->results) != 0)) {
         out->error = errno;
     }
@@ -96,8 +96,11 @@ void console_status(console *out, const char *line) {
 }
 
 void console_message(void *user, const char *message) {
-    erase_status(user);
-    fprintf(stderr, "yoke: %s\n", message);
+    console *out = user;
+    erase_status(out);
+    if (!out->quiet) {
+        fprintf(stderr, "yoke: %s\n", message);
+    }
 }
 
 void console_notice(console *out, const char *format, ...) {

@@ -10,6 +10,7 @@
 typedef struct console {
     FILE *results;
     bool json;
+    bool quiet; /* another rank prints the same */
     bool terminal;
     bool showing_status;
     int error; /* the errno of the first result that was lost */

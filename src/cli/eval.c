@@ -23,7 +23,7 @@ static yk_status score_and_save(const job *work, score *result) {
                     shape_phrase(shape).text);
     }
     yk_status status = score_model(work, logits, result);
-    if (status == YK_OK) {
+    if (status == YK_OK && call->launch->rank == 0) {
         safetensors_value value = {"logits", ELEMENT_F32, shape, logits};
         interrupts_hold(call->signals);
         status = safetensors_save(call->given->logits, &(safetensors_contents){&value, 1},

@@ -147,11 +147,12 @@ static yk_status open_devices(job *work) {
     static const yk_dtype precisions[] = {YK_F32, YK_F16, YK_BF16};
     static const yk_placement placements[] = {YK_PLACE_DATA, YK_PLACE_PIPELINE, YK_PLACE_AUTO};
     const arguments *given = work->call->given;
-    TRY(yk_open(YK_OPTIONS(yk_options, .devices = given->devices, .shares = given->shares,
-                           .seed = given->seed, .timeout_seconds = given->timeout,
-                           .kernels = given->kernels, .precision = precisions[given->precision],
-                           .on_notice = console_message, .user = work->call->out),
-                &work->yk, work->call->failure));
+    TRY(launch_open(work->call->launch,
+                    YK_OPTIONS(yk_options, .devices = given->devices, .shares = given->shares,
+                               .seed = given->seed, .timeout_seconds = given->timeout,
+                               .kernels = given->kernels, .precision = precisions[given->precision],
+                               .on_notice = console_message, .user = work->call->out),
+                    &work->yk, work->call->failure));
     const yk_placement_options placement = {.size = sizeof placement,
                                             .kind = placements[given->placement],
                                             .micro_batches = (int32_t)given->accumulate,
@@ -190,4 +191,9 @@ yk_tensor job_labels(const job *work, const yk_batch *batch) {
 
 yk_status job_check(const job *work, yk_status status) {
     return status == YK_OK ? YK_OK : FAIL(work->call->failure, status, "%s", yk_error(work->yk));
+}
+
+yk_status job_poll_signals(const job *work, bool *stopping) {
+    *stopping = interrupts_pending(work->call->signals);
+    return job_check(work, yk_any_rank(work->yk, stopping));
 }

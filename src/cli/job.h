@@ -36,4 +36,7 @@ yk_tensor job_labels(const job *work, const yk_batch *batch);
 /* Passes on the status of a call on the context, with its words. */
 yk_status job_check(const job *work, yk_status status);
 
+/* Whether a signal has asked any rank to stop. */
+yk_status job_poll_signals(const job *work, bool *stopping);
+
 #endif

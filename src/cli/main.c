@@ -61,7 +61,7 @@ static void show_help(const command *chosen, console *out) {
     console_line(out, "\nExamples:\n%s", chosen->examples);
 }
 
-static yk_status run_parsed(const command *chosen, arguments *given, console *out,
+static yk_status run_parsed(const command *chosen, arguments *given, console *out, launched *ranks,
                             yk_failure *failure) {
     if (given->help) {
         show_help(chosen, out);
@@ -75,12 +75,23 @@ static yk_status run_parsed(const command *chosen, arguments *given, console *ou
     TRY(console_check(out, failure));
     interrupts signals;
     TRY(interrupts_start(&signals, failure));
-    yk_status status = chosen->run(&(invocation){given, out, &signals, failure});
+    bool spreads =
+        chosen->id == COMMAND_TRAIN || chosen->id == COMMAND_EVAL || chosen->id == COMMAND_EXPLAIN;
+    yk_status status = spreads ? launch_begin(ranks, failure) : YK_OK;
+    out->quiet = ranks->rank > 0;
+    out->terminal &= !ranks->joined; /* mpirun poses as one, wherever its output goes */
+    if (out->quiet) {
+        given->log = given->trace = NULL;
+    }
+    if (status == YK_OK) {
+        status = chosen->run(&(invocation){given, out, &signals, failure, ranks});
+    }
     interrupts_stop(&signals, status == YK_OK);
     return status;
 }
 
-static yk_status run(char *const *words, size_t count, console *out, yk_failure *failure) {
+static yk_status run(char *const *words, size_t count, console *out, launched *ranks,
+                     yk_failure *failure) {
     if (count == 0) {
         return FAIL(failure, YK_ERROR_ARGUMENT, "name a command; see yoke --help");
     }
@@ -99,7 +110,7 @@ static yk_status run(char *const *words, size_t count, console *out, yk_failure 
             yk_status status =
                 arguments_parse(known->id, name, words + 1, count - 1, &given, failure);
             if (status == YK_OK) {
-                status = run_parsed(known, &given, out, failure);
+                status = run_parsed(known, &given, out, ranks, failure);
             }
             arguments_free(&given);
             return status;
@@ -119,13 +130,17 @@ int main(int argc, char **argv) {
     console out;
     console_open(&out);
     yk_failure failure;
-    yk_status status = run(argv + 1, (size_t)MAX(argc - 1, 0), &out, &failure);
+    launched ranks = {0};
+    yk_status status = run(argv + 1, (size_t)MAX(argc - 1, 0), &out, &ranks, &failure);
     if (status == YK_OK) {
         status = console_check(&out, &failure);
     }
     if (status != YK_OK) {
+        launch_yield(&ranks);
+        out.quiet = false;
         console_message(&out, failure.message);
     }
     console_close(&out);
+    launch_end(&ranks, exit_status(status));
     return exit_status(status);
 }

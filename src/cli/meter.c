@@ -40,6 +40,12 @@ static uint64_t all_samples(const meter_totals *totals) {
     return samples;
 }
 
+phrase meter_label(const yk_context *yk, size_t device) {
+    const yk_device_info *info = yk_device_at(yk, device);
+    return yk_rank_count(yk) > 1 ? phrase_format("rank %d %s", info->rank, info->id)
+                                 : phrase_format("%s", info->id);
+}
+
 void meter_report(const meter *first_step, const meter *later_steps, yk_context *yk, console *out) {
     const meter_totals *timed =
         all_samples(&later_steps->sum) ? &later_steps->sum : &first_step->sum;
@@ -53,9 +59,11 @@ void meter_report(const meter *first_step, const meter *later_steps, yk_context 
         uint64_t peak = yk_device_usage_at(yk, device)->peak_bytes;
         /* The device's clock and the host's may differ a little. */
         double busy = rate > 0 ? MIN(timed->busy_seconds[device] / timed->seconds, 1) : 0;
-        console_line(out, "  %s  %" PRIu64 " samples, %.0f%% busy, peak memory %s, sent %s", id,
-                     samples, 100 * busy, phrase_bytes(peak).text, phrase_bytes(sent).text);
-        json_array_append_new(devices, json_pack("{s:s, s:I, s:o, s:I, s:I}", "id", id, "samples",
+        console_line(out, "  %s  %" PRIu64 " samples, %.0f%% busy, peak memory %s, sent %s",
+                     meter_label(yk, device).text, samples, 100 * busy, phrase_bytes(peak).text,
+                     phrase_bytes(sent).text);
+        json_array_append_new(devices, json_pack("{s:s, s:i, s:I, s:o, s:I, s:I}", "id", id, "rank",
+                                                 yk_device_at(yk, device)->rank, "samples",
                                                  (json_int_t)samples, "busy", json_measure(busy),
                                                  "peak_bytes", (json_int_t)peak, "sent_bytes",
                                                  (json_int_t)sent));

@@ -68,7 +68,7 @@ yk_status outputs_check(const invocation *call) {
         for (size_t other = 0; files[i].path && other < i; other++) {
             TRY(check_apart(&files[i], &files[other], call->failure));
         }
-        TRY(files[i].path ? check_writable(call, files[i].path) : YK_OK);
+        TRY(files[i].path && call->launch->rank == 0 ? check_writable(call, files[i].path) : YK_OK);
     }
     return YK_OK;
 }

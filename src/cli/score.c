@@ -53,7 +53,9 @@ yk_status score_model(const job *work, float *logits, score *result) {
     tally total = {0};
     yk_set_training(work->yk, false);
     while (total.samples < samples) {
-        TRY(interrupts_pending(work->call->signals) ? YK_ERROR_CANCELLED : YK_OK);
+        bool stopping;
+        TRY(job_poll_signals(work, &stopping));
+        TRY(stopping ? YK_ERROR_CANCELLED : YK_OK);
         int64_t before = total.samples;
         TRY(score_batch(work, logits, &total));
         progress_advance(&pass, total.samples - before,

@@ -16,6 +16,7 @@ typedef struct session {
     trainer run;
     bool started; /* the first step is over, and any that --verify needs after it */
     bool tracing;
+    bool stopping; /* for a signal */
     meter first_meter;
     meter later_meter;
     metrics_log log;
@@ -23,7 +24,7 @@ typedef struct session {
 } session;
 
 static bool goes_on(const session *s) {
-    return s->run.done.step < s->run.total_steps && !interrupts_pending(s->run.work.call->signals);
+    return s->run.done.step < s->run.total_steps && !s->stopping;
 }
 
 static bool ended_an_epoch(const session *s) {
@@ -43,7 +44,7 @@ static void introduce(const trainer *run) {
                  model_classes(&work->model));
     for (size_t i = 0; i < yk_device_count(work->yk); i++) {
         const yk_device_info *device = yk_device_at(work->yk, i);
-        console_line(out, "  %s  %s", device->id, device->name);
+        console_line(out, "  %s  %s", meter_label(work->yk, i).text, device->name);
     }
     if (run->done.step >= run->total_steps) {
         console_notice(out,
@@ -89,6 +90,7 @@ static yk_status train_step(session *s) {
     yk_batch batch = trainer_record_step(run, &loss);
     TRY(s->started ? job_check(work, yk_step_end(work->yk)) : end_first_step(s));
     run->done.step++;
+    TRY(job_poll_signals(work, &s->stopping));
     if (!isfinite(loss)) {
         return saving_refuse_divergence(run, "the loss");
     }
@@ -150,6 +152,7 @@ static yk_status end_epoch(session *s) {
     const job *work = &s->run.work;
     score result = {0};
     yk_status status = work->test ? score_model(work, NULL, &result) : YK_OK;
+    s->stopping |= status == YK_ERROR_CANCELLED;
     TRY(status == YK_ERROR_CANCELLED ? YK_OK : status);
     const score *test = work->test && status == YK_OK ? &result : NULL;
     report_epoch(s, test);

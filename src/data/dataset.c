@@ -1,4 +1,5 @@
 /* Order, position and batches, for any kind of data. */
+#include <yoke/context.h>
 #include <yoke/data.h>
 #include <yoke/ops.h>
 
@@ -17,6 +18,16 @@
 
 enum { DEFAULT_MAX_THREADS = 16, MAX_THREADS = 256 };
 
+/* Of batches of `size` places from `origin` on, this process reads `count` from `first`. */
+typedef struct portion {
+    int64_t origin;
+    int64_t size;
+    int64_t first;
+    int64_t count;
+} portion;
+
+static const portion everything = {0, 1, 0, 1};
+
 struct yk_dataset {
     data_source source;
     transform transform;
@@ -26,7 +37,8 @@ struct yk_dataset {
     uint64_t seed;
     yk_dataset_position position;
 
-    /* A record is a sample's inputs and then its labels; its number is its place in the epoch. */
+    /* A record is a sample's inputs and then its labels; they are numbered through the portion. */
+    portion portion;
     prefetcher *records;
     size_t input_bytes;
     size_t label_bytes;
@@ -50,6 +62,7 @@ static void shuffle(int64_t *order, int64_t samples, uint64_t key) {
 static void begin_epoch(yk_dataset *dataset, int64_t epoch) {
     prefetch_stop(dataset->records);
     dataset->position = (yk_dataset_position){epoch, 0};
+    dataset->portion = everything;
     dataset->chance_key = random_key(dataset->seed, "transform", (uint64_t)epoch, 0);
     if (dataset->order) {
         shuffle(dataset->order, dataset->info.samples,
@@ -57,9 +70,21 @@ static void begin_epoch(yk_dataset *dataset, int64_t epoch) {
     }
 }
 
-static yk_status make_record(const void *user, int64_t place, void *made, yk_failure *failure) {
+static int64_t sample_at(const yk_dataset *dataset, int64_t place) {
+    return dataset->order ? dataset->order[place] : place;
+}
+
+static int64_t place_of(const portion *p, int64_t number) {
+    return p->origin + number / p->count * p->size + p->first + number % p->count;
+}
+
+static yk_status make_record(const void *user, int64_t number, void *made, yk_failure *failure) {
     const yk_dataset *dataset = user;
-    int64_t sample = dataset->order ? dataset->order[place] : place;
+    int64_t place = place_of(&dataset->portion, number);
+    if (place >= dataset->info.samples) {
+        return YK_OK; /* the last batch is short, and has a portion of its own */
+    }
+    int64_t sample = sample_at(dataset, place);
     TRY(transform_read(&dataset->transform, &dataset->source, sample,
                        random_bits(dataset->chance_key, (uint64_t)sample), made, failure));
     void *labels = (uint8_t *)made + dataset->input_bytes;
@@ -203,14 +228,17 @@ yk_status yk_dataset_check_labels(const yk_dataset *dataset, int64_t classes, yk
 typedef struct batch_rows {
     yk_dataset *dataset;
     graph *graph;
+    int64_t size;
     int64_t first; /* the place of the row at `inputs` */
+    int64_t count; /* of the rows that were read */
     uint8_t *inputs;
     int32_t *labels; /* of the whole batch */
 } batch_rows;
 
-static void copy_record(void *user, int64_t place, const void *made) {
+static void copy_record(void *user, int64_t number, const void *made) {
     const batch_rows *rows = user;
     const yk_dataset *dataset = rows->dataset;
+    int64_t place = place_of(&dataset->portion, number);
     size_t row = (size_t)(place - dataset->position.sample);
     memcpy(rows->inputs + (size_t)(place - rows->first) * dataset->input_bytes, made,
            dataset->input_bytes);
@@ -218,17 +246,45 @@ static void copy_record(void *user, int64_t place, const void *made) {
            (const uint8_t *)made + dataset->input_bytes, dataset->label_bytes);
 }
 
+/* Gives the number of the first record. */
+static int64_t choose_portion(yk_dataset *dataset, int64_t size, int64_t first, int64_t count) {
+    int64_t start = dataset->position.sample;
+    portion wanted = count == size ? everything : (portion){start % size, size, first, count};
+    if (memcmp(&wanted, &dataset->portion, sizeof wanted) != 0) {
+        prefetch_stop(dataset->records);
+        dataset->portion = wanted;
+    }
+    return start / wanted.size * wanted.count;
+}
+
 static bool fill_inputs(void *user, int64_t first, int64_t count, void *inputs) {
     batch_rows *rows = user;
     rows->first = rows->dataset->position.sample + first;
+    rows->count = count;
     rows->inputs = inputs;
+    int64_t number = choose_portion(rows->dataset, rows->size, first, count);
     yk_failure failure;
     yk_status status =
-        prefetch_take(rows->dataset->records, rows->first, count, copy_record, rows, &failure);
+        prefetch_take(rows->dataset->records, number, count, copy_record, rows, &failure);
     if (status != YK_OK) {
         graph_fail(rows->graph, &failure);
     }
     return status == YK_OK;
+}
+
+/* Every device counts the labels of the whole batch, so they are read for other ranks' rows too. */
+static void read_other_labels(const batch_rows *rows) {
+    const yk_dataset *dataset = rows->dataset;
+    for (int64_t row = 0; row < rows->size && !graph_failed(rows->graph); row++) {
+        int64_t place = dataset->position.sample + row;
+        yk_failure failure;
+        if ((place < rows->first || place >= rows->first + rows->count) &&
+            source_read_labels(&dataset->source, sample_at(dataset, place),
+                               rows->labels + (size_t)row * dataset->label_bytes / sizeof(int32_t),
+                               &failure) != YK_OK) {
+            graph_fail(rows->graph, &failure);
+        }
+    }
 }
 
 static yk_shape with_batch_axis(int64_t size, yk_shape sample) {
@@ -239,7 +295,8 @@ static yk_shape with_batch_axis(int64_t size, yk_shape sample) {
 
 static yk_batch take_batch(yk_dataset *dataset, yk_context *yk, int64_t size) {
     const yk_dataset_info *info = &dataset->info;
-    batch_rows rows = {dataset, graph_of(yk), .labels = calloc((size_t)size, dataset->label_bytes)};
+    batch_rows rows = {dataset, graph_of(yk), size,
+                       .labels = calloc((size_t)size, dataset->label_bytes)};
     if (!rows.labels) {
         graph_fail_memory(rows.graph);
         return (yk_batch){.inputs = {yk}, .labels = {yk}};
@@ -248,6 +305,7 @@ static yk_batch take_batch(yk_dataset *dataset, yk_context *yk, int64_t size) {
     yk_batch batch = {0};
     batch.inputs = yk_input_rows(yk, info->input_type, with_batch_axis(size, info->sample_shape),
                                  fill_inputs, &rows);
+    read_other_labels(&rows);
     batch.labels = yk_input(yk, rows.labels, YK_I32, label_shape);
     batch.size = yk_tensor_shape(batch.labels).rank > 0 ? size : 0;
     int64_t labels = batch.size * shape_elements(info->label_shape);
@@ -270,8 +328,10 @@ yk_batch yk_dataset_next(yk_dataset *dataset, yk_context *yk, int64_t size) {
     dataset->position.sample += batch.size;
     if (dataset->position.sample == samples) {
         begin_epoch(dataset, dataset->position.epoch + 1);
-        /* If this cannot start, the next batch will say why. */
-        prefetch_expect(dataset->records, 0, MIN(size, samples), NULL);
+        if (yk_rank_count(yk) == 1) {
+            /* If this cannot start, the next batch will say why. */
+            prefetch_expect(dataset->records, 0, MIN(size, samples), NULL);
+        }
     }
     return batch;
 }
