@@ -126,13 +126,14 @@ static void any_placement_matches_one_device(void **state) {
     }
 }
 
-/* With one sample, the bias's gradients have the size of the logits, and are made in tiles too. */
+/* The offset's gradients have the shape of the logits, and are made in tiles too. */
 static yk_tensor twice_used_head(yk_context *yk, int variant, int64_t rows) {
     (void)variant, (void)rows;
     yk_tensor losses[2];
     for (int32_t i = 0; i < 2; i++) {
         yk_tensor x = yk_input(yk, (float[]){(float)i, 1}, YK_F32, YK_SHAPE(1, 2));
-        losses[i] = yk_cross_entropy(yk_linear(x, "head", 1500),
+        yk_tensor offset = yk_parameter(yk, "offset", YK_SHAPE(1, 1500), NULL);
+        losses[i] = yk_cross_entropy(yk_add(yk_linear(x, "head", 1500), offset),
                                      yk_input(yk, &i, YK_I32, YK_SHAPE(1)), NULL);
     }
     return yk_add(losses[0], losses[1]);
@@ -148,7 +149,7 @@ static void gradients_of_the_size_of_logits_are_added_once(void **state) {
     assert_same_training(&tried, &plain, twice_used_head, 0);
 }
 
-enum { WIDE = 256, WIDE_LAYERS = 8, WIDE_BYTES = WIDE_LAYERS * WIDE * WIDE * sizeof(float) };
+enum { WIDE = 256, WIDE_LAYERS = 8, WIDE_BYTES = sizeof(float) * WIDE_LAYERS * WIDE * WIDE };
 
 static yk_tensor wide_loss(yk_context *yk, int normed, int64_t rows) {
     float *values = random_floats((size_t)rows * WIDE, 1);
@@ -164,7 +165,7 @@ static yk_tensor wide_loss(yk_context *yk, int normed, int64_t rows) {
 /* Weights, gradients and momenta are three times WIDE_BYTES. */
 static void a_model_beyond_one_device_trains_on_four(void **state) {
     (void)state;
-    const yk_options small = {.max_memory_bytes = 2 * WIDE_BYTES};
+    const yk_options small = {.max_memory_bytes = UINT64_C(2) * WIDE_BYTES};
     run tried;
     run plain;
     float loss;

@@ -278,7 +278,7 @@ static int count_workers(const machine *m) {
     for (int d = 0; d < m->device_count; d++) {
         workers += m->devices[d].share > 0;
     }
-    return workers;
+    return MAX(workers, 1);
 }
 
 /* Where devices share the rows, a micro-batch has some for each: a smaller one would leave devices
