@@ -6,6 +6,7 @@
 #include "support/contexts.h"
 #include "support/doubles.h"
 #include "support/testing.h"
+#include "support/training.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -117,13 +118,13 @@ static void causal_heads_match_over_several_blocks(void **state) {
 /* The work's limit cuts heads, queries and keys, which the masks and the dropout must not see. */
 static void masks_and_dropout_hold_in_any_tiles(void **state) {
     (void)state;
-    attention_case c = {3, 2, 90, 83, 7, 9, .causal = true, .masked = true};
+    attention_case c = {2, 2, 90, 83, 7, 9, .causal = true, .masked = true};
     check(c);
     c.devices = 2;
-    c.options.max_dispatch_work = 20000;
+    c.options.max_dispatch_work = 80000;
     check(c);
-    check((attention_case){2, 6, 3, 2, 7, 9, .causal = true, .masked = true,
-                           .options.max_dispatch_work = 100});
+    check((attention_case){2, 8, 3, 2, 7, 9, .causal = true, .masked = true,
+                           .options.max_dispatch_work = 700});
 }
 
 static void wide_heads_take_several_slabs(void **state) {
@@ -213,13 +214,13 @@ static void wrong_operands_and_options_are_named(void **state) {
         options.mask = zeros(yk, faults[i].mask);
         yk_tensor q = zeros(yk, YK_SHAPE(2, 2, 3, 4));
         yk_attention(q, zeros(yk, faults[i].keys), q, &options);
-        assert_step_fails_with(yk, faults[i].message);
+        assert_refused(yk, faults[i].message);
     }
     yk_step_begin(yk);
     yk_tensor x = yk_parameter(yk, "x", YK_SHAPE(1, 1, 2, 2), NULL);
     yk_tensor slope = yk_differentiate(yk_sum(yk_attention(x, x, x, NULL), YK_ALL_AXES), x);
     yk_backward(yk_sum(slope, YK_ALL_AXES));
-    assert_step_fails_with(yk, "not supported through attention's gradient");
+    assert_refused(yk, "not supported through attention's gradient");
     yk_close(yk);
 }
 

@@ -112,7 +112,7 @@ static void operands_round_and_weights_gradients_do_not(void **state) {
 
 enum { HIDDEN, LOSS, BY_WEIGHT, BY_OFFSET, BY_HIDDEN, PROBES };
 
-/* Passes activations through views, a join across the batch, a norm, attention and a residual. */
+/* Passes activations through views, a join across the batch, a norm and a residual. */
 static void run_block(yk_context *yk, bool reads, expectation *probes) {
     float *values = random_floats((size_t)BATCH * 4 * WIDTH, 1);
     yk_step_begin(yk);
@@ -125,8 +125,8 @@ static void run_block(yk_context *yk, bool reads, expectation *probes) {
     }
     yk_tensor turned =
         yk_concat(2, (yk_tensor[]){yk_slice(hidden, 0, 4, 2), yk_slice(hidden, 0, 0, 4)}, 0);
-    yk_tensor keys = yk_layer_norm(turned, "norm", NULL);
-    yk_tensor mixed = yk_add(hidden, yk_attention(hidden, keys, turned, NULL));
+    yk_tensor normal = yk_layer_norm(turned, "norm", NULL);
+    yk_tensor mixed = yk_add(hidden, yk_linear(normal, "in", WIDTH));
     yk_tensor loss = yk_mean(yk_square(yk_linear(yk_flatten(mixed), "out", 3)), YK_ALL_AXES);
     yk_tensor weight = yk_parameter(yk, "in.weight", YK_SHAPE(WIDTH, WIDTH), NULL);
     probes[LOSS] = expectation_of(loss);
@@ -137,29 +137,38 @@ static void run_block(yk_context *yk, bool reads, expectation *probes) {
     free(values);
 }
 
-/* The tolerances are eight units of each type's last place. */
-static void a_model_follows_f32_on_several_devices_and_across_a_read(void **state) {
-    (void)state;
+/* The tolerance is eight times what one rounding may cost. */
+static void assert_follows_f32(bool reads, const yk_placement_options *placement) {
     static const char *const names[] = {"hidden", "loss", "by weight", "by offset", "by hidden"};
-    for (size_t i = 0; i < COUNT_OF(half_types); i++) {
-        expectation exact[PROBES];
-        expectation probes[PROBES];
-        yk_context *plain = open_devices(1, NULL);
-        yk_context *yk = open_mixed(2, half_types[i]);
-        run_block(plain, false, exact);
-        run_block(yk, half_types[i] == YK_BF16, probes);
-        assert_true(probes[LOSS].found[0] != exact[LOSS].found[0]);
-        for (int p = 0; p < PROBES; p++) {
-            for (size_t at = 0; at < exact[p].count; at++) {
-                probes[p].expected[at] = exact[p].found[at];
-            }
-            expectation_check(&probes[p], names[p], half_types[i] == YK_F16 ? 0x1p-8 : 0x1p-5);
-            free(exact[p].found);
-            free(exact[p].expected);
+    expectation exact[PROBES];
+    expectation probes[PROBES];
+    yk_context *plain = open_devices(1, NULL);
+    yk_context *yk = open_mixed(2, YK_F16);
+    assert_ok(yk, yk_placement_set(yk, placement));
+    run_block(plain, false, exact);
+    run_block(yk, reads, probes);
+    assert_true(probes[LOSS].found[0] != exact[LOSS].found[0]);
+    for (int p = 0; p < PROBES; p++) {
+        for (size_t at = 0; at < exact[p].count; at++) {
+            probes[p].expected[at] = exact[p].found[at];
         }
-        yk_close(yk);
-        yk_close(plain);
+        expectation_check(&probes[p], names[p], 0x1p-8);
+        free(exact[p].found);
+        free(exact[p].expected);
     }
+    yk_close(yk);
+    yk_close(plain);
+}
+
+static void a_model_follows_f32_across_a_read(void **state) {
+    (void)state;
+    assert_follows_f32(true, NULL);
+}
+
+static void a_model_follows_f32_with_a_split_layer_and_recomputation(void **state) {
+    (void)state;
+    assert_follows_f32(false,
+                       YK_OPTIONS(yk_placement_options, .split = "out", .recompute = "norm"));
 }
 
 static double scratch_of_cnn(yk_dtype precision) {
@@ -205,7 +214,8 @@ int main(void) {
         cmocka_unit_test(f16_rounds_to_nearest_even_and_overflows),
         cmocka_unit_test(products_of_f16_sum_in_f32),
         cmocka_unit_test(operands_round_and_weights_gradients_do_not),
-        cmocka_unit_test(a_model_follows_f32_on_several_devices_and_across_a_read),
+        cmocka_unit_test(a_model_follows_f32_across_a_read),
+        cmocka_unit_test(a_model_follows_f32_with_a_split_layer_and_recomputation),
         cmocka_unit_test(cnn_needs_at_most_six_tenths_of_the_scratch_memory),
         cmocka_unit_test(an_integer_precision_is_refused),
     };

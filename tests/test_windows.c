@@ -7,6 +7,7 @@
 #include "support/contexts.h"
 #include "support/doubles.h"
 #include "support/testing.h"
+#include "support/training.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -139,7 +140,7 @@ static void layers_take_pytorchs_layouts_and_chosen_starts(void **state) {
     yk_step_begin(yk);                   \
     x = zeros(yk, YK_SHAPE(2, 4, 3, 3)); \
     call;                                \
-    assert_step_fails_with(yk, message)
+    assert_refused(yk, message)
 
 static void wrong_operands_and_options_are_named(void **state) {
     (void)state;

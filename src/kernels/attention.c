@@ -154,18 +154,22 @@ static bool has_whole_runs(const attention_problem *p, const view *operands) {
            (!is_backward(p->mode) || holds_runs(&operands[ATTENTION_D]));
 }
 
-/* The strides that vary with the sequence's length come first, while arguments last. */
-static void add_operands(builder *b, const named_view *list, int count, bool aligned) {
-    static const char *const axes[] = {"SAMPLE", "HEAD", "ROW", "COLUMN"};
-    for (int axis = 0; axis < 4; axis++) {
-        for (int i = count - 1; i >= 0; i--) {
-            phrase name = phrase_format("%s_%s", axes[axis], list[i].name);
-            (axis < 3 ? builder_argument : builder_stride)(b, name.text,
-                                                           list[i].view->stride[axis]);
-        }
-    }
+/* The offsets, and the strides between heads. */
+static void add_heads(builder *b, const named_view *list, int count, bool aligned) {
     for (int i = 0; i < count; i++) {
         builder_input(b, list[i].name, list[i].view, aligned);
+    }
+    for (int i = 0; i < count; i++) {
+        builder_stride(b, phrase_format("SAMPLE_%s", list[i].name).text, list[i].view->stride[0]);
+        builder_stride(b, phrase_format("HEAD_%s", list[i].name).text, list[i].view->stride[1]);
+    }
+}
+
+/* The strides within a head. The mask is last in the list, and its rows vary the most. */
+static void add_rows(builder *b, const named_view *list, int count) {
+    for (int i = count - 1; i >= 0; i--) {
+        builder_argument(b, phrase_format("ROW_%s", list[i].name).text, list[i].view->stride[2]);
+        builder_stride(b, phrase_format("COLUMN_%s", list[i].name).text, list[i].view->stride[3]);
     }
 }
 
@@ -180,8 +184,6 @@ static void add_dropout(builder *b, const attention_problem *p, const view *oper
     uint32_t row = start[ATTENTION_HEADS] * p->all_queries + start[ATTENTION_QUERIES];
     builder_argument(b, "FIRST_PLACE", row * p->all_keys + start[ATTENTION_KEYS]);
     builder_argument(b, "FIRST_SAMPLE", start[ATTENTION_SAMPLES]);
-    builder_argument(b, "ALL_QUERIES", p->all_queries);
-    builder_argument(b, "ALL_KEYS", p->all_keys);
     builder_input(b, "key_low", &operands[ATTENTION_KEY_LOW], false);
     builder_input(b, "key_high", &operands[ATTENTION_KEY_HIGH], false);
 }
@@ -195,9 +197,8 @@ static void add_work(builder *b, const attention_problem *p, const variant *v, u
     builder_argument(b, "HEADS", p->extent[ATTENTION_HEADS]);
     builder_argument(b, "QUERIES", p->extent[ATTENTION_QUERIES]);
     builder_argument(b, "KEYS", p->extent[ATTENTION_KEYS]);
-    builder_argument(b, "FIRST_QUERY", p->start[ATTENTION_QUERIES]);
-    builder_argument(b, "FIRST_KEY", p->start[ATTENTION_KEYS]);
-    builder_argument(b, "PART_ROWS", DIVIDE_UP(other_rows(p), parts));
+    builder_argument(b, "DIAGONAL", p->start[ATTENTION_QUERIES] - p->start[ATTENTION_KEYS]);
+    builder_stride(b, "PART_ROWS", parts > 1 ? DIVIDE_UP(other_rows(p), parts) : 0);
     builder_stride(b, "SLABS", v->slabs);
 }
 
@@ -215,7 +216,10 @@ bool attention_launch(const kernel_target *target, const attention_problem *prob
     uint32_t parts = result->extent[0];
     bool whole_runs = v.lanes > 0 && has_whole_runs(problem, operands);
     named_view list[ATTENTION_OPERANDS];
+    int count = list_operands(problem, operands, list);
 
+    /* Arguments may run out, and what comes later costs a compilation for each value. So first
+     * comes what differs between tiles, then between sequences, then between models. */
     builder b;
     builder_begin(&b, target);
     add_variant(&b, &v, whole_runs);
@@ -224,7 +228,12 @@ bool attention_launch(const kernel_target *target, const attention_problem *prob
         add_dropout(&b, problem, operands);
     }
     generate_finish(&b, result, coordinate_of, 5, false);
-    add_operands(&b, list, list_operands(problem, operands, list), whole_runs);
+    add_heads(&b, list, count, whole_runs);
+    if (problem->dropout > 0) {
+        builder_argument(&b, "ALL_QUERIES", problem->all_queries);
+        builder_argument(&b, "ALL_KEYS", problem->all_keys);
+    }
+    add_rows(&b, list, count);
     builder_argument(&b, "KEY_WIDTH", problem->key_width);
     builder_argument(&b, "VALUE_WIDTH", problem->value_width);
     add_float(&b, "SCALE_BITS", problem->scale);
@@ -248,7 +257,8 @@ bool attention_quotient_launch(const kernel_target *target, const view *sums, co
     builder_divisor(&b, "HEADS", result->extent[2]);
     builder_divisor(&b, "QUERIES", result->extent[3]);
     builder_divisor(&b, "VALUE_WIDTH", result->extent[4]);
-    add_operands(&b, &(named_view){"sums", sums}, 1, false);
+    add_heads(&b, &(named_view){"sums", sums}, 1, false);
+    add_rows(&b, &(named_view){"sums", sums}, 1);
     generate_finish(&b, result, coordinate_of, 5, false);
     return builder_end(&b, "attention_quotient", group_size, DIVIDE_UP(count, group_size), built);
 }

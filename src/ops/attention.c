@@ -62,14 +62,16 @@ static uint32_t parts(const kernel_target *target, const op_piece *piece) {
 
 static bool build_launch(const kernel_target *target, const op_piece *piece, const view *operands,
                          const fused *result, launch *built) {
+    attention_problem problem = problem_of(piece);
     view broadcast[ATTENTION_OPERANDS] = {0};
     for (int i = 0; i < piece->node->input_count; i++) {
         broadcast[i] = operands[i];
+        /* A stride that is zeroed without need would make the tile's kernel another one. */
         for (int axis = 0; axis < piece->inputs[i].rank; axis++) {
-            broadcast[i].stride[axis] *= piece->inputs[i].extent[axis] > 1;
+            bool may_repeat = i == ATTENTION_MASK || (axis < 2 && problem.extent[axis] > 1);
+            broadcast[i].stride[axis] *= !may_repeat || piece->inputs[i].extent[axis] > 1;
         }
     }
-    attention_problem problem = problem_of(piece);
     return attention_launch(target, &problem, broadcast, result, built);
 }
 

@@ -27,10 +27,10 @@ static yk_tensor vectors(const yk_tensor *x) {
 }
 
 static const op_row rows[] = {
+    ROW(stacked_similarities, .batches = 2),
     ROW(similarities),
     ROW(transposed_product),
     ROW(shared_weight),
-    ROW(stacked_similarities, .batches = 2),
     {"broadcast_stacks", product},
     {"stacks_of_rank_six", product},
     {"stack_by_matrix", product},

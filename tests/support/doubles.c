@@ -24,8 +24,3 @@ void expectation_check(expectation *e, const char *what, double tolerance) {
     free(e->expected);
     free(e->found);
 }
-
-void assert_step_fails_with(yk_context *yk, const char *expected) {
-    assert_int_equal(yk_step_end(yk), YK_ERROR_ARGUMENT);
-    assert_contains(yk_error(yk), expected);
-}

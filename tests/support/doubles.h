@@ -16,7 +16,4 @@ expectation expectation_of(yk_tensor x);
 /* As assert_close, after the step. Frees the values. */
 void expectation_check(expectation *e, const char *what, double tolerance);
 
-/* Ends the open step, which must be refused with these words. */
-void assert_step_fails_with(yk_context *yk, const char *expected);
-
 #endif

@@ -17,7 +17,9 @@ def masked(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
 
 ROWS: Rows = {
     "causal": (
-        lambda q, k, v: functional.scaled_dot_product_attention(q, k, v, is_causal=True),
+        lambda q, k, v: functional.scaled_dot_product_attention(
+            q, k, v, is_causal=True
+        ),
         [(3, 2, 5, 4)] * 3,
     ),
     "masked": (masked, [(4, 2, 3, 5), (4, 1, 4, 5), (4, 1, 4, 3), (2, 1, 4)]),

@@ -25,7 +25,9 @@ def nearest(x: Tensor) -> Tensor:
 
 def bilinear(x: Tensor) -> Tensor:
     centred: Tensor = functional.interpolate(x, (7, 3), mode="bilinear")
-    aligned: Tensor = functional.interpolate(x, (7, 3), mode="bilinear", align_corners=True)
+    aligned: Tensor = functional.interpolate(
+        x, (7, 3), mode="bilinear", align_corners=True
+    )
     return centred + aligned
 
 
@@ -36,19 +38,33 @@ ROWS: Rows = {
     ),
     "overlapping_pool": (lambda x: functional.max_pool2d(x, 3, 2, 1), [(4, 2, 7, 6)]),
     "tied_pool": (lambda x: functional.max_pool2d(x.relu() + 1, 2), [(4, 2, 5, 7)]),
-    "grouped": (lambda x, w: functional.conv2d(x, w, groups=2), [(3, 4, 3, 4), (10, 2, 2, 2)]),
+    "grouped": (
+        lambda x, w: functional.conv2d(x, w, groups=2),
+        [(3, 4, 3, 4), (10, 2, 2, 2)],
+    ),
     "depthwise": (depthwise, [(4, 3, 5, 4), (6, 1, 3, 3)]),
     "transposed_convolution": (
-        lambda x, w: functional.conv_transpose2d(x, w, None, 2, 1, output_padding=1, groups=2),
+        lambda x, w: functional.conv_transpose2d(
+            x, w, None, 2, 1, output_padding=1, groups=2
+        ),
         [(4, 4, 3, 2), (4, 3, 3, 4)],
     ),
-    "convolution_twice_derived": (convolution_twice_derived, [(4, 3, 5, 4), (6, 1, 3, 3)]),
+    "convolution_twice_derived": (
+        convolution_twice_derived,
+        [(4, 3, 5, 4), (6, 1, 3, 3)],
+    ),
     "average_pool": (lambda x: functional.avg_pool2d(x, 3, 2, 1), [(4, 2, 7, 6)]),
     "adaptive_average_pool": (
-        lambda x: functional.adaptive_avg_pool2d(x, (3, 7)) + functional.adaptive_avg_pool2d(x, 1),
+        lambda x: (
+            functional.adaptive_avg_pool2d(x, (3, 7))
+            + functional.adaptive_avg_pool2d(x, 1)
+        ),
         [(4, 2, 7, 5)],
     ),
-    "adaptive_max_pool": (lambda x: functional.adaptive_max_pool2d(x, (3, 2)), [(4, 2, 7, 5)]),
+    "adaptive_max_pool": (
+        lambda x: functional.adaptive_max_pool2d(x, (3, 2)),
+        [(4, 2, 7, 5)],
+    ),
     "nearest": (nearest, [(3, 2, 3, 14)]),
     "bilinear": (bilinear, [(4, 2, 3, 5)]),
 }
