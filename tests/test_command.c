@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 
+#include <math.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -204,6 +205,21 @@ static void a_run_that_diverges_saves_nothing(void **state) {
                  "not finite at step 1");
 }
 
+/* The value is the last of a tensor that is read in several pieces. */
+static void weights_that_are_not_finite_give_status_2(void **state) {
+    enum { COUNT = 1100000 };
+    float *values = calloc(COUNT, sizeof *values);
+    assert_non_null(values);
+    values[COUNT - 1] = NAN;
+    write_safetensors(scratch_file(*state, "ruined").path,
+                      "{\"fc1.weight\":{\"dtype\":\"F32\",\"shape\":[11,100000],"
+                      "\"data_offsets\":[0,4400000]}}",
+                      values, COUNT * sizeof *values);
+    free(values);
+    assert_fails(*state, "train mlp --data idx --init ruined" SAVING, 2,
+                 "ruined: \"fc1.weight\" has a value that is not finite");
+}
+
 static void without_a_checkpoint_an_interrupt_leaves_no_file(void **state) {
     const int signals[] = {SIGINT, SIGTERM};
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
@@ -241,6 +257,7 @@ int main(void) {
         COMMAND_TEST(lack_of_memory_gives_status_1),
         COMMAND_TEST(an_unwritable_file_is_found_before_training),
         COMMAND_TEST(a_run_that_diverges_saves_nothing),
+        COMMAND_TEST(weights_that_are_not_finite_give_status_2),
         COMMAND_TEST(without_a_checkpoint_an_interrupt_leaves_no_file),
         COMMAND_TEST(output_that_nobody_reads_ends_the_run),
     };

@@ -1,5 +1,6 @@
 /* Checkpoints, signals and resuming, through the yoke command. */
 #include "support/command_runs.h"
+#include "support/pictures.h"
 
 #include "base/numbers.h"
 
@@ -92,6 +93,82 @@ static void a_failed_run_keeps_its_last_periodic_checkpoint(void **state) {
     assert_int_equal(step_named_in(&result, result.errors, "reached its end, at step "), 1);
 }
 
+static void an_interrupt_from_kill_reaches_a_background_job(void **state) {
+    process_result result =
+        process_run(*state, TRAIN_MLP " --json --steps 2000000000 --checkpoint run",
+                    (process_options){.signal = SIGINT, .in_background = true});
+    assert_true(result.status == -SIGINT);
+    assert_contains(result.errors, "stopped after step ");
+}
+
+static void a_run_whose_output_fails_is_saved(void **state) {
+    process_result result =
+        process_run(*state, TRAIN_MLP " --json --steps 2000000000 --checkpoint run",
+                    (process_options){.output = OUTPUT_UNREAD_PIPE});
+    assert_int_equal(result.status, 1);
+    assert_contains(result.errors, "cannot write to standard output");
+    result = process_run(*state, TRAIN_MLP " --resume run --steps 1", (process_options){0});
+    assert_int_equal(step_named_in(&result, result.errors, "reached its end, at step "), 2);
+}
+
+/* Opening the data reads only a picture's header and end. */
+static void damage_pixels(scratch_name png) {
+    size_t bytes = 0;
+    char *content = read_bytes(png.path, &bytes);
+    char *chunk = memmem(content, bytes, "IDAT", 4);
+    assert_non_null(chunk);
+    memset(chunk + 4, 0, 4);
+    write_bytes(png.path, content, bytes);
+    free(content);
+}
+
+#define TRAIN_ON_PICTURES \
+    "train mlp --data pictures --hidden 2 --batch 1 --no-shuffle --epochs 2 --json"
+
+static void a_run_that_meets_a_damaged_picture_is_saved(void **state) {
+    const char *paths[] = {"pictures/train/a/1.png", "pictures/train/b/1.png",
+                           "pictures/val/a/1.png"};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        put_picture(*state, paths[i], "red.png");
+    }
+    run_well(*state, TRAIN_ON_PICTURES " --save straight");
+    for (size_t i = 1; i < COUNT_OF(paths); i++) {
+        damage_pixels(scratch_file(*state, paths[i]));
+        assert_fails(*state, TRAIN_ON_PICTURES " --checkpoint run" SAVING, 2,
+                     phrase_format("saved after step %zu;", i).text);
+        put_picture(*state, paths[i], "red.png");
+        run_well(*state, TRAIN_ON_PICTURES " --resume run --save resumed");
+        assert_true(same_files(*state, "straight", "resumed"));
+    }
+}
+
+/* The first release wrote the file at step 2 of this very run. Never write it again: it holds later
+ * releases to its extra bytes, and to the order of samples, the crops and the dropout that follow.
+ */
+static void a_run_of_the_first_release_goes_on(void **state) {
+    const char *folder = getenv("YOKE_TEST_DATA");
+    size_t bytes = 0;
+    char *content = read_bytes(
+        scratch_file(folder ? folder : "tests/data", "command1.checkpoint").path, &bytes);
+    write_bytes(scratch_file(*state, "run").path, content, bytes);
+    free(content);
+    json_t *straight = process_events(
+        *state, "train mlp --data idx --hidden 3 --lr 0.05 --json --steps 5 " STATEFUL);
+    json_t *resumed = process_events(*state, "train mlp --data idx --json --steps 5 --resume run");
+    assert_string_equal(outline(resumed).text, "sessd");
+    for (size_t i = 0; i < 4; i++) {
+        double expected = number(json_array_get(straight, 2 + i), "loss");
+        assert_true(fabs(number(json_array_get(resumed, i), "loss") / expected - 1) < 1e-4);
+    }
+    json_decref(straight);
+    json_decref(resumed);
+}
+
+static void a_refused_run_leaves_the_log_alone(void **state) {
+    assert_fails(*state, TRAIN_MLP " --freeze absent --log out/weights", 2, "absent");
+    assert_fails(*state, TRAIN_MLP " --freeze absent --trace out/weights", 2, "absent");
+}
+
 static void a_resumed_log_has_each_step_once(void **state) {
     run_well(*state, TRAIN_MLP " --json --steps 2 --checkpoint run --log log");
     run_well(*state, TRAIN_MLP " --json --steps 5 --resume run --log log");
@@ -137,6 +214,11 @@ int main(void) {
         COMMAND_TEST(a_run_resumes_on_other_devices),
         COMMAND_TEST(a_signal_finishes_the_step_and_saves),
         COMMAND_TEST(a_failed_run_keeps_its_last_periodic_checkpoint),
+        COMMAND_TEST(an_interrupt_from_kill_reaches_a_background_job),
+        COMMAND_TEST(a_run_whose_output_fails_is_saved),
+        COMMAND_TEST(a_run_that_meets_a_damaged_picture_is_saved),
+        COMMAND_TEST(a_run_of_the_first_release_goes_on),
+        COMMAND_TEST(a_refused_run_leaves_the_log_alone),
         COMMAND_TEST(a_resumed_log_has_each_step_once),
         COMMAND_TEST(options_that_disagree_with_the_checkpoint_are_told),
         COMMAND_TEST(a_missing_or_damaged_checkpoint_gives_status_2),

@@ -109,6 +109,14 @@ static void a_recipe_travels_with_the_weights(void **state) {
     data = open_data(scratch_file(*state, "some").path, &like);
     assert_true(shape_equal(yk_dataset_describe(data)->sample_shape, YK_SHAPE(1, 7, 7)));
     assert_labels(data, "b \"é\"\\: 0");
+
+    scratch_name floats = scratch_file(*state, "floats");
+    const float prepared[] = {-1, 0, 2};
+    write_samples(floats.path, prepared, YK_SHAPE(1, 3, 1, 1), (int32_t[]){0}, 1);
+    data = open_data(floats.path, &(yk_dataset_options){.like = like.like});
+    assert_true(shape_equal(yk_dataset_describe(data)->sample_shape, YK_SHAPE(3, 1, 1)));
+    assert_true(yk_dataset_describe(data)->recipe->transform->mean[0] == 0);
+    yk_dataset_close(data);
     yk_weights_close(weights);
 }
 

@@ -55,7 +55,8 @@ typedef struct yk_dataset_options {
     const yk_transform *transform;
     /* The recipe of the training part, or of a weight file. It gives the channels, the sizes and
      * the normalisation where `transform` does not, and the labels of named classes. A class that
-     * it lacks is an error in a test part; a training part then numbers its classes anew. */
+     * it lacks is an error in a test part; a training part then numbers its classes anew.
+     * Floats in a file take nothing from the recipe of a folder of pictures. */
     const yk_recipe *like;
     /* Number the classes anew in any case, as for a new head. */
     bool own_classes;

@@ -44,7 +44,8 @@ typedef struct yk_weights_options {
 /* Loads a file between steps, before or after the model's first. Floats become f32, and integers
  * and booleans i32. A parameter that the file lacks, or has in another shape, is an error: now if
  * it exists, else at its first use. Entries that the next step does not use give a notice. A file
- * that is refused changes nothing. */
+ * that is refused changes nothing; only a read that fails after all checks can leave parameters
+ * that existed partly replaced. */
 YK_API yk_status yk_weights_load(yk_context *yk, const char *path,
                                  const yk_weights_options *options);
 

@@ -2,36 +2,42 @@
 #include "cli/outputs.h"
 #include "cli/score.h"
 
+#include "base/numbers.h"
 #include "base/shape.h"
 #include "formats/safetensors.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* Only the first rank has a file. A signal abandons the pass, and the file with it. */
 static yk_status score_and_save(const job *work, score *result) {
     const invocation *call = work->call;
+    const char *path = call->given->logits;
     const yk_dataset_info *data = yk_dataset_describe(work->test);
     int64_t classes = model_classes(&work->model);
-    yk_shape shape = work->model.reads_tokens
-                         ? YK_SHAPE(data->samples, data->label_shape.dims[0], classes)
-                         : YK_SHAPE(data->samples, classes);
-    float *logits =
-        shape_valid(shape) ? calloc((size_t)shape_elements(shape), sizeof *logits) : NULL;
-    if (!logits) {
-        return FAIL(call->failure, YK_ERROR_MEMORY,
-                    "the host lacks the memory for logits of %s; leave out --logits",
-                    shape_phrase(shape).text);
+    safetensors_value value = {"logits", ELEMENT_F32,
+                               work->model.reads_tokens
+                                   ? YK_SHAPE(data->samples, data->label_shape.dims[0], classes)
+                                   : YK_SHAPE(data->samples, classes)};
+    if (!shape_valid(value.shape)) {
+        return FAIL(call->failure, YK_ERROR_ARGUMENT,
+                    "no file can hold logits of %s; leave out --logits",
+                    shape_phrase(value.shape).text);
     }
-    yk_status status = score_model(work, logits, result);
-    if (status == YK_OK && call->launch->rank == 0) {
-        safetensors_value value = {"logits", ELEMENT_F32, shape, logits};
-        interrupts_hold(call->signals);
-        status = safetensors_save(call->given->logits, &(safetensors_contents){&value, 1},
-                                  call->failure);
-        interrupts_release(call->signals);
+    interrupts_defer(call->signals);
+    logit_sink sink = {0};
+    TRY(output_file_open(call->launch->rank == 0 ? path : NULL, &sink.file, call->failure));
+    sink.batch = calloc((size_t)MIN(call->given->batch, data->samples),
+                        (size_t)shape_span(value.shape, 1, value.shape.rank) * sizeof *sink.batch);
+    yk_status status =
+        sink.batch ? safetensors_write_header(sink.file, path, &(safetensors_contents){&value, 1},
+                                              call->failure)
+                   : FAIL_HOST_MEMORY(call->failure);
+    if (status == YK_OK) {
+        status = score_model(work, &sink, result);
     }
-    free(logits);
-    return status;
+    free(sink.batch);
+    return output_file_close(sink.file, status, call->failure);
 }
 
 static yk_status evaluate(job *work) {
@@ -44,7 +50,7 @@ static yk_status evaluate(job *work) {
     TRY(job_choose_model(work));
     TRY(job_open_data(work, YK_TEST_PART));
     TRY(job_start(work));
-    score result;
+    score result = {0};
     TRY(work->call->given->logits ? score_and_save(work, &result)
                                   : score_model(work, NULL, &result));
     console *out = work->call->out;
@@ -61,5 +67,5 @@ yk_status command_eval(const invocation *call) {
     job work = {.call = call};
     yk_status status = evaluate(&work);
     job_close(&work);
-    return status;
+    return status == YK_ERROR_CANCELLED ? YK_OK : status; /* the signal then ends the command */
 }

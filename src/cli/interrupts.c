@@ -21,12 +21,21 @@ static void die_of(int number) {
     raise(number);
 }
 
+/* Gives 0 if there is nothing to act on. A shell makes its background jobs ignore SIGINT to shield
+ * them from the terminal's Ctrl-C; a script that sends one with kill means it. */
+static int take_signal(const interrupts *watch) {
+    siginfo_t origin;
+    int number = sigwaitinfo(&watch->signals, &origin);
+    bool shielded = number == SIGINT && watch->in_background && origin.si_code == SI_KERNEL;
+    return number < 0 || shielded ? 0 : number;
+}
+
 static void *await_signal(void *user) {
     interrupts *watch = user;
-    int number = 0;
     double deferred_at = 0;
-    while (sigwait(&watch->signals, &number) == 0) {
-        if (number == WAKE_UP) {
+    for (;;) {
+        int number = take_signal(watch);
+        if (number == 0 || number == WAKE_UP) {
             if (atomic_load(&watch->stopping)) {
                 break;
             }
@@ -49,7 +58,9 @@ yk_status interrupts_start(interrupts *watch, yk_failure *failure) {
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         struct sigaction inherited;
         sigaction(endings[i], NULL, &inherited);
-        if (inherited.sa_handler != SIG_IGN) { /* as under nohup */
+        bool ignored = inherited.sa_handler == SIG_IGN; /* as under nohup */
+        watch->in_background |= ignored && endings[i] == SIGINT;
+        if (!ignored || endings[i] == SIGINT) {
             sigaddset(&watch->signals, endings[i]);
         }
     }

@@ -11,6 +11,7 @@
 
 typedef struct interrupts {
     sigset_t signals;
+    bool in_background; /* SIGINT was ignored at the start */
     pthread_mutex_t writing;
     pthread_t watcher;
     atomic_bool stopping;

@@ -30,13 +30,17 @@ yk_status job_open_data(job *work, yk_dataset_part part);
 yk_status job_start(job *work);
 void job_close(job *work);
 
+/* Gives the first parameter with an element that is not finite, or NULL. */
+yk_status job_find_not_finite(const job *work, const char **name);
+
 /* One for each row of the model's logits. */
 yk_tensor job_labels(const job *work, const yk_batch *batch);
 
 /* Passes on the status of a call on the context, with its words. */
 yk_status job_check(const job *work, yk_status status);
 
-/* Whether a signal has asked any rank to stop. */
+/* Whether any rank should stop: for a signal, or, with --checkpoint, because standard output has
+ * failed. Without it that is an error. */
 yk_status job_poll_signals(const job *work, bool *stopping);
 
 #endif

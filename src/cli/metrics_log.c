@@ -30,11 +30,10 @@ static off_t bytes_to_keep(FILE *file, int64_t steps_done) {
     return kept;
 }
 
-yk_status metrics_log_open(metrics_log *log, const char *path, int64_t steps_done,
-                           yk_failure *failure) {
-    *log = (metrics_log){path, path ? fopen(path, "a+e") : NULL};
+static yk_status open_after(metrics_log *log, int64_t steps_done, yk_failure *failure) {
+    log->file = fopen(log->path, "a+e");
     if (!log->file) {
-        return check(log, !path, failure);
+        return check(log, false, failure);
     }
     rewind(log->file);
     off_t kept = bytes_to_keep(log->file, steps_done);
@@ -44,11 +43,12 @@ yk_status metrics_log_open(metrics_log *log, const char *path, int64_t steps_don
                  failure);
 }
 
-yk_status metrics_log_write(const metrics_log *log, const step_metrics *row, const score *test,
+yk_status metrics_log_write(metrics_log *log, const step_metrics *row, const score *test,
                             yk_failure *failure) {
-    if (!log->file) {
+    if (!log->path) {
         return YK_OK;
     }
+    TRY(log->file ? YK_OK : open_after(log, row->step - 1, failure));
     phrase tested = test && isfinite(test->loss)
                         ? phrase_format("%.9g,%.9g", test->loss, test->accuracy)
                         : phrase_format(",");

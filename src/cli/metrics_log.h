@@ -4,9 +4,10 @@
 
 #include "cli/score.h"
 
+/* Starts as {path}. */
 typedef struct metrics_log {
-    const char *path;
-    FILE *file; /* NULL if there is no log; then the calls do nothing */
+    const char *path; /* NULL if there is no log; then the calls do nothing */
+    FILE *file;
 } metrics_log;
 
 typedef struct step_metrics {
@@ -18,12 +19,9 @@ typedef struct step_metrics {
     double seconds;
 } step_metrics;
 
-/* Keeps the rows that the file has for the first `steps_done` steps. `path` may be NULL. */
-yk_status metrics_log_open(metrics_log *log, const char *path, int64_t steps_done,
-                           yk_failure *failure);
-
-/* `test` is NULL unless a test pass followed the step. */
-yk_status metrics_log_write(const metrics_log *log, const step_metrics *row, const score *test,
+/* The first row opens the file, so a run that is refused leaves it alone, and keeps its rows for
+ * earlier steps. `test` is NULL unless a test pass followed the step. */
+yk_status metrics_log_write(metrics_log *log, const step_metrics *row, const score *test,
                             yk_failure *failure);
 void metrics_log_close(metrics_log *log);
 

@@ -1,11 +1,8 @@
 #include "cli/saving.h"
 
-#include "base/shape.h"
 #include "cli/checkpoints.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 
 yk_status saving_refuse_divergence(const trainer *run, const char *what) {
     const arguments *given = run->work.call->given;
@@ -15,19 +12,11 @@ yk_status saving_refuse_divergence(const trainer *run, const char *what) {
                 given->save || given->checkpoint ? ", which was not saved" : "");
 }
 
-static yk_status check_finite(const trainer *run, const yk_parameter_info *parameter) {
-    size_t count = (size_t)shape_elements(parameter->shape);
-    float *values = malloc(count * sizeof *values);
-    if (!values) {
-        return FAIL_HOST_MEMORY(run->work.call->failure);
-    }
-    yk_status status = job_check(&run->work, yk_parameter_read(run->work.yk, parameter->name,
-                                                               values, count * sizeof *values));
-    for (size_t i = 0; i < count && status == YK_OK; i++) {
-        status = isfinite(values[i]) ? YK_OK : saving_refuse_divergence(run, parameter->name);
-    }
-    free(values);
-    return status;
+/* No loss has seen the last update, and it must not replace a good file with a ruined one. */
+static yk_status check_finite(const trainer *run) {
+    const char *ruined = NULL;
+    TRY(job_find_not_finite(&run->work, &ruined));
+    return ruined ? saving_refuse_divergence(run, ruined) : YK_OK;
 }
 
 static yk_status save_weights(const job *work) {
@@ -45,11 +34,22 @@ yk_status saving_write(const trainer *run, bool finished) {
     const job *work = &run->work;
     bool has_checkpoint = work->call->given->checkpoint != NULL;
     bool has_weights = finished && work->call->given->save;
-    /* No loss has seen the last update, and it must not replace a good file with a ruined one. */
-    for (size_t i = 0; (has_checkpoint || has_weights) && i < yk_parameter_count(work->yk); i++) {
-        const yk_parameter_info *parameter = yk_parameter_at(work->yk, i);
-        TRY(parameter->type == YK_F32 ? check_finite(run, parameter) : YK_OK);
-    }
+    TRY(has_checkpoint || has_weights ? check_finite(run) : YK_OK);
     TRY(has_checkpoint ? checkpoint_save(run) : YK_OK);
     return has_weights ? save_weights(work) : YK_OK;
+}
+
+yk_status saving_rescue(const trainer *run, yk_status status) {
+    const invocation *call = run->work.call;
+    /* A save needs all ranks, and the others may not have failed. */
+    if (!call->given->checkpoint || status == YK_ERROR_DEVICE || yk_rank_count(run->work.yk) > 1) {
+        return status;
+    }
+    yk_failure cause = *call->failure;
+    if (saving_write(run, false) != YK_OK) {
+        return FAIL(call->failure, status, "%s", cause.message);
+    }
+    return FAIL(call->failure, status,
+                "%s. The run is saved after step %" PRId64 "; go on with --resume %s",
+                cause.message, run->done.step, call->given->checkpoint);
 }

@@ -10,4 +10,8 @@ yk_status saving_refuse_divergence(const trainer *run, const char *what);
 /* Writes --checkpoint, and with `finished` also --save, as far as those are given. */
 yk_status saving_write(const trainer *run, bool finished);
 
+/* Passes on the failure that ended the run between two steps, after writing --checkpoint if the
+ * state is sound. */
+yk_status saving_rescue(const trainer *run, yk_status status);
+
 #endif

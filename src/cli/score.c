@@ -14,7 +14,7 @@ typedef struct tally {
     int64_t samples;
 } tally;
 
-static yk_status score_batch(const job *work, float *all_logits, tally *total) {
+static yk_status score_batch(const job *work, const logit_sink *sink, tally *total) {
     float loss = 0;
     float correct = 0;
     yk_step_begin(work->yk);
@@ -26,11 +26,9 @@ static yk_status score_batch(const job *work, float *all_logits, tally *total) {
     /* No class equals an ignored label. */
     yk_tensor hits = yk_equal(yk_argmax(logits, -1), labels);
     yk_fetch(yk_sum(hits, YK_ALL_AXES), &correct, sizeof correct);
-    if (all_logits) {
-        int64_t each = shape_elements(yk_dataset_describe(work->test)->label_shape) *
-                       model_classes(&work->model);
-        yk_fetch(logits, all_logits + total->samples * each,
-                 (size_t)(batch.size * each) * sizeof *all_logits);
+    size_t bytes = (size_t)shape_elements(yk_tensor_shape(logits)) * sizeof(float);
+    if (sink) {
+        yk_fetch(logits, sink->batch, bytes);
     }
     TRY(job_check(work, yk_step_end(work->yk)));
     if (!isfinite(loss)) {
@@ -43,10 +41,10 @@ static yk_status score_batch(const job *work, float *all_logits, tally *total) {
     total->correct += correct;
     total->labelled += batch.labelled;
     total->samples += batch.size;
-    return YK_OK;
+    return sink ? output_file_write(sink->file, sink->batch, bytes, work->call->failure) : YK_OK;
 }
 
-yk_status score_model(const job *work, float *logits, score *result) {
+yk_status score_model(const job *work, const logit_sink *sink, score *result) {
     int64_t samples = yk_dataset_describe(work->test)->samples;
     progress pass = progress_begin(work->call->out, (phrase){"test"},
                                    DIVIDE_UP(samples, work->call->given->batch));
@@ -57,7 +55,7 @@ yk_status score_model(const job *work, float *logits, score *result) {
         TRY(job_poll_signals(work, &stopping));
         TRY(stopping ? YK_ERROR_CANCELLED : YK_OK);
         int64_t before = total.samples;
-        TRY(score_batch(work, logits, &total));
+        TRY(score_batch(work, sink, &total));
         progress_advance(&pass, total.samples - before,
                          total.loss / (double)MAX(total.labelled, 1));
     }

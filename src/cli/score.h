@@ -2,6 +2,7 @@
 #ifndef YOKE_CLI_SCORE_H
 #define YOKE_CLI_SCORE_H
 
+#include "base/files.h"
 #include "cli/job.h"
 
 /* Means over the samples whose label is not ignored. */
@@ -11,9 +12,14 @@ typedef struct score {
     int64_t samples; /* ignored ones too */
 } score;
 
-/* Runs the job's test data in evaluation mode, and fills `logits` [samples, classes] unless it is
- * NULL. A loss that is not finite is a failure, and a signal that is pending gives
- * YK_ERROR_CANCELLED, without words. */
-yk_status score_model(const job *work, float *logits, score *result);
+/* Where logits go, a batch at a time. */
+typedef struct logit_sink {
+    output_file *file; /* may be NULL */
+    float *batch;      /* room for one */
+} logit_sink;
+
+/* Runs the job's test data in evaluation mode; `sink` may be NULL. A loss that is not finite is a
+ * failure, and a request to stop gives YK_ERROR_CANCELLED, without words. */
+yk_status score_model(const job *work, const logit_sink *sink, score *result);
 
 #endif

@@ -16,7 +16,7 @@ typedef struct session {
     trainer run;
     bool started; /* the first step is over, and any that --verify needs after it */
     bool tracing;
-    bool stopping; /* for a signal */
+    bool stopping; /* as job_poll_signals says */
     meter first_meter;
     meter later_meter;
     metrics_log log;
@@ -84,11 +84,16 @@ static yk_status train_step(session *s) {
     trainer *run = &s->run;
     const job *work = &run->work;
     double start = clock_seconds();
-    s->last = (step_metrics){run->done.step + 1, yk_dataset_tell(work->training).epoch + 1,
+    yk_dataset_position position = yk_dataset_tell(work->training);
+    s->last = (step_metrics){run->done.step + 1, position.epoch + 1,
                              .learning_rate = yk_optimizer_learning_rate(run->optimizer)};
     float loss = 0;
     yk_batch batch = trainer_record_step(run, &loss);
-    TRY(s->started ? job_check(work, yk_step_end(work->yk)) : end_first_step(s));
+    yk_status status = s->started ? job_check(work, yk_step_end(work->yk)) : end_first_step(s);
+    if (status != YK_OK) {
+        yk_dataset_seek(work->training, position, NULL); /* a checkpoint must not skip the batch */
+        return status;
+    }
     run->done.step++;
     TRY(job_poll_signals(work, &s->stopping));
     if (!isfinite(loss)) {
@@ -102,11 +107,11 @@ static yk_status train_step(session *s) {
     console_json(work->call->out, json_pack("{s:s, s:I, s:f, s:f}", "event", "step", "step",
                                             (json_int_t)s->last.step, "loss", s->last.loss,
                                             "learning_rate", s->last.learning_rate));
-    return console_check(work->call->out, work->call->failure);
+    return YK_OK;
 }
 
 /* The log comes first, so that it lacks no step of a checkpoint. */
-static yk_status record_step(const session *s, const score *test) {
+static yk_status record_step(session *s, const score *test) {
     const invocation *call = s->run.work.call;
     TRY(metrics_log_write(&s->log, &s->last, test, call->failure));
     int64_t every = call->given->checkpoint_every;
@@ -153,10 +158,13 @@ static yk_status end_epoch(session *s) {
     score result = {0};
     yk_status status = work->test ? score_model(work, NULL, &result) : YK_OK;
     s->stopping |= status == YK_ERROR_CANCELLED;
-    TRY(status == YK_ERROR_CANCELLED ? YK_OK : status);
     const score *test = work->test && status == YK_OK ? &result : NULL;
     report_epoch(s, test);
     s->run.done = (run_progress){s->run.done.step};
+    if (status != YK_OK && status != YK_ERROR_CANCELLED) {
+        metrics_log_write(&s->log, &s->last, NULL, NULL);
+        return status;
+    }
     return record_step(s, test);
 }
 
@@ -186,14 +194,18 @@ static yk_status train(session *s) {
     trainer *run = &s->run;
     const invocation *call = run->work.call;
     TRY(trainer_prepare(run));
-    TRY(metrics_log_open(&s->log, call->given->log, run->done.step, call->failure));
     introduce(run);
     if (call->given->checkpoint) {
         interrupts_defer(call->signals);
     }
+    int64_t first_step = run->done.step;
     yk_status status = train_epochs(s);
+    if (status != YK_OK) {
+        bool has_run = run->done.step > first_step || status == YK_ERROR_DEVICE;
+        return has_run ? write_trace(s, saving_rescue(run, status)) : status;
+    }
     bool finished = run->done.step >= run->total_steps;
-    TRY(write_trace(s, status == YK_OK ? saving_write(run, finished) : status));
+    TRY(write_trace(s, saving_write(run, finished)));
     if (finished) {
         meter_report(&s->first_meter, &s->later_meter, run->work.yk, call->out);
     } else {
@@ -204,7 +216,7 @@ static yk_status train(session *s) {
 }
 
 yk_status command_train(const invocation *call) {
-    session s = {.run = {.work = {.call = call}}};
+    session s = {.run = {.work = {.call = call}}, .log = {call->given->log}};
     yk_status status = train(&s);
     metrics_log_close(&s.log);
     trainer_close(&s.run);

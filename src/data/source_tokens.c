@@ -39,7 +39,7 @@ static yk_status cut_samples(file_array *tokens, int64_t length, yk_failure *fai
     if (count <= length) {
         return FAIL(failure, YK_ERROR_INPUT,
                     "%s has %" PRId64 " tokens, too few for one sequence of %" PRId64
-                    " and its last label; choose shorter sequences",
+                    " and its last label; choose shorter sequences (--sequence)",
                     tokens->input.path, count, length);
     }
     tokens->shape = YK_SHAPE((count - 1) / length, length);

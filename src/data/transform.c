@@ -84,14 +84,22 @@ static yk_status check_suits(const yk_transform *t, const char *path, yk_shape s
     return YK_OK;
 }
 
+/* Only a folder of pictures names its classes. Floats for a model of those have been prepared by
+ * someone, and would be normalised twice. */
+static bool is_prepared(const data_source *source, const yk_recipe *like) {
+    return like->class_name_count > 0 && !source_has_pictures(source) &&
+           element_is_float(source->inputs.type);
+}
+
 yk_status transform_choose(const source_request *request, const data_source *source,
                            transform *result, yk_failure *failure) {
     yk_transform *t = &result->chosen;
     OPTIONS_READ(*t, request->options.transform);
     t->size = sizeof *t;
     yk_shape stored = source->sample_shape;
-    if (request->options.like && stored.rank == 3) {
-        inherit(t, request->options.like, source_has_pictures(source));
+    const yk_recipe *like = request->options.like;
+    if (like && stored.rank == 3 && !is_prepared(source, like)) {
+        inherit(t, like, source_has_pictures(source));
     }
     phrase fault = recipe_transform_fault(t);
     if (*fault.text) {

@@ -3,6 +3,7 @@
 #ifndef YOKE_FORMATS_SAFETENSORS_H
 #define YOKE_FORMATS_SAFETENSORS_H
 
+#include "base/files.h"
 #include "base/input.h"
 #include "formats/elements.h"
 
@@ -46,7 +47,6 @@ typedef struct safetensors_value {
     const char *name;
     element_type type;
     yk_shape shape;     /* an extent may be 0 */
-    const void *data;   /* all of its elements; or NULL, and the source gives them */
     const void *origin; /* for the source's own use */
 } safetensors_value;
 
@@ -70,5 +70,9 @@ typedef struct safetensors_contents {
  * name, so the bytes do not depend on their order. */
 yk_status safetensors_save(const char *path, const safetensors_contents *contents,
                            yk_failure *failure);
+
+/* For a caller that then writes the values' bytes itself, in their given order. */
+yk_status safetensors_write_header(output_file *file, const char *path,
+                                   const safetensors_contents *contents, yk_failure *failure);
 
 #endif

@@ -1,6 +1,5 @@
 #include "formats/safetensors.h"
 
-#include "base/files.h"
 #include "base/numbers.h"
 #include "base/shape.h"
 
@@ -79,8 +78,8 @@ static yk_status write_padded(output_file *file, const char *path, const char *j
     return output_file_write(file, "       ", (size_t)padded - length, failure);
 }
 
-static yk_status write_header(output_file *file, const char *path,
-                              const safetensors_contents *contents, yk_failure *failure) {
+yk_status safetensors_write_header(output_file *file, const char *path,
+                                   const safetensors_contents *contents, yk_failure *failure) {
     /* Hugging Face's loaders look for this mark of PyTorch's layouts. */
     json_t *header = json_pack("{s:{s:s}}", "__metadata__", "format", "pt");
     yk_status status =
@@ -101,9 +100,6 @@ static yk_status write_value(output_file *file, const safetensors_contents *cont
                              const safetensors_value *value, void *piece, yk_failure *failure) {
     size_t size = element_size(value->type);
     uint64_t total = (uint64_t)shape_elements(value->shape);
-    if (value->data) {
-        return output_file_write(file, value->data, (size_t)total * size, failure);
-    }
     for (uint64_t first = 0; first < total; first += SAFETENSORS_PIECE_BYTES / size) {
         size_t count = (size_t)MIN(total - first, SAFETENSORS_PIECE_BYTES / size);
         TRY(contents->source(contents->user, value, first, count, piece, failure));
@@ -121,7 +117,7 @@ yk_status safetensors_save(const char *path, const safetensors_contents *content
     TRY(output_file_open(path, &file, failure));
     void *piece = malloc(SAFETENSORS_PIECE_BYTES);
     yk_status status =
-        piece ? write_header(file, path, contents, failure) : FAIL_HOST_MEMORY(failure);
+        piece ? safetensors_write_header(file, path, contents, failure) : FAIL_HOST_MEMORY(failure);
     for (size_t i = 0; i < contents->count && status == YK_OK; i++) {
         status = write_value(file, contents, &contents->values[i], piece, failure);
     }

@@ -48,7 +48,7 @@ static _Noreturn void become_command(const char *folder, const char *line,
         close(STDOUT_FILENO);
     }
     if (options->signal) {
-        signal(options->signal, SIG_DFL); /* a shell's background jobs ignore SIGINT */
+        signal(options->signal, options->in_background ? SIG_IGN : SIG_DFL);
     }
     alarm(HANG_SECONDS);
     if (words[0] && chdir(folder) == 0) {

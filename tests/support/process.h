@@ -3,6 +3,7 @@
 #define YOKE_TESTS_PROCESS_H
 
 #include <jansson.h>
+#include <stdbool.h>
 
 typedef enum process_output {
     OUTPUT_PIPE,
@@ -15,6 +16,7 @@ typedef struct process_options {
     process_output output;
     const char *const *environment; /* "NAME=value", up to a NULL */
     int signal;                     /* sent at the first output */
+    bool in_background;             /* it starts with that signal ignored, as a shell's jobs do */
     const char *example;            /* runs this program of `examples`, beside the command */
 } process_options;
 
