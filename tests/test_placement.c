@@ -5,99 +5,11 @@
 #include "support/contexts.h"
 #include "support/scratch.h"
 #include "support/testing.h"
+#include "support/twins.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct run {
-    yk_context *yk;
-    yk_optimizer *sgd;
-    text notices;
-    bool reads; /* the loss, before backward */
-} run;
-
-static void note(void *user, const char *message) {
-    text_add(user, "%s\n", message);
-}
-
-static void run_open(run *r, int devices, yk_options options,
-                     const yk_placement_options *placement) {
-    *r = (run){0};
-    options.on_notice = note;
-    options.user = &r->notices;
-    r->yk = open_devices(devices, &options);
-    assert_ok(r->yk, yk_placement_set(r->yk, placement));
-    assert_ok(r->yk,
-              yk_optimizer_create(r->yk,
-                                  YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD,
-                                             .learning_rate = 0.1, .momentum = 0.9, .clip_norm = 1),
-                                  &r->sgd));
-}
-
-static void run_close(run *r) {
-    yk_close(r->yk);
-    text_free(&r->notices);
-}
-
-typedef yk_tensor loss_builder(yk_context *yk, int variant, int64_t rows);
-
-static yk_status try_step(run *r, loss_builder *build, int variant, int64_t rows, float *value) {
-    yk_step_begin(r->yk);
-    yk_tensor loss = build(r->yk, variant, rows);
-    if (r->reads) {
-        yk_read(loss, value, sizeof *value);
-    }
-    yk_minimize(r->sgd, loss);
-    yk_fetch(loss, value, sizeof *value);
-    return yk_step_end(r->yk);
-}
-
-static void step_both(run *tried, run *plain, loss_builder *build, int variant, int64_t rows) {
-    float losses[2];
-    assert_ok(tried->yk, try_step(tried, build, variant, rows, &losses[0]));
-    assert_ok(plain->yk, try_step(plain, build, variant, rows, &losses[1]));
-    assert_close("the loss", &losses[0], &losses[1], 1, 1e-4);
-    assert_ok(tried->yk, yk_replicas_check(tried->yk));
-}
-
-static float *read_parameter(yk_context *yk, const yk_parameter_info *info) {
-    size_t bytes = (size_t)shape_elements(info->shape) * sizeof(float);
-    float *values = malloc(bytes);
-    assert_ok(yk, yk_parameter_read(yk, info->name, values, bytes));
-    return values;
-}
-
-/* Within 1e-3 of how far training moved each tensor, plus rounding. Closes both runs. */
-static void assert_same_training(run *tried, run *plain, loss_builder *build, int variant) {
-    yk_context *start = open_devices(1, NULL);
-    yk_set_training(start, false);
-    yk_step_begin(start);
-    build(start, variant, 2);
-    assert_ok(start, yk_step_end(start));
-    for (size_t i = 0; i < yk_parameter_count(start); i++) {
-        const yk_parameter_info *info = yk_parameter_at(start, i);
-        float *values[] = {read_parameter(start, info), read_parameter(plain->yk, info),
-                           read_parameter(tried->yk, info)};
-        double moved = 0;
-        double error = 0;
-        double size = 0;
-        for (int64_t at = 0; at < shape_elements(info->shape); at++) {
-            moved = hypot(moved, values[1][at] - values[0][at]);
-            error = hypot(error, values[2][at] - values[1][at]);
-            size = hypot(size, values[1][at]);
-        }
-        if (!(error <= 1e-3 * moved + 2 * FLT_EPSILON * size)) {
-            fail_msg("%s is off by %g, and moved by %g", info->name, error, moved);
-        }
-        for (size_t v = 0; v < COUNT_OF(values); v++) {
-            free(values[v]);
-        }
-    }
-    yk_close(start);
-    run_close(tried);
-    run_close(plain);
-}
 
 /* The last step has another placement, so parameters and momenta move with their content. */
 static void any_placement_matches_one_device(void **state) {
@@ -110,17 +22,17 @@ static void any_placement_matches_one_device(void **state) {
         yk_options options = {.shares = dice_throw(&d, 0, 1) ? shares[devices - 1] : NULL};
         options.max_buffer_bytes = dice_throw(&d, 0, 2) ? 4096 : 0;
         int64_t rows = dice_throw(&d, 9, 16);
-        run tried;
-        run plain;
-        run_open(&tried, devices, options, NULL);
-        run_open(&plain, 1, (yk_options){0}, NULL);
+        twin tried;
+        twin plain;
+        twin_open(&tried, devices, options, NULL);
+        twin_open(&plain, 1, (yk_options){0}, NULL);
         for (int step = 0; step < 3; step++) {
             if (step != 1) {
                 yk_placement_options placement = random_placement(&d, devices);
                 assert_ok(tried.yk, yk_placement_set(tried.yk, &placement));
             }
             tried.reads = step == 1 && round % 3 == 0;
-            step_both(&tried, &plain, composed_loss, model, rows);
+            twins_step(&tried, &plain, composed_loss, model, rows);
         }
         assert_same_training(&tried, &plain, composed_loss, model);
     }
@@ -141,11 +53,11 @@ static yk_tensor twice_used_head(yk_context *yk, int variant, int64_t rows) {
 
 static void gradients_of_the_size_of_logits_are_added_once(void **state) {
     (void)state;
-    run tried;
-    run plain;
-    run_open(&tried, 1, (yk_options){.max_buffer_bytes = 4096}, NULL);
-    run_open(&plain, 1, (yk_options){0}, NULL);
-    step_both(&tried, &plain, twice_used_head, 0, 1);
+    twin tried;
+    twin plain;
+    twin_open(&tried, 1, (yk_options){.max_buffer_bytes = 4096}, NULL);
+    twin_open(&plain, 1, (yk_options){0}, NULL);
+    twins_step(&tried, &plain, twice_used_head, 0, 1);
     assert_same_training(&tried, &plain, twice_used_head, 0);
 }
 
@@ -166,21 +78,21 @@ static yk_tensor wide_loss(yk_context *yk, int normed, int64_t rows) {
 static void a_model_beyond_one_device_trains_on_four(void **state) {
     (void)state;
     const yk_options small = {.max_memory_bytes = UINT64_C(2) * WIDE_BYTES};
-    run tried;
-    run plain;
+    twin tried;
+    twin plain;
     float loss;
-    run_open(&tried, 1, small, NULL);
-    assert_int_equal(try_step(&tried, wide_loss, false, 8, &loss), YK_ERROR_MEMORY);
+    twin_open(&tried, 1, small, NULL);
+    assert_int_equal(twin_step(&tried, wide_loss, false, 8, &loss), YK_ERROR_MEMORY);
     assert_contains(yk_error(tried.yk), "and it has 4.0 MiB; try a smaller batch");
     assert_contains(yk_error(tried.yk),
                     "largest tensors at the peak are 256.0 KiB of \"fc0.weight\" [256, 256]");
-    run_close(&tried);
+    twin_close(&tried);
 
     for (yk_placement kind = YK_PLACE_DATA; kind <= YK_PLACE_PIPELINE; kind++) {
-        run_open(&tried, 4, small, YK_OPTIONS(yk_placement_options, .kind = kind));
-        run_open(&plain, 1, (yk_options){0}, NULL);
+        twin_open(&tried, 4, small, YK_OPTIONS(yk_placement_options, .kind = kind));
+        twin_open(&plain, 1, (yk_options){0}, NULL);
         for (int step = 0; step < 3; step++) {
-            step_both(&tried, &plain, wide_loss, false, 8);
+            twins_step(&tried, &plain, wide_loss, false, 8);
         }
         assert_same_training(&tried, &plain, wide_loss, false);
     }
@@ -188,39 +100,39 @@ static void a_model_beyond_one_device_trains_on_four(void **state) {
 
 static void micro_batches_refuse_batch_norm_and_tell_of_work_across_the_batch(void **state) {
     (void)state;
-    run r;
+    twin r;
     float loss;
-    run_open(&r, 2, (yk_options){0}, YK_OPTIONS(yk_placement_options, .micro_batches = 2));
-    assert_int_equal(try_step(&r, wide_loss, true, 8, &loss), YK_ERROR_ARGUMENT);
+    twin_open(&r, 2, (yk_options){0}, YK_OPTIONS(yk_placement_options, .micro_batches = 2));
+    assert_int_equal(twin_step(&r, wide_loss, true, 8, &loss), YK_ERROR_ARGUMENT);
     assert_contains(yk_error(r.yk),
                     "the batch norm \"bn\" takes its statistics over the whole batch");
     assert_int_equal(yk_parameter_count(r.yk), 0);
-    assert_ok(r.yk, try_step(&r, wide_loss, false, 8, &loss));
+    assert_ok(r.yk, twin_step(&r, wide_loss, false, 8, &loss));
     assert_string_equal(text_string(&r.notices), "");
-    assert_ok(r.yk, try_step(&r, composed_loss, 2, 8, &loss));
+    assert_ok(r.yk, twin_step(&r, composed_loss, 2, 8, &loss));
     assert_contains(text_string(&r.notices), "work across the batch needs all of");
     r.reads = true;
-    assert_ok(r.yk, try_step(&r, wide_loss, false, 8, &loss));
+    assert_ok(r.yk, twin_step(&r, wide_loss, false, 8, &loss));
     assert_contains(text_string(&r.notices), "a read in mid-step runs the whole batch at once");
     r.reads = false;
 
     assert_ok(r.yk,
               yk_placement_set(r.yk, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE)));
-    assert_ok(r.yk, try_step(&r, wide_loss, true, 8, &loss));
+    assert_ok(r.yk, twin_step(&r, wide_loss, true, 8, &loss));
     assert_contains(text_string(&r.notices), "so the pipeline has no micro-batches");
-    run_close(&r);
+    twin_close(&r);
 }
 
 static void timing_the_placements_changes_no_state_and_is_done_once(void **state) {
     setenv("YOKE_PROFILE_DIR", *state, 1);
     for (int time = 0; time < 2; time++) {
-        run tried;
-        run plain;
-        run_open(&tried, 2, (yk_options){0},
-                 YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_AUTO));
-        run_open(&plain, 1, (yk_options){0}, NULL);
-        step_both(&tried, &plain, wide_loss, false, 8);
-        step_both(&tried, &plain, wide_loss, false, 8);
+        twin tried;
+        twin plain;
+        twin_open(&tried, 2, (yk_options){0},
+                  YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_AUTO));
+        twin_open(&plain, 1, (yk_options){0}, NULL);
+        twins_step(&tried, &plain, wide_loss, false, 8);
+        twins_step(&tried, &plain, wide_loss, false, 8);
         assert_contains(text_string(&tried.notices),
                         time ? "(as measured before)" : " ms, pipeline ");
         assert_same_training(&tried, &plain, wide_loss, false);
@@ -241,15 +153,15 @@ static void wrong_options_are_refused_and_unused_terms_are_told(void **state) {
         {{.kind = YK_PLACE_PIPELINE, .split = "a"}, "neither splits nor replicates"},
         {{.recompute = "a,,b"}, "yk_placement_set"},
     };
-    run r;
-    run_open(&r, 2, (yk_options){0},
-             YK_OPTIONS(yk_placement_options, .replicate = "fc1,haed", .recompute = "blokc"));
+    twin r;
+    twin_open(&r, 2, (yk_options){0},
+              YK_OPTIONS(yk_placement_options, .replicate = "fc1,haed", .recompute = "blokc"));
     for (size_t i = 0; i < COUNT_OF(refusals); i++) {
         assert_int_equal(yk_placement_set(r.yk, &refusals[i].options), YK_ERROR_ARGUMENT);
         assert_contains(yk_error(r.yk), refusals[i].words);
     }
     float loss;
-    assert_ok(r.yk, try_step(&r, wide_loss, false, 8, &loss));
+    assert_ok(r.yk, twin_step(&r, wide_loss, false, 8, &loss));
     assert_string_equal(
         text_string(&r.notices),
         "the placement's `replicate` names \"haed\", which is no parameter of this step\n"
@@ -257,9 +169,9 @@ static void wrong_options_are_refused_and_unused_terms_are_told(void **state) {
     assert_ok(r.yk,
               yk_placement_set(r.yk, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE,
                                                 .stages = "fc*|fc7")));
-    assert_ok(r.yk, try_step(&r, wide_loss, false, 8, &loss));
+    assert_ok(r.yk, twin_step(&r, wide_loss, false, 8, &loss));
     assert_contains(text_string(&r.notices), "the stage \"fc7\" is empty");
-    run_close(&r);
+    twin_close(&r);
 }
 
 /* With the features (1, t), class c has the logit 2ct - c^2, which falls with its distance from t.
@@ -273,9 +185,9 @@ static void the_best_classes_of_a_split_layer_are_found_in_tiles(void **state) {
         weight[c][1] = (float)(2 * c);
     }
     const float x[ROWS][2] = {{1, 0}, {1, 7}, {1, 335}, {1, 336}, {1, 800}, {1, 1002}};
-    run r;
-    run_open(&r, 3, (yk_options){.max_buffer_bytes = 4096},
-             YK_OPTIONS(yk_placement_options, .split = "head"));
+    twin r;
+    twin_open(&r, 3, (yk_options){.max_buffer_bytes = 4096},
+              YK_OPTIONS(yk_placement_options, .split = "head"));
     assert_ok(r.yk, yk_parameter_write(r.yk, "head", weight, YK_F32, YK_SHAPE(CLASSES, 2)));
     yk_step_begin(r.yk);
     yk_tensor table = yk_parameter(r.yk, "head", YK_SHAPE(CLASSES, 2), NULL);
@@ -294,7 +206,7 @@ static void the_best_classes_of_a_split_layer_are_found_in_tiles(void **state) {
     for (int row = 0; row < ROWS; row++) {
         assert_int_equal(best[row], expected[row][0]);
     }
-    run_close(&r);
+    twin_close(&r);
 }
 
 int main(void) {

@@ -88,7 +88,8 @@ yk_status manager_read(manager *m, int index, const hal_range *range, void *data
     /* Ranks that read different things thus disagree on the topic. */
     phrase topic = phrase_format("reading %" PRIu64 " bytes of device %d", bytes, index);
     group_begin_work(m->group);
-    TRY(group_meet(m->group, &(meeting){topic.text, status, m->reads_for_first_rank}, failure));
+    bool awaits_disk = m->reads_for_first_rank && group_rank(m->group) > 0;
+    TRY(group_meet(m->group, &(meeting){topic.text, status, awaits_disk}, failure));
     return group_spread(m->group, m->machine.devices[index].rank, !m->reads_for_first_rank, data,
                         bytes, failure);
 }

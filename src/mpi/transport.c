@@ -86,7 +86,7 @@ static yk_status poll(transport *base, bool *progressed, yk_failure *failure) {
     return YK_OK;
 }
 
-static bool close_transport(transport *base) {
+static bool close_transport(transport *base, bool broken) {
     mpi_transport *t = (mpi_transport *)base;
     for (int i = 0; i < t->pending.count; i++) {
         if (t->pending.items[i].parcel->receiving) {
@@ -99,7 +99,7 @@ static bool close_transport(transport *base) {
         clock_sleep(NAP_SECONDS);
     }
     bool drained = t->pending.count == 0;
-    if (drained) {
+    if (drained && !broken) { /* else a later communicator might get its stray messages */
         MPI_Comm_free(&t->communicator);
     }
     free(t->requests);

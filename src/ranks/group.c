@@ -296,7 +296,7 @@ yk_status group_spread(rank_group *g, int source, bool to_all, void *data, size_
 }
 
 static void release(rank_group *g, transport *t) {
-    if (t->close(t) && g) {
+    if (t->close(t, g && g->broken.status != YK_OK) && g) {
         free(g->notes);
         free(g->parcels);
         free(g->room);

@@ -30,7 +30,7 @@ struct transport {
     yk_status (*poll)(transport *t, bool *progressed, yk_failure *failure);
 
     /* Cancels what it can, and frees itself. False if some parcel's memory must never be freed. */
-    bool (*close)(transport *t);
+    bool (*close)(transport *t, bool broken);
 };
 
 #endif

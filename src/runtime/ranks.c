@@ -118,7 +118,8 @@ const char *ranks_begin_saving(yk_context *yk, const char *path) {
 
 yk_status ranks_end_saving(yk_context *yk, yk_status status) {
     manager_read_for_first_rank(yk->manager, false);
-    return group_meet(yk->group, &(meeting){"saving a file", status, true}, &yk->error);
+    bool awaits_disk = group_rank(yk->group) > 0;
+    return group_meet(yk->group, &(meeting){"saving a file", status, awaits_disk}, &yk->error);
 }
 
 yk_status ranks_follow_first(yk_context *yk, text *words, yk_failure *failure) {

@@ -1,0 +1,362 @@
+/* One context over the ranks that mpirun has started. Every rank runs every test, beside a context
+ * of its own on one device. */
+#include "base/numbers.h"
+#include "base/shape.h"
+#include "support/composed.h"
+#include "support/contexts.h"
+#include "support/scratch.h"
+#include "support/testing.h"
+#include "support/twins.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <yoke/mpi.h>
+
+static int own_rank(void) {
+    int rank = 0;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    return rank;
+}
+
+/* In place of MPI's, through its profiling interface. Of four ranks, only the first two share a
+ * host.
+ */
+int MPI_Get_processor_name(char *name, int *resultlen) {
+    *resultlen = snprintf(name, MPI_MAX_PROCESSOR_NAME, "host%d", own_rank() < 2 ? 0 : own_rank());
+    return MPI_SUCCESS;
+}
+
+static yk_status try_to_open(MPI_Comm ranks, int devices, const yk_options *options,
+                             yk_context **yk, yk_failure *failure) {
+    text names = {0};
+    for (int i = 0; i < devices; i++) {
+        text_add(&names, "%s%s", i ? "," : "", test_device());
+    }
+    yk_options chosen = options ? *options : (yk_options){0};
+    chosen.devices = devices > 0 ? text_string(&names) : chosen.devices;
+    yk_status status = yk_mpi_open(ranks, &chosen, yk, failure);
+    text_free(&names);
+    return status;
+}
+
+static yk_context *open_on(MPI_Comm ranks, int devices, const yk_options *options) {
+    yk_context *yk = NULL;
+    yk_failure failure;
+    if (try_to_open(ranks, devices, options, &yk, &failure) != YK_OK) {
+        fail_msg("%s", failure.message);
+    }
+    return yk;
+}
+
+static yk_context *open_world(int devices, const yk_options *options) {
+    return open_on(MPI_COMM_WORLD, devices, options);
+}
+
+static yk_context *open_self(int devices, const yk_options *options) {
+    return open_on(MPI_COMM_SELF, devices, options);
+}
+
+enum { CNN, GPT2, SPLIT_CLASSIFIER, MODELS };
+enum { SIDE = 8, TOKENS = 5, VOCABULARY = 23, WIDTH = 16, MANY_CLASSES = 100003 };
+
+/* Rows of floats or of tokens. It counts those that it is asked for. */
+typedef struct source {
+    int64_t width;
+    int32_t limit; /* 0 for floats */
+    int64_t first;
+    int64_t count;
+} source;
+
+static bool fill(void *user, int64_t first, int64_t count, void *rows) {
+    source *s = user;
+    s->first = first;
+    s->count += count;
+    for (int64_t row = first; row < first + count; row++) {
+        float *noise = random_floats((size_t)s->width, (uint64_t)row + (uint64_t)s->limit);
+        for (int64_t i = 0; i < s->width; i++) {
+            int64_t at = (row - first) * s->width + i;
+            if (s->limit) {
+                ((int32_t *)rows)[at] = (int32_t)((noise[i] + 1) * 0.499F * (float)s->limit);
+            } else {
+                ((float *)rows)[at] = noise[i];
+            }
+        }
+        free(noise);
+    }
+    return true;
+}
+
+static yk_tensor rows_of(yk_context *yk, yk_shape shape, int32_t limit) {
+    source s = {shape_span(shape, 1, shape.rank), limit};
+    return yk_input_rows(yk, limit ? YK_I32 : YK_F32, shape, fill, &s);
+}
+
+static yk_tensor model_loss(yk_context *yk, int model, int64_t rows) {
+    if (model == CNN) {
+        yk_tensor logits = yk_cnn(rows_of(yk, YK_SHAPE(rows, 1, SIDE, SIDE), 0),
+                                  YK_OPTIONS(yk_model_options, .dropout = 0.25F));
+        return yk_cross_entropy(logits, rows_of(yk, YK_SHAPE(rows), 10), NULL);
+    }
+    if (model == GPT2) {
+        yk_tensor logits = yk_gpt2(rows_of(yk, YK_SHAPE(rows, TOKENS), VOCABULARY),
+                                   YK_OPTIONS(yk_gpt2_options, VOCABULARY, TOKENS, 8, 1, 2));
+        yk_tensor labels = rows_of(yk, YK_SHAPE(rows, TOKENS), VOCABULARY - 1);
+        return yk_cross_entropy(yk_reshape(logits, YK_SHAPE(-1, VOCABULARY)),
+                                yk_reshape(labels, YK_SHAPE(-1)), NULL);
+    }
+    yk_tensor features = yk_tanh(yk_linear(rows_of(yk, YK_SHAPE(rows, 5), 0), "fc", WIDTH));
+    return yk_cross_entropy(yk_linear(features, "head", MANY_CLASSES),
+                            rows_of(yk, YK_SHAPE(rows), MANY_CLASSES), NULL);
+}
+
+static void assert_models_match(context_opener *opener, int devices, const char *shares) {
+    for (int model = 0; model < MODELS; model++) {
+        twin tried;
+        twin plain;
+        twin_open_by(opener, &tried, devices, (yk_options){.shares = shares}, NULL);
+        twin_open(&plain, 1, (yk_options){0}, NULL);
+        twins_step(&tried, &plain, model_loss, model, 13);
+        twins_step(&tried, &plain, model_loss, model, 13);
+        uint64_t samples = 0;
+        for (size_t d = 0; d < yk_device_count(tried.yk); d++) {
+            const yk_device_usage *usage = yk_device_usage_at(tried.yk, d);
+            samples += usage->samples;
+            assert_true(usage->samples > 0 && usage->busy_seconds > 0);
+            assert_true(model != SPLIT_CLASSIFIER || usage->sent_bytes < MANY_CLASSES);
+        }
+        assert_int_equal(samples, 2 * 13);
+        assert_same_training(&tried, &plain, model_loss, model);
+    }
+}
+
+static void one_rank_of_four_devices_matches_one_device(void **state) {
+    (void)state;
+    assert_models_match(open_self, 4, NULL);
+}
+
+static void two_devices_on_each_rank_match_one_device(void **state) {
+    (void)state;
+    assert_models_match(open_world, 2, NULL);
+}
+
+static void three_devices_and_one_match_one_device_in_unequal_shares(void **state) {
+    (void)state;
+    assert_models_match(open_world, own_rank() == 0 ? 3 : 1, "1,2,1,4");
+}
+
+/* Ten devices on three hosts merge statistics by host, and pass updates on. */
+static void ranks_on_several_hosts_match_one_device(void **state) {
+    (void)state;
+    assert_models_match(open_world, own_rank() % 2 ? 2 : 3, NULL);
+}
+
+static void any_placement_matches_one_device(void **state) {
+    (void)state;
+    for (int round = 0; round < random_rounds(3); round++) {
+        dice d = {900 + (uint64_t)round};
+        twin tried;
+        twin plain;
+        twin_open_by(open_world, &tried, 1 + own_rank() % 2, (yk_options){0}, NULL);
+        twin_open(&plain, 1, (yk_options){0}, NULL);
+        for (int step = 0; step < 2; step++) {
+            yk_placement_options placement = random_placement(&d, (int)yk_device_count(tried.yk));
+            assert_ok(tried.yk, yk_placement_set(tried.yk, &placement));
+            tried.reads = step == 1;
+            twins_step(&tried, &plain, composed_loss, round % COMPOSED_MODELS, 12);
+        }
+        assert_same_training(&tried, &plain, composed_loss, round % COMPOSED_MODELS);
+    }
+}
+
+/* Each rank has a profile of its own, and only the second's is emptied. */
+static void ranks_make_the_same_choices_by_timing(void **state) {
+    setenv("YOKE_PROFILE_DIR", *state, 1);
+    for (int time = 0; time < 2; time++) {
+        twin tried;
+        twin plain;
+        twin_open_by(open_world, &tried, 1, (yk_options){.shares = "auto"},
+                     YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_AUTO));
+        twin_open(&plain, 1, (yk_options){0}, NULL);
+        twins_step(&tried, &plain, model_loss, CNN, 13);
+        twins_step(&tried, &plain, model_loss, CNN, 13);
+        assert_contains(text_string(&tried.notices), time ? "as measured before" : "measured now");
+        assert_same_training(&tried, &plain, model_loss, CNN);
+        if (own_rank() == 1) {
+            setenv("YOKE_PROFILE_DIR", scratch_file(*state, "other").path, 1);
+        }
+    }
+}
+
+static void a_rank_is_asked_for_its_own_rows_and_can_fetch_all(void **state) {
+    (void)state;
+    yk_context *yk = open_world(own_rank() == 0 ? 2 : 1, YK_OPTIONS(yk_options, .shares = "2,1,7"));
+    assert_int_equal(yk_rank(yk), own_rank());
+    assert_int_equal(yk_rank_count(yk), 2);
+    assert_int_equal(yk_device_at(yk, 2)->rank, 1);
+    source asked = {3};
+    float found[10][3];
+    yk_step_begin(yk);
+    yk_fetch(yk_input_rows(yk, YK_F32, YK_SHAPE(10, 3), fill, &asked), found, sizeof found);
+    assert_ok(yk, yk_step_end(yk));
+    assert_int_equal(asked.first, own_rank() == 0 ? 0 : 3);
+    assert_int_equal(asked.count, own_rank() == 0 ? 3 : 7);
+    float expected[10][3];
+    fill(&asked, 0, 10, expected);
+    assert_memory_equal(found, expected, sizeof found);
+    bool flag = own_rank() == 1;
+    assert_ok(yk, yk_any_rank(yk, &flag));
+    assert_true(flag);
+    yk_close(yk);
+}
+
+typedef enum quirk { NONE, SHAPE, SCALAR, DATA, WEIGHT, REFUSAL, LABEL, QUIRKS } quirk;
+
+static bool fill_labels(void *user, int64_t first, int64_t count, void *rows) {
+    for (int64_t i = 0; i < count; i++) {
+        ((int32_t *)rows)[i] = *(const quirk *)user == LABEL && first + i == 3 ? 9 : 1;
+    }
+    return true;
+}
+
+static yk_status step_with(yk_context *yk, yk_optimizer *sgd, quirk odd) {
+    const float x[4][2] = {{1, 2}, {3, odd == DATA ? 5.0F : 4.0F}};
+    yk_step_begin(yk);
+    yk_tensor w = yk_parameter(yk, "w", YK_SHAPE(2), NULL);
+    yk_tensor logits = yk_multiply(yk_input(yk, x, YK_F32, YK_SHAPE(4, 2)), w);
+    logits = yk_scale(odd == SHAPE ? yk_tanh(logits) : logits, odd == SCALAR ? 2 : 3);
+    if (odd == REFUSAL) {
+        yk_refuse(yk, "a picture is damaged");
+    }
+    yk_tensor labels = yk_input_rows(yk, YK_I32, YK_SHAPE(4), fill_labels, &odd);
+    yk_minimize(sgd, yk_cross_entropy(logits, labels, NULL));
+    return yk_step_end(yk);
+}
+
+static void a_step_that_differs_or_fails_on_one_rank_is_refused_on_all(void **state) {
+    (void)state;
+    static const char *const words[QUIRKS] = {
+        [SHAPE] = "unlike rank 0, rank 1 recorded another step",
+        [SCALAR] = "rank 1 has other numbers",
+        [DATA] = "rank 1 has other input data",
+        [WEIGHT] = "rank 1 has other initial or loaded weights",
+        [REFUSAL] = "rank 1: a picture is damaged",
+        [LABEL] = "rank 1: yk_cross_entropy: the label 9 of sample 3",
+    };
+    twin r;
+    twin_open_by(open_world, &r, 1, (yk_options){0}, NULL);
+    for (quirk odd = SHAPE; odd < QUIRKS; odd++) {
+        quirk own = own_rank() == 1 ? odd : NONE;
+        float w[2] = {1, own == WEIGHT ? 3.0F : 2.0F};
+        assert_ok(r.yk, yk_parameter_write(r.yk, "w", w, YK_F32, YK_SHAPE(2)));
+        assert_int_equal(step_with(r.yk, r.sgd, own), YK_ERROR_ARGUMENT);
+        assert_contains(yk_error(r.yk), words[odd]);
+        assert_int_equal(yk_optimizer_update_count(r.sgd), odd - SHAPE);
+        assert_ok(r.yk, yk_parameter_write(r.yk, "w", (float[]){1, 2}, YK_F32, YK_SHAPE(2)));
+        assert_ok(r.yk, step_with(r.yk, r.sgd, NONE));
+    }
+    twin_close(&r);
+}
+
+static void ranks_that_open_differently_are_told(void **state) {
+    (void)state;
+    static const struct {
+        yk_options second;
+        const char *words;
+    } cases[] = {
+        {{.seed = 7}, "disagree on the seed: rank 0 has 0, and rank 1 has 7"},
+        {{.precision = YK_BF16}, "disagree on the precision"},
+        {{.shares = "1,1"}, "disagree on the shares"},
+        {{.devices = "vulkan:99"}, "rank 1: "},
+        {{.kernels = "none"}, "rank 1: there are no kernels"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        yk_context *yk = NULL;
+        yk_failure failure;
+        const yk_options *own = own_rank() == 1 ? &cases[i].second : NULL;
+        assert_int_equal(
+            try_to_open(MPI_COMM_WORLD, own && own->devices ? 0 : 1, own, &yk, &failure),
+            YK_ERROR_ARGUMENT);
+        assert_contains(failure.message, cases[i].words);
+        assert_null(yk);
+    }
+}
+
+static void a_rank_that_closes_early_or_lacks_memory_is_named(void **state) {
+    (void)state;
+    twin r;
+    float loss;
+    twin_open_by(open_world, &r, 1, (yk_options){.max_memory_bytes = own_rank() ? 4 * MIB : 0},
+                 NULL);
+    assert_int_equal(twin_step(&r, model_loss, SPLIT_CLASSIFIER, 13, &loss), YK_ERROR_MEMORY);
+    assert_contains(yk_error(r.yk), "rank 1: device");
+    assert_ok(r.yk, step_with(r.yk, r.sgd, NONE));
+    for (int i = 0; own_rank() == 0 && i < 2; i++) {
+        assert_int_equal(step_with(r.yk, r.sgd, NONE), YK_ERROR_ARGUMENT);
+        assert_contains(yk_error(r.yk), "and rank 1 is closing its context");
+    }
+    twin_close(&r);
+}
+
+static void a_cancelled_rank_ends_the_others(void **state) {
+    (void)state;
+    twin r;
+    twin_open_by(open_world, &r, 1, (yk_options){0}, NULL);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (own_rank() == 1) {
+        yk_cancel(r.yk);
+    }
+    assert_int_equal(step_with(r.yk, r.sgd, NONE), YK_ERROR_CANCELLED);
+    assert_contains(yk_error(r.yk), own_rank() ? "cancelled" : "rank 1: the run was cancelled");
+    twin_close(&r);
+}
+
+static void the_first_rank_saves_and_the_run_resumes_on_one(void **state) {
+    scratch_name file = scratch_file(*state, "run");
+    twin tried;
+    twin plain;
+    twin_open_by(open_world, &tried, 2, (yk_options){0}, NULL);
+    twin_open(&plain, 1, (yk_options){0}, NULL);
+    twins_step(&tried, &plain, model_loss, SPLIT_CLASSIFIER, 13);
+    assert_int_equal(yk_weights_save(tried.yk, scratch_file(*state, "no/folder").path),
+                     YK_ERROR_OUTPUT);
+    assert_contains(yk_error(tried.yk), "rank 0: cannot write");
+    assert_ok(tried.yk, yk_checkpoint_save(tried.yk, file.path, NULL, 0));
+    assert_int_equal(scratch_count(*state), own_rank() == 0);
+    twin_close(&tried);
+
+    MPI_Bcast(file.path, sizeof file.path, MPI_CHAR, 0, MPI_COMM_WORLD);
+    twin_open(&tried, 3, (yk_options){0}, NULL);
+    assert_ok(tried.yk, yk_checkpoint_load(tried.yk, file.path));
+    MPI_Barrier(MPI_COMM_WORLD);
+    twins_step(&tried, &plain, model_loss, SPLIT_CLASSIFIER, 13);
+    assert_same_training(&tried, &plain, model_loss, SPLIT_CLASSIFIER);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest on_two[] = {
+        cmocka_unit_test(two_devices_on_each_rank_match_one_device),
+        cmocka_unit_test(three_devices_and_one_match_one_device_in_unequal_shares),
+        cmocka_unit_test(any_placement_matches_one_device),
+        cmocka_unit_test(a_rank_is_asked_for_its_own_rows_and_can_fetch_all),
+        cmocka_unit_test(a_step_that_differs_or_fails_on_one_rank_is_refused_on_all),
+        cmocka_unit_test(ranks_that_open_differently_are_told),
+        cmocka_unit_test(a_rank_that_closes_early_or_lacks_memory_is_named),
+        cmocka_unit_test(a_cancelled_rank_ends_the_others),
+        SCRATCH_TEST(the_first_rank_saves_and_the_run_resumes_on_one),
+        SCRATCH_TEST(ranks_make_the_same_choices_by_timing),
+    };
+    const struct CMUnitTest on_one[] = {
+        cmocka_unit_test(one_rank_of_four_devices_matches_one_device)};
+    const struct CMUnitTest on_four[] = {cmocka_unit_test(ranks_on_several_hosts_match_one_device)};
+    int provided = 0;
+    int size = 0;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    setenv("CMOCKA_TEST_ABORT", "1", 1); /* the other ranks would wait for one that has failed */
+    int failed = size == 1   ? cmocka_run_group_tests(on_one, NULL, NULL)
+                 : size == 2 ? cmocka_run_group_tests(on_two, NULL, NULL)
+                             : cmocka_run_group_tests(on_four, NULL, NULL);
+    MPI_Finalize();
+    return failed;
+}
