@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "check/attention.h"
+#include "kernels/attention.h"
 #include "support/contexts.h"
 #include "support/doubles.h"
 #include "support/testing.h"
@@ -118,11 +119,8 @@ static void causal_heads_match_over_several_blocks(void **state) {
 /* The work's limit cuts heads, queries and keys, which the masks and the dropout must not see. */
 static void masks_and_dropout_hold_in_any_tiles(void **state) {
     (void)state;
-    attention_case c = {2, 2, 90, 83, 7, 9, .causal = true, .masked = true};
-    check(c);
-    c.devices = 2;
-    c.options.max_dispatch_work = 80000;
-    check(c);
+    check((attention_case){2, 2, 90, 83, 7, 9, .causal = true, .masked = true, .devices = 2,
+                           .options.max_dispatch_work = 80000});
     check((attention_case){2, 8, 3, 2, 7, 9, .causal = true, .masked = true,
                            .options.max_dispatch_work = 700});
 }
@@ -137,6 +135,15 @@ static void long_sequences_are_split_into_parts(void **state) {
     (void)state;
     check((attention_case){1, 1, 3, 60001, 4, 4, .tolerance = 1e-4});
     check((attention_case){1, 1, 60001, 3, 4, 4, .tolerance = 1e-4});
+}
+
+static void the_longest_single_pass_is_within_the_loop_limit(void **state) {
+    (void)state;
+    int64_t keys = 1;
+    while (attention_fits_one_pass(keys + 1, 4)) {
+        keys++;
+    }
+    check((attention_case){1, 1, 3, keys, 4, 4, .tolerance = 1e-4});
 }
 
 static void half_precision_operands_are_read(void **state) {
@@ -230,6 +237,7 @@ int main(void) {
         cmocka_unit_test(masks_and_dropout_hold_in_any_tiles),
         cmocka_unit_test(wide_heads_take_several_slabs),
         cmocka_unit_test(long_sequences_are_split_into_parts),
+        cmocka_unit_test(the_longest_single_pass_is_within_the_loop_limit),
         cmocka_unit_test(half_precision_operands_are_read),
         cmocka_unit_test(the_lowest_float_as_a_mask_gives_the_mean),
         cmocka_unit_test(memory_does_not_grow_with_the_scores),
