@@ -166,11 +166,10 @@ static void layers_and_models_say_which_they_are(void **state) {
     REFUSED_BY(yk_normalize_batch, yk_batch_norm(F32(1, 3), "bn", NULL), "bn", "[1, 3]");
     REFUSED(yk_batch_norm(F32(4, 3), "bn", YK_OPTIONS(yk_batch_norm_options, .momentum = 2)),
             "bn|momentum");
-    REFUSED_BY(yk_normalize_groups, yk_group_norm(F32(4, 6), "gn", 4, NULL), "gn", "[4, 6]");
+    REFUSED(yk_group_norm(F32(4, 6), "gn", 4, NULL), "gn|[4, 6]|4 groups");
     REFUSED(yk_layer_norm(F32(4, 3), "ln", YK_OPTIONS(yk_norm_options, .axes = 3)), "ln|[4, 3]");
-    REFUSED_BY(yk_normalize_rms,
-               yk_rms_norm(F32(4, 3), "rms", YK_OPTIONS(yk_norm_options, .epsilon = -1)), "rms",
-               "epsilon");
+    REFUSED(yk_rms_norm(F32(4, 3), "rms", YK_OPTIONS(yk_norm_options, .epsilon = -1)),
+            "rms|epsilon");
     REFUSED_BY(yk_lookup, yk_embedding(F32(4), "table", 5, 3), "table", "f32|[4]");
     REFUSED(yk_cnn(F32(4, 3), NULL), "[4, 3]");
     REFUSED(yk_resnet18(F32(3, 8, 8), NULL), "[3, 8, 8]");
