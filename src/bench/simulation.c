@@ -1,6 +1,6 @@
 /* Segments run as the device manager runs them: each lane in order, once their needs have arrived.
- * A host's memory and each direction of its network port serve one transfer at a time, in the order
- * in which they become ready. */
+ * A copy gets an equal part of its host's memory, among those under way when it starts. Each
+ * direction of a network port serves one message at a time. */
 #include "bench/simulation.h"
 
 #include "base/numbers.h"
@@ -27,12 +27,13 @@ typedef struct lane_run {
     int next;
     int next_command;
     double clock; /* when the next command can start */
+    double copying_until;
     double *ends; /* of its segments */
     LIST(message) messages;
 } lane_run;
 
 typedef struct host_run {
-    double memory_free;
+
     double sending_free;
     double receiving_free;
 } host_run;
@@ -139,6 +140,17 @@ static void send_messages(player *p, lane_run *sender, host_run *host) {
     }
 }
 
+static double copy_seconds(const player *p, int index, double bytes) {
+    int copies = 1;
+    for (int other = 0; other < p->plan->device_count * LANE_COUNT; other++) {
+        copies += p->lanes[other].copying_until > p->lanes[index].clock &&
+                  p->machine->devices[other / LANE_COUNT].host ==
+                      p->machine->devices[index / LANE_COUNT].host;
+    }
+    return MAX(seconds_for(bytes, p->hardware->link_rate),
+               seconds_for(copies * bytes, p->hardware->host_rate));
+}
+
 /* Runs a copy, or the kernels up to the next one, since only copies compete with other lanes. */
 static void advance(player *p, int index, double start) {
     const hardware *h = p->hardware;
@@ -149,13 +161,15 @@ static void advance(player *p, int index, double start) {
     run->clock = start;
     do {
         const command *c = &commands[run->next_command++];
-        double bytes = c->kind == COMMAND_KERNEL ? 0 : (double)c->from.bytes;
-        double kernel = h->kernel_seconds + seconds_for(c->work, h->work_rate);
-        double copied =
-            bytes > 0 ? occupy(&host->memory_free, run->clock, seconds_for(bytes, h->host_rate))
-                      : 0;
-        run->clock = MAX(run->clock + kernel + seconds_for(bytes, h->link_rate), copied);
-        p->result.busy_seconds += c->kind == COMMAND_KERNEL ? kernel : 0;
+        double seconds = h->kernel_seconds + (c->kind == COMMAND_KERNEL
+                                                  ? seconds_for(c->work, h->work_rate)
+                                                  : copy_seconds(p, index, (double)c->from.bytes));
+        run->clock += seconds;
+        if (c->kind == COMMAND_KERNEL) {
+            p->result.busy_seconds += seconds;
+        } else {
+            run->copying_until = run->clock;
+        }
     } while (run->next_command < s->count && commands[run->next_command].kind == COMMAND_KERNEL);
     if (run->next_command == s->count) {
         send_messages(p, run, host);

@@ -5,14 +5,17 @@
  * that order, so no schedule can deadlock.
  *
  * Urgent work is the batch's and the fetches'; it opens a phase when it needs another device's
- * result, or has filled a bucket with gradients. The rest, the tree reductions and the updates, is
- * placed in the first phase by which its inputs should have arrived, and so overlaps backward. */
+ * result, or has filled a bucket with gradients, or has run long enough for one to arrive, since
+ * each level of a tree takes a phase. The rest, the tree reductions and the updates, is placed in
+ * the first phase by which its inputs should have arrived, and so overlaps backward. */
 #include "base/numbers.h"
 #include "plan/planner.h"
 
 #include <stdlib.h>
 
-#define BUCKETS 8
+#define BUCKETS 16
+#define MAX_TIMED_PHASES 64
+#define MIN_PHASE_SECONDS 2e-3
 #define MIN_BUCKET_BYTES (256.0 * KIB)
 #define MAX_BUCKET_BYTES (32.0 * MIB)
 #define MIN_BULK_BYTES (64 * KIB)
@@ -25,6 +28,7 @@ typedef struct scheduler {
     int count;
     double *released; /* bytes that an urgent action leaves to be sent, on average for a device */
     double bucket_bytes;
+    double longest_phase; /* seconds of all devices together, while gradients are under way */
     int last_urgent_phase;
     double *phase_seconds; /* of urgent work, on the slowest device */
 } scheduler;
@@ -46,8 +50,10 @@ static bool keeps_order(const action *a) {
 static void size_buckets(scheduler *s) {
     int *origin = ARENA_NEW(&s->planner->scratch, int, s->count); /* its last ordered ancestor */
     double total = 0;
+    double seconds = 0;
     for (int i = 0; i < s->count; i++) {
         const action *a = &s->actions[i];
+        seconds += a->seconds;
         origin[i] = keeps_order(a) ? i : 0;
         for (int d = 0; d < a->after.count; d++) {
             origin[i] = MAX(origin[i], origin[a->after.items[d]]);
@@ -59,6 +65,9 @@ static void size_buckets(scheduler *s) {
         }
     }
     s->bucket_bytes = MIN(MAX(total / BUCKETS, MIN_BUCKET_BYTES), MAX_BUCKET_BYTES);
+    double shortest = MAX(s->bucket_bytes / LINK_BYTES_PER_SECOND, MIN_PHASE_SECONDS);
+    s->longest_phase =
+        MAX(shortest * s->planner->machine->device_count, seconds / MAX_TIMED_PHASES);
 }
 
 /* The phase by which a bucket that leaves after `phase` should have arrived. */
@@ -87,6 +96,8 @@ static void place_urgent(scheduler *s) {
     int current = 0;
     int current_task = -1;
     double pending = 0;
+    double seconds = 0; /* of this phase */
+    bool sending = false;
     for (int i = 0; i < s->count; i++) {
         action *a = &s->actions[i];
         if (!a->urgent) {
@@ -94,9 +105,12 @@ static void place_urgent(scheduler *s) {
         }
         a->phase = earliest_phase(s, a);
         if (keeps_order(a)) {
-            bool full = a->task != current_task && pending >= s->bucket_bytes;
+            bool full = a->task != current_task &&
+                        (pending >= s->bucket_bytes || (sending && seconds >= s->longest_phase));
             a->phase = MAX(a->phase, current + full);
             pending = (a->phase > current ? 0 : pending) + s->released[i];
+            seconds = (a->phase > current ? 0 : seconds) + a->seconds;
+            sending |= s->released[i] > 0;
             current = a->phase;
             current_task = a->task;
         }
