@@ -8,6 +8,7 @@ host_test(filter)
 host_test(formats)
 host_test(host)
 host_test(plan)
+host_test(plan_hosts)
 host_test(plan_placement)
 host_test(selection)
 

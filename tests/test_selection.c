@@ -95,8 +95,25 @@ static void bad_names_say_what_there_is(void **state) {
     text_free(&many);
 }
 
+static void the_ranks_of_a_host_divide_its_cards_or_share_them(void **state) {
+    (void)state;
+    static const struct {
+        int cards, ranks, rank, count;
+        size_t first;
+    } cases[] = {{8, 2, 1, 4, 14}, {8, 8, 7, 1, 17}, {3, 2, 0, 1, 10}, {3, 2, 1, 2, 11},
+                 {2, 4, 1, 1, 10}, {2, 4, 2, 1, 11}, {1, 3, 2, 1, 10}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        selection s = {cases[i].cards, {10, 11, 12, 13, 14, 15, 16, 17}};
+        selection_take_part(&s, cases[i].rank, cases[i].ranks);
+        assert_int_equal(s.count, cases[i].count);
+        assert_int_equal(s.chosen[0], cases[i].first);
+        assert_int_equal(s.chosen[s.count - 1], cases[i].first + (size_t)s.count - 1);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_ranks_of_a_host_divide_its_cards_or_share_them),
         cmocka_unit_test(each_card_counts_once_and_twins_count_twice),
         cmocka_unit_test(a_driver_that_is_installed_twice_adds_no_card),
         cmocka_unit_test(the_default_falls_to_integrated_then_to_cpu),

@@ -1,0 +1,102 @@
+/* Plans for several hosts, and the simulator that plays them. */
+#include "base/numbers.h"
+#include "bench/simulation.h"
+#include "devices/remote.h"
+#include "support/composed.h"
+#include "support/imagined.h"
+#include "support/testing.h"
+
+static void spread_over_hosts(yk_context *yk, int devices_of_rank, int hosts) {
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        yk->machine.devices[d].rank = d / devices_of_rank;
+        yk->machine.devices[d].host = d / devices_of_rank % hosts;
+    }
+}
+
+static void random_plans_over_hosts_have_no_race_and_no_deadlock(void **state) {
+    (void)state;
+    for (int round = 0; round < random_rounds(24); round++) {
+        dice d = {8000 + (uint64_t)round};
+        int devices = dice_throw(&d, 2, 12);
+        yk_placement_options placement = random_placement(&d, devices);
+        yk_context *yk = imagine(devices, GIB, round % 2 ? &placement : NULL);
+        int devices_of_rank = dice_throw(&d, 1, 3);
+        spread_over_hosts(yk, devices_of_rank, dice_throw(&d, 1, 4));
+        for (int i = 0; i < devices; i++) {
+            yk->machine.devices[i].transfer_queue = dice_throw(&d, 0, 1);
+        }
+        yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(13, 1, 8, 8));
+        plan_finish(yk, round % 2
+                            ? plan_training(yk, composed_loss(yk, round % COMPOSED_MODELS, 12))
+                            : plan_classifier(yk_cnn(x, NULL)));
+    }
+}
+
+enum { HOSTS = 4, GPUS = 4, WIDTH = 1024, WEIGHT_BYTES = sizeof(float) * WIDTH * WIDTH };
+
+static plan *plan_one_layer(yk_context *yk) {
+    spread_over_hosts(yk, GPUS, HOSTS);
+    return plan_classifier(
+        yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(16384, WIDTH)), "fc", WIDTH));
+}
+
+/* Up the tree and back, each byte crosses the network 2 (hosts - 1) times, whatever the GPUs. */
+static void each_host_sends_its_even_part_and_its_peers_expect_just_that(void **state) {
+    (void)state;
+    yk_context *yk = imagine(HOSTS * GPUS, GIB, NULL);
+    plan *p = plan_one_layer(yk);
+    uint64_t sent[HOSTS][HOSTS] = {{0}};
+    uint64_t expected[HOSTS][HOSTS] = {{0}};
+    for (int rank = 0; rank < HOSTS; rank++) {
+        mail sorted;
+        assert_true(mail_sort(&sorted, p, &yk->machine, rank));
+        uint64_t total = 0;
+        for (const letter *l = sorted.letters.items;
+             l < sorted.letters.items + sorted.letters.count; l++) {
+            bool sends = l->device / GPUS == rank;
+            *(sends ? &sent[rank][l->peer] : &expected[l->peer][rank]) += l->bytes;
+            total += sends ? l->bytes : 0;
+        }
+        assert_in_range(total, 2 * (HOSTS - 1) * WEIGHT_BYTES / HOSTS,
+                        2 * (HOSTS - 1) * WEIGHT_BYTES / HOSTS + 32 * KIB);
+        mail_free(&sorted);
+    }
+    assert_memory_equal(sent, expected, sizeof sent);
+    plan_finish(yk, p);
+}
+
+static double play(const yk_context *yk, const plan *p, hardware h) {
+    simulated result = {0};
+    assert_true(simulate_plan(p, &yk->machine, &h, &result));
+    return result.seconds;
+}
+
+/* With one rate limited at a time, the busiest resource is a bound that arithmetic gives. */
+static void the_simulator_keeps_to_each_rate(void **state) {
+    (void)state;
+    yk_context *yk = imagine(HOSTS * GPUS, GIB, NULL);
+    plan *p = plan_one_layer(yk);
+    double products = 2.0 * 16384 * WIDTH * WIDTH / (HOSTS * GPUS);
+    double computing = play(yk, p, (hardware){.work_rate = 1e9}) * 1e9 / products;
+    assert_true(computing > 1 && computing < 1.2);
+
+    /* Each level of the tree waits for the one before it. */
+    double port_bytes = 2.0 * (HOSTS - 1) / HOSTS * WEIGHT_BYTES;
+    double sending = play(yk, p, (hardware){.network_rate = 1e6}) * 1e6 / port_bytes;
+    assert_true(sending > 1 && sending < 3);
+
+    double input_bytes = 16384.0 * WIDTH * sizeof(float) / HOSTS;
+    double copying = play(yk, p, (hardware){.host_rate = 1e6}) * 1e6;
+    assert_true(copying > input_bytes && copying < input_bytes + 4.0 * GPUS * WEIGHT_BYTES);
+    assert_true(play(yk, p, (hardware){0}) == 0);
+    plan_finish(yk, p);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_plans_over_hosts_have_no_race_and_no_deadlock),
+        cmocka_unit_test(each_host_sends_its_even_part_and_its_peers_expect_just_that),
+        cmocka_unit_test(the_simulator_keeps_to_each_rate),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
