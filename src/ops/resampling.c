@@ -107,7 +107,8 @@ static int build_resampling(graph *g, int x, resample_mode mode, resample_footpr
         return FORMULA(g, &op_divide, sums, graph_scalar(g, (double)plane));
     }
     yk_shape shape = YK_SHAPE(input.dims[0], input.dims[1], height, width);
-    return graph_add(g, (node_spec){&modes[mode], YK_F32, shape, {x}, {[FOOTPRINT] = footprint}});
+    return graph_add(
+        g, (node_spec){&modes[mode], YK_F32, shape, {x}, {[FOOTPRINT] = (int32_t)footprint}});
 }
 
 static yk_tensor resample(const char *call, yk_tensor x, resample_mode mode,
