@@ -1,5 +1,7 @@
 #include "cli/options.h"
 
+#include "base/numbers.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -120,6 +122,29 @@ static phrase usage_phrase(size_t index, const arguments *given) {
     const char *word = given->words[index] ? given->words[index] : known->fallback;
     return word ? phrase_format("%s%s%s", known->name, *word ? " " : "", word)
                 : phrase_format("no %s", known->name);
+}
+
+static bool is_among(const option *known, const char *const *names, size_t count) {
+    while (count > 0 && strcmp(names[count - 1], known->name) != 0) {
+        count--;
+    }
+    return count > 0;
+}
+
+void arguments_list_common(const arguments *given, text *lines) {
+    static const char *const own[] = {"--log",     "--trace",   "--workers", "--devices",
+                                      "--kernels", "--timeout", "--json"};
+    /* Hosts may have these in different places. */
+    static const char *const files[] = {"--data",       "--init",   "--save",
+                                        "--checkpoint", "--resume", "--logits"};
+    for (size_t i = 0; i < option_count; i++) {
+        const option *known = &option_table[i];
+        if (given->words[i] && is_among(known, files, COUNT_OF(files))) {
+            text_add(lines, "%s\n", known->name);
+        } else if (!is_among(known, own, COUNT_OF(own))) {
+            text_add(lines, "%s\n", usage_phrase(i, given).text);
+        }
+    }
 }
 
 static yk_status tell_of_change(size_t index, const arguments *given, const arguments *earlier,

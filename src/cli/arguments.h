@@ -2,6 +2,7 @@
 #ifndef YOKE_CLI_ARGUMENTS_H
 #define YOKE_CLI_ARGUMENTS_H
 
+#include "base/text.h"
 #include "cli/console.h"
 
 /* Bits, so that an option can name all the commands that take it. */
@@ -109,6 +110,9 @@ void arguments_describe(command_id command, console *out);
 
 /* The given options that decide a run's results, as an object for a checkpoint. */
 json_t *arguments_remember(const arguments *given);
+
+/* Adds a line for each option that all ranks must have alike. */
+void arguments_list_common(const arguments *given, text *lines);
 
 /* Takes from such an object the options that were not given, and points into it. One that was
  * given otherwise gets a notice, or is an error if a run cannot change it. */

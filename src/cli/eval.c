@@ -66,6 +66,8 @@ static yk_status evaluate(job *work) {
 yk_status command_eval(const invocation *call) {
     job work = {.call = call};
     yk_status status = evaluate(&work);
+    /* After a cancelled pass, the signal ends the command. */
+    status = job_regroup(&work, status == YK_ERROR_CANCELLED ? YK_OK : status);
     job_close(&work);
-    return status == YK_ERROR_CANCELLED ? YK_OK : status; /* the signal then ends the command */
+    return status;
 }

@@ -21,7 +21,7 @@ static yk_status explain(trainer *run) {
 
 yk_status command_explain(const invocation *call) {
     trainer run = {.work = {.call = call}};
-    yk_status status = explain(&run);
+    yk_status status = job_regroup(&run.work, explain(&run));
     trainer_close(&run);
     return status;
 }

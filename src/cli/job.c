@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "runtime/loading.h"
+#include "runtime/ranks.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -148,6 +149,16 @@ static void suggest_new_head(const job *work) {
     }
 }
 
+static yk_status compare_options(const job *work) {
+    text lines = {0};
+    text_add(&lines, "the model %s\n", work->model.name);
+    arguments_list_common(work->call->given, &lines);
+    yk_status status = lines.failed ? FAIL_HOST_MEMORY(work->call->failure)
+                                    : ranks_compare_lines(work->yk, &lines, work->call->failure);
+    text_free(&lines);
+    return status;
+}
+
 static yk_status open_devices(job *work) {
     static const yk_dtype precisions[] = {YK_F32, YK_F16, YK_BF16};
     static const yk_placement placements[] = {YK_PLACE_DATA, YK_PLACE_PIPELINE, YK_PLACE_AUTO};
@@ -158,6 +169,7 @@ static yk_status open_devices(job *work) {
                                .kernels = given->kernels, .precision = precisions[given->precision],
                                .on_notice = console_message, .user = work->call->out),
                     &work->yk, work->call->failure));
+    TRY(compare_options(work));
     const yk_placement_options placement = {.size = sizeof placement,
                                             .kind = placements[given->placement],
                                             .micro_batches = (int32_t)given->accumulate,
@@ -219,6 +231,10 @@ yk_status job_start(job *work) {
     suggest_new_head(work);
     TRY(open_devices(work));
     return work->weights ? load_weights(work) : YK_OK;
+}
+
+yk_status job_regroup(const job *work, yk_status status) {
+    return ranks_regroup(work->yk, status, work->call->failure);
 }
 
 void job_close(job *work) {

@@ -30,6 +30,9 @@ yk_status job_open_data(job *work, yk_dataset_part part);
 yk_status job_start(job *work);
 void job_close(job *work);
 
+/* Gives every rank the first failure of any, so that the first rank can tell its cause. */
+yk_status job_regroup(const job *work, yk_status status);
+
 /* Gives the first parameter with an element that is not finite, or NULL. */
 yk_status job_find_not_finite(const job *work, const char **name);
 

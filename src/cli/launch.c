@@ -7,16 +7,22 @@
 
 #include <string.h>
 
-/* Starting MPI without a launcher is slow, and fails on many hosts. */
-static bool has_launcher(void) {
+/* The number of tasks, if the launcher tells it. */
+static const char *announced_size(void) {
     static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         const char *size = system_variable(sizes[i]);
         if (size) {
-            return strcmp(size, "1") != 0;
+            return size;
         }
     }
-    return system_variable("PMIX_RANK") != NULL;
+    return NULL;
+}
+
+/* Starting MPI without a launcher is slow, and fails on many hosts. */
+static bool has_launcher(void) {
+    const char *size = announced_size();
+    return size ? strcmp(size, "1") != 0 : system_variable("PMIX_RANK") != NULL;
 }
 
 #ifdef YOKE_WITH_MPI
@@ -24,6 +30,7 @@ static bool has_launcher(void) {
 #include <yoke/mpi.h>
 
 #define YIELDING_SECONDS 2.0
+#define FORWARDING_SECONDS 0.5 /* MPICH's launcher drops the output that it has not passed on */
 
 yk_status launch_begin(launched *l, yk_failure *failure) {
     if (!has_launcher()) {
@@ -37,7 +44,7 @@ yk_status launch_begin(launched *l, yk_failure *failure) {
     int size = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &l->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (size == 1 && !system_variable("PMIX_RANK")) {
+    if (size == 1 && announced_size()) {
         return FAIL(
             failure, YK_ERROR_ARGUMENT,
             "several tasks were started, but MPI has not joined them; use the launcher of the "
@@ -58,12 +65,14 @@ void launch_yield(const launched *l) {
     }
 }
 
-void launch_end(const launched *l, int exit_status) {
+void launch_end(launched *l, int exit_status) {
     if (l->joined && exit_status != 0) {
+        clock_sleep(FORWARDING_SECONDS);
         MPI_Abort(MPI_COMM_WORLD, exit_status);
     } else if (l->joined) {
         MPI_Finalize();
     }
+    l->joined = false;
 }
 
 #else
@@ -87,8 +96,9 @@ void launch_yield(const launched *l) {
     (void)l;
 }
 
-void launch_end(const launched *l, int exit_status) {
-    (void)l, (void)exit_status;
+void launch_end(launched *l, int exit_status) {
+    (void)exit_status;
+    l->joined = false;
 }
 
 #endif

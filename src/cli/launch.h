@@ -19,7 +19,8 @@ yk_status launch_open(const launched *l, const yk_options *options, yk_context *
 /* Lets the first rank tell a failure that all may have. It then ends the others. */
 void launch_yield(const launched *l);
 
-/* After a failure it ends all ranks, since some may never finish, and does not return. */
-void launch_end(const launched *l, int exit_status);
+/* After a failure it ends all ranks, since some may never finish, and does not return.
+ * A second call does nothing. */
+void launch_end(launched *l, int exit_status);
 
 #endif

@@ -86,6 +86,9 @@ static yk_status run_parsed(const command *chosen, arguments *given, console *ou
     if (status == YK_OK) {
         status = chosen->run(&(invocation){given, out, &signals, failure, ranks});
     }
+    if (status == YK_OK) {
+        launch_end(ranks, 0); /* the others wait for this one, which may now die of a signal */
+    }
     interrupts_stop(&signals, status == YK_OK);
     return status;
 }
@@ -138,6 +141,10 @@ int main(int argc, char **argv) {
     if (status != YK_OK) {
         launch_yield(&ranks);
         out.quiet = false;
+        bool unnamed = ranks.rank > 0 && strncmp(failure.message, "rank", strlen("rank")) != 0;
+        if (unnamed) {
+            failure_set(&failure, status, "rank %d: %s", ranks.rank, failure.message);
+        }
         console_message(&out, failure.message);
     }
     console_close(&out);

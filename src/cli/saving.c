@@ -41,8 +41,7 @@ yk_status saving_write(const trainer *run, bool finished) {
 
 yk_status saving_rescue(const trainer *run, yk_status status) {
     const invocation *call = run->work.call;
-    /* A save needs all ranks, and the others may not have failed. */
-    if (!call->given->checkpoint || status == YK_ERROR_DEVICE || yk_rank_count(run->work.yk) > 1) {
+    if (!call->given->checkpoint || status == YK_ERROR_DEVICE) {
         return status;
     }
     yk_failure cause = *call->failure;

@@ -11,7 +11,7 @@ yk_status saving_refuse_divergence(const trainer *run, const char *what);
 yk_status saving_write(const trainer *run, bool finished);
 
 /* Passes on the failure that ended the run between two steps, after writing --checkpoint if the
- * state is sound. */
+ * state is sound. All ranks must have that failure. */
 yk_status saving_rescue(const trainer *run, yk_status status);
 
 #endif

@@ -199,7 +199,7 @@ static yk_status train(session *s) {
         interrupts_defer(call->signals);
     }
     int64_t first_step = run->done.step;
-    yk_status status = train_epochs(s);
+    yk_status status = job_regroup(&run->work, train_epochs(s));
     if (status != YK_OK) {
         bool has_run = run->done.step > first_step || status == YK_ERROR_DEVICE;
         return has_run ? write_trace(s, saving_rescue(run, status)) : status;
@@ -217,7 +217,7 @@ static yk_status train(session *s) {
 
 yk_status command_train(const invocation *call) {
     session s = {.run = {.work = {.call = call}}, .log = {call->given->log}};
-    yk_status status = train(&s);
+    yk_status status = job_regroup(&s.run.work, train(&s));
     metrics_log_close(&s.log);
     trainer_close(&s.run);
     return status;

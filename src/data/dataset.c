@@ -11,6 +11,7 @@
 #include "data/prefetch.h"
 #include "data/transform.h"
 #include "graph/graph.h"
+#include "runtime/ranks.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -293,7 +294,23 @@ static yk_shape with_batch_axis(int64_t size, yk_shape sample) {
     return shape;
 }
 
+static void note_reading(const yk_dataset *dataset, yk_context *yk) {
+    const yk_transform *t = &dataset->transform.chosen;
+    const int64_t facts[] = {dataset->info.samples,
+                             dataset->position.sample,
+                             dataset->order != NULL,
+                             t->resize,
+                             t->padding,
+                             t->random_crop,
+                             t->flip};
+    ranks_note_reading(yk, facts, sizeof facts);
+    ranks_note_reading(yk, t->mean, sizeof t->mean);
+    ranks_note_reading(yk, t->deviation, sizeof t->deviation);
+    ranks_note_reading(yk, &dataset->chance_key, sizeof dataset->chance_key);
+}
+
 static yk_batch take_batch(yk_dataset *dataset, yk_context *yk, int64_t size) {
+    note_reading(dataset, yk);
     const yk_dataset_info *info = &dataset->info;
     batch_rows rows = {dataset, graph_of(yk), size,
                        .labels = calloc((size_t)size, dataset->label_bytes)};

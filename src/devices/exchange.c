@@ -20,6 +20,7 @@ typedef struct intent {
     uint64_t scalars;
     uint64_t inputs;
     uint64_t written;
+    uint64_t reading;
 } intent;
 
 static const char *find_disagreement(const intent *a, const intent *b) {
@@ -28,6 +29,9 @@ static const char *find_disagreement(const intent *a, const intent *b) {
     }
     if (a->written != b->written) {
         return "has other initial or loaded weights";
+    }
+    if (a->reading != b->reading) {
+        return "reads a data set with another size, position, order or transform";
     }
     if (a->inputs != b->inputs) {
         return "has other input data; yk_input takes the same whole batch on every rank, and "
@@ -44,7 +48,8 @@ static size_t parcel_bytes(const mail *sorted) {
 yk_status exchange_begin(manager *m, const replay *r, const run_data *data, yk_failure *failure) {
     m->room = group_room(m->group, parcel_bytes(&r->mail) + r->mail.bytes);
     TRY(m->room ? YK_OK : FAIL_HOST_MEMORY(failure));
-    intent own = {r->mail.plan_hash, data->scalars_hash, data->inputs_hash, data->stored_hash};
+    intent own = {r->mail.plan_hash, data->scalars_hash, data->inputs_hash, data->stored_hash,
+                  group_reading(m->group)};
     TRY(group_meet(m->group, &(meeting){"running a step", YK_OK, !r->has_run, &own, sizeof own},
                    failure));
     for (int rank = 1; rank < group_size(m->group); rank++) {

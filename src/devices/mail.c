@@ -97,6 +97,16 @@ static bool add_item(mail *result, const item *next, size_t bytes) {
     return LIST_TRY_ADD(result->outboxes, next->outbox);
 }
 
+static void pack_letters(sorter *s, mail *result) {
+    qsort(s->items.items, (size_t)s->items.count, sizeof(item), compare_items);
+    for (int i = 0; !s->lacks_memory && i < s->items.count; i++) {
+        const item *next = &s->items.items[i];
+        if (i == 0 || compare_items(next - 1, next) != 0) {
+            s->lacks_memory = !add_item(result, next, s->plan->storages.items[next->outbox].bytes);
+        }
+    }
+}
+
 /* Equal plans compute the same, whatever the addresses in the process that made them. */
 static uint64_t hash_plan(const plan *p) {
     uint64_t hash = 0;
@@ -127,13 +137,7 @@ bool mail_sort(mail *result, const plan *p, const machine *m, int rank) {
         find_items(&s);
     }
     if (s.items.items) {
-        qsort(s.items.items, (size_t)s.items.count, sizeof(item), compare_items);
-    }
-    for (int i = 0; !s.lacks_memory && i < s.items.count; i++) {
-        const item *next = &s.items.items[i];
-        if (i == 0 || compare_items(next - 1, next) != 0) {
-            s.lacks_memory = !add_item(result, next, p->storages.items[next->outbox].bytes);
-        }
+        pack_letters(&s, result);
     }
     free(s.origins);
     free(s.items.items);

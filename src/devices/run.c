@@ -278,7 +278,11 @@ yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *f
     TRY(timeline_make_room(m, r->plan, failure));
     TRY(replay_prepare(m, r, data->slots, failure));
     TRY(m->group ? exchange_begin(m, r, data, failure) : YK_OK);
-    TRY(timeline_add_run(m, r, failure));
+    yk_status status = timeline_add_run(m, r, failure);
+    if (status != YK_OK && m->group) {
+        group_break(m->group, failure); /* the others are running, and no meeting reaches them */
+    }
+    TRY(status);
     m->data = *data;
     start_workers(m);
     crew_insist(&m->crew, inputs_are_packed, m);

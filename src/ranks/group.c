@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #define SHORTEST_NAP 20e-6
 #define LONGEST_NAP 1e-3
@@ -32,6 +33,7 @@ struct rank_group {
     group_watch *watch;
     void *user;
     uint32_t steps;
+    uint64_t reading;
     bool failure_is_shared;
     yk_failure broken;
 
@@ -181,8 +183,10 @@ static yk_status read_failures(rank_group *g, yk_failure *failure) {
         if (n->status != YK_OK) {
             n->message[sizeof n->message - 1] = '\0';
             first = first ? first : n;
+            alike &= strcmp(n->message, first->message) == 0;
+        } else {
+            alike = false;
         }
-        alike &= n->status != YK_OK && strcmp(n->message, first->message) == 0;
     }
     g->failure_is_shared = first != NULL;
     if (!first) {
@@ -199,8 +203,8 @@ static yk_status check_topics(rank_group *g, yk_failure *failure) {
     for (const note *n = first + 1; n < first + group_size(g); n++) {
         if (strncmp(n->topic, first->topic, sizeof n->topic) != 0 || n->steps != first->steps) {
             failure_set(&g->broken, YK_ERROR_ARGUMENT,
-                        "the ranks disagree: rank 0 is %.48s after %u steps, and rank %d is %.48s "
-                        "after %u; all must make the same calls in the same order",
+                        "the ranks disagree: rank 0 is %.48s at step %u, and rank %d is %.48s "
+                        "at step %u; all must make the same calls in the same order",
                         first->topic, first->steps, (int)(n - first), n->topic, n->steps);
             break;
         }
@@ -256,10 +260,26 @@ void group_begin_work(rank_group *g) {
     }
 }
 
-void group_count_step(rank_group *g) {
+void group_begin_step(rank_group *g) {
     if (g) {
+        group_begin_work(g);
         g->steps++;
+        g->reading = 0;
     }
+}
+
+void group_forget_steps(rank_group *g) {
+    g->steps = 0;
+}
+
+void group_note_reading(rank_group *g, const void *facts, size_t bytes) {
+    if (g) {
+        g->reading = XXH3_64bits_withSeed(facts, bytes, g->reading);
+    }
+}
+
+uint64_t group_reading(const rank_group *g) {
+    return g->reading;
 }
 
 void *group_room(rank_group *g, size_t bytes) {
@@ -325,7 +345,10 @@ yk_status group_open(transport *t, rank_group **result, yk_failure *failure) {
 
 void group_leave(rank_group *g) {
     group_begin_work(g);
-    group_meet(g, &(meeting){"closing its context"}, NULL);
+    /* A rank that brought a failure has not looked at the topics, and would wait for this one. */
+    if (group_meet(g, &(meeting){"closing its context"}, NULL) != YK_OK) {
+        group_break(g, &(yk_failure){YK_ERROR_ARGUMENT, "it has closed its context"});
+    }
 }
 
 void group_close(rank_group *g) {

@@ -57,9 +57,15 @@ void group_note_shared_failure(rank_group *g);
 /* Starts work in which no failure is shared yet. NULL is allowed. */
 void group_begin_work(rank_group *g);
 
-/* Counts a step, so that ranks which have lost count of each other's are found out. NULL is
- * allowed. */
-void group_count_step(rank_group *g);
+/* Likewise, and counts it, so that a rank which has abandoned a step is found out. */
+void group_begin_step(rank_group *g);
+
+/* For ranks that know they may have stopped at different steps. */
+void group_forget_steps(rank_group *g);
+
+/* Adds to the hash of how this step's own rows were read. NULL is allowed. */
+void group_note_reading(rank_group *g, const void *facts, size_t bytes);
+uint64_t group_reading(const rank_group *g);
 
 /* After a meeting: copies a rank's bytes to all others, or to the first alone. */
 yk_status group_spread(rank_group *g, int source, bool to_all, void *data, size_t bytes,

@@ -105,9 +105,52 @@ yk_status ranks_greet(yk_context *yk, const yk_options *options, yk_status statu
 }
 
 yk_status ranks_conclude(yk_context *yk, const char *topic, yk_status status, yk_failure *failure) {
-    status = manager_meet(yk->manager, (meeting){topic, status}, NULL, failure);
-    group_begin_work(yk->group);
+    return manager_meet(yk->manager, (meeting){topic, status}, NULL, failure);
+}
+
+yk_status ranks_regroup(yk_context *yk, yk_status status, yk_failure *failure) {
+    if (!yk || !yk->group) {
+        return status;
+    }
+    bool awaits_disk = group_rank(yk->group) > 0;
+    status = group_meet(yk->group, &(meeting){"ending its work", status, awaits_disk}, failure);
+    group_forget_steps(yk->group);
     return status;
+}
+
+/* A text that is too long counts as empty. */
+static yk_status meet_with_text(yk_context *yk, const char *topic, const text *words,
+                                yk_failure *failure) {
+    const char *own = words->length < GROUP_MAX_PAYLOAD ? text_string(words) : "";
+    return group_meet(yk->group, &(meeting){topic, YK_OK, true, own, strlen(own) + 1}, failure);
+}
+
+yk_status ranks_compare_lines(yk_context *yk, const text *lines, yk_failure *failure) {
+    if (!yk->group) {
+        return YK_OK;
+    }
+    TRY(meet_with_text(yk, "comparing options", lines, failure));
+    const char *first = group_payload(yk->group, 0);
+    for (int rank = 1; rank < group_size(yk->group); rank++) {
+        const char *other = group_payload(yk->group, rank);
+        size_t at = 0;
+        size_t line = 0;
+        for (; first[at] && first[at] == other[at]; at++) {
+            line = first[at] == '\n' ? at + 1 : line;
+        }
+        if (first[at] != other[at]) {
+            group_note_shared_failure(yk->group);
+            return FAIL(failure, YK_ERROR_ARGUMENT,
+                        "the ranks disagree: rank 0 has %.*s, and rank %d has %.*s",
+                        (int)strcspn(first + line, "\n"), first + line, rank,
+                        (int)strcspn(other + line, "\n"), other + line);
+        }
+    }
+    return YK_OK;
+}
+
+void ranks_note_reading(yk_context *yk, const void *facts, size_t bytes) {
+    group_note_reading(yk->group, facts, bytes);
 }
 
 const char *ranks_begin_saving(yk_context *yk, const char *path) {
@@ -126,10 +169,7 @@ yk_status ranks_follow_first(yk_context *yk, text *words, yk_failure *failure) {
     if (!yk->group) {
         return YK_OK;
     }
-    size_t bytes = words->length < GROUP_MAX_PAYLOAD ? words->length + 1 : 1;
-    const char *own = bytes > 1 ? words->data : "";
-    TRY(group_meet(yk->group, &(meeting){"recalling a profile", YK_OK, false, own, bytes},
-                   failure));
+    TRY(meet_with_text(yk, "recalling a profile", words, failure));
     text_free(words);
     text_add(words, "%s", (const char *)group_payload(yk->group, 0));
     return words->failed ? FAIL_HOST_MEMORY(failure) : YK_OK;

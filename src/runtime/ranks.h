@@ -21,6 +21,16 @@ yk_status ranks_greet(yk_context *yk, const yk_options *options, yk_status statu
  * that fails early need do nothing else to release the others. */
 yk_status ranks_conclude(yk_context *yk, const char *topic, yk_status status, yk_failure *failure);
 
+/* Likewise, for a program whose ranks stop at their first failure, which may be in different steps.
+ * They can then save together. NULL is allowed. */
+yk_status ranks_regroup(yk_context *yk, yk_status status, yk_failure *failure);
+
+/* Fails with the first line in which the ranks' texts differ. */
+yk_status ranks_compare_lines(yk_context *yk, const text *lines, yk_failure *failure);
+
+/* No rank sees another's rows, so the open step compares how they were read instead. */
+void ranks_note_reading(yk_context *yk, const void *facts, size_t bytes);
+
 /* Between these, values are read for the first rank alone, which writes the file. This gives the
  * path there, and NULL elsewhere. */
 const char *ranks_begin_saving(yk_context *yk, const char *path);

@@ -73,7 +73,7 @@ void yk_step_begin(yk_context *yk) {
     }
     step_abandon(yk);
     graph_begin(&yk->graph);
-    group_begin_work(yk->group);
+    group_begin_step(yk->group);
     yk->parameters_before = yk->parameters.all.count;
     yk_failure failure;
     if (manager_health(yk->manager, &failure) != YK_OK) {
@@ -109,6 +109,13 @@ void yk_fetch(yk_tensor x, void *data, size_t bytes) {
     }
 }
 
+/* The other ranks are waiting to run, and the caller may never end this step. */
+static yk_status share_refusal(yk_context *yk) {
+    yk_failure *failure = &yk->graph.failure;
+    ranks_conclude(yk, "recording a step", failure->status, failure);
+    return context_report(yk, failure);
+}
+
 yk_status yk_read(yk_tensor x, void *data, size_t bytes) {
     int id;
     if (begin_fetch(__func__, x, data, bytes, &id)) {
@@ -118,8 +125,7 @@ yk_status yk_read(yk_tensor x, void *data, size_t bytes) {
     if (!x.context) {
         return YK_ERROR_ARGUMENT;
     }
-    graph *g = &x.context->graph;
-    return graph_failed(g) ? context_report(x.context, &g->failure) : YK_OK;
+    return graph_failed(&x.context->graph) ? share_refusal(x.context) : YK_OK;
 }
 
 static void record_assignments(yk_context *yk) {
@@ -196,7 +202,10 @@ yk_status step_preview(yk_context *yk, const char *call, bool to_run) {
         }
         yk->updates.count = updates;
     }
-    return graph_failed(&yk->graph) ? context_report(yk, &yk->graph.failure) : status;
+    if (!graph_failed(&yk->graph)) {
+        return status;
+    }
+    return to_run ? share_refusal(yk) : context_report(yk, &yk->graph.failure);
 }
 
 static void run_step(yk_context *yk) {
@@ -218,7 +227,6 @@ yk_status yk_step_end(yk_context *yk) {
     }
     yk_failure *failure = &yk->graph.failure;
     ranks_conclude(yk, "ending a step", failure->status, failure);
-    group_count_step(yk->group);
     if (graph_failed(&yk->graph)) {
         yk_status status = context_report(yk, &yk->graph.failure);
         step_abandon(yk);

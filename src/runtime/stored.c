@@ -185,6 +185,8 @@ yk_status stored_rearrange(manager *m, stored *s, const layout *next, yk_failure
             stored_free(m, &moved);
             return status;
         }
+        /* What was read from other ranks is alike on all, whatever each had loaded. */
+        moved.written_hash = s->written_hash;
     }
     stored_free(m, s);
     *s = moved;

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A rank of `yoke train` is stopped, and then one is killed. The other must end with an error each
+# A rank of `yoke train` is stopped, one is asked to end, and one is killed. The other must end each
 # time, and the run must go on from its checkpoint with another number of ranks. The arguments are
 # the launcher, up to its number of ranks.
 set -euo pipefail
@@ -58,5 +58,7 @@ resume() {
 interrupt STOP
 grep -q 'rank 1 did not answer in 3 s' errors || fail "the stopped rank is not named"
 resume 3
+interrupt TERM
+grep -q 'stopped after step' errors || fail "a signal to one rank has not stopped both in order"
 interrupt KILL
 resume 1

@@ -298,6 +298,89 @@ static void a_rank_that_closes_early_or_lacks_memory_is_named(void **state) {
     twin_close(&r);
 }
 
+static void a_rank_that_closes_while_another_fails_is_not_waited_for(void **state) {
+    (void)state;
+    twin r;
+    twin_open_by(open_world, &r, 1, (yk_options){.timeout_seconds = 30}, NULL);
+    if (own_rank() == 0) {
+        assert_int_equal(step_with(r.yk, r.sgd, REFUSAL), YK_ERROR_ARGUMENT);
+        assert_int_equal(yk_any_rank(r.yk, &(bool){false}), YK_ERROR_ARGUMENT);
+        assert_contains(yk_error(r.yk), "rank 1: it has closed its context");
+    }
+    twin_close(&r);
+}
+
+static yk_tensor begin_with_rows(yk_context *yk) {
+    yk_step_begin(yk);
+    return rows_of(yk, YK_SHAPE(2, 1), 0);
+}
+
+/* Otherwise the rows of one rank's next batch would join the other's last. */
+static void a_step_that_one_rank_leaves_is_left_by_all_or_found_out(void **state) {
+    (void)state;
+    yk_context *yk = open_world(1, NULL);
+    float found[2];
+    for (int verifies = 0; verifies < 2; verifies++) {
+        yk_tensor x = begin_with_rows(yk);
+        yk_fetch(x, found, sizeof found);
+        if (own_rank() == 1) {
+            yk_refuse(yk, "a picture is damaged");
+        }
+        assert_int_equal(verifies ? yk_verify(yk, NULL) : yk_read(x, found, sizeof found),
+                         YK_ERROR_ARGUMENT);
+        assert_contains(yk_error(yk), "rank 1: a picture is damaged");
+        assert_ok(yk, yk_read(begin_with_rows(yk), found, sizeof found));
+    }
+    if (own_rank() == 1) {
+        begin_with_rows(yk);
+    }
+    assert_int_equal(yk_read(begin_with_rows(yk), found, sizeof found), YK_ERROR_ARGUMENT);
+    assert_contains(yk_error(yk), "at step 5, and rank 1 is running a step at step 6");
+    yk_close(yk);
+}
+
+static void other_weights_are_found_out_after_they_have_moved(void **state) {
+    (void)state;
+    yk_context *yk = open_world(1, NULL);
+    float weights[8][2] = {{0}};
+    float found[2][8];
+    for (int moved = 0; moved < 2; moved++) {
+        weights[7][0] = (float)(moved * own_rank());
+        assert_ok(yk, yk_parameter_write(yk, "fc.weight", weights, YK_F32, YK_SHAPE(8, 2)));
+        assert_ok(yk, yk_placement_set(
+                          yk, YK_OPTIONS(yk_placement_options, .split = moved ? NULL : "fc")));
+        yk_step_begin(yk);
+        yk_fetch(yk_linear(rows_of(yk, YK_SHAPE(2, 2), 0), "fc", 8), found, sizeof found);
+        assert_int_equal(yk_step_end(yk), moved ? YK_ERROR_ARGUMENT : YK_OK);
+    }
+    assert_contains(yk_error(yk), "rank 1 has other initial or loaded weights");
+    yk_close(yk);
+}
+
+/* All tokens are 0, so the labels cannot give it away. */
+static void a_data_set_that_is_read_differently_is_found_out(void **state) {
+    scratch_name path = scratch_file(*state, "tokens.bin");
+    FILE *file = fopen(path.path, "wb");
+    assert_int_equal(fwrite((uint16_t[32]){0}, sizeof(uint16_t), 32, file), 32);
+    assert_int_equal(fclose(file), 0);
+    yk_dataset *data = NULL;
+    assert_int_equal(yk_dataset_open(path.path,
+                                     YK_OPTIONS(yk_dataset_options, .sequence_length = 2), &data,
+                                     NULL),
+                     YK_OK);
+    yk_context *yk = open_world(1, NULL);
+    int32_t found[2][2];
+    for (int apart = 0; apart < 2; apart++) {
+        yk_dataset_seek(data, (yk_dataset_position){0, (int64_t)apart * own_rank()}, NULL);
+        yk_step_begin(yk);
+        yk_fetch(yk_dataset_next(data, yk, 2).inputs, found, sizeof found);
+        assert_int_equal(yk_step_end(yk), apart ? YK_ERROR_ARGUMENT : YK_OK);
+    }
+    assert_contains(yk_error(yk), "rank 1 reads a data set with another");
+    yk_close(yk);
+    yk_dataset_close(data);
+}
+
 static void a_cancelled_rank_ends_the_others(void **state) {
     (void)state;
     twin r;
@@ -342,6 +425,10 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_step_that_differs_or_fails_on_one_rank_is_refused_on_all),
         cmocka_unit_test(ranks_that_open_differently_are_told),
         cmocka_unit_test(a_rank_that_closes_early_or_lacks_memory_is_named),
+        cmocka_unit_test(a_rank_that_closes_while_another_fails_is_not_waited_for),
+        cmocka_unit_test(a_step_that_one_rank_leaves_is_left_by_all_or_found_out),
+        cmocka_unit_test(other_weights_are_found_out_after_they_have_moved),
+        SCRATCH_TEST(a_data_set_that_is_read_differently_is_found_out),
         cmocka_unit_test(a_cancelled_rank_ends_the_others),
         SCRATCH_TEST(the_first_rank_saves_and_the_run_resumes_on_one),
         SCRATCH_TEST(ranks_make_the_same_choices_by_timing),
@@ -354,6 +441,9 @@ int main(int argc, char **argv) {
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     setenv("CMOCKA_TEST_ABORT", "1", 1); /* the other ranks would wait for one that has failed */
+    if (argc > 1) {
+        cmocka_set_test_filter(argv[1]);
+    }
     int failed = size == 1   ? cmocka_run_group_tests(on_one, NULL, NULL)
                  : size == 2 ? cmocka_run_group_tests(on_two, NULL, NULL)
                              : cmocka_run_group_tests(on_four, NULL, NULL);
