@@ -20,7 +20,7 @@ static yk_status train_wide_layer(yk_context *yk, yk_optimizer *optimizer, int64
     static const float zeros[4096];
     yk_step_begin(yk);
     yk_tensor x = yk_linear(yk_input(yk, zeros, YK_F32, YK_SHAPE(rows, 1)), "fc", width);
-    yk_minimize(optimizer, yk_mean(yk_logsumexp(x, 1), 0));
+    yk_minimize(optimizer, yk_mean(yk_square(x), YK_ALL_AXES)); /* logits would be tiled */
     return yk_step_end(yk);
 }
 
