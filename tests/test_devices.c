@@ -52,7 +52,7 @@ static void what_exceeds_the_budget_is_refused_and_the_next_step_works(void **st
     assert_contains(yk_error(yk), "the parameters need 32.0 MiB, and they have 16.0 MiB in all");
     assert_int_equal(train_wide_layer(yk, optimizer, 4096, 2048), YK_ERROR_MEMORY);
     assert_contains(yk_error(yk), "needs 32.0 MiB, and the devices have 16.0 MiB");
-    assert_int_equal(train_wide_layer(yk, optimizer, 4096, 1000), YK_ERROR_MEMORY);
+    assert_int_equal(train_wide_layer(yk, optimizer, 4096, 1024), YK_ERROR_MEMORY);
     assert_contains(yk_error(yk), "lacks memory: this needs");
     assert_int_equal(yk_parameter_count(yk), 0);
     assert_ok(yk, train_wide_layer(yk, optimizer, 64, 1000));
@@ -151,7 +151,7 @@ static void uneven_loads_suggest_automatic_shares_once(void **state) {
         2, YK_OPTIONS(yk_options, .shares = "4095,1", .on_notice = keep_notice, .user = &notices));
     yk_optimizer *optimizer = create_adamw(yk);
     for (int step = 0; step < 15; step++) {
-        assert_ok(yk, train_wide_layer(yk, optimizer, 4096, 1000));
+        assert_ok(yk, train_wide_layer(yk, optimizer, 4096, 1024));
     }
     assert_int_equal(yk_device_usage_at(yk, 1)->samples, 15);
     assert_contains(text_string(&notices), "--shares auto");
