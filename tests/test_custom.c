@@ -93,6 +93,25 @@ static void the_language_means_what_c_does(void **state) {
     assert_true(isnan(found[COUNT_OF(cases)])); /* the endless loop */
 }
 
+/* lavapipe ends loops once neighbouring elements have made 65,535 trips between them. */
+static void a_loop_that_the_driver_ends_gives_no_wrong_number(void **state) {
+    yk_context *yk = *state;
+    const char *source = "float sum = 0; int trips = (int)load(0, 0, 0) * 40000;"
+                         "if (at(0) % 2) for (int i = 0; i < trips; i++) sum += load(0, 0, 0);"
+                         "else for (int i = 0; i < trips; i++) sum += load(0, 0, 1) / 2;"
+                         "return sum;";
+    yk_custom_op *op = create(yk, "..->.", source, NULL, NULL);
+    float found[2];
+    yk_step_begin(yk);
+    yk_fetch(yk_custom(op, 1, (yk_tensor[]){ramp(yk)}, YK_SHAPE(2)), found, sizeof found);
+    assert_ok(yk, yk_step_end(yk));
+    for (size_t i = 0; i < COUNT_OF(found); i++) {
+        if (found[i] != 40000 && !isnan(found[i])) {
+            fail_msg("element %zu is %g", i, found[i]);
+        }
+    }
+}
+
 static void assert_not_created(yk_context *yk, const char *axes, const char *source,
                                const char *words) {
     yk_custom_op *op = NULL;
@@ -168,6 +187,12 @@ static void a_source_past_the_limits_is_refused(void **state) {
         assert_not_created(*state, "->", text_string(&source), cases[i].words);
         text_free(&source);
     }
+    text source = {0};
+    for (int i = 0; i <= 256; i++) {
+        text_add(&source, "int a%d = 0;\n", i);
+    }
+    assert_not_created(*state, "->", text_string(&source), "line 257: there are more than 256");
+    text_free(&source);
 }
 
 static const char square[] = "float x = load(0, at(0), at(1)); return x * x;";
@@ -285,6 +310,7 @@ static void the_example_passes_its_check_and_learns(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_language_means_what_c_does),
+        cmocka_unit_test(a_loop_that_the_driver_ends_gives_no_wrong_number),
         cmocka_unit_test(a_faulty_source_is_refused_with_its_line),
         cmocka_unit_test(a_source_past_the_limits_is_refused),
         cmocka_unit_test(the_check_finds_a_gradient_that_is_off_by_a_few_percent),

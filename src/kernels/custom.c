@@ -68,6 +68,8 @@ bool custom_launch(const kernel_target *target, const custom_problem *problem, c
     builder b;
     builder_begin(&b, target);
     builder_argument(&b, "COUNT", count);
+    builder_switch(&b, "LOOPS_ARE_LIMITED", target->max_loop_trips != UINT32_MAX);
+    builder_argument(&b, "PROBE_TRIPS", 2);
     define_position(&b, problem, result);
     define_extents(&b, "RESULT", problem->shape);
     for (int i = 0; i < problem->input_count; i++) {
