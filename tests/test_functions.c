@@ -167,6 +167,19 @@ static void kinks_ties_and_zeros_follow_pytorch(void **state) {
     yk_close(yk);
 }
 
+static void a_nan_goes_where_pytorch_sends_it(void **state) {
+    (void)state;
+    yk_context *yk = open_devices(1, NULL);
+    yk_step_begin(yk);
+    yk_tensor x = yk_input(yk, (float[]){NAN, -1, 0, 2}, YK_F32, YK_SHAPE(2, 2));
+    ASSERT_VALUES(gradient(yk_relu(x), x), 1, 0, 0, 1);
+    float unit[4];
+    assert_ok(yk, yk_read(yk_l2_normalize(x), unit, sizeof unit));
+    assert_true(isnan(unit[0]) && isnan(unit[1]));
+    assert_close("the finite row", &unit[2], (float[]){0, 1}, 2, 2e-6);
+    yk_close(yk);
+}
+
 static void softmax_variance_and_losses_keep_their_digits_at_large_values(void **state) {
     (void)state;
     yk_context *yk = open_devices(2, NULL);
@@ -293,6 +306,7 @@ int main(void) {
         cmocka_unit_test(activations_and_their_gradients_hold_from_tiny_to_huge_inputs),
         cmocka_unit_test(sines_hold_far_from_zero_and_logarithms_near_one),
         cmocka_unit_test(kinks_ties_and_zeros_follow_pytorch),
+        cmocka_unit_test(a_nan_goes_where_pytorch_sends_it),
         cmocka_unit_test(softmax_variance_and_losses_keep_their_digits_at_large_values),
         cmocka_unit_test(noise_changes_with_each_step_and_not_with_the_devices),
         cmocka_unit_test(groups_of_samples_pool_their_running_statistics),

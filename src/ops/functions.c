@@ -86,7 +86,7 @@ static void chain_rule(graph *g, int id, int d, int *results) {
     results[0] = slope == NO_NODE ? NO_NODE : FORMULA(g, &op_multiply, d, slope);
 }
 
-static const op op_relu_gradient = {"relu's gradient", OP_ELEMENTWISE, "$1 > 0.0f ? $0 : 0.0f",
+static const op op_relu_gradient = {"relu's gradient", OP_ELEMENTWISE, "$1 <= 0.0f ? 0.0f : $0",
                                     .gradient = linear_gradient};
 
 /* From the result, so that the input need never be stored. */

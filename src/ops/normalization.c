@@ -285,7 +285,8 @@ static void norm_gradient(graph *g, int id, int d, int *results) {
     results[0] = FORMULA(g, &op_divide, FORMULA(g, &op_above_floor, d, id), id);
 }
 
-static const op op_norm = {"l2_normalize", OP_ELEMENTWISE, "max(sqrt($0), 1e-12f)",
+/* The languages leave `max` undefined for a NaN, and drivers drop it. */
+static const op op_norm = {"l2_normalize", OP_ELEMENTWISE, "$0 < 1e-24f ? 1e-12f : sqrt($0)",
                            .gradient = norm_gradient};
 
 yk_tensor yk_l2_normalize(yk_tensor x) {
