@@ -100,7 +100,7 @@ static yk_status compare(const session *s, const trial *t, const entry *e, const
             return FAIL(s->failure, YK_ERROR_DEVICE, "%s: element %zu is not finite", t->name, i);
         }
     }
-    for (uint64_t sample = 0; sample < CHECKED_ELEMENTS; sample++) {
+    for (uint64_t sample = 0; count > 0 && sample < CHECKED_ELEMENTS; sample++) {
         size_t i = sample == 0 ? count - 1 : random_bits(0, sample) % count;
         reference_sum sum = workload_reference(&e->work, t->operands[0], t->operands[1], i);
         if (fabs(result[i] - sum.value) > reference_tolerance(sum)) {

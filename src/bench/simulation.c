@@ -106,7 +106,7 @@ static double ready_time(const player *p, int index, const segment *s) {
     for (int i = 0; i < s->needs.count; i++) {
         const need *n = &s->needs.items[i];
         const lane_run *other = &p->lanes[n->device * LANE_COUNT + (int)n->lane];
-        if (other->next < n->count) {
+        if (!other->ends || other->next < n->count) {
             return INFINITY;
         }
         double arrival = other->ends[n->count - 1];

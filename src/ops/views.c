@@ -148,7 +148,7 @@ yk_tensor yk_permute(yk_tensor x, yk_shape order) {
     unsigned named = 0;
     for (int i = 0; order.rank == shape.rank && i < shape.rank; i++) {
         if (order.dims[i] >= -shape.rank && order.dims[i] < shape.rank) {
-            axes[i] = build_axis(g, id, (int)order.dims[i]);
+            axes[i] = (int)(order.dims[i] < 0 ? order.dims[i] + shape.rank : order.dims[i]);
             named |= 1U << axes[i];
         }
     }

@@ -34,29 +34,43 @@ static bool can_have_owners(const planner *p, int id, const node *like) {
            shape_equal(node_shape(n), node_shape(like));
 }
 
+static const layout *layout_of(const planner *p, int leaf) {
+    return &p->program->layouts.items[planner_node(p, leaf)->attributes[0]];
+}
+
+static void give_owners_to_inputs(planner *p, const node *n, const layout *owners) {
+    for (int i = 0; n->rank > 0 && i < n->input_count; i++) {
+        if (can_have_owners(p, n->inputs[i], n)) {
+            p->notes[n->inputs[i]].owners = owners;
+        }
+    }
+}
+
+/* As a gradient that was gathered in earlier steps does. */
+static bool lies_on_its_owners(const planner *p, int id) {
+    const node *n = planner_node(p, id);
+    if (n->op->kind != OP_STORED || n->batch_axis >= 0 || n->stage) {
+        return false;
+    }
+    const layout *l = layout_of(p, id);
+    return p->machine->device_count > 1 && !l->divided && l->shards.count == l->blocks.count &&
+           !memcmp(l->shards.items, l->blocks.items, (size_t)l->shards.count * sizeof(block));
+}
+
 /* Otherwise every device would gather the whole gradient, to clip it or to test it. */
 static void follow_updates(planner *p) {
     for (int id = p->program->nodes.count - 1; id >= 0; id--) {
         const node *n = planner_node(p, id);
-        const layout *owners = n->op->kind == OP_ELEMENTWISE ? p->notes[id].owners : NULL;
         if (n->op->kind == OP_UPDATE) {
-            owners = &p->program->layouts.items[planner_node(p, n->inputs[0])->attributes[0]];
-        }
-        for (int i = 0; owners && n->rank > 0 && i < n->input_count; i++) {
-            if (can_have_owners(p, n->inputs[i], n)) {
-                p->notes[n->inputs[i]].owners = owners;
-            }
+            give_owners_to_inputs(p, n, layout_of(p, n->inputs[0]));
+        } else if (n->op->kind == OP_ELEMENTWISE) {
+            give_owners_to_inputs(p, n, p->notes[id].owners);
         }
     }
     for (int id = 0; id < p->program->nodes.count; id++) {
         const node *n = planner_node(p, id);
-        if (n->op->kind == OP_STORED && n->batch_axis < 0) {
-            const layout *l = &p->program->layouts.items[n->attributes[0]];
-            bool on_owners =
-                p->machine->device_count > 1 && l->shards.count == l->blocks.count &&
-                !memcmp(l->shards.items, l->blocks.items, (size_t)l->shards.count * sizeof(block));
-            p->notes[id].owners =
-                on_owners && !l->divided && !n->stage ? l : NULL; /* a gathered gradient */
+        if (lies_on_its_owners(p, id)) {
+            p->notes[id].owners = layout_of(p, id);
         }
         for (int i = 0; n->op->kind == OP_ELEMENTWISE && i < n->input_count; i++) {
             if (can_have_owners(p, id, planner_node(p, n->inputs[i]))) {
