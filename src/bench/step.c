@@ -138,6 +138,7 @@ yk_status bench_step(const session *s) {
         {"step/mlp/4096", yk_mlp, 4096, true},
         {"step/cnn/128", yk_cnn, 128},
         {"step/cnn/4096", yk_cnn, 4096, true},
+        {"pipeline/mlp/512", deep_mlp, 512, true, {.kind = YK_PLACE_PIPELINE}},
         {"pipeline/mlp/2048", deep_mlp, 2048, true, {.kind = YK_PLACE_PIPELINE}},
     };
     for (size_t i = 0; i < COUNT_OF(tasks); i++) {
