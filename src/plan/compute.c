@@ -68,7 +68,17 @@ static void run_kernel(planner *p, const placement *w, const block *tile, const 
     }
 }
 
-static piece run_tile(planner *p, const task *t, const placement *w, const block *tile) {
+static void add_to_result(fused *result, const piece *addend) {
+    view led = view_with_lead(&addend->view, 0);
+    term sum = {.formula = "$0 + $1"};
+    sum.inputs[0] = fused_load(result, &led);
+    sum.inputs[1] = result->expression.results[0];
+    result->expression.results[0] = expression_add(&result->expression, sum);
+}
+
+/* A kernel without an epilogue can take an `addend`. */
+static piece run_tile(planner *p, const task *t, const placement *w, const block *tile,
+                      const piece *addend) {
     box b = place_box(p, &w->output, &tile->box);
     piece output = emit_piece(p, (int)tile->device, &b, planner_node(p, t->node)->type);
     fused result;
@@ -76,6 +86,9 @@ static piece run_tile(planner *p, const task *t, const placement *w, const block
     const use *result_uses = w->uses + w->use_count - t->result.expression.operand_count;
     bind_recipe(p, w, &t->result, result_uses, tile, &result);
     result.outputs[0] = w->anchor ? view_with_lead(&output.view, 0) : output.view;
+    if (addend) {
+        add_to_result(&result, addend);
+    }
     if (!w->anchor) {
         emit_map(p, (int)tile->device, &result);
     } else if (w->anchor->op->kind == OP_REDUCE) {
@@ -106,20 +119,38 @@ static piece join_tile(planner *p, const node *n, const block *tile) {
     return joined;
 }
 
-/* Parts of one block are merged as they come, so that few exist at a time. */
-static void add_piece(planner *p, value *v, const piece *made) {
-    bool fits = v->merging.kind == REDUCE_SUM ||
-                2 * sizeof(float) * (uint64_t)box_elements(&made->block.box) <=
-                    p->machine->max_buffer_bytes;
+/* An earlier part of the same block, if it can be merged with the next. */
+static piece *find_earlier_part(const planner *p, const value *v, const block *next) {
+    bool fits =
+        v->merging.kind == REDUCE_SUM ||
+        2 * sizeof(float) * (uint64_t)box_elements(&next->box) <= p->machine->max_buffer_bytes;
     for (int i = v->made.count - 1; v->merging.completeness != COMPLETE && fits && i >= 0; i--) {
-        piece *earlier = &v->made.items[i];
-        if (memcmp(&earlier->block, &made->block, sizeof made->block) == 0) {
-            *earlier = merge_directly(p, &v->merging, (piece[]){*earlier, *made}, 2,
-                                      (int)made->block.device);
-            return;
+        if (memcmp(&v->made.items[i].block, next, sizeof *next) == 0) {
+            return &v->made.items[i];
         }
     }
-    LIST_ADD(&p->scratch, v->made, *made);
+    return NULL;
+}
+
+/* Parts of one block are merged as they come, so that few exist at a time. A weight's gradient has
+ * one for each micro-batch, which is worth a further kernel that adds as it stores. */
+static void lower_tile(planner *p, const task *t, const slab *s, const placement *w,
+                       const block *tile) {
+    const node *n = planner_node(p, t->node);
+    value *v = &p->values[t->node];
+    piece *earlier =
+        find_earlier_part(p, v, &(block){tile->device, place_box(p, &w->output, &tile->box)});
+    bool adds = earlier && s->units > 0 && n->op->kind == OP_KERNEL &&
+                v->merging.kind == REDUCE_SUM && n->input_count + 2 <= KERNEL_MAX_BINDINGS;
+    piece made = n->op->kind == OP_CONCAT ? join_tile(p, n, tile)
+                                          : run_tile(p, t, w, tile, adds ? earlier : NULL);
+    if (!earlier) {
+        LIST_ADD(&p->scratch, v->made, made);
+    } else {
+        *earlier =
+            adds ? made
+                 : merge_directly(p, &v->merging, (piece[]){*earlier, made}, 2, (int)tile->device);
+    }
 }
 
 static void lower_computation(planner *p, const task *t, const slab *s) {
@@ -144,8 +175,7 @@ static void lower_computation(planner *p, const task *t, const slab *s) {
                       : t->cuts.batch_loop >= 0 ? ROLE_BATCH
                                                 : ROLE_TASK;
     for (const block *tile = w.tiles.items; tile < w.tiles.items + w.tiles.count; tile++) {
-        piece made = n->op->kind == OP_CONCAT ? join_tile(p, n, tile) : run_tile(p, t, &w, tile);
-        add_piece(p, v, &made);
+        lower_tile(p, t, s, &w, tile);
     }
     p->current_role = ROLE_SUPPORT;
 }
