@@ -17,6 +17,14 @@ typedef enum kernel_style {
     KERNEL_PLAIN,    /* one output an invocation: the baseline */
 } kernel_style;
 
+/* What `yoke tune` may vary. Each knob has a table of settings beside the code that it steers. */
+typedef enum kernel_knob {
+    KNOB_SHARED,   /* product_shared */
+    KNOB_REGISTER, /* product_register */
+    KNOB_PACKED,   /* product_packed */
+    KNOB_COUNT,
+} kernel_knob;
+
 typedef struct kernel_target {
     kernel_language language;
     kernel_style style;
@@ -27,6 +35,7 @@ typedef struct kernel_target {
     uint32_t compute_units;
     uint32_t max_loop_trips; /* of one invocation, in all its loops */
     uint64_t max_buffer_bytes;
+    uint8_t settings[KNOB_COUNT]; /* rows of the knobs' tables; row 0 is the default */
 } kernel_target;
 
 /* Where an operand's elements lie in a storage, which a kernel binds whole. A storage starts at a

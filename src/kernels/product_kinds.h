@@ -1,0 +1,35 @@
+/* What the files of the product's variants share. Each product_KIND.c chooses its tiles and parts
+ * for a size, and adds the definitions that shaders/product_KIND.kernel needs. */
+#ifndef YOKE_KERNELS_PRODUCT_KINDS_H
+#define YOKE_KERNELS_PRODUCT_KINDS_H
+
+#include "kernels/product.h"
+
+/* Invocations that keep a GPU's compute unit busy, and twice that to hide latency as well. */
+#define BUSY_INVOCATIONS 256
+
+/* How many pieces of piece[0] by piece[1] sums cover the batch. */
+uint64_t product_pieces(product_size size, const uint32_t *piece);
+
+/* The parts that bring `pieces` up to `wanted`, as far as the sum's length and the buffers allow.
+ */
+uint32_t product_parts(const kernel_target *target, product_size size, uint64_t pieces,
+                       uint64_t wanted);
+
+/* Defines TILE_M, TILE_N, A_ALONG_DEPTH and B_ALONG_DEPTH. */
+void product_add_tile(builder *b, const product *p, const product_variant *v);
+
+product_variant product_choose_plain(const kernel_target *target, product_size size);
+product_variant product_choose_thin(const kernel_target *target, product_size size);
+void product_add_plain(builder *b, const product *p, const product_variant *v);
+
+product_variant product_choose_shared(const kernel_target *target, product_size size);
+void product_add_shared(builder *b, const product *p, const product_variant *v);
+
+product_variant product_choose_register(const kernel_target *target, product_size size);
+void product_add_register(builder *b, const product *p, const product_variant *v);
+
+product_variant product_choose_packed(const kernel_target *target, product_size size);
+void product_add_packed(builder *b, const product *p, const product_variant *v);
+
+#endif

@@ -1,0 +1,17 @@
+/* Tiles in registers, for Vulkan's CPU drivers: shaders/product_register.kernel. */
+#include "base/numbers.h"
+#include "kernels/product_kinds.h"
+
+product_variant product_choose_register(const kernel_target *target, product_size size) {
+    product_variant v = {PRODUCT_REGISTER, MAX(target->subgroup_size, 8), .tile = {16, 16}};
+    v.parts = product_parts(target, size, product_pieces(size, v.tile),
+                            (uint64_t)target->compute_units * v.group_size * 8);
+    return v;
+}
+
+void product_add_register(builder *b, const product *p, const product_variant *v) {
+    product_add_tile(b, p, v);
+    builder_switch(b, "A_VECTORS", p->a.vectors);
+    builder_switch(b, "B_VECTORS", p->b.vectors);
+    builder_include(b, "product_tile");
+}
