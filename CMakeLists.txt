@@ -78,6 +78,8 @@ if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR OR YOKE_BUILD_TESTS)
   add_subdirectory(examples)
   add_executable(simulate benchmarks/simulate.c)
   target_link_libraries(simulate PRIVATE yoke_tools)
+  add_executable(stepper benchmarks/stepper.c)
+  target_link_libraries(stepper PRIVATE yoke_tools)
 endif()
 
 if(YOKE_BUILD_TESTS)

@@ -1,6 +1,7 @@
 /* Every shader compiles in both languages, in each of its variants. No device is involved. */
 #include "base/numbers.h"
 #include "base/text.h"
+#include "bench/plain_copy.h"
 #include "kernels/attention.h"
 #include "kernels/custom.h"
 #include "kernels/custom_source.h"
@@ -222,6 +223,14 @@ static void add_products(collection *c, const kernel_target *target) {
     add_product(c, target, (product_case){.work.matmul = {2, 3, 512, 2, {2, 2}}});
 }
 
+static void add_copies(collection *c, const kernel_target *target) {
+    for (int form = 0; form < PLAIN_COPY_FORMS; form++) {
+        launch built;
+        assert_true(plain_copy_launch(target, form, MIB, &built));
+        keep(c, built);
+    }
+}
+
 static void collect(collection *c, kernel_language language) {
     for (kernel_style style = KERNEL_SHARED; style <= KERNEL_PLAIN; style++) {
         kernel_target target = {
@@ -235,6 +244,7 @@ static void collect(collection *c, kernel_language language) {
             .max_buffer_bytes = GIB,
         };
         add_maps(c, &target);
+        add_copies(c, &target);
         add_custom(c, &target);
         add_reductions(c, &target);
         add_pools(c, &target);

@@ -1,12 +1,9 @@
 /* The benchmarks of bandwidth: to a device, back from it, and within it. */
 #include "base/numbers.h"
-#include "bench/session.h"
-#include "kernels/map.h"
+#include "bench/plain_copy.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum { SOURCE, DESTINATION };
 
 typedef enum route { TO_DEVICE, TO_HOST, ON_DEVICE } route;
 
@@ -19,20 +16,6 @@ typedef struct transfer {
     job job;
 } transfer;
 
-static yk_status prepare_kernel(const session *s, transfer *t) {
-    uint32_t count = (uint32_t)(t->bytes / sizeof(float));
-    view source = view_dense(SOURCE, YK_F32, 1, &count);
-    view destination = view_dense(DESTINATION, YK_F32, 1, &count);
-    fused work;
-    fused_begin(&work, 1, &count);
-    fused_result(&work, fused_load(&work, &source), &destination);
-    launch built;
-    if (!map_launch(&s->target, &work, &built)) {
-        return FAIL_HOST_MEMORY(s->failure);
-    }
-    return job_add_launch(&t->job, s->runner, &built, s->failure);
-}
-
 static yk_status prepare_staging(const session *s, transfer *t) {
     hal_device *device = s->runner->device;
     TRY(hal_buffer_create(device, HAL_MEMORY_STAGING, t->bytes, &t->staging, s->failure));
@@ -42,17 +25,17 @@ static yk_status prepare_staging(const session *s, transfer *t) {
     }
     if (t->route == TO_HOST) {
         memset(hal_buffer_host(t->staging), 0, t->bytes);
-        TRY(job_add_copy(&t->job, s->runner->storages[SOURCE], host, s->failure));
+        TRY(job_add_copy(&t->job, s->runner->storages[COPY_SOURCE], host, s->failure));
     } else {
         memcpy(hal_buffer_host(t->staging), t->sent, t->bytes);
-        TRY(job_add_copy(&t->job, host, s->runner->storages[DESTINATION], s->failure));
+        TRY(job_add_copy(&t->job, host, s->runner->storages[COPY_DESTINATION], s->failure));
     }
     return hal_buffer_flush(t->staging, 0, t->bytes, s->failure);
 }
 
 static yk_status receive(const session *s, transfer *t) {
     if (t->route != TO_HOST) {
-        return runner_fetch(s->runner, DESTINATION, t->received, t->bytes, s->failure);
+        return runner_fetch(s->runner, COPY_DESTINATION, t->received, t->bytes, s->failure);
     }
     TRY(hal_buffer_invalidate(t->staging, 0, t->bytes, s->failure));
     memcpy(t->received, hal_buffer_host(t->staging), t->bytes);
@@ -60,24 +43,21 @@ static yk_status receive(const session *s, transfer *t) {
 }
 
 static yk_status measure(const session *s, const char *name, transfer *t) {
-    TRY(runner_store(s->runner, SOURCE, t->sent, t->bytes, s->failure));
-    TRY(runner_store_nans(s->runner, DESTINATION, t->bytes, s->failure));
-    TRY(t->route == ON_DEVICE ? prepare_kernel(s, t) : prepare_staging(s, t));
+    TRY(runner_store(s->runner, COPY_SOURCE, t->sent, t->bytes, s->failure));
+    TRY(runner_store_nans(s->runner, COPY_DESTINATION, t->bytes, s->failure));
+    TRY(prepare_staging(s, t));
     contender copy = {session_run_job, &t->job};
     TRY(session_measure(s, &copy, 1, KERNEL_SAMPLE_SECONDS));
     TRY(receive(s, t));
     if (memcmp((const void *)t->sent, (const void *)t->received, t->bytes) != 0) {
         return FAIL(s->failure, YK_ERROR_DEVICE, "%s: the copy differs from its source", name);
     }
-    /* Within a device, bytes that are read and bytes that are written both count. */
-    double gigabytes = (double)t->bytes * (t->route == ON_DEVICE ? 2 : 1) / 1e9;
-    session_report(s, name, "", "GB/s", samples_rate(gigabytes, &copy.seconds));
+    session_report(s, name, "", "GB/s", samples_rate((double)t->bytes / 1e9, &copy.seconds));
     return YK_OK;
 }
 
 static yk_status run_transfer(const session *s, const char *name, route way) {
-    /* On a discrete GPU, more than any of its caches holds. */
-    size_t bytes = MIN((s->discrete ? 256 : 64) * MIB, s->target.max_buffer_bytes / KIB * KIB);
+    size_t bytes = plain_copy_bytes(s);
     transfer t = {way, bytes, bench_random(bytes / sizeof(float), 0), malloc(bytes)};
     yk_status status = t.sent && t.received ? measure(s, name, &t) : FAIL_HOST_MEMORY(s->failure);
     job_free(&t.job);
@@ -87,12 +67,25 @@ static yk_status run_transfer(const session *s, const char *name, route way) {
     return status;
 }
 
+/* Within a device, bytes that are read and bytes that are written both count. */
+static yk_status run_kernel(const session *s, const char *name) {
+    size_t bytes = plain_copy_bytes(s);
+    job best = {0};
+    contender copy = {session_run_job, &best};
+    yk_status status = plain_copy_choose(s, bytes, &best);
+    status = status == YK_OK ? session_measure(s, &copy, 1, KERNEL_SAMPLE_SECONDS) : status;
+    job_free(&best);
+    TRY(status);
+    session_report(s, name, "", "GB/s", samples_rate(2 * (double)bytes / 1e9, &copy.seconds));
+    return YK_OK;
+}
+
 yk_status bench_copy(const session *s) {
     static const char *const names[] = {
         [TO_DEVICE] = "copy/to-device", [TO_HOST] = "copy/to-host", [ON_DEVICE] = "copy/on-device"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (session_wants(s, names[i], false)) {
-            TRY(run_transfer(s, names[i], (route)i));
+            TRY(i == ON_DEVICE ? run_kernel(s, names[i]) : run_transfer(s, names[i], (route)i));
         }
     }
     return YK_OK;

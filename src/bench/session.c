@@ -130,8 +130,13 @@ void session_report(const session *s, const char *name, const char *suffix, cons
 
 float *bench_random(size_t count, uint64_t seed) {
     float *values = malloc(count * sizeof *values);
-    for (size_t i = 0; values && i < count; i++) {
-        values[i] = 2 * random_uniform(seed, i) - 1;
+    uint64_t bits[256];
+    for (size_t first = 0; values && first < count; first += COUNT_OF(bits)) {
+        size_t run = MIN(COUNT_OF(bits), count - first);
+        random_bits_run(seed, first, run, bits);
+        for (size_t i = 0; i < run; i++) {
+            values[first + i] = 2 * random_unit(bits[i]) - 1;
+        }
     }
     return values;
 }

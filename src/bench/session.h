@@ -71,6 +71,7 @@ void session_report(const session *s, const char *name, const char *suffix, cons
 yk_status bench_gemm(const session *s);
 yk_status bench_conv(const session *s);
 yk_status bench_copy(const session *s);
+yk_status bench_bandwidth(const session *s);
 yk_status bench_classifier(const session *s);
 yk_status bench_reduction(const session *s);
 yk_status bench_step(const session *s);
