@@ -1,6 +1,7 @@
 # Adds the back ends to the target `libyoke`, and links what they need.
 # CMAKE_PREFIX_PATH or the variable VULKAN_SDK picks another Vulkan and shaderc than the system's.
 include(CheckCSourceCompiles)
+include(CheckCSourceRuns)
 
 find_package(Vulkan 1.3.216 REQUIRED)
 find_path(SHADERC_INCLUDE_DIR shaderc/shaderc.h HINTS ENV VULKAN_SDK PATH_SUFFIXES include REQUIRED)
@@ -44,10 +45,31 @@ function(digest_files result)
   set(${result} ${digest} PARENT_SCOPE)
 endfunction()
 
+# shaderc has no call that gives its version, so ask it for a GLSL extension. Gives 1 or 0.
+function(shaderc_knows extension result)
+  set(CMAKE_REQUIRED_INCLUDES ${SHADERC_INCLUDE_DIR})
+  set(CMAKE_REQUIRED_LIBRARIES ${shaderc_libraries} stdc++ m Threads::Threads)
+  set(answer ${extension}_in_shaderc_${shaderc_digest})
+  if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+    check_c_source_runs("#include <shaderc/shaderc.h>
+      int main(void) {
+        char text[] = \"#version 450|#extension ${extension} : require|void main() {}\";
+        for (char *c = text; *c; c++) { *c = *c == '|' ? 10 : *c; }
+        return shaderc_result_get_num_errors(shaderc_compile_into_spv(shaderc_compiler_initialize(),
+          text, sizeof text - 1, shaderc_compute_shader, \"probe\", \"main\", 0)) != 0;
+      }" ${answer})
+  endif()
+  set(${result} $<BOOL:${${answer}}> PARENT_SCOPE)
+endfunction()
+
 find_shaderc_libraries(shaderc_libraries)
 digest_files(shaderc_digest ${shaderc_libraries})
 set_source_files_properties(src/hal/vulkan/program.c PROPERTIES COMPILE_DEFINITIONS
   "SHADERC_DIGEST=\"${shaderc_digest}\";SHADERC_IS_SHARED=$<BOOL:${SHADERC_LINKS_ALONE}>")
+shaderc_knows(GL_KHR_cooperative_matrix has_matrices)
+shaderc_knows(GL_EXT_bfloat16 has_bf16)
+set(shaderc_abilities SHADERC_HAS_MATRICES=${has_matrices} SHADERC_HAS_BF16=${has_bf16})
+set_property(SOURCE src/hal/vulkan/matrices.c PROPERTY COMPILE_DEFINITIONS ${shaderc_abilities})
 
 file(GLOB vulkan_sources CONFIGURE_DEPENDS src/hal/vulkan/*.c)
 target_sources(libyoke PRIVATE ${vulkan_sources})

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "bench/bench.h"
-#include "bench/runner.h"
 #include "bench/workload.h"
+#include "devices/runner.h"
 
 #include <yoke/context.h>
 

@@ -99,7 +99,8 @@ static yk_status find_program(device *d, const command *c, hal_program **found,
     const launch *l = c->launch;
     TRY(manager_health(d->manager, failure));
     worker_begin(d->worker, d->compile_patience, phrase_format("compiling the kernel %s", l->name));
-    hal_source source = {l->name, l->source, (uint32_t)l->binding_count, l->group_size};
+    hal_source source = {l->name, l->source, (uint32_t)l->binding_count, l->group_size,
+                         l->subgroup_size};
     TRY(hal_program_create(d->hal, &source, found, failure));
     device_tally(d, &d->usage.compilations);
     if (!LIST_TRY_ADD(d->programs,

@@ -14,6 +14,13 @@ yk_status check_source(const hal_device *device, const hal_source *source, yk_fa
         return REFUSE("kernel %s has workgroups of %u, but the device allows 1 to %u", source->name,
                       source->group_size, limit);
     }
+    uint32_t pinned = source->subgroup_size;
+    if (pinned &&
+        (device->info.matrices.count == 0 || pinned != device->info.matrices.subgroup_size ||
+         source->group_size % pinned || source->group_size / pinned > HAL_MAX_SUBGROUPS)) {
+        return REFUSE("kernel %s has workgroups of %u in subgroups of %u, which the device lacks",
+                      source->name, source->group_size, pinned);
+    }
     return YK_OK;
 }
 

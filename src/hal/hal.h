@@ -39,6 +39,25 @@ typedef struct hal_limits {
     bool host_import;
 } hal_limits;
 
+#define HAL_MAX_MATRIX_SHAPES 16
+#define HAL_MAX_SUBGROUPS 8 /* in a workgroup whose subgroups are pinned */
+
+/* A subgroup multiplies [m, k] by [k, n] of this 16-bit type at once, into f32 sums. */
+typedef struct hal_matrix_shape {
+    yk_dtype type;
+    uint32_t m;
+    uint32_t n;
+    uint32_t k;
+} hal_matrix_shape;
+
+/* The cooperative matrices that both the driver and this build have. */
+typedef struct hal_matrices {
+    uint32_t count;
+    hal_matrix_shape shapes[HAL_MAX_MATRIX_SHAPES];
+    uint32_t subgroup_size; /* that programs which use them must ask for */
+    char lacking[192];      /* why a Vulkan device has none, with the remedy; or empty */
+} hal_matrices;
+
 typedef struct hal_info {
     hal_api api;
     uint32_t index; /* within the API */
@@ -53,6 +72,7 @@ typedef struct hal_info {
     uint64_t memory_bytes; /* for a CPU driver these two are the host's */
     uint64_t free_bytes;
     hal_limits limits;
+    hal_matrices matrices;
 } hal_info;
 
 typedef struct hal_inventory {
@@ -112,6 +132,8 @@ typedef struct hal_source {
     const char *text;
     uint32_t binding_count;
     uint32_t group_size; /* along x, as the text declares it */
+    /* 0, or hal_matrices.subgroup_size: subgroups are then full, of that size, and can shuffle. */
+    uint32_t subgroup_size;
 } hal_source;
 
 /* A failure to compile gives the name and the compiler's log. Results are cached on disk. */

@@ -22,8 +22,22 @@ typedef enum kernel_knob {
     KNOB_SHARED,   /* product_shared */
     KNOB_REGISTER, /* product_register */
     KNOB_PACKED,   /* product_packed */
+    KNOB_PRODUCT,  /* which of those three */
+    KNOB_ATTENTION,
+    KNOB_MATRIX_PRODUCT,
+    KNOB_MATRIX_ATTENTION,
     KNOB_COUNT,
 } kernel_knob;
+
+/* Cooperative matrices: a subgroup multiplies [m, k] by [k, n] at once, into f32 sums. Kernels use
+ * them where all operands have this type. */
+typedef struct matrix_unit {
+    yk_dtype type; /* YK_F16 or YK_BF16 */
+    uint32_t m;    /* 0 if there are none; else all three are powers of two from 8 */
+    uint32_t n;
+    uint32_t k;
+    uint32_t subgroup_size;
+} matrix_unit;
 
 typedef struct kernel_target {
     kernel_language language;
@@ -35,6 +49,7 @@ typedef struct kernel_target {
     uint32_t compute_units;
     uint32_t max_loop_trips; /* of one invocation, in all its loops */
     uint64_t max_buffer_bytes;
+    matrix_unit matrix;
     uint8_t settings[KNOB_COUNT]; /* rows of the knobs' tables; row 0 is the default */
 } kernel_target;
 
@@ -54,6 +69,7 @@ typedef struct launch {
     char *source;     /* the caller frees it */
     uint32_t group_size;
     uint32_t group_count;
+    uint32_t subgroup_size; /* that it must have, or 0 */
     /* The first is zero. A dispatch that starts at a later workgroup puts that number there. */
     uint32_t arguments[KERNEL_MAX_ARGUMENTS];
     int binding_count;

@@ -1,7 +1,7 @@
 #include "support/products.h"
 
 #include "base/numbers.h"
-#include "bench/runner.h"
+#include "devices/runner.h"
 #include "support/testing.h"
 
 #include <math.h>

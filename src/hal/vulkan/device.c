@@ -30,6 +30,9 @@ static uint32_t choose_extensions(const vulkan_physical *physical,
         [EXTENSION_HOST_QUERY_RESET] = !promoted,
         [EXTENSION_HOST_IMPORT] = true,
         [EXTENSION_PORTABILITY] = true, /* the specification demands it where it is offered */
+        [EXTENSION_MATRICES] = physical->info.matrices.count > 0,
+        [EXTENSION_SUBGROUP_SIZE] = physical->info.matrices.count > 0,
+        [EXTENSION_BF16] = physical->bf16_matrices,
     };
     uint32_t count = 0;
     for (size_t i = 0; i < EXTENSION_COUNT; i++) {
@@ -65,7 +68,8 @@ static yk_status create_device(vulkan_device *device, yk_failure *failure) {
         .ppEnabledExtensionNames = extensions,
     };
     VkDevice handle;
-    VULKAN_TRY(vkCreateDevice, physical->handle, &description, NULL, &handle);
+    TRY(vulkan_check(matrices_create_device(physical, description, &handle), "vkCreateDevice",
+                     failure));
     device->handle = handle;
     return YK_OK;
 }

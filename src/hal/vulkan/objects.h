@@ -62,6 +62,9 @@ typedef enum vulkan_extension {
     EXTENSION_BUFFER_LIMIT,
     EXTENSION_AMD_CORES,
     EXTENSION_NVIDIA_CORES,
+    EXTENSION_MATRICES,
+    EXTENSION_SUBGROUP_SIZE,
+    EXTENSION_BF16,
     EXTENSION_COUNT,
 } vulkan_extension;
 
@@ -76,6 +79,7 @@ typedef struct vulkan_physical {
     uint32_t version; /* the lower of the device's and the instance's */
     bool extensions[EXTENSION_COUNT];
     bool host_query_reset;
+    bool bf16_matrices;
     VkPhysicalDeviceMemoryProperties memory;
     uint32_t families[HAL_QUEUE_COUNT];
     uint32_t timestamp_bits[HAL_QUEUE_COUNT]; /* 0 if the queue cannot be timed */
@@ -84,6 +88,18 @@ typedef struct vulkan_physical {
 
 yk_status vulkan_physical_describe(const vulkan_instance *instance, uint32_t index,
                                    vulkan_physical *physical, yk_failure *failure);
+
+/* If the device knows `part`, gives it its type and puts it at the front of a chain. */
+void vulkan_chain_if(bool known, void **chain, void *part, VkStructureType type);
+
+/* matrices.c */
+
+/* Fills in physical->info.matrices, once the extensions are known. */
+void matrices_describe(const vulkan_instance *instance, vulkan_physical *physical);
+
+/* vkCreateDevice, with the features that those matrices need as well. */
+VkResult matrices_create_device(const vulkan_physical *physical, VkDeviceCreateInfo description,
+                                VkDevice *device);
 
 /* device.c */
 

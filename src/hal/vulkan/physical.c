@@ -20,6 +20,9 @@ const char *const vulkan_extension_names[EXTENSION_COUNT] = {
     [EXTENSION_BUFFER_LIMIT] = VK_KHR_MAINTENANCE_4_EXTENSION_NAME,
     [EXTENSION_AMD_CORES] = VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME,
     [EXTENSION_NVIDIA_CORES] = VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME,
+    [EXTENSION_MATRICES] = "VK_KHR_cooperative_matrix", /* older headers lack its macro */
+    [EXTENSION_SUBGROUP_SIZE] = VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME,
+    [EXTENSION_BF16] = "VK_KHR_shader_bfloat16", /* likewise */
 };
 
 /* Parts that the device does not know stay zero. */
@@ -60,7 +63,7 @@ static bool has_promoted(const vulkan_physical *physical, vulkan_extension exten
     return physical->version >= VK_API_VERSION_1_2 || physical->extensions[extension];
 }
 
-static void chain_if(bool known, void **chain, void *part, VkStructureType type) {
+void vulkan_chain_if(bool known, void **chain, void *part, VkStructureType type) {
     if (known) {
         memcpy(part, &(VkBaseOutStructure){type, *chain}, sizeof(VkBaseOutStructure));
         *chain = part;
@@ -71,22 +74,23 @@ static void query_properties(const vulkan_physical *physical, properties *p) {
     const bool *has = physical->extensions;
     *p = (properties){.core.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
     void **chain = &p->core.pNext;
-    chain_if(true, chain, &p->identity, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES);
-    chain_if(true, chain, &p->subgroup, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
-    chain_if(true, chain, &p->allocation,
-             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES);
-    chain_if(has[EXTENSION_BUFFER_LIMIT], chain, &p->buffer,
-             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES);
-    chain_if(has_promoted(physical, EXTENSION_DRIVER), chain, &p->driver,
-             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
-    chain_if(has[EXTENSION_PCI], chain, &p->pci,
-             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT);
-    chain_if(has[EXTENSION_HOST_IMPORT], chain, &p->import,
-             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT);
-    chain_if(has[EXTENSION_AMD_CORES], chain, &p->amd,
-             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD);
-    chain_if(has[EXTENSION_NVIDIA_CORES], chain, &p->nvidia,
-             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV);
+    vulkan_chain_if(true, chain, &p->identity, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES);
+    vulkan_chain_if(true, chain, &p->subgroup,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
+    vulkan_chain_if(true, chain, &p->allocation,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES);
+    vulkan_chain_if(has[EXTENSION_BUFFER_LIMIT], chain, &p->buffer,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES);
+    vulkan_chain_if(has_promoted(physical, EXTENSION_DRIVER), chain, &p->driver,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
+    vulkan_chain_if(has[EXTENSION_PCI], chain, &p->pci,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT);
+    vulkan_chain_if(has[EXTENSION_HOST_IMPORT], chain, &p->import,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT);
+    vulkan_chain_if(has[EXTENSION_AMD_CORES], chain, &p->amd,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD);
+    vulkan_chain_if(has[EXTENSION_NVIDIA_CORES], chain, &p->nvidia,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV);
     vkGetPhysicalDeviceProperties2(physical->handle, &p->core);
 }
 
@@ -95,10 +99,10 @@ static bool query_features(vulkan_physical *physical) {
     VkPhysicalDeviceFeatures2 core = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
     VkPhysicalDeviceTimelineSemaphoreFeatures timeline = {0};
     VkPhysicalDeviceHostQueryResetFeatures reset = {0};
-    chain_if(has_promoted(physical, EXTENSION_TIMELINE), &core.pNext, &timeline,
-             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_TIMELINE_SEMAPHORE_FEATURES);
-    chain_if(has_promoted(physical, EXTENSION_HOST_QUERY_RESET), &core.pNext, &reset,
-             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_HOST_QUERY_RESET_FEATURES);
+    vulkan_chain_if(has_promoted(physical, EXTENSION_TIMELINE), &core.pNext, &timeline,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_TIMELINE_SEMAPHORE_FEATURES);
+    vulkan_chain_if(has_promoted(physical, EXTENSION_HOST_QUERY_RESET), &core.pNext, &reset,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_HOST_QUERY_RESET_FEATURES);
     vkGetPhysicalDeviceFeatures2(physical->handle, &core);
     physical->host_query_reset = reset.hostQueryReset;
     return timeline.timelineSemaphore;
@@ -149,8 +153,8 @@ static void describe_memory(vulkan_physical *physical, const properties *p) {
     VkPhysicalDeviceMemoryProperties2 core = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
     VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {0};
-    chain_if(physical->extensions[EXTENSION_BUDGET], &core.pNext, &budget,
-             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT);
+    vulkan_chain_if(physical->extensions[EXTENSION_BUDGET], &core.pNext, &budget,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT);
     vkGetPhysicalDeviceMemoryProperties2(physical->handle, &core);
     physical->memory = core.memoryProperties;
 
@@ -297,5 +301,6 @@ yk_status vulkan_physical_describe(const vulkan_instance *instance, uint32_t ind
     describe_memory(physical, &p);
     describe_limits(physical, &p);
     describe_features(physical);
+    matrices_describe(instance, physical);
     return check_needs(physical, &p, timelines, failure);
 }

@@ -95,7 +95,7 @@ static yk_status create_layouts(VkDevice device, vulkan_program *program, yk_fai
 }
 
 static yk_status create_pipeline(VkDevice device, vulkan_program *program, const uint32_t *code,
-                                 size_t bytes, yk_failure *failure) {
+                                 size_t bytes, uint32_t subgroup_size, yk_failure *failure) {
     VkShaderModuleCreateInfo words = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                       .codeSize = bytes, .pCode = code};
     VkShaderModule module;
@@ -106,6 +106,13 @@ static yk_status create_pipeline(VkDevice device, vulkan_program *program, const
                   .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = module, .pName = "main"},
         .layout = program->layout,
     };
+    VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT pinned = {
+        VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT,
+        .requiredSubgroupSize = subgroup_size};
+    if (subgroup_size > 0) {
+        description.stage.pNext = &pinned;
+        description.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
+    }
     VkResult result =
         vkCreateComputePipelines(device, VK_NULL_HANDLE, 1, &description, NULL, &program->pipeline);
     vkDestroyShaderModule(device, module, NULL);
@@ -119,7 +126,8 @@ yk_status vulkan_program_create(hal_program *base, const hal_source *source, yk_
     void *code;
     size_t bytes;
     TRY(obtain_spirv(device, source, &code, &bytes, failure));
-    yk_status status = create_pipeline(device->handle, program, code, bytes, failure);
+    yk_status status =
+        create_pipeline(device->handle, program, code, bytes, source->subgroup_size, failure);
     free(code);
     return status;
 }

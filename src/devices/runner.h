@@ -1,7 +1,7 @@
-/* Runs launches straight on one device, without the planner: for tests and benchmarks of kernels.
+/* Runs launches straight on one device, without the planner: to check and to time kernels.
  */
-#ifndef YOKE_BENCH_RUNNER_H
-#define YOKE_BENCH_RUNNER_H
+#ifndef YOKE_DEVICES_RUNNER_H
+#define YOKE_DEVICES_RUNNER_H
 
 #include "hal/hal.h"
 #include "kernels/kernel.h"

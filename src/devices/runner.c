@@ -1,4 +1,4 @@
-#include "bench/runner.h"
+#include "devices/runner.h"
 
 #include "base/clock.h"
 #include "base/numbers.h"
@@ -102,7 +102,7 @@ static yk_status append(job *j, const hal_command *command, yk_failure *failure)
 
 yk_status job_add_launch(job *j, const runner *r, launch *built, yk_failure *failure) {
     hal_source source = {built->name, built->source, (uint32_t)built->binding_count,
-                         built->group_size};
+                         built->group_size, built->subgroup_size};
     hal_command dispatch = {.kind = HAL_DISPATCH, .groups = {0, 1}};
     yk_status status = hal_program_create(r->device, &source, &dispatch.program, failure);
     free(built->source);
