@@ -23,8 +23,8 @@ bool plain_copy_launch(const kernel_target *target, int form, size_t bytes, laun
     builder_switch(&b, "VECTOR", forms[form].vectors);
     builder_constant(&b, "RUN", forms[form].run);
     builder_argument(&b, "COUNT", count);
-    text_add(&b.defines, "#define SOURCE %s\n", builder_bind(&b, COPY_SOURCE, false).text);
-    text_add(&b.defines, "#define DESTINATION %s\n", builder_bind(&b, COPY_DESTINATION, true).text);
+    builder_bind(&b, COPY_SOURCE, false);
+    builder_bind(&b, COPY_DESTINATION, true);
     return builder_end(&b, "copy", group_size, DIVIDE_UP(count, group_size * forms[form].run),
                        built);
 }
