@@ -29,7 +29,7 @@ from torch.overrides import TorchFunctionMode
 
 FOLDER = Path(__file__).resolve().parent.parent / "data" / "runs"
 SKETCH_SIZE = 31
-MAX_SEEDS = 50
+MAX_SEEDS = 500
 
 
 class Run(TorchFunctionMode):
@@ -42,7 +42,7 @@ class Run(TorchFunctionMode):
         self.streams = Streams()
         self.entries: dict[str, Tensor] = {}
         self.losses: list[float] = []
-        self.margin = float("inf")
+        self.distances: list[Tensor] = []  # for each layer with kinks or ties
         self.model = nn.Module()
         self.start: dict[str, Tensor] = {}
 
@@ -57,12 +57,13 @@ class Run(TorchFunctionMode):
             planes = args[0].flatten(0, 1)[:, None]
             windows = functional.unfold(planes, 3, padding=1, stride=2)  # a ResNet's
             best, second = windows.topk(2, dim=1).values.unbind(1)
-            self.note_distances((best - second)[best > 0])
+            self.note_distances((best - second).where(best > 0, torch.nan))
         return func(*args, **(kwargs or {}))
 
     def note_distances(self, distances: Tensor) -> None:
+        """NaN marks those that do not matter."""
         if distances.requires_grad:
-            self.margin = min(self.margin, distances.abs().min().item())
+            self.distances.append(distances.detach().double().clone())
 
     def noise(self, *shape: int) -> Tensor:
         return noise(next(self.keys), prod(shape)).reshape(shape)
@@ -140,15 +141,33 @@ def execute(program: Callable[[Run], None], seed: int, dtype: torch.dtype) -> Ru
     return run
 
 
-def record(name: str, program: Callable[[Run], None]) -> None:
-    """Takes the first seed that stays clear of ties, and checks that f32 follows f64."""
-    torch.set_num_threads(1)
+def nearest(distances: Tensor) -> float:
+    return distances.nan_to_num(torch.inf).abs().min().item()
+
+
+def stays_clear(double: Run, single: Run) -> bool:
+    """Rounding grows with the depth, so each layer's margin is held against its own f32 error."""
+    return all(
+        nearest(exact) >= CLOSER * (near - exact).square().nanmean().sqrt().item()
+        for exact, near in zip(double.distances, single.distances, strict=True)
+    )
+
+
+def find_clear_runs(program: Callable[[Run], None]) -> tuple[int, Run, Run]:
+    """The first seed at which rounding cannot flip a kink or a tie, and its f64 and f32 runs."""
     for seed in range(1, MAX_SEEDS):
         double = execute(program, seed, torch.float64)
-        if double.margin >= MIN_MARGIN:
-            break
-    assert double.margin >= MIN_MARGIN, f"{name} has too many kinks to stay clear of"
-    single = execute(program, seed, torch.float32)
+        if all(nearest(layer) >= MIN_MARGIN for layer in double.distances):
+            single = execute(program, seed, torch.float32)
+            if stays_clear(double, single):
+                return seed, double, single
+    raise AssertionError("the program has too many kinks to stay clear of")
+
+
+def record(name: str, program: Callable[[Run], None]) -> None:
+    """Also checks that f32 follows f64."""
+    torch.set_num_threads(1)
+    seed, double, single = find_clear_runs(program)
     for near, exact in zip(single.losses, double.losses, strict=True):
         assert CLOSER * abs(near / exact - 1) <= LOSS_TOLERANCE, (near, exact)
     entries = {**double.entries, "losses": torch.tensor(double.losses)}
@@ -168,4 +187,4 @@ def record(name: str, program: Callable[[Run], None]) -> None:
     FOLDER.mkdir(exist_ok=True)
     save_file(entries, FOLDER / f"{name}.safetensors")
     losses = " ".join(f"{loss:.4f}" for loss in double.losses)
-    print(f"{name}: seed {seed}, margin {double.margin:.1e}, losses {losses}")
+    print(f"{name}: seed {seed}, losses {losses}")
