@@ -28,6 +28,22 @@ static void explain_shows_the_shares_and_frozen_parameters(void **state) {
     assert_contains(result.output, "to device 2:");
 }
 
+static json_int_t bytes_to_first_device(void *folder, const char *exchange) {
+    phrase line = phrase_format("explain " WIDE_MLP " --gradient-exchange %s %s", exchange,
+                                devices_option(2).text);
+    json_t *events = process_events(folder, line.text);
+    const json_t *trees = json_object_get(json_array_get(events, 0), "reductions");
+    json_int_t bytes = json_integer_value(json_object_get(json_array_get(trees, 0), "bytes"));
+    json_decref(events);
+    return bytes;
+}
+
+/* The other parameters are too small to be rounded. */
+static void explain_shows_that_bf16_halves_a_gradients_bytes(void **state) {
+    assert_int_equal(bytes_to_first_device(*state, "f32") - bytes_to_first_device(*state, "bf16"),
+                     32768 / 2);
+}
+
 static void verifying_and_tracing_change_no_bit(void **state) {
     phrase devices = devices_option(2);
     run_well(*state, phrase_format("train " WIDE_MLP " --save a %s", devices.text).text);
@@ -90,6 +106,7 @@ int main(void) {
     name_test_device();
     const struct CMUnitTest tests[] = {
         COMMAND_TEST(explain_shows_the_shares_and_frozen_parameters),
+        COMMAND_TEST(explain_shows_that_bf16_halves_a_gradients_bytes),
         COMMAND_TEST(verifying_and_tracing_change_no_bit),
         COMMAND_TEST(verify_fails_on_a_reduction_that_scales_a_gradient_by_nine_tenths),
         COMMAND_TEST(queues_without_a_clock_show_their_submissions),

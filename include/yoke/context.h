@@ -40,6 +40,10 @@ typedef struct yk_options {
      * matmul, convolution and attention take 16 bits on the devices. Tensors keep their types in
      * the API, so a model needs no change. Default: YK_F32. */
     yk_dtype precision;
+    /* YK_BF16 rounds a parameter's gradient to 8 significant bits whenever it leaves a device,
+     * which halves its bytes. Sums and weights stay f32, and replicas identical, but results then
+     * depend on the devices by that rounding. Default: YK_F32. */
+    yk_dtype gradient_exchange;
 } yk_options;
 
 /* Opens the devices. On failure *yk is NULL. */

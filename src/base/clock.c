@@ -2,10 +2,18 @@
 
 #include <time.h>
 
-double clock_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+static double clock_read(clockid_t which) {
+    struct timespec now = {0};
+    clock_gettime(which, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+double clock_seconds(void) {
+    return clock_read(CLOCK_MONOTONIC);
+}
+
+double clock_thread_seconds(void) {
+    return clock_read(CLOCK_THREAD_CPUTIME_ID);
 }
 
 void clock_sleep(double seconds) {

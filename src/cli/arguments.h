@@ -85,6 +85,7 @@ typedef struct arguments {
     const char *kernels;
     double timeout;
     int precision;
+    int gradient_exchange;
     int placement;
     int64_t accumulate;
     const char *stages;

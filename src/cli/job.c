@@ -167,6 +167,7 @@ static yk_status open_devices(job *work) {
                     YK_OPTIONS(yk_options, .devices = given->devices, .shares = given->shares,
                                .seed = given->seed, .timeout_seconds = given->timeout,
                                .kernels = given->kernels, .precision = precisions[given->precision],
+                               .gradient_exchange = given->gradient_exchange ? YK_BF16 : YK_F32,
                                .on_notice = console_message, .user = work->call->out),
                     &work->yk, work->call->failure));
     TRY(compare_options(work));

@@ -115,6 +115,8 @@ const option option_table[] = {
      "each device's part of the batch: 3,1 or auto (equal)"},
     {"--precision", "f32|f16|bf16", VALUE_CHOICE, FIELD(precision), WITH_MODEL, REMEMBERED, "f32",
      "of activations; weights and sums stay f32"},
+    {"--gradient-exchange", "f32|bf16", VALUE_CHOICE, FIELD(gradient_exchange), TRAINING,
+     REMEMBERED, "f32", "bf16 halves the gradients' traffic; sums stay f32"},
     {"--accumulate", "N", VALUE_COUNT, FIELD(accumulate), WITH_DATA, FORGOTTEN, NULL,
      "run each batch as N micro-batches, with the same result"},
     {"--placement", "data|pipeline|auto", VALUE_CHOICE, FIELD(placement), WITH_DATA, FORGOTTEN,

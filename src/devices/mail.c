@@ -18,30 +18,14 @@ typedef struct sorter {
     const plan *plan;
     const machine *machine;
     int rank;
-    item *origins; /* for each outbox */
+    outbox_source *origins;
     LIST(item) items;
     bool lacks_memory;
 } sorter;
 
-static void find_origins(sorter *s) {
-    for (int d = 0; d < s->plan->device_count; d++) {
-        const device_plan *own = &s->plan->devices[d];
-        for (int l = 0; l < LANE_COUNT; l++) {
-            for (int i = 0; i < own->lanes[l].count; i++) {
-                const segment *part = &own->lanes[l].items[i];
-                for (int at = part->first; at < part->first + part->count; at++) {
-                    const command *c = &own->commands.items[at];
-                    if (c->kind == COMMAND_DOWNLOAD) {
-                        s->origins[c->to.storage] = (item){0, d, l, i, c->to.storage};
-                    }
-                }
-            }
-        }
-    }
-}
-
 static void deliver(sorter *s, int outbox, int receiver) {
-    item added = s->origins[outbox];
+    const outbox_source *from = &s->origins[outbox];
+    item added = {0, from->device, (int)from->lane, from->segment, outbox};
     int sender = s->machine->devices[added.device].rank;
     added.peer = sender == s->rank ? receiver : sender;
     if (sender != receiver && (sender == s->rank || receiver == s->rank)) {
@@ -130,10 +114,9 @@ static uint64_t hash_plan(const plan *p) {
 bool mail_sort(mail *result, const plan *p, const machine *m, int rank) {
     size_t storages = (size_t)p->storages.count + 1;
     *result = (mail){.offsets = calloc(storages, sizeof(size_t)), .plan_hash = hash_plan(p)};
-    sorter s = {p, m, rank, calloc(storages, sizeof(item))};
+    sorter s = {p, m, rank, plan_find_outbox_sources(p)};
     s.lacks_memory = !result->offsets || !s.origins;
     if (!s.lacks_memory) {
-        find_origins(&s);
         find_items(&s);
     }
     if (s.items.items) {

@@ -167,7 +167,7 @@ static const char *parameter_role(const yk_context *yk, const parameter *p) {
 static json_t *parameter_facts(const yk_context *yk, const parameter *p) {
     const layout *l = &p->value.layout;
     spread where = {0};
-    if (!spread_of_layout(l, p->info.shape, &where)) {
+    if (!spread_of_layout(l, p->info.shape, yk->machine.device_count, &where)) {
         return NULL;
     }
     int64_t owned[YK_MAX_DEVICES] = {0};

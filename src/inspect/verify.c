@@ -62,9 +62,13 @@ static distance measure_distance(const probe *p, double smallest_scale) {
     return (distance){sqrt(squares) / scale, sqrt(fmax(squares - along * along, 0)) / scale};
 }
 
+static bool keeps_32_bits(const yk_context *yk) {
+    return yk->graph.precision == YK_F32 && yk->machine.gradient_type == YK_F32;
+}
+
 static double choose_tolerance(const yk_context *yk, const yk_verify_options *options,
                                bool after_backward, distance apart) {
-    limits usual = yk->graph.precision == YK_F32 ? in_32_bits : in_16_bits;
+    limits usual = keeps_32_bits(yk) ? in_32_bits : in_16_bits;
     if (!after_backward) {
         return option_number(options->value_tolerance, usual.value);
     }
@@ -163,9 +167,8 @@ static yk_status judge(yk_context *yk) {
                 "differs by %.2g, and the tolerance is %.2g; %s",
                 failed, seen->differences.count, worst->kind, worst->name, worst->difference,
                 worst->tolerance,
-                yk->graph.precision == YK_F32
-                    ? "try the devices in pairs to find a faulty one"
-                    : "verify in f32, to tell a fault from 16-bit rounding");
+                keeps_32_bits(yk) ? "try the devices in pairs to find a faulty one"
+                                  : "verify in f32, to tell a fault from 16-bit rounding");
 }
 
 static yk_status compare(yk_context *yk, probe_list *probes, const yk_verify_options *options) {

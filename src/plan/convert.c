@@ -13,6 +13,9 @@
 /* Beyond this many devices on several hosts, each host merges its own parts first. */
 #define MAX_ONE_HOP_DEVICES 8
 
+/* Fewer bytes would not repay the kernel that rounds a smaller gradient. */
+#define MIN_NARROWED_ELEMENTS 4096
+
 static bool is_sum_over_devices(const value *v) {
     return v->merging.completeness == PARTIAL_OVER_ALL && v->merging.kind == REDUCE_SUM;
 }
@@ -213,6 +216,14 @@ static piece merge_by_hosts(planner *p, const request *r, const box *b) {
     return merge_directly(p, &v->merging, p->parts, collect_host_parts(p, v, b), first);
 }
 
+/* Only owners ask once, and what they sum from backward is a parameter's gradient. */
+static yk_dtype type_on_the_way(const planner *p, const request *r) {
+    const node *n = planner_node(p, r->node);
+    bool narrows = r->want == WANT_VALUE_ONCE && (n->backward || n->op->kind == OP_ACCUMULATE) &&
+                   shape_elements(node_shape(n)) >= MIN_NARROWED_ELEMENTS;
+    return narrows ? p->machine->gradient_type : YK_F32;
+}
+
 static piece merge_parts(planner *p, const request *r) {
     const value *v = &p->values[r->node];
     box b = with_components(p, r);
@@ -229,7 +240,7 @@ static piece merge_parts(planner *p, const request *r) {
         return merge_by_hosts(p, r, &b);
     }
     int count = collect_parts(p, v, only, ANY_HOST, &b);
-    return by_tree ? merge_up_tree(p, p->parts, count, r->device)
+    return by_tree ? merge_up_tree(p, p->parts, count, r->device, type_on_the_way(p, r))
                    : merge_directly(p, &v->merging, p->parts, count, r->device);
 }
 

@@ -8,20 +8,20 @@ static int64_t row_after(double shares, int64_t count) {
     return MIN(row, count);
 }
 
-int64_t machine_first_row(const machine *m, int device, int64_t count) {
+static int64_t first_row(const machine *m, int device, int64_t count, bool as_read) {
     double before = 0;
     for (int d = 0; d < device; d++) {
-        before += m->devices[d].share;
+        before += as_read ? m->devices[d].data_share : m->devices[d].share;
     }
     return device == m->device_count ? count : row_after(before, count);
 }
 
+int64_t machine_first_row(const machine *m, int device, int64_t count) {
+    return first_row(m, device, count, false);
+}
+
 int64_t machine_first_read_row(const machine *m, int device, int64_t count) {
-    double before = 0;
-    for (int d = 0; d < device; d++) {
-        before += m->devices[d].data_share;
-    }
-    return device == m->device_count ? count : row_after(before, count);
+    return first_row(m, device, count, true);
 }
 
 int machine_reader(const machine *m, int64_t row, int64_t count, int64_t *end) {

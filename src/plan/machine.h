@@ -23,9 +23,8 @@ typedef struct machine {
     int device_count;
     uint64_t max_buffer_bytes; /* of one storage */
     uint64_t max_chunk_bytes;  /* of one allocation */
-
+    yk_dtype gradient_type;    /* in which gradients go up their trees */
     machine_device devices[YK_MAX_DEVICES];
-
 } machine;
 
 /* The machine on which one device does all the work. The others only hold stored values. */

@@ -59,10 +59,11 @@ void emit_reduction(planner *p, int device, const reduce_problem *problem, const
     }
 }
 
-static piece add_pair(planner *p, const piece *first, const piece *second, int device) {
+static piece add_pair(planner *p, const piece *first, const piece *second, int device,
+                      yk_dtype type) {
     piece a = emit_move(p, first, device);
     piece b = emit_move(p, second, device);
-    piece sum = emit_piece(p, device, &a.block.box, YK_F32);
+    piece sum = emit_piece(p, device, &a.block.box, type);
     fused work;
     emit_begin_fused(&work, &a.block.box, 0);
     term add = {.formula = "$0 + $1"};
@@ -78,7 +79,7 @@ piece merge_directly(planner *p, const merging *how, const piece *parts, int cou
         return emit_move(p, &parts[0], device);
     }
     if (count == 2 && how->kind == REDUCE_SUM) {
-        return add_pair(p, &parts[0], &parts[1], device);
+        return add_pair(p, &parts[0], &parts[1], device, YK_F32);
     }
     const box *b = &parts[0].block.box;
     stack s;
@@ -102,15 +103,36 @@ piece merge_directly(planner *p, const merging *how, const piece *parts, int cou
     return merged;
 }
 
-piece merge_up_tree(planner *p, piece *parts, int count, int root) {
+static piece stored_as(planner *p, const piece *part, yk_dtype type) {
+    if (part->view.type == type) {
+        return *part;
+    }
+    piece converted = emit_piece(p, (int)part->block.device, &part->block.box, type);
+    emit_copy(p, part, &converted);
+    return converted;
+}
+
+/* Whether the edge's sum is the last that its parent takes, and so leaves that device next. */
+static bool completes_child(const tree_edge *e, const tree_edge *end) {
+    const tree_edge *next = e + 1;
+    while (next < end && next->parent != e->parent && next->child != e->parent) {
+        next++;
+    }
+    return next < end && next->child == e->parent;
+}
+
+piece merge_up_tree(planner *p, piece *parts, int count, int root, yk_dtype sent) {
     int devices[YK_MAX_DEVICES];
     for (int i = 0; i < count; i++) {
         devices[i] = (int)parts[i].block.device;
     }
     tree_edge edges[YK_MAX_DEVICES];
     int top = tree_build(p->machine, devices, count, root, edges);
-    for (const tree_edge *e = edges; e < edges + count - 1; e++) {
-        parts[e->parent] = add_pair(p, &parts[e->parent], &parts[e->child], devices[e->parent]);
+    const tree_edge *end = edges + count - 1;
+    for (const tree_edge *e = edges; e < end; e++) {
+        piece child = stored_as(p, &parts[e->child], sent);
+        parts[e->parent] = add_pair(p, &parts[e->parent], &child, devices[e->parent],
+                                    completes_child(e, end) ? sent : YK_F32);
     }
     return emit_move(p, &parts[top], root);
 }

@@ -24,7 +24,7 @@ void emit_reduction(planner *p, int device, const reduce_problem *problem, const
 piece merge_directly(planner *p, const merging *how, const piece *parts, int count, int device);
 
 /* Sums parts, at most one from each device, up a binary tree with `root` at its top. It
- * overwrites them. */
-piece merge_up_tree(planner *p, piece *parts, int count, int root);
+ * overwrites them. What leaves a device is rounded to `sent`; the sums and the result are f32. */
+piece merge_up_tree(planner *p, piece *parts, int count, int root, yk_dtype sent);
 
 #endif

@@ -156,6 +156,17 @@ typedef struct plan {
 /* NULL if it does not wait for that lane. */
 need *segment_find_need(const segment *s, int device, lane l);
 
+/* The segment whose download fills an outbox. */
+typedef struct outbox_source {
+    int device;
+    lane lane;
+    int segment;
+} outbox_source;
+
+/* One for each storage, which the caller frees; zeros for any but an outbox. NULL for lack of
+ * memory. */
+outbox_source *plan_find_outbox_sources(const plan *p);
+
 yk_status plan_build(const machine *m, const program *p, plan **result, yk_failure *failure);
 void plan_destroy(plan *p);
 

@@ -2,6 +2,8 @@
 #include "base/numbers.h"
 #include "plan/planner.h"
 
+#include <stdlib.h>
+
 #define MAX_SEGMENT_SECONDS 0.1    /* far below any driver's watchdog */
 #define MIN_OVERLAP_SECONDS 200e-6 /* of work after the last fetch, to be worth a submission */
 #define MAX_UNFENCED_ACCESSES 256
@@ -53,6 +55,24 @@ need *segment_find_need(const segment *s, int device, lane l) {
         }
     }
     return NULL;
+}
+
+outbox_source *plan_find_outbox_sources(const plan *p) {
+    outbox_source *origins = calloc((size_t)p->storages.count + 1, sizeof *origins);
+    for (int d = 0; origins && d < p->device_count; d++) {
+        const device_plan *own = &p->devices[d];
+        for (lane l = 0; l < LANE_COUNT; l++) {
+            for (int i = 0; i < own->lanes[l].count; i++) {
+                const segment *s = &own->lanes[l].items[i];
+                for (int at = s->first; at < s->first + s->count; at++) {
+                    if (own->commands.items[at].kind == COMMAND_DOWNLOAD) {
+                        origins[own->commands.items[at].to.storage] = (outbox_source){d, l, i};
+                    }
+                }
+            }
+        }
+    }
+    return origins;
 }
 
 static void wait_for(planner *p, const action *a, const action *before) {

@@ -19,7 +19,7 @@ static int compare_stretches(const void *a, const void *b) {
 }
 
 /* Tiles and micro-batches may cover a position several times, and it counts once. */
-static void count_rows(const layout *l, int axis, stretch *stretches, int64_t *rows) {
+static void count_rows(const layout *l, int axis, stretch *stretches, int devices, int64_t *rows) {
     for (int i = 0; i < l->blocks.count; i++) {
         const block *b = &l->blocks.items[i];
         stretches[i] = b->box.rank == 0
@@ -27,38 +27,39 @@ static void count_rows(const layout *l, int axis, stretch *stretches, int64_t *r
                            : (stretch){b->device, b->box.start[axis], box_end(&b->box, axis)};
     }
     qsort(stretches, (size_t)l->blocks.count, sizeof *stretches, compare_stretches);
-    int64_t reached[YK_MAX_DEVICES] = {0};
-    memset(rows, 0, sizeof reached);
+    memset(rows, 0, (size_t)devices * sizeof *rows);
+    int64_t reached = 0; /* on this stretch's device */
     for (const stretch *s = stretches; s < stretches + l->blocks.count; s++) {
-        rows[s->device] += MAX(s->end - MAX(s->start, reached[s->device]), 0);
-        reached[s->device] = MAX(reached[s->device], s->end);
+        reached = s > stretches && s[-1].device == s->device ? reached : 0;
+        rows[s->device] += MAX(s->end - MAX(s->start, reached), 0);
+        reached = MAX(reached, s->end);
     }
 }
 
-static int count_holders(const int64_t *rows, int64_t fewer_than) {
+static int count_holders(const int64_t *rows, int devices, int64_t fewer_than) {
     int holders = 0;
-    for (int d = 0; d < YK_MAX_DEVICES; d++) {
+    for (int d = 0; d < devices; d++) {
         holders += rows[d] > 0 && rows[d] < fewer_than;
     }
     return holders;
 }
 
-bool spread_of_layout(const layout *l, yk_shape shape, spread *result) {
+bool spread_of_layout(const layout *l, yk_shape shape, int devices, spread *result) {
     stretch *stretches = calloc((size_t)l->blocks.count + 1, sizeof *stretches);
     if (!stretches) {
         return false;
     }
     bool split = false;
     for (int axis = 0; axis < shape.rank && !split; axis++) {
-        count_rows(l, axis, stretches, result->rows);
-        split = count_holders(result->rows, shape.dims[axis]) > 0;
+        count_rows(l, axis, stretches, devices, result->rows);
+        split = count_holders(result->rows, devices, shape.dims[axis]) > 0;
         result->axis = axis;
     }
     if (!split) {
-        count_rows(l, result->axis = 0, stretches, result->rows);
+        count_rows(l, result->axis = 0, stretches, devices, result->rows);
     }
     free(stretches);
-    int holders = count_holders(result->rows, INT64_MAX);
+    int holders = count_holders(result->rows, devices, INT64_MAX);
     if (holders <= 1) {
         result->kind = holders ? SPREAD_SINGLE : SPREAD_NOWHERE;
     } else if (l->merging.completeness == PARTIAL_OVER_ALL) {
@@ -116,7 +117,7 @@ spread *spread_of_nodes(const plan *p, const program *source) {
         used.merging = p->values[id].merging;
         done = n->op->kind == OP_INPUT ? add_uploaded_blocks(p, n->attributes[0], &used)
                                        : add_computed_blocks(&p->values[id], all[id].work, &used);
-        done = done && spread_of_layout(&used, node_shape(n), &all[id]);
+        done = done && spread_of_layout(&used, node_shape(n), p->device_count, &all[id]);
     }
     layout_free(&used);
     if (!done) {

@@ -24,6 +24,6 @@ typedef struct spread {
 spread *spread_of_nodes(const plan *p, const program *source);
 
 /* As above, for a stored value, and without the work. False for lack of memory. */
-bool spread_of_layout(const layout *l, yk_shape shape, spread *result);
+bool spread_of_layout(const layout *l, yk_shape shape, int devices, spread *result);
 
 #endif

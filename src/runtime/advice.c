@@ -26,23 +26,23 @@ void advice_note_look_up(yk_context *yk, bool evicted) {
     }
 }
 
-static double total_work(const spread *s) {
+static double total_work(const plan *p, const spread *s) {
     double total = 0;
-    for (int d = 0; d < YK_MAX_DEVICES; d++) {
+    for (int d = 0; d < p->device_count; d++) {
         total += s->work[d];
     }
     return total;
 }
 
 /* Passes over elements do not count: to repeat one costs less than to send its result. */
-static double repeated_work(const program *source, const spread *all, int id) {
+static double repeated_work(const plan *p, const program *source, const spread *all, int id) {
     const spread *s = &all[id];
     const node *n = &source->nodes.items[s->anchor < 0 ? id : s->anchor];
     double most = 0;
-    for (int d = 0; d < YK_MAX_DEVICES; d++) {
+    for (int d = 0; d < p->device_count; d++) {
         most = MAX(most, s->work[d]);
     }
-    return s->kind == SPREAD_REPLICATED && n->op->kind == OP_KERNEL ? total_work(s) - most : 0;
+    return s->kind == SPREAD_REPLICATED && n->op->kind == OP_KERNEL ? total_work(p, s) - most : 0;
 }
 
 static void tell_of_repeated_work(yk_context *yk, int id, int anchor, double part) {
@@ -66,9 +66,10 @@ void advice_note_plan(yk_context *yk, const plan *p) {
     double repeated = 0;
     int worst = 0;
     for (int id = 0; all && id < source->nodes.count; id++) {
-        total += total_work(&all[id]);
-        repeated += repeated_work(source, all, id);
-        worst = repeated_work(source, all, id) > repeated_work(source, all, worst) ? id : worst;
+        double own = repeated_work(p, source, all, id);
+        total += total_work(p, &all[id]);
+        repeated += own;
+        worst = own > repeated_work(p, source, all, worst) ? id : worst;
     }
     if (all && repeated >= HEAVY_WORK && repeated >= HEAVY_PART * total) {
         yk->advice.told_of_repeated_work = true;

@@ -48,6 +48,10 @@ static yk_status list_devices(yk_context *yk, const yk_options *options, yk_fail
                     "yk_open: the precision %d is not YK_F32, YK_F16 or YK_BF16",
                     (int)options->precision);
     }
+    if (options->gradient_exchange != YK_F32 && options->gradient_exchange != YK_BF16) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "yk_open: gradient_exchange must be YK_F32 or YK_BF16, which has its range");
+    }
     yk->graph.precision = options->precision;
     TRY(options->precision == YK_F16 ? yk_set_loss_scaling(yk, NULL) : YK_OK);
     yk->graph.training = true;
@@ -68,6 +72,7 @@ static yk_status open_context(yk_context *yk, const yk_options *options, yk_fail
     TRY(yk->group ? manager_join(yk->manager, yk->group, yk->device_list, options, failure)
                   : YK_OK);
     yk->machine = manager_machine(yk->manager);
+    yk->machine.gradient_type = options->gradient_exchange;
     return shares_read(yk, options->shares, failure);
 }
 

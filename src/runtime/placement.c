@@ -115,28 +115,43 @@ static int compare_leaves(const void *first, const void *second) {
     return ((const placed_leaf *)first)->node - ((const placed_leaf *)second)->node;
 }
 
-/* Gives whether any is less firm than it could be. */
-static bool find_leaves(const yk_context *yk, firmness reachable, placed_leaves *leaves) {
-    bool open = false;
+/* -1 if the program does not use it. */
+static int node_in_program(const yk_context *yk, const parameter *p) {
+    const record *r =
+        p->value.step == yk->graph.step ? graph_record(&yk->graph, p->value.node) : NULL;
+    return r && r->visit == yk->executor.visit ? r->renumbered : -1;
+}
+
+static bool has_open_places(const yk_context *yk, firmness reachable) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter *p = parameter_at(yk, i);
-        const record *r =
-            p->value.step == yk->graph.step ? graph_record(&yk->graph, p->value.node) : NULL;
-        if (r && r->visit == yk->executor.visit) {
-            leaves->items[leaves->count++] = (placed_leaf){p, r->renumbered};
-            open |= p->place.firmness < reachable;
+        const parameter *p = parameter_at(yk, i);
+        if (p->place.firmness < reachable && node_in_program(yk, p) >= 0) {
+            return true;
         }
     }
-    return open;
+    return false;
+}
+
+static void find_leaves(const yk_context *yk, placed_leaves *leaves) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        placed_leaf leaf = {parameter_at(yk, i), node_in_program(yk, parameter_at(yk, i))};
+        if (leaf.node >= 0) {
+            leaves->items[leaves->count++] = leaf;
+        }
+    }
+    qsort(leaves->items, (size_t)leaves->count, sizeof(placed_leaf), compare_leaves);
 }
 
 static bool choose_places(yk_context *yk, firmness reachable) {
+    if (!has_open_places(yk, reachable)) {
+        return true;
+    }
     size_t most = (size_t)yk->parameters.all.count + 1;
     placed_leaves leaves = {calloc(most, sizeof(placed_leaf))};
     int *places = calloc(most, sizeof *places);
     bool done = leaves.items && places;
-    if (done && find_leaves(yk, reachable, &leaves)) {
-        qsort(leaves.items, (size_t)leaves.count, sizeof(placed_leaf), compare_leaves);
+    if (done) {
+        find_leaves(yk, &leaves);
         done = yk->placement.strategy == STRATEGY_PIPELINE ? stages_choose(yk, &leaves, places)
                                                            : splitting_choose(yk, &leaves, places);
         for (int i = 0; done && i < leaves.count; i++) {

@@ -12,10 +12,10 @@
 #define OPENING_SECONDS 600.0 /* ranks open their data first, and their drivers */
 #define LEAST_OPENING_SECONDS 60.0
 
-enum { FACT_VERSION, FACT_SEED, FACT_PRECISION, FACT_SHARES, FACT_COUNT };
+enum { FACT_VERSION, FACT_SEED, FACT_PRECISION, FACT_EXCHANGE, FACT_SHARES, FACT_COUNT };
 
 static const char *const fact_names[FACT_COUNT] = {"Yoke's version", "the seed", "the precision",
-                                                   "the shares"};
+                                                   "the gradient exchange", "the shares"};
 
 /* The version comes first in all versions. */
 typedef struct greeting {
@@ -36,6 +36,7 @@ static void write_greeting(const yk_context *yk, const yk_options *options, gree
     own->facts[FACT_VERSION] = phrase_format("%s", YOKE_VERSION);
     own->facts[FACT_SEED] = phrase_format("%" PRIu64, options->seed);
     own->facts[FACT_PRECISION] = phrase_format("%s", dtype_name(options->precision));
+    own->facts[FACT_EXCHANGE] = phrase_format("%s", dtype_name(options->gradient_exchange));
     own->facts[FACT_SHARES] = phrase_format("%.100s", shares);
     own->shares_hash = XXH3_64bits(shares, strlen(shares));
     own->host = group_host(yk->group);

@@ -4,6 +4,7 @@
 #include "base/shape.h"
 #include "support/composed.h"
 #include "support/contexts.h"
+#include "support/exchanges.h"
 #include "support/scratch.h"
 #include "support/testing.h"
 #include "support/twins.h"
@@ -143,6 +144,20 @@ static void two_devices_on_each_rank_match_one_device(void **state) {
 static void three_devices_and_one_match_one_device_in_unequal_shares(void **state) {
     (void)state;
     assert_models_match(open_world, own_rank() == 0 ? 3 : 1, "1,2,1,4");
+}
+
+/* A term crosses one link within its rank, and one between the two. */
+static void gradients_cross_ranks_in_bf16(void **state) {
+    (void)state;
+    yk_context *yk = open_world(2, YK_OPTIONS(yk_options, .gradient_exchange = YK_BF16));
+    assert_rounded_on_the_way(yk, 2);
+    yk_close(yk);
+
+    yk_failure failure;
+    const yk_options *unlike =
+        YK_OPTIONS(yk_options, .gradient_exchange = own_rank() ? YK_BF16 : YK_F32);
+    assert_int_equal(try_to_open(MPI_COMM_WORLD, 1, unlike, &yk, &failure), YK_ERROR_ARGUMENT);
+    assert_contains(failure.message, "the gradient exchange: rank 0 has f32, and rank 1 has bf16");
 }
 
 /* Ten devices on three hosts merge statistics by host, and pass updates on. */
@@ -420,6 +435,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest on_two[] = {
         cmocka_unit_test(two_devices_on_each_rank_match_one_device),
         cmocka_unit_test(three_devices_and_one_match_one_device_in_unequal_shares),
+        cmocka_unit_test(gradients_cross_ranks_in_bf16),
         cmocka_unit_test(any_placement_matches_one_device),
         cmocka_unit_test(a_rank_is_asked_for_its_own_rows_and_can_fetch_all),
         cmocka_unit_test(a_step_that_differs_or_fails_on_one_rank_is_refused_on_all),
