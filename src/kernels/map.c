@@ -2,16 +2,33 @@
 
 #include "base/numbers.h"
 #include "kernels/generate.h"
+#include "kernels/wide.h"
+
+#define WIDE_CHUNK 8192
+
+static const int one_coordinate[KERNEL_MAX_AXES] = {0};
 
 uint32_t map_group_size(const kernel_target *target) {
     return MIN(256, target->max_group_size);
 }
 
+static bool launch_wide(const kernel_target *target, const fused *work, launch *built) {
+    uint32_t elements = (uint32_t)fused_elements(work);
+    builder b;
+    wide_begin(&b, target);
+    builder_constant(&b, "CHUNK", WIDE_CHUNK);
+    builder_argument(&b, "COUNT", elements);
+    wide_finish(&b, "finish_run", work, one_coordinate, 1, 1);
+    return builder_end(&b, "map_wide", 1, DIVIDE_UP(elements, WIDE_CHUNK), built);
+}
+
 bool map_launch(const kernel_target *target, const fused *work, launch *built) {
-    static const int coordinate_of[KERNEL_MAX_AXES] = {0};
+    if (wide_suits(target)) {
+        return launch_wide(target, work, built);
+    }
     uint32_t elements = (uint32_t)fused_elements(work);
     bool vectors =
-        elements >= MAP_MIN_VECTOR_ELEMENTS && generate_can_vectorize(work, coordinate_of, 1);
+        elements >= MAP_MIN_VECTOR_ELEMENTS && generate_can_vectorize(work, one_coordinate, 1);
     uint32_t count = vectors ? elements / 4 : elements;
     uint32_t group_size = map_group_size(target);
 
@@ -19,6 +36,6 @@ bool map_launch(const kernel_target *target, const fused *work, launch *built) {
     builder_begin(&b, target);
     builder_switch(&b, "VECTOR", vectors);
     builder_argument(&b, "COUNT", count);
-    generate_finish(&b, work, coordinate_of, 1, vectors);
+    generate_finish(&b, work, one_coordinate, 1, vectors);
     return builder_end(&b, "map", group_size, DIVIDE_UP(count, group_size), built);
 }

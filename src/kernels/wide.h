@@ -1,0 +1,31 @@
+/* Kernels for OpenCL's CPU drivers, where a workgroup is one work-item and loops are vectorised.
+ * Their fused work takes a run of neighbours along the last coordinate at a time. generate.h
+ * describes the coordinates. */
+#ifndef YOKE_KERNELS_WIDE_H
+#define YOKE_KERNELS_WIDE_H
+
+#include "kernels/builder.h"
+#include "kernels/fused.h"
+
+bool wide_suits(const kernel_target *target);
+
+/* As builder_begin, with shaders/wide.kernel. */
+void wide_begin(builder *b, const kernel_target *target);
+
+/* Defines `float16 load16_name(uint i)` for an operand that builder_input has defined. */
+void wide_input(builder *b, const char *name, const view *input);
+
+/* Defines name(coordinates..., uint count, __local const float *values), which stores the results
+ * of `count` neighbours that are `spacing` apart. A spacing above 1 needs wide_is_even. */
+void wide_finish(builder *b, const char *name, const fused *work, const int *coordinate_of,
+                 int coordinates, uint32_t spacing);
+
+/* Whether all neighbours along the last coordinate are evenly spaced in every view. */
+bool wide_is_even(const fused *work, const int *coordinate_of, int coordinates);
+
+/* Defines name(coordinates..., uint count, __local float *values), which puts result r of
+ * neighbour j in values[r * RUN + j]. */
+void wide_evaluate(builder *b, const char *name, const fused *work, const int *coordinate_of,
+                   int coordinates);
+
+#endif
