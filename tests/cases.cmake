@@ -3,6 +3,7 @@
 include(${CMAKE_CURRENT_LIST_DIR}/variants.cmake)
 
 host_test(balance)
+host_test(checkpoint_index)
 host_test(dialect)
 host_test(filter)
 host_test(formats)

@@ -152,6 +152,55 @@ static void code_index(coder *c, checkpoint_index *index) {
     code_string(c, &index->placement, INT32_MAX);
 }
 
+static bool lacks_second_moment(const checkpoint_index *index, const index_entry *e) {
+    return e->role == ENTRY_OPTIMIZER_STATE && e->slot == 0 &&
+           index->optimizers.items[e->optimizer].kind != YK_SGD;
+}
+
+/* Loading would drop state that is given twice, and keep the context's own where half is given. */
+static void check_succession(coder *c, const checkpoint_index *index, const index_entry *before,
+                             const index_entry *e) {
+    bool is_second = e->role == ENTRY_OPTIMIZER_STATE && e->slot == 1;
+    expect(c, is_second == lacks_second_moment(index, before));
+    if (is_second) {
+        expect(c, e->optimizer == before->optimizer && e->updates == before->updates);
+    } else if (e->role == ENTRY_OPTIMIZER_STATE) {
+        expect(c, e->updates > 0);
+        expect(c, before->role != ENTRY_OPTIMIZER_STATE || before->optimizer < e->optimizer);
+    } else if (e->role == ENTRY_GRADIENT) {
+        expect(c, before->role == ENTRY_PARAMETER);
+    }
+}
+
+static int compare_entries(const void *left, const void *right) {
+    const index_entry *a = left;
+    const index_entry *b = right;
+    return a->role != b->role ? (int)a->role - (int)b->role : strcmp(a->name, b->name);
+}
+
+static void check_names_differ(coder *c, const checkpoint_index *index) {
+    size_t count = (size_t)index->entries.count;
+    index_entry *sorted = malloc(count * sizeof *sorted);
+    c->lacks_memory = !sorted;
+    if (sorted) {
+        memcpy(sorted, index->entries.items, count * sizeof *sorted);
+        qsort(sorted, count, sizeof *sorted, compare_entries);
+        for (const index_entry *e = sorted + 1; e < sorted + count; e++) {
+            expect(c, e->role == ENTRY_OPTIMIZER_STATE || compare_entries(e - 1, e) != 0);
+        }
+    }
+    free(sorted);
+}
+
+static void check_entries(coder *c, const checkpoint_index *index) {
+    const index_entry *last = &index->entries.items[index->entries.count - 1];
+    for (const index_entry *e = index->entries.items; e < last; e++) {
+        check_succession(c, index, e, e + 1);
+    }
+    expect(c, !lacks_second_moment(index, last));
+    check_names_differ(c, index);
+}
+
 uint64_t index_entry_bytes(const index_entry *entry) {
     return (uint64_t)shape_elements(entry->shape) * dtype_size(entry->type);
 }
@@ -175,6 +224,9 @@ yk_status index_decode(const char *path, const char *bytes, size_t count, uint64
                        checkpoint_index *index, yk_failure *failure) {
     coder c = {true, (char *)bytes, count};
     code_index(&c, index);
+    if (is_sound(&c) && index->entries.count > 0) {
+        check_entries(&c, index);
+    }
     for (int i = 0; i < index->entries.count && is_sound(&c); i++) {
         uint64_t needed = index_entry_bytes(&index->entries.items[i]);
         expect(&c, needed <= tensor_bytes);
