@@ -18,7 +18,7 @@ static bool launch_wide(const kernel_target *target, const fused *work, launch *
     wide_begin(&b, target);
     builder_constant(&b, "CHUNK", WIDE_CHUNK);
     builder_argument(&b, "COUNT", elements);
-    wide_finish(&b, "finish_run", work, one_coordinate, 1, 1);
+    wide_finish(&b, "finish_run", work, one_coordinate, 1);
     return builder_end(&b, "map_wide", 1, DIVIDE_UP(elements, WIDE_CHUNK), built);
 }
 

@@ -52,7 +52,7 @@ static bool end_wide(builder *b, const view *x, const uint32_t *plane, const fus
     builder_argument(b, "PATCH_PLANES", depth);
     builder_argument(b, "PATCH_ROWS", rows);
     builder_argument(b, "PATCH_COLUMNS", columns);
-    wide_finish(b, "finish_run", result, coordinate_of, 4, 1);
+    wide_finish(b, "finish_run", result, coordinate_of, 4);
     uint32_t patches = DIVIDE_UP(extent[ROW], rows) * DIVIDE_UP(extent[COLUMN], columns);
     return builder_end(b, "pool_wide", 1, DIVIDE_UP(planes, depth) * patches, built);
 }

@@ -21,6 +21,10 @@ void product_begin(builder *b, const kernel_target *target, const product *p) {
 }
 
 static void add_finish(builder *b, const product *p, const product_variant *v) {
+    if (v->kind == PRODUCT_PACKED && !p->scatters) {
+        product_finish_packed(b, p);
+        return;
+    }
     bool vectors = v->kind != PRODUCT_PLAIN && !p->scatters &&
                    generate_can_vectorize(p->result, p->coordinate_of, p->coordinates);
     builder_switch(b, "FINISH_VECTORS", vectors);

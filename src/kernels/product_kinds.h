@@ -28,8 +28,11 @@ void product_add_shared(builder *b, const product *p, const product_variant *v);
 
 product_variant product_choose_register(const kernel_target *target, product_size size);
 void product_add_register(builder *b, const product *p, const product_variant *v);
+const char *product_register_setting(uint32_t row);
 
 product_variant product_choose_packed(const kernel_target *target, product_size size);
 void product_add_packed(builder *b, const product *p, const product_variant *v);
+void product_finish_packed(builder *b, const product *p); /* defines FINISH for runs of sums */
+const char *product_packed_setting(uint32_t row);
 
 #endif

@@ -1,6 +1,19 @@
 /* Packed panels, for OpenCL's CPU drivers: shaders/product_packed.kernel. */
 #include "base/numbers.h"
 #include "kernels/product_kinds.h"
+#include "kernels/wide.h"
+
+/* A strip of B should fit the first cache, and a block the second. */
+static const struct {
+    const char *name;
+    uint32_t depth;
+    uint32_t side;
+} settings[] = {
+    {"default", 256, 256}, {"shallow", 128, 256}, {"small", 128, 128}, {"large", 192, 384}};
+
+const char *product_packed_setting(uint32_t row) {
+    return row < COUNT_OF(settings) ? settings[row].name : NULL;
+}
 
 static uint64_t packed_bytes(const product_variant *v) {
     uint64_t side = v->max_block;
@@ -16,10 +29,11 @@ static uint32_t even_block(uint32_t extent, uint32_t limit) {
 product_variant product_choose_packed(const kernel_target *target, product_size size) {
     /* The tile takes half of the registers: AVX-512 has 32 of 16 floats, and AVX2 16 of 8. */
     bool wide = target->vector_width >= 16;
-    product_variant v = {PRODUCT_PACKED, 1, .tile = {wide ? 8 : 4, wide ? 32 : 16}, .block[2] = 256,
-                         .max_block = 256};
-    while (packed_bytes(&v) > target->shared_bytes) {
-        v.max_block /= 2;
+    uint32_t row = target->settings[KNOB_PACKED];
+    product_variant v = {PRODUCT_PACKED, 1, .tile = {wide ? 8 : 4, wide && size.n > 16 ? 32 : 16},
+                         .block[2] = settings[row].depth, .max_block = settings[row].side};
+    while (packed_bytes(&v) > target->shared_bytes && v.max_block > 32) {
+        v.max_block = MAX(v.max_block / 64 * 32, 32);
         v.block[2] = MIN(v.block[2], v.max_block);
     }
     v.block[0] = even_block(size.m, v.max_block);
@@ -33,18 +47,24 @@ product_variant product_choose_packed(const kernel_target *target, product_size 
     return v;
 }
 
-static void add_wide_load(builder *b, const char *name, const view *input) {
-    text_add(&b->defines, "#define load16_%s(i) LOAD16_%s(BUFFER_%s, OFFSET_%s + (i))\n", name,
-             builder_type_suffix(input->type), name, name);
-}
-
 void product_add_packed(builder *b, const product *p, const product_variant *v) {
     product_add_tile(b, p, v);
-    add_wide_load(b, "a", p->a.view);
-    add_wide_load(b, "b", p->b.view);
+    builder_include(b, "wide");
+    wide_input(b, "a", p->a.view);
+    wide_input(b, "b", p->b.view);
     builder_argument(b, "B_EXTENT", p->b_extent);
     builder_argument(b, "BLOCK_M", v->block[0]);
     builder_argument(b, "BLOCK_N", v->block[1]);
     builder_constant(b, "BLOCK_K", v->block[2]);
     builder_constant(b, "MAX_BLOCK", v->max_block);
+}
+
+void product_finish_packed(builder *b, const product *p) {
+    uint32_t line = 1;
+    for (int axis = 0; axis < p->result->rank; axis++) {
+        line *= p->coordinate_of[axis] == p->coordinates - 1 ? p->result->extent[axis] : 1;
+    }
+    builder_argument(b, "LINE", line);
+    text_add(&b->defines, "#define FINISH finish_run\n");
+    wide_finish(b, "finish_run", p->result, p->coordinate_of, p->coordinates);
 }

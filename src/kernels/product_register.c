@@ -2,8 +2,19 @@
 #include "base/numbers.h"
 #include "kernels/product_kinds.h"
 
+static const struct {
+    const char *name;
+    uint32_t tile[2];
+} settings[] = {{"default", {16, 16}}, {"8x16", {8, 16}}, {"16x32", {16, 32}}};
+
+const char *product_register_setting(uint32_t row) {
+    return row < COUNT_OF(settings) ? settings[row].name : NULL;
+}
+
 product_variant product_choose_register(const kernel_target *target, product_size size) {
-    product_variant v = {PRODUCT_REGISTER, MAX(target->subgroup_size, 8), .tile = {16, 16}};
+    const uint32_t *tile = settings[target->settings[KNOB_REGISTER]].tile;
+    product_variant v = {PRODUCT_REGISTER, MAX(target->subgroup_size, 8),
+                         .tile = {tile[0], tile[1]}};
     v.parts = product_parts(target, size, product_pieces(size, v.tile),
                             (uint64_t)target->compute_units * v.group_size * 8);
     return v;

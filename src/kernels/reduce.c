@@ -128,7 +128,7 @@ bool reduce_launch(const kernel_target *target, const reduce_problem *problem, c
         builder_constant(&b, "SOURCES", (uint32_t)source->expression.result_count);
         builder_include(&b, "reduce_runs");
         wide_evaluate(&b, "evaluate_run", source, source_coordinates, 2);
-        wide_finish(&b, "finish_run", result, result_coordinates, 3, 1);
+        wide_finish(&b, "finish_run", result, result_coordinates, 3);
     } else {
         bool vectors = a.inner && a.kept * (uint64_t)a.length >= MAP_MIN_VECTOR_ELEMENTS &&
                        generate_can_vectorize(source, source_coordinates, 2);

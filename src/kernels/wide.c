@@ -16,22 +16,17 @@ void wide_input(builder *b, const char *name, const view *input) {
              builder_type_suffix(input->type), name, name);
 }
 
+/* Whether all neighbours along the last coordinate are evenly spaced in every view. */
 static bool is_even(const space *s) {
     return s->rank == 0 || s->coordinate[s->rank - 1] != s->coordinates - 1 ||
            space_starts_coordinate(s, s->rank - 1);
 }
 
-bool wide_is_even(const fused *work, const int *coordinate_of, int coordinates) {
-    space s;
-    space_simplify(&s, work, coordinate_of, coordinates);
-    return is_even(&s);
-}
-
 /* Declares s<index>. The compiler makes whole vectors only of steps that it knows. */
-static void add_step(generator *g, int index, uint32_t spacing) {
+static void add_step(generator *g, int index) {
     uint32_t step = space_step(&g->space, index);
     phrase value = step <= 1 ? phrase_format("%uu", step) : builder_pass(g->builder, step);
-    text_add(g->out, "    const size_t s%d = %s * %uu;\n", index, value.text, spacing);
+    text_add(g->out, "    const size_t s%d = %s;\n", index, value.text);
 }
 
 static bool is_constant(const generator *g, const term *t) {
@@ -63,7 +58,7 @@ static void add_term(generator *g, int number) {
 
 /* Opens a loop over stretches that are even in every view, and one over a stretch's elements, and
  * computes the terms there. */
-static void open_loops(generator *g, uint32_t spacing) {
+static void open_loops(generator *g) {
     const space *s = &g->space;
     const expression *e = g->expression;
     text_add(g->out, "    NO_UNROLL while (count > 0u) {\n");
@@ -76,7 +71,7 @@ static void open_loops(generator *g, uint32_t spacing) {
     }
     for (int index = 0; index < (g->stores ? s->view_count : e->operand_count); index++) {
         generator_address(g, index);
-        add_step(g, index, spacing);
+        add_step(g, index);
     }
     for (int number = 0; number < e->term_count; number++) {
         if (is_constant(g, &e->terms[number])) {
@@ -98,14 +93,14 @@ static void close_loops(generator *g) {
 }
 
 void wide_finish(builder *b, const char *name, const fused *work, const int *coordinate_of,
-                 int coordinates, uint32_t spacing) {
+                 int coordinates) {
     const expression *e = &work->expression;
     generator g;
     generator_begin(&g, b, work, coordinate_of, coordinates);
     g.stores = true;
     generator_open(&g, "OUTLINED void", name, ", count, values",
                    ", uint count, __local const float *values");
-    open_loops(&g, spacing);
+    open_loops(&g);
     for (int result = 0; result < e->result_count; result++) {
         int index = e->operand_count + result;
         const view *v = &g.space.views[index];
@@ -122,7 +117,7 @@ void wide_evaluate(builder *b, const char *name, const fused *work, const int *c
     generator_begin(&g, b, work, coordinate_of, coordinates);
     generator_open(&g, "OUTLINED void", name, ", count, values",
                    ", uint count, __local float *values");
-    open_loops(&g, 1);
+    open_loops(&g);
     for (int result = 0; result < e->result_count; result++) {
         text_add(g.out, "    values[%du * RUN + j] = TO_FLOAT(t%d_0);\n", result,
                  e->results[result]);

@@ -16,12 +16,9 @@ void wide_begin(builder *b, const kernel_target *target);
 void wide_input(builder *b, const char *name, const view *input);
 
 /* Defines name(coordinates..., uint count, __local const float *values), which stores the results
- * of `count` neighbours that are `spacing` apart. A spacing above 1 needs wide_is_even. */
+ * of `count` neighbours. */
 void wide_finish(builder *b, const char *name, const fused *work, const int *coordinate_of,
-                 int coordinates, uint32_t spacing);
-
-/* Whether all neighbours along the last coordinate are evenly spaced in every view. */
-bool wide_is_even(const fused *work, const int *coordinate_of, int coordinates);
+                 int coordinates);
 
 /* Defines name(coordinates..., uint count, __local float *values), which puts result r of
  * neighbour j in values[r * RUN + j]. */
