@@ -16,21 +16,6 @@
 #define CHANNELS 2
 #define ROUNDS 12
 
-static yk_tensor resample(yk_tensor x, const resample_problem *p) {
-    const window *w = &p->window;
-    if (p->footprint == RESAMPLE_WINDOW) {
-        return yk_average_pool(x, (int)w->size[0],
-                               YK_OPTIONS(yk_window_options, .stride = (int32_t)w->stride[0],
-                                          .padding = (int32_t)w->padding[0]));
-    }
-    if (p->footprint == RESAMPLE_ADAPTIVE) {
-        return (p->mode == RESAMPLE_MAXIMA ? yk_adaptive_max_pool : yk_adaptive_average_pool)(
-            x, w->output[0], w->output[1]);
-    }
-    return yk_upsample(x, w->output[0], w->output[1],
-                       (yk_upsample_mode)(p->footprint - RESAMPLE_NEAREST));
-}
-
 /* The values are coarse, so that maxima tie, and positive, so that long sums do not cancel. */
 static float *coarse_values(yk_shape shape, uint64_t seed) {
     float *values = random_floats((size_t)shape_elements(shape), seed);
@@ -45,7 +30,7 @@ static void check(yk_context *yk, resample_problem p) {
     float *values = coarse_values(shape, 1);
     yk_step_begin(yk);
     yk_tensor x = yk_input(yk, values, YK_F32, shape);
-    yk_tensor y = resample(x, &p);
+    yk_tensor y = resample_op(x, &p);
     yk_shape made = yk_tensor_shape(y);
     assert_int_equal(made.rank, 4);
     float *slopes = coarse_values(made, 2);

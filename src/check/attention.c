@@ -53,7 +53,11 @@ static void add_query(const attention_head *a, size_t t, const attention_outputs
     }
     for (size_t s = 0; s < a->keys; s++) {
         double p = exp(score(a, t, s) - peak) / total;
-        double by_dot = a->scale * p * (slope(a, t, s) - slopes / total);
+        double by_score = p * (slope(a, t, s) - slopes / total);
+        double by_dot = a->scale * by_score;
+        if (out->dmask) {
+            out->dmask[t * a->keys + s] += by_score;
+        }
         add_multiple(out->result + t * values, p * kept(a, t, s), a->v + s * values, values);
         add_multiple(out->dv + s * values, p * kept(a, t, s), a->d + t * values, values);
         add_multiple(out->dq + t * width, by_dot, a->k + s * width, width);

@@ -26,6 +26,7 @@ typedef struct attention_outputs {
     double *dq;
     double *dk;
     double *dv;
+    double *dmask; /* may be NULL */
 } attention_outputs;
 
 /* Adds to the outputs. */

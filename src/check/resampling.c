@@ -59,3 +59,20 @@ void reference_resampling(const resample_problem *problem, const float *x, const
         }
     }
 }
+
+yk_tensor resample_op(yk_tensor x, const resample_problem *problem) {
+    const window *w = &problem->window;
+    bool chooses = problem->mode == RESAMPLE_MAXIMA;
+    if (problem->footprint == RESAMPLE_WINDOW) {
+        return (chooses ? yk_max_pool : yk_average_pool)(
+            x, (int)w->size[0],
+            YK_OPTIONS(yk_window_options, .stride = (int32_t)w->stride[0],
+                       .padding = (int32_t)w->padding[0]));
+    }
+    if (problem->footprint == RESAMPLE_ADAPTIVE) {
+        return (chooses ? yk_adaptive_max_pool : yk_adaptive_average_pool)(x, w->output[0],
+                                                                           w->output[1]);
+    }
+    return yk_upsample(x, w->output[0], w->output[1],
+                       (yk_upsample_mode)(problem->footprint - RESAMPLE_NEAREST));
+}

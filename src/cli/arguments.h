@@ -13,6 +13,7 @@ typedef enum command_id {
     COMMAND_BENCH = 8,
     COMMAND_EXPLAIN = 16,
     COMMAND_PREDICT = 32,
+    COMMAND_CHECK = 64,
 } command_id;
 
 typedef enum model_size {
@@ -42,6 +43,7 @@ typedef struct arguments {
     const char *resume;
     const char *log;
     const char *trace;
+    const char *junit;
     int64_t checkpoint_every;
 
     int64_t sizes[MODEL_SIZES];
@@ -96,6 +98,7 @@ typedef struct arguments {
     int64_t top;
     bool verify;
     bool everything;
+    bool list;
     bool json;
     bool help;
 } arguments;

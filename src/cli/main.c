@@ -38,6 +38,10 @@ static const command commands[] = {
      command_explain},
     {COMMAND_BENCH, "bench", " [NAME...]", SIZE_MAX, "Run benchmarks on generated data",
      "  yoke bench gemm --devices vulkan:0 --json", command_bench},
+    {COMMAND_CHECK, "check", " [NAME...]", SIZE_MAX, "Check that the devices compute correctly",
+     "  yoke check --junit results.xml\n"
+     "  yoke check products '!*.large' --devices vulkan:0,opencl:1",
+     command_check},
 };
 
 static void show_overview(console *out) {

@@ -7,7 +7,7 @@ enum {
     WITH_DATA = TRAINING | COMMAND_EVAL,
     WITH_MODEL = WITH_DATA | COMMAND_PREDICT,
     RUNNING = WITH_MODEL | COMMAND_BENCH,
-    ALL_COMMANDS = RUNNING | COMMAND_DEVICES,
+    ALL_COMMANDS = RUNNING | COMMAND_CHECK | COMMAND_DEVICES,
 };
 
 #define FIELD(name) offsetof(arguments, name)
@@ -32,6 +32,8 @@ const option option_table[] = {
      "where to write a timeline of the first steps, for Perfetto"},
     {"--logits", "FILE", VALUE_TEXT, FIELD(logits), COMMAND_EVAL, FORGOTTEN, NULL,
      "where to write the tensor \"logits\""},
+    {"--junit", "FILE", VALUE_TEXT, FIELD(junit), COMMAND_CHECK, FORGOTTEN, NULL,
+     "where to write the results, as JUnit XML"},
 
     {"--classes", "N", VALUE_COUNT, SIZE_FIELD(MODEL_CLASSES), WITH_DATA, FORGOTTEN, NULL,
      "outputs, or the vocabulary (from --init, else from the labels)", "Model"},
@@ -129,10 +131,10 @@ const option option_table[] = {
      "parameters to keep whole on every device"},
     {"--recompute", "NAMES", VALUE_TEXT, FIELD(recompute), TRAINING, FORGOTTEN, NULL,
      "layers that backward computes again, to save memory"},
-    {"--kernels", "NAME", VALUE_TEXT, FIELD(kernels), RUNNING, FORGOTTEN, NULL,
+    {"--kernels", "NAME", VALUE_TEXT, FIELD(kernels), COMMAND_CHECK | RUNNING, FORGOTTEN, NULL,
      "force the shared, register or plain kernels (by device)"},
-    {"--timeout", "SECONDS", VALUE_SECONDS, FIELD(timeout), WITH_MODEL, FORGOTTEN, NULL,
-     "the longest time without progress (60; 600 on CPU drivers)"},
+    {"--timeout", "SECONDS", VALUE_SECONDS, FIELD(timeout), COMMAND_CHECK | WITH_MODEL, FORGOTTEN,
+     NULL, "the longest time without progress (60; 600 on CPU drivers)"},
     {"--verify", "", VALUE_NONE, FIELD(verify), COMMAND_TRAIN, FORGOTTEN, NULL,
      "compare the first step with one device, and stop if they differ"},
 
@@ -140,6 +142,7 @@ const option option_table[] = {
      "classes to show for each picture", "Output"},
     {"--all", "", VALUE_NONE, FIELD(everything), COMMAND_EXPLAIN, FORGOTTEN, NULL,
      "a line for every value and parameter"},
+    {"--list", "", VALUE_NONE, FIELD(list), COMMAND_CHECK, FORGOTTEN, NULL, "only name the checks"},
     {"--json", "", VALUE_NONE, FIELD(json), ALL_COMMANDS, FORGOTTEN, NULL,
      "print one JSON object a line"},
     {"--help", "", VALUE_NONE, FIELD(help), ALL_COMMANDS, FORGOTTEN, NULL, "show this text"},

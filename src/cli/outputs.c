@@ -63,6 +63,7 @@ yk_status outputs_check(const invocation *call) {
                                 {"--checkpoint", given->checkpoint, "--resume"},
                                 {"--log", given->log},
                                 {"--trace", given->trace},
+                                {"--junit", given->junit},
                                 {"--logits", given->logits}};
     for (size_t i = INPUTS; i < COUNT_OF(files); i++) {
         for (size_t other = 0; files[i].path && other < i; other++) {

@@ -1,0 +1,96 @@
+#include "check/catalog.h"
+
+#include "base/filter.h"
+#include "base/shape.h"
+
+#define MANY_UNITS 64
+
+/* Transfers come first, since nothing can be right without them. */
+static const family *const families[] = {
+    &transfers_family, &elementwise_family, &reductions_family, &norms_family,    &losses_family,
+    &indexing_family,  &random_family,      &custom_family,     &products_family, &pictures_family,
+    &attention_family, &optimizers_family,  &exchange_family,   &training_family,
+};
+
+static bool add(catalog *all, check c, const char *variant) {
+    c.name = phrase_format("%s.%s.%s", c.family->name, c.row->name, variant);
+    return LIST_TRY_ADD(*all, c);
+}
+
+static bool add_styles(catalog *all, check c) {
+    static const char *const names[] = {
+        [KERNEL_SHARED] = "shared", [KERNEL_REGISTER] = "register", [KERNEL_PLAIN] = "plain"};
+    bool added = true;
+    c.forces_style = true;
+    for (c.style = KERNEL_SHARED; c.style < COUNT_OF(names); c.style++) {
+        added &= add(all, c, names[c.style]);
+    }
+    return added;
+}
+
+static bool add_row(catalog *all, check c) {
+    bool added = c.row->variants & EACH_STYLE ? add_styles(all, c) : add(all, c, "f32");
+    static const yk_dtype halves[] = {YK_F16, YK_BF16};
+    for (size_t i = 0; c.row->variants & EACH_HALF && i < COUNT_OF(halves); i++) {
+        c.type = halves[i];
+        added &= add(all, c, dtype_name(c.type));
+    }
+    return added;
+}
+
+static bool list_all(catalog *all) {
+    bool added = true;
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        const family *f = families[i];
+        for (size_t r = 0; r < f->row_count; r++) {
+            const void *row = (const char *)f->rows + r * f->row_size;
+            added &= add_row(all, (check){.family = f, .row = row});
+        }
+    }
+    return added;
+}
+
+static yk_status check_terms(const char *filter, const catalog *all, yk_failure *failure) {
+    filter_term term;
+    for (const char *rest = filter; filter_next_term(&rest, &term);) {
+        int i = 0;
+        while (i < all->count && !filter_term_matches(&term, all->items[i].name.text)) {
+            i++;
+        }
+        if (i == all->count) {
+            return FAIL(failure, YK_ERROR_ARGUMENT,
+                        "no check matches \"%.*s\"; see yoke check --list", MIN(term.length, 200),
+                        term.pattern);
+        }
+    }
+    return YK_OK;
+}
+
+yk_status catalog_select(const char *filter, catalog *chosen, yk_failure *failure) {
+    TRY(filter_check("check", filter, failure));
+    if (!list_all(chosen)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    TRY(check_terms(filter, chosen, failure));
+    int kept = 0;
+    for (int i = 0; i < chosen->count; i++) {
+        if (filter_matches(filter, chosen->items[i].name.text)) {
+            chosen->items[kept++] = chosen->items[i];
+        }
+    }
+    chosen->count = kept;
+    return kept > 0 ? YK_OK
+                    : FAIL(failure, YK_ERROR_ARGUMENT,
+                           "\"%.200s\" leaves no check; see yoke check --list", filter);
+}
+
+bool check_aim(const check *c, kernel_target *target, phrase *reason) {
+    (void)reason;
+    if (c->forces_style) {
+        target->style = c->style;
+    }
+    if (c->row->splits) {
+        target->compute_units = MAX(target->compute_units, MANY_UNITS);
+    }
+    return true;
+}

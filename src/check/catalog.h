@@ -1,0 +1,73 @@
+/* The checks. A family is a file rows_NAME.c with a table, and a row gives a check for each of its
+ * variants, named "family.row.variant". */
+#ifndef YOKE_CHECK_CATALOG_H
+#define YOKE_CHECK_CATALOG_H
+
+#include "base/arena.h"
+#include "base/numbers.h"
+#include "base/text.h"
+#include "kernels/kernel.h"
+
+#include <yoke/context.h>
+
+typedef struct trial trial;
+
+enum {
+    EACH_STYLE = 1,     /* in place of the device's own */
+    EACH_HALF = 2,      /* also with operands of f16 and of bf16 */
+    EACH_CANDIDATE = 4, /* only, with each block of the products that `yoke tune` can choose */
+};
+
+/* Every row starts with this. */
+typedef struct row_head {
+    const char *name; /* an op's, without "yk_", and perhaps a case after a dot */
+    unsigned variants;
+    bool splits; /* poses as a device of many compute units, for which long sums get parts */
+} row_head;
+
+typedef enum family_reach {
+    REACH_DEVICE,   /* each device, in a context that the checks share */
+    REACH_STATE,    /* each device, in a context of its own: the check leaves parameters */
+    REACH_ALL,      /* the devices together */
+    REACH_EXCHANGE, /* likewise, and it means nothing on one */
+} family_reach;
+
+typedef struct family {
+    const char *name;
+    family_reach reach;
+    void (*run)(trial *t); /* within an open step */
+    const void *rows;
+    size_t row_size;
+    size_t row_count;
+    /* May be NULL. Adjusts the options of a context that is the check's own. */
+    void (*configure)(const void *row, yk_dtype type, yk_options *options);
+} family;
+
+#define FAMILY_ROWS(table) table, sizeof((table)[0]), COUNT_OF(table)
+
+extern const family transfers_family, elementwise_family, reductions_family, norms_family,
+    losses_family, indexing_family, random_family, custom_family, products_family, pictures_family,
+    attention_family, optimizers_family, exchange_family, training_family;
+
+typedef struct check {
+    phrase name;
+    const family *family;
+    const row_head *row;
+    yk_dtype type; /* of the operands */
+    bool forces_style;
+    kernel_style style;
+    int candidate; /* counted from 1; 0 leaves the choice to the sizes */
+} check;
+
+/* The caller frees `items`. */
+typedef LIST(check) catalog;
+
+/* Lists the checks that a filter picks (see yoke/parameters.h), in the order in which they run. A
+ * term that matches no check is YK_ERROR_ARGUMENT, and so is a filter that leaves none. */
+yk_status catalog_select(const char *filter, catalog *chosen, yk_failure *failure);
+
+/* Makes a device's target the one that the check is about. If the device cannot run that, gives
+ * false and the reason. */
+bool check_aim(const check *c, kernel_target *target, phrase *reason);
+
+#endif

@@ -1,0 +1,101 @@
+/* Attention, in each mode of its kernels. */
+#include "base/shape.h"
+#include "check/attention.h"
+#include "check/differences.h"
+#include "check/streams.h"
+
+#include <math.h>
+
+#define SCALE 0.5
+#define DROPOUT 0.25F
+
+/* With 16-bit operands the result is rounded before backward reads it, and matrix units also round
+ * the probabilities and the scores' gradient. */
+#define HALF_ROUNDINGS 4
+
+enum { Q, K, V, MASK };
+
+typedef struct attention_row {
+    row_head head;
+    int64_t heads, queries, keys, key_width, value_width;
+    bool causal;
+    bool masked; /* with the mask's gradient, and with dropout */
+} attention_row;
+
+/* It hides a third of the keys, and all of them from query 1. */
+static void add_mask(trial *t, const attention_row *row) {
+    operand *mask =
+        trial_add_operand(t, &(operand_spec){{row->queries, row->keys}, .step = COARSE});
+    for (size_t i = 0; i < mask->count; i++) {
+        if (mask->values[i] < -0.33 || i / (size_t)row->keys == 1) {
+            operand_set(mask, i, -INFINITY);
+        }
+    }
+}
+
+static const float *dropout_factors(trial *t, const attention_row *row, int64_t head) {
+    size_t scores = (size_t)(row->queries * row->keys);
+    float *factors = ARENA_NEW(&t->memory, float, scores);
+    uint64_t key = stream_key();
+    for (size_t i = 0; i < scores; i++) {
+        factors[i] = (float)stream_kept(key, (size_t)head * scores + i, (size_t)row->heads * scores,
+                                        DROPOUT);
+    }
+    return factors;
+}
+
+static void expect_head(trial *t, const attention_row *row, outcome *result, int64_t head) {
+    const operand *x = t->operands;
+    int64_t at[MASK];
+    for (int i = Q; i <= V; i++) {
+        at[i] = head * shape_span(x[i].shape, 2, 4);
+    }
+    int64_t result_at = head * shape_span(result->shape, 2, 4);
+    reference_attention(
+        &(attention_head){(size_t)row->queries, (size_t)row->keys, (size_t)row->key_width,
+                          (size_t)row->value_width, row->causal, SCALE, x[Q].floats + at[Q],
+                          x[K].floats + at[K], x[V].floats + at[V],
+                          t->flowing_back.floats + result_at, row->masked ? x[MASK].floats : NULL,
+                          row->masked ? dropout_factors(t, row, head) : NULL},
+        &(attention_outputs){result->expected + result_at, x[Q].gradient->expected + at[Q],
+                             x[K].gradient->expected + at[K], x[V].gradient->expected + at[V],
+                             row->masked ? x[MASK].gradient->expected : NULL});
+}
+
+/* Coarse operands make every dot product exact, which leaves the exponentials and their sums. */
+static void run(trial *t) {
+    const attention_row *row = trial_row(t);
+    const int64_t matrices[][2] = {
+        {row->queries, row->key_width}, {row->keys, row->key_width}, {row->keys, row->value_width}};
+    for (int i = Q; i <= V; i++) {
+        trial_add_operand(
+            t, &(operand_spec){{1, row->heads, matrices[i][0], matrices[i][1]}, .step = COARSE});
+    }
+    if (row->masked) {
+        add_mask(t, row);
+    }
+    yk_tensor x[TRIAL_MAX_OPERANDS] = {0};
+    trial_upload_operands(t, x);
+    yk_tensor attended = yk_attention(
+        x[Q], x[K], x[V],
+        YK_OPTIONS(yk_attention_options, .causal = row->causal, .mask = x[MASK], .scale = SCALE,
+                   .dropout = row->masked ? DROPOUT : 0, .name = STREAM_NAME));
+    outcome *result = trial_fetch_with_gradients(t, attended, COARSE);
+    for (int64_t head = 0; head < row->heads; head++) {
+        expect_head(t, row, result, head);
+    }
+    double roundings = dtype_is_half(t->check->type) ? HALF_ROUNDINGS : 0;
+    for (int i = 0; i < t->outcome_count; i++) {
+        outcome_allow(&t->outcomes[i], CHAIN_UNITS + (double)MAX(row->queries, row->keys) +
+                                           roundings * type_rounding(t->check->type) / FLT_EPSILON);
+    }
+}
+
+static const attention_row rows[] = {
+    {{"attention.causal", EACH_STYLE | EACH_HALF}, 2, 70, 75, 16, 16, .causal = true},
+    {{"attention.masked", EACH_STYLE}, 2, 21, 35, 7, 9, .masked = true},
+    {{"attention.slabs.large", EACH_STYLE}, 1, 5, 70, 140, 268},
+    {{"attention.two_passes.large", EACH_STYLE}, 1, 3, 20001, 4, 4},
+};
+
+const family attention_family = {"attention", REACH_DEVICE, run, FAMILY_ROWS(rows)};
