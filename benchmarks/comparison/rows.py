@@ -1,0 +1,184 @@
+"""The rows: what each compares, and its target."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from .errors import Absent, Failure
+from .experiments import doubling, programs, race, starting
+from .host import Host
+from .results import Figures, Result, Target
+from .work import CNN, GPT2, MLP, RESNET18, RESNET50, SMALL_GPT2, Work, matmul
+
+PEERS = {
+    "pytorch": "PyTorch",
+    "tinygrad": "tinygrad",
+    "clblast": "CLBlast",
+    "ggml": "ggml Vulkan",
+}
+BANDWIDTH_KERNELS = (
+    "add-relu",
+    "channel-bias",
+    "gelu",
+    "batch-norm",
+    "layer-norm",
+    "softmax",
+    "momentum",
+    "adamw",
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    against: str
+    measure: Callable[[Host], Figures]
+    target: Target | Callable[[Host], Target] | None = None
+    unit: str = "x"
+    simulated: bool = False
+    timed: bool = True
+
+    def run(self, host: Host) -> Result:
+        target = self.target(host) if callable(self.target) else self.target
+        result = Result(self.name, self.against, self.unit, target, self.simulated)
+        try:
+            figures = self.measure(host)
+        except Absent as reason:
+            return replace(result, reason=str(reason))
+        except Failure as reason:
+            return replace(result, failed=True, reason=str(reason))
+        return replace(result, figures=figures, disturbed=self.timed and host.is_busy())
+
+
+def _race(
+    name: str,
+    place: race.Place,
+    work: Work,
+    peer: str,
+    least: float | None = None,
+    channels_last: bool = False,
+) -> Row:
+    return Row(
+        name,
+        PEERS[peer] + (", channels-last" if channels_last else ""),
+        partial(
+            race.speed, place=place, work=work, peer=peer, channels_last=channels_last
+        ),
+        None if least is None else Target(least),
+    )
+
+
+def _training_rows() -> Iterator[Row]:
+    place = Host.opencl_cpu
+    for work, least in ((MLP, 1.0), (CNN, 1.0), (RESNET18, 0.6), (SMALL_GPT2, 0.6)):
+        yield _race(f"pytorch/{work.model}", place, work, "pytorch", least)
+    for work in (CNN, RESNET18):
+        yield _race(f"channels-last/{work.model}", place, work, "pytorch", None, True)
+    for work in (MLP, CNN, RESNET18, SMALL_GPT2):
+        yield _race(f"tinygrad/{work.model}", place, work, "tinygrad", 3)
+
+
+def _doubling_rows() -> Iterator[Row]:
+    for name, work, by_ranks, least, least_of_ddp in (
+        ("two-devices/cnn", CNN, False, None, Target(1)),
+        ("two-devices/resnet18", RESNET18, False, Target(1.8), Target(1)),
+        ("two-ranks/resnet18", RESNET18, True, None, None),
+    ):
+        own = partial(doubling.speedup, work=work, by_ranks=by_ranks)
+        beside = partial(doubling.speedup_over_ddp, work=work, by_ranks=by_ranks)
+        yield Row(f"{name}/speedup", "one core", own, least)
+        yield Row(f"{name}/ddp", "DDP's speed-up", beside, least_of_ddp)
+
+
+def _matmul_rows() -> Iterator[Row]:
+    for peer, place, least in (
+        ("clblast", Host.opencl_cpu, None),
+        ("pytorch", Host.opencl_cpu, None),
+        ("ggml", Host.vulkan_cpu, 3),
+    ):
+        for side in (512, 1024):
+            yield _race(f"matmul/{peer}/{side}", place, matmul(side), peer, least)
+
+
+def _overhead_rows() -> Iterator[Row]:
+    for kernel in BANDWIDTH_KERNELS:
+        name = f"bandwidth/{kernel}"
+        yield Row(
+            name, "a plain copy", partial(programs.bandwidth, name=name), Target(0.8)
+        )
+    yield Row("host/resnet18/ratio", "the first step", programs.replay, Target(20))
+    milliseconds = programs.replay_milliseconds
+    yield Row("host/resnet18/time", "", milliseconds, Target(1, at_most=True), "ms")
+    start = partial(starting.second_start, work=RESNET18)
+    yield Row("start/resnet18", "the cold start", start, Target(5))
+    for work in (RESNET18, SMALL_GPT2):
+        memory = partial(race.memory, work=work)
+        yield Row(
+            f"memory/{work.model}", "PyTorch's tensors", memory, Target(1), timed=False
+        )
+
+
+def _simulated_rows() -> Iterator[Row]:
+    for name, options, least in (
+        ("whole-batch-norm", [], 7.0),
+        ("grouped-norm", ["--norm-group", "64"], 7.6),
+    ):
+        measure = partial(programs.simulation, options=options)
+        yield Row(
+            f"simulated/{name}",
+            "one GPU",
+            measure,
+            Target(least),
+            simulated=True,
+            timed=False,
+        )
+    yield Row(
+        "simulated/prediction",
+        "a measured run",
+        programs.prediction,
+        Target(15, at_most=True),
+        "%",
+    )
+
+
+def _f16_matmul_target(host: Host) -> Target:
+    """Cooperative matrices cannot reach the instructions that give an H100 its peak."""
+    gpus = [device for device in host.devices if device.type != "cpu"]
+    return Target(0.4 if gpus and "H100" in gpus[0].name else 0.8)
+
+
+def _gpu_rows() -> Iterator[Row]:
+    large = matmul(4096)
+    yield _race("gpu/matmul/f32", Host.gpu, large, "pytorch", 0.7)
+    f16 = _race("gpu/matmul/f16", Host.gpu, large.in_f16(), "pytorch")
+    yield replace(f16, target=_f16_matmul_target)
+    for work, least in ((MLP, 2), (CNN, 2), (RESNET50, 0.7), (GPT2, 0.7)):
+        yield _race(f"gpu/{work.model}/f32", Host.gpu, work, "pytorch", least)
+    yield _race("gpu/resnet50/f16", Host.gpu, RESNET50.in_f16(), "pytorch", None, True)
+    yield _race("gpu/gpt2/f16", Host.gpu, GPT2.in_f16(), "pytorch")
+
+
+ROWS = (
+    *_training_rows(),
+    *_doubling_rows(),
+    *_matmul_rows(),
+    *_overhead_rows(),
+    *_simulated_rows(),
+    *_gpu_rows(),
+)
+
+
+def _selects(pattern: str, name: str) -> bool:
+    return f"{name}/".startswith(f"{pattern.rstrip('/')}/")
+
+
+def select(patterns: Sequence[str]) -> list[Row]:
+    """Each pattern is a row's name, or its start up to a slash. None means all."""
+    for pattern in patterns:
+        if not any(_selects(pattern, row.name) for row in ROWS):
+            raise ValueError(f"there is no row {pattern!r}; --list shows them")
+    return [
+        row
+        for row in ROWS
+        if not patterns or any(_selects(pattern, row.name) for pattern in patterns)
+    ]
