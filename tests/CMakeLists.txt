@@ -21,6 +21,7 @@ endforeach()
 file(GLOB op_families CONFIGURE_DEPENDS ops/*.c)
 target_sources(test_ops PRIVATE ${op_families})
 target_include_directories(test_dialect SYSTEM PRIVATE ${SHADERC_INCLUDE_DIR})
+target_compile_definitions(test_dialect PRIVATE ${shaderc_abilities})
 
 # The example large_classifier with another backbone, beside the other examples.
 set(example ${PROJECT_SOURCE_DIR}/examples/large_classifier)

@@ -23,7 +23,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MAX_KERNELS 256
+#define MAX_KERNELS 512
 
 /* Distinct kernels. */
 typedef struct collection {
@@ -255,26 +255,95 @@ static void collect(collection *c, kernel_language language) {
     }
 }
 
+static void add_matrix_kernels(collection *c, const kernel_target *target) {
+    yk_dtype type = target->matrix.type;
+    for (uint32_t i = 0; i < 3; i++) {
+        workload matmul = {.matmul = {512, 512, 512}, .transposed = {i == 1, i == 2}};
+        convolution_problem problem = {
+            (convolution_direction)i, 2, 16, 32, {{9, 9}, .size = {3, 3}, .stride = {2, 2}}};
+        add_product(c, target,
+                    (product_case){.work = matmul,
+                                   .types = {type, type},
+                                   .offset = 4 * i,
+                                   .matrix_setting = i ? NULL : "8x16/8"});
+        add_product(c, target,
+                    (product_case){.work = workload_of_convolution(problem),
+                                   .types = {type, type},
+                                   .least_limits = i == 1});
+    }
+    view operands[ATTENTION_OPERANDS];
+    for (int i = 0; i < ATTENTION_OPERANDS; i++) {
+        operands[i] = view_dense(i, type, 4, (uint32_t[]){2, 4, 4, 128});
+    }
+    fused result = small_store();
+    for (attention_mode mode = ATTENTION_ONLINE; mode < ATTENTION_MASK_GRADIENT; mode++) {
+        bool all = mode % 2;
+        attention_problem problem = {mode,           {2, 4, 4, 4},  all ? 35 : 128,           64,
+                                     .causal = true, .masked = all, .dropout = all ? 0.5F : 0};
+        launch built;
+        assert_true(attention_launch(target, &problem, operands, &result, &built));
+        keep(c, built);
+    }
+}
+
+/* The shapes of NVIDIA and RDNA, of Intel, and of lavapipe; and one with subgroups of 64. */
+static void collect_matrices(collection *c) {
+    static const matrix_unit units[] = {{YK_F16, 16, 16, 16, 32},
+                                        {YK_F16, 8, 16, 16, 32},
+                                        {YK_F16, 8, 8, 8, 8},
+                                        {SHADERC_HAS_BF16 ? YK_BF16 : YK_F16, 16, 8, 16, 64}};
+    size_t first = c->count;
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        add_matrix_kernels(c,
+                           &(kernel_target){KERNEL_GLSL, KERNEL_SHARED, .max_group_size = 1024,
+                                            .shared_bytes = 48 * KIB, .max_loop_trips = UINT32_MAX,
+                                            .max_buffer_bytes = GIB, .matrix = units[i]});
+    }
+    for (size_t i = first; i < c->count; i++) {
+        assert_true(c->kernels[i].subgroup_size > 0);
+    }
+}
+
 static void release(collection *c) {
     for (size_t i = 0; i < c->count; i++) {
         free(c->kernels[i].source);
     }
 }
 
-static void every_kernel_is_valid_glsl(void **state) {
-    (void)state;
-    collection c = {0};
-    collect(&c, KERNEL_GLSL);
+static void assert_valid_glsl(const collection *c) {
     shaderc_compiler_t compiler = shaderc_compiler_initialize();
-    for (const launch *k = c.kernels; k < c.kernels + c.count; k++) {
-        shaderc_compilation_result_t result = shaderc_compile_into_spv(
-            compiler, k->source, strlen(k->source), shaderc_compute_shader, k->name, "main", NULL);
+    shaderc_compile_options_t options = shaderc_compile_options_initialize();
+    shaderc_compile_options_set_target_env(options, shaderc_target_env_vulkan,
+                                           shaderc_env_version_vulkan_1_1);
+    for (const launch *k = c->kernels; k < c->kernels + c->count; k++) {
+        shaderc_compilation_result_t result =
+            shaderc_compile_into_spv(compiler, k->source, strlen(k->source), shaderc_compute_shader,
+                                     k->name, "main", options);
         assert_string_equal(shaderc_result_get_error_message(result), "");
         assert_int_equal(shaderc_result_get_compilation_status(result),
                          shaderc_compilation_status_success);
         shaderc_result_release(result);
     }
+    shaderc_compile_options_release(options);
     shaderc_compiler_release(compiler);
+}
+
+static void every_kernel_is_valid_glsl(void **state) {
+    (void)state;
+    collection c = {0};
+    collect(&c, KERNEL_GLSL);
+    assert_valid_glsl(&c);
+    release(&c);
+}
+
+static void matrix_kernels_are_valid_in_the_shapes_of_gpus(void **state) {
+    (void)state;
+    if (!SHADERC_HAS_MATRICES) {
+        skip();
+    }
+    collection c = {0};
+    collect_matrices(&c);
+    assert_valid_glsl(&c);
     release(&c);
 }
 
@@ -307,6 +376,7 @@ static void no_shader_is_left_out(void **state) {
     collection c = {0};
     collect(&c, KERNEL_GLSL);
     collect(&c, KERNEL_OPENCL);
+    collect_matrices(&c);
     for (const shader_source *shader = shader_sources; shader->name; shader++) {
         size_t i = 0;
         while (i < c.count && !strstr(c.kernels[i].source, (const char *)shader->text)) {
@@ -322,6 +392,7 @@ static void no_shader_is_left_out(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_kernel_is_valid_glsl),
+        cmocka_unit_test(matrix_kernels_are_valid_in_the_shapes_of_gpus),
         SCRATCH_TEST(every_kernel_is_valid_opencl),
         cmocka_unit_test(no_shader_is_left_out),
     };

@@ -1,8 +1,10 @@
 #include "kernels/attention.h"
 
 #include "base/numbers.h"
+#include "kernels/attention_matrix.h"
 #include "kernels/generate.h"
 #include "kernels/map.h"
+#include "kernels/matrix.h"
 
 #include <string.h>
 
@@ -21,16 +23,25 @@
 typedef struct variant {
     const char *shader;
     uint32_t group_size;
-    uint32_t rows;  /* that a workgroup owns */
-    uint32_t slabs; /* workgroups that share them, by the result's columns */
-    uint32_t lanes; /* shared */
-    uint32_t runs;  /* shared */
-    uint32_t width; /* wide: what its local memory has room for */
+    uint32_t rows;         /* that a workgroup owns */
+    uint32_t slabs;        /* workgroups that share them, by the result's columns */
+    uint32_t lanes;        /* shared */
+    uint32_t runs;         /* shared */
+    uint32_t width;        /* wide: what its local memory has room for */
+    attention_tiles tiles; /* matrix */
 } variant;
+
+/* The later ones take attention_shared on any device, with blocks of this many others. */
+enum { SETTING_DEFAULT, SETTING_LEAST_LANES, SETTING_MOST_LANES };
+static const char *const settings[] = {"default", "shared-32", "shared-64"};
+
+const char *attention_setting(uint32_t row) {
+    return row < COUNT_OF(settings) ? settings[row] : NULL;
+}
 
 static const int coordinate_of[] = {0, 1, 2, 3, 4};
 
-static bool is_backward(attention_mode mode) {
+bool attention_is_backward(attention_mode mode) {
     return mode >= ATTENTION_QUERIES_GRADIENT;
 }
 
@@ -60,7 +71,10 @@ static uint32_t summed_width(const attention_problem *p) {
 static variant choose_shared(const kernel_target *target, const attention_problem *p) {
     bool roomy = target->max_group_size >= SHARED_TEAMS * MOST_LANES &&
                  target->shared_bytes >= MOST_LANES_BYTES;
-    uint32_t lanes = roomy && target->style == KERNEL_SHARED ? MOST_LANES : LEAST_LANES;
+    uint8_t setting = target->settings[KNOB_ATTENTION];
+    bool wants_most =
+        setting == SETTING_DEFAULT ? target->style == KERNEL_SHARED : setting == SETTING_MOST_LANES;
+    uint32_t lanes = roomy && wants_most ? MOST_LANES : LEAST_LANES;
     uint32_t block = 4 * lanes;
     uint32_t runs = summed_width(p) > block ? 2 : 1;
     uint32_t columns = p->mode == ATTENTION_MASK_GRADIENT ? other_rows(p) : summed_width(p);
@@ -72,11 +86,18 @@ static variant choose_shared(const kernel_target *target, const attention_proble
                      runs};
 }
 
-static variant choose(const kernel_target *target, const attention_problem *p) {
+static variant choose(const kernel_target *target, const attention_problem *p,
+                      const view *operands) {
+    attention_tiles tiles;
+    if (attention_matrix_choose(target, p, operands, &tiles)) {
+        return (variant){"attention_matrix", tiles.subgroups * target->matrix.subgroup_size,
+                         tiles.subgroups * target->matrix.m, tiles.slabs, .tiles = tiles};
+    }
     uint32_t width = ROUND_UP(MAX(p->key_width, p->value_width), 64);
     bool is_common = p->mode == ATTENTION_ONLINE || p->mode == ATTENTION_QUERIES_GRADIENT ||
                      p->mode == ATTENTION_KEYS_GRADIENT;
     if (is_common && target->style == KERNEL_REGISTER && target->language == KERNEL_OPENCL &&
+        target->settings[KNOB_ATTENTION] == SETTING_DEFAULT &&
         target->max_loop_trips == UINT32_MAX &&
         width * WIDE_BYTES_PER_COLUMN <= target->shared_bytes) {
         return (variant){"attention_wide", 1, WIDE_ROWS, 1, .width = width};
@@ -96,7 +117,7 @@ bool attention_fits_one_pass(int64_t keys, int64_t key_width) {
 }
 
 static uint32_t dot_width(const attention_problem *p) {
-    return p->key_width + (is_backward(p->mode) ? p->value_width : 0);
+    return p->key_width + (attention_is_backward(p->mode) ? p->value_width : 0);
 }
 
 double attention_work(const attention_problem *problem) {
@@ -132,7 +153,7 @@ static int list_operands(const attention_problem *p, const view *operands, named
     if (p->mode != ATTENTION_PEAKS) {
         list[count++] = (named_view){"v", &operands[ATTENTION_V]};
     }
-    if (is_backward(p->mode)) {
+    if (attention_is_backward(p->mode)) {
         list[count++] = (named_view){"d", &operands[ATTENTION_D]};
     }
     if (p->mode >= ATTENTION_SUMS) {
@@ -144,14 +165,14 @@ static int list_operands(const attention_problem *p, const view *operands, named
     return count;
 }
 
-static bool holds_runs(const view *v) {
-    return v->stride[3] == 1 && (v->offset | v->stride[0] | v->stride[1] | v->stride[2]) % 4 == 0;
+static bool holds_runs(const view *v, uint32_t run) {
+    return v->stride[3] == 1 && (v->offset | v->stride[0] | v->stride[1] | v->stride[2]) % run == 0;
 }
 
-static bool has_whole_runs(const attention_problem *p, const view *operands) {
-    return (p->key_width | p->value_width) % 4 == 0 && holds_runs(&operands[ATTENTION_Q]) &&
-           holds_runs(&operands[ATTENTION_K]) && holds_runs(&operands[ATTENTION_V]) &&
-           (!is_backward(p->mode) || holds_runs(&operands[ATTENTION_D]));
+static bool has_whole_runs(const attention_problem *p, const view *operands, uint32_t run) {
+    return (p->key_width | p->value_width) % run == 0 && holds_runs(&operands[ATTENTION_Q], run) &&
+           holds_runs(&operands[ATTENTION_K], run) && holds_runs(&operands[ATTENTION_V], run) &&
+           (!attention_is_backward(p->mode) || holds_runs(&operands[ATTENTION_D], run));
 }
 
 /* The offsets, and the strides between heads. */
@@ -203,18 +224,23 @@ static void add_work(builder *b, const attention_problem *p, const variant *v, u
 }
 
 static void add_variant(builder *b, const variant *v, bool whole_runs) {
+    builder_switch(b, "WHOLE_RUNS", whole_runs);
+    if (v->tiles.subgroups > 0) {
+        attention_matrix_add(b, &v->tiles);
+        return;
+    }
     builder_constant(b, "LANES", v->lanes);
     builder_constant(b, "RUNS", v->runs);
     builder_switch(b, "RUNS_COUNT", (int)v->runs);
-    builder_switch(b, "WHOLE_RUNS", whole_runs);
     builder_constant(b, "MAX_WIDTH", v->width);
 }
 
 bool attention_launch(const kernel_target *target, const attention_problem *problem,
                       const view *operands, const fused *result, launch *built) {
-    variant v = choose(target, problem);
+    variant v = choose(target, problem, operands);
     uint32_t parts = result->extent[0];
-    bool whole_runs = v.lanes > 0 && has_whole_runs(problem, operands);
+    bool whole_runs = v.tiles.subgroups > 0 ? has_whole_runs(problem, operands, MATRIX_CHUNK)
+                                            : v.lanes > 0 && has_whole_runs(problem, operands, 4);
     named_view list[ATTENTION_OPERANDS];
     int count = list_operands(problem, operands, list);
 

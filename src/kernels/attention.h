@@ -52,6 +52,11 @@ typedef struct attention_problem {
     uint32_t all_keys;
 } attention_problem;
 
+bool attention_is_backward(attention_mode mode);
+
+/* As knob_setting, for KNOB_ATTENTION. */
+const char *attention_setting(uint32_t row);
+
 /* Whether ATTENTION_ONLINE, which has no parts, stays within the loop limit of any device. */
 bool attention_fits_one_pass(int64_t keys, int64_t key_width);
 

@@ -87,25 +87,25 @@ static depths depths_of(const convolution_problem *problem, const planes *a) {
                     area(weight ? w->size : w->output)};
 }
 
-static bool runs_along_depth(depths layout, uint32_t k) {
-    bool whole = layout.plane_stride == layout.plane_size
-                     ? k % 4 == 0
-                     : layout.plane_size % 4 == 0 && layout.plane_stride % 4 == 0;
-    return whole && layout.outer_stride % 4 == 0;
+/* An operand comes in runs of any power of two that divides all its steps, which are or-ed here. */
+static uint32_t steps_along_depth(depths layout, uint32_t k) {
+    bool dense = layout.plane_stride == layout.plane_size;
+    return (dense ? k : layout.plane_size | layout.plane_stride) | layout.outer_stride;
 }
 
-static bool starts_aligned(const planes *p) {
-    return p->view->offset % 4 == 0 && p->group_stride % 4 == 0;
+static product_operand operand_of(const planes *p, bool along_depth, uint32_t steps) {
+    steps |= p->view->offset | p->group_stride;
+    return (product_operand){p->view, along_depth, steps % 4 == 0, steps % 8 == 0};
 }
 
 static product_operand describe_a(const convolution_problem *problem, const planes *a) {
     depths layout = depths_of(problem, a);
     product_size size = size_of(problem);
     /* Only planes of one element, as in a 1x1 window, let neighbours in m be adjacent. */
-    bool along_outer = layout.plane_size == 1 && layout.outer_stride == 1;
-    bool runs = along_outer ? size.m % 4 == 0 && layout.plane_stride % 4 == 0
-                            : !is_phased(problem) && runs_along_depth(layout, size.k);
-    return (product_operand){a->view, !along_outer, runs && starts_aligned(a)};
+    if (layout.plane_size == 1 && layout.outer_stride == 1) {
+        return operand_of(a, false, size.m | layout.plane_stride);
+    }
+    return operand_of(a, true, is_phased(problem) ? 1 : steps_along_depth(layout, size.k));
 }
 
 static bool is_padded(const window *w) {
@@ -118,10 +118,9 @@ static bool is_pointwise(const window *w) {
 }
 
 static product_operand describe_image(const convolution_problem *problem, const planes *image) {
-    bool vectors = is_pointwise(&problem->window) && area(problem->window.input) % 4 == 0 &&
-                   image->stride[0] % 4 == 0 && image->stride[1] % 4 == 0 && starts_aligned(image);
-    return (product_operand){image->view, problem->direction == CONVOLUTION_WEIGHT_GRADIENT,
-                             vectors};
+    uint32_t steps = area(problem->window.input) | image->stride[0] | image->stride[1];
+    return operand_of(image, problem->direction == CONVOLUTION_WEIGHT_GRADIENT,
+                      is_pointwise(&problem->window) ? steps : 1);
 }
 
 static uint32_t image_extent(const convolution_problem *problem, const planes *image) {

@@ -15,14 +15,15 @@ typedef enum kernel_style {
     KERNEL_SHARED,   /* large workgroups and shared-memory tiles: GPUs */
     KERNEL_REGISTER, /* small workgroups and register tiles: CPU drivers */
     KERNEL_PLAIN,    /* one output an invocation: the baseline */
+    KERNEL_MATRIX,   /* only ever asked for: it gives a KERNEL_SHARED target that has matrices */
 } kernel_style;
 
 /* What `yoke tune` may vary. Each knob has a table of settings beside the code that it steers. */
 typedef enum kernel_knob {
+    KNOB_PRODUCT,  /* which of the next three */
     KNOB_SHARED,   /* product_shared */
     KNOB_REGISTER, /* product_register */
     KNOB_PACKED,   /* product_packed */
-    KNOB_PRODUCT,  /* which of those three */
     KNOB_ATTENTION,
     KNOB_MATRIX_PRODUCT,
     KNOB_MATRIX_ATTENTION,

@@ -19,12 +19,11 @@ static product_operand describe(const matmul_problem *problem, const view *v,
                                 const uint32_t *extent, int depth_axis) {
     const uint32_t *stride = v->stride + problem->batch_rank;
     int near = stride[0] != 0 && stride[0] < stride[1] ? 0 : 1;
-    bool vectors = stride[near] == 1 && extent[near] % 4 == 0 && stride[1 - near] % 4 == 0 &&
-                   v->offset % 4 == 0;
+    uint32_t steps = stride[near] == 1 ? extent[near] | stride[1 - near] | v->offset : 1;
     for (int axis = 0; axis < problem->batch_rank; axis++) {
-        vectors &= v->stride[axis] % 4 == 0;
+        steps |= v->stride[axis];
     }
-    return (product_operand){v, near == depth_axis, vectors};
+    return (product_operand){v, near == depth_axis, steps % 4 == 0, steps % 8 == 0};
 }
 
 static uint32_t extent_of_b(const matmul_problem *problem, const view *b) {

@@ -48,8 +48,13 @@ bool product_end(builder *b, const product *p, launch *built) {
         [PRODUCT_SHARED] = {"product_shared", product_add_shared},
         [PRODUCT_REGISTER] = {"product_register", product_add_register},
         [PRODUCT_PACKED] = {"product_packed", product_add_packed},
+        [PRODUCT_MATRIX] = {"product_matrix", product_add_matrix},
     };
-    product_variant v = product_choose(b->target, p->size);
+    kernel_target target = *b->target;
+    if (p->a.view->type != target.matrix.type || p->b.view->type != target.matrix.type) {
+        target.matrix = (matrix_unit){0};
+    }
+    product_variant v = product_choose(&target, p->size);
     v.parts = p->result->extent[0];
     kinds[v.kind].add(b, p, &v);
     add_finish(b, p, &v);

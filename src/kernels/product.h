@@ -21,6 +21,7 @@ typedef struct product_operand {
     const view *view;
     bool along_depth; /* neighbours in k are closer in memory than neighbours in m or n */
     bool vectors;     /* along that index, elements come in whole and aligned runs of four */
+    bool chunks;      /* and of eight */
 } product_operand;
 
 typedef struct product {

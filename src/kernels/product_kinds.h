@@ -35,4 +35,9 @@ void product_add_packed(builder *b, const product *p, const product_variant *v);
 void product_finish_packed(builder *b, const product *p); /* defines FINISH for runs of sums */
 const char *product_packed_setting(uint32_t row);
 
+/* False if no tile fits the target. */
+bool product_choose_matrix(const kernel_target *target, product_size size, product_variant *best);
+void product_add_matrix(builder *b, const product *p, const product_variant *v);
+const char *product_matrix_setting(uint32_t row);
+
 #endif

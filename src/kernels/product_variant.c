@@ -1,6 +1,7 @@
 #include "kernels/product_variant.h"
 
 #include "base/numbers.h"
+#include "kernels/matrix.h"
 #include "kernels/product_kinds.h"
 
 /* A shorter part would spend too much of its time on storing its sums. */
@@ -22,11 +23,26 @@ uint32_t product_parts(const kernel_target *target, product_size size, uint64_t 
     return (uint32_t)MAX(useful, needed);
 }
 
+/* A CPU driver may run the GPUs' variant faster than its own. */
+static const char *const settings[] = {"default", "shared"};
+
+const char *product_setting(uint32_t row) {
+    return row < COUNT_OF(settings) ? settings[row] : NULL;
+}
+
+kernel_style product_style(const kernel_target *target) {
+    return target->settings[KNOB_PRODUCT] ? KERNEL_SHARED : target->style;
+}
+
 product_variant product_choose(const kernel_target *target, product_size size) {
     if (target->style != KERNEL_PLAIN && size.batches > 1 && size.m <= MAX_THIN_ROWS) {
         return product_choose_thin(target, size);
     }
-    switch (target->style) {
+    product_variant v;
+    if (matrix_is_used(target, KNOB_MATRIX_PRODUCT) && product_choose_matrix(target, size, &v)) {
+        return v;
+    }
+    switch (product_style(target)) {
     case KERNEL_SHARED:
         return product_choose_shared(target, size);
     case KERNEL_REGISTER:

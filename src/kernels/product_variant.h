@@ -17,18 +17,24 @@ typedef enum product_kind {
     PRODUCT_SHARED,
     PRODUCT_REGISTER,
     PRODUCT_PACKED,
+    PRODUCT_MATRIX,
 } product_kind;
 
 typedef struct product_variant {
     product_kind kind;
     uint32_t group_size;
-    uint32_t tile[2];   /* the sums that an invocation holds in registers, along m and n */
-    uint32_t block[3];  /* SHARED and PACKED: a workgroup's sums, and its step along k */
+    uint32_t tile[2];   /* along m and n: an invocation's sums, or (MATRIX) a subgroup's matrices */
+    uint32_t block[3];  /* SHARED, PACKED, MATRIX: a workgroup's sums, and its step along k */
     uint32_t max_block; /* PACKED: what its local memory has room for, along m and n */
     uint32_t lanes;     /* PLAIN: the invocations that share a tile */
     uint32_t parts;
 } product_variant;
 
+/* As knob_setting, for KNOB_PRODUCT; and the style that this knob leaves to the products. */
+const char *product_setting(uint32_t row);
+kernel_style product_style(const kernel_target *target);
+
+/* For operands of the type of the target's matrices, if it has any. */
 product_variant product_choose(const kernel_target *target, product_size size);
 
 uint32_t product_group_count(const product_variant *variant, product_size size);

@@ -1,7 +1,11 @@
 #include "support/products.h"
 
 #include "base/numbers.h"
+#include "base/shape.h"
 #include "devices/runner.h"
+#include "formats/elements.h"
+#include "kernels/knobs.h"
+#include "support/matrices.h"
 #include "support/testing.h"
 
 #include <math.h>
@@ -59,6 +63,11 @@ kernel_target product_case_target(const product_case *c, kernel_target device) {
         device.shared_bytes = 16 * KIB;
         device.vector_width = 4;
     }
+    if (c->matrix_setting) {
+        int row = knob_find(KNOB_MATRIX_PRODUCT, c->matrix_setting);
+        assert_true(row > 0);
+        device.settings[KNOB_MATRIX_PRODUCT] = (uint8_t)row;
+    }
     return device;
 }
 
@@ -92,22 +101,35 @@ static void *allocate_nans(size_t bytes) {
     return memset(memory, RUNNER_NAN_BYTE, bytes);
 }
 
+/* Cuts a value below 2 down to the type, and gives its bits. */
+static uint32_t truncated_bits(float value, yk_dtype type) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if (type != YK_F16) {
+        return type == YK_BF16 ? bits >> 16 : bits;
+    }
+    uint32_t magnitude = fabsf(value) < 0x1p-14F ? 0 : ((bits & 0x7FFFFFFF) - 0x38000000) >> 13;
+    return (bits >> 16 & 0x8000) | magnitude;
+}
+
 /* Stores random values, and gives them in row-major order as the device will read them. */
 static float *store_operand(runner *r, const laid_tensor *t) {
     size_t count = extents_elements(&t->extents);
-    size_t size = t->view.type == YK_BF16 ? 2 : 4;
-    size_t dropped = sizeof(float) - size; /* a bf16 is a float's upper, and so later, half */
+    yk_dtype type = t->view.type;
+    size_t size = dtype_is_half(type) ? 2 : 4;
     float *values = random_floats(count, (uint64_t)t->view.storage + 1);
     char *storage = allocate_nans(t->storage_elements * size);
     for (size_t i = 0; i < count; i++) {
-        memset(&values[i], 0, dropped);
-        memcpy(storage + extents_address(&t->extents, &t->view, i) * size,
-               (char *)&values[i] + dropped, size);
+        uint32_t bits = truncated_bits(values[i], type);
+        memcpy(storage + extents_address(&t->extents, &t->view, i) * size, &bits, size);
     }
     /* A broadcast keeps the last of the values that share an address. */
+    element_type stored = type == YK_F16    ? ELEMENT_F16
+                          : type == YK_BF16 ? ELEMENT_BF16
+                                            : ELEMENT_F32;
     for (size_t i = 0; i < count; i++) {
-        memcpy((char *)&values[i] + dropped,
-               storage + extents_address(&t->extents, &t->view, i) * size, size);
+        elements_to_f32(stored, storage + extents_address(&t->extents, &t->view, i) * size, 1,
+                        &values[i]);
     }
     yk_failure failure;
     require(runner_store(r, t->view.storage, storage, t->storage_elements * size, &failure),
@@ -162,6 +184,9 @@ typedef struct styled_case {
 static void check_case(void **state) {
     const styled_case *test = *state;
     const product_case *c = test->c;
+    if (test->style == KERNEL_MATRIX) {
+        require_matrices();
+    }
     kernel_target target = product_case_target(c, runner_target(test->runner, &test->style));
     laid_tensor operands[] = {lay_out_operand(c, WORKLOAD_FIRST),
                               lay_out_operand(c, WORKLOAD_SECOND)};
@@ -172,6 +197,7 @@ static void check_case(void **state) {
     float *second = store_operand(test->runner, &operands[1]);
     float *bias = store_operand(test->runner, &(laid_tensor){channels, bias_view, channels.of[0]});
     launch built = product_case_launch(c, &target);
+    assert_int_equal(built.subgroup_size > 0, test->style == KERNEL_MATRIX);
     float *storage = run_kernel(test->runner, &built, &result);
 
     size_t count = extents_elements(&result.extents) / result.extents.of[0];
@@ -192,16 +218,19 @@ static void check_case(void **state) {
     free(first);
 }
 
-static int run_on(runner *r, const product_case *cases, size_t count) {
-    static const char *const styles[] = {
-        [KERNEL_SHARED] = "shared", [KERNEL_REGISTER] = "register", [KERNEL_PLAIN] = "plain"};
-    size_t total = count * COUNT_OF(styles);
+static int run_on(runner *r, const product_case *cases, size_t count, kernel_style first_style,
+                  kernel_style last_style) {
+    static const char *const styles[] = {[KERNEL_SHARED] = "shared",
+                                         [KERNEL_REGISTER] = "register",
+                                         [KERNEL_PLAIN] = "plain",
+                                         [KERNEL_MATRIX] = "matrix"};
+    size_t total = count * (last_style - first_style + 1);
     styled_case *states = calloc(total, sizeof *states);
     struct CMUnitTest *tests = calloc(total, sizeof *tests);
     for (size_t i = 0; states && tests && i < total; i++) {
         const product_case *c = &cases[i % count];
-        states[i] = (styled_case){c, (kernel_style)(i / count), r,
-                                  phrase_format("%s: %s", styles[i / count], c->name)};
+        kernel_style style = (kernel_style)(first_style + i / count);
+        states[i] = (styled_case){c, style, r, phrase_format("%s: %s", styles[style], c->name)};
         tests[i] = (struct CMUnitTest){states[i].name.text, check_case, NULL, NULL, &states[i]};
     }
     int failed = states && tests ? _cmocka_run_group_tests("tests", tests, total, NULL, NULL) : 1;
@@ -210,7 +239,8 @@ static int run_on(runner *r, const product_case *cases, size_t count) {
     return failed;
 }
 
-int run_product_cases(const product_case *cases, size_t count) {
+static int run_styles(const product_case *cases, size_t count, kernel_style first_style,
+                      kernel_style last_style) {
     const char *devices = getenv("YOKE_DEVICES");
     devices = devices && *devices ? devices : "vulkan:0";
     phrase first = phrase_format("%.*s", (int)strcspn(devices, ","), devices);
@@ -220,7 +250,15 @@ int run_product_cases(const product_case *cases, size_t count) {
         print_error("%s\n", failure.message);
         return 1;
     }
-    int failed = run_on(&r, cases, count);
+    int failed = run_on(&r, cases, count, first_style, last_style);
     runner_close(&r);
     return failed;
+}
+
+int run_product_cases(const product_case *cases, size_t count) {
+    return run_styles(cases, count, KERNEL_SHARED, KERNEL_PLAIN);
+}
+
+int run_matrix_cases(const product_case *cases, size_t count) {
+    return run_styles(cases, count, KERNEL_MATRIX, KERNEL_MATRIX);
 }

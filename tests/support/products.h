@@ -15,6 +15,7 @@ typedef struct product_case {
     uint32_t parts;    /* forced; 0 leaves the choice to the kernels */
     bool least_limits; /* of workgroups and shared memory, and with narrow vectors */
     uint32_t units;    /* compute units, which steer the tiles; 0 means one */
+    const char *matrix_setting; /* of KNOB_MATRIX_PRODUCT; NULL for the default */
 } product_case;
 
 /* The device as a case wants to see it. */
@@ -26,5 +27,8 @@ launch product_case_launch(const product_case *c, const kernel_target *target);
 /* Runs each case in each style, as a cmocka group, on the first device of YOKE_DEVICES (default
  * vulkan:0). Everything around the tensors is NaN, and must stay so. Gives the failures' count. */
 int run_product_cases(const product_case *cases, size_t count);
+
+/* Likewise, with cooperative matrices alone. */
+int run_matrix_cases(const product_case *cases, size_t count);
 
 #endif

@@ -1,0 +1,25 @@
+/* Attention with cooperative matrices, for 16-bit operands: shaders/attention_matrix.kernel. */
+#ifndef YOKE_KERNELS_ATTENTION_MATRIX_H
+#define YOKE_KERNELS_ATTENTION_MATRIX_H
+
+#include "kernels/attention.h"
+#include "kernels/builder.h"
+
+typedef struct attention_tiles {
+    uint32_t subgroups; /* of a workgroup; each owns a matrix's rows */
+    uint32_t lanes;     /* invocations that share a row's scores */
+    uint32_t block;     /* other rows at a time */
+    uint32_t slabs;     /* workgroups that share the own rows, by the result's columns */
+    uint32_t slab_width;
+} attention_tiles;
+
+/* False if this work is not for the target's matrices. */
+bool attention_matrix_choose(const kernel_target *target, const attention_problem *problem,
+                             const view *operands, attention_tiles *tiles);
+
+void attention_matrix_add(builder *b, const attention_tiles *tiles);
+
+/* As knob_setting, for KNOB_MATRIX_ATTENTION. */
+const char *attention_matrix_setting(uint32_t row);
+
+#endif

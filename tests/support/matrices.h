@@ -1,0 +1,9 @@
+/* Tests of cooperative matrices, which only some drivers and builds have. */
+#ifndef YOKE_TESTS_MATRICES_H
+#define YOKE_TESTS_MATRICES_H
+
+/* Skips the test if the device under test has none for f16; or fails it, where the variable
+ * YOKE_TEST_MATRICES says that it must have them. */
+void require_matrices(void);
+
+#endif
