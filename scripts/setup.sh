@@ -11,6 +11,7 @@
     )
     data_packages=(dataset-fashion-mnist)
     test_packages=(clang libcmocka-dev libopenmpi-dev openmpi-bin pocl-opencl-icd)
+    compiler_packages=(intel-opencl-icd python3)
     ci_packages=(
         chromium-common vulkan-validationlayers
         clang-format clang-tidy git python3-venv shellcheck

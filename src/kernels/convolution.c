@@ -154,6 +154,8 @@ static void add_geometry(builder *b, const convolution_problem *problem) {
     builder_switch(b, "DIRECTION", (int)problem->direction);
     builder_switch(b, "PHASED", is_phased(problem));
     builder_switch(b, "B_PADDED", backward ? !is_pointwise(w) : is_padded(w));
+    builder_switch(b, "ONE_TAP", area(w->size) == 1);
+    builder_switch(b, "POINTWISE", is_pointwise(w));
     add_pair(b, "WINDOW_HEIGHT", "WINDOW_WIDTH", w->size);
     add_pair(b, "STRIDE_Y", "STRIDE_X", w->stride);
     add_pair(b, "PADDING_Y", "PADDING_X", w->padding);
@@ -170,6 +172,11 @@ static void add_geometry(builder *b, const convolution_problem *problem) {
 static void add_strides(builder *b, const convolution_problem *problem, const planes *a,
                         const planes *image) {
     depths layout = depths_of(problem, a);
+    bool sums_taps = problem->direction != CONVOLUTION_WEIGHT_GRADIENT;
+    bool one_tap = area(problem->window.size) == 1;
+    bool dense = layout.plane_stride == layout.plane_size && !is_phased(problem);
+    builder_switch(b, "A_LINEAR", dense || (sums_taps && one_tap));
+    builder_switch(b, "B_LINEAR", sums_taps && one_tap);
     builder_argument(b, "A_OUTER_STRIDE", layout.outer_stride);
     builder_stride(b, "A_GAP", layout.plane_stride - layout.plane_size); /* may wrap */
     builder_stride(b, "A_GROUP_STRIDE", a->group_stride);

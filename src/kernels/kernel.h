@@ -50,6 +50,7 @@ typedef struct kernel_target {
     uint32_t compute_units;
     uint32_t max_loop_trips; /* of one invocation, in all its loops */
     uint64_t max_buffer_bytes;
+    bool few_registers; /* an invocation has at most 128, its addresses included: Intel's GPUs */
     matrix_unit matrix;
     uint8_t settings[KNOB_COUNT]; /* rows of the knobs' tables; row 0 is the default */
 } kernel_target;

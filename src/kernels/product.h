@@ -8,8 +8,9 @@
  *     B(k, n) = inside_b(place) ? load_b(place.x) : 0
  *
  * where `place` is the uint4 outer_b(batch, n) + depth_b(batch, k). B_WINDOWED says that it takes
- * divisions to find. A product has depth_of(batch) terms, at most K. put(part, batch, m, n, value)
- * hands a sum to FINISH, with the result's own coordinates. */
+ * divisions to find. A_LINEAR and B_LINEAR say that depth_a or depth_b is k times a constant. A
+ * product has depth_of(batch) terms, at most K. put(part, batch, m, n, value) hands a sum to
+ * FINISH, with the result's own coordinates. */
 #ifndef YOKE_KERNELS_PRODUCT_H
 #define YOKE_KERNELS_PRODUCT_H
 

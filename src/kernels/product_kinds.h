@@ -23,6 +23,8 @@ product_variant product_choose_plain(const kernel_target *target, product_size s
 product_variant product_choose_thin(const kernel_target *target, product_size size);
 void product_add_plain(builder *b, const product *p, const product_variant *v);
 
+/* The name of a row of KNOB_SHARED; NULL past the end. */
+const char *product_shared_setting(uint32_t row);
 product_variant product_choose_shared(const kernel_target *target, product_size size);
 void product_add_shared(builder *b, const product *p, const product_variant *v);
 

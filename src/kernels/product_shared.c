@@ -2,6 +2,51 @@
 #include "base/numbers.h"
 #include "kernels/product_kinds.h"
 
+/* Sets of shapes. The lean ones fit 128 registers with any operands. The narrow ones waste less on
+ * a small result, but spend up to half of their work on loading. */
+enum { ROOMY = 1, LEAN = 2, NARROW = 4 };
+
+typedef struct block_shape {
+    uint32_t block[2]; /* no side is longer than the workgroup */
+    uint32_t tile[2];
+    unsigned sets;
+} block_shape;
+
+static const block_shape shapes[] = {
+    {{128, 128}, {8, 8}, ROOMY},
+    {{64, 128}, {8, 8}, ROOMY},
+    {{128, 64}, {8, 4}, LEAN},
+    {{64, 128}, {8, 4}, LEAN},
+    {{64, 64}, {8, 4}, ROOMY | LEAN},
+    {{32, 128}, {8, 4}, ROOMY},
+    {{32, 128}, {4, 4}, LEAN},
+    {{128, 32}, {8, 4}, ROOMY | LEAN},
+    {{32, 64}, {8, 4}, ROOMY},
+    {{32, 64}, {4, 4}, LEAN},
+    {{16, 128}, {4, 4}, NARROW},
+    {{32, 32}, {4, 4}, NARROW},
+};
+
+static const struct {
+    const char *name;
+    uint32_t depth; /* of a slice */
+    unsigned sets;
+} settings[] = {
+    {"default", 8, ROOMY},
+    {"deep", 16, ROOMY},
+    {"lean", 8, LEAN},
+    {"narrow", 8, ROOMY | NARROW},
+};
+
+const char *product_shared_setting(uint32_t row) {
+    return row < COUNT_OF(settings) ? settings[row].name : NULL;
+}
+
+static unsigned allowed_sets(const kernel_target *target) {
+    unsigned sets = settings[target->settings[KNOB_SHARED]].sets;
+    return target->few_registers ? LEAN | (sets & NARROW) : sets;
+}
+
 /* An estimate of the time, in multiply-adds of one compute unit. A value that passes through shared
  * memory counts as 24, starting and storing a sum as 32, merging a part's sum as 40, and the
  * dispatch that merges as a few microseconds. */
@@ -16,29 +61,30 @@ static double shared_cost(const kernel_target *target, product_size size,
     return (double)rounds * step * (depth + 32) + (v->parts > 1 ? merge : 0);
 }
 
-static product_variant shared_variant(const kernel_target *target, const uint32_t *shape) {
-    /* For each k: a padded row of each operand, and a place. */
-    uint32_t slice_bytes = (shape[0] + 4 + shape[1] + 4 + 4) * 16 * (uint32_t)sizeof(float);
+static product_variant shared_variant(const kernel_target *target, const block_shape *s) {
     return (product_variant){
         .kind = PRODUCT_SHARED,
-        .group_size = shape[0] / shape[2] * (shape[1] / shape[3]),
-        .tile = {shape[2], shape[3]},
-        .block = {shape[0], shape[1], slice_bytes <= target->shared_bytes ? 16 : 8},
+        .group_size = s->block[0] / s->tile[0] * (s->block[1] / s->tile[1]),
+        .tile = {s->tile[0], s->tile[1]},
+        .block = {s->block[0], s->block[1], settings[target->settings[KNOB_SHARED]].depth},
     };
 }
 
+static bool fits(const kernel_target *target, const product_variant *v) {
+    /* For each k of either side: a padded row of each operand, and a place. */
+    uint32_t floats = 2 * v->block[2] * (v->block[0] + 4 + v->block[1] + 4 + 4);
+    return v->group_size <= target->max_group_size &&
+           floats * sizeof(float) <= target->shared_bytes;
+}
+
 product_variant product_choose_shared(const kernel_target *target, product_size size) {
-    /* A block, then a tile. No side of a block is longer than its workgroup. */
-    static const uint32_t shapes[][4] = {
-        {128, 128, 8, 8}, {64, 128, 8, 8}, {64, 64, 8, 4}, {32, 128, 4, 8},
-        {128, 32, 8, 4},  {16, 128, 4, 4}, {32, 32, 4, 4},
-    };
     product_variant best = {0};
     double best_cost = DBL_MAX;
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
-        product_variant v = shared_variant(target, shapes[i]);
+        product_variant v = shared_variant(target, &shapes[i]);
+        bool usable = shapes[i].sets & allowed_sets(target) && fits(target, &v);
         uint64_t filling = (uint64_t)target->compute_units * 2 * BUSY_INVOCATIONS / v.group_size;
-        for (int split = 0; split < 2 && v.group_size <= target->max_group_size; split++) {
+        for (int split = 0; usable && split < 2; split++) {
             v.parts =
                 product_parts(target, size, product_pieces(size, v.block), split ? filling : 1);
             double cost = shared_cost(target, size, &v);
@@ -52,17 +98,14 @@ product_variant product_choose_shared(const kernel_target *target, product_size 
 }
 
 void product_add_shared(builder *b, const product *p, const product_variant *v) {
-    /* Scalar loads each keep a place in registers. With whole slices of them, the largest tile
-     * would need more than 128 registers, which halves the occupancy of many GPUs. */
-    bool crowded = !p->b.vectors && v->tile[0] * v->tile[1] >= 64;
-    uint32_t depth = crowded ? 8 : v->block[2];
     /* A slice that has fewer vectors than the workgroup has invocations is loaded as scalars. */
-    uint32_t least_side = 4 * v->group_size / depth;
+    uint32_t least_side = 4 * v->group_size / v->block[2];
     product_add_tile(b, p, v);
     builder_switch(b, "A_VECTORS", p->a.vectors && v->block[0] >= least_side);
     builder_switch(b, "B_VECTORS", p->b.vectors && v->block[1] >= least_side);
     builder_constant(b, "BLOCK_M", v->block[0]);
     builder_constant(b, "BLOCK_N", v->block[1]);
-    builder_constant(b, "BLOCK_K", depth);
+    builder_constant(b, "BLOCK_K", v->block[2]);
+    builder_switch(b, "DEEP", v->block[2] == 16);
     builder_include(b, "product_tile");
 }

@@ -58,6 +58,7 @@ static laid_tensor lay_out_result(const product_case *c, const kernel_target *ta
 
 kernel_target product_case_target(const product_case *c, kernel_target device) {
     device.compute_units = MAX(c->units, 1);
+    device.settings[KNOB_SHARED] = c->setting;
     if (c->least_limits) {
         device.max_group_size = 128;
         device.shared_bytes = 16 * KIB;
