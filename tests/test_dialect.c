@@ -10,6 +10,7 @@
 #include "kernels/pool.h"
 #include "kernels/reduce.h"
 #include "kernels/resample.h"
+#include "kernels/rows.h"
 #include "kernels/sources.h"
 #include "support/products.h"
 #include "support/scratch.h"
@@ -89,6 +90,34 @@ static void add_reductions(collection *c, const kernel_target *target) {
                                            .extent = {64, 4096}, .reduced = reduced,
                                            .components = moments ? MOMENT_COMPONENTS : 1,
                                            .component_axis = moments ? 0 : -1});
+        }
+    }
+}
+
+/* A row's sum, then that of its terms times the sum, then those products; with and without vectors.
+ */
+static void add_rows(collection *c, const kernel_target *target) {
+    for (uint32_t length = 99; length <= 100; length++) {
+        reduce_problem problem = {.rank = 2, {8, length}, 2, 1, -1};
+        view x = view_dense(0, YK_F16, 2, problem.extent);
+        fused works[4];
+        for (int i = 0; i < 2; i++) {
+            fused_plain_store(&works[i], 3, (uint32_t[]){1, 8, 1}, &(view){1 + i, .stride[1] = 1});
+            fused_begin(&works[2 + i], 2, problem.extent);
+        }
+        fused_result(&works[2], fused_load(&works[2], &x), NULL);
+        term product = {.formula = "$0 * $1"};
+        product.inputs[0] = fused_load(&works[3], &x);
+        product.inputs[1] = fused_load(&works[3], &(view){1, .stride[0] = 1});
+        x.storage = 3;
+        fused_result(&works[3], expression_add(&works[3].expression, product), &x);
+        row_stage stages[] = {{&problem, &works[2], &works[0]},
+                              {&problem, &works[3], &works[1]},
+                              {.work = &works[3]}};
+        launch built;
+        if (rows_can_begin(target, &problem)) {
+            assert_true(rows_launch(target, stages, COUNT_OF(stages), &built));
+            keep(c, built);
         }
     }
 }
@@ -247,6 +276,7 @@ static void collect(collection *c, kernel_language language) {
         add_copies(c, &target);
         add_custom(c, &target);
         add_reductions(c, &target);
+        add_rows(c, &target);
         add_pools(c, &target);
         add_gathers(c, &target);
         add_products(c, &target);

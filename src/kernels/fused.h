@@ -10,7 +10,7 @@
 #define TERM_MAX_INPUTS 6
 
 typedef enum term_kind {
-    TERM_FORMULA, /* of earlier terms, written $0, $1, ... in the shaders' dialect */
+    TERM_FORMULA, /* of earlier terms, written $0, $1, ... in the shaders' dialect; # is the lane */
     TERM_LOAD,    /* an operand's element */
     TERM_INDEX,   /* an operand's address, as i32; it has no storage */
     TERM_VALUE,   /* what the kernel itself computed, such as a matmul's sum */

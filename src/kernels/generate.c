@@ -123,23 +123,43 @@ void generate_finish(builder *b, const fused *work, const int *coordinate_of, in
     text_add(g.out, "}\n");
 }
 
-void generate_evaluate(builder *b, const fused *work, const int *coordinate_of, int coordinates,
-                       bool vectors) {
-    const expression *e = &work->expression;
-    generator g;
-    generator_begin(&g, b, work, coordinate_of, coordinates);
-    generator_open(&g, "FUNCTION four_lanes", "evaluate", "", "");
-    add_terms(&g, vectors);
-    text_add(g.out, "    four_lanes results;\n");
-    for (int lane = 0; lane < g.lanes; lane++) {
-        text_add(g.out, "    results.lane%d = FLOAT4(", lane);
+static void return_results(generator *g) {
+    const expression *e = g->expression;
+    text_add(g->out, "    four_lanes results;\n");
+    for (int lane = 0; lane < g->lanes; lane++) {
+        text_add(g->out, "    results.lane%d = FLOAT4(", lane);
         for (int r = 0; r < EXPRESSION_MAX_RESULTS; r++) {
             phrase component = r < e->result_count
                                    ? phrase_format("TO_FLOAT(t%d_%d)", e->results[r], lane)
                                    : phrase_format("0.0f");
-            text_add(g.out, "%s%s", r ? ", " : "", component.text);
+            text_add(g->out, "%s%s", r ? ", " : "", component.text);
         }
-        text_add(g.out, ");\n");
+        text_add(g->out, ");\n");
     }
-    text_add(g.out, "    return results;\n}\n");
+    text_add(g->out, "    return results;\n}\n");
+}
+
+void generate_evaluate(builder *b, const fused *work, const int *coordinate_of, int coordinates,
+                       bool vectors) {
+    generator g;
+    generator_begin(&g, b, work, coordinate_of, coordinates);
+    generator_open(&g, "FUNCTION four_lanes", "evaluate", "", "");
+    add_terms(&g, vectors);
+    return_results(&g);
+}
+
+void generate_stage(builder *b, const char *name, const fused *work, const int *coordinate_of,
+                    int coordinates, bool vectors, bool stores) {
+    generator g;
+    generator_begin(&g, b, work, coordinate_of, coordinates);
+    g.stores = stores;
+    generator_open(&g, "FUNCTION four_lanes", name, ", value, row",
+                   ", float value, row_registers row");
+    add_terms(&g, vectors);
+    if (stores) {
+        text_add(g.out, "    if (row.stores) {\n");
+        add_store(&g, 0);
+        text_add(g.out, "    }\n");
+    }
+    return_results(&g);
 }

@@ -134,10 +134,13 @@ void generator_formula(generator *g, int number, int lane) {
     }
     text_add(g->out, "(");
     for (const char *rest = t->formula; *rest;) {
-        size_t plain = strcspn(rest, "$");
+        size_t plain = strcspn(rest, "$#");
         text_add(g->out, "%.*s", (int)plain, rest);
         rest += plain;
-        if (*rest) {
+        if (*rest == '#') {
+            text_add(g->out, "%d", lane);
+            rest++;
+        } else if (*rest) {
             text_add(g->out, "t%d_%d", t->inputs[rest[1] - '0'], lane);
             rest += 2;
         }

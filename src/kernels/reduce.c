@@ -11,9 +11,7 @@
 #define MAX_PARTS_TO_FILL 256
 #define CPU_GROUP_SIZE 8
 
-#define WIDE_MAX_SLOTS 512  /* RUN, in shaders/wide.kernel */
-#define WIDE_MIN_RUN 4      /* a shorter one is faster as scalars */
-#define WIDE_MIN_WORK 16384 /* terms that repay a work-item */
+#define WIDE_MIN_RUN 4 /* a shorter one is faster as scalars */
 
 typedef struct arrangement {
     uint32_t kept;
@@ -27,6 +25,56 @@ typedef struct arrangement {
     uint32_t chunk;
     uint32_t parts;
 } arrangement;
+
+static uint32_t count_along(const reduce_problem *problem, uint32_t axes) {
+    uint32_t count = 1;
+    for (int axis = 0; axis < problem->rank; axis++) {
+        count *= axes >> axis & 1 ? problem->extent[axis] : 1;
+    }
+    return count;
+}
+
+uint32_t reduce_outputs(const reduce_problem *problem) {
+    return count_along(problem, ~problem->reduced);
+}
+
+uint32_t reduce_terms(const reduce_problem *problem) {
+    return count_along(problem, problem->reduced);
+}
+
+bool reduce_is_inner(const reduce_problem *problem) {
+    int axis = problem->rank - 1;
+    while (axis >= 0 && problem->extent[axis] == 1) {
+        axis--;
+    }
+    return axis < 0 || problem->reduced >> axis & 1;
+}
+
+uint32_t reduce_group_size(const kernel_target *target) {
+    uint32_t gpu_group_size = map_group_size(target) == 256 ? 256 : 128;
+    return target->style == KERNEL_SHARED ? gpu_group_size : CPU_GROUP_SIZE;
+}
+
+void reduce_source_coordinates(const reduce_problem *problem, int *coordinate_of) {
+    for (int axis = 0; axis < problem->rank; axis++) {
+        coordinate_of[axis] = (int)(problem->reduced >> axis & 1);
+    }
+}
+
+void reduce_result_coordinates(const reduce_problem *problem, int rank, int *coordinate_of) {
+    for (int axis = 0; axis < rank; axis++) {
+        coordinate_of[axis] = axis == 0 ? 0 : axis - 1 == problem->component_axis ? 1 : 2;
+    }
+}
+
+void reduce_include_kinds(builder *b, uint32_t used) {
+    builder_constant(b, "SUM", REDUCE_SUM);
+    builder_constant(b, "MAXIMUM", REDUCE_MAX);
+    builder_constant(b, "LOGSUMEXP", REDUCE_LOGSUMEXP);
+    builder_constant(b, "MOMENTS", REDUCE_MOMENTS);
+    builder_constant(b, "USED_KINDS", used);
+    builder_include(b, "reduce_kinds");
+}
 
 static bool merges_moments(const reduce_problem *problem) {
     return problem->merging && problem->kind == REDUCE_MOMENTS;
@@ -53,9 +101,7 @@ static uint32_t choose_parts(const kernel_target *target, const reduce_problem *
 
 static uint32_t arrange_groups(const kernel_target *target, const reduce_problem *problem,
                                arrangement *a) {
-    /* The lanes combine as a binary tree, so the size is a power of two. */
-    uint32_t gpu_group_size = map_group_size(target) == 256 ? 256 : 128;
-    a->group_size = target->style == KERNEL_SHARED ? gpu_group_size : CPU_GROUP_SIZE;
+    a->group_size = reduce_group_size(target);
     a->lanes = choose_lanes(target, a);
     a->slots = a->group_size / a->lanes;
     a->blocks = DIVIDE_UP(a->kept, a->slots);
@@ -66,8 +112,8 @@ static uint32_t arrange_groups(const kernel_target *target, const reduce_problem
 static uint32_t arrange_wide(const kernel_target *target, const reduce_problem *problem,
                              arrangement *a) {
     a->group_size = 1;
-    a->lanes = a->inner ? WIDE_MAX_SLOTS : 1;
-    a->slots = a->inner ? MIN(DIVIDE_UP(WIDE_MIN_WORK, a->length), WIDE_MAX_SLOTS) : WIDE_MAX_SLOTS;
+    a->lanes = a->inner ? WIDE_RUN : 1;
+    a->slots = a->inner ? MIN(DIVIDE_UP(WIDE_MIN_WORK, a->length), WIDE_RUN) : WIDE_RUN;
     a->blocks = DIVIDE_UP(a->kept, a->slots);
     bool small = (uint64_t)a->kept * a->length < 8 * (uint64_t)WIDE_MIN_WORK;
     return small ? DIVIDE_UP(a->length / a->lanes + 1, MAX_TERMS)
@@ -75,12 +121,7 @@ static uint32_t arrange_wide(const kernel_target *target, const reduce_problem *
 }
 
 static arrangement arrange(const kernel_target *target, const reduce_problem *problem) {
-    arrangement a = {.kept = 1, .length = 1, .inner = true};
-    for (int axis = 0; axis < problem->rank; axis++) {
-        bool reduced = problem->reduced >> axis & 1;
-        *(reduced ? &a.length : &a.kept) *= problem->extent[axis];
-        a.inner = problem->extent[axis] > 1 ? reduced : a.inner;
-    }
+    arrangement a = {reduce_outputs(problem), reduce_terms(problem), reduce_is_inner(problem)};
     a.wide = wide_suits(target) && !merges_moments(problem) &&
              (a.inner ? a.length >= WIDE_MIN_RUN : problem->kind == REDUCE_SUM);
     uint32_t parts = (a.wide ? arrange_wide : arrange_groups)(target, problem, &a);
@@ -94,11 +135,7 @@ uint32_t reduce_parts(const kernel_target *target, const reduce_problem *problem
 }
 
 static void add_problem(builder *b, const reduce_problem *problem, const arrangement *a) {
-    builder_switch(b, "SUM", REDUCE_SUM);
-    builder_switch(b, "MAXIMUM", REDUCE_MAX);
-    builder_switch(b, "LOGSUMEXP", REDUCE_LOGSUMEXP);
-    builder_switch(b, "MOMENTS", REDUCE_MOMENTS);
-    builder_switch(b, "KIND", (int)problem->kind);
+    builder_constant(b, "KIND", problem->kind);
     builder_switch(b, "MERGING", merges_moments(problem));
     builder_switch(b, "COMPONENTS", (int)problem->components);
     builder_switch(b, "INNER", a->inner);
@@ -106,7 +143,7 @@ static void add_problem(builder *b, const reduce_problem *problem, const arrange
     builder_argument(b, "LENGTH", a->length);
     builder_argument(b, "CHUNK", a->chunk);
     builder_divisor(b, "BLOCKS", a->blocks);
-    builder_include(b, "reduce_kinds");
+    reduce_include_kinds(b, 1U << problem->kind);
 }
 
 bool reduce_launch(const kernel_target *target, const reduce_problem *problem, const fused *source,
@@ -114,23 +151,22 @@ bool reduce_launch(const kernel_target *target, const reduce_problem *problem, c
     arrangement a = arrange(target, problem);
     int source_coordinates[KERNEL_MAX_AXES] = {0};
     int result_coordinates[KERNEL_MAX_AXES] = {0};
-    for (int axis = 0; axis < problem->rank; axis++) {
-        source_coordinates[axis] = (int)(problem->reduced >> axis & 1) ^ (a.wide && !a.inner);
-    }
-    for (int axis = 1; axis < result->rank; axis++) {
-        result_coordinates[axis] = axis - 1 == problem->component_axis ? 1 : 2;
+    reduce_source_coordinates(problem, source_coordinates);
+    reduce_result_coordinates(problem, result->rank, result_coordinates);
+    for (int axis = 0; a.wide && !a.inner && axis < problem->rank; axis++) {
+        source_coordinates[axis] ^= 1;
     }
     builder b;
     (a.wide ? wide_begin : builder_begin)(&b, target);
     add_problem(&b, problem, &a);
     if (a.wide) {
         builder_argument(&b, "SLOTS", a.slots);
-        builder_constant(&b, "SOURCES", (uint32_t)source->expression.result_count);
         builder_include(&b, "reduce_runs");
         wide_evaluate(&b, "evaluate_run", source, source_coordinates, 2);
         wide_finish(&b, "finish_run", result, result_coordinates, 3);
     } else {
-        bool vectors = a.inner && a.kept * (uint64_t)a.length >= MAP_MIN_VECTOR_ELEMENTS &&
+        bool vectors = a.inner && !merges_moments(problem) &&
+                       a.kept * (uint64_t)a.length >= MAP_MIN_VECTOR_ELEMENTS &&
                        generate_can_vectorize(source, source_coordinates, 2);
         builder_switch(&b, "VECTOR", vectors);
         builder_switch(&b, "COOPERATE", a.lanes > 1);

@@ -2,6 +2,7 @@
 #ifndef YOKE_KERNELS_REDUCE_H
 #define YOKE_KERNELS_REDUCE_H
 
+#include "kernels/builder.h"
 #include "kernels/fused.h"
 
 typedef enum reduce_kind {
@@ -30,5 +31,23 @@ uint32_t reduce_parts(const kernel_target *target, const reduce_problem *problem
  * their order, the component axis, and any others of extent 1. False for lack of memory. */
 bool reduce_launch(const kernel_target *target, const reduce_problem *problem, const fused *source,
                    const fused *result, launch *built);
+
+/* The rest is shared with rows.h. */
+
+uint32_t reduce_outputs(const reduce_problem *problem);
+uint32_t reduce_terms(const reduce_problem *problem); /* of each output */
+
+/* Whether the last axis with more than one element is reduced. */
+bool reduce_is_inner(const reduce_problem *problem);
+
+/* A power of two, since the lanes combine as a binary tree. */
+uint32_t reduce_group_size(const kernel_target *target);
+
+/* For generate.h: the output and the term; and the part, the component and the output. */
+void reduce_source_coordinates(const reduce_problem *problem, int *coordinate_of);
+void reduce_result_coordinates(const reduce_problem *problem, int rank, int *coordinate_of);
+
+/* Appends shaders/reduce_kinds.kernel. `used` has a bit for each kind. */
+void reduce_include_kinds(builder *b, uint32_t used);
 
 #endif

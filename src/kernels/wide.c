@@ -8,6 +8,7 @@ bool wide_suits(const kernel_target *target) {
 
 void wide_begin(builder *b, const kernel_target *target) {
     builder_begin(b, target);
+    builder_constant(b, "RUN", WIDE_RUN);
     builder_include(b, "wide");
 }
 

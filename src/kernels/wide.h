@@ -7,6 +7,12 @@
 #include "kernels/builder.h"
 #include "kernels/fused.h"
 
+/* Elements that are evaluated at a time, and stay in the first cache: the shaders' RUN. */
+#define WIDE_RUN 512
+
+/* Elements that repay a work-item. */
+#define WIDE_MIN_WORK 16384
+
 bool wide_suits(const kernel_target *target);
 
 /* As builder_begin, with shaders/wide.kernel. */

@@ -4,6 +4,7 @@
 #include "base/shape.h"
 #include "kernels/map.h"
 #include "ops/op_kernel.h"
+#include "plan/chain.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@ int emit_storage(planner *p, int device, area where, uint64_t bytes) {
                        .node = p->notes[p->cause.node].source,
                        .bytes = bytes});
     LIST_ADD(&p->scratch, p->downloads, (index_list){0});
+    LIST_ADD(&p->scratch, p->chains, NULL);
     return p->plan->storages.count - 1;
 }
 
@@ -72,6 +74,7 @@ static void add_action(planner *p, int device, command c, role part, double work
     c.cause.node = p->notes[c.cause.node].source;
     c.cause.anchor = c.cause.anchor < 0 ? -1 : p->notes[c.cause.anchor].source;
     c.work = work;
+    chain_note_action(p, &c);
     LIST_ADD(&p->scratch, p->actions,
              (action){.command = c,
                       .device = device,
@@ -108,9 +111,12 @@ void emit_kernel(planner *p, int device, bool built, launch *l, double work) {
 }
 
 void emit_map(planner *p, int device, const fused *work) {
-    launch l;
-    bool built = map_launch(&p->machine->devices[device].target, work, &l);
-    emit_kernel(p, device, built, &l, ELEMENT_WORK * (double)fused_elements(work));
+    double amount = ELEMENT_WORK * (double)fused_elements(work);
+    if (!chain_extend(p, device, &(row_stage){.work = work}, amount)) {
+        launch l;
+        bool built = map_launch(&p->machine->devices[device].target, work, &l);
+        emit_kernel(p, device, built, &l, amount);
+    }
 }
 
 static span span_of(const piece *dense) {

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "ops/op_kernel.h"
+#include "plan/chain.h"
 #include "plan/tree.h"
 
 void stack_begin(planner *p, stack *s, int device, const box *b, uint32_t count) {
@@ -46,16 +47,23 @@ void emit_reduction(planner *p, int device, const reduce_problem *problem, const
                     const box *output, const fused *result) {
     const kernel_target *target = &p->machine->devices[device].target;
     uint32_t parts = reduce_parts(target, problem);
+    double work = ELEMENT_WORK * (double)fused_elements(source);
+    row_stage stage = {problem, source, result};
+    if (parts == 1 && chain_extend(p, device, &stage, work)) {
+        return;
+    }
     stack s;
     if (parts > 1) {
         stack_begin(p, &s, device, output, parts);
     }
     launch l;
     bool built = reduce_launch(target, problem, source, parts > 1 ? &s.store : result, &l);
-    emit_kernel(p, device, built, &l, ELEMENT_WORK * (double)fused_elements(source));
+    emit_kernel(p, device, built, &l, work);
     if (parts > 1) {
         merging how = {.kind = problem->kind, .component_axis = problem->component_axis};
         stack_merge(p, &s, &how, result);
+    } else {
+        chain_begin(p, device, &stage);
     }
 }
 

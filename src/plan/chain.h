@@ -1,0 +1,19 @@
+/* Joins a reduction and the kernels that follow it row by row into one (see kernels/rows.h). This
+ * works on the kernels of each tile as they are emitted, so any cut that divides a row, and any
+ * exchange in between, simply leaves them apart. */
+#ifndef YOKE_PLAN_CHAIN_H
+#define YOKE_PLAN_CHAIN_H
+
+#include "kernels/rows.h"
+#include "plan/planner.h"
+
+/* Emits a stage together with the chain whose result it reads. False if it cannot join one. */
+bool chain_extend(planner *p, int device, const row_stage *stage, double work);
+
+/* Lets later stages join the reduction that was emitted last. */
+void chain_begin(planner *p, int device, const row_stage *stage);
+
+/* For each action that is emitted. Once another has used its results, a chain cannot move on. */
+void chain_note_action(planner *p, const command *c);
+
+#endif
