@@ -1,7 +1,8 @@
 #include "check/catalog.h"
 
 #include "base/filter.h"
-#include "base/shape.h"
+
+#include <stdlib.h>
 
 #define MANY_UNITS 64
 
@@ -12,29 +13,14 @@ static const family *const families[] = {
     &attention_family, &optimizers_family,  &exchange_family,   &training_family,
 };
 
-static bool add(catalog *all, check c, const char *variant) {
-    c.name = phrase_format("%s.%s.%s", c.family->name, c.row->name, variant);
-    return LIST_TRY_ADD(*all, c);
-}
-
-static bool add_styles(catalog *all, check c) {
-    static const char *const names[] = {
-        [KERNEL_SHARED] = "shared", [KERNEL_REGISTER] = "register", [KERNEL_PLAIN] = "plain"};
-    bool added = true;
-    c.forces_style = true;
-    for (c.style = KERNEL_SHARED; c.style < COUNT_OF(names); c.style++) {
-        added &= add(all, c, names[c.style]);
+static bool add_row(catalog *all, const family *f, const row_head *row) {
+    variant_list variants = {0};
+    bool added = variants_list(row->variants, &variants);
+    for (int i = 0; i < variants.count; i++) {
+        phrase name = phrase_format("%s.%s.%s", f->name, row->name, variants.items[i].name.text);
+        added &= LIST_TRY_ADD(*all, (check){name, f, row, variants.items[i]});
     }
-    return added;
-}
-
-static bool add_row(catalog *all, check c) {
-    bool added = c.row->variants & EACH_STYLE ? add_styles(all, c) : add(all, c, "f32");
-    static const yk_dtype halves[] = {YK_F16, YK_BF16};
-    for (size_t i = 0; c.row->variants & EACH_HALF && i < COUNT_OF(halves); i++) {
-        c.type = halves[i];
-        added &= add(all, c, dtype_name(c.type));
-    }
+    free(variants.items);
     return added;
 }
 
@@ -44,7 +30,7 @@ static bool list_all(catalog *all) {
         const family *f = families[i];
         for (size_t r = 0; r < f->row_count; r++) {
             const void *row = (const char *)f->rows + r * f->row_size;
-            added &= add_row(all, (check){.family = f, .row = row});
+            added &= add_row(all, f, row);
         }
     }
     return added;
@@ -84,13 +70,9 @@ yk_status catalog_select(const char *filter, catalog *chosen, yk_failure *failur
                            "\"%.200s\" leaves no check; see yoke check --list", filter);
 }
 
-bool check_aim(const check *c, kernel_target *target, phrase *reason) {
-    (void)reason;
-    if (c->forces_style) {
-        target->style = c->style;
-    }
+const char *check_aim(const check *c, const hal_info *device, kernel_target *target) {
     if (c->row->splits) {
         target->compute_units = MAX(target->compute_units, MANY_UNITS);
     }
-    return true;
+    return variant_force(&c->variant, device, target);
 }

@@ -3,26 +3,18 @@
 #ifndef YOKE_CHECK_CATALOG_H
 #define YOKE_CHECK_CATALOG_H
 
-#include "base/arena.h"
 #include "base/numbers.h"
-#include "base/text.h"
-#include "kernels/kernel.h"
+#include "check/variants.h"
 
 #include <yoke/context.h>
 
 typedef struct trial trial;
 
-enum {
-    EACH_STYLE = 1,     /* in place of the device's own */
-    EACH_HALF = 2,      /* also with operands of f16 and of bf16 */
-    EACH_CANDIDATE = 4, /* only, with each block of the products that `yoke tune` can choose */
-};
-
 /* Every row starts with this. */
 typedef struct row_head {
-    const char *name; /* an op's, without "yk_", and perhaps a case after a dot */
-    unsigned variants;
-    bool splits; /* poses as a device of many compute units, for which long sums get parts */
+    const char *name;  /* an op's, without "yk_", and perhaps a case after a dot */
+    unsigned variants; /* see variants.h */
+    bool splits;       /* poses as a device of many compute units, for which long sums get parts */
 } row_head;
 
 typedef enum family_reach {
@@ -53,10 +45,7 @@ typedef struct check {
     phrase name;
     const family *family;
     const row_head *row;
-    yk_dtype type; /* of the operands */
-    bool forces_style;
-    kernel_style style;
-    int candidate; /* counted from 1; 0 leaves the choice to the sizes */
+    check_variant variant;
 } check;
 
 /* The caller frees `items`. */
@@ -66,8 +55,7 @@ typedef LIST(check) catalog;
  * term that matches no check is YK_ERROR_ARGUMENT, and so is a filter that leaves none. */
 yk_status catalog_select(const char *filter, catalog *chosen, yk_failure *failure);
 
-/* Makes a device's target the one that the check is about. If the device cannot run that, gives
- * false and the reason. */
-bool check_aim(const check *c, kernel_target *target, phrase *reason);
+/* As variant_force, for all that the check asks of a target. */
+const char *check_aim(const check *c, const hal_info *device, kernel_target *target);
 
 #endif

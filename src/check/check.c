@@ -27,7 +27,7 @@ static yk_status open_context(const station *s, const check *c, yk_context **yk,
     yk_options options = {sizeof options, s->devices, .kernels = s->options->kernels,
                           .timeout_seconds = s->options->timeout_seconds};
     if (c->family->configure) {
-        c->family->configure(c->row, c->type, &options);
+        c->family->configure(c->row, c->variant.type, &options);
     }
     return yk_open(&options, yk, failure);
 }
@@ -68,11 +68,17 @@ static void note_fault(station *s, const trial *t) {
     }
 }
 
+static const char *aim(const trial *t) {
+    const yk_device_list *list = t->yk->device_list;
+    return check_aim(t->check, &list->inventory.devices[list->selection.chosen[0]],
+                     &t->yk->machine.devices[0].target);
+}
+
 static verdict perform(station *s, trial *t) {
     yk_status status = find_context(s, t);
-    phrase reason;
-    if (status == YK_OK && !check_aim(t->check, &t->yk->machine.devices[0].target, &reason)) {
-        failure_set(&t->failure, YK_OK, "%s", reason.text);
+    const char *obstacle = status == YK_OK ? aim(t) : NULL;
+    if (obstacle) {
+        failure_set(&t->failure, YK_OK, "%s", obstacle);
         give_back_context(s, t, true);
         return VERDICT_SKIPPED;
     }

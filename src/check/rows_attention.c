@@ -84,18 +84,25 @@ static void run(trial *t) {
     for (int64_t head = 0; head < row->heads; head++) {
         expect_head(t, row, result, head);
     }
-    double roundings = dtype_is_half(t->check->type) ? HALF_ROUNDINGS : 0;
+    double roundings = dtype_is_half(t->check->variant.type) ? HALF_ROUNDINGS : 0;
     for (int i = 0; i < t->outcome_count; i++) {
-        outcome_allow(&t->outcomes[i], CHAIN_UNITS + (double)MAX(row->queries, row->keys) +
-                                           roundings * type_rounding(t->check->type) / FLT_EPSILON);
+        outcome_allow(&t->outcomes[i],
+                      CHAIN_UNITS + (double)MAX(row->queries, row->keys) +
+                          roundings * type_rounding(t->check->variant.type) / FLT_EPSILON);
     }
 }
 
 static const attention_row rows[] = {
-    {{"attention.causal", EACH_STYLE | EACH_HALF}, 2, 70, 75, 16, 16, .causal = true},
-    {{"attention.masked", EACH_STYLE}, 2, 21, 35, 7, 9, .masked = true},
+    {{"attention.causal", EACH_STYLE | EACH_HALF | MATRIX_UNITS | EACH_MATRIX_ATTENTION},
+     2,
+     70,
+     75,
+     16,
+     16,
+     .causal = true},
+    {{"attention.masked", EACH_STYLE | MATRIX_UNITS}, 2, 21, 35, 7, 9, .masked = true},
     {{"attention.slabs.large", EACH_STYLE}, 1, 5, 70, 140, 268},
-    {{"attention.two_passes.large", EACH_STYLE}, 1, 3, 20001, 4, 4},
+    {{"attention.two_passes.large", EACH_STYLE | MATRIX_UNITS}, 1, 3, 20001, 4, 4},
 };
 
 const family attention_family = {"attention", REACH_DEVICE, run, FAMILY_ROWS(rows)};

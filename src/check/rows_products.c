@@ -77,10 +77,11 @@ static void run_epilogue(trial *t) {
     }
 }
 
+/* `o` may be NULL. */
 static void expect_convolution(outcome *o, convolution_problem p, convolution_direction direction,
                                const operand *first, const operand *second) {
     p.direction = direction;
-    for (size_t i = 0; i < o->count; i++) {
+    for (size_t i = 0; o && i < o->count; i++) {
         o->expected[i] = reference_convolution(&p, first->floats, second->floats, i).value;
     }
 }
@@ -141,28 +142,31 @@ static void run_transposed(trial *t) {
         {{height, width}, {0}, {side, side}, {by, by}, {around, around}, {apart, apart}}, \
         groups}
 
+#define EVERYWHERE (EACH_STYLE | EACH_HALF | MATRIX_UNITS)
+
 static const product_row rows[] = {
-    {{"matmul.odd", EACH_STYLE | EACH_HALF}, run_matmul, {37, 29, 45}},
-    {{"matmul.vectors", EACH_STYLE | EACH_HALF}, run_matmul, {44, 36, 52}},
+    {{"matmul.odd", EVERYWHERE}, run_matmul, {37, 29, 45}},
+    {{"matmul.vectors", EVERYWHERE}, run_matmul, {44, 36, 56}},
     {{"matmul.stacks", EACH_STYLE}, run_matmul, {20, 12, 24, 1, {3}}},
     {{"matmul.epilogue", EACH_STYLE}, run_epilogue, {44, 36, 52}},
-    {{"matmul.parts", EACH_STYLE | EACH_HALF, true}, run_matmul, {12, 8, 4100}, .constant = true},
+    {{"matmul.parts", EVERYWHERE, true}, run_matmul, {12, 8, 4100}, .constant = true},
     {{"matmul.thin", EACH_STYLE, true}, run_matmul, {2, 3, 1027, 1, {3}}},
     {{"matmul.large", EACH_STYLE}, run_matmul, {5, 3, 200000}, .constant = true},
-    {{"matmul.blocks.large", EACH_CANDIDATE}, run_matmul, {140, 132, 136}},
-    {{"convolve.3x3", EACH_STYLE | EACH_HALF},
+    {{"matmul.blocks.large", EACH_SHAPE | EACH_SETTING}, run_matmul, {136, 264, 72}},
+    {{"convolve.3x3", EVERYWHERE}, run_convolution, CONVOLUTION(2, 5, 7, 0, 6, 7, 3, 1, 1, 1)},
+    {{"convolve.1x1", EACH_STYLE | MATRIX_UNITS},
      run_convolution,
-     CONVOLUTION(2, 5, 7, 0, 6, 7, 3, 1, 1, 1)},
-    {{"convolve.1x1", EACH_STYLE}, run_convolution, CONVOLUTION(2, 12, 20, 0, 4, 6, 1, 1, 0, 1)},
-    {{"convolve.strided_groups", EACH_STYLE},
+     CONVOLUTION(2, 12, 20, 0, 4, 6, 1, 1, 0, 1)},
+    {{"convolve.strided_groups", EACH_STYLE | MATRIX_UNITS},
      run_convolution,
      CONVOLUTION(2, 5, 6, 2, 9, 11, 3, 2, 1, 3)},
     {{"convolve.depthwise", EACH_STYLE, true},
      run_convolution,
      CONVOLUTION(3, 1, 1, 5, 10, 11, 3, 1, 1, 1)},
-    {{"convolve.blocks.large", EACH_CANDIDATE},
+    {{"convolve.blocks.large", EACH_SHAPE},
      run_convolution,
-     CONVOLUTION(2, 16, 132, 0, 8, 10, 3, 1, 1, 1)},
+     CONVOLUTION(2, 8, 132, 0, 8, 18, 3, 1, 1, 1),
+     .constant = true},
     {{"convolve_transposed"}, run_transposed, CONVOLUTION(2, 5, 7, 0, 8, 10, 3, 2, 1, 1)},
 };
 

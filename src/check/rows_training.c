@@ -123,7 +123,9 @@ static yk_tensor device_loss(trial *t, const model *m) {
 }
 
 static double half_error(const trial *t) {
-    return dtype_is_half(t->check->type) ? HALF_ROUNDINGS * type_rounding(t->check->type) : 0;
+    return dtype_is_half(t->check->variant.type)
+               ? HALF_ROUNDINGS * type_rounding(t->check->variant.type)
+               : 0;
 }
 
 static yk_optimizer *prepare(trial *t, model *m) {
@@ -134,8 +136,9 @@ static yk_optimizer *prepare(trial *t, model *m) {
         trial_require(t, yk_parameter_write(t->yk, tensors[i].name, x->floats, YK_F32, x->shape));
     }
     /* A scale at which no update overflows. */
-    trial_require(t, yk_set_loss_scaling(t->yk, YK_OPTIONS(yk_loss_scaling_options, .scale = 1024,
-                                                           .off = t->check->type != YK_F16)));
+    trial_require(t,
+                  yk_set_loss_scaling(t->yk, YK_OPTIONS(yk_loss_scaling_options, .scale = 1024,
+                                                        .off = t->check->variant.type != YK_F16)));
     const yk_optimizer_options options = {sizeof options, YK_SGD, .learning_rate = LEARNING_RATE};
     yk_optimizer *sgd;
     trial_require(t, yk_optimizer_create(t->yk, &options, &sgd));

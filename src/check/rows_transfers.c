@@ -1,6 +1,8 @@
-/* Bytes on their way between the host and a device, and among devices. All must arrive exactly. */
+/* Bytes on their way between the host and a device, and among devices. All must arrive exactly,
+ * unless a gradient is to travel in bf16. */
 #include "check/trial.h"
 
+#include <math.h>
 #include <string.h>
 
 #define ROUNDS 2 /* the second reuses the first's staging, so stale bytes show */
@@ -9,6 +11,7 @@ typedef struct transfer_row {
     row_head head;
     void (*run)(trial *t, int64_t count);
     int64_t count;
+    yk_dtype exchanged; /* in which gradients travel */
 } transfer_row;
 
 static operand draw_words(trial *t, int64_t rows, int64_t count) {
@@ -53,6 +56,7 @@ static void reduce_gradient(trial *t, int64_t count) {
                t->yk, YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .learning_rate = 1), &sgd));
     operand_spec spec = {{(int64_t)yk_device_count(t->yk), count}, .step = 0x1p-16};
     double *expected = ARENA_NEW(&t->memory, double, count);
+    double *sizes = ARENA_NEW(&t->memory, double, count);
     for (int round = 0; round < ROUNDS; round++) {
         operand rows = trial_draw(t, &spec, YK_F32);
         yk_tensor weight = yk_parameter(t->yk, "weight", YK_SHAPE(count), NULL);
@@ -60,10 +64,16 @@ static void reduce_gradient(trial *t, int64_t count) {
         trial_next_step(t);
         for (size_t i = 0; i < rows.count; i++) {
             expected[i % (size_t)count] -= rows.values[i];
+            sizes[i % (size_t)count] += fabs(rows.values[i]);
         }
     }
-    trial_fetch(t, "the weight", yk_parameter(t->yk, "weight", YK_SHAPE(count), NULL))->expected =
-        expected;
+    outcome *o = trial_fetch(t, "the weight", yk_parameter(t->yk, "weight", YK_SHAPE(count), NULL));
+    o->expected = expected;
+    /* Each device sends one sum, and rounds it. */
+    const transfer_row *row = trial_row(t);
+    for (size_t i = 0; row->exchanged != YK_F32 && i < o->count; i++) {
+        o->allowed[i] = sizes[i] * (double)yk_device_count(t->yk) * type_rounding(row->exchanged);
+    }
 }
 
 static void run(trial *t) {
@@ -83,6 +93,7 @@ static const transfer_row together[] = {
     {{"transfer.large"}, store_and_share, MIB / 4 + 3},
     {{"reduction.small"}, reduce_gradient, 7},
     {{"reduction.shards"}, reduce_gradient, 16 * KIB},
+    {{"reduction.in_bf16"}, reduce_gradient, 16 * KIB + 1, YK_BF16},
     {{"reduction.large"}, reduce_gradient, MIB / 4 + 3},
 };
 
@@ -94,5 +105,11 @@ static void run_together(trial *t) {
     run(t);
 }
 
+static void configure(const void *row, yk_dtype type, yk_options *options) {
+    (void)type;
+    options->gradient_exchange = ((const transfer_row *)row)->exchanged;
+}
+
 const family transfers_family = {"transfers", REACH_STATE, run, FAMILY_ROWS(alone)};
-const family exchange_family = {"exchange", REACH_EXCHANGE, run_together, FAMILY_ROWS(together)};
+const family exchange_family = {"exchange", REACH_EXCHANGE, run_together, FAMILY_ROWS(together),
+                                configure};

@@ -98,7 +98,7 @@ yk_tensor trial_upload(trial *t, const operand *x) {
 
 operand *trial_add_operand(trial *t, const operand_spec *spec) {
     operand *x = &t->operands[t->operand_count++];
-    *x = trial_draw(t, spec, t->check->type);
+    *x = trial_draw(t, spec, t->check->variant.type);
     return x;
 }
 
@@ -184,26 +184,26 @@ static double found_at(const outcome *o, size_t index) {
     return value;
 }
 
-static double allowed_at(const outcome *o, size_t index) {
-    double allowed = o->allowed[index];
+/* What storing an element may add to its error. */
+static double rounding_at(const outcome *o, size_t index) {
     if (!dtype_is_half(o->type)) {
-        return allowed;
+        return 0;
     }
-    double size = fabs(o->expected[index]) + allowed;
-    bool may_vanish = o->type == YK_F16 && size < LEAST_NORMAL_F16 + 2 * allowed;
-    return allowed + (may_vanish ? LEAST_NORMAL_F16 : type_rounding(o->type) * size);
+    double size = fabs(o->expected[index]);
+    bool may_vanish = o->type == YK_F16 && size - o->allowed[index] < LEAST_NORMAL_F16;
+    return fmax(type_rounding(o->type) * (size + o->allowed[index]),
+                may_vanish ? LEAST_NORMAL_F16 : 0);
 }
 
 static bool judge(trial *t, const outcome *o) {
     size_t wrong = 0;
     size_t first = 0;
     for (size_t i = 0; i < o->count; i++) {
-        double error = fabs(found_at(o, i) - o->expected[i]);
-        double allowed = allowed_at(o, i);
-        if (!(error <= allowed)) {
+        double error = fabs(found_at(o, i) - o->expected[i]) - rounding_at(o, i);
+        if (!(error <= o->allowed[i])) {
             first = wrong++ ? first : i;
         } else if (error > 0) {
-            t->worst = fmax(t->worst, error / allowed);
+            t->worst = fmax(t->worst, error / o->allowed[i]);
         }
     }
     if (wrong) {
@@ -211,7 +211,8 @@ static bool judge(trial *t, const outcome *o) {
                     "%s %s is wrong in %zu of %zu elements; number %zu is %.9g, and should be "
                     "%.9g within %.2g",
                     o->name.text, shape_phrase(o->shape).text, wrong, o->count, first,
-                    found_at(o, first), o->expected[first], allowed_at(o, first));
+                    found_at(o, first), o->expected[first],
+                    o->allowed[first] + rounding_at(o, first));
     }
     return wrong == 0;
 }

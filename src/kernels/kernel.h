@@ -53,6 +53,9 @@ typedef struct kernel_target {
     bool few_registers; /* an invocation has at most 128, its addresses included: Intel's GPUs */
     matrix_unit matrix;
     uint8_t settings[KNOB_COUNT]; /* rows of the knobs' tables; row 0 is the default */
+    /* If not 0, shared and matrix products may take only this row of their table of shapes, counted
+     * from 1. The caller makes sure that it fits. */
+    uint8_t only_shape;
 } kernel_target;
 
 /* Where an operand's elements lie in a storage, which a kernel binds whole. A storage starts at a

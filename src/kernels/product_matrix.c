@@ -84,10 +84,11 @@ static double cost_of(const kernel_target *target, product_size size, const arra
 bool product_choose_matrix(const kernel_target *target, product_size size, product_variant *best) {
     double best_cost = DBL_MAX;
     size_t largest = settings[target->settings[KNOB_MATRIX_PRODUCT]].largest;
-    for (size_t i = largest; i < COUNT_OF(arrangements); i++) {
+    for (size_t i = 0; i < COUNT_OF(arrangements); i++) {
+        bool allowed = target->only_shape ? i + 1 == target->only_shape : i >= largest;
         product_variant v = arrange(target, &arrangements[i]);
         uint64_t filling = (uint64_t)target->compute_units * 2 * BUSY_INVOCATIONS / v.group_size;
-        for (int split = 0; split < 2 && fits(target, &v); split++) {
+        for (int split = 0; allowed && split < 2 && fits(target, &v); split++) {
             v.parts =
                 product_parts(target, size, product_pieces(size, v.block), split ? filling : 1);
             double cost = cost_of(target, size, &arrangements[i], &v);

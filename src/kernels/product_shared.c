@@ -13,18 +13,10 @@ typedef struct block_shape {
 } block_shape;
 
 static const block_shape shapes[] = {
-    {{128, 128}, {8, 8}, ROOMY},
-    {{64, 128}, {8, 8}, ROOMY},
-    {{128, 64}, {8, 4}, LEAN},
-    {{64, 128}, {8, 4}, LEAN},
-    {{64, 64}, {8, 4}, ROOMY | LEAN},
-    {{32, 128}, {8, 4}, ROOMY},
-    {{32, 128}, {4, 4}, LEAN},
-    {{128, 32}, {8, 4}, ROOMY | LEAN},
-    {{32, 64}, {8, 4}, ROOMY},
-    {{32, 64}, {4, 4}, LEAN},
-    {{16, 128}, {4, 4}, NARROW},
-    {{32, 32}, {4, 4}, NARROW},
+    {{128, 128}, {8, 8}, ROOMY}, {{64, 128}, {8, 8}, ROOMY},        {{128, 64}, {8, 4}, LEAN},
+    {{64, 128}, {8, 4}, LEAN},   {{64, 64}, {8, 4}, ROOMY | LEAN},  {{32, 128}, {8, 4}, ROOMY},
+    {{32, 128}, {4, 4}, LEAN},   {{128, 32}, {8, 4}, ROOMY | LEAN}, {{32, 64}, {8, 4}, ROOMY},
+    {{32, 64}, {4, 4}, LEAN},    {{16, 128}, {4, 4}, NARROW},       {{32, 32}, {4, 4}, NARROW},
 };
 
 static const struct {
@@ -82,7 +74,9 @@ product_variant product_choose_shared(const kernel_target *target, product_size 
     double best_cost = DBL_MAX;
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         product_variant v = shared_variant(target, &shapes[i]);
-        bool usable = shapes[i].sets & allowed_sets(target) && fits(target, &v);
+        bool allowed = target->only_shape ? i + 1 == target->only_shape
+                                          : shapes[i].sets & allowed_sets(target);
+        bool usable = allowed && fits(target, &v);
         uint64_t filling = (uint64_t)target->compute_units * 2 * BUSY_INVOCATIONS / v.group_size;
         for (int split = 0; usable && split < 2; split++) {
             v.parts =
