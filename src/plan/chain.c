@@ -8,12 +8,12 @@
 /* A chain runs in the place of its last stage, which keeps the first one's operands alive. */
 #define MAX_TASKS_APART 8
 
-struct chain {
+typedef struct chain {
     row_stage stages[ROWS_MAX_STAGES];
     int count;
     int action; /* that runs them all */
     bool closed;
-};
+} chain;
 
 static const void *keep(planner *p, const void *given, size_t size) {
     return given ? memcpy(ARENA_NEW(&p->scratch, char, size), given, size) : NULL;
@@ -25,16 +25,11 @@ static void adopt(planner *p, chain *c, const row_stage *stage) {
                                         keep(p, stage->work, sizeof *stage->work)};
     c->action = p->actions.count - 1;
     c->closed = c->count == ROWS_MAX_STAGES;
-    p->chains.items[stage->work->outputs[0].storage] = c;
-}
-
-/* Updates work in place, and come after everything else. */
-static bool is_computing(const planner *p) {
-    return p->cause.purpose == PURPOSE_COMPUTE && p->current_role != ROLE_SUPPORT;
+    p->writers.items[stage->work->outputs[0].storage].chain = c;
 }
 
 void chain_begin(planner *p, int device, const row_stage *stage) {
-    if (is_computing(p) && rows_can_begin(&p->machine->devices[device].target, stage->problem)) {
+    if (rows_can_begin(&p->machine->devices[device].target, stage->problem)) {
         adopt(p, ARENA_NEW(&p->scratch, chain, 1), stage);
     }
 }
@@ -43,9 +38,10 @@ void chain_note_action(planner *p, const command *c) {
     access list[KERNEL_MAX_BINDINGS];
     int count = command_accesses(p->plan, c, list);
     for (int i = 0; i < count; i++) {
-        chain *used = p->chains.items[list[i].span.storage];
-        if (used) {
-            used->closed = true;
+        writer *known = &p->writers.items[list[i].span.storage];
+        known->action = list[i].written ? p->actions.count : known->action;
+        if (known->chain) {
+            known->chain->closed = true;
         }
     }
 }
@@ -53,7 +49,7 @@ void chain_note_action(planner *p, const command *c) {
 static chain *find_open(const planner *p, const fused *reader) {
     for (int i = 0; reader && i < reader->expression.operand_count; i++) {
         int id = reader->operands[i].storage;
-        chain *c = id < 0 ? NULL : p->chains.items[id];
+        chain *c = id < 0 ? NULL : p->writers.items[id].chain;
         if (c && !c->closed &&
             p->current_task - p->actions.items[c->action].task <= MAX_TASKS_APART) {
             return c;
@@ -62,10 +58,21 @@ static chain *find_open(const planner *p, const fused *reader) {
     return NULL;
 }
 
+/* Updates work in place, on what the chain may have read: one since, or the stage itself. */
+static bool operands_stay(const planner *p, const chain *c, const row_stage *stage) {
+    const launch *l = p->actions.items[c->action].command.launch;
+    bool stay = true;
+    for (int i = 0; i < l->binding_count; i++) {
+        stay &= p->writers.items[l->storages[i]].action <= c->action &&
+                l->storages[i] != stage->work->outputs[0].storage;
+    }
+    return stay;
+}
+
 bool chain_extend(planner *p, int device, const row_stage *stage, double work) {
     chain *c = find_open(p, stage->source);
     c = c ? c : find_open(p, stage->work);
-    if (!c || !is_computing(p)) {
+    if (!c || !operands_stay(p, c, stage)) {
         return false;
     }
     launch l;

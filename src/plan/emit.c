@@ -17,7 +17,7 @@ int emit_storage(planner *p, int device, area where, uint64_t bytes) {
                        .node = p->notes[p->cause.node].source,
                        .bytes = bytes});
     LIST_ADD(&p->scratch, p->downloads, (index_list){0});
-    LIST_ADD(&p->scratch, p->chains, NULL);
+    LIST_ADD(&p->scratch, p->writers, (writer){0});
     return p->plan->storages.count - 1;
 }
 

@@ -97,7 +97,12 @@ typedef struct action {
 } action;
 
 typedef LIST(int) index_list;
-typedef struct chain chain;
+
+/* What chain.c knows of a storage. */
+typedef struct writer {
+    struct chain *chain; /* that writes it, or NULL */
+    int action;          /* the last that does */
+} writer;
 
 typedef struct planner {
     const machine *machine;
@@ -114,7 +119,7 @@ typedef struct planner {
     value *values;              /* for each node */
     LIST(action) actions;       /* in an order that is right if run one by one */
     LIST(index_list) downloads; /* for each storage, the actions that copy it to an outbox */
-    LIST(chain *) chains;       /* for each storage, the one that writes it, or NULL */
+    LIST(writer) writers;       /* for each storage */
     LIST(command) sources;      /* one kernel for each distinct source */
     piece *parts;               /* room for one from each device */
     int *scalar_pages;          /* for each page and device, the storage plus one */
