@@ -56,7 +56,8 @@ static void the_checker_finds_planted_faults(void **state) {
     assert_string_equal(plan_find_fault(p, &yk->machine), "a race");
     fenced->barrier = true;
 
-    need *of_copies = segment_find_need(d->lanes[LANE_TRANSFER].items, 0, LANE_COMPUTE);
+    need *of_copies =
+        segment_find_need(&d->lanes[LANE_TRANSFER].items[d->early_segments], 0, LANE_COMPUTE);
     need intact = *of_copies;
     of_copies->count = 0;
     assert_non_null(plan_find_fault(p, &yk->machine));
@@ -102,7 +103,8 @@ static void most_gradients_leave_on_the_transfer_queue_while_backward_runs(void 
         }
     }
     assert_true(early > (uint64_t)LAYERS * WEIGHT_BYTES / 2);
-    assert_in_range(d->lanes[LANE_TRANSFER].count, 4, 3 * LAYERS); /* buckets, not single copies */
+    assert_in_range(d->lanes[LANE_TRANSFER].count - d->early_segments, 4,
+                    3 * LAYERS); /* buckets, not single copies */
     assert_true(d->fetch_segments < d->lanes[LANE_COMPUTE].count / 2);
     plan_finish(yk, p);
 }

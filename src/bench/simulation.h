@@ -8,7 +8,7 @@
 typedef struct hardware {
     double work_rate;          /* multiply-adds of a device; see ELEMENT_WORK */
     double kernel_seconds;     /* added to each kernel and copy */
-    double submission_seconds; /* from the host's submitting a segment to its start */
+    double submission_seconds; /* of a device's worker, for each segment, before that can start */
     double link_rate;          /* bytes between a device and its host, in each direction */
     double host_rate;          /* bytes into and out of a host's memory, for all its devices */
     double network_rate;       /* bytes of a host, in each direction */
@@ -16,8 +16,9 @@ typedef struct hardware {
 } hardware;
 
 typedef struct simulated {
-    double seconds;      /* until the last device is done */
+    double seconds;      /* of one step among equal ones, until the last device is done */
     double busy_seconds; /* of all devices' kernels together */
+    int submissions;     /* of the first device */
 } simulated;
 
 /* False for lack of memory. */

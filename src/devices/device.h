@@ -36,7 +36,19 @@ typedef struct lane_state {
     worker *watcher; /* waits for its submissions; NULL if the device lacks the queue */
     int submitted;
     int completed;
+
+    /* These count the submissions that go ahead too. */
+    int launched;
+    int landed;
+    int flights[PLAN_MAX_IN_FLIGHT]; /* the segments of those in between, as a ring */
 } lane_state;
+
+/* How many of the next run's early inputs have got so far. The crew's lock guards it. */
+typedef struct ahead_state {
+    int packed;
+    int submitted;
+    int completed;
+} ahead_state;
 
 typedef struct device {
     manager *manager;
@@ -66,6 +78,8 @@ typedef struct device {
     } job;
 
     lane_state lanes[LANE_COUNT];
+    ahead_state ahead;
+    int packed_ahead; /* of the current run's early inputs */
     bool inputs_packed;
     bool submitting;
 } device;
@@ -96,6 +110,7 @@ struct manager {
     replay *replays;
     replay *current; /* that the workers are running, recording or destroying */
     run_data data;
+    double host_seconds; /* see manager_host_seconds; the crew's lock guards it */
     timeline timeline;
 
     rank_group *group;   /* NULL without other ranks, and then the rest is unused */
@@ -133,7 +148,19 @@ bool memory_needs_inbox(const manager *m, const command *c);
 /* run.c: waits for a list without a limit, which is the caller of the crew's to set. */
 yk_status device_await(hal_list *list, double *busy_seconds, yk_failure *failure);
 
+/* Copies a box of one of the current plan's inputs to its staging. */
+void run_pack_input(const manager *m, const run_data *data, const host_copy *c);
+
+/* Counts the processor time of a worker since `start`, which is by its thread's clock. */
+void run_count_host_time(manager *m, double start);
+
+/* ahead.c: returns when the devices have all of the next run's early inputs, or can take no more.
+ * A failure shows at the next wait. What was sent is forgotten if that run does not follow. */
+void ahead_send(manager *m, const replay *r, const run_data *data);
+void ahead_forget(manager *m);
+
 /* replay.c */
+bool replay_is_recorded(const manager *m, const replay *r, const hal_range *slots);
 yk_status replay_prepare(manager *m, replay *r, const hal_range *slots, yk_failure *failure);
 void replay_destroy_lists(replay *r, const device *d); /* on its worker */
 void replay_free(replay *r);

@@ -103,6 +103,10 @@ typedef struct run_data {
     uint64_t scalars_hash;
 } run_data;
 
+/* The processor time that workers have spent on recording, submitting and awaiting runs, less their
+ * copying of inputs. */
+double manager_host_seconds(manager *m);
+
 /* Starts a run, and returns when it no longer needs `data` and has written the fetches. After a
  * failure it no longer needs `data` either. */
 yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *failure);

@@ -123,6 +123,10 @@ void manager_release(manager *m, int index, const hal_range *range) {
     }
 }
 
+static bool is_staging(area a) {
+    return a != AREA_SCRATCH && a != AREA_ARRIVAL;
+}
+
 static int chunks_needed(const manager *m, const plan *p, int index, area a) {
     return a == AREA_INBOX && m->shared_outboxes && !m->group ? 0
                                                               : p->devices[index].chunks[a].count;
@@ -142,10 +146,11 @@ static uint64_t area_bytes(const device *d, const plan *p, area a, bool with_spa
 
 /* To run the plan, with or without the spare memory that manager_free_areas would give back. */
 static uint64_t bytes_needed(const device *d, const plan *p, bool with_spare) {
-    uint64_t total = area_bytes(d, p, AREA_SCRATCH, with_spare);
-    /* A CPU driver's staging comes from the same memory. */
-    for (area a = AREA_INPUT; d->info.type == YK_DEVICE_CPU && a < AREA_COUNT; a++) {
-        total += area_bytes(d, p, a, with_spare);
+    uint64_t total = 0;
+    for (area a = 0; a < AREA_COUNT; a++) {
+        /* A CPU driver's staging comes from the same memory. */
+        bool counts = !is_staging(a) || d->info.type == YK_DEVICE_CPU;
+        total += counts ? area_bytes(d, p, a, with_spare) : 0;
     }
     for (int i = 0; i < d->pool.count; i++) {
         total += with_spare || d->pool.items[i].tenants > 0 ? d->pool.items[i].bytes : 0;
@@ -202,7 +207,7 @@ static yk_status create_buffer(device *d, device *owner, area a, area_chunk *chu
                  phrase_format("allocating %s", phrase_bytes(chunk->bytes).text));
     device_tally(d, &d->usage.allocations);
     if (!chunk->pages) {
-        hal_memory memory = a == AREA_SCRATCH ? HAL_MEMORY_DEVICE : HAL_MEMORY_STAGING;
+        hal_memory memory = is_staging(a) ? HAL_MEMORY_STAGING : HAL_MEMORY_DEVICE;
         return hal_buffer_create(d->hal, memory, chunk->bytes, buffer, failure);
     }
     uint64_t bytes = ROUND_UP(chunk->bytes, HAL_IMPORT_ALIGNMENT);
@@ -253,7 +258,7 @@ static yk_status replace_chunks(manager *m, yk_failure *failure) {
 }
 
 static void resize(device *d, area a, area_chunk *chunk, uint64_t bytes) {
-    if (a == AREA_SCRATCH) {
+    if (!is_staging(a)) {
         count_device_memory(d, bytes, chunk->bytes);
     }
     chunk->bytes = bytes;
@@ -372,7 +377,7 @@ void *memory_staged(const manager *m, int id) {
 }
 
 bool memory_needs_inbox(const manager *m, const command *c) {
-    return c->inbox >= 0 &&
-           (!m->shared_outboxes ||
-            !manager_is_local(m, m->current->plan->storages.items[c->from.storage].device));
+    const storage *storages = m->current->plan->storages.items;
+    return c->inbox >= 0 && (!m->shared_outboxes || storages[c->inbox].area == AREA_BUNDLE ||
+                             !manager_is_local(m, storages[c->from.storage].device));
 }

@@ -1,4 +1,5 @@
 /* Compiles a plan's kernels and records its command lists, again only when its memory has moved. */
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "devices/device.h"
 
@@ -147,26 +148,38 @@ static yk_status add_command(device *d, const replay *r, const command *c, hal_c
     if (c->kind == COMMAND_KERNEL) {
         return add_dispatches(d, r, c, out, failure);
     }
-    span from = c->from;
-    from.storage = memory_needs_inbox(d->manager, c) ? c->inbox : from.storage;
+    span from = memory_needs_inbox(d->manager, c) ? command_relayed(r->plan, c) : c->from;
     hal_command copy = {HAL_COPY,
                         .ranges = {memory_locate(d, r, from), memory_locate(d, r, c->to)}};
     return LIST_TRY_ADD(*out, copy) ? YK_OK : FAIL_HOST_MEMORY(failure);
+}
+
+/* A timeline times each command by itself. */
+static yk_status add_segment(device *d, const replay *r, const segment *s, hal_commands *out,
+                             yk_failure *failure) {
+    const command *commands = r->plan->devices[d->index].commands.items + s->first;
+    bool timed = d->manager->timeline.recording;
+    for (int i = 0; i < s->count; i++) {
+        int before = out->count;
+        if (before > 0 && !timed && command_continues(&commands[i - 1], &commands[i])) {
+            out->items[before - 1].ranges[0].bytes += commands[i].to.bytes;
+            out->items[before - 1].ranges[1].bytes += commands[i].to.bytes;
+            continue;
+        }
+        TRY(add_command(d, r, &commands[i], out, failure));
+        for (int k = before; timed && k < out->count; k++) {
+            out->items[k].timer = (uint32_t)i + 1;
+        }
+    }
+    return YK_OK;
 }
 
 static yk_status record_lanes(device *d, replay *r, hal_commands *commands, yk_failure *failure) {
     const device_plan *own = &r->plan->devices[d->index];
     for (int l = 0; l < LANE_COUNT; l++) {
         for (int i = 0; i < own->lanes[l].count; i++) {
-            const segment *s = &own->lanes[l].items[i];
             commands->count = 0;
-            for (int c = s->first; c < s->first + s->count; c++) {
-                int before = commands->count;
-                TRY(add_command(d, r, &own->commands.items[c], commands, failure));
-                for (int k = before; d->manager->timeline.recording && k < commands->count; k++) {
-                    commands->items[k].timer = (uint32_t)(c - s->first + 1);
-                }
-            }
+            TRY(add_segment(d, r, &own->lanes[l].items[i], commands, failure));
             worker_begin(d->worker, d->patience, phrase_format("recording a command list"));
             hal_queue queue = l == LANE_COMPUTE ? HAL_QUEUE_COMPUTE : HAL_QUEUE_TRANSFER;
             TRY(hal_list_create(d->hal, queue, commands->items, (size_t)commands->count,
@@ -178,27 +191,29 @@ static yk_status record_lanes(device *d, replay *r, hal_commands *commands, yk_f
 }
 
 static yk_status record_job(worker *w, void *argument, yk_failure *failure) {
+    double start = clock_thread_seconds();
     destroy_job(w, argument, failure);
     device *d = argument;
     hal_commands commands = {0};
     yk_status status = record_lanes(d, d->manager->current, &commands, failure);
     free(commands.items);
+    run_count_host_time(d->manager, start);
     return status;
 }
 
-static bool same_slots(const replay *r, const hal_range *slots) {
+bool replay_is_recorded(const manager *m, const replay *r, const hal_range *slots) {
     for (int i = 0; i < r->plan->slot_count; i++) {
         if (r->slots[i].buffer != slots[i].buffer || r->slots[i].offset != slots[i].offset) {
             return false;
         }
     }
-    return true;
+    return r->epoch == m->epoch;
 }
 
 yk_status replay_prepare(manager *m, replay *r, const hal_range *slots, yk_failure *failure) {
     TRY(memory_grow_areas(m, r->plan, failure));
     m->current = r;
-    r->fresh = r->epoch != m->epoch || !same_slots(r, slots);
+    r->fresh = !replay_is_recorded(m, r, slots);
     if (r->fresh) {
         r->epoch = 0;
         for (int i = 0; i < r->plan->slot_count; i++) {

@@ -4,11 +4,16 @@
  *
  * A worker reads the caller's inputs and other devices' outboxes only while it cannot be abandoned,
  * with no driver call in between: one that wakes late must find nothing freed. */
+#include "base/clock.h"
 #include "devices/device.h"
 
 #include <string.h>
 
-#define MAX_IN_FLIGHT 4 /* on one queue: some watchdogs count from the submission */
+/* A segment of the current run, or one of the next that goes ahead. */
+typedef struct flight {
+    lane lane;
+    int segment;
+} flight;
 
 static const device_plan *plan_of(const device *d) {
     return &d->manager->current->plan->devices[d->index];
@@ -19,14 +24,33 @@ static yk_status flush_staging(const device *d, int id, yk_failure *failure) {
     return hal_buffer_flush(written.buffer, written.offset, written.bytes, failure);
 }
 
+void run_pack_input(const manager *m, const run_data *data, const host_copy *c) {
+    const void *tensor = c->which < 0 ? data->scalars : data->inputs[c->which];
+    box_pack(memory_staged(m, c->storage), tensor, c->shape, &c->box, c->element_size);
+}
+
+void run_count_host_time(manager *m, double start) {
+    double seconds = clock_thread_seconds() - start;
+    mutex_lock(&m->crew.lock);
+    m->host_seconds += seconds;
+    mutex_unlock(&m->crew.lock);
+}
+
+double manager_host_seconds(manager *m) {
+    mutex_lock(&m->crew.lock);
+    double seconds = m->host_seconds;
+    mutex_unlock(&m->crew.lock);
+    return seconds;
+}
+
 static void pack_inputs(device *d) {
     manager *m = d->manager;
     const plan *p = m->current->plan;
-    for (int i = 0; i < p->inputs.count; i++) {
-        const host_copy *c = &p->inputs.items[i];
-        if (p->storages.items[c->storage].device == d->index) {
-            const void *tensor = c->which < 0 ? m->data.scalars : m->data.inputs[c->which];
-            box_pack(memory_staged(m, c->storage), tensor, c->shape, &c->box, c->element_size);
+    int early = 0;
+    for (const host_copy *c = p->inputs.items; c < p->inputs.items + p->inputs.count; c++) {
+        if (p->storages.items[c->storage].device == d->index &&
+            (!c->early || early++ >= d->packed_ahead)) {
+            run_pack_input(m, &m->data, c);
         }
     }
     mutex_lock(&m->crew.lock);
@@ -35,33 +59,28 @@ static void pack_inputs(device *d) {
     mutex_unlock(&m->crew.lock);
 }
 
-static yk_status flush_inputs(device *d, yk_failure *failure) {
-    const plan *p = d->manager->current->plan;
-    worker_begin(d->worker, d->patience, phrase_format("taking a step's inputs"));
-    for (int i = 0; i < p->inputs.count; i++) {
-        int id = p->inputs.items[i].storage;
-        TRY(p->storages.items[id].device == d->index ? flush_staging(d, id, failure) : YK_OK);
-    }
-    worker_end(d->worker);
-    return YK_OK;
-}
-
 static void fill_inboxes(device *d, const segment *s) {
+    const manager *m = d->manager;
     const command *commands = plan_of(d)->commands.items + s->first;
-    for (int i = 0; i < s->count; i++) {
-        if (memory_needs_inbox(d->manager, &commands[i])) {
-            memcpy(memory_staged(d->manager, commands[i].inbox),
-                   memory_staged(d->manager, commands[i].from.storage), commands[i].from.bytes);
+    for (const command *c = commands; c < commands + s->count; c++) {
+        if (memory_needs_inbox(m, c)) {
+            span relayed = command_relayed(m->current->plan, c);
+            memcpy((char *)memory_staged(m, c->inbox) + relayed.offset,
+                   memory_staged(m, c->from.storage), relayed.bytes);
         }
     }
 }
 
-static yk_status flush_inboxes(device *d, const segment *s, yk_failure *failure) {
+/* What the host has written for a segment's uploads: inputs and inboxes. */
+static yk_status flush_uploads(device *d, const segment *s, yk_failure *failure) {
     const command *commands = plan_of(d)->commands.items + s->first;
-    for (int i = 0; i < s->count; i++) {
-        TRY(memory_needs_inbox(d->manager, &commands[i])
-                ? flush_staging(d, commands[i].inbox, failure)
-                : YK_OK);
+    for (const command *c = commands; c < commands + s->count; c++) {
+        if (c->kind == COMMAND_UPLOAD && c->inbox < 0) {
+            TRY(flush_staging(d, c->from.storage, failure));
+        } else if (memory_needs_inbox(d->manager, c) &&
+                   (c == commands || c[-1].inbox != c->inbox)) {
+            TRY(flush_staging(d, c->inbox, failure));
+        }
     }
     return YK_OK;
 }
@@ -78,7 +97,7 @@ static yk_status invalidate_outboxes(device *d, const segment *s, yk_failure *fa
 }
 
 /* The device orders its own two queues, so there a segment need only have been submitted. */
-static bool is_ready(const device *d, lane l, const segment *s) {
+static bool is_ready(const device *d, const segment *s) {
     const manager *m = d->manager;
     for (int i = 0; i < s->needs.count; i++) {
         const need *n = &s->needs.items[i];
@@ -90,35 +109,58 @@ static bool is_ready(const device *d, lane l, const segment *s) {
             return false;
         }
     }
-    return d->lanes[l].submitted - d->lanes[l].completed < MAX_IN_FLIGHT;
+    return true;
 }
 
-/* Sleeps until a lane has a segment that is ready. LANE_COUNT when the run is over or has failed.
- */
-static lane await_ready_lane(device *d) {
+static bool has_room(const lane_state *state) {
+    return state->launched - state->landed < PLAN_MAX_IN_FLIGHT;
+}
+
+/* The run's own segments come first, and one piece goes ahead at a time. */
+static bool find_flight(const device *d, flight *found) {
+    const segment *earliest = NULL;
+    for (lane l = 0; l < LANE_COUNT; l++) {
+        int index = d->lanes[l].submitted;
+        const segment *next =
+            index < plan_of(d)->lanes[l].count ? &plan_of(d)->lanes[l].items[index] : NULL;
+        if (next && has_room(&d->lanes[l]) && is_ready(d, next) &&
+            (!earliest || next->first < earliest->first)) {
+            earliest = next;
+            *found = (flight){l, index};
+        }
+    }
+    if (earliest) {
+        return true;
+    }
+    *found = (flight){LANE_TRANSFER, d->ahead.submitted};
+    return d->ahead.submitted < d->ahead.packed && d->ahead.submitted == d->ahead.completed &&
+           has_room(&d->lanes[LANE_TRANSFER]);
+}
+
+/* A worker that can send inputs ahead stays as long as its device has work. */
+static bool is_done(const device *d) {
+    const device_plan *own = plan_of(d);
+    bool done = true;
+    for (lane l = 0; l < LANE_COUNT; l++) {
+        const lane_state *state = &d->lanes[l];
+        done &= (own->early_segments ? state->completed : state->submitted) == own->lanes[l].count;
+    }
+    return done;
+}
+
+/* Sleeps until there is something to submit. False when the run is over or has failed. */
+static bool await_flight(device *d, flight *next) {
     crew *c = &d->manager->crew;
     mutex_lock(&c->lock);
-    lane chosen = LANE_COUNT;
-    while (c->fatal.status == YK_OK) {
-        const segment *earliest = NULL;
-        bool pending = false;
-        for (lane l = 0; l < LANE_COUNT; l++) {
-            if (d->lanes[l].submitted < plan_of(d)->lanes[l].count) {
-                const segment *next = &plan_of(d)->lanes[l].items[d->lanes[l].submitted];
-                pending = true;
-                if (is_ready(d, l, next) && (!earliest || next->first < earliest->first)) {
-                    earliest = next;
-                    chosen = l;
-                }
-            }
+    bool found = false;
+    while (c->fatal.status == YK_OK && !is_done(d) && !found) {
+        found = find_flight(d, next);
+        if (!found) {
+            worker_sleep(d->worker);
         }
-        if (earliest || !pending) {
-            break;
-        }
-        worker_sleep(d->worker);
     }
     mutex_unlock(&c->lock);
-    return chosen;
+    return found;
 }
 
 /* Some drivers compile a kernel when it first runs. */
@@ -137,40 +179,46 @@ static void begin_segment(worker *w, const device *d, lane l, int index, const c
                                first_kernel ? first_kernel : ""));
 }
 
-static yk_status submit_next(device *d, lane l, yk_failure *failure) {
+static yk_status submit(device *d, lane l, int index, yk_failure *failure) {
     hal_list **const *lists = d->manager->current->lists[d->index];
-    int index = d->lanes[l].submitted;
     const segment *s = &plan_of(d)->lanes[l].items[index];
     lane other = l == LANE_COMPUTE ? LANE_TRANSFER : LANE_COMPUTE;
     const need *needed = segment_find_need(s, d->index, other);
     fill_inboxes(d, s);
     begin_segment(d->worker, d, l, index, "starting");
-    TRY(flush_inboxes(d, s, failure));
+    TRY(flush_uploads(d, s, failure));
     timeline_note_submission(d->manager, d->index, s);
     TRY(hal_list_submit(lists[l][index], needed ? lists[other][needed->count - 1] : NULL, failure));
     worker_end(d->worker);
     return YK_OK;
 }
 
+static void announce_submission(device *d, flight sent) {
+    crew *c = &d->manager->crew;
+    lane_state *state = &d->lanes[sent.lane];
+    mutex_lock(&c->lock);
+    ++*(sent.segment < state->submitted ? &d->ahead.submitted : &state->submitted);
+    state->flights[state->launched++ % PLAN_MAX_IN_FLIGHT] = sent.segment;
+    condition_wake(&state->watcher->wake);
+    mutex_unlock(&c->lock);
+}
+
 static yk_status submit_all(device *d, yk_failure *failure) {
-    manager *m = d->manager;
-    pack_inputs(d);
-    TRY(flush_inputs(d, failure));
-    for (lane l = await_ready_lane(d); l != LANE_COUNT; l = await_ready_lane(d)) {
-        TRY(submit_next(d, l, failure));
-        mutex_lock(&m->crew.lock);
-        d->lanes[l].submitted++;
-        condition_wake(&d->lanes[l].watcher->wake);
-        mutex_unlock(&m->crew.lock);
+    for (flight next; await_flight(d, &next);) {
+        TRY(submit(d, next.lane, next.segment, failure));
+        announce_submission(d, next);
     }
     return YK_OK;
 }
 
 static yk_status submit_job(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
+    pack_inputs(d);
+    double start = clock_thread_seconds();
     if (submit_all(d, failure) != YK_OK) {
         worker_fail(w, failure);
     }
+    run_count_host_time(d->manager, start);
     mutex_lock(&w->crew->lock);
     d->submitting = false;
     for (int l = 0; l < LANE_COUNT; l++) {
@@ -190,20 +238,22 @@ yk_status device_await(hal_list *list, double *busy_seconds, yk_failure *failure
     return status;
 }
 
-static bool await_submission(worker *w, const lane_state *state, int index) {
+/* Gives the segment of the lane's submission with this number, or -1 if none will come. */
+static int await_submission(worker *w, const lane_state *state, int number) {
     mutex_lock(&w->crew->lock);
-    while (state->submitted <= index && state->device->submitting) {
+    while (state->launched <= number && state->device->submitting) {
         worker_sleep(w);
     }
-    bool submitted = state->submitted > index;
+    int index = state->launched > number ? state->flights[number % PLAN_MAX_IN_FLIGHT] : -1;
     mutex_unlock(&w->crew->lock);
-    return submitted;
+    return index;
 }
 
-static void announce_completion(lane_state *state, double busy_seconds) {
+static void announce_completion(lane_state *state, int index, double busy_seconds) {
     manager *m = state->device->manager;
     mutex_lock(&m->crew.lock);
-    state->completed++;
+    ++*(index < state->completed ? &state->device->ahead.completed : &state->completed);
+    state->landed++;
     state->device->usage.busy_seconds += busy_seconds;
     for (int i = 0; i < m->count; i++) {
         condition_wake(&m->devices[i].worker->wake);
@@ -217,7 +267,8 @@ static yk_status watch_job(worker *w, void *argument, yk_failure *failure) {
     lane_state *state = argument;
     device *d = state->device;
     const device_plan *own = plan_of(d);
-    for (int i = 0; i < own->lanes[state->lane].count && await_submission(w, state, i); i++) {
+    double start = clock_thread_seconds();
+    for (int number = 0, i; (i = await_submission(w, state, number)) >= 0; number++) {
         begin_segment(w, d, state->lane, i, "running");
         double busy_seconds = 0;
         double *timed = state->lane == LANE_COMPUTE ? &busy_seconds : NULL;
@@ -226,11 +277,12 @@ static yk_status watch_job(worker *w, void *argument, yk_failure *failure) {
         yk_status status = device_await(list, timed, failure);
         timeline_note_end(d->manager, d->index, s);
         if (status == YK_OK && invalidate_outboxes(d, s, failure) == YK_OK) {
-            announce_completion(state, busy_seconds);
+            announce_completion(state, i, busy_seconds);
         } else {
             worker_fail(w, failure);
         }
     }
+    run_count_host_time(d->manager, start);
     return YK_OK;
 }
 
@@ -261,8 +313,12 @@ static void start_workers(manager *m) {
         d->usage.work += m->current->work[d->index];
         d->usage.sent_bytes += plan_of(d)->sent_bytes;
         for (int l = 0; l < LANE_COUNT; l++) {
-            d->lanes[l].submitted = d->lanes[l].completed = 0;
+            lane_state *state = &d->lanes[l];
+            state->launched = state->landed = 0;
+            state->submitted = state->completed = l == LANE_TRANSFER ? d->ahead.completed : 0;
         }
+        d->packed_ahead = d->ahead.packed;
+        d->ahead = (ahead_state){0};
     }
     for (device *d = m->devices; d < m->devices + m->count; d++) {
         crew_start(d->worker, submit_job, d);
@@ -274,9 +330,19 @@ static void start_workers(manager *m) {
     }
 }
 
+/* Waits for the run in flight. Lists that are recorded anew may have other memory. */
+static yk_status prepare(manager *m, replay *r, const run_data *data, yk_failure *failure) {
+    ahead_send(m, r, data);
+    yk_status status = replay_prepare(m, r, data->slots, failure);
+    if (status != YK_OK || r->fresh) {
+        ahead_forget(m);
+    }
+    return status;
+}
+
 yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *failure) {
     TRY(timeline_make_room(m, r->plan, failure));
-    TRY(replay_prepare(m, r, data->slots, failure));
+    TRY(prepare(m, r, data, failure));
     TRY(m->group ? exchange_begin(m, r, data, failure) : YK_OK);
     yk_status status = timeline_add_run(m, r, failure);
     if (status != YK_OK && m->group) {

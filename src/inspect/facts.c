@@ -55,9 +55,10 @@ static json_t *memory_facts(const yk_context *yk, const plan *p, int device) {
     const device_plan *own = &p->devices[device];
     uint64_t budget = yk->machine.devices[device].memory_bytes;
     return json_pack("{s:I, s:I, s:I, s:I, s:I}", "parameters", parameters, "state", state,
-                     "scratch", area_size(own, AREA_SCRATCH), "staging",
+                     "scratch", area_size(own, AREA_SCRATCH) + area_size(own, AREA_ARRIVAL),
+                     "staging",
                      area_size(own, AREA_INPUT) + area_size(own, AREA_OUTBOX) +
-                         area_size(own, AREA_INBOX),
+                         area_size(own, AREA_INBOX) + area_size(own, AREA_BUNDLE),
                      "budget", budget > INT64_MAX ? INT64_MAX : (json_int_t)budget);
 }
 

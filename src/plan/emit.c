@@ -149,13 +149,21 @@ static int shared_download(planner *p, const piece *from) {
     return emit_download(p, from);
 }
 
-static void emit_upload(planner *p, int staging, const piece *dense) {
+static void add_upload(planner *p, int staging, const piece *dense, int inbox) {
     span target = span_of(dense);
+    command c = {COMMAND_UPLOAD, .from = {staging, 0, target.bytes}, .to = target, .inbox = inbox};
+    add_action(p, (int)dense->block.device, c, ROLE_SUPPORT, 0);
+}
+
+void emit_upload(planner *p, int staging, const piece *dense) {
     int device = (int)dense->block.device;
     bool from_peer = p->plan->storages.items[staging].device != device;
-    command c = {COMMAND_UPLOAD, .from = {staging, 0, target.bytes}, .to = target,
-                 .inbox = from_peer ? emit_storage(p, device, AREA_INBOX, target.bytes) : -1};
-    add_action(p, device, c, ROLE_SUPPORT, 0);
+    add_upload(p, staging, dense,
+               from_peer ? emit_storage(p, device, AREA_INBOX, span_of(dense).bytes) : -1);
+}
+
+void emit_bundled(planner *p, const piece *from, const piece *to, int bundle) {
+    add_upload(p, shared_download(p, from), to, bundle);
 }
 
 void emit_copy(planner *p, const piece *from, const piece *to) {
@@ -184,13 +192,4 @@ piece emit_move(planner *p, const piece *from, int device) {
 piece emit_dense(planner *p, const piece *from, int first) {
     return piece_is_dense(from, first) ? *from
                                        : copy_to_new_piece(p, from, (int)from->block.device);
-}
-
-piece emit_input(planner *p, int device, int which, yk_shape shape, yk_dtype type, const box *b) {
-    piece target = emit_piece(p, device, b, type);
-    int staging = emit_storage(p, device, AREA_INPUT, span_of(&target).bytes);
-    LIST_ADD(&p->plan->memory, p->plan->inputs,
-             (host_copy){which, shape, dtype_size(type), *b, staging});
-    emit_upload(p, staging, &target);
-    return target;
 }

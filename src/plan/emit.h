@@ -37,7 +37,14 @@ piece emit_dense(planner *p, const piece *from, int first);
 /* Gives the outbox storage that the piece is copied to. */
 int emit_download(planner *p, const piece *from);
 
-/* Uploads a box of a host tensor. */
+/* Copies a staging storage to a dense piece. */
+void emit_upload(planner *p, int staging, const piece *dense);
+
+/* As emit_copy from another device to a dense piece, through a storage of AREA_BUNDLE that is as
+ * large as the target's. */
+void emit_bundled(planner *p, const piece *from, const piece *to, int bundle);
+
+/* inputs.c: uploads a box of a host tensor. */
 piece emit_input(planner *p, int device, int which, yk_shape shape, yk_dtype type, const box *b);
 
 #endif

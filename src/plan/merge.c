@@ -5,9 +5,14 @@
 #include "plan/chain.h"
 #include "plan/tree.h"
 
-void stack_begin(planner *p, stack *s, int device, const box *b, uint32_t count) {
+/* The host copies a part of this size sooner than a device starts one more upload. */
+#define MAX_BUNDLED_BYTES (32 * KIB)
+
+/* Lets the storage of a dense piece grow into a stack, of which it is the first layer. */
+static void stack_on(planner *p, stack *s, const piece *first, uint32_t count) {
+    const box *b = &first->block.box;
     uint32_t layer = (uint32_t)box_elements(b);
-    s->first = emit_piece(p, device, b, YK_F32);
+    s->first = *first;
     s->count = count;
     p->plan->storages.items[s->first.view.storage].bytes =
         ROUND_UP(sizeof(float) * layer * count, 16);
@@ -16,6 +21,11 @@ void stack_begin(planner *p, stack *s, int device, const box *b, uint32_t count)
     s->store.extent[0] = count;
     fused_result(&s->store, expression_add(&s->store.expression, (term){.kind = TERM_VALUE}),
                  &layers);
+}
+
+void stack_begin(planner *p, stack *s, int device, const box *b, uint32_t count) {
+    piece first = emit_piece(p, device, b, YK_F32);
+    stack_on(p, s, &first, count);
 }
 
 void stack_merge(planner *p, const stack *s, const merging *how, const fused *result) {
@@ -82,6 +92,48 @@ static piece add_pair(planner *p, const piece *first, const piece *second, int d
     return sum;
 }
 
+static uint64_t layer_bytes(const piece *part) {
+    return sizeof(float) * (uint64_t)box_elements(&part->block.box);
+}
+
+/* A small part of the device that has a storage to itself, or -1. A read may keep any part, and
+ * gives it a slot of just its size. */
+static int find_foundation(const planner *p, const piece *parts, int count, int device) {
+    for (int i = 0; p->program->mode != PROGRAM_READ && i < count; i++) {
+        const view *v = &parts[i].view;
+        const storage *home = &p->plan->storages.items[v->storage];
+        uint64_t bytes = layer_bytes(&parts[i]);
+        if (home->device == device && home->area == AREA_SCRATCH && bytes <= MAX_BUNDLED_BYTES &&
+            v->type == YK_F32 && v->offset == 0 && piece_is_dense(&parts[i], 0) &&
+            home->bytes == ROUND_UP(bytes, 16) && bytes % 16 == 0) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+/* Local parts come first: their kernels bind the whole stack, and must not wait for the uploads. */
+static void fill_stack(planner *p, const stack *s, const piece *parts, int placed) {
+    int device = (int)s->first.block.device;
+    bool bundles = s->count > 2 && layer_bytes(parts) <= MAX_BUNDLED_BYTES;
+    int bundle = bundles ? emit_storage(p, device, AREA_BUNDLE, s->count * layer_bytes(parts)) : -1;
+    uint32_t filled = placed >= 0;
+    for (int remote = 0; remote < 2; remote++) {
+        for (int i = 0; i < (int)s->count; i++) {
+            if (i == placed || (parts[i].block.device != device) != remote) {
+                continue;
+            }
+            piece layer = s->first;
+            layer.view.offset = filled++ * (uint32_t)box_elements(&layer.block.box);
+            if (remote && bundles && parts[i].view.type == YK_F32) {
+                emit_bundled(p, &parts[i], &layer, bundle);
+            } else {
+                emit_copy(p, &parts[i], &layer);
+            }
+        }
+    }
+}
+
 piece merge_directly(planner *p, const merging *how, const piece *parts, int count, int device) {
     if (count == 1) {
         return emit_move(p, &parts[0], device);
@@ -91,17 +143,13 @@ piece merge_directly(planner *p, const merging *how, const piece *parts, int cou
     }
     const box *b = &parts[0].block.box;
     stack s;
-    stack_begin(p, &s, device, b, (uint32_t)count);
-    /* Local parts first: their kernel binds the whole stack, and must not wait for the uploads. */
-    for (int remote = 0; remote < 2; remote++) {
-        for (int i = 0; i < count; i++) {
-            piece layer = s.first;
-            layer.view.offset = (uint32_t)(i * box_elements(b));
-            if ((parts[i].block.device != device) == remote) {
-                emit_copy(p, &parts[i], &layer);
-            }
-        }
+    int foundation = find_foundation(p, parts, count, device);
+    if (foundation >= 0) {
+        stack_on(p, &s, &parts[foundation], (uint32_t)count);
+    } else {
+        stack_begin(p, &s, device, b, (uint32_t)count);
     }
+    fill_stack(p, &s, parts, foundation);
     piece merged = emit_piece(p, device, b, YK_F32);
     view output = view_with_lead(&merged.view, 0);
     fused result;

@@ -20,7 +20,7 @@ void stack_merge(planner *p, const stack *s, const merging *how, const fused *re
 void emit_reduction(planner *p, int device, const reduce_problem *problem, const fused *source,
                     const box *output, const fused *result);
 
-/* Brings all the parts to a device, in one hop, and merges them there. */
+/* Brings all the parts to a device, in one hop, and merges them there, its own first. */
 piece merge_directly(planner *p, const merging *how, const piece *parts, int count, int device);
 
 /* Sums parts, at most one from each device, up a binary tree with `root` at its top. It

@@ -13,6 +13,9 @@
 /* Scalars travel in pages, which fit any binding. */
 #define PLAN_PAGE_SCALARS 1024
 
+/* Submissions on one queue at a time: some watchdogs count from the submission. */
+#define PLAN_MAX_IN_FLIGHT 4
+
 typedef enum program_mode {
     PROGRAM_STEP,
     PROGRAM_READ,      /* what it computes is kept, in slots */
@@ -32,9 +35,11 @@ typedef struct program {
 
 typedef enum area {
     AREA_SCRATCH, /* device memory */
+    AREA_ARRIVAL, /* device memory for early inputs; see inputs.c */
     AREA_INPUT,   /* staging, from the host */
     AREA_OUTBOX,  /* staging, to the host or to other devices */
     AREA_INBOX,   /* staging, for copies of others' outboxes where they cannot be shared */
+    AREA_BUNDLE,  /* staging, where the host lays small outboxes side by side for one upload */
     AREA_COUNT,
     AREA_SLOT = AREA_COUNT, /* device memory that outlives the plan */
 } area;
@@ -115,6 +120,8 @@ typedef struct device_plan {
     LIST(segment) lanes[LANE_COUNT];
     LIST(uint64_t) chunks[AREA_COUNT]; /* their sizes */
     int fetch_segments;                /* compute segments up to the last that serves a fetch */
+    int early_segments;                /* the first transfer segments: one for each early input */
+    int arrival_segments;              /* compute segments up to the last that reads those */
     uint64_t samples;
     uint64_t sent_bytes;
     holding largest[PLAN_LARGEST]; /* when it holds the most; the largest first */
@@ -127,6 +134,7 @@ typedef struct host_copy {
     size_t element_size;
     box box;
     int storage;
+    bool early; /* it may be uploaded while the run before is in flight */
 } host_copy;
 
 /* A node that a read keeps. Its blocks take the next slots. */
@@ -155,6 +163,12 @@ typedef struct plan {
 
 /* NULL if it does not wait for that lane. */
 need *segment_find_need(const segment *s, int device, lane l);
+
+/* What an upload from another device reads if its inbox relays it. A bundle mirrors the target. */
+span command_relayed(const plan *p, const command *c);
+
+/* Whether it follows the command before it in one bundle, so that one copy can do both. */
+bool command_continues(const command *before, const command *c);
 
 /* The segment whose download fills an outbox. */
 typedef struct outbox_source {

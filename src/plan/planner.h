@@ -78,6 +78,7 @@ typedef enum role {
     ROLE_TASK,    /* keeps the program's order, if batch work or a fetch waits for it */
     ROLE_BATCH,   /* a device's share of the batch */
     ROLE_FETCH,
+    ROLE_EARLY, /* uploads an input before all phases */
 } role;
 
 /* A command, with what the scheduler knows of it. */
@@ -130,7 +131,8 @@ typedef struct planner {
     int current_task; /* counts the pieces of work in the order of their lowering */
     cause cause;      /* of the commands that are emitted */
     role current_role;
-    index_list order[YK_MAX_DEVICES]; /* each device's actions, once they are scheduled */
+    uint64_t early_bytes[YK_MAX_DEVICES]; /* of inputs */
+    index_list order[YK_MAX_DEVICES];     /* each device's actions, once they are scheduled */
 } planner;
 
 _Noreturn void planner_fail(planner *p, yk_status status, const char *format, ...) PRINTF_LIKE(3);

@@ -25,6 +25,10 @@ static int fetch_boundary(const planner *p, int device) {
     return -1;
 }
 
+static bool takes_early_input(const planner *p, const action *a) {
+    return a->after.count > 0 && p->actions.items[a->after.items[0]].role == ROLE_EARLY;
+}
+
 static void cut_segments(planner *p, int device) {
     device_plan *d = &p->plan->devices[device];
     int boundary = fetch_boundary(p, device);
@@ -32,7 +36,7 @@ static void cut_segments(planner *p, int device) {
     double seconds = 0;
     for (int position = 0; position < p->order[device].count; position++) {
         action *a = action_at(p, device, position);
-        if (action_stage(a) != stage || position == boundary ||
+        if (action_stage(a) != stage || position == boundary || a->role == ROLE_EARLY ||
             (a->seconds > 0 && seconds + a->seconds > MAX_SEGMENT_SECONDS)) {
             LIST_ADD(&p->plan->memory, d->lanes[a->lane], (segment){.first = position});
             stage = action_stage(a);
@@ -45,6 +49,10 @@ static void cut_segments(planner *p, int device) {
         if (a->role == ROLE_FETCH) {
             d->fetch_segments = a->segment + 1;
         }
+        d->early_segments += a->role == ROLE_EARLY;
+        if (takes_early_input(p, a)) {
+            d->arrival_segments = a->segment + 1;
+        }
     }
 }
 
@@ -55,6 +63,16 @@ need *segment_find_need(const segment *s, int device, lane l) {
         }
     }
     return NULL;
+}
+
+span command_relayed(const plan *p, const command *c) {
+    bool bundled = p->storages.items[c->inbox].area == AREA_BUNDLE;
+    return (span){c->inbox, bundled ? c->to.offset : 0, c->to.bytes};
+}
+
+bool command_continues(const command *before, const command *c) {
+    return c->inbox >= 0 && c->inbox == before->inbox && !c->barrier &&
+           c->to.offset == before->to.offset + before->to.bytes;
 }
 
 outbox_source *plan_find_outbox_sources(const plan *p) {

@@ -1,0 +1,88 @@
+/* Inputs that go to the devices while the step before them runs. */
+#include "devices/device.h"
+#include "runtime/context.h"
+#include "support/training.h"
+
+#include <stdlib.h>
+
+enum { ROWS = 8, WIDTH = 1 << 17, MOST_STEPS = 400, WANTED_AHEAD = 4 };
+
+typedef struct trial {
+    yk_context *yk;
+    yk_optimizer *descent;
+    float *rows;
+    float *expected; /* small whole numbers, so that every sum is exact */
+    int steps;
+} trial;
+
+static trial begin_trial(int devices) {
+    yk_context *yk = open_devices(devices, NULL);
+    return (trial){yk, sgd(yk, 1, NULL), malloc(sizeof(float) * ROWS * WIDTH),
+                   calloc(WIDTH, sizeof(float))};
+}
+
+/* Backward reads the input again, after the loss has been fetched. It takes each row from "w". */
+static void take_step(trial *t, int rows, bool fetches) {
+    t->steps++;
+    for (int i = 0; i < rows * WIDTH; i++) {
+        t->rows[i] = (float)((i / 5 + 3 * t->steps) % 17 - 8);
+        t->expected[i % WIDTH] -= t->rows[i];
+    }
+    yk_step_begin(t->yk);
+    yk_tensor x = yk_input(t->yk, t->rows, YK_F32, YK_SHAPE(rows, WIDTH));
+    yk_tensor w = yk_parameter(t->yk, "w", YK_SHAPE(WIDTH), NULL);
+    yk_minimize(t->descent, yk_sum(yk_multiply(x, w), YK_ALL_AXES));
+    float largest = 8;
+    if (fetches) {
+        yk_fetch(yk_max(x, YK_ALL_AXES), &largest, sizeof largest);
+    }
+    assert_ok(t->yk, yk_step_end(t->yk));
+    assert_true(largest == 8);
+}
+
+static void end_trial(trial *t) {
+    assert_ok(t->yk, yk_parameter_read(t->yk, "w", t->rows, WIDTH * sizeof(float)));
+    for (int i = 0; i < WIDTH; i++) {
+        assert_true(t->rows[i] == t->expected[i]);
+    }
+    assert_ok(t->yk, yk_replicas_check(t->yk));
+    free(t->rows);
+    free(t->expected);
+    yk_close(t->yk);
+}
+
+/* Whether a piece is in time depends on the threads, so this goes on until several were. */
+static void inputs_that_go_ahead_reach_their_own_step(void **state) {
+    (void)state;
+    for (int devices = 1; devices <= 2; devices++) {
+        trial t = begin_trial(devices);
+        int wanted = t.yk->machine.devices[0].transfer_queue ? WANTED_AHEAD : 0;
+        int ahead = 0;
+        while (t.steps < WANTED_AHEAD || (ahead < wanted && t.steps < MOST_STEPS)) {
+            take_step(&t, ROWS, t.steps % 8 > 5);
+            ahead += t.yk->manager->devices[0].packed_ahead > 0;
+        }
+        assert_true(ahead >= wanted);
+        end_trial(&t);
+    }
+}
+
+static void another_plan_or_moved_memory_between_steps_loses_no_input(void **state) {
+    (void)state;
+    trial t = begin_trial(2);
+    for (int step = 0; step < 12; step++) {
+        take_step(&t, step % 4 == 2 ? ROWS - 3 : ROWS, false);
+        if (step == 7) {
+            assert_ok(t.yk, manager_free_areas(t.yk->manager, &t.yk->error));
+        }
+    }
+    end_trial(&t);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(inputs_that_go_ahead_reach_their_own_step),
+        cmocka_unit_test(another_plan_or_moved_memory_between_steps_loses_no_input),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
