@@ -77,6 +77,15 @@ if(YOKE_WITH_OPENCL)
   set_property(TEST ops.opencl APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROWS=1)
 endif()
 
+# benchmarks/compare, without its peers.
+function(compare_test case labels)
+  variant_environment(vulkan FALSE environment)
+  add_test(NAME ${case} COMMAND python3 -B ${PROJECT_SOURCE_DIR}/benchmarks/test_comparison.py ${ARGN})
+  list(APPEND environment ${common_environment} YOKE_BUILD=${PROJECT_BINARY_DIR})
+  set_tests_properties(${case} PROPERTIES ENVIRONMENT "${environment}" LABELS "${labels}" TIMEOUT 900)
+endfunction()
+compare_test(compare.vulkan vulkan Logic OnADevice)
+
 # Published models against PyTorch. These need its packages, and the network.
 set(YOKE_PYTHON python3 CACHE STRING "A Python with torchvision and transformers")
 function(pretrained_test model variant)

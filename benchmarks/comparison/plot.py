@@ -13,6 +13,10 @@ COLORS = {"met": "tab:blue", "missed": "tab:orange", "measured": "tab:gray"}
 TARGET_STYLE = {"marker": "|", "markersize": 12, "color": "black", "linestyle": ""}
 
 
+def _label(result: Result) -> str:
+    return f"{result.name} (cores busy)" if result.disturbed else result.name
+
+
 def draw(results: Sequence[Result], title: str, path: Path) -> None:
     ratios = [result for result in results if result.unit == "x"]
     figure = Figure(figsize=(9, 1.8 + 0.25 * len(ratios)), layout="constrained")
@@ -29,7 +33,7 @@ def draw(results: Sequence[Result], title: str, path: Path) -> None:
         axes.plot(value.median, line, "o", color=color)
         if result.target:
             axes.plot(result.target.bound, line, **TARGET_STYLE)
-    axes.set_yticks(range(len(ratios)), [result.name for result in ratios])
+    axes.set_yticks(range(len(ratios)), [_label(result) for result in ratios])
     axes.set_ylim(max(len(ratios), 1) - 0.5, -0.5)
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))

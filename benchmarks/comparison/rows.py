@@ -74,7 +74,8 @@ def _training_rows() -> Iterator[Row]:
         yield _race(f"pytorch/{work.model}", place, work, "pytorch", least)
     for work in (CNN, RESNET18):
         yield _race(f"channels-last/{work.model}", place, work, "pytorch", None, True)
-    for work in (MLP, CNN, RESNET18, SMALL_GPT2):
+    # A whole batch of resnet18 would take tinygrad a minute a step.
+    for work in (MLP, CNN, replace(RESNET18, batch=4), SMALL_GPT2):
         yield _race(f"tinygrad/{work.model}", place, work, "tinygrad", 3)
 
 

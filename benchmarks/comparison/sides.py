@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -66,8 +67,10 @@ def peer_side(
         **options,
     }
     words = [sys.executable, "-m", "comparison.peers", peer, json.dumps(request)]
-    path = [str(Path(__file__).resolve().parents[1]), *sys.path]
-    return on_cores(cores or host.cores, *words, PYTHONPATH=":".join(path))
+    path = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH", "")]
+    return on_cores(
+        cores or host.cores, *words, PYTHONPATH=":".join(filter(None, path))
+    )
 
 
 def training_command(host: Host, work: Work, device: Device, steps: int) -> list[str]:

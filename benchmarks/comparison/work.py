@@ -62,7 +62,7 @@ def matmul(side: int) -> Work:
 
 
 MLP = Work("mlp", batch=128, side=28, channels=1, classes=10)
-CNN = replace(MLP, model="cnn")
+CNN = replace(MLP, model="cnn", learning_rate=0.001)
 RESNET18 = Work(
     "resnet18", batch=16, side=224, channels=3, classes=1000, learning_rate=0.001
 )

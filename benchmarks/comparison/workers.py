@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import IO, Any
 
 from .errors import Absent, Failure
 from .rounds import Reply
@@ -27,36 +27,12 @@ class Command:
     variables: Mapping[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
 class Process:
-    """A program that writes lines of JSON. It does not outlive the `with` that holds it."""
+    """A program that writes lines of JSON."""
 
-    def __init__(self, command: Command) -> None:
-        self._command = command
-
-    def __enter__(self) -> Self:
-        with ExitStack() as stack:
-            self._messages = stack.enter_context(tempfile.TemporaryFile())
-            try:
-                self._child = subprocess.Popen(
-                    self._command.words,
-                    env={**os.environ, **self._command.variables},
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=self._messages,
-                    bufsize=0,
-                )
-            except OSError as error:
-                raise Failure(f"cannot run {self._command.words[0]}: {error}") from None
-            self._resources = stack.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        assert self._child.stdin
-        with self._resources, self._child:
-            self._child.stdin.close()
-            with suppress(subprocess.TimeoutExpired):
-                self._child.wait(CLOSING_SECONDS)
-            self._child.kill()
+    _child: subprocess.Popen[bytes]
+    _messages: IO[bytes]
 
     def send(self, count: int) -> None:
         assert self._child.stdin
@@ -85,8 +61,32 @@ class Process:
         return Failure("\n".join([f"a program {what}", *last[-SHOWN_LINES:]]))
 
 
+@contextmanager
+def launched(command: Command) -> Iterator[Process]:
+    """The end of its input tells the program to end. One that does not is killed."""
+    with tempfile.TemporaryFile() as messages:
+        try:
+            child = subprocess.Popen(
+                command.words,
+                env={**os.environ, **command.variables},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=messages,
+                bufsize=0,
+            )
+        except OSError as error:
+            raise Failure(f"cannot run {command.words[0]}: {error}") from None
+        with child:
+            try:
+                yield Process(child, messages)
+            finally:
+                with suppress(subprocess.TimeoutExpired):
+                    child.communicate(timeout=CLOSING_SECONDS)
+                child.kill()
+
+
 def output_of(command: Command) -> list[dict[str, Any]]:
-    with Process(command) as process:
+    with launched(command) as process:
         return list(process.lines())
 
 
@@ -115,4 +115,4 @@ class Worker:
 @contextmanager
 def started(*commands: Command) -> Iterator[Worker]:
     with ExitStack() as stack:
-        yield Worker([stack.enter_context(Process(command)) for command in commands])
+        yield Worker([stack.enter_context(launched(command)) for command in commands])

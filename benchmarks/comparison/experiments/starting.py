@@ -8,7 +8,7 @@ from ..host import Device, Host
 from ..results import Figures, compared
 from ..sides import on_cores, training_command
 from ..work import Work
-from ..workers import Process
+from ..workers import launched
 
 # Yoke's own, then those of PoCL, Mesa, NVIDIA's two APIs and Intel's OpenCL, then all others.
 CACHE_VARIABLES = (
@@ -29,9 +29,9 @@ def _first_step(
     """The seconds from launching `yoke train` to its first loss, and that loss."""
     words = training_command(host, work, device, steps=1)
     command = on_cores(host.cores, *words, **dict.fromkeys(CACHE_VARIABLES, caches))
-    launched = time.perf_counter()
-    with Process(command) as process:
-        events = [(time.perf_counter() - launched, event) for event in process.lines()]
+    began = time.perf_counter()
+    with launched(command) as process:
+        events = [(time.perf_counter() - began, event) for event in process.lines()]
     return next((at, event["loss"]) for at, event in events if event["event"] == "step")
 
 
