@@ -82,6 +82,7 @@ static verdict perform(station *s, trial *t) {
         give_back_context(s, t, true);
         return VERDICT_SKIPPED;
     }
+    yk_step_begin(t->yk);
     status = status == YK_OK ? trial_record(t) : status;
     status = status == YK_OK ? trial_finish(t) : status;
     bool right = status == YK_OK && trial_judge(t);

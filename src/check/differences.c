@@ -5,7 +5,7 @@
 #define NUDGE 0x1p-22
 
 /* Bounds the references' work, in elements visited for one operand's gradient. */
-#define MOST_VISITS ((size_t)1 << 21)
+#define MOST_VISITS ((size_t)1 << 18)
 
 /* Of the sum of the result times its gradient. `above` and `below` have room for the result. */
 static double slope_at(const trial *t, double *value, double *above, double *below) {

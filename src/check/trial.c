@@ -161,7 +161,6 @@ yk_status trial_record(trial *t) {
     if (setjmp(t->escape)) {
         return t->failure.status == YK_OK ? FAIL_HOST_MEMORY(&t->failure) : t->failure.status;
     }
-    yk_step_begin(t->yk);
     t->check->family->run(t);
     return YK_OK;
 }

@@ -58,8 +58,8 @@ struct trial {
     outcome outcomes[TRIAL_MAX_OUTCOMES];
 };
 
-/* `t` has its check and its context, and is otherwise zero. The first leaves the last step open,
- * and the second runs it. Both give the status of `t->failure`. */
+/* `t` has its check and a context with an open step, and is otherwise zero. The first leaves the
+ * last step open, and the second runs it. Both give the status of `t->failure`. */
 yk_status trial_record(trial *t);
 yk_status trial_finish(trial *t);
 
