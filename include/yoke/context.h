@@ -29,7 +29,8 @@ typedef struct yk_options {
     void (*on_notice)(void *user, const char *message);
     void *user;
     /* The family of kernel variants to force: "shared" (the choice for GPUs), "register" (for CPU
-     * drivers) or "plain". Default: the variable YOKE_KERNELS, else by device. */
+     * drivers), "plain", or "matrix" (cooperative matrices: yk_open fails on a device without them,
+     * and in f32). Default: the variable YOKE_KERNELS, else by device and by its profile. */
     const char *kernels;
     /* Limits below the drivers' own. They change how work is cut, never what it computes. */
     uint64_t max_buffer_bytes;  /* of one binding or allocation; at least 4096 */

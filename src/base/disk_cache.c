@@ -46,6 +46,10 @@ static bool entry_path(disk_cache_key key, const char *suffix, char path[PATH_MA
     return false;
 }
 
+bool disk_cache_path(disk_cache_key key, char path[PATH_MAX]) {
+    return entry_path(key, "", path);
+}
+
 static void *read_entry(FILE *file, disk_cache_key key, size_t *bytes) {
     uint64_t sum;
     struct stat status;

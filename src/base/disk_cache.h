@@ -3,6 +3,7 @@
 #ifndef YOKE_BASE_DISK_CACHE_H
 #define YOKE_BASE_DISK_CACHE_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -16,6 +17,9 @@ typedef struct disk_cache_key {
 
 /* `parts` must hold everything that the result depends on. */
 disk_cache_key disk_cache_key_of(const char *const *parts, size_t count);
+
+/* Where the entry is, or would be. False if no variable names a folder. */
+bool disk_cache_path(disk_cache_key key, char path[PATH_MAX]);
 
 /* Gives an intact entry, which the caller frees, or NULL. */
 void *disk_cache_load(disk_cache_key key, size_t *bytes);

@@ -3,7 +3,6 @@
 #include "base/random.h"
 #include "bench/session.h"
 #include "bench/workload.h"
-#include "kernels/reduce.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -50,26 +49,6 @@ static yk_status store_operand(const session *s, trial *t, int tensor) {
     return status;
 }
 
-static yk_status add_merge(const session *s, entry *e, uint32_t parts, uint32_t elements) {
-    reduce_problem sum = {REDUCE_SUM,          .merging = true,   .rank = 2,
-                          {parts, elements},   .reduced = 1 << 0, .components = 1,
-                          .component_axis = -1};
-    view split = view_dense(PARTS_STORAGE, YK_F32, 2, sum.extent);
-    fused source;
-    fused_begin(&source, 2, sum.extent);
-    fused_result(&source, fused_load(&source, &split), NULL);
-
-    uint32_t extent[] = {1, elements};
-    view whole = view_dense(e->result_storage, YK_F32, 2, extent);
-    fused result;
-    fused_plain_store(&result, 2, extent, &whole);
-    launch built;
-    if (!reduce_launch(&e->target, &sum, &source, &result, &built)) {
-        return FAIL_HOST_MEMORY(s->failure);
-    }
-    return job_add_launch(&e->job, s->runner, &built, s->failure);
-}
-
 /* Only the first entry can have parts: the plain kernel runs on short sums alone. */
 static yk_status prepare(const session *s, const trial *t, entry *e) {
     uint32_t parts = workload_parts(&e->work, &e->target);
@@ -89,7 +68,10 @@ static yk_status prepare(const session *s, const trial *t, entry *e) {
         return FAIL_HOST_MEMORY(s->failure);
     }
     TRY(job_add_launch(&e->job, s->runner, &built, s->failure));
-    return parts > 1 ? add_merge(s, e, parts, (uint32_t)elements) : YK_OK;
+    uint32_t extent[] = {parts, (uint32_t)elements};
+    return parts > 1 ? job_add_merge(&e->job, s->runner, &e->target, extent, PARTS_STORAGE,
+                                     e->result_storage, s->failure)
+                     : YK_OK;
 }
 
 /* Every element must have been written, and a sample of them must match the reference. */

@@ -45,7 +45,7 @@ typedef struct checkpoint_index {
     double shares[YK_MAX_DEVICES];
     LIST(index_optimizer) optimizers;
     LIST(index_entry) entries;
-    const char *placement; /* borrowed: placement_export as text, or empty */
+    const char *placement; /* borrowed: placement_export with tuning_export as text, or empty */
 } checkpoint_index;
 
 uint64_t index_entry_bytes(const index_entry *entry);

@@ -4,6 +4,7 @@
 #include "checkpoint/file.h"
 #include "checkpoint/index.h"
 #include "optim/optimizer.h"
+#include "runtime/tuning.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -189,7 +190,9 @@ static yk_status restore(restoring *r) {
     release_stale_state(yk);
     json_t *placement = json_loads(r->index.placement, 0, NULL);
     placement_import(yk, placement);
+    yk_status status = tuning_import(yk, json_object_get(placement, "kernels"), &yk->error);
     json_decref(placement);
+    TRY(status);
     return checkpoint_end_tensors(&r->reader, &yk->error);
 }
 

@@ -3,6 +3,7 @@
 #include "checkpoint/file.h"
 #include "checkpoint/index.h"
 #include "optim/optimizer.h"
+#include "runtime/tuning.h"
 
 #include <stdlib.h>
 #include <yoke/checkpoint.h>
@@ -82,6 +83,7 @@ static void describe_run(saving *s) {
 /* It only helps a run to repeat, so one that JSON cannot hold is no reason to lose the run. */
 static void describe_placement(saving *s) {
     json_t *choices = placement_export(s->context);
+    json_object_set_new(choices, "kernels", tuning_export(s->context));
     s->placement = json_dumps(choices, JSON_COMPACT);
     json_decref(choices);
     s->index.placement = s->placement ? s->placement : "";

@@ -14,6 +14,7 @@ typedef enum command_id {
     COMMAND_EXPLAIN = 16,
     COMMAND_PREDICT = 32,
     COMMAND_CHECK = 64,
+    COMMAND_TUNE = 128,
 } command_id;
 
 typedef enum model_size {

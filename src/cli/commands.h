@@ -22,5 +22,6 @@ yk_status command_predict(const invocation *call);
 yk_status command_explain(const invocation *call);
 yk_status command_bench(const invocation *call);
 yk_status command_check(const invocation *call);
+yk_status command_tune(const invocation *call);
 
 #endif

@@ -1,6 +1,10 @@
 /* yoke devices */
 #include "cli/commands.h"
 
+#include "base/shape.h"
+#include "devices/profile.h"
+#include "devices/survey.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <yoke/devices.h>
@@ -59,12 +63,59 @@ static void show_device(console *out, const yk_device_info *device) {
     console_line(out, "  features  %s", *device->features ? device->features : "none");
 }
 
+static phrase shape_name(const hal_matrix_shape *shape) {
+    return phrase_format("%s %" PRIu32 "x%" PRIu32 "x%" PRIu32, dtype_name(shape->type), shape->m,
+                         shape->n, shape->k);
+}
+
+static void show_kernels(console *out, const hal_matrices *matrices, const profile *tuned) {
+    text words = {0};
+    for (uint32_t i = 0; i < matrices->count; i++) {
+        text_add(&words, "%s%s", i ? ", " : "", shape_name(&matrices->shapes[i]).text);
+    }
+    if (matrices->count > 0) {
+        console_line(out, "  matrices  %s", text_string(&words));
+    } else {
+        console_line(out, "  matrices  none%s%s", *matrices->lacking ? ": " : "",
+                     matrices->lacking);
+    }
+    text_free(&words);
+    profile_describe(tuned, &words);
+    console_line(out, "  profile   %s", text_string(&words));
+    text_free(&words);
+}
+
+static json_t *kernels_json(const hal_matrices *matrices, const profile *tuned) {
+    static const char *const states[] = {[PROFILE_ABSENT] = "absent",
+                                         [PROFILE_IN_USE] = "in use",
+                                         [PROFILE_DAMAGED] = "damaged",
+                                         [PROFILE_STALE] = "stale"};
+    json_t *shapes = json_array();
+    for (uint32_t i = 0; i < matrices->count; i++) {
+        json_array_append_new(shapes, json_string(shape_name(&matrices->shapes[i]).text));
+    }
+    return json_pack("{s:o, s:s?, s:{s:s, s:o, s:o}}", "matrices", shapes, "matrices_lacking",
+                     *matrices->lacking ? matrices->lacking : NULL, "profile", "state",
+                     states[tuned->state], "path", json_text(tuned->path), "settings",
+                     settings_export(tuned->settings));
+}
+
+static void show_listed(console *out, const yk_device_list *list, size_t index) {
+    const hal_info *info = &list->inventory.devices[index];
+    profile tuned;
+    profile_read(info, &tuned);
+    show_device(out, yk_device_list_at(list, index));
+    show_kernels(out, &info->matrices, &tuned);
+    json_t *facts = device_json(yk_device_list_at(list, index));
+    json_object_update_new(facts, kernels_json(&info->matrices, &tuned));
+    console_json(out, facts);
+}
+
 yk_status command_devices(const invocation *call) {
     yk_device_list *list = NULL;
     TRY(yk_device_list_create(call->given->devices, &list, call->failure));
     for (size_t i = 0; i < yk_device_list_count(list); i++) {
-        show_device(call->out, yk_device_list_at(list, i));
-        console_json(call->out, device_json(yk_device_list_at(list, i)));
+        show_listed(call->out, list, i);
     }
     if (*yk_device_list_unusable(list)) {
         console_message(call->out, yk_device_list_unusable(list));

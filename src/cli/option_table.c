@@ -7,7 +7,7 @@ enum {
     WITH_DATA = TRAINING | COMMAND_EVAL,
     WITH_MODEL = WITH_DATA | COMMAND_PREDICT,
     RUNNING = WITH_MODEL | COMMAND_BENCH,
-    ALL_COMMANDS = RUNNING | COMMAND_CHECK | COMMAND_DEVICES,
+    ALL_COMMANDS = RUNNING | COMMAND_CHECK | COMMAND_TUNE | COMMAND_DEVICES,
 };
 
 #define FIELD(name) offsetof(arguments, name)
@@ -132,7 +132,7 @@ const option option_table[] = {
     {"--recompute", "NAMES", VALUE_TEXT, FIELD(recompute), TRAINING, FORGOTTEN, NULL,
      "layers that backward computes again, to save memory"},
     {"--kernels", "NAME", VALUE_TEXT, FIELD(kernels), COMMAND_CHECK | RUNNING, FORGOTTEN, NULL,
-     "force the shared, register or plain kernels (by device)"},
+     "force the shared, register, plain or matrix kernels (by device)"},
     {"--timeout", "SECONDS", VALUE_SECONDS, FIELD(timeout), COMMAND_CHECK | WITH_MODEL, FORGOTTEN,
      NULL, "the longest time without progress (60; 600 on CPU drivers)"},
     {"--verify", "", VALUE_NONE, FIELD(verify), COMMAND_TRAIN, FORGOTTEN, NULL,

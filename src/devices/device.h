@@ -50,6 +50,12 @@ typedef struct ahead_state {
     int completed;
 } ahead_state;
 
+/* The first-use check's job: what to check, and how each knob's kernels failed it, if they did. */
+typedef struct vetting {
+    kernel_target target;
+    phrase faults[KNOB_COUNT];
+} vetting;
+
 typedef struct device {
     manager *manager;
     int index; /* over all ranks */
@@ -76,6 +82,7 @@ typedef struct device {
         hal_range range;
         bool writing;
     } job;
+    vetting vetting;
 
     lane_state lanes[LANE_COUNT];
     ahead_state ahead;
@@ -128,6 +135,11 @@ yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure);
 
 /* Adds one to a count of `d->usage`, from the worker. */
 void device_tally(device *d, uint64_t *count);
+
+/* vetting.c: gives the machine's targets their profiles and their checked matrices. `forced` is as
+ * for device_kernel_target, and leaves the profiles out. */
+yk_status manager_settle_kernels(manager *m, const yk_options *options, const kernel_style *forced,
+                                 yk_failure *failure);
 
 /* memory.c */
 yk_status memory_grow_areas(manager *m, const plan *p, yk_failure *failure);

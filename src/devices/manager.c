@@ -176,7 +176,8 @@ static yk_status check_options(const yk_options *options, const char *kernels, k
                                yk_failure *failure) {
     if (kernels && !kernel_style_parse(kernels, style)) {
         return FAIL(failure, YK_ERROR_ARGUMENT,
-                    "there are no kernels \"%.80s\"; use shared, register or plain", kernels);
+                    "there are no kernels \"%.80s\"; use shared, register, plain or matrix",
+                    kernels);
     }
     if (options->max_buffer_bytes && options->max_buffer_bytes < MIN_BUFFER_BYTES) {
         return FAIL(failure, YK_ERROR_ARGUMENT, "max_buffer_bytes must be at least %d",
@@ -210,11 +211,14 @@ yk_status manager_open(const yk_device_list *list, const yk_options *options, ma
         describe_device(m, i, list, options);
     }
     yk_status status = start_devices(m, failure);
+    if (status == YK_OK) {
+        describe_machine(m, options, kernels ? &style : NULL);
+        status = manager_settle_kernels(m, options, kernels ? &style : NULL, failure);
+    }
     if (status != YK_OK) {
         manager_close(m);
         return status;
     }
-    describe_machine(m, options, kernels ? &style : NULL);
     *result = m;
     return YK_OK;
 }

@@ -45,6 +45,18 @@ bool manager_has_peers(const manager *m);
 bool manager_is_local(const manager *m, int index);
 void manager_local_range(const manager *m, int *first, int *end);
 
+/* vetting.c */
+
+typedef struct notice_sink {
+    void (*call)(void *user, const char *message); /* may be NULL */
+    void *user;
+} notice_sink;
+
+/* Compares the matrix kernels that the targets of this rank's `devices` would use with the plain
+ * ones. Where they differ, it turns them off in the target, gives a notice and sets `failed`. */
+yk_status manager_vet(manager *m, machine_device *devices, notice_sink to, bool *failed,
+                      yk_failure *failure);
+
 /* memory.c */
 
 typedef enum lifetime {

@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "devices/profile.h"
 #include "devices/target.h"
+#include "kernels/reduce.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -26,16 +28,28 @@ yk_status runner_open(runner *r, const char *name, yk_failure *failure) {
     return status;
 }
 
-void runner_close(runner *r) {
+void runner_free_storages(runner *r) {
     for (int i = 0; i < RUNNER_STORAGES; i++) {
         hal_buffer_destroy(r->storages[i].buffer);
+        r->storages[i] = (hal_range){0};
     }
+}
+
+void runner_close(runner *r) {
+    runner_free_storages(r);
     hal_close(r->device);
     *r = (runner){0};
 }
 
 kernel_target runner_target(const runner *r, const kernel_style *forced) {
-    return device_kernel_target(hal_device_info(r->device), forced);
+    const hal_info *info = hal_device_info(r->device);
+    kernel_target target = device_kernel_target(info, forced);
+    if (!forced) {
+        profile found;
+        profile_read(info, &found);
+        memcpy(target.settings, found.settings, sizeof target.settings);
+    }
+    return target;
 }
 
 static yk_status copy_once(const runner *r, hal_range source, hal_range destination,
@@ -48,9 +62,11 @@ static yk_status copy_once(const runner *r, hal_range source, hal_range destinat
 yk_status runner_store(runner *r, int storage, const void *data, size_t bytes,
                        yk_failure *failure) {
     hal_range *range = &r->storages[storage];
-    hal_buffer_destroy(range->buffer);
-    *range = (hal_range){.bytes = ROUND_UP(bytes, STORAGE_ALIGNMENT)};
-    TRY(hal_buffer_create(r->device, HAL_MEMORY_DEVICE, range->bytes, &range->buffer, failure));
+    if (!range->buffer || range->bytes != ROUND_UP(bytes, STORAGE_ALIGNMENT)) {
+        hal_buffer_destroy(range->buffer);
+        *range = (hal_range){.bytes = ROUND_UP(bytes, STORAGE_ALIGNMENT)};
+        TRY(hal_buffer_create(r->device, HAL_MEMORY_DEVICE, range->bytes, &range->buffer, failure));
+    }
 
     hal_buffer *staging;
     TRY(hal_buffer_create(r->device, HAL_MEMORY_STAGING, bytes, &staging, failure));
@@ -123,6 +139,27 @@ yk_status job_add_launch(job *j, const runner *r, launch *built, yk_failure *fai
     return append(j, &(hal_command){.kind = HAL_BARRIER}, failure);
 }
 
+yk_status job_add_merge(job *j, const runner *r, const kernel_target *target,
+                        const uint32_t *extent, int parts, int sums, yk_failure *failure) {
+    reduce_problem sum = {
+        REDUCE_SUM,        .merging = true, .rank = 2,           {extent[0], extent[1]},
+        .reduced = 1 << 0, .components = 1, .component_axis = -1};
+    view split = view_dense(parts, YK_F32, 2, extent);
+    fused source;
+    fused_begin(&source, 2, extent);
+    fused_result(&source, fused_load(&source, &split), NULL);
+
+    uint32_t merged[] = {1, extent[1]};
+    view whole = view_dense(sums, YK_F32, 2, merged);
+    fused result;
+    fused_plain_store(&result, 2, merged, &whole);
+    launch built;
+    if (!reduce_launch(target, &sum, &source, &result, &built)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    return job_add_launch(j, r, &built, failure);
+}
+
 yk_status job_add_copy(job *j, hal_range source, hal_range destination, yk_failure *failure) {
     TRY(append(j, &(hal_command){.kind = HAL_COPY, .ranges = {source, destination}}, failure));
     return append(j, &(hal_command){.kind = HAL_BARRIER}, failure);
@@ -151,7 +188,9 @@ yk_status job_run(const job *j, const runner *r, uint32_t repeats, double *secon
     double busy_seconds;
     yk_status status = hal_list_submit(list, NULL, failure);
     if (status == YK_OK) {
-        status = hal_list_wait(list, TIMEOUT_SECONDS, &busy_seconds, failure);
+        do {
+            status = hal_list_wait(list, TIMEOUT_SECONDS, &busy_seconds, failure);
+        } while (status == YK_ERROR_TIMEOUT && r->is_watched);
     }
     *seconds = (clock_seconds() - start) / repeats;
     hal_list_destroy(list);

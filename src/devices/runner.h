@@ -12,16 +12,21 @@
 typedef struct runner {
     hal_device *device;
     hal_range storages[RUNNER_STORAGES]; /* what views' storage numbers stand for */
+    bool is_watched; /* it runs on a worker, whose crew sets the limit on waiting */
 } runner;
 
 /* Opens the device with this id or PCI address. A runner that failed to open may be closed. */
 yk_status runner_open(runner *r, const char *name, yk_failure *failure);
 void runner_close(runner *r);
 
-/* `forced` is as for device_kernel_target. */
+/* Instead of closing, for a runner that has borrowed its device. */
+void runner_free_storages(runner *r);
+
+/* `forced` is as for device_kernel_target. Without it, the device's profile applies. */
 kernel_target runner_target(const runner *r, const kernel_style *forced);
 
-/* Replaces a storage with one that holds these bytes. Jobs that use the old one must not run. */
+/* Gives a storage these bytes. If that changes its size, the jobs that use it must not run again.
+ */
 yk_status runner_store(runner *r, int storage, const void *data, size_t bytes, yk_failure *failure);
 
 /* Likewise with floats that are NaN, so that a result that is never written shows. */
@@ -43,6 +48,10 @@ typedef struct job {
 
 /* Compiles a launch, appends its dispatches, and frees its source. */
 yk_status job_add_launch(job *j, const runner *r, launch *built, yk_failure *failure);
+
+/* Adds up the extent[0] parts of extent[1] floats in one storage, into another. */
+yk_status job_add_merge(job *j, const runner *r, const kernel_target *target,
+                        const uint32_t *extent, int parts, int sums, yk_failure *failure);
 yk_status job_add_copy(job *j, hal_range source, hal_range destination, yk_failure *failure);
 
 /* Runs the job `repeats` times in one list, and gives the seconds of one run by the host's clock.

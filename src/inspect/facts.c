@@ -2,6 +2,8 @@
 #include "inspect/facts.h"
 
 #include "base/shape.h"
+#include "devices/profile.h"
+#include "kernels/matrix.h"
 #include "plan/spread.h"
 #include "runtime/labels.h"
 
@@ -83,6 +85,13 @@ static json_t *traffic_facts(const plan *p, int device) {
                      copied_bytes(p, p->fetches.items, p->fetches.count, device));
 }
 
+static json_t *variant_facts(const kernel_target *target) {
+    bool matrices = matrix_is_used(target, KNOB_MATRIX_PRODUCT) ||
+                    matrix_is_used(target, KNOB_MATRIX_ATTENTION);
+    return json_pack("{s:b, s:o}", "matrices", matrices, "settings",
+                     settings_export(target->settings));
+}
+
 static json_t *device_facts(const yk_context *yk, const plan *p, int device) {
     const device_plan *own = &p->devices[device];
     double work = 0;
@@ -92,11 +101,12 @@ static json_t *device_facts(const yk_context *yk, const plan *p, int device) {
         kernels += own->commands.items[i].kind == COMMAND_KERNEL;
     }
     const yk_device_info *info = yk_device_at(yk, (size_t)device);
-    return json_pack("{s:s, s:o, s:I, s:I, s:i, s:i, s:o, s:o}", "id", info->id, "name",
+    return json_pack("{s:s, s:o, s:I, s:I, s:i, s:i, s:o, s:o, s:o}", "id", info->id, "name",
                      json_text(info->name), "samples", (json_int_t)own->samples, "work",
                      (json_int_t)work, "kernels", kernels, "submissions",
                      own->lanes[LANE_COMPUTE].count + own->lanes[LANE_TRANSFER].count, "memory",
-                     memory_facts(yk, p, device), "traffic", traffic_facts(p, device));
+                     memory_facts(yk, p, device), "traffic", traffic_facts(p, device), "variants",
+                     variant_facts(&yk->machine.devices[device].target));
 }
 
 json_t *facts_of_devices(const yk_context *yk, const plan *p) {

@@ -10,7 +10,7 @@ static const struct {
     const char *(*setting)(uint32_t row);
 } knobs[KNOB_COUNT] = {
     [KNOB_PRODUCT] = {"product", product_setting},
-    [KNOB_SHARED] = {"shared"},
+    [KNOB_SHARED] = {"shared", product_shared_setting},
     [KNOB_REGISTER] = {"register", product_register_setting},
     [KNOB_PACKED] = {"packed", product_packed_setting},
     [KNOB_ATTENTION] = {"attention", attention_setting},
@@ -23,7 +23,7 @@ const char *knob_name(kernel_knob knob) {
 }
 
 const char *knob_setting(kernel_knob knob, uint32_t row) {
-    return knobs[knob].setting ? knobs[knob].setting(row) : row == 0 ? "default" : NULL;
+    return knobs[knob].setting(row);
 }
 
 int knob_find(kernel_knob knob, const char *setting) {

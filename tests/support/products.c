@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "devices/runner.h"
+#include "devices/probe.h"
 #include "formats/elements.h"
 #include "kernels/knobs.h"
 #include "support/matrices.h"
@@ -102,17 +102,6 @@ static void *allocate_nans(size_t bytes) {
     return memset(memory, RUNNER_NAN_BYTE, bytes);
 }
 
-/* Cuts a value below 2 down to the type, and gives its bits. */
-static uint32_t truncated_bits(float value, yk_dtype type) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    if (type != YK_F16) {
-        return type == YK_BF16 ? bits >> 16 : bits;
-    }
-    uint32_t magnitude = fabsf(value) < 0x1p-14F ? 0 : ((bits & 0x7FFFFFFF) - 0x38000000) >> 13;
-    return (bits >> 16 & 0x8000) | magnitude;
-}
-
 /* Stores random values, and gives them in row-major order as the device will read them. */
 static float *store_operand(runner *r, const laid_tensor *t) {
     size_t count = extents_elements(&t->extents);
@@ -121,7 +110,7 @@ static float *store_operand(runner *r, const laid_tensor *t) {
     float *values = random_floats(count, (uint64_t)t->view.storage + 1);
     char *storage = allocate_nans(t->storage_elements * size);
     for (size_t i = 0; i < count; i++) {
-        uint32_t bits = truncated_bits(values[i], type);
+        uint32_t bits = probe_bits(values[i], type);
         memcpy(storage + extents_address(&t->extents, &t->view, i) * size, &bits, size);
     }
     /* A broadcast keeps the last of the values that share an address. */

@@ -1,0 +1,255 @@
+#include "devices/probe.h"
+
+#include "base/numbers.h"
+#include "base/random.h"
+#include "base/shape.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FIRST_STORAGE, SECOND_STORAGE, STATISTICS_STORAGE, PARTS_STORAGE, RESULT_STORAGE };
+
+#define HEAD_WIDTH 64
+
+probe probe_matmul(matmul_problem problem, bool first_transposed, bool second_transposed) {
+    return (probe){"a matmul", PROBE_MATMUL, .matmul = problem,
+                   .transposed = {first_transposed, second_transposed}};
+}
+
+probe probe_convolution(convolution_direction direction, uint32_t batch, uint32_t channels,
+                        uint32_t side) {
+    window w = {.input = {side, side},
+                .output = {side, side},
+                .size = {3, 3},
+                .stride = {1, 1},
+                .padding = {1, 1},
+                .dilation = {1, 1}};
+    return (probe){"a convolution", PROBE_CONVOLUTION,
+                   .convolution = {direction, batch, channels, channels, w}};
+}
+
+probe probe_attention(attention_mode mode, uint32_t heads, uint32_t tokens) {
+    return (probe){attention_is_backward(mode) ? "attention's gradient" : "attention",
+                   PROBE_ATTENTION,
+                   .attention = {mode,
+                                 {1, heads, tokens, tokens},
+                                 HEAD_WIDTH,
+                                 HEAD_WIDTH,
+                                 .causal = true,
+                                 .scale = 0.5F}};
+}
+
+uint32_t probe_bits(float value, yk_dtype type) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if (type != YK_F16) {
+        return type == YK_BF16 ? bits >> 16 : bits;
+    }
+    uint32_t magnitude = fabsf(value) < 0x1p-14F ? 0 : ((bits & 0x7FFFFFFF) - 0x38000000) >> 13;
+    return (bits >> 16 & 0x8000) | magnitude;
+}
+
+/* The tensors of a probe. Attention's operands are two to a storage: q and v, then k and d. */
+typedef struct tensors {
+    int rank;
+    uint32_t operands[2][4];
+    uint32_t result[5]; /* after an axis of parts */
+} tensors;
+
+static tensors tensors_of(const probe *p) {
+    if (p->kind == PROBE_MATMUL) {
+        const matmul_problem *m = &p->matmul;
+        return (tensors){2, {{m->m, m->k}, {m->k, m->n}}, {1, m->m, m->n}};
+    }
+    if (p->kind == PROBE_CONVOLUTION) {
+        uint32_t n = p->convolution.batch;
+        uint32_t c = p->convolution.in_channels;
+        uint32_t side = p->convolution.window.input[0];
+        return p->convolution.direction == CONVOLUTION_FORWARD
+                   ? (tensors){4, {{n, c, side, side}, {c, c, 3, 3}}, {1, n, c, side, side}}
+                   : (tensors){4, {{n, c, side, side}, {n, c, side, side}}, {1, c, c, 3, 3}};
+    }
+    attention_mode mode = p->attention.mode;
+    uint32_t h = p->attention.extent[ATTENTION_HEADS];
+    uint32_t t = p->attention.extent[ATTENTION_QUERIES];
+    uint32_t more = mode == ATTENTION_ONLINE ? 2 : mode == ATTENTION_KEYS_GRADIENT ? HEAD_WIDTH : 0;
+    return (tensors){
+        4, {{2, h, t, HEAD_WIDTH}, {2, h, t, HEAD_WIDTH}}, {1, 1, h, t, HEAD_WIDTH + more}};
+}
+
+static size_t count_elements(const uint32_t *extent, int rank) {
+    size_t count = 1;
+    for (int axis = 0; axis < rank; axis++) {
+        count *= extent[axis];
+    }
+    return count;
+}
+
+static size_t result_elements(const probe *p) {
+    tensors t = tensors_of(p);
+    return count_elements(t.result + 1, t.rank);
+}
+
+static uint32_t count_parts(const probe *p, const kernel_target *target) {
+    return p->kind == PROBE_MATMUL        ? matmul_parts(target, &p->matmul)
+           : p->kind == PROBE_CONVOLUTION ? convolution_parts(target, &p->convolution)
+                                          : attention_parts(target, &p->attention);
+}
+
+static bool launch_attention(const probe *p, const kernel_target *target, const view *pairs,
+                             const fused *result, launch *built) {
+    const uint32_t *extent = p->attention.extent;
+    view operands[ATTENTION_OPERANDS] = {
+        [ATTENTION_Q] = pairs[0],
+        [ATTENTION_K] = pairs[1],
+        [ATTENTION_V] = pairs[0],
+        [ATTENTION_D] = pairs[1],
+        [ATTENTION_STATISTICS] =
+            view_dense(STATISTICS_STORAGE, YK_F32, 4, (uint32_t[]){1, extent[1], extent[2], 3}),
+    };
+    operands[ATTENTION_V].offset = operands[ATTENTION_D].offset = pairs[0].stride[0];
+    return attention_launch(target, &p->attention, operands, result, built);
+}
+
+static bool launch_probe(const probe *p, const kernel_target *target, uint32_t parts,
+                         launch *built) {
+    tensors t = tensors_of(p);
+    view operands[2];
+    for (int i = 0; i < 2; i++) {
+        operands[i] = view_dense(FIRST_STORAGE + i, p->type, t.rank, t.operands[i]);
+        if (p->transposed[i]) {
+            operands[i].stride[0] = 1;
+            operands[i].stride[1] = t.operands[i][0];
+        }
+    }
+    t.result[0] = parts;
+    view output =
+        view_dense(parts > 1 ? PARTS_STORAGE : RESULT_STORAGE, YK_F32, t.rank + 1, t.result);
+    fused result;
+    fused_plain_store(&result, t.rank + 1, t.result, &output);
+    switch (p->kind) {
+    case PROBE_MATMUL:
+        return matmul_launch(target, &p->matmul, &operands[0], &operands[1], &result, built);
+    case PROBE_CONVOLUTION:
+        return convolution_launch(target, &p->convolution, &operands[0], &operands[1], &result,
+                                  built);
+    default:
+        return launch_attention(p, target, operands, &result, built);
+    }
+}
+
+yk_status probing_build(const probing *p, const kernel_target *target, job *j,
+                        yk_failure *failure) {
+    uint32_t parts = count_parts(&p->probe, target);
+    launch built;
+    if (!launch_probe(&p->probe, target, parts, &built)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    TRY(job_add_launch(j, p->runner, &built, failure));
+    uint32_t extent[] = {parts, (uint32_t)result_elements(&p->probe)};
+    return parts > 1
+               ? job_add_merge(j, p->runner, target, extent, PARTS_STORAGE, RESULT_STORAGE, failure)
+               : YK_OK;
+}
+
+/* Sixteenths from -1 up to 1. */
+static yk_status store_random(runner *r, int storage, yk_dtype type, size_t count,
+                              yk_failure *failure) {
+    size_t size = dtype_size(type);
+    char *elements = malloc(count * size);
+    if (!elements) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = probe_bits((float)(random_bits((uint64_t)storage, i) % 32) / 16 - 1, type);
+        memcpy(elements + i * size, &bits, size);
+    }
+    yk_status status = runner_store(r, storage, elements, count * size, failure);
+    free(elements);
+    return status;
+}
+
+/* Attention's statistics are random too: two variants must agree on any. */
+static yk_status store_operands(const probing *p, yk_failure *failure) {
+    tensors t = tensors_of(&p->probe);
+    for (int i = 0; i < 2; i++) {
+        TRY(store_random(p->runner, FIRST_STORAGE + i, p->probe.type,
+                         count_elements(t.operands[i], t.rank), failure));
+    }
+    return p->probe.kind == PROBE_ATTENTION
+               ? store_random(p->runner, STATISTICS_STORAGE, YK_F32,
+                              3 * count_elements(t.result + 1, 3), failure)
+               : YK_OK;
+}
+
+/* So that a result which is never written shows. */
+static yk_status clear_results(const probing *p, yk_failure *failure) {
+    size_t bytes = result_elements(&p->probe) * sizeof(float);
+    TRY(runner_store_nans(p->runner, RESULT_STORAGE, bytes, failure));
+    return p->most_parts > 1
+               ? runner_store_nans(p->runner, PARTS_STORAGE, p->most_parts * bytes, failure)
+               : YK_OK;
+}
+
+static yk_status run_and_fetch(const probing *p, const job *j, float *results,
+                               yk_failure *failure) {
+    double seconds;
+    TRY(job_run(j, p->runner, 1, &seconds, failure));
+    return runner_fetch(p->runner, RESULT_STORAGE, results,
+                        result_elements(&p->probe) * sizeof *results, failure);
+}
+
+yk_status probing_begin(probing *p, runner *r, probe what, const kernel_target *targets,
+                        size_t count, yk_failure *failure) {
+    kernel_target plain = runner_target(r, &(kernel_style){KERNEL_PLAIN});
+    size_t bytes = result_elements(&what) * sizeof(float);
+    *p = (probing){what, r, count_parts(&what, &plain), malloc(bytes), malloc(bytes)};
+    if (!p->expected || !p->found) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    for (size_t i = 0; i < count; i++) {
+        p->most_parts = MAX(p->most_parts, count_parts(&what, &targets[i]));
+    }
+    TRY(store_operands(p, failure));
+    TRY(clear_results(p, failure));
+    job j = {0};
+    yk_status status = probing_build(p, &plain, &j, failure);
+    if (status == YK_OK) {
+        status = run_and_fetch(p, &j, p->expected, failure);
+    }
+    job_free(&j);
+    return status;
+}
+
+void probing_end(probing *p) {
+    free(p->expected);
+    free(p->found);
+}
+
+/* As a part of the largest result. The products' sums are exact in f32, and would be off by 1e-3
+ * in 16 bits. Attention with matrices rounds its weights to the operands' type. */
+static float tolerance_of(const probe *p) {
+    if (p->kind != PROBE_ATTENTION) {
+        return 1e-5F;
+    }
+    return p->type == YK_BF16 ? 1.6e-2F : p->type == YK_F16 ? 2e-3F : 1e-4F;
+}
+
+yk_status probing_check(probing *p, const job *j, phrase *fault, yk_failure *failure) {
+    TRY(clear_results(p, failure));
+    TRY(run_and_fetch(p, j, p->found, failure));
+    size_t count = result_elements(&p->probe);
+    float largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        largest = fmaxf(largest, fabsf(p->expected[i]));
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!(fabsf(p->found[i] - p->expected[i]) <= tolerance_of(&p->probe) * largest)) {
+            *fault = phrase_format("element %zu of %s is %g, but %g with the plain kernels", i,
+                                   p->probe.name, (double)p->found[i], (double)p->expected[i]);
+            break;
+        }
+    }
+    return YK_OK;
+}
