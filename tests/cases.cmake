@@ -68,7 +68,9 @@ device_test(hangs discrete NEVER_VALIDATED)
 
 # These plant faults, to prove that the checkers are live.
 device_test(layer discrete NEVER_VALIDATED)
-device_test(sanitizers discrete NEVER_VALIDATED ONLY_SANITIZED)
+device_test(sanitizers discrete NEVER_VALIDATED ONLY_SANITIZED address,undefined)
+device_test(thread_sanitizer discrete NEVER_VALIDATED ONLY_SANITIZED thread)
+device_test(gpu_assisted LONG gpu_assisted)
 device_test(validation discrete ONLY_VALIDATED)
 
 finish_cases()

@@ -5,9 +5,12 @@ set(YOKE_TEST_CACHE ${PROJECT_BINARY_DIR}/cache CACHE PATH "Where tests keep com
 # CMAKE_PREFIX_PATH picks a newer lavapipe and newer validation than the system's.
 find_file(mesa-vulkan-drivers NAMES lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json lvp_icd.json
           PATH_SUFFIXES share/vulkan/icd.d DOC "lavapipe's manifest")
+find_file(mesa-vulkan-drivers/bookworm lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json
+          PATHS /usr/share/vulkan/icd.d NO_DEFAULT_PATH DOC "The system's own lavapipe")
 find_file(chromium-common vk_swiftshader_icd.json
           PATHS /usr/lib/chromium DOC "SwiftShader's manifest")
 find_file(pocl-opencl-icd pocl.icd PATHS /etc/OpenCL/vendors DOC "PoCL's manifest")
+find_file(oclgrind liboclgrind-rt-icd.so PATH_SUFFIXES lib/oclgrind DOC "Oclgrind's driver")
 find_path(vulkan-validationlayers VkLayer_khronos_validation.json
           PATH_SUFFIXES share/vulkan/explicit_layer.d DOC "The folder of validation's manifest")
 
@@ -18,6 +21,7 @@ set(checkers ${CMAKE_CURRENT_SOURCE_DIR}/checkers)
 set(validation_environment VK_LAYER_SETTINGS_PATH=${checkers})
 if(vulkan-validationlayers)
   file(READ ${vulkan-validationlayers}/VkLayer_khronos_validation.json manifest)
+  string(REGEX MATCH "\"gpuav_enable\"" validation_is_current "${manifest}")
   if(NOT manifest MATCHES "\"validate_sync\"")
     list(APPEND validation_environment
          VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT)
@@ -35,15 +39,18 @@ set(common_environment
 if(YOKE_SANITIZE)
   # PoCL's LLVM swaps a thread's signal stack, which ASan would fail to unmap when the thread ends.
   list(APPEND common_environment ASAN_OPTIONS=detect_leaks=1:use_sigaltstack=0
-       UBSAN_OPTIONS=print_stacktrace=1)
+       UBSAN_OPTIONS=print_stacktrace=1
+       TSAN_OPTIONS=halt_on_error=1:suppressions=${checkers}/driver_races.txt)
 endif()
 file(MAKE_DIRECTORY ${YOKE_TEST_CACHE})
 set(layer_folder ${CMAKE_CURRENT_BINARY_DIR}/layer)
 
-# variant(NAME NEEDS package... [DISCRETE] [OPENCL] [DEVICES list] [SET variable=value...])
-# A test sees no Vulkan driver but those that its variant needs.
+# variant(NAME NEEDS package... [DISCRETE] [OPENCL] [GPU_ASSISTED] [DEVICES list] [UNDER command]
+#         [SET variable=value...])
+# A test sees no driver but those that its variant needs.
 macro(variant name)
-  cmake_parse_arguments(${name} "DISCRETE;OPENCL" "DEVICES" "NEEDS;SET" DEVICES vulkan:0 ${ARGN})
+  cmake_parse_arguments(${name} "DISCRETE;OPENCL;GPU_ASSISTED" "DEVICES;UNDER" "NEEDS;SET"
+                        DEVICES vulkan:0 ${ARGN})
 endmacro()
 
 variant(vulkan NEEDS mesa-vulkan-drivers)
@@ -58,18 +65,37 @@ variant(copy_queue NEEDS pocl-opencl-icd OPENCL DEVICES opencl:0 SET YOKE_OPENCL
 variant(mixed NEEDS mesa-vulkan-drivers chromium-common pocl-opencl-icd OPENCL
         DEVICES vulkan:0,vulkan:1,opencl:0)
 
+# lavapipe 26 crashes in some of the shaders that the layer has rewritten.
+variant(gpu_assisted NEEDS mesa-vulkan-drivers/bookworm GPU_ASSISTED SET YOKE_KERNELS=shared)
+
+set(oclgrind_environment YOKE_KERNELS=shared OCLGRIND_CHECK_API=1 OCLGRIND_DATA_RACES=1
+                         OCLGRIND_MAX_ERRORS=10)
+variant(oclgrind NEEDS oclgrind OPENCL DEVICES opencl:0 UNDER ${checkers}/oclgrind.sh
+        SET ${oclgrind_environment})
+# Oclgrind 21.10 follows uninitialised values through neither optimised code nor `restrict`.
+variant(uninitialized NEEDS oclgrind OPENCL DEVICES opencl:0 UNDER ${checkers}/oclgrind.sh
+        SET ${oclgrind_environment} OCLGRIND_UNINITIALIZED=1 "OCLGRIND_BUILD_OPTIONS=-O0 -Drestrict="
+            YOKE_OPENCL_LIBRARY=${CMAKE_CURRENT_BINARY_DIR}/liboclgrind_loader.so)
+
 # Sets `result` to the variables of a variant, with Khronos validation on top if `validated`.
 function(variant_environment variant validated result)
   set(environment ${${variant}_SET} YOKE_DEVICES=${${variant}_DEVICES})
   set(drivers "")
+  set(opencl_driver ${checkers}) # a folder without one
   foreach(package IN LISTS ${variant}_NEEDS)
     if(package STREQUAL "pocl-opencl-icd")
-      list(APPEND environment OCL_ICD_VENDORS=${${package}}
+      set(opencl_driver ${${package}})
+      list(APPEND environment
            LSAN_OPTIONS=print_suppressions=0:suppressions=${checkers}/pocl_leaks.txt)
+    elseif(package STREQUAL "oclgrind")
+      set(opencl_driver ${${package}})
+      # The cache's key lacks Oclgrind's options, and a cached kernel's reports lack its source.
+      list(APPEND environment YOKE_CACHE_DIR=/dev/null)
     else()
       list(APPEND drivers ${${package}})
     endif()
   endforeach()
+  list(APPEND environment OCL_ICD_VENDORS=${opencl_driver})
   if(drivers)
     list(JOIN drivers ":" drivers)
     list(APPEND environment VK_DRIVER_FILES=${drivers})
@@ -78,10 +104,14 @@ function(variant_environment variant validated result)
   # Some loaders order layers by name and some by folder, so both lists start at the top.
   set(layers "")
   set(folders "")
-  if(validated)
+  if(validated OR ${variant}_GPU_ASSISTED)
     list(APPEND layers VK_LAYER_KHRONOS_validation)
     list(APPEND folders ${vulkan-validationlayers})
+  endif()
+  if(validated)
     list(APPEND environment ${validation_environment})
+  elseif(${variant}_GPU_ASSISTED)
+    list(APPEND environment VK_LAYER_SETTINGS_PATH=${checkers}/gpu_assisted)
   endif()
   if(${variant}_DISCRETE)
     list(APPEND layers VK_LAYER_YOKE_discrete)
@@ -95,69 +125,83 @@ function(variant_environment variant validated result)
   set(${result} ${environment} PARENT_SCOPE)
 endfunction()
 
-function(add_case case program)
-  cmake_parse_arguments(PARSE_ARGV 2 given "" "" "NEEDS;LABELS;SET")
-  set(command test_${program})
+function(add_case case)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "COMMAND;NEEDS;LABELS;SET")
   foreach(package IN LISTS given_NEEDS)
     if(NOT ${package})
-      set(command sh -c "echo 'Install ${package} and run cmake again.' && false")
+      set(given_COMMAND sh -c "echo 'Install ${package} and run cmake again.' && false")
     endif()
   endforeach()
-  add_test(NAME ${case} COMMAND ${command} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  list(APPEND given_SET ${common_environment})
+  add_test(NAME ${case} COMMAND ${given_COMMAND} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  list(PREPEND given_SET ${common_environment})
   set_tests_properties(${case} PROPERTIES ENVIRONMENT "${given_SET}" LABELS "${given_LABELS}"
                                           TIMEOUT 900)
 endfunction()
 
-# Adds PROGRAM.VARIANT and, on a Vulkan driver, PROGRAM.VARIANT.validated. Reads device_test's flags.
-function(add_variant program variant length)
+# Adds NAME.VARIANT and, on a Vulkan driver, NAME.VARIANT.validated, which run the command in the
+# further arguments. Reads its caller's flags.
+function(add_variant name variant length)
   if(NOT ${variant}_NEEDS)
-    message(FATAL_ERROR "test_${program}: tests/variants.cmake has no variant `${variant}`")
+    message(FATAL_ERROR "${name}: tests/variants.cmake has no variant `${variant}`")
   endif()
-  if(${variant}_OPENCL AND NOT YOKE_WITH_OPENCL)
+  if((${variant}_OPENCL AND NOT YOKE_WITH_OPENCL) OR
+     (${variant}_GPU_ASSISTED AND NOT validation_is_current))
     return()
   endif()
-  variant_environment(${variant} FALSE environment)
-  if(NOT given_ONLY_VALIDATED)
-    add_case(${program}.${variant} ${program} SET ${environment}
-             NEEDS ${${variant}_NEEDS} LABELS ${variant} ${length})
-  endif()
-  if(environment MATCHES VK_DRIVER_FILES AND NOT given_NEVER_VALIDATED)
-    variant_environment(${variant} TRUE environment)
-    add_case(${program}.${variant}.validated ${program} SET ${environment}
+  set(command ${${variant}_UNDER} ${ARGN})
+  variant_environment(${variant} TRUE environment)
+  set(twin "")
+  if(environment MATCHES VK_DRIVER_FILES AND NOT given_NEVER_VALIDATED AND
+     NOT ${variant}_GPU_ASSISTED)
+    set(twin twinned)
+    add_case(${name}.${variant}.validated COMMAND ${command} SET ${environment}
              NEEDS ${${variant}_NEEDS} vulkan-validationlayers LABELS validated long)
+  endif()
+  if(NOT given_ONLY_VALIDATED)
+    variant_environment(${variant} FALSE environment)
+    add_case(${name}.${variant} COMMAND ${command} SET ${environment}
+             NEEDS ${${variant}_NEEDS} LABELS ${variant} ${length} ${twin})
   endif()
 endfunction()
 
 # A program that opens no device.
 function(host_test program)
   set_property(DIRECTORY APPEND PROPERTY registered test_${program})
-  add_case(${program} ${program} LABELS host)
+  add_case(${program} COMMAND test_${program} LABELS host)
 endfunction()
 
 # device_test(PROGRAM variant... [LONG variant...] [MANUAL variant...]
-#             [NEVER_VALIDATED|ONLY_VALIDATED|ONLY_SANITIZED])
+#             [NEVER_VALIDATED|ONLY_VALIDATED] [ONLY_SANITIZED sanitizers])
 # A program with the variant `vulkan` must pass on any device: scripts/gpu-report runs it on GPUs.
 function(device_test program)
-  cmake_parse_arguments(PARSE_ARGV 1 given "NEVER_VALIDATED;ONLY_VALIDATED;ONLY_SANITIZED" ""
+  cmake_parse_arguments(PARSE_ARGV 1 given "NEVER_VALIDATED;ONLY_VALIDATED" "ONLY_SANITIZED"
                         "LONG;MANUAL")
   set_property(DIRECTORY APPEND PROPERTY registered test_${program})
-  if(given_ONLY_SANITIZED AND NOT YOKE_SANITIZE STREQUAL "address,undefined")
+  if(given_ONLY_SANITIZED AND NOT YOKE_SANITIZE STREQUAL given_ONLY_SANITIZED)
     return()
   endif()
+  set(command $<TARGET_FILE:test_${program}>)
   if("vulkan" IN_LIST given_UNPARSED_ARGUMENTS OR "vulkan" IN_LIST given_LONG)
     set_property(DIRECTORY APPEND_STRING PROPERTY portable "test_${program}\n")
   endif()
   foreach(variant IN LISTS given_UNPARSED_ARGUMENTS)
-    add_variant(${program} ${variant} "")
+    add_variant(${program} ${variant} "" ${command})
   endforeach()
   foreach(variant IN LISTS given_LONG)
-    add_variant(${program} ${variant} long)
+    add_variant(${program} ${variant} long ${command})
   endforeach()
   set(given_NEVER_VALIDATED TRUE)
   foreach(variant IN LISTS given_MANUAL)
-    add_variant(${program} ${variant} manual)
+    add_variant(${program} ${variant} manual ${command})
   endforeach()
+endfunction()
+
+# check_test(VARIANT [ONLY_VALIDATED] [NAME name] ARGUMENT...) adds the long case yoke_check.VARIANT.
+function(check_test variant)
+  cmake_parse_arguments(PARSE_ARGV 1 given "ONLY_VALIDATED" "NAME" "")
+  list(PREPEND given_NAME yoke_check)
+  list(JOIN given_NAME _ name)
+  add_variant(${name} ${variant} long $<TARGET_FILE:yoke> check ${given_UNPARSED_ARGUMENTS})
 endfunction()
 
 function(finish_cases)
