@@ -1,14 +1,18 @@
-/* Plans a ResNet's training step for imagined hosts, and plays the plan against stated rates. Every
- * figure that it prints is simulated. */
+/* Plans a ResNet's training step for imagined hosts, and plays the plan against stated rates; or
+ * checks such a simulation against this machine's devices. */
 #include "base/numbers.h"
-#include "bench/simulation.h"
+#include "bench/prediction.h"
 #include "runtime/context.h"
 
 #include <yoke/yoke.h>
 
 #include <getopt.h>
+#include <jansson.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#define MAX_NETWORKS 8
 
 enum {
     DEPTH,
@@ -17,13 +21,17 @@ enum {
     GROUP,
     HOSTS,
     GPUS,
-    TFLOPS,
+    GRADIENT_BITS,
+    TFLOPS, /* from here on they need not be whole */
     LINK,
     MEMORY,
     SUBMISSION,
     KERNEL,
     LATENCY,
-    SETTINGS
+    SETTINGS,
+    JSON = SETTINGS,
+    PREDICT,
+    OPTIONS
 };
 
 static const struct {
@@ -37,6 +45,7 @@ static const struct {
     {"norm-group", 0, "samples that share batch-norm statistics; 0 for all"},
     {"hosts", 1, "with one rank each"},
     {"gpus", 8, "in each host"},
+    {"gradient-bits", 32, "in which gradients travel: 32 or 16"},
     {"tflops", 10, "that a GPU sustains"},
     {"link", 12, "GB/s between a GPU and its host"},
     {"memory", 40, "GB/s of a host's memory"},
@@ -45,20 +54,33 @@ static const struct {
     {"latency", 30, "microseconds for a message between hosts"},
 };
 
-static void describe_machine(machine *m, int hosts, int gpus, double work_rate) {
-    *m = (machine){hosts * gpus, GIB, GIB};
+typedef struct request {
+    double values[SETTINGS];
+    double networks[MAX_NETWORKS]; /* Gbit/s */
+    int network_count;
+    bool json;
+    const char *devices; /* to predict */
+} request;
+
+static resnet_task task_of(const request *r) {
+    const double *v = r->values;
+    return (resnet_task){(int)v[DEPTH], (int64_t)v[BATCH], (int64_t)v[SIDE], (int64_t)v[GROUP]};
+}
+
+/* The planner gets its usual guess at a GPU's speed, and not the simulated one. */
+static void describe_machine(machine *m, const request *r, int hosts, int gpus) {
+    *m = (machine){hosts * gpus, GIB, GIB, r->values[GRADIENT_BITS] == 16 ? YK_BF16 : YK_F32};
     for (int d = 0; d < m->device_count; d++) {
         m->devices[d] = (machine_device){
             .target = {KERNEL_GLSL, KERNEL_SHARED, .max_group_size = 256, .shared_bytes = 32768,
                        .compute_units = 40, .max_loop_trips = UINT32_MAX, .max_buffer_bytes = GIB},
             .share = 1.0 / m->device_count,
-            .work_per_second = work_rate,
-            .max_work = 1e11,
             .memory_bytes = 16 * GIB,
             .transfer_queue = true,
             .rank = d / gpus,
             .host = d / gpus,
         };
+        machine_guess_rates(&m->devices[d], YK_DEVICE_DISCRETE);
     }
 }
 
@@ -76,60 +98,118 @@ static yk_tensor imagined_input(yk_context *yk, yk_dtype type, yk_shape shape) {
     return call_result(g, id);
 }
 
-static yk_status plan_step(yk_context *yk, const double *values, plan **result) {
-    yk_optimizer *sgd = NULL;
-    TRY(yk_optimizer_create(yk, YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .momentum = 0.9),
-                            &sgd));
+static yk_status plan_step(yk_context *yk, resnet_task task, plan **result) {
+    trainer t = {.yk = yk};
+    TRY(yk_optimizer_create(yk, &resnet_optimizer, &t.optimizer));
     graph_begin(&yk->graph);
-    int64_t rows = (int64_t)values[BATCH] * yk->machine.device_count;
-    int64_t side = (int64_t)values[SIDE];
-    yk_tensor x = imagined_input(yk, YK_F32, YK_SHAPE(rows, 3, side, side));
-    yk_tensor logits = (values[DEPTH] == 18 ? yk_resnet18 : yk_resnet50)(
-        x, YK_OPTIONS(yk_model_options, .classes = 1000, .norm_group = (int64_t)values[GROUP]));
-    float loss_value = 0;
-    yk_tensor loss = yk_cross_entropy(logits, imagined_input(yk, YK_I32, YK_SHAPE(rows)), NULL);
-    yk_minimize(sgd, loss);
-    yk_fetch(loss, &loss_value, sizeof loss_value);
-    TRY(step_preview(yk, "simulate", false));
-    return plan_build(&yk->machine, &yk->executor.program, result, &yk->error);
+    int64_t rows = task.batch * yk->machine.device_count;
+    yk_tensor pictures = imagined_input(yk, YK_F32, YK_SHAPE(rows, 3, task.side, task.side));
+    resnet_minimize(&t, &task, pictures, imagined_input(yk, YK_I32, YK_SHAPE(rows)));
+    return prediction_plan(yk, result);
 }
 
-/* Gives the seconds of a step at each of the network's rates, which are in Gbit/s. */
-static bool simulate(const double *values, int hosts, int gpus, const double *rates, int count,
-                     double *seconds) {
-    hardware h = {values[TFLOPS] * 1e12 / 2, values[KERNEL] * 1e-6,
-                  values[SUBMISSION] * 1e-6, values[LINK] * 1e9,
-                  values[MEMORY] * 1e9,      .network_seconds = values[LATENCY] * 1e-6};
+/* Gives a result for each network. */
+static yk_status simulate(const request *r, int hosts, int gpus, simulated *results,
+                          yk_failure *failure) {
+    const double *v = r->values;
+    hardware h = {v[TFLOPS] * 1e12 / 2, v[KERNEL] * 1e-6, v[SUBMISSION] * 1e-6,
+                  v[LINK] * 1e9,        v[MEMORY] * 1e9,  .network_seconds = v[LATENCY] * 1e-6};
     yk_context *yk = calloc(1, sizeof *yk);
     if (!yk) {
-        return false;
+        return FAIL_HOST_MEMORY(failure);
     }
-    describe_machine(&yk->machine, hosts, gpus, h.work_rate);
+    describe_machine(&yk->machine, r, hosts, gpus);
     yk->graph.training = true;
     yk->graph.latest = &yk->error;
     plan *p = NULL;
-    bool done = plan_step(yk, values, &p) == YK_OK;
-    for (int i = 0; done && i < count; i++) {
-        h.network_rate = rates[i] * 1e9 / 8;
-        simulated result = {0};
-        done = simulate_plan(p, &yk->machine, &h, &result);
-        seconds[i] = result.seconds;
-    }
-    if (!done) {
-        (void)fprintf(stderr, "simulate: %s\n", *yk_error(yk) ? yk_error(yk) : "out of memory");
+    yk_status status = plan_step(yk, task_of(r), &p);
+    *failure = yk->error;
+    for (int i = 0; status == YK_OK && i < r->network_count; i++) {
+        h.network_rate = r->networks[i] * 1e9 / 8;
+        status =
+            simulate_plan(p, &yk->machine, &h, &results[i]) ? YK_OK : FAIL_HOST_MEMORY(failure);
     }
     plan_destroy(p);
     yk_close(yk);
-    return done;
+    return status;
+}
+
+/* Takes over the object, which may be NULL. */
+static yk_status print_json(json_t *object, yk_failure *failure) {
+    char *line = json_dumps(object, JSON_REAL_PRECISION(6));
+    json_decref(object);
+    if (!line) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    puts(line);
+    free(line);
+    return YK_OK;
+}
+
+static yk_status show_scaling(const request *r, yk_failure *failure) {
+    int hosts = (int)r->values[HOSTS];
+    int gpus = (int)r->values[GPUS];
+    simulated alone[MAX_NETWORKS] = {{0}};
+    simulated all[MAX_NETWORKS] = {{0}};
+    TRY(simulate(r, 1, 1, alone, failure));
+    TRY(simulate(r, hosts, gpus, all, failure));
+    for (int i = 0; i < r->network_count; i++) {
+        double efficiency = alone[i].seconds / all[i].seconds;
+        if (!r->json) {
+            printf("simulated: %d x %d GPUs, %g Gbit/s: %.1f ms and %d submissions a step, %.2f "
+                   "times one GPU (%.0f%%)\n",
+                   hosts, gpus, r->networks[i], 1e3 * all[i].seconds, all[i].submissions,
+                   hosts * gpus * efficiency, 100 * efficiency);
+            continue;
+        }
+        TRY(print_json(json_pack("{s:b, s:i, s:i, s:f, s:f, s:f, s:i, s:f}", "simulated", true,
+                                 "hosts", hosts, "gpus", gpus, "network_gbits", r->networks[i],
+                                 "step_seconds", all[i].seconds, "alone_seconds", alone[i].seconds,
+                                 "submissions", all[i].submissions, "speedup",
+                                 hosts * gpus * efficiency),
+                       failure));
+    }
+    return YK_OK;
+}
+
+static yk_status show_prediction(const request *r, yk_failure *failure) {
+    prediction p;
+    TRY(prediction_run(r->devices, task_of(r), &p, failure));
+    const hardware *h = &p.rates;
+    double error = p.predicted_seconds / p.measured_seconds - 1;
+    double speedup = p.devices * p.alone_seconds / p.measured_seconds;
+    if (r->json) {
+        return print_json(json_pack("{s:s, s:{s:f, s:f, s:f, s:f}, s:f, s:f, s:f, s:f, s:f}",
+                                    "devices", r->devices, "measured_rates", "tflops",
+                                    2e-12 * h->work_rate, "link", 1e-9 * h->link_rate, "submission",
+                                    1e6 * h->submission_seconds, "kernel", 1e6 * h->kernel_seconds,
+                                    "alone_seconds", p.alone_seconds, "predicted_seconds",
+                                    p.predicted_seconds, "measured_seconds", p.measured_seconds,
+                                    "measured_speedup", speedup, "error", error),
+                          failure);
+    }
+    printf("measured on one device: %.1f ms a step; --tflops %.3g --link %.3g --submission %.3g "
+           "--kernel %.3g\n",
+           1e3 * p.alone_seconds, 2e-12 * h->work_rate, 1e-9 * h->link_rate,
+           1e6 * h->submission_seconds, 1e6 * h->kernel_seconds);
+    printf("simulated on %d: %.1f ms a step, off by %+.1f%%\n", p.devices,
+           1e3 * p.predicted_seconds, 100 * error);
+    printf("measured on %d: %.1f ms a step, %.2f times one device\n", p.devices,
+           1e3 * p.measured_seconds, speedup);
+    return YK_OK;
 }
 
 static int show_usage(void) {
     (void)fprintf(stderr, "Usage: simulate [OPTION...] [GBIT/S...]\n");
     for (int i = 0; i < SETTINGS; i++) {
-        (void)fprintf(stderr, "  --%-11s %s [%g]\n", settings[i].name, settings[i].meaning,
+        (void)fprintf(stderr, "  --%-14s %s [%g]\n", settings[i].name, settings[i].meaning,
                       settings[i].usual);
     }
     (void)fprintf(stderr,
+                  "  --json           one object a line\n"
+                  "  --predict LIST   measure one of these like devices, simulate all, and then "
+                  "measure all;\n"
+                  "                   takes only --depth, --batch, --side and --norm-group\n"
                   "The operands are rates of each host's network [100]. The limit is %d GPUs.\n",
                   YK_MAX_DEVICES);
     return 2;
@@ -141,41 +221,51 @@ static bool read_number(const char *word, double *number) {
     return end != word && !*end && *number >= 0 && *number < 1e6;
 }
 
-int main(int argc, char **argv) {
-    struct option options[SETTINGS + 1] = {{0}};
-    double values[SETTINGS];
+static bool read_options(int argc, char **argv, request *r) {
+    struct option options[OPTIONS + 1] = {
+        [JSON] = {"json", no_argument, NULL, JSON},
+        [PREDICT] = {"predict", required_argument, NULL, PREDICT}};
     for (int i = 0; i < SETTINGS; i++) {
         options[i] = (struct option){settings[i].name, required_argument, NULL, i};
-        values[i] = settings[i].usual;
+        r->values[i] = settings[i].usual;
     }
+    bool imagines = false;
     for (int which; (which = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-        if (which >= SETTINGS || !read_number(optarg, &values[which])) {
-            return show_usage();
+        if (which == JSON) {
+            r->json = true;
+        } else if (which == PREDICT) {
+            r->devices = optarg;
+        } else if (which >= SETTINGS || !read_number(optarg, &r->values[which]) ||
+                   (which < TFLOPS && r->values[which] != floor(r->values[which]))) {
+            return false;
         }
+        imagines |= which >= HOSTS && which < SETTINGS;
     }
-    double rates[8] = {100};
-    int count = MAX(argc - optind, 1);
-    bool valid = count <= (int)COUNT_OF(rates) && (values[DEPTH] == 18 || values[DEPTH] == 50) &&
-                 values[HOSTS] >= 1 && values[GPUS] >= 1 && values[TFLOPS] > 0 &&
-                 values[HOSTS] * values[GPUS] <= YK_MAX_DEVICES;
+    return !r->devices || (!imagines && optind == argc);
+}
+
+static bool read_request(int argc, char **argv, request *r) {
+    const double *v = r->values;
+    bool valid = read_options(argc, argv, r) && (v[DEPTH] == 18 || v[DEPTH] == 50) &&
+                 (v[GRADIENT_BITS] == 16 || v[GRADIENT_BITS] == 32) && v[BATCH] >= 1 &&
+                 v[SIDE] >= 1 && v[HOSTS] >= 1 && v[GPUS] >= 1 && v[TFLOPS] > 0 &&
+                 v[HOSTS] * v[GPUS] <= YK_MAX_DEVICES && argc - optind <= MAX_NETWORKS;
+    r->network_count = MAX(argc - optind, 1);
     for (int i = 0; valid && optind + i < argc; i++) {
-        valid = read_number(argv[optind + i], &rates[i]) && rates[i] > 0;
+        valid = read_number(argv[optind + i], &r->networks[i]) && r->networks[i] > 0;
     }
-    if (!valid) {
+    return valid;
+}
+
+int main(int argc, char **argv) {
+    request r = {.networks = {100}};
+    if (!read_request(argc, argv, &r)) {
         return show_usage();
     }
-    int hosts = (int)values[HOSTS];
-    int gpus = (int)values[GPUS];
-    double alone = 0;
-    double seconds[COUNT_OF(rates)];
-    if (!simulate(values, 1, 1, rates, 1, &alone) ||
-        !simulate(values, hosts, gpus, rates, count, seconds)) {
+    yk_failure failure;
+    if ((r.devices ? show_prediction : show_scaling)(&r, &failure) != YK_OK) {
+        (void)fprintf(stderr, "simulate: %s\n", failure.message);
         return 1;
-    }
-    for (int i = 0; i < count; i++) {
-        printf("simulated: %d x %d GPUs, %g Gbit/s: %.1f ms a step, %.2f times one GPU (%.0f%%)\n",
-               hosts, gpus, rates[i], 1e3 * seconds[i], hosts * gpus * alone / seconds[i],
-               100 * alone / seconds[i]);
     }
     return 0;
 }

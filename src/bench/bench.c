@@ -10,6 +10,7 @@ static yk_status run_on_one(const session *s) {
     TRY(bench_gemm(s));
     TRY(bench_conv(s));
     TRY(bench_copy(s));
+    TRY(bench_host(s));
     TRY(bench_bandwidth(s));
     return bench_classifier(s);
 }

@@ -72,6 +72,7 @@ yk_status bench_gemm(const session *s);
 yk_status bench_conv(const session *s);
 yk_status bench_copy(const session *s);
 yk_status bench_bandwidth(const session *s);
+yk_status bench_host(const session *s);
 yk_status bench_classifier(const session *s);
 yk_status bench_reduction(const session *s);
 yk_status bench_step(const session *s);

@@ -11,17 +11,6 @@
 #define MIN_BUFFER_BYTES 4096
 #define MAX_CHUNK_BYTES GIB /* keeps every element's index within 31 bits */
 
-/* Guesses that err on the slow side, in multiply-adds. A dispatch stays far below the 2 s of the
- * strictest watchdogs even on a device that is ten times slower; CPU drivers have none. */
-static const struct {
-    double work_per_second;
-    double max_work;
-} rates[] = {
-    [YK_DEVICE_DISCRETE] = {2e12, 1e11},
-    [YK_DEVICE_INTEGRATED] = {2e11, 1e10},
-    [YK_DEVICE_CPU] = {1e10, 1e10},
-};
-
 bool manager_has_peers(const manager *m) {
     return m->group != NULL;
 }
@@ -161,12 +150,13 @@ static void describe_machine(manager *m, const yk_options *options, const kernel
         result->devices[i] = (machine_device){
             .target = device_kernel_target(info, forced),
             .share = 1.0 / m->count,
-            .work_per_second = rates[info->type].work_per_second,
-            .max_work = options->max_dispatch_work ? (double)options->max_dispatch_work
-                                                   : rates[info->type].max_work,
             .memory_bytes = d->budget,
             .transfer_queue = info->limits.transfer_queue,
         };
+        machine_guess_rates(&result->devices[i], info->type);
+        if (options->max_dispatch_work) {
+            result->devices[i].max_work = (double)options->max_dispatch_work;
+        }
         result->devices[i].target.max_buffer_bytes = result->max_buffer_bytes;
     }
     m->max_groups = options->max_groups ? options->max_groups : UINT32_MAX;

@@ -2,6 +2,22 @@
 
 #include "base/numbers.h"
 
+/* Guesses that err on the slow side, in multiply-adds. A dispatch stays far below the 2 s of the
+ * strictest watchdogs even on a device that is ten times slower; CPU drivers have none. */
+static const struct {
+    double work_per_second;
+    double max_work;
+} rates[] = {
+    [YK_DEVICE_DISCRETE] = {2e12, 1e11},
+    [YK_DEVICE_INTEGRATED] = {2e11, 1e10},
+    [YK_DEVICE_CPU] = {1e10, 1e10},
+};
+
+void machine_guess_rates(machine_device *d, yk_device_type type) {
+    d->work_per_second = rates[type].work_per_second;
+    d->max_work = rates[type].max_work;
+}
+
 static int64_t row_after(double shares, int64_t count) {
     /* A little over a half, so that an exact tie falls one way however the shares were rounded. */
     int64_t row = (int64_t)(shares * (double)count + 0.500001);

@@ -27,6 +27,9 @@ typedef struct machine {
     machine_device devices[YK_MAX_DEVICES];
 } machine;
 
+/* Sets `work_per_second` and `max_work`. */
+void machine_guess_rates(machine_device *d, yk_device_type type);
+
 /* The machine on which one device does all the work. The others only hold stored values. */
 machine machine_alone(const machine *m, int device);
 
