@@ -36,6 +36,7 @@ add_dependencies(test_examples yoke small_classifier two_models loss_inside auto
 add_dependencies(test_custom yoke custom_op)
 add_subdirectory(fuzz)
 add_subdirectory(compilers)
+add_subdirectory(injector)
 add_subdirectory(layer)
 add_subdirectory(opencl_mock)
 include(cases.cmake)

@@ -64,7 +64,7 @@ device_test(subgroups LONG discrete NEVER_VALIDATED)
 device_test(weights vulkan)
 device_test(windows vulkan MANUAL opencl)
 
-device_test(hangs discrete NEVER_VALIDATED)
+include(${CMAKE_CURRENT_LIST_DIR}/injector/cases.cmake)
 
 # These plant faults, to prove that the checkers are live.
 device_test(layer discrete NEVER_VALIDATED)

@@ -1,81 +1,115 @@
-/* A device that hangs, drops work or refuses memory, under the discrete-GPU layer. */
+/* A device that hangs or runs out of memory, under the discrete-GPU layer or the OpenCL mock. */
 #include "devices/device.h"
+#include "injector/injector.h"
 #include "runtime/context.h"
 #include "support/contexts.h"
 #include "support/scratch.h"
 #include "support/testing.h"
+#include "support/tiny_run.h"
+
+#include "base/numbers.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <string.h>
 
-static yk_status train(yk_context *yk, yk_optimizer *optimizer, int64_t rows) {
-    static const float zeros[4096];
-    float loss;
-    yk_step_begin(yk);
-    yk_tensor x = yk_linear(yk_input(yk, zeros, YK_F32, YK_SHAPE(rows, 1)), "fc", 2048);
-    yk_tensor mean = yk_mean(yk_logsumexp(x, 1), 0);
-    yk_minimize(optimizer, mean);
-    yk_fetch(mean, &loss, sizeof loss);
-    return yk_step_end(yk);
+enum { FEW_ROWS = 6 };
+
+static bool on_vulkan(void) {
+    return strncmp(test_device(), "vulkan", strlen("vulkan")) == 0;
 }
 
-/* The budget is set far above the heap, so that the driver is the one to refuse. */
-static void a_failed_allocation_refuses_the_step_and_the_next_one_works(void **state) {
+/* At the device's next submission. */
+static void plant(const char *kind, int number) {
+    const char *call = on_vulkan() ? "vkQueueSubmit" : "clEnqueueNDRangeKernel";
+    injector_plant(phrase_format("%s %d %s 1", kind, number, call).text);
+}
+
+typedef struct run {
+    yk_context *yk;
+    yk_optimizer *optimizer;
+} run;
+
+static run start(const yk_options *options) {
+    injector_restart();
+    run r = {open_devices(2, options)};
+    assert_ok(r.yk, tiny_optimizer(r.yk, &r.optimizer));
+    return r;
+}
+
+static void step(run r, int64_t rows) {
+    assert_ok(r.yk, tiny_step(r.yk, r.optimizer, rows));
+    assert_ok(r.yk, yk_wait(r.yk));
+}
+
+static void finish_after(run r, int steps) {
+    tiny_weights weights;
+    assert_ok(r.yk, yk_replicas_check(r.yk));
+    assert_ok(r.yk, tiny_read(r.yk, &weights));
+    assert_close("weights", weights.values, tiny_expected(steps).values, TINY_FEATURES, 1e-5);
+    yk_close(r.yk);
+}
+
+static void memory_that_shrinks_refuses_only_the_steps_that_need_more(void **state) {
     (void)state;
-    setenv("YOKE_LAYER_HEAP", "16777216", 1);
-    yk_context *yk = open_devices(2, YK_OPTIONS(yk_options, .max_memory_bytes = UINT64_C(1) << 40));
-    unsetenv("YOKE_LAYER_HEAP");
-    yk_optimizer *optimizer = create_adamw(yk);
-    assert_ok(yk, train(yk, optimizer, 8));
-    assert_int_equal(train(yk, optimizer, 4096), YK_ERROR_MEMORY);
-    assert_contains(yk_error(yk), "device 0 (vulkan:0");
-    assert_ok(yk, train(yk, optimizer, 8));
-    assert_ok(yk, yk_replicas_check(yk));
-    yk_close(yk);
+    run r = start(NULL);
+    step(r, FEW_ROWS);
+    plant("shrink", 2);
+    step(r, FEW_ROWS);
+    assert_int_equal(tiny_step(r.yk, r.optimizer, TINY_MAX_ROWS), YK_ERROR_MEMORY);
+    assert_contains(yk_error(r.yk), phrase_format("device 1 (%s", test_device()).text);
+    assert_contains(yk_error(r.yk), on_vulkan() ? "now grants this program only" : "out of memory");
+    assert_false(yk_device_usage_at(r.yk, 1)->failed);
+    plant("expand", 2);
+    step(r, FEW_ROWS);
+    step(r, TINY_MAX_ROWS);
+    finish_after(r, 4);
 }
 
-/* Gives whether the devices offered imports. */
-static bool train_and_read_weights(float *weights, size_t bytes) {
-    yk_context *yk = open_devices(2, NULL);
-    bool offered = yk->manager->shared_outboxes;
-    yk_optimizer *optimizer = create_adamw(yk);
-    for (int step = 0; step < 2; step++) {
-        assert_ok(yk, train(yk, optimizer, 8));
+/* Two devices share what is left, and keep a tenth in reserve. */
+static void the_budget_leaves_out_what_other_programs_hold(void **state) {
+    (void)state;
+    if (!on_vulkan()) {
+        skip();
     }
-    assert_ok(yk, yk_replicas_check(yk));
-    assert_ok(yk, yk_parameter_read(yk, "fc.bias", weights, bytes));
-    yk_close(yk);
-    return offered;
+    setenv("YOKE_LAYER_TAKEN", phrase_format("%d", 2028 << 20).text, 1);
+    run r = start(NULL);
+    unsetenv("YOKE_LAYER_TAKEN");
+    assert_int_equal(yk_device_at(r.yk, 0)->free_bytes, 20 * MIB);
+    assert_int_equal(r.yk->machine.devices[0].memory_bytes, 9 * MIB);
+    yk_close(r.yk);
+}
+
+static void no_more_allocations_are_made_than_the_driver_allows(void **state) {
+    (void)state;
+    if (!on_vulkan()) {
+        skip();
+    }
+    setenv("YOKE_LAYER_MAX_ALLOCATIONS", "12", 1);
+    run r = start(YK_OPTIONS(yk_options, .max_buffer_bytes = 4096));
+    unsetenv("YOKE_LAYER_MAX_ALLOCATIONS");
+    assert_int_equal(tiny_step(r.yk, r.optimizer, TINY_MAX_ROWS), YK_ERROR_MEMORY);
+    assert_contains(yk_error(r.yk), "the driver allows only 12 allocations");
+    step(r, FEW_ROWS);
+    finish_after(r, 1);
 }
 
 static void imports_that_fail_give_way_to_copies(void **state) {
     (void)state;
-    float weights[2][2048];
-    assert_false(train_and_read_weights(weights[0], sizeof weights[0]));
-    setenv("YOKE_LAYER_REFUSE_IMPORTS", "1", 1);
-    assert_true(train_and_read_weights(weights[1], sizeof weights[1]));
-    unsetenv("YOKE_LAYER_REFUSE_IMPORTS");
-    assert_memory_equal(weights[0], weights[1], sizeof weights[0]);
-}
-
-/* By then each list has run before, so its marker has been written once. */
-static void work_that_is_silently_dropped_ends_the_run(void **state) {
-    (void)state;
-    setenv("YOKE_LAYER_DROP_SUBMISSION", "40", 1);
-    yk_context *yk = open_devices(2, NULL);
-    unsetenv("YOKE_LAYER_DROP_SUBMISSION");
-    yk_optimizer *optimizer = create_adamw(yk);
-    int steps = 0;
-    while (steps < 40 && train(yk, optimizer, 8) == YK_OK) {
-        steps++;
+    if (!on_vulkan()) {
+        skip();
     }
-    assert_in_range(steps, 2, 39);
-    assert_int_equal(train(yk, optimizer, 8), YK_ERROR_DEVICE);
-    assert_contains(yk_error(yk), "did not run to its end");
-    yk_close(yk);
+    setenv("YOKE_LAYER_REFUSE_IMPORTS", "1", 1);
+    run r = start(NULL);
+    unsetenv("YOKE_LAYER_REFUSE_IMPORTS");
+    assert_true(r.yk->manager->shared_outboxes);
+    step(r, FEW_ROWS);
+    step(r, FEW_ROWS);
+    assert_false(r.yk->manager->shared_outboxes);
+    finish_after(r, 2);
 }
 
-/* An abandoned device stays open, and some of lavapipe's live objects look leaked. So a sanitized
+/* An abandoned device stays open, and some of its driver's live objects look leaked. So a sanitized
  * build looks for leaks now, in place of at the exit. */
 static void check_leaks_early(void) {
     void (*check)(void) = __extension__(void (*)(void)) dlsym(RTLD_DEFAULT, "__lsan_do_leak_check");
@@ -84,35 +118,56 @@ static void check_leaks_early(void) {
     }
 }
 
-/* After the tests above, whose kernels it finds compiled. */
-static void a_hung_device_is_named_and_nothing_is_saved(void **state) {
+/* The time-out is set late, so that a slow start cannot meet it. */
+static void assert_hang_is_survived(const char *folder, const char *kind, const char *activity) {
     check_leaks_early();
-    setenv("YOKE_LAYER_HANG_DEVICE", "2", 1);
-    setenv("YOKE_LAYER_HANG_SUBMISSION", "30", 1);
-    yk_context *yk = open_devices(2, YK_OPTIONS(yk_options, .timeout_seconds = 3));
-    yk_optimizer *optimizer = create_adamw(yk);
-    yk_status status = YK_OK;
-    for (int step = 0; status == YK_OK && step < 30; step++) {
-        status = train(yk, optimizer, 8);
-    }
-    assert_int_equal(status, YK_ERROR_TIMEOUT);
-    assert_contains(yk_error(yk), "device 1 (vulkan:0");
-    assert_contains(yk_error(yk), "made no progress in 3 s while running part");
-    assert_int_equal(train(yk, optimizer, 8), YK_ERROR_TIMEOUT);
-    assert_int_equal(yk_weights_save(yk, scratch_file(*state, "w.safetensors").path),
-                     YK_ERROR_TIMEOUT);
-    assert_int_equal(yk_checkpoint_save(yk, scratch_file(*state, "run").path, NULL, 0),
-                     YK_ERROR_TIMEOUT);
-    assert_int_equal(scratch_count(*state), 0);
-    yk_close(yk);
+    scratch_name file = scratch_file(folder, "run");
+    run r = start(NULL);
+    step(r, FEW_ROWS + 1);
+    step(r, FEW_ROWS);
+    step(r, FEW_ROWS);
+    assert_ok(r.yk, yk_checkpoint_save(r.yk, file.path, NULL, 0));
+    manager *m = r.yk->manager;
+    manager_device(m, 1)->patience = 1;
+    plant(kind, 2);
+    yk_status status = tiny_step(r.yk, r.optimizer, FEW_ROWS);
+    assert_int_equal(status ? status : yk_wait(r.yk), YK_ERROR_TIMEOUT);
+    assert_contains(yk_error(r.yk), phrase_format("device 1 (%s", test_device()).text);
+    assert_contains(yk_error(r.yk), activity);
+    assert_false(yk_device_usage_at(r.yk, 0)->failed);
+    assert_true(yk_device_usage_at(r.yk, 1)->failed);
+
+    assert_int_equal(tiny_step(r.yk, r.optimizer, FEW_ROWS), YK_ERROR_TIMEOUT);
+    assert_int_equal(yk_weights_save(r.yk, scratch_file(folder, "weights").path), YK_ERROR_TIMEOUT);
+    assert_int_equal(yk_checkpoint_save(r.yk, file.path, NULL, 0), YK_ERROR_TIMEOUT);
+    assert_int_equal(scratch_count(folder), 1);
+    yk_close(r.yk);
+    assert_int_equal(injector_books(1).objects, 0);
+    assert_true(injector_books(2).objects > 0);
+    assert_true(m->replays == m->current && !m->current->next); /* the hung worker keeps these */
+
+    run resumed = start(NULL);
+    assert_ok(resumed.yk, yk_checkpoint_load(resumed.yk, file.path));
+    step(resumed, FEW_ROWS);
+    finish_after(resumed, 4);
+}
+
+static void a_queue_that_never_finishes_is_named_and_left_behind(void **state) {
+    assert_hang_is_survived(*state, "hang", "made no progress in 1 s while running part");
+}
+
+static void a_call_that_never_returns_is_named_and_left_behind(void **state) {
+    assert_hang_is_survived(*state, "block", "made no progress in 1 s while ");
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_failed_allocation_refuses_the_step_and_the_next_one_works),
+        cmocka_unit_test(memory_that_shrinks_refuses_only_the_steps_that_need_more),
+        cmocka_unit_test(the_budget_leaves_out_what_other_programs_hold),
+        cmocka_unit_test(no_more_allocations_are_made_than_the_driver_allows),
         cmocka_unit_test(imports_that_fail_give_way_to_copies),
-        cmocka_unit_test(work_that_is_silently_dropped_ends_the_run),
-        SCRATCH_TEST(a_hung_device_is_named_and_nothing_is_saved),
+        SCRATCH_TEST(a_queue_that_never_finishes_is_named_and_left_behind),
+        SCRATCH_TEST(a_call_that_never_returns_is_named_and_left_behind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

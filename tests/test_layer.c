@@ -1,6 +1,7 @@
 /* The discrete-GPU layer is only worth having if it bites: each test plants a fault that a CPU
  * driver forgives, beside the correct code. */
 #include "base/clock.h"
+#include "injector/injector.h"
 #include "support/bare_vulkan.h"
 #include "support/child.h"
 #include "support/testing.h"
@@ -20,13 +21,14 @@
 
 static int clear_settings(void **state) {
     (void)state;
-    const char *const names[] = {"YOKE_LAYER_MAX_BINDING", "YOKE_LAYER_MAX_ALLOCATION",
-                                 "YOKE_LAYER_MAX_GROUPS",  "YOKE_LAYER_HEAP",
-                                 "YOKE_LAYER_DELAY_US",    "YOKE_LAYER_LATE_COMPUTE",
-                                 "YOKE_LAYER_HANG_DEVICE", "YOKE_LAYER_HANG_SUBMISSION"};
+    const char *const names[] = {"YOKE_LAYER_MAX_BINDING",    "YOKE_LAYER_MAX_ALLOCATION",
+                                 "YOKE_LAYER_MAX_GROUPS",     "YOKE_LAYER_HEAP",
+                                 "YOKE_LAYER_DELAY_US",       "YOKE_LAYER_LATE_COMPUTE",
+                                 "YOKE_LAYER_MAX_ALLOCATIONS"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         unsetenv(names[i]);
     }
+    injector_restart();
     return 0;
 }
 
@@ -301,17 +303,73 @@ static void import_host_memory(void) {
     vkAllocateMemory(gpu.device, &info, NULL, &(VkDeviceMemory){VK_NULL_HANDLE});
 }
 
+static void allocate_too_often(void) {
+    setenv("YOKE_LAYER_MAX_ALLOCATIONS", "1", 1);
+    bare_gpu gpu = bare_open();
+    bare_create_buffer(&gpu, BARE_CACHED, BYTES);
+    bare_create_buffer(&gpu, BARE_CACHED, BYTES);
+}
+
 static void bad_uses_of_memory_are_fatal(void **state) {
     (void)state;
+    assert_child_fails(allocate_too_often, "may have only 1 allocations");
     assert_child_fails(map_device_memory, "device-local memory cannot be mapped");
     assert_child_fails(flush_half_an_atom, "128 bytes at 0 are not whole atoms");
     assert_child_fails(import_host_memory, "cannot import host pointers");
 }
 
+static void write_for_the_host_without_a_barrier(void) {
+    bare_gpu gpu = bare_open();
+    VkCommandBuffer commands = bare_begin(&gpu, BARE_COMPUTE);
+    vkCmdFillBuffer(commands, bare_create_buffer(&gpu, BARE_UNCACHED, BYTES).handle, 0, BYTES, 0);
+    vkEndCommandBuffer(commands);
+}
+
+static void share_an_exclusive_buffer(void) {
+    bare_gpu gpu = bare_open();
+    const VkBufferCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = BYTES,
+                                     .usage = VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+    VkBuffer buffer = VK_NULL_HANDLE;
+    vkCreateBuffer(gpu.device, &info, NULL, &buffer);
+    vkBindBufferMemory(gpu.device, buffer,
+                       bare_create_buffer(&gpu, BARE_DEVICE_LOCAL, BYTES).memory, 0);
+    vkCmdFillBuffer(bare_begin(&gpu, BARE_COMPUTE), buffer, 0, BYTES, 0);
+    vkCmdFillBuffer(bare_begin(&gpu, BARE_TRANSFER), buffer, 0, BYTES, 0);
+}
+
+static void free_commands_in_flight(void) {
+    injector_plant("hang 1 vkQueueSubmit 1");
+    bare_gpu gpu = bare_open();
+    VkCommandBuffer commands = bare_begin(&gpu, BARE_COMPUTE);
+    vkEndCommandBuffer(commands);
+    const VkSubmitInfo info = {VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1,
+                               .pCommandBuffers = &commands};
+    vkQueueSubmit(gpu.queues[BARE_COMPUTE], 1, &info, VK_NULL_HANDLE);
+    vkFreeCommandBuffers(gpu.device, gpu.pools[BARE_COMPUTE], 1, &commands);
+}
+
+static void bad_uses_of_commands_are_fatal(void **state) {
+    (void)state;
+    assert_child_fails(write_for_the_host_without_a_barrier, "no barrier makes that available");
+    assert_child_fails(share_an_exclusive_buffer, "two queue families use an exclusive buffer");
+    assert_child_fails(free_commands_in_flight, "freed while in flight");
+}
+
+/* The device, two pools, three semaphores, and a buffer with its memory. */
+static void the_books_count_what_exists(void **state) {
+    (void)state;
+    bare_gpu gpu = bare_open();
+    bare_create_buffer(&gpu, BARE_DEVICE_LOCAL, BYTES);
+    assert_int_equal(injector_books(1).objects, 8);
+    assert_int_equal(injector_books(1).bytes, BYTES);
+    bare_close(&gpu);
+    assert_int_equal(injector_books(1).objects, 0);
+    assert_int_equal(injector_books(1).bytes, 0);
+}
+
 static void the_chosen_device_hangs_from_the_chosen_submission(void **state) {
     (void)state;
-    setenv("YOKE_LAYER_HANG_DEVICE", "2", 1);
-    setenv("YOKE_LAYER_HANG_SUBMISSION", "3", 1);
+    injector_plant("hang 2 vkQueueSubmit 3");
     for (int device = 1; device <= 3; device++) {
         bare_gpu gpu = bare_open();
         bare_buffer from = filled_buffer(&gpu, BARE_UNCACHED, 5);
@@ -365,6 +423,8 @@ int main(void) {
         TEST(bad_bindings_are_fatal),
         TEST(bad_dispatches_are_fatal),
         TEST(bad_uses_of_memory_are_fatal),
+        TEST(bad_uses_of_commands_are_fatal),
+        TEST(the_books_count_what_exists),
         TEST(the_chosen_device_hangs_from_the_chosen_submission),
         TEST(threads_open_and_use_devices_side_by_side),
     };

@@ -1,4 +1,5 @@
 /* What the OpenCL back end does about drivers that are absent, fail, or are a GPU's. */
+#include "injector/injector.h"
 #include "opencl_mock/mock.h"
 #include "support/contexts.h"
 #include "support/harness.h"
@@ -27,6 +28,11 @@ static mock *the_mock(void) {
 static void imitate(mock_settings settings) {
     setenv("YOKE_OPENCL_LIBRARY", OPENCL_MOCK, 1);
     the_mock()->settings = settings;
+}
+
+static void imitate_on_new_devices(void) {
+    imitate((mock_settings){0});
+    injector_restart();
 }
 
 static void assert_absent(const char *reason, const char *remedy) {
@@ -90,7 +96,7 @@ static hal_range word_range(harness *h, uint32_t word) {
 static void lack_of_memory_at_the_first_enqueue_is_a_memory_error(void **state) {
     (void)state;
     yk_failure failure;
-    imitate((mock_settings){0});
+    imitate_on_new_devices();
     harness *h = harness_open(0, 1);
     hal_range out = word_range(h, 0);
     hal_list *list =
@@ -104,10 +110,10 @@ static void lack_of_memory_at_the_first_enqueue_is_a_memory_error(void **state) 
             hal_buffer_create(harness_device(h), HAL_MEMORY_DEVICE, 3 * MIB, &buffer, &failure),
             YK_ERROR_MEMORY, "3.0 MiB of device memory: the device is out of memory");
     }
-    imitate((mock_settings){.kernel_error = ALLOCATION_FAILURE});
+    imitate((mock_settings){0});
+    injector_plant("refuse 1 clEnqueueNDRangeKernel 1");
     HAL_FAILS(hal_list_submit(list, NULL, &failure), YK_ERROR_MEMORY, "device is out of memory");
 
-    imitate((mock_settings){0});
     harness_run(list);
     assert_int_equal(*harness_download(h, out.buffer, 1), 16);
     harness_close(h);
@@ -130,13 +136,13 @@ static void a_kernels_own_group_limit_is_reported(void **state) {
 static void work_that_is_silently_dropped_is_an_error(void **state) {
     (void)state;
     yk_failure failure;
-    imitate((mock_settings){0});
+    imitate_on_new_devices();
     harness *h = harness_open(0, 1);
     hal_list *list = harness_list(h, HAL_QUEUE_COMPUTE, NULL, 0);
     for (int round = 0; round < 1500; round++) { /* so that every marker has been used before */
         harness_run(list);
     }
-    imitate((mock_settings){.drop_reads = true});
+    injector_plant("drop 1 clEnqueueReadBuffer 1");
     harness_submit(list, NULL);
     HAL_FAILS(hal_list_wait(list, HARNESS_PATIENCE_SECONDS, NULL, &failure), YK_ERROR_DEVICE,
               "did not run to its end");
@@ -213,7 +219,7 @@ static void a_step_whose_kernel_fails_to_build_gives_its_name_and_the_log(void *
     yk_context *yk = open_devices(2, NULL);
     assert_int_equal(rectify(yk), YK_ERROR_DEVICE);
     assert_contains(yk_error(yk), "(opencl:0, ");
-    assert_contains(yk_error(yk), "cannot build kernel map: ");
+    assert_contains(yk_error(yk), "cannot build kernel map");
     assert_contains(yk_error(yk), "planted words");
     yk_close(yk);
 }
@@ -221,7 +227,7 @@ static void a_step_whose_kernel_fails_to_build_gives_its_name_and_the_log(void *
 /* The first is found while allocating. After the second, a part of the step may have run. */
 static void a_step_that_lacks_memory_at_an_enqueue_says_so(void **state) {
     (void)state;
-    imitate((mock_settings){0});
+    imitate_on_new_devices();
     yk_context *yk = open_devices(2, NULL);
     imitate((mock_settings){.write_error = ALLOCATION_FAILURE});
     assert_int_equal(rectify(yk), YK_ERROR_MEMORY);
@@ -230,11 +236,11 @@ static void a_step_that_lacks_memory_at_an_enqueue_says_so(void **state) {
     assert_ok(yk, rectify(yk));
     assert_true(yk->manager->shared_outboxes); /* no import was to blame */
 
-    imitate((mock_settings){.kernel_error = ALLOCATION_FAILURE});
+    injector_plant("refuse 1 clEnqueueNDRangeKernel 1, refuse 2 clEnqueueNDRangeKernel 1");
     assert_int_equal(rectify(yk), YK_ERROR_MEMORY);
     assert_contains(yk_error(yk), "(opencl:0, ");
     assert_contains(yk_error(yk), "the device is out of memory (clEnqueueNDRangeKernel)");
-    imitate((mock_settings){0});
+    injector_restart();
     assert_int_equal(rectify(yk), YK_ERROR_MEMORY);
     yk_close(yk);
 }

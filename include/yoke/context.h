@@ -98,6 +98,7 @@ typedef struct yk_device_usage {
     uint64_t compilations;
     uint64_t recordings; /* of command lists */
     uint64_t work;       /* multiply-adds; an element that memory bounds counts as several */
+    bool failed; /* the context has ended because this device was lost, hung or went wrong */
 } yk_device_usage;
 
 YK_API size_t yk_device_count(const yk_context *yk);

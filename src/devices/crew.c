@@ -10,9 +10,10 @@ void crew_init(crew *c) {
     condition_init(&c->progress);
 }
 
-static void fail_locked(crew *c, const yk_failure *failure) {
+static void fail_locked(crew *c, const worker *culprit, const yk_failure *failure) {
     if (c->fatal.status == YK_OK) {
         c->fatal = *failure;
+        c->culprit = culprit;
     }
     for (int i = 0; i < c->count; i++) {
         condition_wake(&c->workers[i].wake);
@@ -22,7 +23,7 @@ static void fail_locked(crew *c, const yk_failure *failure) {
 
 void crew_fail(crew *c, const yk_failure *failure) {
     mutex_lock(&c->lock);
-    fail_locked(c, failure);
+    fail_locked(c, NULL, failure);
     mutex_unlock(&c->lock);
 }
 
@@ -34,7 +35,9 @@ static yk_failure with_label(const worker *w, const yk_failure *failure) {
 
 void worker_fail(worker *w, const yk_failure *failure) {
     yk_failure labelled = with_label(w, failure);
-    crew_fail(w->crew, &labelled);
+    mutex_lock(&w->crew->lock);
+    fail_locked(w->crew, w, &labelled);
+    mutex_unlock(&w->crew->lock);
 }
 
 static void *work(void *argument) {
@@ -61,9 +64,9 @@ static void *work(void *argument) {
     return NULL;
 }
 
-worker *crew_hire(crew *c, phrase label) {
+worker *crew_hire(crew *c, phrase label, const worker *leader) {
     worker *w = &c->workers[c->count];
-    *w = (worker){.crew = c, .label = label};
+    *w = (worker){.crew = c, .label = label, .leader = leader};
     condition_init(&w->wake);
     if (!thread_start(&w->thread, work, w)) {
         condition_destroy(&w->wake);
@@ -100,6 +103,18 @@ void worker_sleep(worker *w) {
     condition_wait(&w->wake, &w->crew->lock);
 }
 
+static void abandon(worker *hung) {
+    crew *c = hung->crew;
+    for (worker *w = c->workers; w < c->workers + c->count; w++) {
+        w->abandoned |= w == hung || (w->leader == hung && w->job);
+    }
+    yk_failure failure;
+    failure_set(&failure, YK_ERROR_TIMEOUT,
+                "%s made no progress in %g s while %s; if it is only slow, raise the time-out",
+                hung->label.text, hung->limit, hung->activity.text);
+    fail_locked(c, hung, &failure);
+}
+
 /* Time counts in short slices, so that a process that was suspended does not blame its devices. */
 static void wait_a_little(crew *c, double seconds) {
     double start = clock_seconds();
@@ -109,13 +124,7 @@ static void wait_a_little(crew *c, double seconds) {
         worker *w = &c->workers[i];
         w->stalled += MIN(waited, 2 * POLL_SECONDS);
         if (w->limit > 0 && w->stalled > w->limit + POLL_SECONDS && !w->abandoned) {
-            w->abandoned = true;
-            yk_failure failure;
-            failure_set(
-                &failure, YK_ERROR_TIMEOUT,
-                "%s made no progress in %g s while %s; if it is only slow, raise the time-out",
-                w->label.text, w->limit, w->activity.text);
-            fail_locked(c, &failure);
+            abandon(w);
         }
     }
 }

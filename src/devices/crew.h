@@ -20,7 +20,8 @@ struct worker {
     struct crew *crew;
     thread thread;
     condition wake;
-    phrase label; /* starts its messages */
+    phrase label;         /* starts its messages */
+    const worker *leader; /* whom its jobs wait for, so that it is abandoned with that one */
     worker_job *job;
     void *argument;
     yk_failure failure;
@@ -35,14 +36,15 @@ typedef struct crew {
     condition progress; /* wakes the caller */
     int count;
     worker workers[CREW_MAX_WORKERS];
-    yk_failure fatal; /* the first failure after which nothing can go on */
+    yk_failure fatal;      /* the first failure after which nothing can go on */
+    const worker *culprit; /* whose it is, or NULL */
     bool closing;
 } crew;
 
 void crew_init(crew *c);
 
-/* NULL if no thread can be started. */
-worker *crew_hire(crew *c, phrase label);
+/* NULL if no thread can be started. `leader` may be NULL. */
+worker *crew_hire(crew *c, phrase label, const worker *leader);
 
 /* Gives an idle worker a job. */
 void crew_start(worker *w, worker_job *job, void *argument);

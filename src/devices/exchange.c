@@ -1,18 +1,11 @@
 /* Carries a run's messages between ranks, on the caller's thread, while the workers run it. A
  * letter leaves as soon as its segment has ended, so gradients cross the network beside backward.
  * To the workers, another rank's segment has ended once its letters have arrived. */
-#include "base/clock.h"
 #include "base/numbers.h"
 #include "devices/device.h"
 
 #include <limits.h>
 #include <string.h>
-
-/* MPI makes progress only when it is called. A device that ends a segment wakes the caller anyway.
- */
-#define IDLE_NAP 50e-6
-#define BUSY_NAP 1e-3
-#define LONGEST_SLICE 0.2
 
 /* What all ranks must agree on before a run. */
 typedef struct intent {
@@ -145,10 +138,12 @@ static yk_status send_ready(manager *m, parcel *parcels, const survey *seen, boo
     return YK_OK;
 }
 
+/* MPI makes progress only when it is called. A device that ends a segment wakes the caller anyway,
+ * so a rank that only computes can nap for long. */
 static yk_status carry(manager *m, parcel *parcels, int count, yk_failure *failure) {
     double limit = group_patience(m->group, !m->current->has_run || m->current->fresh);
-    double stalled = 0;
-    for (double last = clock_seconds();;) {
+    stall_clock clock = {parcels, count, limit, "running a step"};
+    for (;;) {
         survey seen = meet_workers(m, parcels);
         if (seen.finished) {
             return YK_OK;
@@ -157,16 +152,10 @@ static yk_status carry(manager *m, parcel *parcels, int count, yk_failure *failu
         bool progressed = false;
         TRY(send_ready(m, parcels, &seen, &sending, failure));
         TRY(group_poll(m->group, &progressed, failure));
-        double now = clock_seconds();
-        stalled = progressed || seen.running ? 0 : stalled + MIN(now - last, LONGEST_SLICE);
-        last = now;
-        if (stalled > limit && !group_all_done(parcels, count)) {
-            return group_time_out(m->group, parcels, count, limit, "running a step", failure);
-        }
+        TRY(stall_clock_tick(&clock, m->group, progressed || seen.running, failure));
         if (!progressed) {
-            crew_nap(&m->crew, seen.running && !sending
-                                   ? BUSY_NAP
-                                   : MIN(MAX(stalled / 16, IDLE_NAP), BUSY_NAP));
+            crew_nap(&m->crew,
+                     seen.running && !sending ? GROUP_LONGEST_NAP : stall_clock_nap(&clock));
         }
     }
 }

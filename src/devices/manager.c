@@ -90,9 +90,11 @@ static void describe_device(manager *m, int index, const yk_device_list *list,
     d->compile_patience = MAX(d->patience, SLOW_PATIENCE);
 }
 
+/* The first is the device's worker, and leads the later ones. */
 static worker *hire(device *d) {
     return crew_hire(&d->manager->crew,
-                     phrase_format("device %d (%s, %.100s)", d->index, d->info.id, d->info.name));
+                     phrase_format("device %d (%s, %.100s)", d->index, d->info.id, d->info.name),
+                     d->worker);
 }
 
 static yk_status start_devices(manager *m, yk_failure *failure) {
@@ -236,24 +238,47 @@ static bool is_responsive(const device *d) {
     return responsive;
 }
 
+static void free_replays(manager *m, const replay *spared) {
+    for (replay **link = &m->replays; *link;) {
+        replay *r = *link;
+        if (r == spared) {
+            link = &r->next;
+        } else {
+            *link = r->next;
+            replay_free(r);
+        }
+    }
+}
+
+/* False if a device has hung, before or while closing. */
+static bool close_devices(manager *m) {
+    bool closing[YK_MAX_LOCAL_DEVICES];
+    bool all_closing = true;
+    for (int i = 0; i < m->count; i++) {
+        device *d = &m->devices[i];
+        closing[i] = is_responsive(d);
+        all_closing &= closing[i] || !d->worker;
+        if (closing[i]) {
+            crew_start(d->worker, close_job, d);
+        }
+    }
+    bool whole = crew_close(&m->crew);
+    bool plans_in_reach = false;
+    for (int i = 0; i < m->count; i++) {
+        plans_in_reach |= closing[i] && m->devices[i].worker->abandoned;
+    }
+    /* A worker that hung earlier knows only the current plan, should it wake. */
+    if (!plans_in_reach) {
+        free_replays(m, whole ? NULL : m->current);
+    }
+    return whole && all_closing;
+}
+
 void manager_close(manager *m) {
     manager_cancel(m);
     crew_settle(&m->crew);
-    bool all_closed = true;
-    for (device *d = m->devices; d < m->devices + m->count; d++) {
-        if (is_responsive(d)) {
-            crew_start(d->worker, close_job, d);
-        } else if (d->worker) {
-            all_closed = false;
-        }
-    }
-    if (!crew_close(&m->crew) || !all_closed) {
+    if (!close_devices(m)) {
         return;
-    }
-    while (m->replays) {
-        replay *next = m->replays->next;
-        replay_free(m->replays);
-        m->replays = next;
     }
     for (int i = 0; i < m->count; i++) {
         memory_free(&m->devices[i]);
@@ -269,10 +294,22 @@ machine manager_machine(const manager *m) {
     return m->machine;
 }
 
+/* Lack of memory is not the device's fault. */
+static bool has_failed(const device *d) {
+    const crew *c = &d->manager->crew;
+    bool blamed = c->culprit == d->worker;
+    for (int l = 0; l < LANE_COUNT; l++) {
+        blamed |= c->culprit == d->lanes[l].watcher;
+    }
+    return c->culprit && blamed &&
+           (c->fatal.status == YK_ERROR_DEVICE || c->fatal.status == YK_ERROR_TIMEOUT);
+}
+
 yk_device_usage manager_usage(manager *m, int index) {
     mutex_lock(&m->crew.lock);
     yk_device_usage usage =
         manager_is_local(m, index) ? manager_device(m, index)->usage : m->known[index].usage;
+    usage.failed = manager_is_local(m, index) && has_failed(manager_device(m, index));
     mutex_unlock(&m->crew.lock);
     return usage;
 }

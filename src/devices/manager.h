@@ -17,7 +17,8 @@ typedef struct replay replay;
 yk_status manager_open(const yk_device_list *list, const yk_options *options, manager **result,
                        yk_failure *failure);
 
-/* If a worker was abandoned, its device stays open and the manager's memory is never freed. */
+/* If a worker was abandoned, its device stays open, and what it can reach is never freed: the
+ * manager, the current plan, and the pages that all devices import. */
 void manager_close(manager *m);
 
 /* With equal shares. */

@@ -23,7 +23,7 @@ static yk_status enumerate(hal_inventory *inventory, yk_failure *failure) {
         return FAIL_HOST_MEMORY(failure);
     }
     crew_init(&e->crew);
-    worker *w = crew_hire(&e->crew, phrase_format("a driver"));
+    worker *w = crew_hire(&e->crew, phrase_format("a driver"), NULL);
     if (w) {
         crew_start(w, enumerate_job, &e->inventory);
     }

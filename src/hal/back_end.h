@@ -92,6 +92,9 @@ const back_end *back_end_of(hal_api api);
 /* Appends a device. Gives it its index and id, and the host's memory figures if it is a CPU. */
 yk_status inventory_add(hal_inventory *inventory, const hal_info *info, yk_failure *failure);
 
+/* Whether two listings by one API show the same device, or twins that nothing tells apart. */
+bool info_is_same_device(const hal_info *a, const hal_info *b);
+
 /* Appends a word to `info->features`. */
 void info_add_feature(hal_info *info, const char *word);
 

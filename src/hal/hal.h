@@ -183,8 +183,9 @@ void hal_list_destroy(hal_list *list);
 yk_status hal_list_submit(hal_list *list, const hal_list *after, yk_failure *failure);
 
 /* Waits for a submitted list; each queue's lists are awaited in their order. YK_ERROR_TIMEOUT means
- * that it is still in flight. Work that the driver reported as done, but dropped, is
- * YK_ERROR_DEVICE. Gives the time that the list ran by the device's clock, or 0 without one. */
+ * that it is still in flight, and after any other result it is not. Work that the driver dropped or
+ * aborted is YK_ERROR_DEVICE. Gives the time that the list ran by the device's clock, or 0 without
+ * one. */
 yk_status hal_list_wait(hal_list *list, double timeout_seconds, double *busy_seconds,
                         yk_failure *failure);
 

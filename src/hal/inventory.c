@@ -19,6 +19,11 @@ const back_end *back_end_of(hal_api api) {
     return api == HAL_VULKAN ? &vulkan_back_end : NULL;
 }
 
+bool info_is_same_device(const hal_info *a, const hal_info *b) {
+    return memcmp(a->uuid, b->uuid, sizeof a->uuid) == 0 && strcmp(a->name, b->name) == 0 &&
+           strcmp(a->driver, b->driver) == 0 && strcmp(a->pci_address, b->pci_address) == 0;
+}
+
 void info_add_feature(hal_info *info, const char *word) {
     size_t used = strlen(info->features);
     snprintf(info->features + used, sizeof info->features - used, "%s%s", used ? " " : "", word);

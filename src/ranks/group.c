@@ -9,7 +9,6 @@
 #include <xxhash.h>
 
 #define SHORTEST_NAP 20e-6
-#define LONGEST_NAP 1e-3
 #define LONGEST_SLICE 0.2 /* so that a process that was suspended does not blame the others */
 #define MAX_RANKS_NAMED 8
 
@@ -121,14 +120,13 @@ yk_status group_poll(rank_group *g, bool *progressed, yk_failure *failure) {
     return break_if_failed(g, status, &own, failure);
 }
 
-yk_status group_time_out(rank_group *g, const parcel *parcels, int count, double seconds,
-                         const char *activity, yk_failure *failure) {
+static yk_status time_out(rank_group *g, const stall_clock *clock, yk_failure *failure) {
     phrase ranks = {""};
     int named = 0;
     for (int rank = 0; rank < group_size(g) && named <= MAX_RANKS_NAMED; rank++) {
         bool late = false;
-        for (int i = 0; i < count; i++) {
-            late |= parcels[i].peer == rank && !parcels[i].done;
+        for (int i = 0; i < clock->count; i++) {
+            late |= clock->parcels[i].peer == rank && !clock->parcels[i].done;
         }
         if (late) {
             ranks = named == MAX_RANKS_NAMED
@@ -141,15 +139,30 @@ yk_status group_time_out(rank_group *g, const parcel *parcels, int count, double
     failure_set(
         &own, YK_ERROR_TIMEOUT,
         "rank%s %s did not answer in %g s while %s; if that is only slow, raise the time-out",
-        named > 1 ? "s" : "", ranks.text, seconds, activity);
+        named > 1 ? "s" : "", ranks.text, clock->limit, clock->activity);
     return break_if_failed(g, own.status, &own, failure);
 }
 
-bool group_all_done(const parcel *parcels, int count) {
+static bool all_done(const parcel *parcels, int count) {
     while (count > 0 && parcels[count - 1].done) {
         count--;
     }
     return count == 0;
+}
+
+yk_status stall_clock_tick(stall_clock *clock, rank_group *g, bool progressed,
+                           yk_failure *failure) {
+    double now = clock_seconds();
+    double slice = clock->last_tick > 0 ? MIN(now - clock->last_tick, LONGEST_SLICE) : 0;
+    clock->stalled = progressed ? 0 : clock->stalled + slice;
+    clock->last_tick = now;
+    return clock->stalled > clock->limit && !all_done(clock->parcels, clock->count)
+               ? time_out(g, clock, failure)
+               : YK_OK;
+}
+
+double stall_clock_nap(const stall_clock *clock) {
+    return MIN(MAX(clock->stalled / 16, SHORTEST_NAP), GROUP_LONGEST_NAP);
 }
 
 static yk_status exchange(rank_group *g, int count, double limit, const char *activity,
@@ -157,21 +170,16 @@ static yk_status exchange(rank_group *g, int count, double limit, const char *ac
     for (int i = 0; i < count; i++) {
         TRY(group_start(g, &g->parcels[i], failure));
     }
-    double stalled = 0;
-    for (double last = clock_seconds(); !group_all_done(g->parcels, count);) {
+    stall_clock clock = {g->parcels, count, limit, activity};
+    while (!all_done(g->parcels, count)) {
         bool progressed = false;
         yk_status status = group_poll(g, &progressed, failure);
-        if (group_all_done(g->parcels, count)) {
+        if (all_done(g->parcels, count)) {
             break; /* a rank that has left this meeting may have failed since */
         }
         TRY(status);
-        double now = clock_seconds();
-        stalled = progressed ? 0 : stalled + MIN(now - last, LONGEST_SLICE);
-        last = now;
-        if (stalled > limit) {
-            return group_time_out(g, g->parcels, count, limit, activity, failure);
-        }
-        clock_sleep(MIN(MAX(stalled / 16, SHORTEST_NAP), LONGEST_NAP));
+        TRY(stall_clock_tick(&clock, g, progressed, failure));
+        clock_sleep(stall_clock_nap(&clock));
     }
     return YK_OK;
 }

@@ -11,6 +11,7 @@
 
 #define GROUP_MAX_PAYLOAD 32768
 #define GROUP_FIRST_FREE_TAG 8
+#define GROUP_LONGEST_NAP 1e-3
 
 typedef struct rank_group rank_group;
 
@@ -77,11 +78,21 @@ void *group_room(rank_group *g, size_t bytes);
 yk_status group_start(rank_group *g, parcel *p, yk_failure *failure);
 yk_status group_poll(rank_group *g, bool *progressed, yk_failure *failure);
 
-bool group_all_done(const parcel *parcels, int count);
+/* Counts the time that a wait for parcels goes without progress. */
+typedef struct stall_clock {
+    const parcel *parcels;
+    int count;
+    double limit;
+    const char *activity;
+    double stalled; /* these two start as 0 */
+    double last_tick;
+} stall_clock;
 
-/* Breaks the group for lack of these parcels, naming their ranks. */
-yk_status group_time_out(rank_group *g, const parcel *parcels, int count, double seconds,
-                         const char *activity, yk_failure *failure);
+/* Call after each poll. Past the limit it breaks the group, naming the ranks that are late. */
+yk_status stall_clock_tick(stall_clock *clock, rank_group *g, bool progressed, yk_failure *failure);
+
+/* The seconds to sleep before the next poll, which grow with the stall. */
+double stall_clock_nap(const stall_clock *clock);
 
 /* Breaks it, if it is whole, and tells the others why. */
 void group_break(rank_group *g, const yk_failure *failure);

@@ -19,6 +19,7 @@ static void check_group_size(const uint32_t *size, uint32_t limit) {
 static VkResult create_shader(VkDevice handle, const VkShaderModuleCreateInfo *info,
                               const VkAllocationCallbacks *allocator, VkShaderModule *shader) {
     const layer_device *device = device_of(handle);
+    REFUSE_CREATION(device, "vkCreateShaderModule", shader, VK_ERROR_OUT_OF_HOST_MEMORY);
     size_t words = info->codeSize / sizeof *info->pCode;
     for (size_t at = SPIRV_HEADER_WORDS; at < words;) {
         const uint32_t *instruction = info->pCode + at;
@@ -32,11 +33,11 @@ static VkResult create_shader(VkDevice handle, const VkShaderModuleCreateInfo *i
         }
         at += length;
     }
-    return device->next.CreateShaderModule(handle, info, allocator, shader);
+    return count_if_made(device, device->next.CreateShaderModule(handle, info, allocator, shader));
 }
 
 static void check_binding(layer_device *device, const VkDescriptorBufferInfo *binding) {
-    uint64_t size = table_get(&device->buffer_sizes, (uint64_t)binding->buffer).number;
+    uint64_t size = buffer_use(device, binding->buffer, FAMILY_COMPUTE)->size;
     uint64_t range = binding->range == VK_WHOLE_SIZE ? size - binding->offset : binding->range;
     if (binding->offset >= size || range == 0 || range > size - binding->offset) {
         fail_loudly("a binding of %" PRIu64 " bytes at %" PRIu64 " is empty or leaves its buffer "
@@ -66,33 +67,9 @@ static void update_descriptors(VkDevice handle, uint32_t write_count,
     device->next.UpdateDescriptorSets(handle, write_count, writes, copy_count, copies);
 }
 
-static VkResult create_pool(VkDevice handle, const VkCommandPoolCreateInfo *info,
-                            const VkAllocationCallbacks *allocator, VkCommandPool *pool) {
-    layer_device *device = device_of(handle);
-    VkCommandPoolCreateInfo real = *info;
-    real.queueFamilyIndex = 0;
-    VkResult result = device->next.CreateCommandPool(handle, &real, allocator, pool);
-    if (result == VK_SUCCESS) {
-        table_value family = {.number = info->queueFamilyIndex};
-        table_set(&device->pool_families, (uint64_t)*pool, family);
-    }
-    return result;
-}
-
-static VkResult allocate_buffers(VkDevice handle, const VkCommandBufferAllocateInfo *info,
-                                 VkCommandBuffer *buffers) {
-    layer_device *device = device_of(handle);
-    table_value family = table_get(&device->pool_families, (uint64_t)info->commandPool);
-    VkResult result = device->next.AllocateCommandBuffers(handle, info, buffers);
-    for (uint32_t i = 0; result == VK_SUCCESS && i < info->commandBufferCount; i++) {
-        table_set(&device->buffer_families, (uintptr_t)buffers[i], family);
-    }
-    return result;
-}
-
 static void record_dispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t z) {
     layer_device *device = device_of(buffer);
-    if (table_get(&device->buffer_families, (uintptr_t)buffer).number != FAMILY_COMPUTE) {
+    if (family_of(buffer) != FAMILY_COMPUTE) {
         fail_loudly("the transfer queue cannot dispatch");
     }
     const uint32_t *most = device->limits.maxComputeWorkGroupCount;
@@ -104,7 +81,8 @@ static void record_dispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint
 }
 
 const hook command_hooks[] = {
-    HOOK("vkCreateShaderModule", create_shader), HOOK("vkUpdateDescriptorSets", update_descriptors),
-    HOOK("vkCreateCommandPool", create_pool),    HOOK("vkAllocateCommandBuffers", allocate_buffers),
-    HOOK("vkCmdDispatch", record_dispatch),      {0},
+    HOOK("vkCreateShaderModule", create_shader),
+    HOOK("vkUpdateDescriptorSets", update_descriptors),
+    HOOK("vkCmdDispatch", record_dispatch),
+    {0},
 };

@@ -62,6 +62,9 @@ static void load_calls(layer_device *device) {
 static VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
                               const VkAllocationCallbacks *allocator, VkDevice *handle) {
     layer_instance *instance = instance_of(physical);
+    if (account_call(account_without_device(), "vkCreateDevice") == FAULT_REFUSE) {
+        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    }
     const VkLayerDeviceLink *link = take_link(info);
     PFN_vkCreateDevice create =
         (PFN_vkCreateDevice)link->pfnNextGetInstanceProcAddr(instance->handle, "vkCreateDevice");
@@ -76,15 +79,16 @@ static VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInf
                              .instance = instance,
                              .find_next = link->pfnNextGetDeviceProcAddr,
                              .limits = properties.limits,
-                             .faults = faults_for_new_device(&instance->settings),
+                             .account = account_open(),
                              .allocations = TABLE_EMPTY,
-                             .buffer_sizes = TABLE_EMPTY,
-                             .pool_families = TABLE_EMPTY,
-                             .buffer_families = TABLE_EMPTY};
+                             .buffers = TABLE_EMPTY,
+                             .pools = TABLE_EMPTY,
+                             .command_buffers = TABLE_EMPTY};
+    instance->device = device->account;
     load_calls(device);
     device->scheduler = scheduler_start(device);
     registry_add(*handle, device);
-    return VK_SUCCESS;
+    return count_if_made(device, VK_SUCCESS);
 }
 
 static void destroy_device(VkDevice handle, const VkAllocationCallbacks *allocator) {
@@ -96,9 +100,7 @@ static void destroy_device(VkDevice handle, const VkAllocationCallbacks *allocat
     }
     registry_remove(handle);
     device->next.DestroyDevice(handle, allocator);
-    table_clear(&device->buffer_sizes);
-    table_clear(&device->pool_families);
-    table_clear(&device->buffer_families);
+    account_add_objects(device->account, -1);
     free(device);
 }
 

@@ -44,8 +44,11 @@ static void refuse_call(void) {
 }
 
 static const hook unmodelled_calls[] = {
+    HOOK("vkBindBufferMemory2", refuse_call),
+    HOOK("vkCmdCopyBuffer2", refuse_call),
     HOOK("vkCmdDispatchBase", refuse_call),
     HOOK("vkCmdDispatchIndirect", refuse_call),
+    HOOK("vkCmdPipelineBarrier2", refuse_call),
     HOOK("vkCmdPushDescriptorSet", refuse_call),
     HOOK("vkCmdPushDescriptorSetWithTemplate", refuse_call),
     HOOK("vkGetDeviceBufferMemoryRequirements", refuse_call),
@@ -75,8 +78,9 @@ static PFN_vkVoidFunction find_device_call(VkDevice handle, const char *name) {
     if (strcmp(name, "vkGetDeviceProcAddr") == 0) {
         return (PFN_vkVoidFunction)find_device_call;
     }
-    const hook *const tables[] = {device_hooks, memory_hooks,     command_hooks,
-                                  queue_hooks,  unmodelled_calls, NULL};
+    const hook *const tables[] = {device_hooks,         memory_hooks, command_hooks,
+                                  command_buffer_hooks, object_hooks, queue_hooks,
+                                  unmodelled_calls,     NULL};
     PFN_vkVoidFunction next = device_of(handle)->find_next(handle, name);
     PFN_vkVoidFunction own = find_hook(tables, name);
     return next && own ? own : next;

@@ -19,6 +19,9 @@ static PFN_vkGetInstanceProcAddr take_link(const VkInstanceCreateInfo *info) {
 
 static VkResult create_instance(const VkInstanceCreateInfo *info,
                                 const VkAllocationCallbacks *allocator, VkInstance *handle) {
+    if (account_call(account_without_device(), "vkCreateInstance") == FAULT_REFUSE) {
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
+    }
     PFN_vkGetInstanceProcAddr find_next = take_link(info);
     PFN_vkCreateInstance create = (PFN_vkCreateInstance)find_next(NULL, "vkCreateInstance");
     VkResult result = create(info, allocator, handle);
@@ -33,6 +36,7 @@ static VkResult create_instance(const VkInstanceCreateInfo *info,
     INSTANCE_CALLS(LOAD)
 #undef LOAD
     registry_add(*handle, instance);
+    account_add_objects(account_without_device(), 1);
     return VK_SUCCESS;
 }
 
@@ -40,6 +44,7 @@ static void destroy_instance(VkInstance handle, const VkAllocationCallbacks *all
     layer_instance *instance = instance_of(handle);
     registry_remove(handle);
     instance->next.DestroyInstance(handle, allocator);
+    account_add_objects(account_without_device(), -1);
     free(instance);
 }
 

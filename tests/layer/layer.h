@@ -5,16 +5,16 @@
 #ifndef YOKE_TESTS_LAYER_LAYER_H
 #define YOKE_TESTS_LAYER_LAYER_H
 
-#include "faults.h"
+#include "injector.h"
 #include "settings.h"
 #include "table.h"
 
 #include <stdatomic.h>
+#include <string.h>
 #include <vulkan/vulkan.h>
 
 #define ALIGNMENT 256 /* of bindings and buffers, and the atom of non-coherent memory */
 #define MAX_INVOCATIONS 256
-#define MAX_ALLOCATIONS 4096
 #define HOST_HEAP_BYTES (UINT64_C(8) << 30)
 
 enum { FAMILY_COMPUTE, FAMILY_TRANSFER, FAMILY_COUNT };
@@ -24,19 +24,42 @@ enum { MEMORY_DEVICE, MEMORY_UNCACHED, MEMORY_CACHED, MEMORY_TYPE_COUNT };
 #define INSTANCE_CALLS(X)                 \
     X(DestroyInstance)                    \
     X(EnumerateDeviceExtensionProperties) \
+    X(EnumeratePhysicalDevices)           \
     X(GetPhysicalDeviceProperties)        \
     X(GetPhysicalDeviceProperties2)       \
     X(GetPhysicalDeviceQueueFamilyProperties)
 
 #define DEVICE_CALLS(X)             \
     X(AllocateCommandBuffers)       \
+    X(AllocateDescriptorSets)       \
     X(AllocateMemory)               \
+    X(BeginCommandBuffer)           \
+    X(BindBufferMemory)             \
+    X(CmdCopyBuffer)                \
     X(CmdDispatch)                  \
+    X(CmdFillBuffer)                \
+    X(CmdPipelineBarrier)           \
     X(CreateBuffer)                 \
     X(CreateCommandPool)            \
+    X(CreateComputePipelines)       \
+    X(CreateDescriptorPool)         \
+    X(CreateDescriptorSetLayout)    \
+    X(CreatePipelineLayout)         \
+    X(CreateQueryPool)              \
+    X(CreateSemaphore)              \
     X(CreateShaderModule)           \
+    X(DestroyBuffer)                \
+    X(DestroyCommandPool)           \
+    X(DestroyDescriptorPool)        \
+    X(DestroyDescriptorSetLayout)   \
     X(DestroyDevice)                \
+    X(DestroyPipeline)              \
+    X(DestroyPipelineLayout)        \
+    X(DestroyQueryPool)             \
     X(DestroySemaphore)             \
+    X(DestroyShaderModule)          \
+    X(EndCommandBuffer)             \
+    X(FreeCommandBuffers)           \
     X(FreeMemory)                   \
     X(GetBufferMemoryRequirements)  \
     X(GetBufferMemoryRequirements2) \
@@ -49,7 +72,8 @@ enum { MEMORY_DEVICE, MEMORY_UNCACHED, MEMORY_CACHED, MEMORY_TYPE_COUNT };
 /* These are core from Vulkan 1.2, and have the suffix KHR before it. */
 #define TIMELINE_CALLS(X)       \
     X(GetSemaphoreCounterValue) \
-    X(SignalSemaphore)
+    X(SignalSemaphore)          \
+    X(WaitSemaphores)
 
 #define DECLARE_CALL(name) PFN_vk##name name;
 
@@ -62,7 +86,11 @@ typedef struct layer_instance {
     layer_settings settings;
     /* Each instance has heaps of its own, as if it saw another card. */
     _Atomic uint64_t heap_used[HEAP_COUNT];
+    account *_Atomic device; /* the last that was created */
 } layer_instance;
+
+/* What other programs leave of a heap. */
+uint64_t heap_budget(const layer_instance *instance, uint32_t heap);
 
 typedef struct layer_device {
     VkDevice handle;
@@ -73,13 +101,13 @@ typedef struct layer_device {
         TIMELINE_CALLS(DECLARE_CALL)
     } next;
     VkPhysicalDeviceLimits limits; /* as lowered */
-    device_faults faults;
+    account *account;
     struct queue_scheduler *scheduler;
     _Atomic uint32_t allocation_count;
-    handle_table allocations;     /* VkDeviceMemory to its record in memory.c */
-    handle_table buffer_sizes;    /* VkBuffer to bytes */
-    handle_table pool_families;   /* VkCommandPool to queue family */
-    handle_table buffer_families; /* VkCommandBuffer to queue family */
+    handle_table allocations; /* VkDeviceMemory to its record in memory.c */
+    handle_table buffers;     /* VkBuffer to buffer_record */
+    handle_table pools;       /* these two to their records in command_buffers.c */
+    handle_table command_buffers;
 } layer_device;
 
 /* Of an instance or a physical device. */
@@ -103,6 +131,34 @@ typedef struct hook {
 
 extern const hook instance_hooks[], physical_device_hooks[];
 extern const hook device_hooks[], memory_hooks[], command_hooks[], queue_hooks[];
+extern const hook command_buffer_hooks[], object_hooks[];
+
+/* Counts a call that the injector can strike. */
+bool call_is_refused(const layer_device *device, const char *name);
+
+/* Returns from a refused call. Its output is undefined then, so it gets rubbish. */
+#define REFUSE_CREATION(device, name, output, result) \
+    do {                                              \
+        if (call_is_refused(device, name)) {          \
+            memset(output, 0xbd, sizeof(uint64_t));   \
+            return result;                            \
+        }                                             \
+    } while (0)
+
+/* Passes on the result of creating an object. */
+VkResult count_if_made(const layer_device *device, VkResult result);
+
+typedef struct buffer_record {
+    uint64_t size;
+    uint32_t owner; /* of an exclusive buffer: FAMILY_COUNT until its first use */
+    bool exclusive;
+    bool host_visible;
+} buffer_record;
+
+/* Notes that a queue family uses a buffer. */
+const buffer_record *buffer_use(layer_device *device, VkBuffer buffer, uint32_t family);
+
+uint32_t family_of(VkCommandBuffer commands);
 
 /* As vkGetPhysicalDeviceProperties through this layer. */
 void describe_device(VkPhysicalDevice physical, VkPhysicalDeviceProperties *properties);

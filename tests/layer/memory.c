@@ -35,22 +35,34 @@ static allocation *allocation_of(VkDevice handle, VkDeviceMemory memory) {
 static void release(layer_device *device, uint32_t type, uint64_t size) {
     device->instance->heap_used[heap_of(type)] -= size;
     device->allocation_count--;
+    account_add_bytes(device->account, -(int64_t)size, type != MEMORY_DEVICE);
+}
+
+uint64_t heap_budget(const layer_instance *instance, uint32_t heap) {
+    if (heap == HEAP_HOST) {
+        return HOST_HEAP_BYTES;
+    }
+    device_books books = instance->device ? account_books(instance->device) : (device_books){0};
+    return books.shrunk ? (uint64_t)books.ceiling
+                        : instance->settings.device_heap - instance->settings.taken_bytes;
 }
 
 static VkResult reserve(layer_device *device, uint32_t type, uint64_t size) {
     layer_instance *instance = device->instance;
-    if (size > instance->settings.max_allocation) {
+    if (device->allocation_count == device->limits.maxMemoryAllocationCount) {
+        fail_loudly("a device may have only %u allocations", device->allocation_count);
+    }
+    if (size > instance->settings.max_allocation ||
+        !account_add_bytes(device->account, (int64_t)size, type != MEMORY_DEVICE)) {
         return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     }
     uint32_t heap = heap_of(type);
-    uint64_t capacity = heap == HEAP_DEVICE ? instance->settings.device_heap : HOST_HEAP_BYTES;
-    bool too_large = atomic_fetch_add(&instance->heap_used[heap], size) + size > capacity;
-    bool too_many = ++device->allocation_count > device->limits.maxMemoryAllocationCount;
-    if (!too_large && !too_many) {
-        return VK_SUCCESS;
+    device->allocation_count++;
+    if (atomic_fetch_add(&instance->heap_used[heap], size) + size > heap_budget(instance, heap)) {
+        release(device, type, size);
+        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     }
-    release(device, type, size);
-    return too_large ? VK_ERROR_OUT_OF_DEVICE_MEMORY : VK_ERROR_TOO_MANY_OBJECTS;
+    return VK_SUCCESS;
 }
 
 static allocation *poison(const layer_device *device, VkDeviceMemory memory, uint32_t type,
@@ -84,6 +96,7 @@ static VkResult allocate_memory(VkDevice handle, const VkMemoryAllocateInfo *inf
         }
         return VK_ERROR_INVALID_EXTERNAL_HANDLE;
     }
+    REFUSE_CREATION(device, "vkAllocateMemory", memory, VK_ERROR_OUT_OF_DEVICE_MEMORY);
     VkResult result = reserve(device, type, info->allocationSize);
     if (result != VK_SUCCESS) {
         return result;
@@ -97,7 +110,7 @@ static VkResult allocate_memory(VkDevice handle, const VkMemoryAllocateInfo *inf
     }
     table_value record = {.pointer = poison(device, *memory, type, info->allocationSize)};
     table_set(&device->allocations, (uint64_t)*memory, record);
-    return VK_SUCCESS;
+    return count_if_made(device, VK_SUCCESS);
 }
 
 static void free_memory(VkDevice handle, VkDeviceMemory memory,
@@ -109,6 +122,7 @@ static void free_memory(VkDevice handle, VkDeviceMemory memory,
     allocation *record = table_take(&device->allocations, (uint64_t)memory).pointer;
     device->next.FreeMemory(handle, memory, allocator);
     release(device, record->type, record->size);
+    account_add_objects(device->account, -1);
     free(record->cached_bytes);
     free(record);
 }
@@ -121,6 +135,7 @@ static VkResult map_memory(VkDevice handle, VkDeviceMemory memory, VkDeviceSize 
     if (record->type == MEMORY_DEVICE) {
         fail_loudly("device-local memory cannot be mapped");
     }
+    REFUSE_CREATION(device_of(handle), "vkMapMemory", bytes, VK_ERROR_MEMORY_MAP_FAILED);
     record->mapped = true;
     *bytes = (record->cached_bytes ? record->cached_bytes : record->device_bytes) + offset;
     return VK_SUCCESS;
@@ -157,6 +172,9 @@ static void damage(uint8_t *bytes, uint64_t size) {
 }
 
 static VkResult flush_ranges(VkDevice handle, uint32_t count, const VkMappedMemoryRange *ranges) {
+    if (call_is_refused(device_of(handle), "vkFlushMappedMemoryRanges")) {
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
+    }
     for (uint32_t i = 0; i < count; i++) {
         const allocation *record = allocation_of(handle, ranges[i].memory);
         uint64_t size = check_range(record, &ranges[i]);
@@ -173,6 +191,9 @@ static VkResult flush_ranges(VkDevice handle, uint32_t count, const VkMappedMemo
 
 static VkResult invalidate_ranges(VkDevice handle, uint32_t count,
                                   const VkMappedMemoryRange *ranges) {
+    if (call_is_refused(device_of(handle), "vkInvalidateMappedMemoryRanges")) {
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
+    }
     for (uint32_t i = 0; i < count; i++) {
         const allocation *record = allocation_of(handle, ranges[i].memory);
         uint64_t size = check_range(record, &ranges[i]);
@@ -188,13 +209,50 @@ static VkResult invalidate_ranges(VkDevice handle, uint32_t count,
 static VkResult create_buffer(VkDevice handle, const VkBufferCreateInfo *info,
                               const VkAllocationCallbacks *allocator, VkBuffer *buffer) {
     layer_device *device = device_of(handle);
+    REFUSE_CREATION(device, "vkCreateBuffer", buffer, VK_ERROR_OUT_OF_DEVICE_MEMORY);
     VkBufferCreateInfo real = *info;
     real.sharingMode = VK_SHARING_MODE_EXCLUSIVE;
     VkResult result = device->next.CreateBuffer(handle, &real, allocator, buffer);
     if (result == VK_SUCCESS) {
-        table_set(&device->buffer_sizes, (uint64_t)*buffer, (table_value){.number = info->size});
+        buffer_record record = {info->size, FAMILY_COUNT,
+                                info->sharingMode == VK_SHARING_MODE_EXCLUSIVE};
+        table_set(&device->buffers, (uint64_t)*buffer,
+                  (table_value){.pointer = duplicate(&record, 1, sizeof record)});
     }
-    return result;
+    return count_if_made(device, result);
+}
+
+static void destroy_buffer(VkDevice handle, VkBuffer buffer,
+                           const VkAllocationCallbacks *allocator) {
+    layer_device *device = device_of(handle);
+    if (buffer) {
+        free(table_take(&device->buffers, (uint64_t)buffer).pointer);
+        account_add_objects(device->account, -1);
+    }
+    device->next.DestroyBuffer(handle, buffer, allocator);
+}
+
+static VkResult bind_buffer(VkDevice handle, VkBuffer buffer, VkDeviceMemory memory,
+                            VkDeviceSize offset) {
+    layer_device *device = device_of(handle);
+    if (call_is_refused(device, "vkBindBufferMemory")) {
+        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    }
+    buffer_record *record = table_get(&device->buffers, (uint64_t)buffer).pointer;
+    record->host_visible = allocation_of(handle, memory)->type != MEMORY_DEVICE;
+    return device->next.BindBufferMemory(handle, buffer, memory, offset);
+}
+
+/* Transfers of ownership are not modelled. */
+const buffer_record *buffer_use(layer_device *device, VkBuffer buffer, uint32_t family) {
+    buffer_record *record = table_get(&device->buffers, (uint64_t)buffer).pointer;
+    if (record->exclusive) {
+        if (record->owner != FAMILY_COUNT && record->owner != family) {
+            fail_loudly("two queue families use an exclusive buffer");
+        }
+        record->owner = family;
+    }
+    return record;
 }
 
 static void adjust_requirements(VkMemoryRequirements *requirements) {
@@ -222,6 +280,8 @@ const hook memory_hooks[] = {
     HOOK("vkFlushMappedMemoryRanges", flush_ranges),
     HOOK("vkInvalidateMappedMemoryRanges", invalidate_ranges),
     HOOK("vkCreateBuffer", create_buffer),
+    HOOK("vkDestroyBuffer", destroy_buffer),
+    HOOK("vkBindBufferMemory", bind_buffer),
     HOOK("vkGetBufferMemoryRequirements", get_requirements),
     HOOK("vkGetBufferMemoryRequirements2", get_requirements_fully),
     {0},

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define PCI_BUS 0xf0
+#define PCI_SLOTS 32
 
 static const VkExtensionProperties added_extensions[] = {
     {VK_EXT_PCI_BUS_INFO_EXTENSION_NAME, VK_EXT_PCI_BUS_INFO_SPEC_VERSION},
@@ -71,7 +72,7 @@ static void lower(uint32_t *limit, uint64_t most) {
 
 static void lower_limits(VkPhysicalDeviceLimits *limits, const layer_settings *settings) {
     lower(&limits->maxStorageBufferRange, settings->max_binding);
-    lower(&limits->maxMemoryAllocationCount, MAX_ALLOCATIONS);
+    lower(&limits->maxMemoryAllocationCount, settings->max_allocations);
     lower(&limits->maxComputeWorkGroupInvocations, MAX_INVOCATIONS);
     for (int axis = 0; axis < 3; axis++) {
         lower(&limits->maxComputeWorkGroupCount[axis], settings->max_groups);
@@ -96,6 +97,18 @@ void describe_device(VkPhysicalDevice physical, VkPhysicalDeviceProperties *prop
     lower_limits(&properties->limits, &instance->settings);
 }
 
+static uint32_t position_of(VkPhysicalDevice physical) {
+    const layer_instance *instance = instance_of(physical);
+    VkPhysicalDevice all[PCI_SLOTS];
+    uint32_t count = PCI_SLOTS;
+    instance->next.EnumeratePhysicalDevices(instance->handle, &count, all);
+    uint32_t position = 0;
+    while (position < count && all[position] != physical) {
+        position++;
+    }
+    return position;
+}
+
 static void describe_device_fully(VkPhysicalDevice physical, VkPhysicalDeviceProperties2 *all) {
     const layer_instance *instance = instance_of(physical);
     instance->next.GetPhysicalDeviceProperties2(physical, all);
@@ -116,7 +129,7 @@ static void describe_device_fully(VkPhysicalDevice physical, VkPhysicalDevicePro
     if (pci) {
         pci->pciDomain = 0;
         pci->pciBus = PCI_BUS;
-        pci->pciDevice = all->properties.vendorID % 32; /* so that two drivers are two cards */
+        pci->pciDevice = instance->settings.one_card ? 0 : position_of(physical);
         pci->pciFunction = 0;
     }
 }
@@ -148,7 +161,7 @@ static void describe_memory_fully(VkPhysicalDevice physical,
     VkPhysicalDeviceMemoryBudgetPropertiesEXT *budget =
         find_in_chain(all->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT);
     for (uint32_t heap = 0; budget && heap < VK_MAX_MEMORY_HEAPS; heap++) {
-        budget->heapBudget[heap] = all->memoryProperties.memoryHeaps[heap].size;
+        budget->heapBudget[heap] = heap < HEAP_COUNT ? heap_budget(instance_of(physical), heap) : 0;
         budget->heapUsage[heap] = heap < HEAP_COUNT ? instance_of(physical)->heap_used[heap] : 0;
     }
 }

@@ -34,42 +34,64 @@ static batch *copy_batch(const VkSubmitInfo *info) {
     return copy;
 }
 
-static void check_families(layer_device *device, const VkSubmitInfo *info, uint32_t family) {
+static void check_buffers(const layer_device *device, const VkSubmitInfo *info, uint32_t family) {
     for (uint32_t i = 0; i < info->commandBufferCount; i++) {
-        uintptr_t buffer = (uintptr_t)info->pCommandBuffers[i];
-        if (table_get(&device->buffer_families, buffer).number != family) {
+        if (family_of(info->pCommandBuffers[i]) != family) {
             fail_loudly("a command buffer was submitted to a queue of another family");
+        }
+        if (scheduler_holds(device->scheduler, info->pCommandBuffers[i])) {
+            fail_loudly("a command buffer was submitted while in flight");
         }
     }
 }
 
+static VkResult wait_for_device(VkDevice handle) {
+    const layer_device *device = device_of(handle);
+    for (uint32_t family = 0; family < FAMILY_COUNT; family++) {
+        scheduler_wait_idle(device->scheduler, family);
+    }
+    return account_books(device->account).lost ? VK_ERROR_DEVICE_LOST : VK_SUCCESS;
+}
+
+static VkResult wait_for_queue(VkQueue queue) {
+    const layer_device *device = device_of(queue);
+    scheduler_wait_idle(device->scheduler, scheduler_family(queue));
+    return account_books(device->account).lost ? VK_ERROR_DEVICE_LOST : VK_SUCCESS;
+}
+
 static VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo *infos, VkFence fence) {
-    layer_device *device = device_of(queue);
+    const layer_device *device = device_of(queue);
+    fault_kind struck = account_call(device->account, "vkQueueSubmit");
+    device_books books = account_books(device->account);
+    if (struck == FAULT_REFUSE || books.lost) {
+        return books.lost ? VK_ERROR_DEVICE_LOST : VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    }
     uint32_t family = scheduler_family(queue);
     batch *batches = copy_batch(count ? &infos[count - 1] : &(VkSubmitInfo){0});
     batches->fence = fence;
     for (uint32_t i = 0; i < count; i++) {
-        check_families(device, &infos[i], family);
+        check_buffers(device, &infos[i], family);
     }
     for (uint32_t later = count; later > 1; later--) {
         batch *earlier = copy_batch(&infos[later - 2]);
         earlier->next = batches;
         batches = earlier;
     }
+    batches->hangs = books.hung;
+    batches->dropped = struck == FAULT_DROP;
     scheduler_submit(device->scheduler, family, batches);
     return VK_SUCCESS;
 }
 
-static VkResult wait_for_queue(VkQueue queue) {
-    scheduler_wait_idle(device_of(queue)->scheduler, scheduler_family(queue));
-    return VK_SUCCESS;
-}
-
-static VkResult wait_for_device(VkDevice handle) {
-    for (uint32_t family = 0; family < FAMILY_COUNT; family++) {
-        scheduler_wait_idle(device_of(handle)->scheduler, family);
+/* A refused wait leaves the work in flight. Once a wait reports the loss, nothing is. */
+static VkResult wait_for_semaphores(VkDevice handle, const VkSemaphoreWaitInfo *info,
+                                    uint64_t timeout) {
+    const layer_device *device = device_of(handle);
+    if (call_is_refused(device, "vkWaitSemaphores")) {
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
     }
-    return VK_SUCCESS;
+    VkResult result = device->next.WaitSemaphores(handle, info, timeout);
+    return account_books(device->account).lost ? wait_for_device(handle) : result;
 }
 
 static VkResult signal_semaphore(VkDevice handle, const VkSemaphoreSignalInfo *info) {
@@ -84,17 +106,15 @@ static VkResult signal_semaphore(VkDevice handle, const VkSemaphoreSignalInfo *i
 static void destroy_semaphore(VkDevice handle, VkSemaphore semaphore,
                               const VkAllocationCallbacks *allocator) {
     const layer_device *device = device_of(handle);
+    account_add_objects(device->account, semaphore ? -1 : 0);
     scheduler_pause(device->scheduler);
     device->next.DestroySemaphore(handle, semaphore, allocator);
     scheduler_resume(device->scheduler);
 }
 
 const hook queue_hooks[] = {
-    HOOK("vkGetDeviceQueue", get_queue),
-    HOOK("vkQueueSubmit", submit),
-    HOOK("vkQueueWaitIdle", wait_for_queue),
-    HOOK("vkDeviceWaitIdle", wait_for_device),
-    HOOK("vkSignalSemaphore", signal_semaphore),
-    HOOK("vkDestroySemaphore", destroy_semaphore),
-    {0},
+    HOOK("vkGetDeviceQueue", get_queue),           HOOK("vkQueueSubmit", submit),
+    HOOK("vkQueueWaitIdle", wait_for_queue),       HOOK("vkDeviceWaitIdle", wait_for_device),
+    HOOK("vkWaitSemaphores", wait_for_semaphores), HOOK("vkSignalSemaphore", signal_semaphore),
+    HOOK("vkDestroySemaphore", destroy_semaphore), {0},
 };

@@ -10,8 +10,7 @@
 typedef struct held_queue {
     uintptr_t dispatch_table; /* first, since a pointer to this struct is a VkQueue */
     uint32_t family;
-    batch *first;
-    bool running;
+    batch *first; /* stays here while it runs */
 } held_queue;
 
 struct queue_scheduler {
@@ -21,7 +20,6 @@ struct queue_scheduler {
     pthread_mutex_t lock; /* of all that follows */
     pthread_cond_t changed;
     held_queue queues[FAMILY_COUNT];
-    uint64_t submissions;
     uint64_t late_due; /* when the late queue's first batch may run; 0 until it is ready */
     bool stopping;
 };
@@ -64,6 +62,9 @@ static bool is_ready(const layer_device *device, const batch *work) {
 
 static void run_commands(const queue_scheduler *scheduler, const batch *work) {
     const layer_device *device = scheduler->device;
+    if (work->dropped || account_books(device->account).lost) {
+        return;
+    }
     const VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                                .commandBufferCount = work->buffer_count,
                                .pCommandBuffers = work->buffers};
@@ -88,13 +89,11 @@ static void signal_completion(const queue_scheduler *scheduler, const batch *wor
 
 static void run_first(queue_scheduler *scheduler, held_queue *queue) {
     batch *work = queue->first;
-    queue->first = work->next;
-    queue->running = true;
     pthread_mutex_unlock(&scheduler->lock);
     run_commands(scheduler, work);
     pthread_mutex_lock(&scheduler->lock);
     signal_completion(scheduler, work);
-    queue->running = false;
+    queue->first = work->next;
     free_batch(work);
     pthread_cond_broadcast(&scheduler->changed);
 }
@@ -153,9 +152,9 @@ queue_scheduler *scheduler_start(layer_device *device) {
 
 void scheduler_stop(queue_scheduler *scheduler) {
     scheduler_pause(scheduler);
-    bool hung = submission_hangs(&scheduler->device->faults, scheduler->submissions);
+    bool hung = account_books(scheduler->device->account).hung;
     for (held_queue *queue = scheduler->queues; queue < scheduler->queues + FAMILY_COUNT; queue++) {
-        if (!hung && (queue->first || queue->running)) {
+        if (!hung && queue->first) {
             fail_loudly("a device was destroyed with work in flight");
         }
         while (queue->first) {
@@ -180,10 +179,6 @@ uint32_t scheduler_family(VkQueue queue) {
 
 void scheduler_submit(queue_scheduler *scheduler, uint32_t family, batch *batches) {
     scheduler_pause(scheduler);
-    batches->hangs = submission_hangs(&scheduler->device->faults, ++scheduler->submissions);
-    if (scheduler->submissions == scheduler->device->faults.dropped_submission) {
-        batches->buffer_count = 0;
-    }
     batch **end = &scheduler->queues[family].first;
     while (*end) {
         end = &(*end)->next;
@@ -195,10 +190,24 @@ void scheduler_submit(queue_scheduler *scheduler, uint32_t family, batch *batche
 void scheduler_wait_idle(queue_scheduler *scheduler, uint32_t family) {
     const held_queue *queue = &scheduler->queues[family];
     pthread_mutex_lock(&scheduler->lock);
-    while (queue->first || queue->running) {
+    while (queue->first) {
         pthread_cond_wait(&scheduler->changed, &scheduler->lock);
     }
     pthread_mutex_unlock(&scheduler->lock);
+}
+
+bool scheduler_holds(queue_scheduler *scheduler, VkCommandBuffer commands) {
+    bool held = false;
+    pthread_mutex_lock(&scheduler->lock);
+    for (uint32_t family = 0; family < FAMILY_COUNT; family++) {
+        for (const batch *work = scheduler->queues[family].first; work; work = work->next) {
+            for (uint32_t i = 0; i < work->buffer_count; i++) {
+                held |= work->buffers[i] == commands;
+            }
+        }
+    }
+    pthread_mutex_unlock(&scheduler->lock);
+    return held;
 }
 
 void scheduler_pause(queue_scheduler *scheduler) {

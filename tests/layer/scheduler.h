@@ -23,6 +23,7 @@ typedef struct batch {
     VkCommandBuffer *buffers;
     VkFence fence;
     bool hangs;
+    bool dropped; /* it signals its semaphores, and runs nothing */
 } batch;
 
 typedef struct queue_scheduler queue_scheduler;
@@ -38,6 +39,9 @@ uint32_t scheduler_family(VkQueue queue);
 /* Takes over the list of batches of one submission. */
 void scheduler_submit(queue_scheduler *scheduler, uint32_t family, batch *batches);
 void scheduler_wait_idle(queue_scheduler *scheduler, uint32_t family);
+
+/* Whether a command buffer is in flight. */
+bool scheduler_holds(queue_scheduler *scheduler, VkCommandBuffer commands);
 
 /* Keep the scheduler from looking at semaphores while the host changes one. */
 void scheduler_pause(queue_scheduler *scheduler);

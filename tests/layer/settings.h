@@ -12,13 +12,13 @@ typedef struct layer_settings {
     uint64_t max_groups; /* along each axis */
     uint64_t device_heap;
     uint64_t delay_microseconds;
-    bool late_compute;        /* delay the compute queue instead of the transfer queue */
-    uint64_t hang_device;     /* counted from 1; 0 for none */
-    uint64_t hang_submission; /* counted from 1 */
-    uint64_t drop_submission; /* of every device, counted from 1; 0 for none */
-    bool refuse_imports;      /* offer host-pointer import, and fail each one */
-    uint64_t timestamp_bits;  /* at most so many are valid; 0 for queues without a clock */
-    uint64_t damaged_bytes; /* the size of the flushes whose floats arrive too small; 0 for none */
+    bool late_compute;    /* delay the compute queue instead of the transfer queue */
+    uint64_t taken_bytes; /* of the device's heap, by other programs */
+    uint64_t max_allocations;
+    bool one_card;           /* all drivers drive the same */
+    bool refuse_imports;     /* offer host-pointer import, and fail each one */
+    uint64_t timestamp_bits; /* at most so many are valid; 0 for queues without a clock */
+    uint64_t damaged_bytes;  /* the size of the flushes whose floats arrive too small; 0 for none */
 } layer_settings;
 
 layer_settings settings_read(void);

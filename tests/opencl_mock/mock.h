@@ -1,5 +1,5 @@
 /* A stand-in for the OpenCL loader, for YOKE_OPENCL_LIBRARY. It passes calls on to the real one,
- * but for the behaviour that a test switches on in its exported variable `opencl_mock`. */
+ * but for the injector's faults, and the behaviour that a test switches on in `opencl_mock`. */
 #ifndef YOKE_TESTS_OPENCL_MOCK_H
 #define YOKE_TESTS_OPENCL_MOCK_H
 
@@ -16,15 +16,15 @@ typedef struct mock_settings {
     bool refuse_binaries;
     const char *source; /* compiled in place of every kernel's own */
     int write_error;    /* for clEnqueueWriteBuffer */
-    int kernel_error;   /* for clEnqueueNDRangeKernel */
-    bool drop_reads;    /* they succeed and do nothing, as after a silent reset */
     bool hold_writes;   /* those that do not block wait until `release_writes` is called */
 } mock_settings;
 
 typedef struct mock {
     mock_settings settings;
-    int source_builds;
+    _Atomic int source_builds;
     void (*release_writes)(void);
 } mock;
+
+extern mock opencl_mock;
 
 #endif

@@ -13,7 +13,7 @@
     X(clGetPlatformIDs) X(clGetPlatformInfo) X(clGetDeviceIDs) X(clGetDeviceInfo)           \
     X(clCreateSubDevices) X(clReleaseDevice) X(clCreateContext) X(clReleaseContext)         \
     X(clCreateCommandQueue) X(clReleaseCommandQueue) X(clFlush) X(clFinish)                 \
-    X(clGetCommandQueueInfo)                                                                \
+    X(clGetCommandQueueInfo) X(clWaitForEvents)                                             \
     X(clCreateBuffer) X(clReleaseMemObject) X(clEnqueueMapBuffer) X(clEnqueueUnmapMemObject) \
     X(clEnqueueReadBuffer) X(clEnqueueWriteBuffer) X(clEnqueueCopyBuffer)                   \
     X(clCreateProgramWithSource) X(clCreateProgramWithBinary) X(clBuildProgram)             \

@@ -115,7 +115,8 @@ static yk_status cross_bus(opencl_list *list, bounce *b, yk_failure *failure) {
 }
 
 /* The half that runs on the compute queue. */
-static yk_status copy_inside(opencl_device *device, bounce *b, yk_failure *failure) {
+static yk_status copy_inside(opencl_list *list, bounce *b, yk_failure *failure) {
+    opencl_device *device = (opencl_device *)list->base.device;
     cl_command_queue queue = device->queues[HAL_QUEUE_COMPUTE].handle;
     TRY(take_over(device, HAL_QUEUE_COMPUTE, b, failure));
     for (size_t i = 0; i < b->contents.count; i++) {
@@ -123,13 +124,18 @@ static yk_status copy_inside(opencl_device *device, bounce *b, yk_failure *failu
         size_t place = b->contents.places[i];
         if (!piece->upload) {
             OPENCL_TRY(&device->cl, clEnqueueCopyBuffer, queue, piece->memory, b->memory,
-                       piece->offset, place, piece->bytes, 0, NULL, NULL);
+                       piece->offset, place, piece->bytes, 0, NULL,
+                       opencl_list_event(list, UNTIMED));
         } else if (piece->memory) {
             OPENCL_TRY(&device->cl, clEnqueueCopyBuffer, queue, b->memory, piece->memory, place,
-                       piece->offset, piece->bytes, 0, NULL, NULL);
+                       piece->offset, piece->bytes, 0, NULL, opencl_list_event(list, UNTIMED));
         }
     }
     return hand_over(device, HAL_QUEUE_COMPUTE, b, failure);
+}
+
+static bounce_rings *rings_of(const opencl_list *list) {
+    return ((const opencl_device *)list->base.device)->bounces;
 }
 
 static bounce *upload_at(bounce_rings *rings, uint64_t number) {
@@ -137,20 +143,20 @@ static bounce *upload_at(bounce_rings *rings, uint64_t number) {
 }
 
 /* Uploads land in their order, since a later one may overwrite an earlier. */
-static yk_status land_before(opencl_device *device, uint64_t end, yk_failure *failure) {
-    for (bounce_rings *rings = device->bounces; rings->landed < end; rings->landed++) {
-        TRY(copy_inside(device, upload_at(rings, rings->landed), failure));
+static yk_status land_before(opencl_list *list, uint64_t end, yk_failure *failure) {
+    for (bounce_rings *rings = rings_of(list); rings->landed < end; rings->landed++) {
+        TRY(copy_inside(list, upload_at(rings, rings->landed), failure));
     }
     return YK_OK;
 }
 
-yk_status bounce_land(opencl_device *device, uint64_t submission, yk_failure *failure) {
-    bounce_rings *rings = device->bounces;
+yk_status bounce_land(opencl_list *list, uint64_t submission, yk_failure *failure) {
+    bounce_rings *rings = rings_of(list);
     uint64_t end = rings->landed;
     while (end < rings->uploaded && upload_at(rings, end)->submission <= submission) {
         end++;
     }
-    return land_before(device, end, failure);
+    return land_before(list, end, failure);
 }
 
 void bounce_forget(opencl_device *device, cl_mem memory) {
@@ -178,24 +184,22 @@ static bool batches_overlap(const batch *a, const batch *b) {
 }
 
 static yk_status download(opencl_list *list, const batch *wanted, yk_failure *failure) {
-    opencl_device *device = (opencl_device *)list->base.device;
-    bounce_rings *rings = device->bounces;
+    bounce_rings *rings = rings_of(list);
     uint64_t end = rings->uploaded;
     while (end > rings->landed && !batches_overlap(&upload_at(rings, end - 1)->contents, wanted)) {
         end--;
     }
-    TRY(land_before(device, end, failure));
+    TRY(land_before(list, end, failure));
     bounce *b = &rings->downloads[rings->downloaded++ % RING_LENGTH];
     b->contents = *wanted;
-    TRY(copy_inside(device, b, failure));
+    TRY(copy_inside(list, b, failure));
     return cross_bus(list, b, failure);
 }
 
 static yk_status upload(opencl_list *list, const batch *wanted, yk_failure *failure) {
-    opencl_device *device = (opencl_device *)list->base.device;
-    bounce_rings *rings = device->bounces;
+    bounce_rings *rings = rings_of(list);
     if (rings->uploaded - rings->landed == RING_LENGTH) {
-        TRY(land_before(device, rings->landed + 1, failure));
+        TRY(land_before(list, rings->landed + 1, failure));
     }
     bounce *b = upload_at(rings, rings->uploaded);
     b->contents = *wanted;
@@ -227,7 +231,7 @@ static void gather(batch *gathered, size_t capacity, opencl_copy *rest) {
 }
 
 yk_status bounce_enqueue(opencl_list *list, yk_failure *failure) {
-    size_t capacity = ((const opencl_device *)list->base.device)->bounces->bounce_bytes;
+    size_t capacity = rings_of(list)->bounce_bytes;
     batch gathered = {0};
     for (size_t i = 0; i < list->step_count; i++) {
         for (opencl_copy rest = list->steps[i].copy; rest.bytes > 0;) {

@@ -3,10 +3,12 @@
 #include "base/numbers.h"
 #include "hal/opencl/objects.h"
 
-/* While allocating, a lack of resources can only be one of memory. */
-static yk_status check_allocation(cl_int code, const char *call, yk_failure *failure) {
-    return opencl_check(code == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : code, call,
-                        failure);
+/* Drivers give one code for a lack of memory and for a lost device. Only the latter lasts. */
+static yk_status check_allocation(const opencl_device *device, cl_int code, const char *call,
+                                  yk_failure *failure) {
+    bool lacks_memory =
+        code == CL_OUT_OF_RESOURCES && device->cl.clFinish(device->setup) == CL_SUCCESS;
+    return opencl_check(lacks_memory ? CL_MEM_OBJECT_ALLOCATION_FAILURE : code, call, failure);
 }
 
 static yk_status create(opencl_device *device, cl_mem_flags flags, uint64_t bytes, cl_mem *memory,
@@ -14,7 +16,7 @@ static yk_status create(opencl_device *device, cl_mem_flags flags, uint64_t byte
     cl_int code;
     *memory = device->cl.clCreateBuffer(device->context, CL_MEM_READ_WRITE | flags,
                                         ROUND_UP(bytes, HAL_ALIGNMENT), NULL, &code);
-    return check_allocation(code, "clCreateBuffer", failure);
+    return check_allocation(device, code, "clCreateBuffer", failure);
 }
 
 /* Many drivers allocate only at a buffer's first use. */
@@ -23,9 +25,9 @@ yk_status opencl_allocate(opencl_device *device, uint64_t bytes, uint32_t first_
     TRY(create(device, 0, bytes, memory, failure));
     cl_int code = device->cl.clEnqueueWriteBuffer(device->setup, *memory, CL_TRUE, 0,
                                                   sizeof first_word, &first_word, 0, NULL, NULL);
-    TRY(check_allocation(code, "clEnqueueWriteBuffer", failure));
+    TRY(check_allocation(device, code, "clEnqueueWriteBuffer", failure));
     /* A blocking write may return before the bytes are where other queues see them. */
-    return check_allocation(device->cl.clFinish(device->setup), "clFinish", failure);
+    return check_allocation(device, device->cl.clFinish(device->setup), "clFinish", failure);
 }
 
 static yk_status pin(opencl_device *device, opencl_buffer *buffer, yk_failure *failure) {
@@ -34,7 +36,7 @@ static yk_status pin(opencl_device *device, opencl_buffer *buffer, yk_failure *f
     buffer->base.host = device->cl.clEnqueueMapBuffer(device->setup, buffer->handle, CL_TRUE,
                                                       CL_MAP_READ | CL_MAP_WRITE, 0,
                                                       buffer->base.bytes, 0, NULL, NULL, &code);
-    return check_allocation(code, "clEnqueueMapBuffer", failure);
+    return check_allocation(device, code, "clEnqueueMapBuffer", failure);
 }
 
 yk_status opencl_buffer_create(hal_buffer *base, yk_failure *failure) {

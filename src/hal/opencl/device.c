@@ -21,19 +21,20 @@ static yk_status take_part(opencl_device *device, uint32_t ordinal, uint32_t cou
         return FAIL_HOST_MEMORY(failure);
     }
     const cl_device_partition_property equally[] = {CL_DEVICE_PARTITION_EQUALLY, units, 0};
-    if (device->cl.clCreateSubDevices(device->handle, equally, made, parts, &made) == CL_SUCCESS) {
-        for (cl_uint i = 0; i < made; i++) {
-            if (i == ordinal) {
-                device->handle = parts[i];
-                device->is_sub_device = true;
-                limits->compute_units = units;
-            } else {
-                device->cl.clReleaseDevice(parts[i]);
-            }
+    cl_int code = device->cl.clCreateSubDevices(device->handle, equally, made, parts, &made);
+    for (cl_uint i = 0; code == CL_SUCCESS && i < made; i++) {
+        if (i == ordinal) {
+            device->handle = parts[i];
+            device->is_sub_device = true;
+            limits->compute_units = units;
+        } else {
+            device->cl.clReleaseDevice(parts[i]);
         }
     }
     free(parts);
-    return YK_OK;
+    /* The whole CPU gets other kernels, so a passing lack of memory must not lead to it. */
+    return code == CL_OUT_OF_HOST_MEMORY ? opencl_check(code, "clCreateSubDevices", failure)
+                                         : YK_OK;
 }
 
 static yk_status create_context(opencl_device *device, yk_failure *failure) {
@@ -58,7 +59,7 @@ static yk_status open_device(hal_device *base, uint32_t ordinal, uint32_t count,
                              yk_failure *failure) {
     opencl_device *device = (opencl_device *)base;
     TRY(opencl_load(&device->cl, failure));
-    TRY(opencl_find(&device->cl, base->info.index, &device->handle, failure));
+    TRY(opencl_find(&device->cl, &base->info, &device->handle, failure));
     TRY(take_part(device, ordinal, count, failure));
     TRY(create_context(device, failure));
     TRY(open_queue(device, &device->queues[HAL_QUEUE_COMPUTE], failure));

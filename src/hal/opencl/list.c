@@ -71,9 +71,6 @@ yk_status opencl_list_create(hal_list *base, const hal_command *commands, size_t
 }
 
 cl_event *opencl_list_event(opencl_list *list, uint32_t timer) {
-    if (timer == 0 && list->events.count > 0) {
-        return NULL;
-    }
     if (!LIST_TRY_ADD(list->events, (timed_event){NULL, timer})) {
         list->events_lost = true;
         return NULL;
@@ -81,13 +78,17 @@ cl_event *opencl_list_event(opencl_list *list, uint32_t timer) {
     return &list->events.items[list->events.count - 1].event;
 }
 
-static void forget_submission(opencl_list *list) {
+static void release_events(opencl_list *list) {
     for (int i = 0; i < list->events.count; i++) {
         if (list->events.items[i].event) {
             device_of(list)->cl.clReleaseEvent(list->events.items[i].event);
         }
     }
     list->events.count = 0;
+}
+
+static void forget_submission(opencl_list *list) {
+    release_events(list);
     list->events_lost = false;
     if (list->last) {
         device_of(list)->cl.clReleaseEvent(list->last);
@@ -113,7 +114,7 @@ static yk_status enqueue_compute(opencl_list *list, const opencl_list *after, yk
     opencl_device *device = device_of(list);
     if (device->bounces) {
         uint64_t awaited = device->queues[HAL_QUEUE_TRANSFER].awaited;
-        TRY(bounce_land(device, MAX(awaited, after ? after->submission : 0), failure));
+        TRY(bounce_land(list, MAX(awaited, after ? after->submission : 0), failure));
     }
     for (const opencl_step *step = list->steps; step < list->steps + list->step_count; step++) {
         if (step->kernel) {
@@ -174,6 +175,7 @@ static yk_status enqueue(opencl_list *list, const opencl_list *after, yk_failure
     }
     TRY(list->base.queue == HAL_QUEUE_COMPUTE ? enqueue_compute(list, after, failure)
                                               : bounce_enqueue(list, failure));
+    TRY(list->events_lost ? FAIL_HOST_MEMORY(failure) : YK_OK);
     TRY(enqueue_end(list, failure));
     TRY(request_callback(list, failure));
     OPENCL_TRY(cl, clFlush, queue);
@@ -201,14 +203,25 @@ static double poll_seconds(const opencl_list *list, double waited) {
     return MIN(MAX(waited / 10, SHORTEST_POLL_SECONDS), LONGEST_POLL_SECONDS);
 }
 
+static yk_status read_state(const opencl_list *list, cl_event event, cl_int *state,
+                            yk_failure *failure) {
+    OPENCL_TRY(&device_of(list)->cl, clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS,
+               sizeof *state, state, NULL);
+    if (*state >= CL_COMPLETE) {
+        return YK_OK;
+    }
+    /* Whatever the cause, the specification leaves the context unusable. */
+    opencl_explain(*state, "a submitted command", failure);
+    return FAIL(failure, YK_ERROR_DEVICE, "work was aborted: %s", failure ? failure->message : "");
+}
+
 static yk_status await_end(const opencl_list *list, double timeout_seconds, yk_failure *failure) {
     double start = clock_seconds();
     for (;;) {
         cl_int state;
-        OPENCL_TRY(&device_of(list)->cl, clGetEventInfo, list->last,
-                   CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
-        if (state <= CL_COMPLETE) {
-            return opencl_check(state, "a submitted command", failure);
+        TRY(read_state(list, list->last, &state, failure));
+        if (state == CL_COMPLETE) {
+            return YK_OK;
         }
         double waited = clock_seconds() - start;
         if (waited >= timeout_seconds) {
@@ -216,6 +229,18 @@ static yk_status await_end(const opencl_list *list, double timeout_seconds, yk_f
         }
         latch_wait(list->finished, MIN(poll_seconds(list, waited), timeout_seconds - waited));
     }
+}
+
+/* Reading an event's state is no synchronization point, and a queue may go on after a command that
+ * was aborted. */
+static yk_status confirm_end(const opencl_list *list, yk_failure *failure) {
+    OPENCL_TRY(&device_of(list)->cl, clWaitForEvents, 1, &list->last);
+    for (int i = 0; i < list->events.count; i++) {
+        cl_int state;
+        TRY(read_state(list, list->events.items[i].event, &state, failure));
+    }
+    return list->marker && *list->marker != MARKER ? FAIL(failure, YK_ERROR_DEVICE, DROPPED_WORK)
+                                                   : YK_OK;
 }
 
 /* From the start of one command to the end of another, in nanoseconds. */
@@ -228,23 +253,35 @@ static bool read_times(const opencl_list *list, cl_event first, cl_event last, c
 }
 
 static double seconds_run(const opencl_list *list) {
+    int first = 0;
+    while (first < list->events.count && list->events.items[first].timer == UNTIMED) {
+        first++;
+    }
     cl_ulong times[2];
-    bool known =
-        list->events.count > 0 && read_times(list, list->events.items[0].event, list->last, times);
+    bool known = first < list->events.count &&
+                 read_times(list, list->events.items[first].event, list->last, times);
     return known && times[1] > times[0] ? (double)(times[1] - times[0]) * 1e-9 : 0;
 }
 
 yk_status opencl_list_wait(hal_list *base, double timeout_seconds, double *busy_seconds,
                            yk_failure *failure) {
-    const opencl_list *list = (const opencl_list *)base;
-    TRY(await_end(list, timeout_seconds, failure));
-    bool dropped = list->marker && *list->marker != MARKER;
-    queue_of(list)->awaited = list->submission;
-    if (dropped) {
-        return FAIL(failure, YK_ERROR_DEVICE, DROPPED_WORK);
+    opencl_list *list = (opencl_list *)base;
+    yk_status status = await_end(list, timeout_seconds, failure);
+    if (status == YK_ERROR_TIMEOUT) {
+        return status;
     }
+    status = status == YK_OK ? confirm_end(list, failure) : status;
+    if (status != YK_OK) {
+        /* The caller may now free staging, which work that is still running would use. */
+        device_of(list)->cl.clFinish(queue_of(list)->handle);
+        return status;
+    }
+    queue_of(list)->awaited = list->submission;
     if (busy_seconds) {
         *busy_seconds = seconds_run(list);
+    }
+    if (base->timer_count == 0) {
+        release_events(list);
     }
     return YK_OK;
 }
@@ -255,6 +292,9 @@ bool opencl_list_times(hal_list *base, hal_interval *intervals) {
     uint32_t previous = 0;
     for (int i = 0; i < list->events.count; i++) {
         const timed_event *timed = &list->events.items[i];
+        if (timed->timer == UNTIMED) {
+            continue;
+        }
         cl_ulong times[2];
         if (timed->timer == 0 || !read_times(list, timed->event, timed->event, times)) {
             return false;
@@ -267,5 +307,5 @@ bool opencl_list_times(hal_list *base, hal_interval *intervals) {
         interval->end = (double)(int64_t)(times[1] - queue->origin) * 1e-9;
         previous = timed->timer;
     }
-    return !list->events_lost;
+    return true;
 }

@@ -11,8 +11,8 @@
 
 yk_status opencl_enumerate(hal_inventory *inventory, yk_failure *failure);
 
-/* The device that opencl_enumerate listed at `index`. */
-yk_status opencl_find(const opencl_api *cl, uint32_t index, cl_device_id *device,
+/* The device that opencl_enumerate listed as `info`. */
+yk_status opencl_find(const opencl_api *cl, const hal_info *info, cl_device_id *device,
                       yk_failure *failure);
 
 /* physical.c */
@@ -97,6 +97,9 @@ typedef struct opencl_step {
     opencl_copy copy;
 } opencl_step;
 
+/* In place of a timer, for a command that is no part of the list's own time. */
+#define UNTIMED UINT32_MAX
+
 typedef struct timed_event {
     cl_event event;
     uint32_t timer;
@@ -109,14 +112,14 @@ typedef struct opencl_list {
 
     /* Of the last submission, and kept until the next: it may yet be some list's `after`. */
     uint64_t submission;
-    LIST(timed_event) events; /* of each command if the list has timers, else of the first */
+    LIST(timed_event) events; /* of each command; without timers, only until the wait */
     bool events_lost;         /* for lack of memory */
     cl_event last;
     latch *finished;
     volatile uint32_t *marker;
 } opencl_list;
 
-/* Where the event of the next command goes; NULL if it needs none. */
+/* Where the event of the next command goes; NULL for lack of memory, which fails the submission. */
 cl_event *opencl_list_event(opencl_list *list, uint32_t timer);
 
 yk_status opencl_list_create(hal_list *base, const hal_command *commands, size_t count,
@@ -136,8 +139,8 @@ void bounce_rings_destroy(opencl_device *device);
 /* Enqueues the copies of a transfer list. */
 yk_status bounce_enqueue(opencl_list *list, yk_failure *failure);
 
-/* Lands the uploads of transfer submissions up to `submission`, ahead of later compute work. */
-yk_status bounce_land(opencl_device *device, uint64_t submission, yk_failure *failure);
+/* Lands the uploads of transfer submissions up to `submission`, ahead of a compute list. */
+yk_status bounce_land(opencl_list *list, uint64_t submission, yk_failure *failure);
 
 /* Drops the uploads into `memory` that have not landed. */
 void bounce_forget(opencl_device *device, cl_mem memory);

@@ -16,6 +16,10 @@ enum {
     QUERY_TOPOLOGY_AMD = 0x4037,
 };
 
+/* Of the largest kernel. The embedded profile promises only 256. */
+#define PARAMETER_BYTES \
+    (sizeof(cl_ulong) * 2 * HAL_MAX_BINDINGS + sizeof(cl_uint) * HAL_MAX_ARGUMENTS)
+
 typedef struct pci_place {
     cl_uint domain, bus, device, function;
 } pci_place;
@@ -194,6 +198,9 @@ static const char *what_lacks(const subject *s) {
     if (strcmp(ask_words(s, CL_DEVICE_PROFILE).text, "FULL_PROFILE") != 0 &&
         !has_extension(s, "cles_khr_int64")) {
         return "it lacks 64-bit integers";
+    }
+    if (ask_size(s, CL_DEVICE_MAX_PARAMETER_SIZE) < PARAMETER_BYTES) {
+        return "its kernels take too few arguments";
     }
     return "";
 }

@@ -58,13 +58,18 @@ yk_status opencl_enumerate(hal_inventory *inventory, yk_failure *failure) {
     return YK_OK;
 }
 
-yk_status opencl_find(const opencl_api *cl, uint32_t index, cl_device_id *device,
+/* A platform that has failed since then moves the devices of the later ones. */
+yk_status opencl_find(const opencl_api *cl, const hal_info *info, cl_device_id *device,
                       yk_failure *failure) {
     device_list list;
     TRY(list_devices(cl, &list, failure));
-    if (index >= list.count) {
-        return FAIL(failure, YK_ERROR_NO_DEVICE, "its driver no longer offers it");
+    for (cl_uint i = 0; i < list.count; i++) {
+        *device = list.devices[(info->index + i) % list.count];
+        hal_info found;
+        opencl_describe(cl, *device, &found);
+        if (info_is_same_device(&found, info)) {
+            return YK_OK;
+        }
     }
-    *device = list.devices[index];
-    return YK_OK;
+    return FAIL(failure, YK_ERROR_NO_DEVICE, "its driver no longer offers it");
 }

@@ -77,8 +77,37 @@ static yk_status narrow_to_pages(const vulkan_buffer *buffer, VkMemoryRequiremen
     return YK_OK;
 }
 
+/* Past these two limits an allocation does not fail: it is undefined. */
+static yk_status check_limits(const vulkan_device *device, uint32_t heap, uint64_t bytes,
+                              yk_failure *failure) {
+    if (device->allocation_count >= device->physical.max_allocation_count) {
+        return FAIL(failure, YK_ERROR_MEMORY, "the driver allows only %u allocations",
+                    device->physical.max_allocation_count);
+    }
+    uint64_t size = device->physical.memory.memoryHeaps[heap].size;
+    return bytes <= size ? YK_OK
+                         : FAIL(failure, YK_ERROR_MEMORY, "the heap that suits it has only %s",
+                                phrase_bytes(size).text);
+}
+
+static yk_status explain_refusal(const vulkan_device *device, uint32_t heap, VkResult result,
+                                 yk_failure *failure) {
+    yk_status status = vulkan_check(result, "vkAllocateMemory", failure);
+    uint64_t held;
+    uint64_t budget = vulkan_heap_budget(&device->physical, heap, &held);
+    uint64_t size = device->physical.memory.memoryHeaps[heap].size;
+    if (result != VK_ERROR_OUT_OF_DEVICE_MEMORY || budget == size || !failure) {
+        return status;
+    }
+    return FAIL(failure, status,
+                "%s; its driver now grants this program only %s of %s, and %s is in use, so "
+                "another program may hold the rest",
+                failure->message, phrase_bytes(budget).text, phrase_bytes(size).text,
+                phrase_bytes(held).text);
+}
+
 static yk_status allocate(vulkan_buffer *buffer, memory_use use, yk_failure *failure) {
-    const vulkan_device *device = (const vulkan_device *)buffer->base.device;
+    vulkan_device *device = (vulkan_device *)buffer->base.device;
     VkMemoryRequirements needs;
     vkGetBufferMemoryRequirements(device->handle, buffer->handle, &needs);
     if (buffer->base.host) {
@@ -88,6 +117,8 @@ static yk_status allocate(vulkan_buffer *buffer, memory_use use, yk_failure *fai
     if (type == NO_MEMORY_TYPE) {
         return FAIL(failure, YK_ERROR_DEVICE, "no type of memory suits it");
     }
+    uint32_t heap = device->physical.memory.memoryTypes[type].heapIndex;
+    TRY(check_limits(device, heap, needs.size, failure));
     buffer->coherent = device->physical.memory.memoryTypes[type].propertyFlags & COHERENT;
     VkImportMemoryHostPointerInfoEXT import = {
         VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, .handleType = HOST_PAGES,
@@ -95,7 +126,13 @@ static yk_status allocate(vulkan_buffer *buffer, memory_use use, yk_failure *fai
     VkMemoryAllocateInfo description = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
                                         .pNext = buffer->base.host ? &import : NULL,
                                         .allocationSize = needs.size, .memoryTypeIndex = type};
-    VULKAN_CREATE(vkAllocateMemory, device->handle, &description, buffer->memory);
+    VkDeviceMemory memory;
+    VkResult result = vkAllocateMemory(device->handle, &description, NULL, &memory);
+    if (result != VK_SUCCESS) {
+        return explain_refusal(device, heap, result, failure);
+    }
+    buffer->memory = memory;
+    device->allocation_count++;
     return YK_OK;
 }
 
@@ -119,9 +156,10 @@ yk_status vulkan_buffer_create(hal_buffer *base, yk_failure *failure) {
 
 void vulkan_buffer_destroy(hal_buffer *base) {
     const vulkan_buffer *buffer = (const vulkan_buffer *)base;
-    VkDevice device = ((const vulkan_device *)base->device)->handle;
-    vkDestroyBuffer(device, buffer->handle, NULL);
-    vkFreeMemory(device, buffer->memory, NULL);
+    vulkan_device *device = (vulkan_device *)base->device;
+    vkDestroyBuffer(device->handle, buffer->handle, NULL);
+    vkFreeMemory(device->handle, buffer->memory, NULL);
+    device->allocation_count -= buffer->memory != VK_NULL_HANDLE;
 }
 
 /* nonCoherentAtomSize is a power of two, and at most HAL_ALIGNMENT. */

@@ -1,21 +1,16 @@
 /* Logical devices and their queues, and the back end's table. */
 #include "hal/vulkan/objects.h"
 
-#include <string.h>
-
-static bool same_device(const hal_info *a, const hal_info *b) {
-    return memcmp(a->uuid, b->uuid, sizeof a->uuid) == 0 && strcmp(a->name, b->name) == 0 &&
-           strcmp(a->driver, b->driver) == 0 && strcmp(a->pci_address, b->pci_address) == 0;
-}
-
 /* A new instance need not list devices in the old order. The search starts at the old index, which
  * tells twins apart where nothing else does. */
 static yk_status find_physical(vulkan_device *device, yk_failure *failure) {
     uint32_t count = device->instance.device_count;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t index = (device->base.info.index + i) % count;
-        if (vulkan_physical_describe(&device->instance, index, &device->physical, NULL) == YK_OK &&
-            same_device(&device->physical.info, &device->base.info)) {
+        yk_status status =
+            vulkan_physical_describe(&device->instance, index, &device->physical, failure);
+        TRY(status == YK_ERROR_MEMORY ? status : YK_OK);
+        if (status == YK_OK && info_is_same_device(&device->physical.info, &device->base.info)) {
             return YK_OK;
         }
     }

@@ -10,7 +10,9 @@
 /* Drivers that are not fully conformant, such as MoltenVK, show only on request. */
 static bool can_list_portable_drivers(void) {
     uint32_t count = 0;
-    vkEnumerateInstanceExtensionProperties(NULL, &count, NULL);
+    if (vkEnumerateInstanceExtensionProperties(NULL, &count, NULL) != VK_SUCCESS) {
+        return false;
+    }
     VkExtensionProperties *offered = calloc(count + 1, sizeof *offered);
     bool found = false;
     if (offered && vkEnumerateInstanceExtensionProperties(NULL, &count, offered) >= VK_SUCCESS) {
@@ -30,7 +32,9 @@ static yk_status list_devices(vulkan_instance *instance, yk_failure *failure) {
     if (!instance->devices) {
         return FAIL_HOST_MEMORY(failure);
     }
-    VULKAN_TRY(vkEnumeratePhysicalDevices, instance->handle, &count, instance->devices);
+    /* VK_INCOMPLETE, for a device that has appeared meanwhile, is no failure. */
+    VkResult result = vkEnumeratePhysicalDevices(instance->handle, &count, instance->devices);
+    TRY(vulkan_check(MIN(result, VK_SUCCESS), "vkEnumeratePhysicalDevices", failure));
     instance->device_count = count;
     return YK_OK;
 }

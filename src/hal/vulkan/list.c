@@ -1,6 +1,9 @@
 /* Command lists: recorded once with their descriptors, and ordered by each queue's timeline. */
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "hal/vulkan/objects.h"
+
+#define RETRY_SECONDS 1e-3
 
 static vulkan_device *device_of(const vulkan_list *list) {
     return (vulkan_device *)list->base.device;
@@ -187,20 +190,33 @@ yk_status vulkan_list_submit(hal_list *base, const hal_list *after, yk_failure *
     return YK_OK;
 }
 
+/* A wait that lacks memory says nothing of the work, which must then still count as in flight. */
+static VkResult await_submission(const vulkan_list *list, double seconds) {
+    const vulkan_device *device = device_of(list);
+    VkSemaphoreWaitInfo wait = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, .semaphoreCount = 1,
+                                .pSemaphores = &device->queues[list->base.queue].timeline,
+                                .pValues = &list->submission};
+    double deadline = clock_seconds() + seconds;
+    do {
+        VkResult result = device->wait_semaphores(device->handle, &wait, (uint64_t)(seconds * 1e9));
+        if (result != VK_ERROR_OUT_OF_HOST_MEMORY && result != VK_ERROR_OUT_OF_DEVICE_MEMORY) {
+            return result;
+        }
+        clock_sleep(RETRY_SECONDS);
+        seconds = deadline - clock_seconds();
+    } while (seconds > 0);
+    return VK_TIMEOUT;
+}
+
 yk_status vulkan_list_wait(hal_list *base, double timeout_seconds, double *busy_seconds,
                            yk_failure *failure) {
     const vulkan_list *list = (const vulkan_list *)base;
-    vulkan_device *device = device_of(list);
-    vulkan_queue *queue = &device->queues[base->queue];
-    VkSemaphoreWaitInfo wait = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, .semaphoreCount = 1,
-                                .pSemaphores = &queue->timeline, .pValues = &list->submission};
-    VkResult result =
-        device->wait_semaphores(device->handle, &wait, (uint64_t)(timeout_seconds * 1e9));
+    VkResult result = await_submission(list, timeout_seconds);
     if (result == VK_TIMEOUT) {
         return YK_ERROR_TIMEOUT;
     }
     TRY(vulkan_check(result, "vkWaitSemaphores", failure));
-    queue->awaited = list->submission;
+    device_of(list)->queues[base->queue].awaited = list->submission;
     if (!receipt_marked(&list->receipt)) {
         return FAIL(failure, YK_ERROR_DEVICE, DROPPED_WORK);
     }

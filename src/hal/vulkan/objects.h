@@ -81,6 +81,7 @@ typedef struct vulkan_physical {
     bool host_query_reset;
     bool bf16_matrices;
     VkPhysicalDeviceMemoryProperties memory;
+    uint32_t max_allocation_count;
     uint32_t families[HAL_QUEUE_COUNT];
     uint32_t timestamp_bits[HAL_QUEUE_COUNT]; /* 0 if the queue cannot be timed */
     double tick_seconds;
@@ -100,6 +101,9 @@ void matrices_describe(const vulkan_instance *instance, vulkan_physical *physica
 /* vkCreateDevice, with the features that those matrices need as well. */
 VkResult matrices_create_device(const vulkan_physical *physical, VkDeviceCreateInfo description,
                                 VkDevice *device);
+
+/* What the driver grants this process of a heap just now, with what it holds already. */
+uint64_t vulkan_heap_budget(const vulkan_physical *physical, uint32_t heap, uint64_t *held);
 
 /* device.c */
 
@@ -122,6 +126,7 @@ typedef struct vulkan_device {
     VkDevice handle;
     uint32_t queue_count;
     vulkan_queue queues[HAL_QUEUE_COUNT];
+    uint32_t allocation_count;
     receipt_page *receipt_pages;
     shaderc_compiler_t compiler; /* made at the cache's first miss */
     PFN_vkWaitSemaphores wait_semaphores;

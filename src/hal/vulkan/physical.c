@@ -47,7 +47,8 @@ static yk_status query_extensions(vulkan_physical *physical, yk_failure *failure
         return FAIL_HOST_MEMORY(failure);
     }
     VkResult result = vkEnumerateDeviceExtensionProperties(physical->handle, NULL, &count, offered);
-    for (uint32_t i = 0; i < count; i++) {
+    result = MIN(result, VK_SUCCESS); /* VK_INCOMPLETE is no failure */
+    for (uint32_t i = 0; result == VK_SUCCESS && i < count; i++) {
         for (size_t known = 0; known < EXTENSION_COUNT; known++) {
             if (strcmp(offered[i].extensionName, vulkan_extension_names[known]) == 0) {
                 physical->extensions[known] = true;
@@ -149,20 +150,27 @@ static uint32_t heap_for(const vulkan_physical *physical, memory_use use) {
     return type == NO_MEMORY_TYPE ? 0 : physical->memory.memoryTypes[type].heapIndex;
 }
 
-static void describe_memory(vulkan_physical *physical, const properties *p) {
+uint64_t vulkan_heap_budget(const vulkan_physical *physical, uint32_t heap, uint64_t *held) {
     VkPhysicalDeviceMemoryProperties2 core = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
     VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {0};
     vulkan_chain_if(physical->extensions[EXTENSION_BUDGET], &core.pNext, &budget,
                     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT);
     vkGetPhysicalDeviceMemoryProperties2(physical->handle, &core);
-    physical->memory = core.memoryProperties;
+    *held = budget.heapUsage[heap];
+    uint64_t size = physical->memory.memoryHeaps[heap].size;
+    return budget.heapBudget[heap] ? MIN(budget.heapBudget[heap], size) : size;
+}
 
+static void describe_memory(vulkan_physical *physical, const properties *p) {
+    vkGetPhysicalDeviceMemoryProperties(physical->handle, &physical->memory);
+    physical->max_allocation_count = p->core.properties.limits.maxMemoryAllocationCount;
     hal_info *info = &physical->info;
     uint32_t heap = heap_for(physical, MEMORY_FOR_TENSORS);
     info->memory_bytes = physical->memory.memoryHeaps[heap].size;
-    uint64_t allowed = budget.heapBudget[heap] ? budget.heapBudget[heap] : info->memory_bytes;
-    info->free_bytes = MIN(allowed - MIN(allowed, budget.heapUsage[heap]), info->memory_bytes);
+    uint64_t held;
+    uint64_t allowed = vulkan_heap_budget(physical, heap, &held);
+    info->free_bytes = allowed - MIN(allowed, held);
 
     /* A reported limit can exceed the heap. */
     uint64_t largest = MIN(p->allocation.maxMemoryAllocationSize, info->memory_bytes);

@@ -8,7 +8,7 @@
 void fail_loudly(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    fputs("VK_LAYER_YOKE_discrete: ", stderr);
+    fputs("test driver: ", stderr);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
     va_end(arguments);

@@ -59,8 +59,3 @@ table_value table_take(handle_table *table, uint64_t handle) {
     free(found);
     return value;
 }
-
-void table_clear(handle_table *table) {
-    tdestroy(table->root, free);
-    table->root = NULL;
-}

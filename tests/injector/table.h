@@ -1,6 +1,6 @@
-/* What the layer remembers about Vulkan handles. Any thread may use a table. */
-#ifndef YOKE_TESTS_LAYER_TABLE_H
-#define YOKE_TESTS_LAYER_TABLE_H
+/* What a test driver remembers about handles. Any thread may use a table. */
+#ifndef YOKE_TESTS_INJECTOR_TABLE_H
+#define YOKE_TESTS_INJECTOR_TABLE_H
 
 #include <pthread.h>
 #include <stdint.h>
@@ -18,13 +18,10 @@ typedef struct handle_table {
 #define TABLE_EMPTY \
     { PTHREAD_MUTEX_INITIALIZER, NULL }
 
-/* Replaces an older value, so a handle whose destruction goes unseen can be used again. */
 void table_set(handle_table *table, uint64_t handle, table_value value);
 
 /* These two fail loudly on an unknown handle. */
 table_value table_get(handle_table *table, uint64_t handle);
 table_value table_take(handle_table *table, uint64_t handle);
-
-void table_clear(handle_table *table);
 
 #endif

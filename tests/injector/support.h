@@ -1,6 +1,6 @@
-/* The layer's only ways to fail. */
-#ifndef YOKE_TESTS_LAYER_SUPPORT_H
-#define YOKE_TESTS_LAYER_SUPPORT_H
+/* The test drivers' only ways to fail. */
+#ifndef YOKE_TESTS_INJECTOR_SUPPORT_H
+#define YOKE_TESTS_INJECTOR_SUPPORT_H
 
 #include <stddef.h>
 
