@@ -10,6 +10,7 @@ typedef struct builder {
     launch launch;
     int argument_count;
     bool overflowed; /* too many bindings */
+    bool frugal;     /* arguments are scarce, so generated offsets of 0 are constants */
     text defines;
     text functions;
 } builder;

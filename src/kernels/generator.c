@@ -97,7 +97,9 @@ static void add_product(generator *g, char letter, int number, uint32_t stride) 
 void generator_address(generator *g, int index) {
     const space *s = &g->space;
     const view *v = &s->views[index];
-    text_add(g->out, "    uint a%d = %s", index, builder_pass(g->builder, v->offset).text);
+    bool constant = g->builder->frugal && v->offset == 0;
+    text_add(g->out, "    uint a%d = %s", index,
+             constant ? "0u" : builder_pass(g->builder, v->offset).text);
     for (int first = 0, end = 0; first < s->rank; first = end) {
         bool even = true;
         for (end = first + 1; end < s->rank && !space_starts_coordinate(s, end); end++) {

@@ -33,6 +33,7 @@ static bool end(builder *b, const char *shader, uint32_t group_size, uint32_t gr
 /* Defines STAGES, as a call of one of the shader's macros for each. */
 static void add_stages(builder *b, const row_flow *flow) {
     static const char *const macros[] = {"REDUCE_ROW", "MAP_ROW", "MAP_ELEMENTS"};
+    b->frugal = true;
     builder_argument(b, "ROWS", flow->rows);
     builder_argument(b, "LENGTH", flow->length);
     uint32_t kinds = 0;

@@ -1,5 +1,6 @@
 #include "kernels/wide.h"
 
+#include "base/shape.h"
 #include "kernels/generator.h"
 
 bool wide_suits(const kernel_target *target) {
@@ -57,6 +58,37 @@ static void add_term(generator *g, int number) {
     }
 }
 
+/* Not so a weight, which all rows share in the cache. */
+static bool streams(const space *s, int index) {
+    bool all = s->views[index].storage >= 0 && space_step(s, index) == 1;
+    for (int axis = 0; axis < s->rank; axis++) {
+        all &= s->views[index].stride[axis] != 0 || s->extent[axis] == 1;
+    }
+    return all;
+}
+
+/* Arithmetic overlaps memory only if the next elements are fetched meanwhile. Where stretches lie
+ * apart, as a channel's planes do, those are the next stretch. */
+static void add_prefetches(generator *g, int views) {
+    const space *s = &g->space;
+    bool first = true;
+    for (int index = 0; index < views; index++) {
+        const view *v = &s->views[index];
+        if (!streams(s, index)) {
+            continue;
+        }
+        if (first) {
+            bool apart = !is_even(s) && v->stride[s->rank - 2] > s->extent[s->rank - 1];
+            text_add(g->out, "    const size_t ahead = %s;\n",
+                     apart ? builder_pass(g->builder, v->stride[s->rank - 2]).text : "AHEAD");
+            first = false;
+        }
+        text_add(g->out, "    PREFETCH(%s, a%d + piece, %uu)\n",
+                 builder_bind(g->builder, v->storage, false).text, index,
+                 (unsigned)dtype_size(v->type));
+    }
+}
+
 /* Opens a loop over stretches that are even in every view, and one over a stretch's elements, and
  * computes the terms there. */
 static void open_loops(generator *g) {
@@ -70,7 +102,8 @@ static void open_loops(generator *g) {
         text_add(g->out, "    uint stretch = min(count, %s - i%d);\n",
                  builder_pass(g->builder, s->extent[s->rank - 1]).text, s->rank - 1);
     }
-    for (int index = 0; index < (g->stores ? s->view_count : e->operand_count); index++) {
+    int views = g->stores ? s->view_count : e->operand_count;
+    for (int index = 0; index < views; index++) {
         generator_address(g, index);
         add_step(g, index);
     }
@@ -79,7 +112,9 @@ static void open_loops(generator *g) {
             add_load(g, number, "0u");
         }
     }
-    text_add(g->out, "    VECTORIZE for (size_t j = 0u; j < stretch; j++) {\n");
+    text_add(g->out, "    EACH_PIECE(stretch) {\n");
+    add_prefetches(g, views);
+    text_add(g->out, "    VECTORIZE for (size_t j = piece; j < piece_end; j++) {\n");
     for (int number = 0; number < e->term_count; number++) {
         if (!is_constant(g, &e->terms[number])) {
             add_term(g, number);
@@ -88,7 +123,8 @@ static void open_loops(generator *g) {
 }
 
 static void close_loops(generator *g) {
-    text_add(g->out, "    }\n    c%d += stretch;\n    values += stretch;\n    count -= stretch;\n",
+    text_add(g->out,
+             "    }\n    }\n    c%d += stretch;\n    values += stretch;\n    count -= stretch;\n",
              g->space.coordinates - 1);
     text_add(g->out, "    }\n}\n");
 }

@@ -8,7 +8,7 @@
 #include "kernels/fused.h"
 
 /* Elements that are evaluated at a time, and stay in the first cache: the shaders' RUN. */
-#define WIDE_RUN 512
+#define WIDE_RUN 1024
 
 /* Elements that repay a work-item. */
 #define WIDE_MIN_WORK 16384

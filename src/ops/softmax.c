@@ -17,10 +17,14 @@ static void log_softmax_gradient(graph *g, int id, int d, int *results) {
     results[0] = FORMULA(g, &op_subtract, d, share);
 }
 
-static const op op_softmax = {"softmax", OP_ELEMENTWISE, "exp($0 - $1) / $2",
+static const op op_softmax = {"softmax", OP_ELEMENTWISE, "exp($0 - $1) * $2",
                               .gradient = softmax_gradient};
-static const op op_log_softmax = {"log_softmax", OP_ELEMENTWISE, "($0 - $1) - logarithm($2)",
+static const op op_log_softmax = {"log_softmax", OP_ELEMENTWISE, "($0 - $1) - $2",
                                   .gradient = log_softmax_gradient};
+
+/* What each needs of the sum, which is then computed once for a row. */
+static const op op_inverse = {"softmax", OP_ELEMENTWISE, "1.0f / $0"};
+static const op op_logarithm = {"log_softmax", OP_ELEMENTWISE, "logarithm($0)"};
 
 static yk_tensor distribution(const char *call, const op *formula, yk_tensor x, int axis) {
     int id;
@@ -32,7 +36,8 @@ static yk_tensor distribution(const char *call, const op *formula, yk_tensor x, 
     id = build_float(g, id);
     int most = build_reduce(g, &op_max, id, reduced);
     int terms = FORMULA(g, &op_exp, FORMULA(g, &op_subtract, id, most));
-    int total = build_reduce(g, &op_sum, terms, reduced);
+    int total = FORMULA(g, formula == &op_softmax ? &op_inverse : &op_logarithm,
+                        build_reduce(g, &op_sum, terms, reduced));
     int result = graph_add(
         g, (node_spec){formula, YK_F32, graph_shape(g, id), {id, most, total}, {reduced}});
     return call_result(g, build_cast(g, result, graph_node(g, id)->type));
