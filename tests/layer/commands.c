@@ -4,6 +4,7 @@
 #include "support.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* From the SPIR-V specification. */
 enum { SPIRV_HEADER_WORDS = 5, SPIRV_OP_EXECUTION_MODE = 16, SPIRV_MODE_LOCAL_SIZE = 17 };
@@ -33,7 +34,12 @@ static VkResult create_shader(VkDevice handle, const VkShaderModuleCreateInfo *i
         }
         at += length;
     }
-    return count_if_made(device, device->next.CreateShaderModule(handle, info, allocator, shader));
+    VkShaderModuleCreateInfo passed = *info;
+    uint32_t units = (uint32_t)device->instance->settings.inexact_units;
+    uint32_t *code = units ? make_inexact(&passed, units) : NULL;
+    VkResult result = device->next.CreateShaderModule(handle, &passed, allocator, shader);
+    free(code);
+    return count_if_made(device, result);
 }
 
 static void check_binding(layer_device *device, const VkDescriptorBufferInfo *binding) {

@@ -167,6 +167,11 @@ void describe_device(VkPhysicalDevice physical, VkPhysicalDeviceProperties *prop
 bool extension_is_added(const char *name);
 bool extension_is_hidden(VkPhysicalDevice physical, const char *name);
 
+/* Points `info` at code, which the caller frees, in which the results of divisions, exponentials,
+ * logarithms and roots are too great by so many parts in 2^23, and so are exponentials' arguments.
+ */
+uint32_t *make_inexact(VkShaderModuleCreateInfo *info, uint32_t units);
+
 /* The first structure of this type in a pNext chain, or NULL. */
 void *find_in_chain(const void *chain, VkStructureType type);
 

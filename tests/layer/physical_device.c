@@ -94,6 +94,10 @@ void describe_device(VkPhysicalDevice physical, VkPhysicalDeviceProperties *prop
     properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     snprintf(properties->deviceName, sizeof properties->deviceName, "Simulated GPU on %.200s",
              real.deviceName);
+    if (instance->settings.name) {
+        snprintf(properties->deviceName, sizeof properties->deviceName, "%s",
+                 instance->settings.name);
+    }
     lower_limits(&properties->limits, &instance->settings);
 }
 

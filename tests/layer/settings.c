@@ -33,6 +33,8 @@ layer_settings settings_read(void) {
         .one_card = read_number("YOKE_LAYER_ONE_CARD", 0) != 0,
         .refuse_imports = read_number("YOKE_LAYER_REFUSE_IMPORTS", 0) != 0,
         .timestamp_bits = read_number("YOKE_LAYER_TIMESTAMP_BITS", 64),
+        .inexact_units = read_number("YOKE_LAYER_INEXACT", 0),
+        .name = getenv("YOKE_LAYER_NAME"),
         .damaged_bytes = read_number("YOKE_LAYER_DAMAGE_BYTES", 0),
     };
 }

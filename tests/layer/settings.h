@@ -19,6 +19,8 @@ typedef struct layer_settings {
     bool refuse_imports;     /* offer host-pointer import, and fail each one */
     uint64_t timestamp_bits; /* at most so many are valid; 0 for queues without a clock */
     uint64_t damaged_bytes;  /* the size of the flushes whose floats arrive too small; 0 for none */
+    uint64_t inexact_units;  /* see make_inexact; 0 for none */
+    const char *name;        /* of the device, or NULL */
 } layer_settings;
 
 layer_settings settings_read(void);
