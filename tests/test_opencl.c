@@ -177,8 +177,8 @@ static void compute_passes_an_upload_that_is_stuck(void **state) {
     harness_close(h);
 }
 
-static int source_builds_to_triple(bool refuse_binaries) {
-    imitate((mock_settings){.identity = MOCK_KHRONOS, .refuse_binaries = refuse_binaries});
+static int source_builds_to_triple(mock_identity identity, bool refuse_binaries) {
+    imitate((mock_settings){.identity = identity, .refuse_binaries = refuse_binaries});
     int before = the_mock()->source_builds;
     harness *h = harness_open(0, 1);
     hal_range out = word_range(h, 0);
@@ -190,9 +190,18 @@ static int source_builds_to_triple(bool refuse_binaries) {
 
 static void a_cached_binary_is_used_unless_the_driver_refuses_it(void **state) {
     setenv("YOKE_CACHE_DIR", *state, 1);
-    assert_int_equal(source_builds_to_triple(false), 1);
-    assert_int_equal(source_builds_to_triple(false), 0);
-    assert_int_equal(source_builds_to_triple(true), 1);
+    assert_int_equal(source_builds_to_triple(MOCK_KHRONOS, false), 1);
+    assert_int_equal(source_builds_to_triple(MOCK_KHRONOS, false), 0);
+    assert_int_equal(source_builds_to_triple(MOCK_KHRONOS, true), 1);
+}
+
+static void pocl_is_asked_for_a_binary_only_after_several_builds(void **state) {
+    setenv("YOKE_CACHE_DIR", *state, 1);
+    int builds = 0;
+    while (builds < 20 && source_builds_to_triple(MOCK_AS_IT_IS, false) > 0) {
+        builds++;
+    }
+    assert_in_range(builds, 4, 19);
 }
 
 static void opening_without_a_platform_gives_the_remedy(void **state) {
@@ -265,6 +274,7 @@ int main(void) {
         cmocka_unit_test(a_kernels_own_group_limit_is_reported),
         cmocka_unit_test(work_that_is_silently_dropped_is_an_error),
         cmocka_unit_test(compute_passes_an_upload_that_is_stuck),
+        SCRATCH_TEST(pocl_is_asked_for_a_binary_only_after_several_builds),
         SCRATCH_TEST(a_cached_binary_is_used_unless_the_driver_refuses_it),
         cmocka_unit_test(opening_without_a_platform_gives_the_remedy),
         cmocka_unit_test(a_step_whose_kernel_fails_to_build_gives_its_name_and_the_log),

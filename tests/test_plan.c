@@ -10,14 +10,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LAYERS = 16, WIDTH = 1024, ROWS = 4096, WEIGHT_BYTES = 4 * WIDTH * WIDTH };
+enum { LAYERS = 16, CHANNELS = 64, WIDTH = 1024, ROWS = 4096, WEIGHT_BYTES = 4 * WIDTH * WIDTH };
 
-static plan *plan_deep_network(yk_context *yk, bool tied) {
+static yk_tensor deep_network(yk_context *yk, bool tied) {
     yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(ROWS, WIDTH));
     for (int layer = 0; layer < LAYERS; layer++) {
         x = yk_relu(yk_linear(x, phrase_format("fc%d", tied ? 0 : layer).text, WIDTH));
     }
-    return plan_classifier(x);
+    return x;
+}
+
+static plan *plan_deep_network(yk_context *yk, bool tied) {
+    return plan_classifier(deep_network(yk, tied));
 }
 
 static void random_plans_have_no_race_and_no_deadlock(void **state) {
@@ -83,11 +87,7 @@ static void traffic_is_minimal_and_even_and_a_tied_weight_is_reduced_once(void *
     }
 }
 
-static void most_gradients_leave_on_the_transfer_queue_while_backward_runs(void **state) {
-    (void)state;
-    yk_context *yk = imagine(4, GIB, NULL);
-    plan *p = plan_deep_network(yk, false);
-    const device_plan *d = &p->devices[0];
+static uint64_t bytes_sent_beside_backward(const device_plan *d) {
     int last_product = 0;
     for (int i = 0; i < d->commands.count; i++) {
         const launch *l = d->commands.items[i].launch;
@@ -102,7 +102,15 @@ static void most_gradients_leave_on_the_transfer_queue_while_backward_runs(void 
                 d->commands.items[c].kind == COMMAND_DOWNLOAD ? d->commands.items[c].from.bytes : 0;
         }
     }
-    assert_true(early > (uint64_t)LAYERS * WEIGHT_BYTES / 2);
+    return early;
+}
+
+static void most_gradients_leave_on_the_transfer_queue_while_backward_runs(void **state) {
+    (void)state;
+    yk_context *yk = imagine(4, GIB, NULL);
+    plan *p = plan_deep_network(yk, false);
+    const device_plan *d = &p->devices[0];
+    assert_true(bytes_sent_beside_backward(d) > (uint64_t)LAYERS * WEIGHT_BYTES / 2);
     assert_in_range(d->lanes[LANE_TRANSFER].count - d->early_segments, 4,
                     3 * LAYERS); /* buckets, not single copies */
     assert_true(d->fetch_segments < d->lanes[LANE_COMPUTE].count / 2);
@@ -129,6 +137,74 @@ static void batch_norm_costs_one_exchange_in_each_direction(void **state) {
     yk->machine.devices[0].transfer_queue = yk->machine.devices[1].transfer_queue = false;
     plan *p = plan_classifier(yk_cnn(imagine_batch(yk, YK_F32, YK_SHAPE(128, 1, 28, 28)), NULL));
     assert_in_range(p->devices[1].lanes[LANE_COMPUTE].count, 1 + 4, 1 + 4 + 1 + 2);
+    plan_finish(yk, p);
+}
+
+static bool brings_statistics(const command *c) {
+    return c->inbox >= 0 && c->cause.purpose == PURPOSE_MERGE &&
+           c->to.bytes >= 2 * sizeof(float) * CHANNELS &&
+           c->to.bytes <= 3 * sizeof(float) * CHANNELS;
+}
+
+static plan *plan_normalized_network(yk_context *yk) {
+    int64_t rows = INT64_C(32) * yk->machine.device_count;
+    yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(rows, CHANNELS, 32, 32));
+    for (int layer = 0; layer < LAYERS; layer++) {
+        x = yk_conv2d(x, phrase_format("conv%d", layer).text, CHANNELS, 3,
+                      YK_OPTIONS(yk_conv2d_options, .padding = 1, .no_bias = true));
+        x = yk_relu(yk_batch_norm(x, phrase_format("norm%d", layer).text, NULL));
+    }
+    return plan_training(yk, yk_mean(x, YK_ALL_AXES));
+}
+
+/* One download, one upload of all the others' parts, and one kernel; whatever the devices. */
+static void an_exchange_of_statistics_takes_three_commands(void **state) {
+    (void)state;
+    yk_context *yk = imagine(8, GIB, NULL);
+    plan *p = plan_normalized_network(yk);
+    const device_plan *d = &p->devices[3];
+    int exchanges = 0;
+    for (const command *c = d->commands.items; c < d->commands.items + d->commands.count; c++) {
+        if (!brings_statistics(c) || command_continues(c - 1, c)) {
+            continue;
+        }
+        int commands = 0;
+        for (const command *o = d->commands.items; o < d->commands.items + d->commands.count; o++) {
+            commands += o->cause.purpose == PURPOSE_MERGE && o->cause.node == c->cause.node &&
+                        !command_continues(o - 1, o);
+        }
+        assert_int_equal(commands, 3);
+        exchanges++;
+    }
+    assert_int_equal(exchanges, 2 * LAYERS);
+    plan_finish(yk, p);
+}
+
+/* In backward, each layer but the last has the gradient of the convolution after it to do. */
+static void a_weights_gradient_runs_while_statistics_travel(void **state) {
+    (void)state;
+    yk_context *yk = imagine(2, GIB, NULL);
+    plan *p = plan_normalized_network(yk);
+    const device_plan *d = &p->devices[0];
+    const segment *segments = d->lanes[LANE_COMPUTE].items;
+    int filled = 0;
+    for (int i = 1; i < d->lanes[LANE_COMPUTE].count; i++) {
+        const need *peer = segment_find_need(&segments[i], 1, LANE_COMPUTE);
+        filled += peer && peer->count < i && !segment_find_need(&segments[i - 1], 1, LANE_COMPUTE);
+    }
+    assert_int_equal(filled, LAYERS - 1);
+    plan_finish(yk, p);
+}
+
+/* The verdict of loss scaling is fetched, and needs every gradient. */
+static void gradients_overlap_backward_under_loss_scaling_too(void **state) {
+    (void)state;
+    yk_context *yk = imagine(4, GIB, NULL);
+    yk->training.scaling = (loss_scaling){.scale = 1024, .growth_steps = 1};
+    yk_tensor loss = yk_mean(deep_network(yk, false), YK_ALL_AXES);
+    yk_minimize(create_adamw(yk), loss);
+    plan *p = plan_updates(yk, (yk_tensor){yk, .node = yk->fetches.items[0].node});
+    assert_true(bytes_sent_beside_backward(&p->devices[0]) > (uint64_t)LAYERS * WEIGHT_BYTES / 2);
     plan_finish(yk, p);
 }
 
@@ -184,6 +260,9 @@ int main(void) {
         cmocka_unit_test(most_gradients_leave_on_the_transfer_queue_while_backward_runs),
         cmocka_unit_test(memory_is_reused_and_bias_relu_and_adam_are_fused),
         cmocka_unit_test(batch_norm_costs_one_exchange_in_each_direction),
+        cmocka_unit_test(an_exchange_of_statistics_takes_three_commands),
+        cmocka_unit_test(a_weights_gradient_runs_while_statistics_travel),
+        cmocka_unit_test(gradients_overlap_backward_under_loss_scaling_too),
         cmocka_unit_test(an_epilogue_of_any_width_fits_beside_a_product),
         cmocka_unit_test(a_chain_of_views_costs_in_proportion_to_its_length),
         cmocka_unit_test(a_plane_beyond_the_largest_buffer_is_refused),

@@ -92,11 +92,57 @@ static void the_simulator_keeps_to_each_rate(void **state) {
     plan_finish(yk, p);
 }
 
+static void the_simulator_charges_every_submission(void **state) {
+    (void)state;
+    yk_context *yk = imagine(HOSTS * GPUS, GIB, NULL);
+    plan *p = plan_one_layer(yk);
+    int segments =
+        p->devices[0].lanes[LANE_COMPUTE].count + p->devices[0].lanes[LANE_TRANSFER].count;
+    assert_true(play(yk, p, (hardware){.submission_seconds = 1}) >= segments);
+    plan_finish(yk, p);
+}
+
+/* Backward has half of the work here, and the loss is fetched before it. */
+static void an_input_hides_behind_backward_as_far_as_that_lasts(void **state) {
+    (void)state;
+    yk_context *yk = imagine(1, GIB, NULL);
+    yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(16384, WIDTH));
+    plan *p = plan_classifier(yk_linear(x, "fc", WIDTH));
+    double bytes = 16384.0 * WIDTH * sizeof(float);
+    double computing = play(yk, p, (hardware){.work_rate = 1e9});
+    double brief = play(yk, p, (hardware){.work_rate = 1e9, .link_rate = 4 * bytes / computing});
+    assert_true(brief < 1.01 * computing);
+    double lengthy = play(yk, p, (hardware){.work_rate = 1e9, .link_rate = bytes / computing});
+    assert_true(lengthy > 1.4 * computing && lengthy < 1.6 * computing);
+    plan_finish(yk, p);
+}
+
+static double resnet50_seconds(int gpus, int64_t norm_group) {
+    yk_context *yk = imagine(gpus, GIB, NULL);
+    yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(INT64_C(64) * gpus, 3, 224, 224));
+    plan *p = plan_classifier(
+        yk_resnet50(x, YK_OPTIONS(yk_model_options, .classes = 1000, .norm_group = norm_group)));
+    double seconds = play(yk, p, (hardware){5e12, 2e-6, 50e-6, 12e9, 40e9});
+    plan_destroy(p);
+    yk_close(yk);
+    return seconds;
+}
+
+static void resnet50_scales_to_eight_simulated_gpus(void **state) {
+    (void)state;
+    double alone = resnet50_seconds(1, 0);
+    assert_true(8 * alone / resnet50_seconds(8, 0) >= 7.0);
+    assert_true(8 * alone / resnet50_seconds(8, 64) >= 7.6);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_plans_over_hosts_have_no_race_and_no_deadlock),
         cmocka_unit_test(each_host_sends_its_even_part_and_its_peers_expect_just_that),
         cmocka_unit_test(the_simulator_keeps_to_each_rate),
+        cmocka_unit_test(the_simulator_charges_every_submission),
+        cmocka_unit_test(an_input_hides_behind_backward_as_far_as_that_lasts),
+        cmocka_unit_test(resnet50_scales_to_eight_simulated_gpus),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

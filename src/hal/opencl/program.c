@@ -79,29 +79,32 @@ static yk_status build_from_source(opencl_program *program, const char *source,
                                             : opencl_check(code, "clBuildProgram", failure);
 }
 
-/* PoCL compiles a kernel again when asked for its binary, which pays only for a kernel that comes
- * back. So its first build leaves a placeholder, and its second the binary. */
-static bool binary_is_costly(const hal_info *info) {
-    return info->type == YK_DEVICE_CPU && strstr(info->driver, "Portable Computing Language");
+/* PoCL has a cache of its own, and compiles a kernel again when asked for its binary, which takes
+ * as long as about seven builds from that cache. So it is asked only for a kernel that keeps coming
+ * back, and for each after another number of builds, so that no start pays for many. */
+static unsigned builds_before_binary(const hal_info *info, disk_cache_key key) {
+    bool costly =
+        info->type == YK_DEVICE_CPU && strstr(info->driver, "Portable Computing Language");
+    return costly ? 4 + (unsigned)(key.words[0] % 16) : 1;
 }
 
+/* An entry of one byte counts the builds so far. */
 static yk_status build_through_cache(opencl_program *program, const hal_source *source,
                                      yk_failure *failure) {
-    static const char placeholder = 0;
     disk_cache_key key = key_of(device_of(program), source);
     size_t bytes;
     unsigned char *entry = disk_cache_load(key, &bytes);
-    bool seen = entry != NULL;
-    bool built = seen && bytes > sizeof placeholder && build_from_binary(program, entry, bytes);
+    unsigned char builds = entry && bytes == sizeof builds ? *entry : 0;
+    bool built = entry && bytes > sizeof builds && build_from_binary(program, entry, bytes);
     free(entry);
     if (built) {
         return YK_OK;
     }
     TRY(build_from_source(program, source->text, failure));
-    if (seen || !binary_is_costly(&program->base.device->info)) {
+    if (++builds >= builds_before_binary(&program->base.device->info, key)) {
         store_binary(program, key);
     } else {
-        disk_cache_store(key, &placeholder, sizeof placeholder);
+        disk_cache_store(key, &builds, sizeof builds);
     }
     return YK_OK;
 }
