@@ -90,6 +90,7 @@ function(compare_test case labels)
   set_tests_properties(${case} PROPERTIES ENVIRONMENT "${environment}" LABELS "${labels}" TIMEOUT 900)
 endfunction()
 compare_test(compare.vulkan vulkan Logic OnADevice)
+compare_test(compare_rows.vulkan "vulkan;long" WholeRows)
 
 # Published models against PyTorch. These need its packages, and the network.
 set(YOKE_PYTHON python3 CACHE STRING "A Python with torchvision and transformers")

@@ -107,7 +107,7 @@ def _overhead_rows() -> Iterator[Row]:
         yield Row(
             name, "a plain copy", partial(programs.bandwidth, name=name), Target(0.8)
         )
-    yield Row("host/resnet18/ratio", "the first step", programs.replay, Target(20))
+    yield Row("host/resnet18/ratio", "a planned step", programs.replay, Target(20))
     milliseconds = programs.replay_milliseconds
     yield Row("host/resnet18/time", "", milliseconds, Target(1, at_most=True), "ms")
     start = partial(starting.second_start, work=RESNET18)

@@ -25,7 +25,6 @@ def _require_device(name: str) -> None:
 class Training:
     name = f"tinygrad {version('tinygrad')}"
 
-    @Context(DEV="CL")
     def __init__(self, request: Request) -> None:
         _require_device(request.device.name)
         work = request.work
@@ -42,10 +41,10 @@ class Training:
         loss = self.model(inputs).sparse_categorical_crossentropy(labels).backward()
         return loss.realize(*self.optimizer.schedule_step())
 
-    @Context(DEV="CL", TRAINING=1)
     def run(self, repeats: int) -> None:
-        for _ in range(repeats):
-            self.loss = self.step(self.inputs, self.labels)
+        with Context(DEV="CL", TRAINING=1):
+            for _ in range(repeats):
+                self.loss = self.step(self.inputs, self.labels)
         Device["CL"].synchronize()
 
     def observe(self) -> dict[str, object]:
@@ -53,4 +52,5 @@ class Training:
 
 
 def create(request: Request) -> Peer:
-    return Training(request)
+    with Context(DEV="CL"):
+        return Training(request)
