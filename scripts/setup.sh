@@ -13,14 +13,16 @@
     test_packages=(clang libcmocka-dev libopenmpi-dev openmpi-bin pocl-opencl-icd python3)
     compiler_packages=(intel-opencl-icd python3)
     ci_packages=(
-        chromium-common vulkan-validationlayers
+        chromium-common oclgrind vulkan-validationlayers
+        libclang-rt-14-dev llvm-14
         clang-format clang-tidy git python3-venv shellcheck
     )
-    # These come from conda-forge, through micromamba, for one leg of .ci/run.
+    # These come from conda-forge, through micromamba, for two legs of .ci/run.
     current_packages=(
         libvulkan-headers=1.4.341 libvulkan-loader=1.4.341 vulkan-validation-layers=1.4.341
         mesa-lavapipe=26.2 shaderc=2026.3
     )
+    workflow_packages=(actionlint=1.7)
 }
 
 is_debian_12() {

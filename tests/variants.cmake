@@ -72,9 +72,9 @@ set(oclgrind_environment YOKE_KERNELS=shared OCLGRIND_CHECK_API=1 OCLGRIND_DATA_
                          OCLGRIND_MAX_ERRORS=10)
 variant(oclgrind NEEDS oclgrind OPENCL DEVICES opencl:0 UNDER ${checkers}/oclgrind.sh
         SET ${oclgrind_environment})
-# Oclgrind 21.10 follows uninitialised values through neither optimised code nor `restrict`.
+# Oclgrind 21.10 follows uninitialised values through neither optimised nor inlined code.
 variant(uninitialized NEEDS oclgrind OPENCL DEVICES opencl:0 UNDER ${checkers}/oclgrind.sh
-        SET ${oclgrind_environment} OCLGRIND_UNINITIALIZED=1 "OCLGRIND_BUILD_OPTIONS=-O0 -Drestrict="
+        SET ${oclgrind_environment} OCLGRIND_UNINITIALIZED=1 "OCLGRIND_BUILD_OPTIONS=-O0 -Dalways_inline="
             YOKE_OPENCL_LIBRARY=${CMAKE_CURRENT_BINARY_DIR}/liboclgrind_loader.so)
 
 # Sets `result` to the variables of a variant, with Khronos validation on top if `validated`.

@@ -1,9 +1,13 @@
-/* An input is a file in the cache; and, with a right checksum, a timed choice in the profile. */
+/* An input is a file in the cache; and, with a right checksum, a timed choice in the profile:
+ * shares, a placement, or the settings of `yoke tune`. */
 #include "base/disk_cache.h"
 #include "base/folder.h"
 #include "base/numbers.h"
+#include "devices/profile.h"
 #include "harness.h"
 #include "idle_back_end.h"
+#include "json_mutation.h"
+#include "kernels/knobs.h"
 #include "runtime/context.h"
 
 #include <stdio.h>
@@ -83,9 +87,9 @@ static uint64_t word_of(const char *digits) {
 }
 
 /* The one entry in the profile. */
-static disk_cache_key find_key(const char *profile) {
+static disk_cache_key find_key(const char *folder) {
     folder_listing listing;
-    REQUIRE(folder_list(profile, &listing, NULL) == YK_OK && listing.files.count == 1);
+    REQUIRE(folder_list(folder, &listing, NULL) == YK_OK && listing.files.count == 1);
     const char *name = path_name(listing.files.items[0]);
     disk_cache_key found = {{word_of(name), word_of(name + KEY_DIGITS)}, true};
     folder_listing_free(&listing);
@@ -94,11 +98,54 @@ static disk_cache_key find_key(const char *profile) {
 
 /* Whatever the entry says, the step runs; and a choice that was measured instead is kept. */
 static void try_choice(const uint8_t *data, size_t size, bool times_shares) {
-    phrase profile = fuzz_path(times_shares ? "shares" : "placement");
-    REQUIRE(setenv("YOKE_PROFILE_DIR", profile.text, 1) == 0);
-    REQUIRE(input_exists(profile.text) || !train(times_shares));
-    REQUIRE(disk_cache_store(find_key(profile.text), data, size));
+    phrase folder = fuzz_path(times_shares ? "shares" : "placement");
+    REQUIRE(setenv("YOKE_PROFILE_DIR", folder.text, 1) == 0);
+    REQUIRE(input_exists(folder.text) || !train(times_shares));
+    REQUIRE(disk_cache_store(find_key(folder.text), data, size));
     REQUIRE(train(times_shares) || train(times_shares));
+}
+
+static void require_as_named(const profile *found, const uint8_t *data, size_t size) {
+    json_t *drivers = json_loadb((const char *)data, size, 0, NULL);
+    const json_t *names = json_object_get(drivers, "ours");
+    bool in_use = found->state == PROFILE_IN_USE;
+    REQUIRE(in_use ? json_is_object(names)
+                   : found->state == (json_is_object(drivers) ? PROFILE_STALE : PROFILE_DAMAGED));
+    for (kernel_knob knob = 0; knob < KNOB_COUNT; knob++) {
+        const char *name = json_string_value(json_object_get(names, knob_name(knob)));
+        REQUIRE(in_use && name ? strcmp(name, knob_setting(knob, found->settings[knob])) == 0
+                               : found->settings[knob] == 0);
+    }
+    json_decref(drivers);
+}
+
+/* Settings are taken whole or not at all, and outlast the tuning of another driver. */
+static void try_settings(const uint8_t *data, size_t size) {
+    const hal_info ours = {.name = "a card", .driver = "ours"};
+    const hal_info theirs = {.name = "a card", .driver = "theirs"};
+    const uint8_t defaults[KNOB_COUNT] = {0};
+    phrase folder = fuzz_path("settings");
+    REQUIRE(setenv("YOKE_PROFILE_DIR", folder.text, 1) == 0);
+    REQUIRE(input_exists(folder.text) || profile_write(&ours, defaults, NULL) == YK_OK);
+    REQUIRE(disk_cache_store(find_key(folder.text), data, size));
+    profile found;
+    profile_read(&ours, &found);
+    require_as_named(&found, data, size);
+    text words = {0};
+    profile_describe(&found, &words);
+    REQUIRE(strstr(text_string(&words), folder.text));
+    text_free(&words);
+
+    REQUIRE(profile_write(&theirs, defaults, NULL) == YK_OK);
+    profile again;
+    profile_read(&ours, &again);
+    REQUIRE(memcmp(again.settings, found.settings, sizeof found.settings) == 0);
+    profile_read(&theirs, &again);
+    REQUIRE(again.state == PROFILE_IN_USE);
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
+    return mutate_json_at(0, data, size, room, seed);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -108,8 +155,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     REQUIRE(!loads(key));
     if (size > 0) {
         try_entry(data, size);
+        try_settings(data, size);
     }
-    /* The first byte picks the reader. */
+    /* These are slow, so the first byte asks for them. */
     if (size > 1 && (data[0] == 's' || data[0] == 'p')) {
         try_choice(data + 1, size - 1, data[0] == 's');
     }

@@ -7,6 +7,7 @@
 #include "harness.h"
 #include "idle_back_end.h"
 #include "runtime/context.h"
+#include "runtime/tuning.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -144,17 +145,27 @@ static void require_a_step(yk_context *yk, const checkpoint_index *index,
     REQUIRE(status == YK_OK || status == YK_ERROR_ARGUMENT || status == YK_ERROR_MEMORY);
 }
 
-/* Timed choices are restored only if these two hashes are the context's. */
-static void claim_these_devices(const yk_context *yk, parts *p, const checkpoint_index *index) {
-    enum { DEVICES_AT = 4 * WORD, DIGITS = 16 };
-    memcpy(p->index + DEVICES_AT, &(uint64_t){shares_hash_devices(yk)}, WORD);
+/* Writes the hash in `own` after the next key "for", and gives the rest. */
+static const char *claim_next(const char *saved, const json_t *own) {
+    enum { DIGITS = 16 };
     const char start[] = "\"for\":\"";
-    char *key = strstr(index->placement, start);
-    json_t *choices = placement_export(yk);
-    if (key && strlen(key) >= strlen(start) + DIGITS) {
-        memcpy(key + strlen(start), json_string_value(json_object_get(choices, "for")), DIGITS);
+    char *key = strstr(saved, start);
+    if (!key || strlen(key) < strlen(start) + DIGITS) {
+        return "";
     }
-    json_decref(choices);
+    memcpy(key + strlen(start), json_string_value(json_object_get(own, "for")), DIGITS);
+    return key + 1;
+}
+
+/* Shares, the placement and kernel settings are restored only if their hashes are the context's. */
+static void claim_these_devices(const yk_context *yk, parts *p, const checkpoint_index *index) {
+    enum { DEVICES_AT = 4 * WORD };
+    memcpy(p->index + DEVICES_AT, &(uint64_t){shares_hash_devices(yk)}, WORD);
+    json_t *placement = placement_export(yk);
+    json_t *kernels = tuning_export(yk);
+    claim_next(claim_next(index->placement, placement), kernels);
+    json_decref(placement);
+    json_decref(kernels);
 }
 
 static void try_loading(parts *p, const checkpoint_index *index) {
