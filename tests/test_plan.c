@@ -186,11 +186,15 @@ static void a_weights_gradient_runs_while_statistics_travel(void **state) {
     yk_context *yk = imagine(2, GIB, NULL);
     plan *p = plan_normalized_network(yk);
     const device_plan *d = &p->devices[0];
-    const segment *segments = d->lanes[LANE_COMPUTE].items;
+    const double convolution = 32.0 * 32 * 32 * CHANNELS * CHANNELS * 9;
     int filled = 0;
-    for (int i = 1; i < d->lanes[LANE_COMPUTE].count; i++) {
-        const need *peer = segment_find_need(&segments[i], 1, LANE_COMPUTE);
-        filled += peer && peer->count < i && !segment_find_need(&segments[i - 1], 1, LANE_COMPUTE);
+    for (const command *c = d->commands.items; c < d->commands.items + d->commands.count; c++) {
+        double between = 0;
+        for (const command *earlier = c - 1;
+             brings_statistics(c) && earlier->cause.node != c->cause.node; earlier--) {
+            between += earlier->work;
+        }
+        filled += between >= convolution;
     }
     assert_int_equal(filled, LAYERS - 1);
     plan_finish(yk, p);
