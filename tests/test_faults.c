@@ -1,6 +1,6 @@
 /* Strikes the driver calls of a tiny run on two devices, one call in each run.
  *
- * With YOKE_TEST_EVERY_CALL it is every call in turn; else the first and the last of each name. */
+ * With YOKE_TEST_WHOLE it is every call in turn; else the first and the last of each name. */
 #include "injector/injector.h"
 #include "support/contexts.h"
 #include "support/scratch.h"
@@ -165,7 +165,7 @@ static void strike(const sweep *s, const char *kind, int device, const char *cal
 
 /* `calls` has a space after each name, or is NULL for all. */
 static tally strike_calls(const sweep *s, const char *kind, const char *calls) {
-    bool every = getenv("YOKE_TEST_EVERY_CALL");
+    bool every = getenv("YOKE_TEST_WHOLE");
     tally total = {0};
     for (int device = calls ? 1 : 0; device <= DEVICES; device++) {
         for (const call_count *call = s->books[device].calls; call->name; call++) {

@@ -1,6 +1,7 @@
 /* An entry is a file named after its key: a checksum, then the data. */
 #include "base/disk_cache.h"
 
+#include "base/input.h"
 #include "base/numbers.h"
 #include "base/system.h"
 
@@ -50,16 +51,16 @@ bool disk_cache_path(disk_cache_key key, char path[PATH_MAX]) {
     return entry_path(key, "", path);
 }
 
-static void *read_entry(FILE *file, disk_cache_key key, size_t *bytes) {
+static void *read_entry(const input_file *file, disk_cache_key key, size_t *bytes) {
     uint64_t sum;
-    struct stat status;
-    if (fstat(fileno(file), &status) != 0 || (uint64_t)status.st_size <= sizeof sum ||
-        (uint64_t)status.st_size > MAX_ENTRY_BYTES || fread(&sum, sizeof sum, 1, file) != 1) {
+    if (file->bytes <= sizeof sum || file->bytes > MAX_ENTRY_BYTES ||
+        input_file_read(file, 0, &sum, sizeof sum, NULL) != YK_OK) {
         return NULL;
     }
-    *bytes = (size_t)status.st_size - sizeof sum;
+    *bytes = (size_t)file->bytes - sizeof sum;
     void *data = malloc(*bytes);
-    if (data && fread(data, *bytes, 1, file) == 1 && sum == checksum(key, data, *bytes)) {
+    if (data && input_file_read(file, sizeof sum, data, *bytes, NULL) == YK_OK &&
+        sum == checksum(key, data, *bytes)) {
         return data;
     }
     free(data);
@@ -68,12 +69,10 @@ static void *read_entry(FILE *file, disk_cache_key key, size_t *bytes) {
 
 void *disk_cache_load(disk_cache_key key, size_t *bytes) {
     char path[PATH_MAX];
-    FILE *file = entry_path(key, "", path) ? fopen(path, "rbe") : NULL;
-    if (!file) {
-        return NULL;
-    }
-    void *data = read_entry(file, key, bytes);
-    fclose(file);
+    input_file file = {0};
+    bool opened = entry_path(key, "", path) && input_file_open(path, &file, NULL) == YK_OK;
+    void *data = opened ? read_entry(&file, key, bytes) : NULL;
+    input_file_close(&file);
     return data;
 }
 
@@ -93,6 +92,7 @@ bool disk_cache_store(disk_cache_key key, const void *data, size_t bytes) {
         return false;
     }
     make_folders_above(path);
+    rmdir(path); /* a file cannot be renamed over a folder */
     int file = mkostemp(temporary, O_CLOEXEC);
     if (file < 0) {
         return false;

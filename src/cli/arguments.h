@@ -46,6 +46,7 @@ typedef struct arguments {
     const char *trace;
     const char *junit;
     int64_t checkpoint_every;
+    bool carry_on;
 
     int64_t sizes[MODEL_SIZES];
     int64_t norm_group;

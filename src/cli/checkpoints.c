@@ -22,7 +22,7 @@ static char *describe_run(const trainer *run) {
     return words;
 }
 
-yk_status checkpoint_save(const trainer *run) {
+yk_status checkpoint_save(trainer *run) {
     const invocation *call = run->work.call;
     char *extra = describe_run(run);
     if (!extra) {
@@ -33,6 +33,9 @@ yk_status checkpoint_save(const trainer *run) {
         yk_checkpoint_save(run->work.yk, call->given->checkpoint, extra, strlen(extra));
     interrupts_release(call->signals);
     free(extra);
+    if (status == YK_OK) {
+        run->saved = (saved_run){call->given->checkpoint, run->done.step};
+    }
     return job_check(&run->work, status);
 }
 
@@ -54,6 +57,7 @@ yk_status checkpoint_inherit_options(trainer *run) {
                     "%s is the checkpoint of another program than yoke train; resume it with that",
                     call->given->resume);
     }
+    run->saved = (saved_run){call->given->resume, step};
     return arguments_inherit(call->given, options, call->out, call->failure);
 }
 

@@ -5,7 +5,7 @@
 #include "cli/trainer.h"
 
 /* To --checkpoint. */
-yk_status checkpoint_save(const trainer *run);
+yk_status checkpoint_save(trainer *run);
 
 /* The stages of --resume, in their order: first of all; once the model is chosen; once the data is
  * open; and once the optimizer exists. */

@@ -2,15 +2,11 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "runtime/loading.h"
 #include "runtime/ranks.h"
+#include "runtime/soundness.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
-
-enum { PIECE_ELEMENTS = 1 << 20 };
 
 static yk_status check_normalization(const arguments *given, yk_failure *failure) {
     if (given->normalize && strcmp(given->normalize, "imagenet") != 0) {
@@ -181,41 +177,12 @@ static yk_status open_devices(job *work) {
     return job_check(work, yk_placement_set(work->yk, &placement));
 }
 
-static yk_status scan_parameter(const job *work, const yk_parameter_info *parameter, float *piece,
-                                const char **name) {
-    int64_t total = parameter->type == YK_F32 ? shape_elements(parameter->shape) : 0;
-    for (int64_t first = 0; first < total && !*name; first += PIECE_ELEMENTS) {
-        int64_t count = MIN(total - first, PIECE_ELEMENTS);
-        TRY(job_check(work, loading_read(work->yk, parameter->name, first, count, piece)));
-        bool finite = true;
-        for (int64_t i = 0; i < count; i++) {
-            finite &= isfinite(piece[i]) != 0;
-        }
-        *name = finite ? NULL : parameter->name;
-    }
-    return YK_OK;
-}
-
-yk_status job_find_not_finite(const job *work, const char **name) {
-    *name = NULL;
-    float *piece = malloc(PIECE_ELEMENTS * sizeof *piece);
-    if (!piece) {
-        return FAIL_HOST_MEMORY(work->call->failure);
-    }
-    yk_status status = YK_OK;
-    for (size_t i = 0; i < yk_parameter_count(work->yk) && status == YK_OK; i++) {
-        status = scan_parameter(work, yk_parameter_at(work->yk, i), piece, name);
-    }
-    free(piece);
-    return status;
-}
-
 static yk_status load_weights(const job *work) {
     const char *path = work->call->given->init;
     bool new_head = work->training && has_new_head(work);
     TRY(job_check(work, model_load(&work->model, work->yk, path, new_head)));
     const char *ruined = NULL;
-    TRY(job_find_not_finite(work, &ruined));
+    TRY(job_check(work, soundness_find_not_finite(work->yk, &ruined, &(bool){false})));
     return ruined ? FAIL(work->call->failure, YK_ERROR_INPUT,
                          "%s: \"%s\" has a value that is not finite; use weights from before that "
                          "run diverged",

@@ -33,9 +33,6 @@ void job_close(job *work);
 /* Gives every rank the first failure of any, so that the first rank can tell its cause. */
 yk_status job_regroup(const job *work, yk_status status);
 
-/* Gives the first parameter with an element that is not finite, or NULL. */
-yk_status job_find_not_finite(const job *work, const char **name);
-
 /* One for each row of the model's logits. */
 yk_tensor job_labels(const job *work, const yk_batch *batch);
 

@@ -26,6 +26,8 @@ const option option_table[] = {
      NULL, "also write it after every N steps"},
     {"--resume", "FILE", VALUE_TEXT, FIELD(resume), COMMAND_TRAIN, FORGOTTEN, NULL,
      "go on from a checkpoint, with its options"},
+    {"--carry-on", "", VALUE_NONE, FIELD(carry_on), COMMAND_TRAIN, FORGOTTEN, NULL,
+     "if a device fails, go on from the last checkpoint on the others"},
     {"--log", "FILE", VALUE_TEXT, FIELD(log), COMMAND_TRAIN, FORGOTTEN, NULL,
      "where to write each step's metrics, as CSV"},
     {"--trace", "FILE", VALUE_TEXT, FIELD(trace), COMMAND_TRAIN, FORGOTTEN, NULL,

@@ -1,8 +1,11 @@
 #include "cli/saving.h"
 
+#include "base/input.h"
 #include "cli/checkpoints.h"
+#include "runtime/soundness.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 yk_status saving_refuse_divergence(const trainer *run, const char *what) {
     const arguments *given = run->work.call->given;
@@ -15,8 +18,26 @@ yk_status saving_refuse_divergence(const trainer *run, const char *what) {
 /* No loss has seen the last update, and it must not replace a good file with a ruined one. */
 static yk_status check_finite(const trainer *run) {
     const char *ruined = NULL;
-    TRY(job_find_not_finite(&run->work, &ruined));
-    return ruined ? saving_refuse_divergence(run, ruined) : YK_OK;
+    bool in_state = false;
+    TRY(job_check(&run->work, soundness_find_not_finite(run->work.yk, &ruined, &in_state)));
+    if (!ruined) {
+        return YK_OK;
+    }
+    return saving_refuse_divergence(
+        run, in_state ? phrase_format("the optimizer's state for %s", ruined).text : ruined);
+}
+
+/* Weights can be finite and ruined all the same, above all for f16. Finding out costs a forward
+ * pass, which only the loss of an earlier checkpoint is worth. A pass that cannot run is no reason
+ * to lose the run: if a device has failed, the save is refused anyway. */
+static yk_status check_loss(const trainer *run) {
+    const job *work = &run->work;
+    bool replaces = run->done.step > run->saved.step && input_exists(work->call->given->checkpoint);
+    TRY(job_check(work, yk_any_rank(work->yk, &replaces)));
+    float loss = 0;
+    return replaces && trainer_repeat_loss(run, &loss) == YK_OK && !isfinite(loss)
+               ? saving_refuse_divergence(run, "the loss after the update")
+               : YK_OK;
 }
 
 static yk_status save_weights(const job *work) {
@@ -30,25 +51,31 @@ static yk_status save_weights(const job *work) {
     return YK_OK;
 }
 
-yk_status saving_write(const trainer *run, bool finished) {
+yk_status saving_write(trainer *run, bool finished) {
     const job *work = &run->work;
     bool has_checkpoint = work->call->given->checkpoint != NULL;
     bool has_weights = finished && work->call->given->save;
     TRY(has_checkpoint || has_weights ? check_finite(run) : YK_OK);
+    TRY(has_checkpoint ? check_loss(run) : YK_OK);
     TRY(has_checkpoint ? checkpoint_save(run) : YK_OK);
     return has_weights ? save_weights(work) : YK_OK;
 }
 
-yk_status saving_rescue(const trainer *run, yk_status status) {
+yk_status saving_rescue(trainer *run, yk_status status) {
     const invocation *call = run->work.call;
-    if (!call->given->checkpoint || status == YK_ERROR_DEVICE) {
-        return status;
+    if (call->given->checkpoint && status != YK_ERROR_DEVICE) {
+        yk_failure cause = *call->failure;
+        saving_write(run, false);
+        *call->failure = cause;
     }
-    yk_failure cause = *call->failure;
-    if (saving_write(run, false) != YK_OK) {
-        return FAIL(call->failure, status, "%s", cause.message);
+    return status;
+}
+
+void saving_advise(const trainer *run) {
+    yk_failure *failure = run->work.call->failure;
+    if (run->saved.path) {
+        failure_set(failure, failure->status,
+                    "%s. The run is saved after step %" PRId64 "; go on with --resume %s",
+                    failure->message, run->saved.step, run->saved.path);
     }
-    return FAIL(call->failure, status,
-                "%s. The run is saved after step %" PRId64 "; go on with --resume %s",
-                cause.message, run->done.step, call->given->checkpoint);
 }

@@ -1,4 +1,5 @@
 /* yoke train: the loop over epochs and steps, and what it reports. */
+#include "cli/carry_on.h"
 #include "cli/meter.h"
 #include "cli/metrics_log.h"
 #include "cli/progress.h"
@@ -14,6 +15,7 @@
 
 typedef struct session {
     trainer run;
+    bool prepared;
     bool started; /* the first step is over, and any that --verify needs after it */
     bool tracing;
     bool stopping; /* as job_poll_signals says */
@@ -95,6 +97,7 @@ static yk_status train_step(session *s) {
         return status;
     }
     run->done.step++;
+    run->last_batch = position;
     TRY(job_poll_signals(work, &s->stopping));
     if (!isfinite(loss)) {
         return saving_refuse_divergence(run, "the loss");
@@ -194,6 +197,7 @@ static yk_status train(session *s) {
     trainer *run = &s->run;
     const invocation *call = run->work.call;
     TRY(trainer_prepare(run));
+    s->prepared = true;
     introduce(run);
     if (call->given->checkpoint) {
         interrupts_defer(call->signals);
@@ -215,10 +219,28 @@ static yk_status train(session *s) {
     return YK_OK;
 }
 
-yk_status command_train(const invocation *call) {
-    session s = {.run = {.work = {.call = call}}, .log = {call->given->log}};
+/* Trains on the devices that are left. `again` tells that it has failed, and fewer are to go on. */
+static yk_status attempt(invocation call, survivors *rest, bool *again) {
+    arguments given = carry_on_arguments(call.given, rest);
+    call.given = &given;
+    session s = {.run = {.work = {.call = &call}}, .log = {given.log}};
     yk_status status = job_regroup(&s.run.work, train(&s));
+    *again = status != YK_OK && carry_on_prepare(&s.run, rest);
+    bool is_retry = rest->devices.length > 0;
+    if (status != YK_OK && (s.prepared || is_retry)) {
+        saving_advise(&s.run);
+    }
     metrics_log_close(&s.log);
     trainer_close(&s.run);
+    return status;
+}
+
+yk_status command_train(const invocation *call) {
+    survivors rest = {0};
+    yk_status status = YK_OK;
+    for (bool again = true; again;) {
+        status = attempt(*call, &rest, &again);
+    }
+    carry_on_free(&rest);
     return status;
 }

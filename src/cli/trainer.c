@@ -3,11 +3,13 @@
 #include "base/numbers.h"
 #include "cli/checkpoints.h"
 #include "cli/outputs.h"
+#include "runtime/soundness.h"
 
 static const yk_optimizer_kind optimizers[] = {YK_SGD, YK_ADAM, YK_ADAMW};
 static const yk_schedule schedules[] = {YK_SCHEDULE_CONSTANT, YK_SCHEDULE_COSINE, YK_SCHEDULE_STEP};
 
-static yk_status check_options(const arguments *given, yk_failure *failure) {
+static yk_status check_options(const invocation *call) {
+    const arguments *given = call->given;
     yk_schedule schedule = schedules[given->schedule];
     const struct {
         bool broken;
@@ -23,10 +25,14 @@ static yk_status check_options(const arguments *given, yk_failure *failure) {
          "--schedule step needs --decay-steps, the steps between its drops"},
         {given->checkpoint_every && !given->checkpoint,
          "--checkpoint-every needs --checkpoint, the file to write"},
+        {given->carry_on && !given->checkpoint,
+         "--carry-on needs --checkpoint, and --checkpoint-every to lose less work"},
+        {given->carry_on && call->launch->joined,
+         "--carry-on works in one process; after a failure, start the ranks again with --resume"},
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         if (rules[i].broken) {
-            return FAIL(failure, YK_ERROR_ARGUMENT, "%s", rules[i].rule);
+            return FAIL(call->failure, YK_ERROR_ARGUMENT, "%s", rules[i].rule);
         }
     }
     return YK_OK;
@@ -99,7 +105,7 @@ yk_status trainer_prepare(trainer *run) {
     const invocation *call = work->call;
     bool resumes = call->given->resume != NULL;
     TRY(resumes ? checkpoint_inherit_options(run) : YK_OK);
-    TRY(check_options(call->given, call->failure));
+    TRY(check_options(call));
     TRY(outputs_check(call));
     TRY(job_choose_model(work));
     TRY(resumes ? checkpoint_inherit_model(run) : YK_OK);
@@ -117,12 +123,26 @@ void trainer_close(trainer *run) {
     names_free(&run->resumed_recipe.class_names);
 }
 
-yk_batch trainer_record_step(const trainer *run, float *loss) {
-    const job *work = &run->work;
+static yk_tensor record_loss(const job *work, yk_batch *batch) {
     yk_step_begin(work->yk);
-    yk_batch batch = yk_dataset_next(work->training, work->yk, work->call->given->batch);
-    yk_tensor logits = model_logits(&work->model, batch.inputs);
-    yk_tensor mean = yk_cross_entropy(logits, job_labels(work, &batch), NULL);
+    *batch = yk_dataset_next(work->training, work->yk, work->call->given->batch);
+    yk_tensor logits = model_logits(&work->model, batch->inputs);
+    return yk_cross_entropy(logits, job_labels(work, batch), NULL);
+}
+
+yk_status trainer_repeat_loss(const trainer *run, float *loss) {
+    const job *work = &run->work;
+    yk_dataset_position next = yk_dataset_tell(work->training);
+    yk_dataset_seek(work->training, run->last_batch, NULL);
+    yk_fetch(record_loss(work, &(yk_batch){0}), loss, sizeof *loss);
+    yk_status status = soundness_try_step(work->yk);
+    yk_dataset_seek(work->training, next, NULL);
+    return job_check(work, status);
+}
+
+yk_batch trainer_record_step(const trainer *run, float *loss) {
+    yk_batch batch;
+    yk_tensor mean = record_loss(&run->work, &batch);
     yk_minimize(run->optimizer, mean);
     yk_fetch(mean, loss, sizeof *loss);
     return batch;

@@ -12,11 +12,19 @@ typedef struct run_progress {
     int64_t labelled; /* their number */
 } run_progress;
 
+/* The checkpoint that a run last wrote, or else resumed. */
+typedef struct saved_run {
+    const char *path; /* NULL if there is none */
+    int64_t step;
+} saved_run;
+
 /* Starts as {.work = {.call = call}}. */
 typedef struct trainer {
     job work;
     yk_optimizer *optimizer;
     run_progress done;
+    saved_run saved;
+    yk_dataset_position last_batch; /* of the step that ended last, if `saved` is older */
     int64_t total_steps;
     int64_t cosine_steps; /* the length of that schedule, if the total decides it; else 0 */
 
@@ -31,6 +39,9 @@ void trainer_close(trainer *run);
 
 /* Begins a step on the next batch, and records all of it. */
 yk_batch trainer_record_step(const trainer *run, float *loss);
+
+/* The loss of the last batch with the weights as they are now. It changes no state. */
+yk_status trainer_repeat_loss(const trainer *run, float *loss);
 
 /* Counting the current epoch, if it has begun. */
 int64_t trainer_steps_in_epochs(const trainer *run, int64_t epochs);

@@ -17,7 +17,7 @@ static yk_status enumerate_job(worker *w, void *inventory, yk_failure *failure) 
     return hal_enumerate(inventory, failure);
 }
 
-static yk_status enumerate(hal_inventory *inventory, yk_failure *failure) {
+yk_status survey_enumerate(hal_inventory *inventory, yk_failure *failure) {
     enumeration *e = calloc(1, sizeof *e);
     if (!e) {
         return FAIL_HOST_MEMORY(failure);
@@ -67,7 +67,7 @@ static void describe(yk_device_list *list, size_t index) {
 }
 
 static yk_status fill(yk_device_list *list, const char *devices, yk_failure *failure) {
-    TRY(enumerate(&list->inventory, failure));
+    TRY(survey_enumerate(&list->inventory, failure));
     const char *names = devices ? devices : system_variable("YOKE_DEVICES");
     yk_status status = selection_make(&list->inventory, names, &list->selection, failure);
     if (status == YK_ERROR_ARGUMENT && !devices && failure) {

@@ -16,4 +16,7 @@ struct yk_device_list {
     text unusable;
 };
 
+/* As hal_enumerate, on a worker that is abandoned if a driver hangs. */
+yk_status survey_enumerate(hal_inventory *inventory, yk_failure *failure);
+
 #endif

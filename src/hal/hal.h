@@ -86,6 +86,10 @@ typedef struct hal_inventory {
 yk_status hal_enumerate(hal_inventory *inventory, yk_failure *failure);
 void hal_inventory_free(hal_inventory *inventory);
 
+/* A device of an earlier inventory, whose index may have changed; NULL if it is gone or unusable.
+ */
+const hal_info *hal_find_again(const hal_inventory *inventory, const hal_info *earlier);
+
 typedef struct hal_device hal_device;
 typedef struct hal_buffer hal_buffer;
 typedef struct hal_program hal_program;

@@ -95,6 +95,18 @@ yk_status hal_enumerate(hal_inventory *inventory, yk_failure *failure) {
     return status;
 }
 
+const hal_info *hal_find_again(const hal_inventory *inventory, const hal_info *earlier) {
+    const hal_info *found = NULL;
+    for (size_t i = 0; i < inventory->count; i++) {
+        const hal_info *d = &inventory->devices[i];
+        if (d->api == earlier->api && !d->unusable[0] && info_is_same_device(d, earlier) &&
+            (!found || d->index == earlier->index)) {
+            found = d;
+        }
+    }
+    return found;
+}
+
 void hal_inventory_free(hal_inventory *inventory) {
     free(inventory->devices);
     text_free(&inventory->unusable_gpus);
