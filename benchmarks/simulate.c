@@ -179,19 +179,21 @@ static yk_status show_prediction(const request *r, yk_failure *failure) {
     double error = p.predicted_seconds / p.measured_seconds - 1;
     double speedup = p.devices * p.alone_seconds / p.measured_seconds;
     if (r->json) {
-        return print_json(json_pack("{s:s, s:{s:f, s:f, s:f, s:f}, s:f, s:f, s:f, s:f, s:f}",
+        return print_json(json_pack("{s:s, s:{s:f, s:f, s:f, s:f}, s:f, s:f, s:f, s:f, s:f, s:f}",
                                     "devices", r->devices, "measured_rates", "tflops",
                                     2e-12 * h->work_rate, "link", 1e-9 * h->link_rate, "submission",
                                     1e6 * h->submission_seconds, "kernel", 1e6 * h->kernel_seconds,
-                                    "alone_seconds", p.alone_seconds, "predicted_seconds",
-                                    p.predicted_seconds, "measured_seconds", p.measured_seconds,
-                                    "measured_speedup", speedup, "error", error),
+                                    "alone_seconds", p.alone_seconds, "crowded_seconds",
+                                    p.crowded_seconds, "predicted_seconds", p.predicted_seconds,
+                                    "measured_seconds", p.measured_seconds, "measured_speedup",
+                                    speedup, "error", error),
                           failure);
     }
-    printf("measured on one device: %.1f ms a step; --tflops %.3g --link %.3g --submission %.3g "
-           "--kernel %.3g\n",
-           1e3 * p.alone_seconds, 2e-12 * h->work_rate, 1e-9 * h->link_rate,
-           1e6 * h->submission_seconds, 1e6 * h->kernel_seconds);
+    printf("measured on one device: %.1f ms a step, and %.1f ms beside busy ones\n",
+           1e3 * p.alone_seconds, 1e3 * p.crowded_seconds);
+    printf("measured rates: --tflops %.3g --link %.3g --submission %.3g --kernel %.3g\n",
+           2e-12 * h->work_rate, 1e-9 * h->link_rate, 1e6 * h->submission_seconds,
+           1e6 * h->kernel_seconds);
     printf("simulated on %d: %.1f ms a step, off by %+.1f%%\n", p.devices,
            1e3 * p.predicted_seconds, 100 * error);
     printf("measured on %d: %.1f ms a step, %.2f times one device\n", p.devices,

@@ -1,6 +1,7 @@
 #include "bench/prediction.h"
 
 #include "base/numbers.h"
+#include "base/threads.h"
 #include "runtime/context.h"
 
 #include <yoke/yoke.h>
@@ -16,6 +17,12 @@ typedef struct subject {
     trainer trainer;
     plan *plan;
 } subject;
+
+typedef struct trial_field {
+    int devices;
+    subject all;
+    subject alone[YK_MAX_LOCAL_DEVICES];
+} trial_field;
 
 yk_status prediction_plan(yk_context *yk, plan **result) {
     TRY(step_preview(yk, "simulate", false));
@@ -59,21 +66,61 @@ static yk_status measure_link(const char *id, hardware *h, yk_failure *failure) 
     return status;
 }
 
-/* The first device keeps the part of the hardware that it has beside the others. A pipeline whose
- * other devices have no share leaves them without parameters, and so without traffic. */
-static yk_status open_alone(const session *s, int devices, subject *alone) {
+/* The device keeps the part of the hardware that it has beside the others. A pipeline whose other
+ * devices have no share leaves them without parameters, and so without traffic. */
+static yk_status open_alone(const session *s, int device, int devices, subject *alone) {
     text shares = {0};
     for (int d = 0; d < devices; d++) {
-        text_add(&shares, d ? ",0" : "1");
+        text_add(&shares, "%s%d", d ? "," : "", d == device);
     }
     yk_status status = resnet_open(s, &(bench_options){s->devices, text_string(&shares)},
                                    &alone->task, &alone->trainer);
     text_free(&shares);
     TRY(status);
-    return trainer_status(
-        s, &alone->trainer,
-        yk_placement_set(alone->trainer.yk,
-                         YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE)));
+    const yk_placement_options *pipeline =
+        YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE);
+    return trainer_status(s, &alone->trainer, yk_placement_set(alone->trainer.yk, pipeline));
+}
+
+/* One device's run, on a thread of its own. */
+typedef struct loner {
+    thread thread;
+    trainer *trainer;
+    uint32_t repeats;
+    double seconds;
+    yk_failure failure;
+} loner;
+
+static void *run_loner(void *argument) {
+    loner *own = argument;
+    trainer_run(&(session){.failure = &own->failure}, own->trainer, own->repeats, &own->seconds);
+    return NULL;
+}
+
+/* Every device trains a model of its own, and they exchange nothing. Cores share their caches and
+ * their memory, and GPUs their power, so a device is slower beside busy ones. The slowest counts.
+ */
+static yk_status run_side_by_side(const session *s, void *field, uint32_t repeats,
+                                  double *seconds) {
+    trial_field *f = field;
+    loner loners[YK_MAX_LOCAL_DEVICES];
+    int started = 0;
+    for (; started < f->devices; started++) {
+        loners[started] = (loner){.trainer = &f->alone[started].trainer, .repeats = repeats};
+        if (!thread_start(&loners[started].thread, run_loner, &loners[started])) {
+            break;
+        }
+    }
+    yk_status status = started == f->devices ? YK_OK : FAIL_HOST_MEMORY(s->failure);
+    *seconds = 0;
+    for (loner *own = loners; own < loners + started; own++) {
+        thread_join(&own->thread);
+        *seconds = MAX(*seconds, own->seconds);
+        if (own->failure.status != YK_OK) {
+            status = FAIL(s->failure, own->failure.status, "%s", own->failure.message);
+        }
+    }
+    return status;
 }
 
 static yk_status plan_subject(const session *s, subject *timed) {
@@ -98,45 +145,61 @@ static yk_status predict(const session *s, const subject *alone, const subject *
     TRY(play(s, alone, h, &without_work));
     simulated work;
     TRY(play(s, alone, &(hardware){.work_rate = 1}, &work));
-    h->work_rate = work.busy_seconds / (result->alone_seconds - without_work.seconds);
+    h->work_rate = work.busy_seconds / (result->crowded_seconds - without_work.seconds);
     simulated predicted;
     TRY(play(s, all, h, &predicted));
     result->predicted_seconds = predicted.seconds;
     return YK_OK;
 }
 
-/* The two run in turn, so that both see the same disturbances. */
-static yk_status compare(const session *s, subject *alone, subject *all, prediction *result) {
-    TRY(resnet_open(s, s->options, &all->task, &all->trainer));
-    TRY(open_alone(s, result->devices, alone));
-    TRY(measure_link(yk_device_at(all->trainer.yk, 0)->id, &result->rates, s->failure));
-    contender contenders[] = {{trainer_run, &alone->trainer}, {trainer_run, &all->trainer}};
+static yk_status open_field(const session *s, resnet_task task, trial_field *f) {
+    f->all.task = task;
+    for (const char *comma = strchr(s->devices, ','); comma; comma = strchr(comma + 1, ',')) {
+        f->all.task.batch += task.batch;
+    }
+    if (f->all.task.batch == task.batch) {
+        return FAIL(s->failure, YK_ERROR_ARGUMENT,
+                    "a prediction needs two devices or more, such as %.40s,%.40s", s->devices,
+                    s->devices);
+    }
+    TRY(resnet_open(s, s->options, &f->all.task, &f->all.trainer));
+    f->devices = (int)yk_device_count(f->all.trainer.yk);
+    for (int d = 0; d < f->devices; d++) {
+        f->alone[d].task = task;
+        TRY(open_alone(s, d, f->devices, &f->alone[d]));
+    }
+    return YK_OK;
+}
+
+/* The runs take turns, so that all see the same disturbances. */
+static yk_status compare(const session *s, trial_field *f, prediction *result) {
+    *result = (prediction){f->devices};
+    TRY(measure_link(yk_device_at(f->all.trainer.yk, 0)->id, &result->rates, s->failure));
+    contender contenders[] = {
+        {trainer_run, &f->alone[0].trainer}, {run_side_by_side, f}, {trainer_run, &f->all.trainer}};
     TRY(session_measure(s, contenders, COUNT_OF(contenders), STEP_SAMPLE_SECONDS));
     result->alone_seconds = samples_median(contenders[0].seconds);
-    result->measured_seconds = samples_median(contenders[1].seconds);
-    TRY(plan_subject(s, alone));
-    TRY(plan_subject(s, all));
-    return predict(s, alone, all, result);
+    result->crowded_seconds = samples_median(contenders[1].seconds);
+    result->measured_seconds = samples_median(contenders[2].seconds);
+    TRY(plan_subject(s, &f->alone[0]));
+    TRY(plan_subject(s, &f->all));
+    return predict(s, &f->alone[0], &f->all, result);
+}
+
+static void close_subject(subject *timed) {
+    plan_destroy(timed->plan);
+    resnet_close(&timed->task, &timed->trainer);
 }
 
 yk_status prediction_run(const char *devices, resnet_task task, prediction *result,
                          yk_failure *failure) {
-    *result = (prediction){.devices = 1};
-    for (const char *comma = strchr(devices, ','); comma; comma = strchr(comma + 1, ',')) {
-        result->devices++;
-    }
-    if (result->devices < 2) {
-        return FAIL(failure, YK_ERROR_ARGUMENT,
-                    "a prediction needs two devices or more, such as %.40s,%.40s", devices,
-                    devices);
-    }
     session s = {&(bench_options){devices}, failure, .devices = devices};
-    subject subjects[2] = {{task}, {task}};
-    subjects[1].task.batch *= result->devices;
-    yk_status status = compare(&s, &subjects[0], &subjects[1], result);
-    for (size_t i = 0; i < COUNT_OF(subjects); i++) {
-        plan_destroy(subjects[i].plan);
-        resnet_close(&subjects[i].task, &subjects[i].trainer);
+    trial_field f = {0};
+    yk_status status = open_field(&s, task, &f);
+    status = status == YK_OK ? compare(&s, &f, result) : status;
+    close_subject(&f.all);
+    for (int d = 0; d < f.devices; d++) {
+        close_subject(&f.alone[d]);
     }
     return status;
 }

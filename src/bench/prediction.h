@@ -9,8 +9,9 @@
 /* Seconds are of one step, and medians. */
 typedef struct prediction {
     int devices;
-    hardware rates;       /* of the first device */
-    double alone_seconds; /* measured, with one device's batch */
+    hardware rates;         /* of a device beside busy ones */
+    double alone_seconds;   /* measured, with one device's batch */
+    double crowded_seconds; /* likewise, while each other device does the same by itself */
     double predicted_seconds;
     double measured_seconds;
 } prediction;
