@@ -248,6 +248,11 @@ static void add_products(collection *c, const kernel_target *target) {
     for (size_t i = 0; i < 3 * COUNT_OF(windows); i++) {
         convolution_problem problem = {(convolution_direction)(i % 3), 2, 16, 32, windows[i / 3]};
         add_product(c, target, (product_case){.work = workload_of_convolution(problem)});
+        if (target->style == KERNEL_SHARED && i / 3 == 2) {
+            convolution_problem depthwise = {problem.direction, 2,          1, 1,
+                                             problem.window,    .groups = 8};
+            add_product(c, target, (product_case){.work = workload_of_convolution(depthwise)});
+        }
     }
     add_product(c, target, (product_case){.work.matmul = {2, 3, 512, 2, {2, 2}}});
 }

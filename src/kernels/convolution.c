@@ -2,6 +2,8 @@
 #include "kernels/convolution.h"
 
 #include "base/numbers.h"
+#include "kernels/depthwise.h"
+#include "kernels/generate.h"
 #include "kernels/product.h"
 
 static uint32_t area(const uint32_t *pair) {
@@ -145,21 +147,26 @@ static void add_phases(builder *b, const convolution_problem *problem, const pha
     builder_argument(b, "RESULT_WIDTH", problem->window.input[1]);
 }
 
+static void add_window(builder *b, const convolution_problem *problem) {
+    const window *w = &problem->window;
+    builder_switch(b, "DIRECTION", (int)problem->direction);
+    add_pair(b, "WINDOW_HEIGHT", "WINDOW_WIDTH", w->size);
+    add_pair(b, "STRIDE_Y", "STRIDE_X", w->stride);
+    add_pair(b, "PADDING_Y", "PADDING_X", w->padding);
+    add_pair(b, "DILATION_Y", "DILATION_X", w->dilation);
+}
+
 static void add_geometry(builder *b, const convolution_problem *problem) {
     const window *w = &problem->window;
     bool backward = problem->direction == CONVOLUTION_INPUT_GRADIENT;
     phases p = phases_of(w);
     const uint32_t *grid = backward ? p.grid : w->output;
     const uint32_t *plane = backward ? w->output : w->input;
-    builder_switch(b, "DIRECTION", (int)problem->direction);
+    add_window(b, problem);
     builder_switch(b, "PHASED", is_phased(problem));
     builder_switch(b, "B_PADDED", backward ? !is_pointwise(w) : is_padded(w));
     builder_switch(b, "ONE_TAP", area(w->size) == 1);
     builder_switch(b, "POINTWISE", is_pointwise(w));
-    add_pair(b, "WINDOW_HEIGHT", "WINDOW_WIDTH", w->size);
-    add_pair(b, "STRIDE_Y", "STRIDE_X", w->stride);
-    add_pair(b, "PADDING_Y", "PADDING_X", w->padding);
-    add_pair(b, "DILATION_Y", "DILATION_X", w->dilation);
     builder_argument(b, "IMAGE_HEIGHT", plane[0]);
     builder_argument(b, "IMAGE_WIDTH", plane[1]);
     builder_divisor(b, "GRID_PIXELS", area(grid));
@@ -192,7 +199,8 @@ double convolution_work(const convolution_problem *problem) {
 }
 
 uint32_t convolution_parts(const kernel_target *target, const convolution_problem *problem) {
-    return product_choose(target, size_of(problem)).parts;
+    return depthwise_suits(target, problem) ? depthwise_parts(target, problem)
+                                            : product_choose(target, size_of(problem)).parts;
 }
 
 bool convolution_launch(const kernel_target *target, const convolution_problem *problem,
@@ -203,6 +211,15 @@ bool convolution_launch(const kernel_target *target, const convolution_problem *
         {{0, 1, 2, 2, 2}, {0, 1, 1, 2, 2, 2}},
     };
     bool gives_weight = problem->direction == CONVOLUTION_WEIGHT_GRADIENT;
+    const int *coordinate_of = coordinates[gives_weight][problem->groups > 0];
+    int coordinate_count = gives_weight ? 3 : 4;
+    builder b;
+    if (depthwise_suits(target, problem) && (gives_weight || result->extent[0] == 1)) {
+        builder_begin(&b, target);
+        add_window(&b, problem);
+        generate_finish(&b, result, coordinate_of, coordinate_count, false);
+        return depthwise_end(&b, problem, first, second, result->extent[0], built);
+    }
     planes image = planes_of(problem, first, false);
     planes a = planes_of(problem, second, !gives_weight);
     product p = {
@@ -212,11 +229,10 @@ bool convolution_launch(const kernel_target *target, const convolution_problem *
         .b = describe_image(problem, &image),
         .b_extent = image_extent(problem, &image),
         .result = result,
-        .coordinate_of = coordinates[gives_weight][problem->groups > 0],
-        .coordinates = gives_weight ? 3 : 4,
+        .coordinate_of = coordinate_of,
+        .coordinates = coordinate_count,
         .scatters = is_phased(problem),
     };
-    builder b;
     product_begin(&b, target, &p);
     add_strides(&b, problem, &a, &image);
     add_geometry(&b, problem);

@@ -55,8 +55,8 @@ static plan *plan_gpt2(yk_context *yk) {
     yk_tensor logits = yk_gpt2(imagine_batch(yk, YK_I32, YK_SHAPE(4, 1024)),
                                YK_OPTIONS(yk_gpt2_options, .layers = 2, .dropout = 0.1F));
     yk_tensor labels = imagine_batch(yk, YK_I32, YK_SHAPE(4096));
-    return plan_training(
-        yk, yk_cross_entropy(yk_reshape(logits, YK_SHAPE(4096, 50257)), labels, NULL));
+    return plan_training(yk,
+                         yk_cross_entropy(yk_reshape(logits, YK_SHAPE(4096, 50257)), labels, NULL));
 }
 
 static plan *plan_gpt2_in_bf16(yk_context *yk) {
@@ -93,6 +93,8 @@ static plan *plan_other_ops(yk_context *yk) {
                     YK_OPTIONS(yk_window_options, .padding = 3, .groups = 96));
     x = yk_convolve(x, yk_parameter(yk, "grouped", YK_SHAPE(96, 32, 3, 3), NULL),
                     YK_OPTIONS(yk_window_options, .padding = 2, .dilation = 2, .groups = 3));
+    x = yk_convolve(x, yk_parameter(yk, "thin", YK_SHAPE(96, 4, 3, 3), NULL),
+                    YK_OPTIONS(yk_window_options, .padding = 1, .groups = 24));
     x = yk_average_pool(yk_upsample(x, 40, 40, YK_UPSAMPLE_BILINEAR), 2, NULL);
     x = yk_adaptive_max_pool(x, 7, 7);
     x = yk_gather(x, 1, imagine_batch(yk, YK_I32, YK_SHAPE(32, 8, 7, 7)));
@@ -149,7 +151,9 @@ static void print_products(const kernel_target *target, uint32_t m, uint32_t n) 
     for (uint32_t kind = 0; kind < 3; kind++) {
         uint32_t size = kind == 0 ? 1 : 3;
         uint32_t stride = kind == 2 ? 2 : 1;
-        window w = {{4 * stride, 4 * stride}, .size = {size, size}, .stride = {stride, stride},
+        window w = {{4 * stride, 4 * stride},
+                    .size = {size, size},
+                    .stride = {stride, stride},
                     .padding = {size / 2, size / 2}};
         convolution_problem problems[] = {
             {CONVOLUTION_FORWARD, n / 16, 8, m, w},
@@ -175,7 +179,8 @@ static void print_settings(kernel_target target) {
 
 /* On one compute unit, sizes that are a few blocks of some shape get that shape. */
 static void print_shapes(kernel_language language) {
-    static const uint32_t sizes[][2] = {{128, 1152}, {64, 1152}, {1152, 64}, {192, 64}, {32, 1152}, {1152, 32}, {32, 576}};
+    static const uint32_t sizes[][2] = {{128, 1152}, {64, 1152}, {1152, 64}, {192, 64},
+                                        {32, 1152},  {1152, 32}, {32, 576}};
     yk_context *yk = imagine_gpu(language);
     kernel_target target = yk->machine.devices[0].target;
     yk_close(yk);

@@ -30,9 +30,8 @@ class Kernel:
     def multiplies_f32(self) -> bool:
         """Whether it is a matmul or a convolution of f32 operands, with enough rows for tiles."""
         types = re.findall(r"#define load_[ab]\(i\) TO_FLOAT\(LOAD_(\w+)", self.source)
-        tiled = (
-            self.operation in ("matmul", "convolution") and "thin" not in self.variant
-        )
+        direct = self.variant.endswith(("thin", "depthwise"))
+        tiled = self.operation in ("matmul", "convolution") and not direct
         return tiled and set(types) == {"F32"}
 
 
@@ -47,6 +46,8 @@ def name_variant(origin: str, operation: str, c: dict[str, int]) -> str:
         words.append(DIRECTIONS[c["DIRECTION"]])
     if operation == "attention":
         words.append(MODES[c["MODE"]])
+    elif "STRIP" in c and "DIRECTION" in c:
+        words.append("depthwise")
     elif "BLOCK_M" in c:
         words.append(f"{c['BLOCK_M']}x{c['BLOCK_N']}x{c['BLOCK_K']}")
     elif "TILE_M" in c:
