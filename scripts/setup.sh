@@ -10,7 +10,7 @@
         mesa-vulkan-drivers
     )
     data_packages=(dataset-fashion-mnist)
-    test_packages=(clang libcmocka-dev libopenmpi-dev openmpi-bin pocl-opencl-icd python3)
+    test_packages=(clang libcmocka-dev libopenmpi-dev libxml2-utils openmpi-bin pocl-opencl-icd python3)
     compiler_packages=(intel-opencl-icd python3)
     ci_packages=(
         chromium-common oclgrind vulkan-validationlayers

@@ -14,6 +14,7 @@ host_test(plan_hosts)
 host_test(plan_placement)
 host_test(selection)
 
+device_test(check LONG discrete NEVER_VALIDATED)
 device_test(checkpoints vulkan)
 device_test(command vulkan)
 device_test(command_inspect discrete)

@@ -76,9 +76,10 @@ static const op_row rows[] = {
     {{"sum.parts", EACH_STYLE, true}, OF(sum), {{{1101, 3}, .step = COARSE}}, 0},
     {{"sum.large", EACH_STYLE}, OF(sum), {{{2000000}, 1, 1, .constant = true}}, 0},
     {{"mean"}, OF(mean), {{{5, 33}, 0, 1}}, 1, 33},
-    {{"max", EACH_STYLE}, OF(max), {{{5, 67}}}, 1},
+    /* The gradient is divided by the count of ties, and even a division by 1 may be inexact. */
+    {{"max", EACH_STYLE}, OF(max), {{{5, 67}}}, 1, 1},
     {{"max.parts", EACH_STYLE, true}, OF(max), {{{1101, 3}, .constant = true}}, 0},
-    {{"min"}, OF(min), {{{37, 5}}}, 0},
+    {{"min"}, OF(min), {{{37, 5}}}, 0, 1},
     {{"argmax"}, OF(argmax), {{{5, 67}, .step = 0.25, .constant = true}}, 1},
     {{"logsumexp", EACH_STYLE}, OF(logsumexp), {{{5, 67}, -8, 8}}, 1, 67},
     {{"logsumexp.vectors", EACH_STYLE}, OF(logsumexp), {{{3, 2052}, -8, 8}}, 1, 2052},

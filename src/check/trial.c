@@ -78,7 +78,8 @@ static uint16_t half_bits(float value, yk_dtype type) {
     if (type == YK_BF16 || value == 0) {
         return (uint16_t)(bits >> 16);
     }
-    return (uint16_t)((bits >> 16 & 0x8000U) | ((bits & 0x7FFFFFFFU) - 0x38000000U) >> 13);
+    uint32_t magnitude = isinf(value) ? 0x7C00U : ((bits & 0x7FFFFFFFU) - 0x38000000U) >> 13;
+    return (uint16_t)((bits >> 16 & 0x8000U) | magnitude);
 }
 
 yk_tensor trial_upload(trial *t, const operand *x) {
