@@ -200,6 +200,19 @@ static void a_weights_gradient_runs_while_statistics_travel(void **state) {
     plan_finish(yk, p);
 }
 
+static void an_update_takes_the_last_sum_of_its_gradient(void **state) {
+    (void)state;
+    yk_context *yk = imagine(2, GIB, NULL);
+    plan *p = plan_deep_network(yk, false);
+    const device_plan *d = &p->devices[0];
+    int sums = 0;
+    for (const command *c = d->commands.items; c < d->commands.items + d->commands.count; c++) {
+        sums += c->kind == COMMAND_KERNEL && c->cause.purpose == PURPOSE_MERGE;
+    }
+    assert_in_range(sums, 1, 2); /* the loss's, and the count of its labels */
+    plan_finish(yk, p);
+}
+
 /* The verdict of loss scaling is fetched, and needs every gradient. */
 static void gradients_overlap_backward_under_loss_scaling_too(void **state) {
     (void)state;
@@ -267,6 +280,7 @@ int main(void) {
         cmocka_unit_test(an_exchange_of_statistics_takes_three_commands),
         cmocka_unit_test(a_weights_gradient_runs_while_statistics_travel),
         cmocka_unit_test(gradients_overlap_backward_under_loss_scaling_too),
+        cmocka_unit_test(an_update_takes_the_last_sum_of_its_gradient),
         cmocka_unit_test(an_epilogue_of_any_width_fits_beside_a_product),
         cmocka_unit_test(a_chain_of_views_costs_in_proportion_to_its_length),
         cmocka_unit_test(a_plane_beyond_the_largest_buffer_is_refused),

@@ -89,6 +89,7 @@ static piece add_pair(planner *p, const piece *first, const piece *second, int d
     add.inputs[1] = fused_load(&work, &b.view);
     fused_result(&work, expression_add(&work.expression, add), &sum.view);
     emit_map(p, device, &work);
+    p->latest_addition = (addition){{a, b}, sum};
     return sum;
 }
 

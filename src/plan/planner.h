@@ -99,6 +99,12 @@ typedef struct action {
 
 typedef LIST(int) index_list;
 
+/* Of two parts on one device. */
+typedef struct addition {
+    piece terms[2];
+    piece sum;
+} addition;
+
 /* What chain.c knows of a storage. */
 typedef struct writer {
     struct chain *chain; /* that writes it, or NULL */
@@ -122,11 +128,12 @@ typedef struct planner {
     LIST(index_list) downloads; /* for each storage, the actions that copy it to an outbox */
     LIST(writer) writers;       /* for each storage */
     LIST(command) sources;      /* one kernel for each distinct source */
-    piece *parts;               /* room for one from each device */
-    int *scalar_pages;          /* for each page and device, the storage plus one */
-    char *unshared_source;      /* on the heap, while it is copied into the plan */
-    index_list results;         /* the storages that the plan is run for */
-    int counted_node;           /* these two are for count_samples */
+    addition latest_addition;
+    piece *parts;          /* room for one from each device */
+    int *scalar_pages;     /* for each page and device, the storage plus one */
+    char *unshared_source; /* on the heap, while it is copied into the plan */
+    index_list results;    /* the storages that the plan is run for */
+    int counted_node;      /* these two are for count_samples */
     int64_t counted_rows;
     int current_task; /* counts the pieces of work in the order of their lowering */
     cause cause;      /* of the commands that are emitted */

@@ -18,11 +18,83 @@ static bool find_target(planner *p, int id, int device, const box *b, piece *tar
     return false;
 }
 
+static int count_storages(const fused *work) {
+    int count = 0;
+    for (int i = 0; i < work->expression.operand_count; i++) {
+        int first = 0;
+        while (work->operands[first].storage != work->operands[i].storage) {
+            first++;
+        }
+        count += first == i;
+    }
+    return count;
+}
+
+/* How the work would read a term where it reads the sum. Both are dense. */
+static view view_of_term(const view *of_sum, const piece *addend) {
+    view result = *of_sum;
+    result.storage = addend->view.storage;
+    result.type = addend->view.type;
+    result.offset += addend->view.offset;
+    return result;
+}
+
+/* Makes the load of one operand the sum of two, and renumbers the terms after it. */
+static void load_both(fused *work, int operand, const addition *a) {
+    const expression old = work->expression;
+    const view of_sum = work->operands[operand];
+    expression *e = &work->expression;
+    int numbers[EXPRESSION_MAX_TERMS] = {0};
+    e->term_count = 0;
+    for (int i = 0; i < old.term_count; i++) {
+        term next = old.terms[i];
+        for (int k = 0; k < TERM_MAX_INPUTS; k++) {
+            next.inputs[k] = numbers[next.inputs[k]];
+        }
+        if (next.kind == TERM_LOAD && next.operand == operand) {
+            work->operands[operand] = view_of_term(&of_sum, &a->terms[0]);
+            view second = view_of_term(&of_sum, &a->terms[1]);
+            int first = expression_add(e, next);
+            next = (term){.formula = "$0 + $1", .inputs = {first, fused_load(work, &second)}};
+        }
+        numbers[i] = expression_add(e, next);
+    }
+    for (int i = 0; i < e->result_count; i++) {
+        e->results[i] = numbers[old.results[i]];
+    }
+}
+
+/* An update takes the last sum of its gradient's tree itself, which saves writing and reading it.
+ * Nothing then needs that sum's kernel, unless it is older than `first_storage`, and so is shared.
+ */
+static void absorb_addition(const planner *p, int first_storage, fused *work) {
+    const addition *a = &p->latest_addition;
+    const expression *e = &work->expression;
+    bool fits = e->term_count + 2 <= EXPRESSION_MAX_TERMS &&
+                e->operand_count < EXPRESSION_MAX_OPERANDS &&
+                count_storages(work) + e->result_count < KERNEL_MAX_BINDINGS;
+    if (!fits || a->sum.view.storage < first_storage || !piece_is_dense(&a->terms[0], 0) ||
+        !piece_is_dense(&a->terms[1], 0)) {
+        return;
+    }
+    int readers = 0;
+    int operand = 0;
+    for (int i = 0; i < e->operand_count; i++) {
+        readers += work->operands[i].storage == a->sum.view.storage;
+        operand = work->operands[i].storage == a->sum.view.storage ? i : operand;
+    }
+    if (readers == 1) {
+        load_both(work, operand, a);
+    }
+}
+
 static piece update_tile(planner *p, const task *t, const placement *w, const block *tile) {
     const node *n = planner_node(p, t->node);
     fused work;
     emit_begin_fused(&work, &tile->box, 0);
+    int first_storage = p->plan->storages.count;
     bind_recipe(p, w, &t->result, w->uses, tile, &work);
+    absorb_addition(p, first_storage, &work);
     piece target = {0};
     for (int i = n->input_count - 2; i >= 0; i -= 2) {
         find_target(p, n->inputs[i], (int)tile->device, &tile->box, &target);
