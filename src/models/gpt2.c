@@ -54,11 +54,11 @@ static yk_tensor normal_weight(yk_context *yk, const char *name, yk_shape shape,
         YK_OPTIONS(yk_parameter_options, .initializer = YK_INIT_NORMAL, .spread = deviation));
 }
 
-/* Hugging Face's Conv1D: a linear layer whose weight is [in, out]. x is [B, T, in]. */
+/* Hugging Face's Conv1D: a linear layer whose weight is [in, out]. x is [B x T, in]. */
 static yk_tensor projection(yk_tensor x, const char *name, int64_t width, double deviation) {
     yk_context *yk = yk_tensor_context(x);
     yk_scope_begin(yk, name);
-    yk_shape shape = YK_SHAPE(yk_tensor_shape(x).dims[2], width);
+    yk_shape shape = YK_SHAPE(yk_tensor_shape(x).dims[1], width);
     yk_tensor y = yk_matmul(x, normal_weight(yk, "weight", shape, deviation));
     y = yk_add(y, yk_parameter(yk, "bias", YK_SHAPE(width), NULL));
     yk_scope_end(yk);
@@ -79,10 +79,11 @@ static yk_tensor by_head(yk_tensor packed, int64_t which, const yk_gpt2_options 
                         2);
 }
 
-static yk_tensor attention(yk_tensor x, const yk_gpt2_options *o) {
+static yk_tensor attention(yk_tensor x, int64_t length, const yk_gpt2_options *o) {
     yk_context *yk = yk_tensor_context(x);
     yk_scope_begin(yk, "attn");
     yk_tensor packed = projection(x, "c_attn", 3 * o->width, initial_deviation);
+    packed = yk_reshape(packed, YK_SHAPE(-1, length, 3 * o->width));
     yk_tensor queries = by_head(packed, 0, o);
     yk_tensor keys = by_head(packed, 1, o);
     yk_tensor values = by_head(packed, 2, o);
@@ -125,14 +126,16 @@ yk_tensor yk_gpt2(yk_tensor tokens, const yk_gpt2_options *options) {
     yk_scope_begin(yk, "transformer");
     yk_tensor table =
         normal_weight(yk, "wte.weight", YK_SHAPE(o.vocabulary, o.width), initial_deviation);
-    yk_tensor x = embed(tokens, table, &o);
+    yk_shape shape = YK_SHAPE(yk_tensor_shape(tokens).dims[0], yk_tensor_shape(tokens).dims[1], -1);
+    /* With a row for each token, no reshape keeps a product from fusing with what follows it. */
+    yk_tensor x = yk_reshape(embed(tokens, table, &o), YK_SHAPE(-1, o.width));
     for (int layer = 0; layer < o.layers; layer++) {
         yk_scope_begin(yk, phrase_format("h.%d", layer).text);
-        x = yk_add(x, attention(norm(x, "ln_1", &o), &o));
+        x = yk_add(x, attention(norm(x, "ln_1", &o), shape.dims[1], &o));
         x = yk_add(x, feed_forward(norm(x, "ln_2", &o), &o));
         yk_scope_end(yk);
     }
     x = norm(x, "ln_f", &o);
     yk_scope_end(yk);
-    return o.no_head ? x : yk_matmul(x, yk_transpose(table, 0, 1));
+    return yk_reshape(o.no_head ? x : yk_matmul(x, yk_transpose(table, 0, 1)), shape);
 }

@@ -10,6 +10,7 @@
 #include <yoke/ops.h>
 
 enum { X, MEAN, INVERSE_DEVIATION, WEIGHT, BIAS }; /* op_normalize's inputs */
+enum { OVER_A_GROUP = 1 << 1 | 1 << 3 };           /* see in_groups */
 
 /* Built anew for each use, since a node with one user is fused, and never stored. */
 static int standardized(graph *g, const int32_t *in) {
@@ -28,12 +29,10 @@ static bool varies_along(const graph *g, int x, int rank, int32_t reduced) {
 /* This accounts for how the statistics depend on x, so they get a gradient only from a second
  * differentiation. A weight that is constant along the sums leaves them, and they are then also the
  * gradients of the weight and the bias. */
-static void normalize_gradient(graph *g, int id, int d, int *results) {
-    const node *n = graph_node(g, id);
-    const int32_t *in = n->inputs;
-    int32_t reduced = n->attributes[0];
-    bool inside = varies_along(g, in[WEIGHT], n->rank, reduced) ||
-                  varies_along(g, in[BIAS], n->rank, reduced);
+static void differentiate(graph *g, const int32_t *in, int32_t reduced, int d, int *results) {
+    yk_shape shape = graph_shape(g, in[X]);
+    bool inside = varies_along(g, in[WEIGHT], shape.rank, reduced) ||
+                  varies_along(g, in[BIAS], shape.rank, reduced);
     int terms = weighted_if(g, inside, d, in);
     int sums[2];
     build_two_sums(g, terms, FORMULA(g, &op_multiply, terms, standardized(g, in)), reduced, sums);
@@ -42,16 +41,50 @@ static void normalize_gradient(graph *g, int id, int d, int *results) {
 
     int total =
         FORMULA(g, &op_add, sums[0], FORMULA(g, &op_multiply, standardized(g, in), sums[1]));
-    int part = graph_scalar(g, 1 / (double)reduced_count(node_shape(n), reduced));
+    int part = graph_scalar(g, 1 / (double)reduced_count(shape, reduced));
     int average = FORMULA(g, &op_multiply, total, part);
     int centred = FORMULA(g, &op_subtract, weighted_if(g, inside, d, in), average);
     results[X] =
         FORMULA(g, &op_multiply, centred, weighted_if(g, !inside, in[INVERSE_DEVIATION], in));
 }
 
+static void normalize_gradient(graph *g, int id, int d, int *results) {
+    const node *n = graph_node(g, id);
+    differentiate(g, n->inputs, n->attributes[0], d, results);
+}
+
+/* [B, C, ...] as [groups, samples, C, the rest]. */
+static yk_shape in_groups(yk_shape shape, int64_t groups) {
+    return YK_SHAPE(groups, shape.dims[0] / groups, shape.dims[1],
+                    shape_span(shape, 2, shape.rank));
+}
+
+static void groups_gradient(graph *g, int id, int d, int *results) {
+    const node *n = graph_node(g, id);
+    int32_t in[BIAS + 1];
+    for (int i = X; i <= BIAS; i++) {
+        yk_shape shape = graph_shape(g, n->inputs[i]);
+        shape =
+            i < WEIGHT ? in_groups(shape, n->attributes[0]) : YK_SHAPE(shape_elements(shape), 1);
+        in[i] = build_reshape(g, n->inputs[i], shape);
+    }
+    differentiate(g, in, OVER_A_GROUP, build_reshape(g, d, graph_shape(g, in[X])), results);
+    for (int i = X; i <= BIAS && !graph_failed(g); i = i == X ? WEIGHT : i + 1) {
+        int sum = build_sum_to(g, results[i], graph_shape(g, in[i]));
+        results[i] = build_reshape(g, sum, graph_shape(g, n->inputs[i]));
+    }
+}
+
+#define NORMALIZED "($0 - $1) * ($2 * $3) + $4"
+
 /* Its attribute has a bit for each axis that the statistics cover. */
-static const op op_normalize = {"normalize", OP_ELEMENTWISE, "($0 - $1) * ($2 * $3) + $4",
+static const op op_normalize = {"normalize", OP_ELEMENTWISE, NORMALIZED,
                                 .gradient = normalize_gradient};
+
+/* For so many groups of samples as its attribute says, with statistics that are repeated for each
+ * sample. It keeps the input's shape, so that what follows fuses with it and is cut by samples. */
+static const op op_normalize_samples = {"normalize", OP_ELEMENTWISE, NORMALIZED,
+                                        .gradient = groups_gradient};
 
 /* The operands of a call. The weight and the bias may be NO_NODE. */
 typedef struct operands {
@@ -70,10 +103,10 @@ static int inverse_deviation(graph *g, int variance, double epsilon) {
     return FORMULA(g, &op_rsqrt, FORMULA(g, &op_add, variance, graph_scalar(g, epsilon)));
 }
 
-/* Sees x in the shape `seen`, and the weight and the bias in the shape `factors`. The statistics
- * stay in that form. */
-static int normalize(graph *g, const operands *o, yk_shape seen, yk_shape factors, int32_t reduced,
-                     moments *statistics) {
+/* An op_normalize of x in the shape `seen`, and the weight and the
+ * bias in the shape `factors`. The statistics stay in that form. */
+static node_spec prepare(graph *g, const operands *o, yk_shape seen, yk_shape factors,
+                         int32_t reduced, moments *statistics) {
     node_spec spec = {&op_normalize, YK_F32, seen, {build_reshape(g, o->x, seen)}, {reduced}};
     *statistics = build_moments(g, spec.inputs[X], reduced);
     int count = graph_scalar(g, (double)reduced_count(seen, reduced));
@@ -82,8 +115,34 @@ static int normalize(graph *g, const operands *o, yk_shape seen, yk_shape factor
         inverse_deviation(g, FORMULA(g, &op_divide, statistics->squares, count), o->epsilon);
     spec.inputs[WEIGHT] = factor_or(g, o->weight, factors, 1);
     spec.inputs[BIAS] = factor_or(g, o->bias, factors, 0);
+    return spec;
+}
+
+static int conclude(graph *g, const operands *o, node_spec spec) {
     int result = build_cast(g, graph_add(g, spec), graph_node(g, o->x)->type);
     return build_reshape(g, result, graph_shape(g, o->x));
+}
+
+static int normalize(graph *g, const operands *o, yk_shape seen, yk_shape factors, int32_t reduced,
+                     moments *statistics) {
+    return conclude(g, o, prepare(g, o, seen, factors, reduced, statistics));
+}
+
+static int normalize_in_groups(graph *g, const operands *o, int64_t groups, yk_shape factors,
+                               moments *statistics) {
+    yk_shape shape = graph_shape(g, o->x);
+    yk_shape samples = factors;
+    samples.dims[0] = shape.dims[0];
+    node_spec spec = prepare(g, o, in_groups(shape, groups), factors, OVER_A_GROUP, statistics);
+    for (int i = MEAN; i <= INVERSE_DEVIATION; i++) {
+        int repeated = build_expand(g, spec.inputs[i], in_groups(samples, groups));
+        spec.inputs[i] = build_reshape(g, repeated, samples);
+    }
+    spec.op = &op_normalize_samples;
+    spec.shape = shape;
+    spec.inputs[X] = o->x;
+    spec.attributes[0] = (int32_t)groups;
+    return conclude(g, o, spec);
 }
 
 static graph *begin(const char *call, yk_tensor x, yk_tensor weight, yk_tensor bias, double epsilon,
@@ -213,17 +272,10 @@ static int normalize_samples(graph *g, const operands *o, int64_t group_size, in
     int64_t channels = shape.dims[1];
     int64_t groups = shape.dims[0] / group_size;
     moments statistics;
-    int result;
-    if (groups == 1) {
-        yk_shape factors = {shape.rank, {1, channels, 1, 1, 1, 1}};
-        result = normalize(g, o, shape, factors, ((1 << shape.rank) - 1) & ~2, &statistics);
-    } else {
-        yk_shape seen = YK_SHAPE(groups, group_size, channels, shape_span(shape, 2, shape.rank));
-        result = normalize(g, o, seen, YK_SHAPE(channels, 1), 1 << 1 | 1 << 3, &statistics);
-        /* What follows is cut by samples again, and not by groups. */
-        graph_record(g, result)->node.batch_axis = graph_node(g, o->x)->batch_axis;
-        graph_record(g, result)->node.batch_rows = graph_node(g, o->x)->batch_rows;
-    }
+    yk_shape factors = {shape.rank, {1, channels, 1, 1, 1, 1}};
+    int result = groups > 1
+                     ? normalize_in_groups(g, o, groups, factors, &statistics)
+                     : normalize(g, o, shape, factors, ((1 << shape.rank) - 1) & ~2, &statistics);
     add_statistics(g, t, statistics, (double)group_size / (double)batch_size, channels);
     return result;
 }

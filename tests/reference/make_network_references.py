@@ -65,7 +65,10 @@ def with_yokes_dropout(run: Run, model: Any, tokens: Tensor) -> Tensor:
     calls = iter(names)  # modules are declared in the order of their use
 
     def dropout(x: Tensor, *_: object, **__: object) -> Tensor:
-        return run.streams.dropout(x, next(calls), 0.25)
+        name = next(calls)
+        in_block = x.dim() == 3 and ".h." in name  # Yoke has a row for each token there
+        rows = x.flatten(0, 1) if in_block else x
+        return run.streams.dropout(rows, name, 0.25).view_as(x)
 
     with patch.object(functional, "dropout", dropout), torch.no_grad():
         logits: Tensor = model(tokens).logits
