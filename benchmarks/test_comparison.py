@@ -113,6 +113,7 @@ class Logic(unittest.TestCase):
         chosen = rows.select(["matmul/ggml/", "pytorch/cnn", "matmul/ggml/512"])
         names = ["pytorch/cnn", "matmul/ggml/512", "matmul/ggml/1024"]
         self.assertEqual([row.name for row in chosen], names)
+        self.assertNotIn(rows.select(["two-ranks"])[0], rows.select([]))
         with self.assertRaisesRegex(ValueError, "pytorch/c"):
             rows.select(["pytorch/c"])
 

@@ -46,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
         "rows",
         nargs="*",
         metavar="ROW",
-        help="a name, or its start up to a slash (all)",
+        help="a name, or its start up to a slash (all but two-ranks)",
     )
     add("--list", action="store_true", help="only name the rows")
     build = Path(__file__).resolve().parents[2] / "build"
@@ -56,8 +56,8 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--seconds",
         type=_positive,
-        default=20,
-        help="after which a row that has 3 rounds ends (20)",
+        default=10,
+        help="after which a row that has 3 rounds ends (10)",
     )
     add(
         "--ggml",
@@ -128,7 +128,9 @@ def main() -> int:
     try:
         chosen = rows.select(options.rows)
         if options.list:
-            print(*(row.name for row in chosen), sep="\n")
+            print(
+                *(row.name for row in (chosen if options.rows else rows.ROWS)), sep="\n"
+            )
             return 0
         _check_paths(options)
         devices = _choose_devices(options)

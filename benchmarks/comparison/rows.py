@@ -37,6 +37,7 @@ class Row:
     unit: str = "x"
     simulated: bool = False
     timed: bool = True
+    only_if_named: bool = False
 
     def run(self, host: Host) -> Result:
         target = self.target(host) if callable(self.target) else self.target
@@ -87,8 +88,14 @@ def _doubling_rows() -> Iterator[Row]:
     ):
         own = partial(doubling.speedup, work=work, by_ranks=by_ranks)
         beside = partial(doubling.speedup_over_ddp, work=work, by_ranks=by_ranks)
-        yield Row(f"{name}/speedup", "one core", own, least)
-        yield Row(f"{name}/ddp", "DDP's speed-up", beside, least_of_ddp)
+        yield Row(f"{name}/speedup", "one core", own, least, only_if_named=by_ranks)
+        yield Row(
+            f"{name}/ddp",
+            "DDP's speed-up",
+            beside,
+            least_of_ddp,
+            only_if_named=by_ranks,
+        )
 
 
 def _matmul_rows() -> Iterator[Row]:
@@ -174,12 +181,12 @@ def _selects(pattern: str, name: str) -> bool:
 
 
 def select(patterns: Sequence[str]) -> list[Row]:
-    """Each pattern is a row's name, or its start up to a slash. None means all."""
+    """Each pattern is a row's name, or its start up to a slash."""
+    if not patterns:
+        return [row for row in ROWS if not row.only_if_named]
     for pattern in patterns:
         if not any(_selects(pattern, row.name) for row in ROWS):
             raise ValueError(f"there is no row {pattern!r}; --list shows them")
     return [
-        row
-        for row in ROWS
-        if not patterns or any(_selects(pattern, row.name) for pattern in patterns)
+        row for row in ROWS if any(_selects(pattern, row.name) for pattern in patterns)
     ]
