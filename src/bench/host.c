@@ -40,7 +40,7 @@ static yk_status measure(const session *s, trainer *t) {
     session_report(s, NAME, "/first", "ms", first);
     session_report(s, NAME, "/planned", "ms", planned);
     session_report(s, NAME, "/replayed", "ms", replayed);
-    session_report(s, NAME, "/ratio", "x", samples_ratio(&planned, &replayed));
+    session_report(s, NAME, "/ratio", "x", samples_rate(first.values[0], &replayed));
     return YK_OK;
 }
 

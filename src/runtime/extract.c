@@ -17,6 +17,20 @@ static int compare_ids(const void *a, const void *b) {
     return *(const int *)a - *(const int *)b;
 }
 
+/* A step's end needs most of the graph, and going through that is quicker than sorting. */
+static void sort_ids(yk_context *yk) {
+    executor *e = &yk->executor;
+    if (e->ids.count < yk->graph.count / 4) {
+        qsort(e->ids.items, (size_t)e->ids.count, sizeof(int), compare_ids);
+        return;
+    }
+    for (int id = 0, found = 0; found < e->ids.count; id++) {
+        if (graph_record(&yk->graph, id)->visit == e->visit) {
+            e->ids.items[found++] = id;
+        }
+    }
+}
+
 static bool collect(yk_context *yk, const demand *d) {
     executor *e = &yk->executor;
     bool ok = true;
@@ -33,7 +47,7 @@ static bool collect(yk_context *yk, const demand *d) {
         }
     }
     if (ok) {
-        qsort(e->ids.items, (size_t)e->ids.count, sizeof(int), compare_ids);
+        sort_ids(yk);
     }
     return ok;
 }
