@@ -22,7 +22,7 @@ else()
 endif()
 check_test(mixed ONLY_VALIDATED exchange training.mlp.f32)
 check_test(swiftshader ONLY_VALIDATED ${small} !attention !products.*.*f16)
-check_test(opencl ${small} !products !attention !training)
+check_test(opencl ${small} !*.shared !*.plain !products !attention !training)
 # A rewritten product takes seconds to compile.
 check_test(gpu_assisted ${small} ${gpu_variants} !training !products !attention)
 check_test(gpu_assisted NAME products products.matmul.odd.shared products.matmul.vectors.shared
@@ -31,10 +31,12 @@ check_test(gpu_assisted NAME products products.matmul.odd.shared products.matmul
 # Oclgrind takes one device at a time, since its contexts share variables without a lock. Without
 # optimisation it is several times slower, and crashes on vectors of f16; with it, it lacks some of
 # LLVM's intrinsics, such as the random numbers' rotation.
-check_test(uninitialized ${small} ${gpu_variants} !training !*.f16 !products !attention)
-check_test(uninitialized NAME products products.*.shared attention.*.masked.shared ${small} !*.parts)
-check_test(oclgrind *.f16 products.*.bf16 products.*.parts.shared attention.*.causal.shared ${small}
-           !training !attention.*.f16 !products.*.parts.*f16)
+check_test(uninitialized ${small} ${gpu_variants} !*.f16 !*.parts !norms.*.vectors !products
+           !attention !optimizers !training)
+check_test(uninitialized NAME products products.matmul.odd.shared products.convolve.3x3.shared
+           attention.*.masked.shared)
+check_test(oclgrind *.f16 *.parts.shared products.*.shared products.*.bf16 attention.*.causal.shared
+           ${small} !training !attention.*.f16 !products.*.parts.*f16)
 
 # They take longest, so they start first.
 get_property(checks DIRECTORY PROPERTY TESTS)
