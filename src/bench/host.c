@@ -8,15 +8,19 @@
 #define ROUNDS 5
 #define REPLAYS 2 /* in each round */
 
-static double host_seconds(const trainer *t) {
-    return clock_thread_seconds() + manager_host_seconds(t->yk->manager);
-}
-
-static yk_status time_steps(const session *s, trainer *t, uint32_t steps, double *milliseconds) {
-    double start = host_seconds(t);
-    double wall_seconds = 0;
-    TRY(trainer_run(s, t, steps, &wall_seconds));
-    *milliseconds = 1e3 * (host_seconds(t) - start) / steps;
+/* The workers' time is whole only once they are idle, and the caller's wait for that is not work.
+ */
+static yk_status time_steps(const session *s, trainer *t, int steps, double *milliseconds) {
+    double seconds = -manager_host_seconds(t->yk->manager);
+    for (int step = 0; step < steps; step++) {
+        double start = clock_thread_seconds();
+        yk_step_begin(t->yk);
+        t->record(t);
+        TRY(trainer_status(s, t, yk_step_end(t->yk)));
+        seconds += clock_thread_seconds() - start;
+        TRY(trainer_status(s, t, yk_wait(t->yk)));
+    }
+    *milliseconds = 1e3 * (seconds + manager_host_seconds(t->yk->manager)) / steps;
     return YK_OK;
 }
 
