@@ -86,7 +86,8 @@ static const op_row rows[] = {
     {{"normalize_batch.groups"}, OF(batch), {{{7, 3, 9}}, {{3}}, {{3}}}, 3, 63},
     {{"normalize_groups"}, OF(groups), {{{3, 6, 5, 3}}, {{6}}, {{6}}}, 2, 45},
     {{"normalize_layer", EACH_STYLE}, OF(layer), {{{5, 3, 15}}, {{3, 15}}, {{3, 15}}}, 0, 45},
-    {{"normalize_layer.vectors"}, OF(layer), {{{33, 128}}, {{128}}, {{128}}}, 0, 128},
+    {{"normalize_layer.vectors"}, OF(layer), {{{33, 260}}, {{260}}, {{260}}}, 0, 260},
+    {{"normalize_layer.long"}, OF(layer), {{{2, 4100}}, {{4100}}, {{4100}}}, 0, 4100},
     {{"normalize_rms"}, OF(rms), {{{5, 45}}, {{45}}}, 0, 45},
     {{"l2_normalize"}, OF(l2), {{{5, 45}}}, 0, 45},
 };

@@ -88,6 +88,7 @@ static const op_row rows[] = {
     {{"variance.vectors", EACH_STYLE}, OF(variance), {{{3, 2052}}}, 1, 2052},
     {{"variance.parts", EACH_STYLE, true}, OF(variance), {{{1101, 3}}}, 0, 1101},
     {{"softmax"}, OF(softmax), {{{5, 67}, -4, 4}}, 1, 67},
+    {{"softmax.short"}, OF(softmax), {{{70, 12}, -4, 4}}, 1, 12},
     {{"log_softmax"}, OF(log_softmax), {{{37, 5}, -4, 4}}, 0, 37},
 };
 
