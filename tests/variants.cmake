@@ -96,7 +96,7 @@ function(variant_environment variant validated result)
     endif()
   endforeach()
   list(APPEND environment OCL_ICD_VENDORS=${opencl_driver})
-  if(drivers)
+  if(NOT drivers STREQUAL "") # a missing one counts, so that its cases exist and fail
     list(JOIN drivers ":" drivers)
     list(APPEND environment VK_DRIVER_FILES=${drivers})
   endif()
