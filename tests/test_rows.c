@@ -25,9 +25,9 @@ static yk_tensor batch_norm(yk_tensor x) {
 }
 
 /* Of the first device's kernels, those that pass over a tensor of the input's size. */
-static int count_passes(int devices, yk_tensor (*op)(yk_tensor x), yk_shape shape) {
+static int count_passes(int devices, yk_tensor (*build)(yk_tensor x), yk_shape shape) {
     yk_context *yk = imagine(devices, GIB, NULL);
-    plan *p = plan_updates(yk, op(imagine_batch(yk, YK_F32, shape)));
+    plan *p = plan_updates(yk, build(imagine_batch(yk, YK_F32, shape)));
     double most = 0;
     int passes = 0;
     for (int i = 0; i < p->devices[0].commands.count; i++) {
