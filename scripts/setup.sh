@@ -11,7 +11,7 @@
     )
     data_packages=(dataset-fashion-mnist)
     test_packages=(clang libcmocka-dev libopenmpi-dev libxml2-utils openmpi-bin pocl-opencl-icd python3)
-    compiler_packages=(intel-opencl-icd python3)
+    compiler_packages=(intel-opencl-icd)
     ci_packages=(
         chromium-common oclgrind vulkan-validationlayers
         libclang-rt-14-dev llvm-14

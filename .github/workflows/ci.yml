@@ -25,7 +25,7 @@ jobs:
       # is missing.
       matrix:
         legs:
-          - format shell workflow python tidy minimal
+          - format shell workflow python tidy compilers minimal
           - suite quickstart opencl oclgrind
           - validated ranks
           - current

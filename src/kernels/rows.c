@@ -145,6 +145,15 @@ static bool can_vectorize(const row_flow *flow) {
     return vectors;
 }
 
+static void add_trips(builder *b, uint32_t trips) {
+    builder_constant(b, "TRIPS", trips);
+    text_add(&b->defines, "#define EACH_TRIP(work)");
+    for (uint32_t trip = 0; trip < trips; trip++) {
+        text_add(&b->defines, " ONE_TRIP(%uu, work)", trip);
+    }
+    text_add(&b->defines, "\n");
+}
+
 static bool launch_groups(const kernel_target *target, const row_flow *flow, launch *built) {
     bool vectors = can_vectorize(flow);
     uint32_t group_size = reduce_group_size(target);
@@ -164,7 +173,7 @@ static bool launch_groups(const kernel_target *target, const row_flow *flow, lau
     builder_begin(&b, target);
     add_stages(&b, flow);
     builder_constant(&b, "LANES", lanes);
-    builder_constant(&b, "TRIPS", vectors ? terms / 4 : terms);
+    add_trips(&b, vectors ? terms / 4 : terms);
     builder_switch(&b, "VECTOR", vectors);
     text_add(&b.defines, "#define STAGE_COUNT %d\n", flow->count);
     builder_include(&b, "row_registers");
