@@ -26,36 +26,57 @@ static double weight(const resample_problem *problem, int axis, double o, double
     return i >= first && i < first + length ? 1 / length : 0;
 }
 
-static double share(const resample_problem *problem, size_t to, size_t from) {
-    size_t to_row = to / problem->window.output[1];
-    size_t from_row = from / problem->window.input[1];
-    return weight(problem, 0, (double)to_row, (double)from_row) *
-           weight(problem, 1, (double)(to % problem->window.output[1]),
-                  (double)(from % problem->window.input[1]));
+/* The positions of x that count for one of y. */
+typedef struct reach {
+    size_t position;
+    size_t first;
+    size_t end;
+} reach;
+
+/* They are consecutive, and start no earlier than those of the position before. */
+static reach find_reach(const resample_problem *problem, int axis, size_t position, size_t first) {
+    size_t size = problem->window.input[axis];
+    while (first < size && weight(problem, axis, (double)position, (double)first) == 0) {
+        first++;
+    }
+    size_t end = first;
+    while (end < size && weight(problem, axis, (double)position, (double)end) > 0) {
+        end++;
+    }
+    return (reach){position, first, end};
 }
 
-static size_t find_winner(const resample_problem *problem, const float *x, size_t to,
-                          size_t inputs) {
-    size_t winner = inputs;
-    for (size_t from = 0; from < inputs; from++) {
-        if (share(problem, to, from) > 0 && (winner == inputs || x[from] > x[winner])) {
-            winner = from;
+static void draw_on(const resample_problem *problem, reach down, reach across, const float *x,
+                    float dy, double *y, double *dx) {
+    size_t width = problem->window.input[1];
+    size_t winner = down.first * width + across.first;
+    for (size_t row = down.first; row < down.end; row++) {
+        for (size_t column = across.first; column < across.end; column++) {
+            size_t from = row * width + column;
+            winner = x[from] > x[winner] ? from : winner;
+            if (problem->mode != RESAMPLE_MAXIMA) {
+                double factor = weight(problem, 0, (double)down.position, (double)row) *
+                                weight(problem, 1, (double)across.position, (double)column);
+                *y += factor * x[from];
+                dx[from] += factor * dy;
+            }
         }
     }
-    return winner;
+    if (problem->mode == RESAMPLE_MAXIMA) {
+        *y += x[winner];
+        dx[winner] += dy;
+    }
 }
 
 void reference_resampling(const resample_problem *problem, const float *x, const float *dy,
                           double *y, double *dx) {
-    const window *w = &problem->window;
-    size_t inputs = (size_t)w->input[0] * w->input[1];
-    bool chooses = problem->mode == RESAMPLE_MAXIMA;
-    for (size_t to = 0; to < (size_t)w->output[0] * w->output[1]; to++) {
-        size_t winner = chooses ? find_winner(problem, x, to, inputs) : inputs;
-        for (size_t from = 0; from < inputs; from++) {
-            double factor = chooses ? from == winner : share(problem, to, from);
-            y[to] += factor * x[from];
-            dx[from] += factor * dy[to];
+    reach down = {0};
+    for (size_t row = 0; row < problem->window.output[0]; row++) {
+        down = find_reach(problem, 0, row, down.first);
+        reach across = {0};
+        for (size_t column = 0; column < problem->window.output[1]; column++) {
+            across = find_reach(problem, 1, column, across.first);
+            draw_on(problem, down, across, x, *dy++, y++, dx);
         }
     }
 }
