@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <yoke/ops.h>
 
-#define MAX_EXACT_POSITION (1 << 24) /* in f32 */
-
 static const op op_winner_rank = {"argmax", OP_ELEMENTWISE,
                                   "$0 == $1 || is_nan($0) ? -TO_FLOAT($2) : LOWEST_FLOAT"};
 static const op op_rank_to_position = {"argmax", OP_ELEMENTWISE, "TO_INT(-$0)"};

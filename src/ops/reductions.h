@@ -5,6 +5,8 @@
 
 #include "ops/build.h"
 
+#define MAX_EXACT_POSITION (1 << 24) /* in f32 */
+
 extern const op op_max;
 
 /* The bits of one axis, or of YK_ALL_AXES. The step fails if there is no such axis. */

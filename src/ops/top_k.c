@@ -5,11 +5,10 @@
 #include "ops/gather.h"
 #include "ops/joins.h"
 #include "ops/op_kernel.h"
+#include "ops/reductions.h"
 
 #include <math.h>
 #include <yoke/indexing.h>
-
-#define MAX_EXACT_POSITION (1 << 24) /* in f32 */
 
 /* Element $0 at position $1 comes after the value $2 at the position -$3. NaNs come first. */
 #define COMES_AFTER                                            \
