@@ -1,140 +1,38 @@
 /* Attention and its gradients against the double-precision reference, at sizes that take several
  * blocks, slabs, parts and tiles. The table of ops compares small ones with PyTorch. */
 #include "base/numbers.h"
-#include "base/shape.h"
-#include "check/attention.h"
 #include "kernels/attention.h"
+#include "support/attention_cases.h"
 #include "support/contexts.h"
-#include "support/doubles.h"
 #include "support/testing.h"
 #include "support/training.h"
 
 #include <math.h>
-#include <stdlib.h>
-
-#define DROPOUT 0.3F
-#define SCALE 0.75
-
-enum { Q, K, V, D, TENSORS };
-
-typedef struct attention_case {
-    int64_t samples, heads, queries, keys, key_width, value_width;
-    bool causal;
-    bool masked; /* and with dropout */
-    int devices;
-    yk_options options;
-    double tolerance;
-} attention_case;
-
-static yk_shape shape_of(const attention_case *c, int tensor) {
-    return YK_SHAPE(c->samples, c->heads, tensor == Q || tensor == D ? c->queries : c->keys,
-                    tensor <= K ? c->key_width : c->value_width);
-}
-
-/* Hides a third of the keys, all of them from query 1, and the first 70 from the last query. */
-static float *make_mask(const attention_case *c) {
-    float *mask = random_floats((size_t)(c->queries * c->keys), TENSORS + 1);
-    for (int64_t i = 0; i < c->queries * c->keys; i++) {
-        int64_t t = i / c->keys;
-        bool hidden = mask[i] < -0.33F || t == 1 || (t == c->queries - 1 && i % c->keys < 70);
-        mask[i] = hidden ? -INFINITY : mask[i];
-    }
-    return mask;
-}
-
-/* What yk_dropout multiplies the probabilities by, in a context's first step. */
-static float *find_factors(const attention_case *c) {
-    yk_shape scores = YK_SHAPE(c->samples, c->heads, c->queries, c->keys);
-    size_t count = (size_t)shape_elements(scores);
-    float *factors = random_floats(count, 0);
-    for (size_t i = 0; i < count; i++) {
-        factors[i] = 1;
-    }
-    yk_context *yk = open_devices(1, NULL);
-    yk_step_begin(yk);
-    yk_tensor ones = yk_input(yk, factors, YK_F32, scores);
-    yk_fetch(yk_dropout(ones, "drop", DROPOUT), factors, count * sizeof *factors);
-    assert_ok(yk, yk_step_end(yk));
-    yk_close(yk);
-    return factors;
-}
-
-static void add_references(const attention_case *c, float *const *data, const float *mask,
-                           const float *factors, expectation *e) {
-    for (int64_t head = 0; head < c->samples * c->heads; head++) {
-        int64_t at[TENSORS];
-        for (int i = 0; i < TENSORS; i++) {
-            at[i] = head * shape_span(shape_of(c, i), 2, 4);
-        }
-        reference_attention(
-            &(attention_head){(size_t)c->queries, (size_t)c->keys, (size_t)c->key_width,
-                              (size_t)c->value_width, c->causal, SCALE, data[Q] + at[Q],
-                              data[K] + at[K], data[V] + at[V], data[D] + at[D], mask,
-                              factors ? factors + head * c->queries * c->keys : NULL},
-            &(attention_outputs){e[D].expected + at[D], e[Q].expected + at[Q],
-                                 e[K].expected + at[K], e[V].expected + at[V]});
-    }
-}
-
-static void check(attention_case c) {
-    static const char *const names[] = {"dq", "dk", "dv", "the result"};
-    float *mask = c.masked ? make_mask(&c) : NULL;
-    float *factors = c.masked ? find_factors(&c) : NULL;
-    yk_context *yk = open_devices(MAX(c.devices, 1), &c.options);
-    yk_step_begin(yk);
-    float *data[TENSORS];
-    yk_tensor x[TENSORS];
-    for (int i = 0; i < TENSORS; i++) {
-        data[i] = random_floats((size_t)shape_elements(shape_of(&c, i)), (uint64_t)i + 1);
-        x[i] = yk_input(yk, data[i], YK_F32, shape_of(&c, i));
-    }
-    yk_attention_options options = {sizeof options, .causal = c.causal, .scale = SCALE};
-    if (c.masked) {
-        options.mask = yk_constant(yk, mask, YK_F32, YK_SHAPE(c.queries, c.keys));
-        options.dropout = DROPOUT;
-        options.name = "drop";
-    }
-    yk_tensor result = yk_attention(x[Q], x[K], x[V], &options);
-    yk_tensor loss = yk_sum(yk_multiply(result, x[D]), YK_ALL_AXES);
-    expectation e[TENSORS];
-    for (int i = 0; i < TENSORS; i++) {
-        e[i] = expectation_of(i == D ? result : yk_differentiate(loss, x[i]));
-    }
-    assert_ok(yk, yk_step_end(yk));
-    yk_close(yk);
-    add_references(&c, data, mask, factors, e);
-    for (int i = D; i >= 0; i--) {
-        expectation_check(&e[i], names[i], c.tolerance > 0 ? c.tolerance : 2e-5);
-        free(data[i]);
-    }
-    free(factors);
-    free(mask);
-}
 
 static void causal_heads_match_over_several_blocks(void **state) {
     (void)state;
-    check((attention_case){2, 2, 131, 150, 20, 12, .causal = true});
+    check_attention((attention_case){2, 2, 131, 150, 20, 12, .causal = true});
 }
 
 /* The work's limit cuts heads, queries and keys, which the masks and the dropout must not see. */
 static void masks_and_dropout_hold_in_any_tiles(void **state) {
     (void)state;
-    check((attention_case){2, 2, 90, 83, 7, 9, .causal = true, .masked = true, .devices = 2,
-                           .options.max_dispatch_work = 80000});
-    check((attention_case){2, 8, 3, 2, 7, 9, .causal = true, .masked = true,
-                           .options.max_dispatch_work = 700});
+    check_attention((attention_case){2, 2, 90, 83, 7, 9, .causal = true, .masked = true,
+                                     .devices = 2, .options.max_dispatch_work = 80000});
+    check_attention((attention_case){2, 8, 3, 2, 7, 9, .causal = true, .masked = true,
+                                     .options.max_dispatch_work = 700});
 }
 
 static void wide_heads_take_several_slabs(void **state) {
     (void)state;
-    check((attention_case){2, 2, 5, 70, 140, 268, .causal = true});
+    check_attention((attention_case){2, 2, 5, 70, 140, 268, .causal = true});
 }
 
 /* Each would take lavapipe's loops past their limit. */
 static void long_sequences_are_split_into_parts(void **state) {
     (void)state;
-    check((attention_case){1, 1, 3, 60001, 4, 4, .tolerance = 1e-4});
-    check((attention_case){1, 1, 60001, 3, 4, 4, .tolerance = 1e-4});
+    check_attention((attention_case){1, 1, 3, 60001, 4, 4, .tolerance = 1e-4});
+    check_attention((attention_case){1, 1, 60001, 3, 4, 4, .tolerance = 1e-4});
 }
 
 static void the_longest_single_pass_is_within_the_loop_limit(void **state) {
@@ -143,13 +41,13 @@ static void the_longest_single_pass_is_within_the_loop_limit(void **state) {
     while (attention_fits_one_pass(keys + 1, 4)) {
         keys++;
     }
-    check((attention_case){1, 1, 3, keys, 4, 4, .tolerance = 1e-4});
+    check_attention((attention_case){1, 1, 3, keys, 4, 4, .tolerance = 1e-4});
 }
 
 static void half_precision_operands_are_read(void **state) {
     (void)state;
-    check((attention_case){2, 2, 19, 40, 8, 12, .causal = true, .options.precision = YK_F16,
-                           .tolerance = 4e-3});
+    check_attention((attention_case){2, 2, 19, 40, 8, 12, .causal = true,
+                                     .options.precision = YK_F16, .tolerance = 4e-3});
 }
 
 /* A finite mask on all of a query's keys absorbs the scores, so each value counts alike. */
@@ -184,7 +82,7 @@ static void memory_does_not_grow_with_the_scores(void **state) {
     yk_step_begin(yk);
     yk_tensor x = yk_parameter(yk, "x", YK_SHAPE(1, 1, 8192, 8), NULL);
     yk_tensor y = yk_attention(
-        x, x, x, YK_OPTIONS(yk_attention_options, .causal = true, .dropout = DROPOUT, .name = "d"));
+        x, x, x, YK_OPTIONS(yk_attention_options, .causal = true, .dropout = 0.3F, .name = "d"));
     yk_backward(yk_sum(y, YK_ALL_AXES));
     assert_ok(yk, yk_explain(yk, NULL, &explanation));
     yk_close(yk);

@@ -1,15 +1,21 @@
 /* The benchmarks of matmul and convolution. A time includes the merging of parts. */
 #include "base/numbers.h"
 #include "base/random.h"
+#include "base/shape.h"
+#include "base/system.h"
 #include "bench/session.h"
 #include "bench/workload.h"
+#include "devices/probe.h"
+#include "devices/target.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { PARTS_STORAGE = WORKLOAD_RESULT + 1, BASELINE_STORAGE };
 
 #define CHECKED_ELEMENTS 128
+#define F16_STEPS 16 /* from 0 to 1; their sums are exact however matrix units round */
 
 /* The plain kernel gets as many rows of a matmul as this allows on a CPU driver, where all of them
  * would take seconds. Its rows are independent, so its rate is the same. */
@@ -25,6 +31,7 @@ typedef struct entry {
 
 typedef struct trial {
     const char *name;
+    yk_dtype type;      /* of the operands: YK_F32 or YK_F16 */
     float *operands[2]; /* row-major */
     view views[2];
     entry entries[2]; /* the device's kernel, and perhaps the plain one */
@@ -35,15 +42,19 @@ typedef struct trial {
 static yk_status store_operand(const session *s, trial *t, int tensor) {
     extents e = workload_extents(&t->entries[0].work, tensor);
     size_t count = extents_elements(&e);
-    t->views[tensor] = workload_operand(&t->entries[0].work, tensor, YK_F32);
+    t->views[tensor] = workload_operand(&t->entries[0].work, tensor, t->type);
     t->operands[tensor] = bench_random(count, (uint64_t)tensor);
-    float *laid = malloc(count * sizeof *laid);
+    size_t size = dtype_size(t->type);
+    char *laid = malloc(count * size);
     yk_status status = laid && t->operands[tensor] ? YK_OK : FAIL_HOST_MEMORY(s->failure);
     if (status == YK_OK) {
         for (size_t i = 0; i < count; i++) {
-            laid[extents_address(&e, &t->views[tensor], i)] = t->operands[tensor][i];
+            float *value = &t->operands[tensor][i];
+            *value = t->type == YK_F16 ? roundf(*value * F16_STEPS) / F16_STEPS : *value;
+            uint32_t bits = probe_bits(*value, t->type);
+            memcpy(laid + extents_address(&e, &t->views[tensor], i) * size, &bits, size);
         }
-        status = runner_store(s->runner, tensor, laid, count * sizeof *laid, s->failure);
+        status = runner_store(s->runner, tensor, laid, count * size, s->failure);
     }
     free(laid);
     return status;
@@ -150,8 +161,20 @@ static entry baseline_of(const session *s, workload work) {
     return (entry){work, runner_target(s->runner, &(kernel_style){KERNEL_PLAIN}), BASELINE_STORAGE};
 }
 
-static yk_status run_trial(const session *s, const char *name, workload work, bool with_baseline) {
-    trial t = {name, .entries = {{work, s->target, WORKLOAD_RESULT}}, .entry_count = 1};
+/* As a context of that precision has it. */
+static kernel_target target_for(const session *s, yk_dtype type) {
+    kernel_target target = s->target;
+    bool forced = s->options->kernels || system_variable("YOKE_KERNELS");
+    if (!forced || target.matrix.m > 0) {
+        target.matrix = device_matrix_unit(hal_device_info(s->runner->device), type);
+    }
+    return target;
+}
+
+static yk_status run_trial(const session *s, const char *name, workload work, yk_dtype type,
+                           bool with_baseline) {
+    trial t = {name, type, .entries = {{work, target_for(s, type), WORKLOAD_RESULT}},
+               .entry_count = 1};
     if (with_baseline) {
         t.entries[t.entry_count++] = baseline_of(s, work);
     }
@@ -172,7 +195,11 @@ yk_status bench_gemm(const session *s) {
     static const struct {
         const char *name;
         bool transposed[2];
-    } forms[] = {{"f32", {false, false}}, {"f32-nt", {false, true}}, {"f32-tn", {true, false}}};
+        yk_dtype type;
+    } forms[] = {{"f32", {false, false}},
+                 {"f32-nt", {false, true}},
+                 {"f32-tn", {true, false}},
+                 {"f16", {false, false}, YK_F16}};
     static const struct {
         matmul_problem size;
         bool large;
@@ -188,7 +215,8 @@ yk_status bench_gemm(const session *s) {
                                     size.n, size.k);
         if (session_wants(s, name.text, large)) {
             workload work = {.matmul = size, .transposed = {transposed[0], transposed[1]}};
-            TRY(run_trial(s, name.text, work, !large));
+            yk_dtype type = forms[i / COUNT_OF(sizes)].type;
+            TRY(run_trial(s, name.text, work, type, !large && type == YK_F32));
         }
     }
     return YK_OK;
@@ -225,7 +253,7 @@ yk_status bench_conv(const session *s) {
                               problem.in_channels, side, side, problem.out_channels, size, stride);
             problem.direction = (convolution_direction)d;
             if (session_wants(s, name.text, layers[i].large)) {
-                TRY(run_trial(s, name.text, workload_of_convolution(problem), false));
+                TRY(run_trial(s, name.text, workload_of_convolution(problem), YK_F32, false));
             }
         }
     }

@@ -50,9 +50,9 @@ static uint32_t scale_of(const hal_info *info) {
 /* The work of a training step. Gives how many there are. */
 static int list_probes(kernel_knob knob, uint32_t scale, probe *probes) {
     if (knob == KNOB_ATTENTION || knob == KNOB_MATRIX_ATTENTION) {
-        probes[0] = probe_attention(ATTENTION_ONLINE, scale / 64, scale / 2);
-        probes[1] = probe_attention(ATTENTION_QUERIES_GRADIENT, scale / 64, scale / 2);
-        probes[2] = probe_attention(ATTENTION_KEYS_GRADIENT, scale / 64, scale / 2);
+        probes[0] = probe_attention(ATTENTION_ONLINE, scale / 64, scale / 2, 64);
+        probes[1] = probe_attention(ATTENTION_QUERIES_GRADIENT, scale / 64, scale / 2, 64);
+        probes[2] = probe_attention(ATTENTION_KEYS_GRADIENT, scale / 64, scale / 2, 64);
         return 3;
     }
     probes[0] = probe_matmul((matmul_problem){scale, scale, scale}, false, true);

@@ -10,8 +10,6 @@
 
 enum { FIRST_STORAGE, SECOND_STORAGE, STATISTICS_STORAGE, PARTS_STORAGE, RESULT_STORAGE };
 
-#define HEAD_WIDTH 64
-
 probe probe_matmul(matmul_problem problem, bool first_transposed, bool second_transposed) {
     return (probe){"a matmul", PROBE_MATMUL, .matmul = problem,
                    .transposed = {first_transposed, second_transposed}};
@@ -29,15 +27,11 @@ probe probe_convolution(convolution_direction direction, uint32_t batch, uint32_
                    .convolution = {direction, batch, channels, channels, w}};
 }
 
-probe probe_attention(attention_mode mode, uint32_t heads, uint32_t tokens) {
-    return (probe){attention_is_backward(mode) ? "attention's gradient" : "attention",
-                   PROBE_ATTENTION,
-                   .attention = {mode,
-                                 {1, heads, tokens, tokens},
-                                 HEAD_WIDTH,
-                                 HEAD_WIDTH,
-                                 .causal = true,
-                                 .scale = 0.5F}};
+probe probe_attention(attention_mode mode, uint32_t heads, uint32_t tokens, uint32_t width) {
+    return (probe){
+        attention_is_backward(mode) ? "attention's gradient" : "attention", PROBE_ATTENTION,
+        .attention = {
+            mode, {1, heads, tokens, tokens}, width, width, .causal = true, .scale = 0.5F}};
 }
 
 uint32_t probe_bits(float value, yk_dtype type) {
@@ -73,9 +67,9 @@ static tensors tensors_of(const probe *p) {
     attention_mode mode = p->attention.mode;
     uint32_t h = p->attention.extent[ATTENTION_HEADS];
     uint32_t t = p->attention.extent[ATTENTION_QUERIES];
-    uint32_t more = mode == ATTENTION_ONLINE ? 2 : mode == ATTENTION_KEYS_GRADIENT ? HEAD_WIDTH : 0;
-    return (tensors){
-        4, {{2, h, t, HEAD_WIDTH}, {2, h, t, HEAD_WIDTH}}, {1, 1, h, t, HEAD_WIDTH + more}};
+    uint32_t width = p->attention.key_width;
+    uint32_t more = mode == ATTENTION_ONLINE ? 2 : mode == ATTENTION_KEYS_GRADIENT ? width : 0;
+    return (tensors){4, {{2, h, t, width}, {2, h, t, width}}, {1, 1, h, t, width + more}};
 }
 
 static size_t count_elements(const uint32_t *extent, int rank) {

@@ -26,8 +26,8 @@ probe probe_matmul(matmul_problem problem, bool first_transposed, bool second_tr
 probe probe_convolution(convolution_direction direction, uint32_t batch, uint32_t channels,
                         uint32_t side);
 
-/* Causal, with heads of 64. */
-probe probe_attention(attention_mode mode, uint32_t heads, uint32_t tokens);
+/* Causal. */
+probe probe_attention(attention_mode mode, uint32_t heads, uint32_t tokens, uint32_t width);
 
 /* A probe whose operands are on a runner's device, with what the plain kernels make of them. */
 typedef struct probing {

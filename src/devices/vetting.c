@@ -18,7 +18,7 @@ static const kernel_knob matrix_knobs[] = {KNOB_MATRIX_PRODUCT, KNOB_MATRIX_ATTE
 
 /* The products load by eights, fours and ones, with each operand lying both ways. All are ragged.
  */
-static probe probe_for(kernel_knob knob, int index) {
+static probe probe_for(const matrix_unit *unit, kernel_knob knob, int index) {
     static const attention_mode modes[PROBES] = {ATTENTION_ONLINE, ATTENTION_QUERIES_GRADIENT,
                                                  ATTENTION_KEYS_GRADIENT};
     const probe products[PROBES] = {
@@ -26,7 +26,8 @@ static probe probe_for(kernel_knob knob, int index) {
         probe_matmul((matmul_problem){60, 60, 76}, true, true),
         probe_convolution(CONVOLUTION_FORWARD, 2, 15, 7),
     };
-    return knob == KNOB_MATRIX_PRODUCT ? products[index] : probe_attention(modes[index], 2, 83);
+    return knob == KNOB_MATRIX_PRODUCT ? products[index]
+                                       : probe_attention(modes[index], 2, 83, MIN(4 * unit->k, 64));
 }
 
 /* A driver that cannot compile a kernel has a fault too. */
@@ -35,7 +36,6 @@ static yk_status compare(device *d, probing *p, phrase *fault, yk_failure *failu
     yk_failure why;
     yk_status status = probing_build(p, &d->vetting.target, &j, &why);
     if (status == YK_OK) {
-        worker_begin(d->worker, d->patience, phrase_format("checking its matrix kernels"));
         status = probing_check(p, &j, fault, failure);
     } else if (status == YK_ERROR_DEVICE) {
         *fault = phrase_format("%.*s", (int)strcspn(why.message, "\n"), why.message);
@@ -51,9 +51,10 @@ static yk_status vet_knob(device *d, runner *r, kernel_knob knob, yk_failure *fa
     phrase *fault = &d->vetting.faults[knob];
     yk_status status = YK_OK;
     for (int i = 0; i < PROBES && status == YK_OK && !*fault->text; i++) {
-        probe what = probe_for(knob, i);
+        probe what = probe_for(&d->vetting.target.matrix, knob, i);
         what.type = d->vetting.target.matrix.type;
-        worker_begin(d->worker, d->compile_patience, phrase_format("compiling its matrix kernels"));
+        /* Some drivers compile at the first dispatch. */
+        worker_begin(d->worker, d->compile_patience, phrase_format("checking its matrix kernels"));
         probing p;
         status = probing_begin(&p, r, what, &d->vetting.target, 1, failure);
         if (status == YK_OK) {

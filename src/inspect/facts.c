@@ -3,7 +3,6 @@
 
 #include "base/shape.h"
 #include "devices/profile.h"
-#include "kernels/matrix.h"
 #include "plan/spread.h"
 #include "runtime/labels.h"
 
@@ -85,11 +84,13 @@ static json_t *traffic_facts(const plan *p, int device) {
                      copied_bytes(p, p->fetches.items, p->fetches.count, device));
 }
 
-static json_t *variant_facts(const kernel_target *target) {
-    bool matrices = matrix_is_used(target, KNOB_MATRIX_PRODUCT) ||
-                    matrix_is_used(target, KNOB_MATRIX_ATTENTION);
-    return json_pack("{s:b, s:o}", "matrices", matrices, "settings",
-                     settings_export(target->settings));
+static int count_matrix_kernels(const device_plan *own) {
+    int count = 0;
+    for (const command *c = own->commands.items; c < own->commands.items + own->commands.count;
+         c++) {
+        count += c->kind == COMMAND_KERNEL && c->launch->subgroup_size > 0;
+    }
+    return count;
 }
 
 static json_t *device_facts(const yk_context *yk, const plan *p, int device) {
@@ -101,12 +102,13 @@ static json_t *device_facts(const yk_context *yk, const plan *p, int device) {
         kernels += own->commands.items[i].kind == COMMAND_KERNEL;
     }
     const yk_device_info *info = yk_device_at(yk, (size_t)device);
-    return json_pack("{s:s, s:o, s:I, s:I, s:i, s:i, s:o, s:o, s:o}", "id", info->id, "name",
+    return json_pack("{s:s, s:o, s:I, s:I, s:i, s:i, s:o, s:o, s:i, s:o}", "id", info->id, "name",
                      json_text(info->name), "samples", (json_int_t)own->samples, "work",
                      (json_int_t)work, "kernels", kernels, "submissions",
                      own->lanes[LANE_COMPUTE].count + own->lanes[LANE_TRANSFER].count, "memory",
-                     memory_facts(yk, p, device), "traffic", traffic_facts(p, device), "variants",
-                     variant_facts(&yk->machine.devices[device].target));
+                     memory_facts(yk, p, device), "traffic", traffic_facts(p, device),
+                     "matrix_kernels", count_matrix_kernels(own), "settings",
+                     settings_export(yk->machine.devices[device].target.settings));
 }
 
 json_t *facts_of_devices(const yk_context *yk, const plan *p) {

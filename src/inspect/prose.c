@@ -97,10 +97,9 @@ static void describe_device(const json_t *device, size_t index, text *out) {
     text_add(out, "  traffic  sends %s, receives %s; inputs %s, fetches %s\n",
              bytes_at(traffic, "sent").text, bytes_at(traffic, "received").text,
              bytes_at(traffic, "input").text, bytes_at(traffic, "fetched").text);
-    const json_t *variants = json_object_get(device, "variants");
-    json_t *settings = json_object_get(variants, "settings");
-    text_add(out, "  kernels  %s%s",
-             json_is_true(json_object_get(variants, "matrices")) ? "cooperative matrices; " : "",
+    json_t *settings = json_object_get(device, "settings");
+    text_add(out, "  kernels  %lld with cooperative matrices; %s",
+             number_at(device, "matrix_kernels"),
              json_object_size(settings) ? "by its profile or its first-use check: " : "");
     settings_describe(settings, out);
     text_add(out, "\n");

@@ -6,13 +6,14 @@
 /* A subgroup keeps its rows' operands and sums in registers, which have room for no more. */
 #define MAX_WIDTH 128
 #define OWN_ROWS 64
+#define SLAB_MATRICES 4 /* of each of the two sums of the keys' gradient */
 
-/* The other rows at a time. Backward holds two scores for each. */
+/* The other rows at a time, in matrices. Backward holds two scores for each. */
 static const struct {
     const char *name;
     uint32_t forward;
     uint32_t backward;
-} settings[] = {{"default", 64, 32}, [MATRIX_OFF] = {"off"}, {"32", 32, 32}, {"64", 64, 64}};
+} settings[] = {{"default", 4, 2}, [MATRIX_OFF] = {"off"}, {"narrow", 2, 2}, {"wide", 4, 4}};
 
 const char *attention_matrix_setting(uint32_t row) {
     return row < COUNT_OF(settings) ? settings[row].name : NULL;
@@ -47,14 +48,17 @@ bool attention_matrix_choose(const kernel_target *target, const attention_proble
     uint32_t wanted = attention_is_backward(problem->mode) ? settings[setting].backward
                                                            : settings[setting].forward;
     tiles->lanes = MAX(unit->subgroup_size / unit->m, 2);
-    tiles->slabs = problem->mode == ATTENTION_KEYS_GRADIENT ? DIVIDE_UP(2 * width, MAX_WIDTH) : 1;
-    tiles->slab_width = ROUND_UP(DIVIDE_UP(width, tiles->slabs), MAX(unit->n, unit->k));
+    uint32_t side = MAX(unit->n, unit->k);
+    tiles->slabs =
+        problem->mode == ATTENTION_KEYS_GRADIENT ? DIVIDE_UP(width, SLAB_MATRICES * side) : 1;
+    tiles->slab_width = ROUND_UP(DIVIDE_UP(width, tiles->slabs), side);
 
     /* A line of scores must have room for its weights and a matrix of factors. */
     uint32_t least = MAX(MAX(2 * unit->n, unit->k), MAX(unit->m, tiles->lanes * MATRIX_CHUNK));
     tiles->subgroups = MIN(DIVIDE_UP(OWN_ROWS, unit->m), MATRIX_MAX_SUBGROUPS);
     for (; tiles->subgroups > 0; tiles->subgroups /= 2) {
-        for (tiles->block = MAX(wanted, least); tiles->block >= least; tiles->block /= 2) {
+        for (tiles->block = MAX(wanted * unit->n, least); tiles->block >= least;
+             tiles->block /= 2) {
             if (fits(target, problem->mode, tiles)) {
                 return true;
             }

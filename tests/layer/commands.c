@@ -34,6 +34,9 @@ static VkResult create_shader(VkDevice handle, const VkShaderModuleCreateInfo *i
         }
         at += length;
     }
+    if (device->instance->settings.skip_multiply) {
+        return count_if_made(device, create_wrong_shader(handle, *info, allocator, shader));
+    }
     VkShaderModuleCreateInfo passed = *info;
     uint32_t units = (uint32_t)device->instance->settings.inexact_units;
     uint32_t *code = units ? make_inexact(&passed, units) : NULL;

@@ -120,6 +120,10 @@ layer_device *device_of(const void *handle);
 void registry_add(const void *handle, void *object);
 void registry_remove(const void *handle);
 
+/* vkCreateShaderModule with the fault of layer_settings.skip_multiply. */
+VkResult create_wrong_shader(VkDevice handle, VkShaderModuleCreateInfo info,
+                             const VkAllocationCallbacks *allocator, VkShaderModule *shader);
+
 /* A table of hooks ends with an empty one. */
 typedef struct hook {
     const char *name;

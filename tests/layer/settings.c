@@ -36,5 +36,6 @@ layer_settings settings_read(void) {
         .inexact_units = read_number("YOKE_LAYER_INEXACT", 0),
         .name = getenv("YOKE_LAYER_NAME"),
         .damaged_bytes = read_number("YOKE_LAYER_DAMAGE_BYTES", 0),
+        .skip_multiply = read_number("YOKE_LAYER_SKIP_MULTIPLY", 0) != 0,
     };
 }

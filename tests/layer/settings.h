@@ -21,6 +21,7 @@ typedef struct layer_settings {
     uint64_t damaged_bytes;  /* the size of the flushes whose floats arrive too small; 0 for none */
     uint64_t inexact_units;  /* see make_inexact; 0 for none */
     const char *name;        /* of the device, or NULL */
+    bool skip_multiply;      /* leave out each shader's first multiplication of matrices */
 } layer_settings;
 
 layer_settings settings_read(void);

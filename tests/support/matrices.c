@@ -3,9 +3,19 @@
 #include "devices/survey.h"
 #include "devices/target.h"
 #include "support/contexts.h"
+#include "support/json_fields.h"
 #include "support/testing.h"
 
 #include <stdlib.h>
+
+int count_matrix_kernels(yk_context *yk) {
+    const char *explanation;
+    assert_ok(yk, yk_explain(yk, YK_OPTIONS(yk_explain_options, .json = true), &explanation));
+    json_t *facts = json_loads(explanation, 0, NULL);
+    int count = (int)number(json_array_get(json_object_get(facts, "devices"), 0), "matrix_kernels");
+    json_decref(facts);
+    return count;
+}
 
 void require_matrices(void) {
     yk_device_list *list;

@@ -8,9 +8,6 @@
 #ifdef VK_KHR_cooperative_matrix
 #define HEADERS_HAVE_MATRICES true
 
-/* RDNA multiplies matrices faster in subgroups of 32 than in its usual 64. */
-#define PREFERRED_SUBGROUP_SIZE 32
-
 typedef struct matrix_features {
     VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices;
     VkPhysicalDeviceShaderFloat16Int8Features halves;
@@ -57,7 +54,8 @@ static bool has_features(vulkan_physical *physical) {
            f.sizes.computeFullSubgroups;
 }
 
-/* The size to pin subgroups to, or 0 if compute shaders cannot have what hal_source promises. */
+/* The size to pin subgroups to, or 0 if compute shaders cannot have what hal_source promises. The
+ * least leaves the most registers to an invocation on Intel, and is RDNA's own width. */
 static uint32_t choose_subgroup_size(const vulkan_physical *physical) {
     VkPhysicalDeviceCooperativeMatrixPropertiesKHR matrices = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
@@ -74,7 +72,7 @@ static uint32_t choose_subgroup_size(const vulkan_physical *physical) {
         sizes.maxComputeWorkgroupSubgroups < HAL_MAX_SUBGROUPS) {
         return 0;
     }
-    return MAX(sizes.minSubgroupSize, MIN(PREFERRED_SUBGROUP_SIZE, sizes.maxSubgroupSize));
+    return sizes.minSubgroupSize;
 }
 
 /* YK_F32 unless the shape has 16-bit operands and f32 sums. */

@@ -1,0 +1,19 @@
+/* Checks attention and its gradients against the double-precision reference. */
+#ifndef YOKE_TESTS_ATTENTION_CASES_H
+#define YOKE_TESTS_ATTENTION_CASES_H
+
+#include <yoke/yoke.h>
+
+typedef struct attention_case {
+    int64_t samples, heads, queries, keys, key_width, value_width;
+    bool causal;
+    bool masked; /* and with dropout */
+    int devices;
+    yk_options options;
+    double tolerance;
+    int least_matrix_kernels;
+} attention_case;
+
+void check_attention(attention_case c);
+
+#endif

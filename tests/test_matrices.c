@@ -1,0 +1,139 @@
+/* Cooperative matrices in contexts: attention, when they are used, and their first-use check.
+ * test_matrix_products has the products' kernels. */
+#include "base/numbers.h"
+#include "base/text.h"
+#include "support/attention_cases.h"
+#include "support/contexts.h"
+#include "support/matrices.h"
+#include "support/testing.h"
+
+#include <stdlib.h>
+
+#define WITH_MATRICES .options = {.precision = YK_F16, .kernels = "matrix"}
+
+/* Operands, weights and the result are each rounded to f16. */
+#define TOLERANCE 4e-3
+
+/* On lavapipe the keys' gradient takes two slabs. */
+static void causal_heads_match_over_several_blocks(void **state) {
+    (void)state;
+    require_matrices();
+    check_attention((attention_case){1, 2, 131, 150, 40, 24, .causal = true, WITH_MATRICES,
+                                     .tolerance = TOLERANCE, .least_matrix_kernels = 3});
+}
+
+static void odd_widths_masks_and_dropout_hold_in_any_tiles(void **state) {
+    (void)state;
+    require_matrices();
+    attention_case c = {2,
+                        2,
+                        90,
+                        83,
+                        7,
+                        9,
+                        .causal = true,
+                        .masked = true,
+                        WITH_MATRICES,
+                        .tolerance = TOLERANCE,
+                        .least_matrix_kernels = 6};
+    c.options.max_dispatch_work = 80000;
+    check_attention(c);
+}
+
+/* One pass would take lavapipe's loops past their limit. */
+static void a_long_sequence_takes_two_passes_in_parts(void **state) {
+    (void)state;
+    require_matrices();
+    check_attention((attention_case){1, 1, 3, 20001, 8, 8, WITH_MATRICES, .tolerance = TOLERANCE,
+                                     .least_matrix_kernels = 4});
+}
+
+enum { TERMS = 4096 };
+
+/* Of 4,096 products of 8 and 8, which is four times f16's largest number. Without a batch the
+ * result is kept in f32. Gives how many kernels with matrices that took. */
+static int assert_sum_of_eights(yk_context *yk) {
+    static float eights[TERMS];
+    for (size_t i = 0; i < TERMS; i++) {
+        eights[i] = 8;
+    }
+    float sum = 0;
+    yk_step_begin(yk);
+    yk_tensor row = yk_constant(yk, eights, YK_F32, YK_SHAPE(1, TERMS));
+    yk_tensor column = yk_constant(yk, eights, YK_F32, YK_SHAPE(TERMS, 1));
+    yk_fetch(yk_matmul(row, column), &sum, sizeof sum);
+    int kernels = count_matrix_kernels(yk);
+    assert_ok(yk, yk_step_end(yk));
+    yk_close(yk);
+    assert_true(sum == 262144);
+    return kernels;
+}
+
+static void note(void *user, const char *message) {
+    text_add(user, "%s\n", message);
+}
+
+/* The layer shows the device as a GPU. */
+static void a_gpu_sums_f16_with_matrices_in_f32(void **state) {
+    (void)state;
+    require_matrices();
+    text notices = {0};
+    yk_options options = {.precision = YK_F16, .on_notice = note, .user = &notices};
+    assert_int_equal(assert_sum_of_eights(open_devices(1, &options)), 1);
+    assert_string_equal(text_string(&notices), "");
+}
+
+static void f32_and_other_styles_use_no_matrices(void **state) {
+    (void)state;
+    require_matrices();
+    assert_int_equal(assert_sum_of_eights(open_devices(1, NULL)), 0);
+    yk_options options = {.precision = YK_F16, .kernels = "shared"};
+    assert_int_equal(assert_sum_of_eights(open_devices(1, &options)), 0);
+}
+
+static void a_driver_that_multiplies_wrongly_is_found_out_before_use(void **state) {
+    (void)state;
+    require_matrices();
+    text notices = {0};
+    yk_options options = {.precision = YK_F16, .on_notice = note, .user = &notices};
+    setenv("YOKE_LAYER_SKIP_MULTIPLY", "1", 1);
+    yk_context *yk = open_devices(1, &options);
+    unsetenv("YOKE_LAYER_SKIP_MULTIPLY");
+    assert_int_equal(assert_sum_of_eights(yk), 0);
+    assert_contains(text_string(&notices), "device 0 (vulkan:0");
+    assert_contains(text_string(&notices), "failed a check, and are not used for products");
+    assert_contains(text_string(&notices), "failed a check, and are not used for attention");
+    text_free(&notices);
+}
+
+static void matrices_cannot_be_forced_where_there_are_none(void **state) {
+    (void)state;
+    const struct {
+        yk_dtype precision;
+        const char *message;
+    } refusals[] = {
+        {YK_F32, "the kernels \"matrix\" are for the precisions f16 and bf16"},
+        {YK_BF16, "need cooperative matrices for bf16, which vulkan:0 lacks"}, /* lavapipe does */
+    };
+    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
+        yk_context *yk;
+        yk_failure failure;
+        yk_options options = {sizeof options, .devices = test_device(), .kernels = "matrix",
+                              .precision = refusals[i].precision};
+        assert_int_equal(yk_open(&options, &yk, &failure), YK_ERROR_ARGUMENT);
+        assert_contains(failure.message, refusals[i].message);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(odd_widths_masks_and_dropout_hold_in_any_tiles),
+        cmocka_unit_test(causal_heads_match_over_several_blocks),
+        cmocka_unit_test(a_long_sequence_takes_two_passes_in_parts),
+        cmocka_unit_test(a_gpu_sums_f16_with_matrices_in_f32),
+        cmocka_unit_test(f32_and_other_styles_use_no_matrices),
+        cmocka_unit_test(a_driver_that_multiplies_wrongly_is_found_out_before_use),
+        cmocka_unit_test(matrices_cannot_be_forced_where_there_are_none),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
