@@ -171,6 +171,16 @@ static yk_status refuse_fallback(yk_failure *failure) {
     return FAIL(failure, YK_ERROR_NO_DEVICE, "a GPU's driver lists it only at times");
 }
 
+/* Otherwise a host with one sound GPU and one without a driver would just pass. */
+static void tell_of_unusable(const yk_device_list *list, const check_options *options) {
+    if (!list->selection.named && list->unusable.length) {
+        yk_failure words;
+        failure_set(&words, YK_OK, "these GPUs are not checked:\n%.*s",
+                    (int)list->unusable.length - 1, text_string(&list->unusable));
+        options->on_notice(options->user, words.message);
+    }
+}
+
 static yk_status check_kernels(const check_options *options, yk_failure *failure) {
     const char *kernels = options->kernels ? options->kernels : system_variable("YOKE_KERNELS");
     kernel_style style;
@@ -192,6 +202,7 @@ yk_status check_run(const catalog *checks, const check_options *options, yk_fail
     yk_status status = ids.failed ? FAIL_HOST_MEMORY(failure) : YK_OK;
     status = status == YK_OK && list->selection.fell_back ? refuse_fallback(failure) : status;
     if (status == YK_OK) {
+        tell_of_unusable(list, options);
         run_stations(list, text_string(&ids), checks, options);
     }
     text_free(&ids);

@@ -30,6 +30,7 @@ typedef struct check_options {
     /* Returns false to end the run before this check. */
     bool (*on_start)(void *user, const check *c);
     void (*on_result)(void *user, const check_result *result);
+    void (*on_notice)(void *user, const char *message);
     void *user;
 } check_options;
 

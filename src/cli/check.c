@@ -153,6 +153,10 @@ static void show_result(void *user, const check_result *result) {
     text_free(&command);
 }
 
+static void show_notice(void *user, const char *message) {
+    console_message(((check_report *)user)->call->out, message);
+}
+
 /* A runner without a GPU must not find an earlier run's file, or none. */
 static void note_no_devices(check_report *r, const char *message) {
     text command = {0};
@@ -192,13 +196,15 @@ static yk_status conclude(check_report *r) {
 static yk_status run_checks(const invocation *call, const catalog *checks) {
     TRY(outputs_check(call));
     check_report r = {call};
-    check_options options = {call->given->devices,
-                             call->given->kernels,
-                             call->given->timeout,
-                             show_subject,
-                             show_start,
-                             show_result,
-                             &r};
+    const arguments *given = call->given;
+    check_options options = {.devices = given->devices,
+                             .kernels = given->kernels,
+                             .timeout_seconds = given->timeout,
+                             .on_subject = show_subject,
+                             .on_start = show_start,
+                             .on_result = show_result,
+                             .on_notice = show_notice,
+                             .user = &r};
     yk_status status = check_run(checks, &options, call->failure);
     if (status == YK_OK) {
         status = conclude(&r);
