@@ -1,6 +1,7 @@
 /* Strikes the driver calls of a tiny run on two devices, one call in each run.
  *
- * With YOKE_TEST_WHOLE it is every call in turn; else the first and the last of each name. */
+ * With YOKE_TEST_WHOLE it is every call in turn; else the first of each name on one device, and
+ * the last on the other. YOKE_TEST_ONLY is a pattern that picks faults: "refuse 1 vk*". */
 #include "injector/injector.h"
 #include "support/contexts.h"
 #include "support/scratch.h"
@@ -10,6 +11,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -148,6 +150,10 @@ typedef struct tally {
 static void strike(const sweep *s, const char *kind, int device, const char *call, uint64_t number,
                    tally *total) {
     phrase fault = phrase_format("%s %d %s %" PRIu64, kind, device, call, number);
+    const char *pattern = getenv("YOKE_TEST_ONLY");
+    if (pattern && fnmatch(pattern, fault.text, 0) != 0) {
+        return;
+    }
     run r = train(s->folder, fault.text);
     yk_status expected = strcmp(kind, "refuse") == 0 ? YK_ERROR_MEMORY : YK_ERROR_DEVICE;
     const char *flaws[] = {find_leak(), find_damage(s, &r), find_bad_error(&r, device, expected)};
@@ -182,23 +188,28 @@ static tally strike_calls(const sweep *s, const char *kind, const char *calls) {
     return total;
 }
 
+static void assert_all_were_errors(tally total) {
+    assert_true(total.runs > 0 || getenv("YOKE_TEST_ONLY"));
+    assert_int_equal(total.errors, total.runs);
+}
+
 #define OPENCL_WORK \
     "clEnqueueNDRangeKernel clEnqueueReadBuffer clEnqueueWriteBuffer clEnqueueCopyBuffer "
 
 static void a_call_that_lacks_memory_gives_a_clean_error(void **state) {
     tally total = strike_calls(*state, "refuse", NULL);
-    assert_in_range(total.recoveries, 1, total.errors - 1);
+    assert_true(total.recoveries > 0 || getenv("YOKE_TEST_ONLY"));
 }
 
 static void a_lost_device_gives_a_clean_error(void **state) {
     tally total =
         strike_calls(*state, "lose", "vkQueueSubmit vkWaitSemaphores clWaitForEvents " OPENCL_WORK);
-    assert_in_range(total.errors, MAX(total.runs, 1), total.runs);
+    assert_all_were_errors(total);
 }
 
 static void dropped_work_gives_a_clean_error(void **state) {
     tally total = strike_calls(*state, "drop", "vkQueueSubmit " OPENCL_WORK);
-    assert_in_range(total.errors, MAX(total.runs, 1), total.runs);
+    assert_all_were_errors(total);
 }
 
 static void an_aborted_opencl_command_gives_a_clean_error(void **state) {
@@ -206,7 +217,7 @@ static void an_aborted_opencl_command_gives_a_clean_error(void **state) {
         skip();
     }
     tally total = strike_calls(*state, "abort", OPENCL_WORK);
-    assert_in_range(total.errors, MAX(total.runs, 1), total.runs);
+    assert_all_were_errors(total);
 }
 
 int main(void) {

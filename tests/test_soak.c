@@ -77,10 +77,10 @@ static void memory_and_handles_stay_flat(void **state) {
     reading first = run_round(yk, optimizer, 0);
     show(ROUND_STEPS, first);
     assert_true(first.objects > 0 && first.device_bytes > 0);
-    reading now = first;
     for (int round = 1; round < rounds; round++) {
         uint64_t recordings = yk_device_usage_at(yk, 0)->recordings;
-        now = run_round(yk, optimizer, round);
+        reading now = run_round(yk, optimizer, round);
+        show((round + 1) * ROUND_STEPS, now);
         assert_true(yk_device_usage_at(yk, 0)->recordings > recordings + SIZES);
         assert_int_equal(now.objects, first.objects);
         assert_int_equal(now.device_bytes, first.device_bytes);
@@ -89,7 +89,6 @@ static void memory_and_handles_stay_flat(void **state) {
         assert_int_equal(now.threads, first.threads);
         assert_in_range(now.heap_bytes, 1, first.heap_bytes + HEAP_SLACK_BYTES);
     }
-    show(rounds * ROUND_STEPS, now);
 
     tiny_weights weights;
     assert_ok(yk, yk_replicas_check(yk));
