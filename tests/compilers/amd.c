@@ -30,7 +30,7 @@ static VkDevice open_device(void) {
     VkInstanceCreateInfo about = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                   .pApplicationInfo = &application};
     VkInstance instance;
-    VkPhysicalDevice physical;
+    VkPhysicalDevice physical = VK_NULL_HANDLE;
     uint32_t count = 1;
     require(vkCreateInstance(&about, NULL, &instance) == VK_SUCCESS &&
                 vkEnumeratePhysicalDevices(instance, &count, &physical) >= 0 && count == 1,
