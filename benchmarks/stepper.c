@@ -155,7 +155,7 @@ static yk_status save(stepper *s) {
     record_logits(s);
     TRY(yk_step_end(s->yk));
     const char *path = text_of(s, "weights_file");
-    return s->reads_tokens ? yk_gpt2_save(s->yk, path, NULL) : yk_weights_save(s->yk, path);
+    return s->reads_tokens ? yk_gpt2_save(s->yk, path, NULL) : yk_weights_save(s->yk, path, NULL);
 }
 
 static yk_status prepare(stepper *s) {

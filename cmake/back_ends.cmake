@@ -1,4 +1,4 @@
-# Adds the back ends to the target `libyoke`, and links what they need.
+# Adds the back ends to the target `yoke_objects`, and links what they need.
 # CMAKE_PREFIX_PATH or the variable VULKAN_SDK picks another Vulkan and shaderc than the system's.
 include(CheckCSourceCompiles)
 include(CheckCSourceRuns)
@@ -72,21 +72,21 @@ set(shaderc_abilities SHADERC_HAS_MATRICES=${has_matrices} SHADERC_HAS_BF16=${ha
 set_property(SOURCE src/hal/vulkan/matrices.c PROPERTY COMPILE_DEFINITIONS ${shaderc_abilities})
 
 file(GLOB vulkan_sources CONFIGURE_DEPENDS src/hal/vulkan/*.c)
-target_sources(libyoke PRIVATE ${vulkan_sources})
-target_include_directories(libyoke SYSTEM PRIVATE ${SHADERC_INCLUDE_DIR})
-target_link_libraries(libyoke PRIVATE Vulkan::Vulkan ${shaderc_libraries} ${CMAKE_DL_LIBS})
+target_sources(yoke_objects PRIVATE ${vulkan_sources})
+target_include_directories(yoke_objects SYSTEM PRIVATE ${SHADERC_INCLUDE_DIR})
 if(NOT SHADERC_LINKS_ALONE)
-  target_link_libraries(libyoke PRIVATE stdc++)
+  list(APPEND shaderc_libraries stdc++)
 endif()
+target_link_libraries(yoke_objects PUBLIC Vulkan::Vulkan ${shaderc_libraries} ${CMAKE_DL_LIBS})
+list(PREPEND needed_libraries ${Vulkan_LIBRARY} ${shaderc_libraries} ${CMAKE_DL_LIBS})
 
 # OpenCL needs only its headers here: the loader is opened at run time.
-option(YOKE_OPENCL "Build the OpenCL back end, if its headers are found" ON)
 find_path(OPENCL_INCLUDE_DIR CL/cl.h)
 if(YOKE_OPENCL AND OPENCL_INCLUDE_DIR)
   set(YOKE_WITH_OPENCL ON)
   file(GLOB opencl_sources CONFIGURE_DEPENDS src/hal/opencl/*.c)
-  target_sources(libyoke PRIVATE ${opencl_sources})
-  target_include_directories(libyoke SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+  target_sources(yoke_objects PRIVATE ${opencl_sources})
+  target_include_directories(yoke_objects SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
   set_source_files_properties(src/hal/inventory.c PROPERTIES COMPILE_DEFINITIONS YOKE_WITH_OPENCL)
 else()
   message(STATUS "Building without OpenCL")

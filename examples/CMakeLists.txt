@@ -2,7 +2,7 @@
 # API, and are built in build/examples.
 add_library(example_support STATIC example.c)
 target_include_directories(example_support PUBLIC .)
-target_link_libraries(example_support PUBLIC libyoke m)
+target_link_libraries(example_support PUBLIC yoke::yoke m)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/example\\.c$")

@@ -95,7 +95,7 @@ static yk_tensor contact_sheet(yk_tensor pictures, yk_tensor *error) {
     *error = yk_l1_loss(restored, pictures, NULL);
     yk_tensor rows[ROWS] = {side_by_side(pictures), side_by_side(restored),
                             side_by_side(decode(perturb(codes), shape))};
-    return yk_cast(yk_shift(yk_scale(yk_clamp(yk_concat(ROWS, rows, 0), 0, 1), 255), 0.5), YK_I32);
+    return yk_cast(yk_shift(yk_scale(yk_clamp(yk_concat(rows, ROWS, 0), 0, 1), 255), 0.5), YK_I32);
 }
 
 static bool write_png(const char *path, const int32_t *greys, yk_shape shape) {

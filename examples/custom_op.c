@@ -22,7 +22,7 @@ static const char backward[] = "float sum = 0;\n"
                                "return sum;\n";
 
 static yk_tensor apply(const yk_custom_op *op, yk_tensor x, yk_tensor decay) {
-    return yk_custom(op, 2, (yk_tensor[]){x, decay}, yk_tensor_shape(x));
+    return yk_custom(op, (yk_tensor[]){x, decay}, 2, yk_tensor_shape(x));
 }
 
 /* A gradient is made of any ops. Since y[t] = x[t] + decay * y[t - 1], the decay's is the sum of
@@ -45,7 +45,7 @@ static yk_status create(yk_context *yk, yk_custom_op **op) {
 static yk_status check(yk_context *yk, const yk_custom_op *op) {
     yk_step_begin(yk);
     yk_tensor inputs[] = {yk_random_normal(yk, "x", YK_SHAPE(4, 5)), yk_scalar(yk, 0.5F)};
-    yk_custom_check(op, 2, inputs, YK_SHAPE(4, 5));
+    yk_custom_check(op, inputs, 2, YK_SHAPE(4, 5));
     return yk_step_end(yk);
 }
 

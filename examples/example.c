@@ -98,7 +98,7 @@ void example_print_usage(yk_context *yk, const char *title) {
 void example_finish(yk_context *yk, const char *weights_path) {
     example_print_usage(yk, "all");
     if (weights_path) {
-        example_check(yk, yk_weights_save(yk, weights_path));
+        example_check(yk, yk_weights_save(yk, weights_path, NULL));
     }
     yk_close(yk);
 }

@@ -48,7 +48,7 @@ int main(int argc, char **argv) {
     int64_t classes = yk_dataset_describe(data)->classes;
 
     yk_context *yk = example_open();
-    example_check(yk, yk_placement_set(yk, YK_OPTIONS(yk_placement_options, .kind = kind)));
+    example_check(yk, yk_set_placement(yk, YK_OPTIONS(yk_placement_options, .kind = kind)));
     int64_t width = load_first_layer(yk, argv[2]);
     yk_optimizer *sgd = example_sgd(yk, 0.02, 0.9);
     for (int step = 1; step <= steps; step++) {

@@ -1,14 +1,18 @@
 # Each tests/test_NAME.c is one cmocka program. cases.cmake says how CTest runs them.
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+# It holds all of the library and the tools, so that the shader compiler is linked once and not into
+# each program.
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
-add_library(test_support STATIC ${support_sources})
+add_library(test_support SHARED ${support_sources} $<TARGET_OBJECTS:yoke_tools>)
 target_include_directories(test_support PUBLIC .)
-target_link_libraries(test_support PUBLIC yoke_tools PkgConfig::CMOCKA ZLIB::ZLIB Vulkan::Vulkan
-                                          Threads::Threads)
+target_link_libraries(test_support PUBLIC yoke_internals PkgConfig::CMOCKA Vulkan::Vulkan
+                                   PRIVATE yoke_objects)
 if(YOKE_SANITIZE MATCHES "address|thread")
   add_library(keep_loaded OBJECT checkers/keep_loaded.c)
-  target_sources(libyoke INTERFACE $<TARGET_OBJECTS:keep_loaded>)
+  foreach(library yoke_tools example_support test_support)
+    target_sources(${library} INTERFACE $<TARGET_OBJECTS:keep_loaded>)
+  endforeach()
 endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
@@ -29,7 +33,6 @@ add_executable(small_classifier ${example}/main.c ${example}/classifier.c exampl
 target_link_libraries(small_classifier PRIVATE example_support)
 set_target_properties(small_classifier PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
-target_link_libraries(test_examples PRIVATE PNG::PNG)
 add_dependencies(test_examples yoke small_classifier two_models loss_inside autoencoder entry_points
                  embedded)
 

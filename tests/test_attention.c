@@ -7,6 +7,7 @@
 #include "support/testing.h"
 #include "support/training.h"
 
+#include <float.h>
 #include <math.h>
 
 static void causal_heads_match_over_several_blocks(void **state) {

@@ -9,6 +9,7 @@
 #include "support/scratch.h"
 #include "support/testing.h"
 
+#include <float.h>
 #include <glob.h>
 #include <math.h>
 #include <stdlib.h>

@@ -112,7 +112,7 @@ static void extra_bytes_can_be_read_without_a_context(void **state) {
     assert_int_equal(yk_checkpoint_read_extra(version1().path, &extra, &bytes, &failure), YK_OK);
     assert_int_equal(bytes, 7);
     assert_string_equal(extra, "epoch 2");
-    free(extra);
+    yk_checkpoint_free_extra(extra);
     assert_int_equal(yk_checkpoint_read_extra(*state, &extra, &bytes, &failure), YK_ERROR_INPUT);
     assert_contains(failure.message, "it is a folder");
     assert_null(extra);
@@ -222,7 +222,7 @@ static void a_load_that_fails_halfway_blocks_steps_and_saves_until_one_succeeds(
         yk_step_begin(yk);
         yk_tensor w = yk_parameter(yk, "w", YK_SHAPE(COUNT), NULL);
         if (trains) {
-            yk_gradient_set(w, w);
+            yk_set_gradient(w, w);
             yk_update(adamw);
         }
         assert_ok(yk, yk_step_end(yk));

@@ -137,7 +137,7 @@ static void a_gradient_scaled_by_nine_tenths_does_not_match(void **state) {
     run r = run_open("smallest_chain", *state);
     yk_context *yk = open_devices(1, NULL);
     train_chain(&r, yk, 0.09);
-    assert_ok(yk, yk_weights_save(yk, r.weights.path));
+    assert_ok(yk, yk_weights_save(yk, r.weights.path, NULL));
     yk_close(yk);
     assert_true(run_loss_error(&r) > 10);
     assert_true(run_weight_error(&r) > 10);

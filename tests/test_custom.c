@@ -84,7 +84,7 @@ static void the_language_means_what_c_does(void **state) {
 
     float found[COUNT_OF(cases) + 1];
     yk_step_begin(yk);
-    yk_fetch(yk_custom(op, 1, (yk_tensor[]){ramp(yk)}, YK_SHAPE(COUNT_OF(found))), found,
+    yk_fetch(yk_custom(op, (yk_tensor[]){ramp(yk)}, 1, YK_SHAPE(COUNT_OF(found))), found,
              sizeof found);
     assert_ok(yk, yk_step_end(yk));
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -103,7 +103,7 @@ static void a_loop_that_the_driver_ends_gives_no_wrong_number(void **state) {
     yk_custom_op *op = create(yk, "..->.", source, NULL, NULL);
     float found[2];
     yk_step_begin(yk);
-    yk_fetch(yk_custom(op, 1, (yk_tensor[]){ramp(yk)}, YK_SHAPE(2)), found, sizeof found);
+    yk_fetch(yk_custom(op, (yk_tensor[]){ramp(yk)}, 1, YK_SHAPE(2)), found, sizeof found);
     assert_ok(yk, yk_step_end(yk));
     for (size_t i = 0; i < COUNT_OF(found); i++) {
         if (found[i] != 40000 && !isnan(found[i])) {
@@ -205,7 +205,7 @@ static void square_gradient(void *factor, const yk_tensor *inputs, yk_tensor res
 
 static yk_status check(yk_context *yk, const yk_custom_op *op) {
     yk_step_begin(yk);
-    return yk_custom_check(op, 1, (yk_tensor[]){ramp(yk)}, YK_SHAPE(4, 3));
+    return yk_custom_check(op, (yk_tensor[]){ramp(yk)}, 1, YK_SHAPE(4, 3));
 }
 
 static void the_check_finds_a_gradient_that_is_off_by_a_few_percent(void **state) {
@@ -235,7 +235,7 @@ static void a_constant_input_needs_no_gradient(void **state) {
     assert_ok(yk, yk_custom_create(yk, &options, &op));
     yk_step_begin(yk);
     yk_tensor inputs[] = {yk_random_normal(yk, "x", YK_SHAPE(9, 6)), yk_scalar(yk, 3)};
-    assert_ok(yk, yk_custom_check(op, 2, inputs, YK_SHAPE(9, 5)));
+    assert_ok(yk, yk_custom_check(op, inputs, 2, YK_SHAPE(9, 5)));
     assert_ok(yk, yk_step_end(yk));
 }
 
@@ -255,7 +255,7 @@ static void faulty_gradient(void *unset, const yk_tensor *inputs, yk_tensor resu
 
 static void differentiate(yk_context *yk, const yk_custom_op *op) {
     yk_tensor x = ramp(yk);
-    yk_differentiate(yk_sum(yk_custom(op, 1, &x, YK_SHAPE(4, 3)), YK_ALL_AXES), x);
+    yk_differentiate(yk_sum(yk_custom(op, &x, 1, YK_SHAPE(4, 3)), YK_ALL_AXES), x);
 }
 
 static void misuse_names_the_op_and_the_next_step_works(void **state) {
@@ -263,17 +263,17 @@ static void misuse_names_the_op_and_the_next_step_works(void **state) {
     yk_custom_op *op = create(yk, "bf->bf", square, NULL, NULL);
     yk_step_begin(yk);
     yk_tensor stale = ramp(yk);
-    yk_custom(op, 2, (yk_tensor[]){stale, stale}, YK_SHAPE(4, 3));
+    yk_custom(op, (yk_tensor[]){stale, stale}, 2, YK_SHAPE(4, 3));
     assert_fails(yk, "yk_custom: \"mine\" takes 1 inputs, not 2");
-    yk_custom(op, 1, &stale, YK_SHAPE(4, 3));
+    yk_custom(op, &stale, 1, YK_SHAPE(4, 3));
     assert_fails(yk, "yk_custom: operand 1 is from a step that has ended");
-    yk_custom(op, 1, (yk_tensor[]){ramp(yk)}, YK_SHAPE(4, 2));
+    yk_custom(op, (yk_tensor[]){ramp(yk)}, 1, YK_SHAPE(4, 2));
     assert_fails(yk, "input 0 [4, 3] does not fit the axes \"bf\" of \"mine\"");
-    yk_custom(NULL, 1, (yk_tensor[]){ramp(yk)}, YK_SHAPE(4, 3));
+    yk_custom(NULL, (yk_tensor[]){ramp(yk)}, 1, YK_SHAPE(4, 3));
     assert_fails(yk, "yk_custom: the op is NULL");
     yk_context *other = open_devices(1, NULL);
     yk_step_begin(other);
-    yk_custom(op, 1, (yk_tensor[]){ramp(other)}, YK_SHAPE(4, 3));
+    yk_custom(op, (yk_tensor[]){ramp(other)}, 1, YK_SHAPE(4, 3));
     yk_close(other);
     assert_fails(yk, "input 0 of \"mine\" belongs to another context");
     differentiate(yk, op);
@@ -284,7 +284,7 @@ static void misuse_names_the_op_and_the_next_step_works(void **state) {
     assert_fails(yk, "gave the gradient [3] for input 0, which is [4, 3]");
 
     float found[12];
-    yk_fetch(yk_custom(op, 1, (yk_tensor[]){ramp(yk)}, YK_SHAPE(4, 3)), found, sizeof found);
+    yk_fetch(yk_custom(op, (yk_tensor[]){ramp(yk)}, 1, YK_SHAPE(4, 3)), found, sizeof found);
     assert_ok(yk, yk_step_end(yk));
     assert_true(found[1] == 4 && found[11] == 64);
 }
@@ -295,7 +295,7 @@ static void a_scalar_comes_from_integers_on_all_devices(void **state) {
     float found = 0;
     yk_step_begin(yk);
     yk_tensor x = yk_input(yk, (int32_t[]){9, 0, 0, -4}, YK_I32, YK_SHAPE(4));
-    yk_fetch(yk_custom(op, 1, &x, YK_SCALAR_SHAPE), &found, sizeof found);
+    yk_fetch(yk_custom(op, &x, 1, YK_SCALAR_SHAPE), &found, sizeof found);
     assert_ok(yk, yk_step_end(yk));
     assert_true(found == 13);
 }

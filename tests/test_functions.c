@@ -5,6 +5,7 @@
 #include "support/contexts.h"
 #include "support/testing.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 

@@ -113,10 +113,10 @@ static void files_load_with_or_without_the_prefix_the_masks_and_the_head(void **
                                      YK_SHAPE(1, 1, 2, 2)));
     assert_ok(yk, yk_parameter_write(yk, "transformer.h.1.attn.masked_bias", mask, YK_F32,
                                      YK_SCALAR_SHAPE));
-    assert_ok(yk, yk_weights_save(yk, other.path));
+    assert_ok(yk, yk_weights_save(yk, other.path, NULL));
     assert_loads_as(&r, other.path, whole.path);
-    assert_ok(yk, yk_weights_save_with(yk, other.path,
-                                       YK_OPTIONS(yk_weights_options, .scope = "transformer")));
+    assert_ok(yk, yk_weights_save(yk, other.path,
+                                  YK_OPTIONS(yk_weights_options, .scope = "transformer")));
     assert_loads_as(&r, other.path, whole.path);
 
     assert_int_equal(yk_gpt2_load(yk, scratch_file(*state, "absent").path), YK_ERROR_INPUT);

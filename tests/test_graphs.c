@@ -90,7 +90,7 @@ static yk_context *draw_context(int round) {
     yk_context *yk = open_devices(devices, &options);
     if (dice_throw(&d, 0, 2)) {
         yk_placement_options placement = draw_placement(&d, round % 2 == 0);
-        assert_ok(yk, yk_placement_set(yk, &placement));
+        assert_ok(yk, yk_set_placement(yk, &placement));
     }
     return yk;
 }

@@ -138,7 +138,8 @@ static void assert_hang_is_survived(const char *folder, const char *kind, const 
     assert_true(yk_device_usage_at(r.yk, 1)->failed);
 
     assert_int_equal(tiny_step(r.yk, r.optimizer, FEW_ROWS), YK_ERROR_TIMEOUT);
-    assert_int_equal(yk_weights_save(r.yk, scratch_file(folder, "weights").path), YK_ERROR_TIMEOUT);
+    assert_int_equal(yk_weights_save(r.yk, scratch_file(folder, "weights").path, NULL),
+                     YK_ERROR_TIMEOUT);
     assert_int_equal(yk_checkpoint_save(r.yk, file.path, NULL, 0), YK_ERROR_TIMEOUT);
     assert_int_equal(scratch_count(folder), 1);
     yk_close(r.yk);

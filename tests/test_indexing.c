@@ -31,7 +31,7 @@ static void a_split_table_of_integers_keeps_every_bit(void **state) {
     (void)state;
     const int32_t values[] = {INT32_MIN, -1, 16777217, INT32_MAX, -16777217};
     yk_context *yk = open_devices(2, NULL);
-    assert_ok(yk, yk_placement_set(yk, YK_OPTIONS(yk_placement_options, .split = "table")));
+    assert_ok(yk, yk_set_placement(yk, YK_OPTIONS(yk_placement_options, .split = "table")));
     yk_step_begin(yk);
     yk_tensor table = yk_parameter(yk, "table", YK_SHAPE(5),
                                    YK_OPTIONS(yk_parameter_options, .initializer = YK_INIT_DATA,

@@ -32,7 +32,7 @@ static int32_t load_generation(yk_context *yk, const char *path) {
     size_t bytes;
     assert_int_equal(yk_checkpoint_read_extra(path, &extra, &bytes, NULL), YK_OK);
     int32_t generation = *(int32_t *)extra;
-    free(extra);
+    yk_checkpoint_free_extra(extra);
     for (int i = 0; i < COUNT; i++) {
         values[i] = (float)generation;
     }

@@ -109,7 +109,7 @@ static void wrong_shapes_are_refused(void **state) {
     REFUSED(yk_greater(F32(4, 3), F32(5)), "[4, 3]|[5]");
     REFUSED(yk_where(F32(4, 3), F32(3), F32(5)), "[4, 3]|[5]");
     REFUSED(yk_reshape(F32(4, 3), YK_SHAPE(5, -1)), "[4, 3]|[5, -1]");
-    REFUSED(yk_concat(2, (yk_tensor[2]){F32(4, 3), F32(4, 2)}, 0), "[4, 3]|[4, 2]");
+    REFUSED(yk_concat((yk_tensor[2]){F32(4, 3), F32(4, 2)}, 2, 0), "[4, 3]|[4, 2]");
     REFUSED(yk_slice(F32(4, 3), 1, 2, 2), "[4, 3]");
     REFUSED(yk_pad(F32(4, 3), 1, -2, -1, 0), "[4, 3]");
     REFUSED(yk_gather(F32(4, 3), 1, I32(4)), "[4, 3]|[4]");
@@ -143,7 +143,7 @@ static void wrong_shapes_are_refused(void **state) {
     REFUSED(yk_mse_loss(F32(4, 1), F32(4), NULL), "[4, 1]|[4]");
     REFUSED(yk_backward(PARAMETER("p", 3)), "[3]");
     REFUSED(yk_differentiate(F32(3), F32(3)), "[3]");
-    REFUSED(yk_gradient_set(PARAMETER("p", 3), F32(4)), "[3]|[4]");
+    REFUSED(yk_set_gradient(PARAMETER("p", 3), F32(4)), "[3]|[4]");
     REFUSED(yk_fetch(F32(4), f, 4), "[4]|16 bytes");
     REFUSED(yk_read(F32(4), f, 4), "[4]|16 bytes");
     FAILS(yk_parameter_read(f->yk, "w", f, 3), "\"w\"|4 bytes");
@@ -219,7 +219,7 @@ static void wrong_axes_are_refused(void **state) {
     REFUSED(yk_slice(F32(4, 3), 2, 0, 1), words);
     REFUSED(yk_pad(F32(4, 3), 2, 1, 1, 0), words);
     REFUSED(yk_gather(F32(4, 3), 2, I32(4, 3)), words);
-    REFUSED(yk_concat(1, (yk_tensor[1]){F32(4, 3)}, 2), words);
+    REFUSED(yk_concat((yk_tensor[1]){F32(4, 3)}, 1, 2), words);
     REFUSED(yk_permute(F32(4, 3), YK_SHAPE(1, 1)), "[4, 3]|[1, 1]");
     REFUSED(yk_normalize_layer(F32(4, 3), 3, YK_NO_TENSOR, YK_NO_TENSOR, 1e-5), "[4, 3]");
     assert_int_equal(f->faults, 0);
@@ -266,10 +266,10 @@ static void wrong_options_are_refused(void **state) {
     FAILS(yk_release(f->yk, "absent"), "\"absent\"");
     FAILS(yk_parameter_read(f->yk, "absent", f, 4), "\"absent\"");
     FAILS(yk_parameters_blend(f->yk, "absent", "copy", 0.5), "\"absent");
-    FAILS(yk_placement_set(f->yk, PLACEMENT(.kind = (yk_placement)77)), "kind");
-    FAILS(yk_placement_set(f->yk, PLACEMENT(.micro_batches = -2)), "micro-batches");
+    FAILS(yk_set_placement(f->yk, PLACEMENT(.kind = (yk_placement)77)), "kind");
+    FAILS(yk_set_placement(f->yk, PLACEMENT(.micro_batches = -2)), "micro-batches");
     FAILS(yk_weights_load(f->yk, NULL, NULL), "path");
-    FAILS(yk_weights_save(f->yk, NULL), "path");
+    FAILS(yk_weights_save(f->yk, NULL, NULL), "path");
     assert_int_equal(f->faults, 0);
 }
 
@@ -288,7 +288,7 @@ static void refuse_as_later_operand(fixture *f, yk_tensor x, const char *words) 
     REFUSED(yk_greater(F32(4), x), words);
     REFUSED(yk_greater_equal(F32(4), x), words);
     REFUSED(yk_where(F32(4), F32(4), x), words);
-    REFUSED(yk_concat(3, (yk_tensor[3]){F32(4), F32(4), x}, 0), words);
+    REFUSED(yk_concat((yk_tensor[3]){F32(4), F32(4), x}, 3, 0), words);
     REFUSED(yk_gather(F32(4), 0, x), words);
     REFUSED(yk_lookup(F32(4, 3), x), words);
     REFUSED(yk_matmul(F32(4, 4), x), words);
@@ -310,7 +310,7 @@ static void refuse_as_later_operand(fixture *f, yk_tensor x, const char *words) 
     REFUSED(yk_l1_loss(F32(4), x, NULL), words);
     REFUSED(yk_mse_loss(F32(4), x, NULL), words);
     REFUSED(yk_differentiate(F32(1), x), words);
-    REFUSED(yk_gradient_set(PARAMETER("p", 4), x), words);
+    REFUSED(yk_set_gradient(PARAMETER("p", 4), x), words);
     REFUSED(yk_assign(yk_parameter(f->yk, "b", YK_SHAPE(4),
                                    YK_OPTIONS(yk_parameter_options, .buffer = true)),
                       x),

@@ -97,7 +97,7 @@ static scratch_name train_from_seed(const reference_case *problem, uint64_t seed
     for (int step = 0; step < REFERENCE_STEPS + 1; step++) {
         reference_case_step(problem, yk, adamw, step);
     }
-    assert_int_equal(yk_weights_save(yk, file.path), YK_OK);
+    assert_int_equal(yk_weights_save(yk, file.path, NULL), YK_OK);
     yk_close(yk);
     return file;
 }

@@ -88,7 +88,7 @@ static void run_case(const optimizer_case *c, int devices, bool scaled,
     read_reference(c, "rates", rates, STEPS);
     read_reference(c, "norms", norms, STEPS);
     yk_context *yk = open_devices(devices, NULL);
-    assert_ok(yk, yk_placement_set(yk, placement));
+    assert_ok(yk, yk_set_placement(yk, placement));
     assert_ok(yk, yk_set_loss_scaling(
                       yk, YK_OPTIONS(yk_loss_scaling_options, .growth_steps = 3, .off = !scaled)));
     yk_optimizer *optimizer = create_optimizer(yk, &c->options);
@@ -407,15 +407,15 @@ static void gradients_can_be_read_replaced_and_discarded(void **state) {
         yk_backward(linear_loss(unit_weight(yk, "body.w"), 1));
         assert_ok(yk, yk_read(yk_gradient_norm(optimizer), &read[0], sizeof(float)));
         yk_tensor body = unit_weight(yk, "body.w");
-        yk_gradient_set(body, yk_multiply(yk_gradient(body), yk_gradient(body)));
-        yk_gradient_set(unit_weight(yk, "head.w"), YK_NO_TENSOR);
+        yk_set_gradient(body, yk_multiply(yk_gradient(body), yk_gradient(body)));
+        yk_set_gradient(unit_weight(yk, "head.w"), YK_NO_TENSOR);
         yk_backward(linear_loss(body, 1));
         yk_fetch(yk_gradient(body), &read[1], sizeof(float));
         assert_ok(yk, yk_step_end(yk));
         assert_close("norm and gradient", read, (float[]){5, 10}, 2, 1e-6);
 
         yk_step_begin(yk);
-        yk_gradient_set(unit_weight(yk, "body.w"), yk_scalar(yk, 0));
+        yk_set_gradient(unit_weight(yk, "body.w"), yk_scalar(yk, 0));
         assert_refused(yk, "the gradient [] does not have the shape [1] of \"body.w\"");
         yk_update(optimizer);
         assert_ok(yk, yk_step_end(yk));

@@ -88,7 +88,7 @@ static void a_recipe_travels_with_the_weights(void **state) {
         open_data(scratch_file(*state, "old").path, &(yk_dataset_options){.transform = &chosen});
     scratch_name saved = scratch_file(*state, "weights");
     yk_context *yk = open_devices(1, NULL);
-    assert_ok(yk, yk_weights_save_with(
+    assert_ok(yk, yk_weights_save(
                       yk, saved.path,
                       YK_OPTIONS(yk_weights_options, .recipe = yk_dataset_describe(data)->recipe)));
     yk_close(yk);

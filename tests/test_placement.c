@@ -29,7 +29,7 @@ static void any_placement_matches_one_device(void **state) {
         for (int step = 0; step < 3; step++) {
             if (step != 1) {
                 yk_placement_options placement = random_placement(&d, devices);
-                assert_ok(tried.yk, yk_placement_set(tried.yk, &placement));
+                assert_ok(tried.yk, yk_set_placement(tried.yk, &placement));
             }
             tried.reads = step == 1 && round % 3 == 0;
             twins_step(&tried, &plain, composed_loss, model, rows);
@@ -117,7 +117,7 @@ static void micro_batches_refuse_batch_norm_and_tell_of_work_across_the_batch(vo
     r.reads = false;
 
     assert_ok(r.yk,
-              yk_placement_set(r.yk, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE)));
+              yk_set_placement(r.yk, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE)));
     assert_ok(r.yk, twin_step(&r, wide_loss, true, 8, &loss));
     assert_contains(text_string(&r.notices), "so the pipeline has no micro-batches");
     twin_close(&r);
@@ -151,13 +151,13 @@ static void wrong_options_are_refused_and_unused_terms_are_told(void **state) {
         {{.kind = YK_PLACE_PIPELINE, .stages = "a"}, "would leave some of the 2 devices idle"},
         {{.kind = YK_PLACE_PIPELINE, .stages = "a||b"}, "stage 2 of \"a||b\" is empty"},
         {{.kind = YK_PLACE_PIPELINE, .split = "a"}, "neither splits nor replicates"},
-        {{.recompute = "a,,b"}, "yk_placement_set"},
+        {{.recompute = "a,,b"}, "yk_set_placement"},
     };
     twin r;
     twin_open(&r, 2, (yk_options){0},
               YK_OPTIONS(yk_placement_options, .replicate = "fc1,haed", .recompute = "blokc"));
     for (size_t i = 0; i < COUNT_OF(refusals); i++) {
-        assert_int_equal(yk_placement_set(r.yk, &refusals[i].options), YK_ERROR_ARGUMENT);
+        assert_int_equal(yk_set_placement(r.yk, &refusals[i].options), YK_ERROR_ARGUMENT);
         assert_contains(yk_error(r.yk), refusals[i].words);
     }
     float loss;
@@ -167,7 +167,7 @@ static void wrong_options_are_refused_and_unused_terms_are_told(void **state) {
         "the placement's `replicate` names \"haed\", which is no parameter of this step\n"
         "the placement's `recompute` names \"blokc\", which is no scope of this step\n");
     assert_ok(r.yk,
-              yk_placement_set(r.yk, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE,
+              yk_set_placement(r.yk, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE,
                                                 .stages = "fc*|fc7")));
     assert_ok(r.yk, twin_step(&r, wide_loss, false, 8, &loss));
     assert_contains(text_string(&r.notices), "the stage \"fc7\" is empty");

@@ -124,7 +124,7 @@ static void run_block(yk_context *yk, bool reads, expectation *probes) {
         assert_ok(yk, yk_read(hidden, values, probes[HIDDEN].count * sizeof *values));
     }
     yk_tensor turned =
-        yk_concat(2, (yk_tensor[]){yk_slice(hidden, 0, 4, 2), yk_slice(hidden, 0, 0, 4)}, 0);
+        yk_concat((yk_tensor[]){yk_slice(hidden, 0, 4, 2), yk_slice(hidden, 0, 0, 4)}, 2, 0);
     yk_tensor normal = yk_layer_norm(turned, "norm", NULL);
     yk_tensor mixed = yk_add(hidden, yk_linear(normal, "in", WIDTH));
     yk_tensor loss = yk_mean(yk_square(yk_linear(yk_flatten(mixed), "out", 3)), YK_ALL_AXES);
@@ -144,7 +144,7 @@ static void assert_follows_f32(bool reads, const yk_placement_options *placement
     expectation probes[PROBES];
     yk_context *plain = open_devices(1, NULL);
     yk_context *yk = open_mixed(2, YK_F16);
-    assert_ok(yk, yk_placement_set(yk, placement));
+    assert_ok(yk, yk_set_placement(yk, placement));
     run_block(plain, false, exact);
     run_block(yk, reads, probes);
     assert_true(probes[LOSS].found[0] != exact[LOSS].found[0]);

@@ -28,7 +28,7 @@ static void save_identity(const char *folder) {
     assert_ok(yk, yk_parameter_write(yk, "fc2.weight", identity, YK_F32, YK_SHAPE(3, 3)));
     assert_ok(yk, yk_parameter_write(yk, "fc1.bias", (float[3]){0}, YK_F32, YK_SHAPE(3)));
     assert_ok(yk, yk_parameter_write(yk, "fc2.bias", (float[3]){0}, YK_F32, YK_SHAPE(3)));
-    assert_ok(yk, yk_weights_save(yk, scratch_file(folder, "identity").path));
+    assert_ok(yk, yk_weights_save(yk, scratch_file(folder, "identity").path, NULL));
     yk_close(yk);
 }
 

@@ -63,7 +63,7 @@ static void the_options_reach_every_batch_norm_and_the_head(void **state) {
     yk_step_begin(yk);
     yk_tensor x = run_input(&r, yk, "inputs");
     yk_tensor logits = yk_resnet18(
-        yk_concat(2, (yk_tensor[]){x, yk_shift(x, 1)}, 0),
+        yk_concat((yk_tensor[]){x, yk_shift(x, 1)}, 2, 0),
         YK_OPTIONS(yk_model_options, .classes = CLASSES, .dropout = 0.5F, .norm_group = GROUP));
     assert_ok(yk, yk_read(yk_slice(logits, 0, 0, GROUP), grouped, sizeof grouped));
 

@@ -145,7 +145,7 @@ static void a_run_can_resume_in_another_placement(void **state) {
     const yk_placement_options others[] = {{.kind = YK_PLACE_PIPELINE}, {.split = "fc,head"}};
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         run second = start(2, (yk_options){0});
-        assert_ok(second.yk, yk_placement_set(second.yk, &others[i]));
+        assert_ok(second.yk, yk_set_placement(second.yk, &others[i]));
         assert_ok(second.yk, yk_checkpoint_load(second.yk, file.path));
         train(&second, HALF, HALF + 2);
         scratch_name later = save(&second, *state, "later");

@@ -115,7 +115,7 @@ static void tied_across_a_file(run *r, yk_context *yk) {
     scratch_name halfway = scratch_file(r->folder, "halfway.safetensors");
     yk_context *earlier = open_devices(2, NULL);
     train_tied(r, earlier, 2);
-    assert_ok(earlier, yk_weights_save_with(earlier, halfway.path, tied));
+    assert_ok(earlier, yk_weights_save(earlier, halfway.path, tied));
     yk_close(earlier);
     assert_ok(yk, yk_weights_load(yk, halfway.path, tied));
     train_tied(r, yk, 2);

@@ -155,7 +155,7 @@ static void a_null_context_or_optimizer_is_an_error(void **state) {
         yk_parameter_write(NULL, "w", NULL, YK_F32, YK_SHAPE(1)),
         yk_replicas_check(NULL),
         yk_weights_load(NULL, "absent", NULL),
-        yk_weights_save(NULL, NULL),
+        yk_weights_save(NULL, NULL, NULL),
     };
     for (size_t i = 0; i < COUNT_OF(statuses); i++) {
         assert_int_equal(statuses[i], YK_ERROR_ARGUMENT);

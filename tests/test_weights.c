@@ -93,8 +93,8 @@ static void saving_what_was_loaded_gives_the_same_bytes_on_any_devices(void **st
     for (int i = 0; i < 2; i++) {
         yk_context *yk = open_devices(i ? 4 : 1, NULL);
         assert_int_equal(yk_weights_load(yk, files[i].path, NULL), YK_OK);
-        assert_int_equal(yk_weights_save(yk, files[i + 1].path), YK_OK);
-        assert_int_equal(yk_weights_save(yk, *state), YK_ERROR_OUTPUT);
+        assert_int_equal(yk_weights_save(yk, files[i + 1].path, NULL), YK_OK);
+        assert_int_equal(yk_weights_save(yk, *state, NULL), YK_ERROR_OUTPUT);
         yk_close(yk);
     }
     assert_true(same_bytes(files[1].path, files[2].path));
@@ -167,17 +167,17 @@ static void a_part_is_loaded_and_saved_under_another_prefix(void **state) {
     assert_ok(yk, use_parameter(yk, "encoder.bn.num_batches_tracked"));
     assert_ok(yk, use_parameter(yk, "decoder.a"));
 
-    assert_ok(yk, yk_weights_save_with(
-                      yk, file.path,
-                      YK_OPTIONS(yk_weights_options, .scope = "encoder", .filter = "!*.bn")));
+    assert_ok(
+        yk, yk_weights_save(yk, file.path,
+                            YK_OPTIONS(yk_weights_options, .scope = "encoder", .filter = "!*.bn")));
     assert_keys(file.path, "a b");
     assert_int_equal(
-        yk_weights_save_with(yk, file.path, YK_OPTIONS(yk_weights_options, .scope = "encodr")),
+        yk_weights_save(yk, file.path, YK_OPTIONS(yk_weights_options, .scope = "encodr")),
         YK_ERROR_ARGUMENT);
     assert_keys(file.path, "a b");
-    assert_ok(yk, yk_weights_save_with(
-                      yk, file.path,
-                      YK_OPTIONS(yk_weights_options, .file_scope = "net", .filter = "*.a")));
+    assert_ok(
+        yk, yk_weights_save(yk, file.path,
+                            YK_OPTIONS(yk_weights_options, .file_scope = "net", .filter = "*.a")));
     assert_keys(file.path, "net.decoder.a net.encoder.a");
     yk_close(yk);
 }
@@ -229,7 +229,7 @@ static void a_tied_weight_is_one_parameter_under_two_keys(void **state) {
         assert_ok(yk, yk_weights_load(yk, file.path, tied));
         assert_int_equal(yk_parameter_count(yk), 1);
         assert_value(yk, "table", 3);
-        assert_ok(yk, yk_weights_save_with(yk, file.path, tied));
+        assert_ok(yk, yk_weights_save(yk, file.path, tied));
         assert_keys(file.path, "head table");
     }
     yk_close(yk);
@@ -241,9 +241,9 @@ static void metadata_is_kept_as_text(void **state) {
     const yk_weights_options *noted =
         YK_OPTIONS(yk_weights_options, .metadata = &note, .metadata_count = 1);
     yk_context *yk = open_devices(1, NULL);
-    assert_ok(yk, yk_weights_save_with(yk, file.path, noted));
+    assert_ok(yk, yk_weights_save(yk, file.path, noted));
     note.value = "\xFF";
-    assert_int_equal(yk_weights_save_with(yk, file.path, noted), YK_ERROR_ARGUMENT);
+    assert_int_equal(yk_weights_save(yk, file.path, noted), YK_ERROR_ARGUMENT);
     yk_weights *weights = NULL;
     assert_int_equal(yk_weights_open(file.path, &weights, NULL), YK_OK);
     assert_string_equal(yk_weights_metadata(weights, note.key), "é\n\\");
@@ -313,7 +313,7 @@ static void a_long_tensor_travels_in_pieces_through_small_buffers(void **state) 
     scratch_name file = write_long(*state);
     yk_context *yk = open_devices(2, YK_OPTIONS(yk_options, .max_buffer_bytes = 3 * MIB));
     assert_ok(yk, yk_weights_load(yk, file.path, NULL));
-    assert_ok(yk, yk_weights_save(yk, file.path));
+    assert_ok(yk, yk_weights_save(yk, file.path, NULL));
     yk_close(yk);
     size_t bytes = 0;
     char *saved = read_bytes(file.path, &bytes);

@@ -12,7 +12,7 @@ typedef struct yk_attention_options {
     yk_tensor mask;
     double scale; /* of the scores, before the mask. Default: 1 / sqrt(D) */
     /* While training, the probabilities go through yk_dropout with this probability and name. */
-    float dropout;
+    double dropout;
     const char *name;
 } yk_attention_options;
 

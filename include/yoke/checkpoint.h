@@ -24,9 +24,12 @@ YK_API yk_status yk_checkpoint_save(yk_context *yk, const char *path, const void
 YK_API yk_status yk_checkpoint_load(yk_context *yk, const char *path);
 
 /* Gives a checkpoint's extra bytes, without a context and without reading its tensors. A zero
- * follows them, which *extra_bytes does not count. The caller frees *extra with free(); it is NULL
- * after a failure. */
+ * follows them, which *extra_bytes does not count. Give *extra to yk_checkpoint_free_extra; it is
+ * NULL after a failure. */
 YK_API yk_status yk_checkpoint_read_extra(const char *path, void **extra, size_t *extra_bytes,
                                           yk_failure *failure);
+
+/* NULL is allowed. */
+YK_API void yk_checkpoint_free_extra(void *extra);
 
 #endif

@@ -39,14 +39,14 @@ YK_API yk_status yk_custom_create(yk_context *yk, const yk_custom_options *optio
                                   yk_custom_op **custom);
 
 /* Applies the op to `count` inputs of any type, and gives an f32 result of this shape. */
-YK_API yk_tensor yk_custom(const yk_custom_op *custom, size_t count, const yk_tensor *inputs,
+YK_API yk_tensor yk_custom(const yk_custom_op *custom, const yk_tensor *inputs, size_t count,
                            yk_shape shape);
 
 /* Tests the op on these inputs, within a step: its result cut along all its letters against the
  * result with every axis whole, and its gradient against finite differences at up to 48 elements of
  * each input. A difference fails the step with YK_ERROR_ARGUMENT and names the element. Each tensor
  * may have 65,536 elements, and the result must be finite. */
-YK_API yk_status yk_custom_check(const yk_custom_op *custom, size_t count, const yk_tensor *inputs,
+YK_API yk_status yk_custom_check(const yk_custom_op *custom, const yk_tensor *inputs, size_t count,
                                  yk_shape shape);
 
 #endif

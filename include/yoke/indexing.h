@@ -12,7 +12,7 @@ YK_API yk_tensor yk_permute(yk_tensor x, yk_shape order);
 YK_API yk_tensor yk_slice(yk_tensor x, int axis, int64_t start, int64_t count);
 
 /* Joins tensors whose shapes agree on all other axes. Unlike types give f32. */
-YK_API yk_tensor yk_concat(size_t count, const yk_tensor *tensors, int axis);
+YK_API yk_tensor yk_concat(const yk_tensor *tensors, size_t count, int axis);
 
 /* Adds elements of this value at both ends of an axis. A negative number removes some. */
 YK_API yk_tensor yk_pad(yk_tensor x, int axis, int64_t before, int64_t after, double value);

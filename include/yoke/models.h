@@ -11,7 +11,7 @@ typedef struct yk_model_options {
     size_t size;
     int64_t classes; /* default: 10, and 1000 in a ResNet */
     int64_t hidden;  /* the width of yk_mlp; default: 500 */
-    float dropout;   /* before the last layer */
+    double dropout;  /* before the last layer */
     /* Leave out the dropout and the last layer, and give the features [B, width] instead. */
     bool no_head;
     /* Batch-norm statistics over each so many samples. Default: over the whole batch. */
@@ -40,7 +40,7 @@ typedef struct yk_gpt2_options {
     int64_t heads;      /* 12; must divide the width */
     int64_t hidden;     /* of the feed-forward layers; 4 times the width */
     double epsilon;     /* of the layer norms; 1e-5 */
-    float dropout;      /* of the embeddings, the attention weights and each residual branch */
+    double dropout;     /* of the embeddings, the attention weights and each residual branch */
     bool no_head;       /* give the features [B, T, width] instead of logits */
 } yk_gpt2_options;
 
@@ -59,7 +59,7 @@ YK_API yk_status yk_gpt2_read_config(const char *path, yk_gpt2_options *options,
  * their attention masks are skipped, and `lm_head.weight` is a second name of the embedding. */
 YK_API yk_status yk_gpt2_load(yk_context *yk, const char *path);
 
-/* As yk_weights_save_with, but its one tie is `lm_head.weight`, which PyTorch's strict loading
+/* As yk_weights_save, but its one tie is `lm_head.weight`, which PyTorch's strict loading
  * needs. */
 YK_API yk_status yk_gpt2_save(yk_context *yk, const char *path, const yk_weights_options *options);
 

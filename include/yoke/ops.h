@@ -90,7 +90,7 @@ YK_API yk_tensor yk_flatten(yk_tensor x);
 YK_API yk_tensor yk_transpose(yk_tensor x, int first_axis, int second_axis);
 
 /* In place of an axis: reduce over all of them, to a scalar. */
-#define YK_ALL_AXES INT32_MIN
+#define YK_ALL_AXES (-1000)
 
 /* The axis is removed, and the result is f32. */
 YK_API yk_tensor yk_sum(yk_tensor x, int axis);
@@ -144,7 +144,7 @@ YK_API yk_tensor yk_normalize_rms(yk_tensor x, int axes, yk_tensor weight, doubl
 /* While training, zeroes each element with this probability and scales the rest to keep the mean.
  * The mask depends on the seed, the number of training steps so far, the name, how often the step
  * has used that name, and nothing else. */
-YK_API yk_tensor yk_dropout(yk_tensor x, const char *name, float probability);
+YK_API yk_tensor yk_dropout(yk_tensor x, const char *name, double probability);
 
 #define YK_IGNORED_LABEL (-100)
 

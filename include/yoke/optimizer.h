@@ -91,7 +91,7 @@ YK_API void yk_minimize(yk_optimizer *optimizer, yk_tensor loss);
 YK_API yk_tensor yk_gradient(yk_tensor parameter_tensor);
 
 /* Replaces that gradient with a tensor of the parameter's shape. YK_NO_TENSOR discards it. */
-YK_API void yk_gradient_set(yk_tensor parameter_tensor, yk_tensor gradient);
+YK_API void yk_set_gradient(yk_tensor parameter_tensor, yk_tensor gradient);
 
 /* A scalar: the joint L2 norm, before clipping, of the gradients that the optimizer has consumed in
  * this step, or else of those that it would consume now. */

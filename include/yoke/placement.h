@@ -41,6 +41,6 @@ typedef struct yk_placement_options {
 
 /* For use between steps, at any time. Parameters move, with their optimizers' state, when a step
  * next uses them. A refused call changes nothing. */
-YK_API yk_status yk_placement_set(yk_context *yk, const yk_placement_options *options);
+YK_API yk_status yk_set_placement(yk_context *yk, const yk_placement_options *options);
 
 #endif

@@ -13,8 +13,12 @@ typedef struct yk_tensor {
     int32_t node;
 } yk_tensor;
 
-/* An optional operand that is left out. */
+/* An optional operand that is left out: all its bytes are zero. */
+#ifdef __cplusplus
+#define YK_NO_TENSOR (yk_tensor{})
+#else
 #define YK_NO_TENSOR ((yk_tensor){NULL, 0, 0})
+#endif
 
 /* Copies row-major data before it returns. The first axis is the batch, which the devices share. */
 YK_API yk_tensor yk_input(yk_context *yk, const void *data, yk_dtype type, yk_shape shape);

@@ -2,7 +2,6 @@
 #ifndef YOKE_TYPES_H
 #define YOKE_TYPES_H
 
-#include <float.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -47,20 +46,33 @@ typedef struct yk_shape {
     int64_t dims[YK_MAX_RANK];
 } yk_shape;
 
+/* YK_SHAPE(8, 3) is {2, {8, 3}}. */
+#ifdef __cplusplus
+#define YK_SHAPE(...)                                                            \
+    ([](auto... yk_dims) {                                                       \
+        return yk_shape{sizeof...(yk_dims), {static_cast<int64_t>(yk_dims)...}}; \
+    }(__VA_ARGS__))
+#define YK_SCALAR_SHAPE (yk_shape{})
+#else
 #define YK_SHAPE(...) \
     ((yk_shape){(int32_t)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
 #define YK_SCALAR_SHAPE ((yk_shape){0, {0}})
+#endif
 
 /* In every options struct a zero field means the default, and a NULL pointer means all defaults.
- * The first field, `size`, lets a struct grow without breaking old binaries; this macro sets it:
+ * The first field, `size`, lets a struct grow without breaking old binaries. In C this macro sets
+ * it; elsewhere, zero the struct and set `size` to its size in bytes.
  *
  *     yk_open(YK_OPTIONS(yk_options, .seed = 7), &yk, &failure);
  *
- * A `size` of zero stands for the fields of the first release. */
+ * A `size` of zero stands for the fields of release 1.0. A library ignores the fields that are
+ * newer than itself. */
+#ifndef __cplusplus
 #define YK_OPTIONS(type, ...) (&(const type){.size = sizeof(type), __VA_ARGS__})
+#endif
 
 /* A real zero, for a floating-point option whose default is not zero. */
-#define YK_ZERO (-(double)FLT_MAX)
+#define YK_ZERO (-1e300)
 
 /* The devices, parameters and plans of one run. One thread at a time may use it. Given NULL in its
  * place, a call does nothing, and any status that it returns is YK_ERROR_ARGUMENT. */

@@ -51,9 +51,8 @@ YK_API yk_status yk_weights_load(yk_context *yk, const char *path,
 
 /* Saves parameters and buffers between steps, i32 as I64 like PyTorch's counters. The file is
  * replaced whole or not at all. */
-YK_API yk_status yk_weights_save(yk_context *yk, const char *path);
-YK_API yk_status yk_weights_save_with(yk_context *yk, const char *path,
-                                      const yk_weights_options *options);
+YK_API yk_status yk_weights_save(yk_context *yk, const char *path,
+                                 const yk_weights_options *options);
 
 /* A file's headers, for looking before loading. It owns all that the calls below return. */
 typedef struct yk_weights yk_weights;

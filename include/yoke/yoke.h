@@ -1,4 +1,4 @@
-/* Yoke trains neural networks on all the GPUs of a host. This header includes the whole API. */
+/* Yoke trains neural networks on all the GPUs of a host. This header includes all but mpi.h. */
 #ifndef YOKE_YOKE_H
 #define YOKE_YOKE_H
 
@@ -18,6 +18,7 @@
 #include <yoke/placement.h>
 #include <yoke/tensor.h>
 #include <yoke/types.h>
+#include <yoke/version.h>
 #include <yoke/weights.h>
 #include <yoke/windows.h>
 

@@ -5,6 +5,7 @@
 #include "bench/plain_copy.h"
 #include "bench/trainer.h"
 
+#include <float.h>
 #include <yoke/yoke.h>
 
 #include <math.h>
@@ -182,7 +183,7 @@ static void record_work(trainer *t) {
     if (k->task->compute) {
         yk_keep(k->task->compute(kept(t->yk, "first"), o), "result");
     } else {
-        yk_gradient_set(parameter_of(t->yk, "result", o->shape, o->first), kept(t->yk, "second"));
+        yk_set_gradient(parameter_of(t->yk, "result", o->shape, o->first), kept(t->yk, "second"));
         yk_update(t->optimizer);
     }
 }

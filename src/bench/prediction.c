@@ -79,7 +79,7 @@ static yk_status open_alone(const session *s, int device, int devices, subject *
     TRY(status);
     const yk_placement_options *pipeline =
         YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE);
-    return trainer_status(s, &alone->trainer, yk_placement_set(alone->trainer.yk, pipeline));
+    return trainer_status(s, &alone->trainer, yk_set_placement(alone->trainer.yk, pipeline));
 }
 
 /* One device's run, on a thread of its own. */

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "bench/trainer.h"
 
+#include <float.h>
 #include <yoke/yoke.h>
 
 #include <math.h>

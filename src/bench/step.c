@@ -49,7 +49,7 @@ static yk_status open_both(const session *s, trainer *all, trainer *alone) {
     const yk_optimizer_options *sgd =
         YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .learning_rate = 0.01, .momentum = 0.9);
     TRY(trainer_open(s, all, s->options, sgd));
-    TRY(trainer_status(s, all, yk_placement_set(all->yk, &((const task *)all->data)->placement)));
+    TRY(trainer_status(s, all, yk_set_placement(all->yk, &((const task *)all->data)->placement)));
     bench_options first = {yk_device_at(all->yk, 0)->id,
                            .kernels = yk_device_count(all->yk) > 1 ? s->options->kernels : "plain"};
     return trainer_open(s, alone, &first, sgd);

@@ -1,5 +1,6 @@
 #include "check/differences.h"
 
+#include <float.h>
 #include <math.h>
 
 #define NUDGE 0x1p-22

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 
+#include <float.h>
 #include <math.h>
 
 static void add_term(reference_sum *sum, float left, float right) {

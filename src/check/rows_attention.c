@@ -4,6 +4,7 @@
 #include "check/differences.h"
 #include "check/streams.h"
 
+#include <float.h>
 #include <math.h>
 
 #define SCALE 0.5

@@ -10,7 +10,7 @@ static yk_tensor apply(yk_custom_options options, size_t count, const yk_tensor 
     yk_context *yk = yk_tensor_context(x[0]);
     yk_custom_op *op = NULL;
     options.size = sizeof options;
-    return yk_custom_create(yk, &options, &op) == YK_OK ? yk_custom(op, count, x, shape)
+    return yk_custom_create(yk, &options, &op) == YK_OK ? yk_custom(op, x, count, shape)
                                                         : yk_refuse(yk, yk_error(yk));
 }
 

@@ -1,6 +1,7 @@
 /* Element-wise ops. Each element has a tolerance of its own, so small values count too. */
 #include "check/trial.h"
 
+#include <float.h>
 #include <math.h>
 
 /* The result may be that of arguments which are off by so many units in the last place, and be off

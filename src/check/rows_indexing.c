@@ -85,7 +85,7 @@ MOVE(transpose, yk_transpose(x[0], 0, -1), reversed(t, i))
 MOVE(permute, yk_permute(x[0], YK_SHAPE(2, 0, 1)),
      at(t, 0, i % ((size_t)ROWS * MIDDLE) * LAST + i / ROWS / MIDDLE))
 MOVE(slice, yk_slice(x[0], -1, 3, 2), at(t, 0, i / 2 * LAST + 3 + i % 2))
-MOVE(concat, yk_concat(2, x, 1), joined(t, i))
+MOVE(concat, yk_concat(x, 2, 1), joined(t, i))
 MOVE(pad, yk_pad(x[0], -1, PADDING, -1, -2.5), padded(t, i))
 MOVE(gather, yk_gather(x[0], 1, x[1]), gathered(t, i))
 MOVE(lookup, yk_lookup(x[0], x[1]), looked_up(t, i))

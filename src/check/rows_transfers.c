@@ -100,7 +100,7 @@ static const transfer_row together[] = {
 /* A large parameter would otherwise be split, and then nothing is reduced. */
 static void run_together(trial *t) {
     trial_require(t, yk_step_end(t->yk));
-    trial_require(t, yk_placement_set(t->yk, YK_OPTIONS(yk_placement_options, .replicate = "*")));
+    trial_require(t, yk_set_placement(t->yk, YK_OPTIONS(yk_placement_options, .replicate = "*")));
     yk_step_begin(t->yk);
     run(t);
 }

@@ -4,6 +4,7 @@
 #include "base/shape.h"
 #include "formats/elements.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 

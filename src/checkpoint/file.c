@@ -197,3 +197,7 @@ yk_status yk_checkpoint_read_extra(const char *path, void **extra, size_t *extra
     checkpoint_reader_close(&r);
     return status;
 }
+
+void yk_checkpoint_free_extra(void *extra) {
+    free(extra);
+}

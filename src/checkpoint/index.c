@@ -7,6 +7,7 @@
 #include "runtime/loss_scaling.h"
 #include "runtime/parameters.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -49,7 +49,7 @@ yk_status checkpoint_inherit_options(trainer *run) {
     size_t bytes = 0;
     TRY(yk_checkpoint_read_extra(call->given->resume, &extra, &bytes, call->failure));
     run->resumed = json_loadb(extra, bytes, 0, NULL);
-    free(extra);
+    yk_checkpoint_free_extra(extra);
     const json_t *options = json_object_get(run->resumed, "options");
     int64_t step = resumed_count(run, "step");
     if (!json_is_object(options) || step < 0 || step > INT64_MAX / 4) {

@@ -174,7 +174,7 @@ static yk_status open_devices(job *work) {
                                             .split = given->split,
                                             .replicate = given->replicate,
                                             .recompute = given->recompute};
-    return job_check(work, yk_placement_set(work->yk, &placement));
+    return job_check(work, yk_set_placement(work->yk, &placement));
 }
 
 static yk_status load_weights(const job *work) {

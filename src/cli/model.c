@@ -53,7 +53,7 @@ yk_status model_choose(model *chosen, const arguments *given, yk_failure *failur
                         size_names[size]);
         }
     }
-    *chosen = (model){kind, kind->name, !kind->logits, .dropout = (float)given->dropout,
+    *chosen = (model){kind, kind->name, !kind->logits, .dropout = given->dropout,
                       .norm_group = kind->has_batch_norm ? given->norm_group : 0};
     memcpy(chosen->sizes, given->sizes, sizeof chosen->sizes);
     return YK_OK;
@@ -173,7 +173,7 @@ yk_status model_load(const model *m, yk_context *yk, const char *path, bool new_
 
 yk_status model_save(const model *m, yk_context *yk, const char *path, const yk_recipe *recipe) {
     if (!m->reads_tokens) {
-        return yk_weights_save_with(yk, path, YK_OPTIONS(yk_weights_options, .recipe = recipe));
+        return yk_weights_save(yk, path, YK_OPTIONS(yk_weights_options, .recipe = recipe));
     }
     json_t *remembered = model_remember(m);
     char *sizes = json_dumps(remembered, JSON_COMPACT);

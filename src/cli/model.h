@@ -15,7 +15,7 @@ typedef struct model {
     int64_t sizes[MODEL_SIZES]; /* 0 for the model's default */
     double epsilon;             /* of gpt2; likewise */
     int64_t norm_group;
-    float dropout;
+    double dropout;
     int64_t loaded_classes; /* that the weights have, or 0 */
 } model;
 

@@ -95,7 +95,6 @@ yk_status transform_choose(const source_request *request, const data_source *sou
                            transform *result, yk_failure *failure) {
     yk_transform *t = &result->chosen;
     OPTIONS_READ(*t, request->options.transform);
-    t->size = sizeof *t;
     yk_shape stored = source->sample_shape;
     const yk_recipe *like = request->options.like;
     if (like && stored.rank == 3 && !is_prepared(source, like)) {

@@ -102,8 +102,7 @@ static yk_status write_file(saver *save, const char *path, const yk_weights_opti
     return safetensors_save(ranks_begin_saving(save->yk, path), &contents, &save->failure);
 }
 
-yk_status yk_weights_save_with(yk_context *yk, const char *path,
-                               const yk_weights_options *options) {
+yk_status yk_weights_save(yk_context *yk, const char *path, const yk_weights_options *options) {
     TRY(context_between_steps(yk, "yk_weights_save"));
     saver save = {.yk = yk};
     yk_status status =
@@ -115,8 +114,4 @@ yk_status yk_weights_save_with(yk_context *yk, const char *path,
     free(save.metadata);
     free(save.recipe);
     return status;
-}
-
-yk_status yk_weights_save(yk_context *yk, const char *path) {
-    return yk_weights_save_with(yk, path, NULL);
 }

@@ -3,6 +3,8 @@
 #include "kernels/matrix.h"
 #include "kernels/product_kinds.h"
 
+#include <float.h>
+
 #define MAX_SUMS_PER_INVOCATION 128
 
 /* A workgroup's subgroups, and a subgroup's matrices, along m and n. */

@@ -2,6 +2,8 @@
 #include "base/numbers.h"
 #include "kernels/product_kinds.h"
 
+#include <float.h>
+
 /* Sets of shapes. The lean ones fit 128 registers with any operands. The narrow ones waste less on
  * a small result, but spend up to half of their work on loading. */
 enum { ROOMY = 1, LEAN = 2, NARROW = 4 };

@@ -125,7 +125,7 @@ yk_status yk_gpt2_read_config(const char *path, yk_gpt2_options *options, yk_fai
     status = status == YK_OK ? parse_file(&file, &config, failure) : status;
     status = status == YK_OK ? read_fields(config, path, &o, failure) : status;
     if (status == YK_OK) {
-        memcpy(options, &o, o.size ? MIN(o.size, sizeof o) : sizeof o);
+        OPTIONS_WRITE(o, options);
     }
     json_decref(config);
     input_file_close(&file);
@@ -154,8 +154,7 @@ yk_status yk_gpt2_load(yk_context *yk, const char *path) {
 yk_status yk_gpt2_save(yk_context *yk, const char *path, const yk_weights_options *options) {
     yk_weights_options o;
     OPTIONS_READ(o, options);
-    o.size = sizeof o;
     o.ties = &tied_head;
     o.tie_count = 1;
-    return yk_weights_save_with(yk, path, &o);
+    return yk_weights_save(yk, path, &o);
 }

@@ -2,7 +2,7 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/options.h"
-#include "runtime/ranks.h"
+#include "runtime/opening.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -162,11 +162,11 @@ yk_status yk_mpi_open(MPI_Comm communicator, const yk_options *options, yk_conte
         return FAIL_HOST_MEMORY(failure);
     }
     /* After a failure MPI may still write to it, so it is never freed. */
-    TRY(duplicate(communicator, ranks_opening_patience(&chosen), &t->communicator, failure));
+    TRY(duplicate(communicator, opening_patience(&chosen), &t->communicator, failure));
     char host[MPI_MAX_PROCESSOR_NAME] = "";
     int length = 0;
     MPI_Get_processor_name(host, &length);
     t->base = (transport){0, size, XXH64(host, (size_t)length, 0), start, poll, close_transport};
     MPI_Comm_rank(t->communicator, &t->base.rank);
-    return context_open(&chosen, &t->base, yk, failure);
+    return yk_private_open(&chosen, &t->base, yk, failure);
 }

@@ -3,6 +3,7 @@
 #include "base/shape.h"
 #include "nn/scaffold.h"
 
+#include <float.h>
 #include <inttypes.h>
 
 static yk_tensor buffer(yk_context *yk, const char *name, yk_shape shape, yk_dtype type,

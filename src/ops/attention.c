@@ -11,6 +11,7 @@
 #include "ops/op_kernel.h"
 #include "ops/precision.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 #include <yoke/attention.h>
@@ -224,9 +225,9 @@ static int build_mask(graph *g, int mask, yk_shape scores) {
 static void add_dropout(graph *g, node_spec *spec, yk_shape scores,
                         const yk_attention_options *options) {
     float probability =
-        options->dropout > 0 && graph_is_training(g, options->name) ? options->dropout : 0;
+        options->dropout > 0 && graph_is_training(g, options->name) ? (float)options->dropout : 0;
     if (!(options->dropout >= 0 && options->dropout <= 1)) {
-        graph_refuse(g, "the dropout %g is not from 0 to 1", (double)options->dropout);
+        graph_refuse(g, "the dropout %g is not from 0 to 1", options->dropout);
     } else if (probability > 0 &&
                (double)scores.dims[1] * (double)shape_span(scores, 2, 4) > UINT32_MAX) {
         graph_refuse(g, "dropout needs fewer than 2^32 scores in a sample, and they are %s",

@@ -332,7 +332,7 @@ yk_tensor custom_apply(const char *call, const custom_form *form, size_t count,
     return call_result(g, build_reshape(g, graph_add(g, spec), shape));
 }
 
-yk_tensor yk_custom(const yk_custom_op *custom, size_t count, const yk_tensor *inputs,
+yk_tensor yk_custom(const yk_custom_op *custom, const yk_tensor *inputs, size_t count,
                     yk_shape shape) {
     if (!custom) {
         return yk_refuse(inputs && count > 0 ? inputs[0].context : NULL,

@@ -79,7 +79,7 @@ static int concat(graph *g, int *ids, int count, int axis, joined *parts) {
     return build_join(g, first, axis, parts, count);
 }
 
-yk_tensor yk_concat(size_t count, const yk_tensor *tensors, int axis) {
+yk_tensor yk_concat(const yk_tensor *tensors, size_t count, int axis) {
     if (!tensors || count == 0 || count > INT32_MAX) {
         return YK_NO_TENSOR;
     }

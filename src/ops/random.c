@@ -36,16 +36,16 @@ static int build_dropout(graph *g, int x, const char *name, float probability) {
     return graph_add(g, spec);
 }
 
-yk_tensor yk_dropout(yk_tensor x, const char *name, float probability) {
+yk_tensor yk_dropout(yk_tensor x, const char *name, double probability) {
     int id;
     graph *g = call_with(__func__, 1, &x, &id);
     if (!g) {
         return call_failed(x, x);
     }
     if (!(probability >= 0 && probability <= 1)) {
-        graph_refuse(g, "the probability %g is not from 0 to 1", (double)probability);
+        graph_refuse(g, "the probability %g is not from 0 to 1", probability);
     } else if (graph_is_training(g, name) && probability > 0) {
-        id = build_dropout(g, id, name, probability);
+        id = build_dropout(g, id, name, (float)probability);
     }
     return call_result(g, id);
 }

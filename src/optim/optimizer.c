@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "base/options.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 

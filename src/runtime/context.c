@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "base/shape.h"
 #include "runtime/loading.h"
+#include "runtime/opening.h"
 
 #include <stdlib.h>
 
@@ -82,11 +83,11 @@ yk_status yk_open(const yk_options *options, yk_context **yk, yk_failure *failur
     }
     yk_options chosen;
     OPTIONS_READ(chosen, options);
-    return context_open(&chosen, NULL, yk, failure);
+    return yk_private_open(&chosen, NULL, yk, failure);
 }
 
-yk_status context_open(const yk_options *options, transport *t, yk_context **yk,
-                       yk_failure *failure) {
+yk_status yk_private_open(const yk_options *options, transport *t, yk_context **yk,
+                          yk_failure *failure) {
     rank_group *g = NULL;
     TRY(t ? group_open(t, &g, failure) : YK_OK);
     *yk = calloc(1, sizeof **yk);

@@ -5,6 +5,7 @@
 #include "graph/handles.h"
 #include "ops/custom.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <yoke/yoke.h>
@@ -174,7 +175,7 @@ static void run(trial *t, const yk_tensor *inputs) {
     }
 }
 
-yk_status yk_custom_check(const yk_custom_op *custom, size_t count, const yk_tensor *inputs,
+yk_status yk_custom_check(const yk_custom_op *custom, const yk_tensor *inputs, size_t count,
                           yk_shape shape) {
     if (!custom) {
         yk_refuse(inputs && count > 0 ? inputs[0].context : NULL, CALL ": the op is NULL");

@@ -100,7 +100,7 @@ yk_tensor yk_gradient(yk_tensor parameter_tensor) {
     return call_result(g, parameter_gradient(yk, p));
 }
 
-void yk_gradient_set(yk_tensor parameter_tensor, yk_tensor gradient) {
+void yk_set_gradient(yk_tensor parameter_tensor, yk_tensor gradient) {
     int ids[2] = {NO_NODE, NO_NODE};
     bool discards = !gradient.context;
     graph *g =

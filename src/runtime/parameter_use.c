@@ -6,6 +6,7 @@
 #include "ops/build.h"
 #include "runtime/context.h"
 
+#include <float.h>
 #include <math.h>
 
 static bool check_request(graph *g, const char *name, yk_shape shape,

@@ -39,7 +39,7 @@ typedef struct parameter {
     struct {
         int current;  /* its node, or the one assigned to it */
         int gradient; /* from this step's backward passes, times the loss scale; not yet consumed */
-        int given;    /* by yk_gradient_set, in place of all that it had gathered */
+        int given;    /* by yk_set_gradient, in place of all that it had gathered */
         bool claims;  /* it is the first to use it */
         bool gathered_consumed;
 

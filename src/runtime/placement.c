@@ -38,20 +38,20 @@ static yk_status check_stages(yk_context *yk, const yk_placement_options *o) {
     for (const char *rest = o->stages; rest; count++) {
         text filter = {0};
         rest = stages_next(rest, &filter);
-        yk_status status = filter.length ? filter_check("yk_placement_set", filter.data, &yk->error)
+        yk_status status = filter.length ? filter_check("yk_set_placement", filter.data, &yk->error)
                                          : FAIL(&yk->error, YK_ERROR_ARGUMENT,
-                                                "yk_placement_set: stage %d of \"%.200s\" is empty",
+                                                "yk_set_placement: stage %d of \"%.200s\" is empty",
                                                 count + 1, o->stages);
         text_free(&filter);
         TRY(status);
     }
     if (o->stages && o->kind == YK_PLACE_DATA) {
         return FAIL(&yk->error, YK_ERROR_ARGUMENT,
-                    "yk_placement_set: stages need the placement \"pipeline\" or \"auto\"");
+                    "yk_set_placement: stages need the placement \"pipeline\" or \"auto\"");
     }
     if (o->stages && count < yk->machine.device_count) {
         return FAIL(&yk->error, YK_ERROR_ARGUMENT,
-                    "yk_placement_set: \"%.200s\" has %d stage%s, which would leave some of the %d "
+                    "yk_set_placement: \"%.200s\" has %d stage%s, which would leave some of the %d "
                     "devices idle; name one for each, with | between",
                     o->stages, count, count == 1 ? "" : "s", yk->machine.device_count);
     }
@@ -70,15 +70,15 @@ static yk_status check_options(yk_context *yk, const yk_placement_options *o) {
         fault = "a pipeline keeps each parameter on one device, and neither splits nor replicates";
     }
     if (fault) {
-        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "yk_placement_set: %s", fault);
+        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "yk_set_placement: %s", fault);
     }
-    TRY(filter_check("yk_placement_set", o->split, &yk->error));
-    TRY(filter_check("yk_placement_set", o->replicate, &yk->error));
-    TRY(filter_check("yk_placement_set", o->recompute, &yk->error));
+    TRY(filter_check("yk_set_placement", o->split, &yk->error));
+    TRY(filter_check("yk_set_placement", o->replicate, &yk->error));
+    TRY(filter_check("yk_set_placement", o->recompute, &yk->error));
     return check_stages(yk, o);
 }
 
-yk_status yk_placement_set(yk_context *yk, const yk_placement_options *options) {
+yk_status yk_set_placement(yk_context *yk, const yk_placement_options *options) {
     if (!yk) {
         return YK_ERROR_ARGUMENT;
     }

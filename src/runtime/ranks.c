@@ -3,14 +3,12 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "runtime/context.h"
+#include "runtime/opening.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
-
-#define OPENING_SECONDS 600.0 /* ranks open their data first, and their drivers */
-#define LEAST_OPENING_SECONDS 60.0
 
 enum { FACT_VERSION, FACT_SEED, FACT_PRECISION, FACT_EXCHANGE, FACT_SHARES, FACT_COUNT };
 
@@ -25,11 +23,6 @@ typedef struct greeting {
     uint64_t default_choice; /* a hash of its devices, or 0 if it has named them */
     bool fell_back;
 } greeting;
-
-double ranks_opening_patience(const yk_options *options) {
-    return options->timeout_seconds > 0 ? MAX(options->timeout_seconds, LEAST_OPENING_SECONDS)
-                                        : OPENING_SECONDS;
-}
 
 static void write_greeting(const yk_context *yk, const yk_options *options, greeting *own) {
     const char *shares = options->shares ? options->shares : "equal";
@@ -92,7 +85,8 @@ yk_status ranks_greet(yk_context *yk, const yk_options *options, yk_status statu
     if (!yk->group) {
         return status;
     }
-    group_set_patience(yk->group, ranks_opening_patience(options), ranks_opening_patience(options));
+    double patience = opening_patience(options);
+    group_set_patience(yk->group, patience, patience);
     greeting own;
     memset(&own, 0, sizeof own);
     if (status == YK_OK) {

@@ -4,14 +4,6 @@
 
 #include "devices/manager.h"
 
-/* context.c: as yk_open, with options that have been read. It takes over the transport, which may
- * be NULL. */
-yk_status context_open(const yk_options *options, transport *t, yk_context **yk,
-                       yk_failure *failure);
-
-/* Seconds to wait for ranks that are still starting. */
-double ranks_opening_patience(const yk_options *options);
-
 /* Checks that the ranks' versions and options agree, and leaves this one its part of the devices
  * that the ranks of a host chose by default. `status` is how listing them went. */
 yk_status ranks_greet(yk_context *yk, const yk_options *options, yk_status status,

@@ -4,15 +4,14 @@ file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
 file(GLOB shared_sources CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM shared_sources ${targets})
 add_library(fuzz_support OBJECT ${shared_sources})
-target_link_libraries(fuzz_support PUBLIC libyoke PkgConfig::JANSSON)
-target_include_directories(fuzz_support PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(fuzz_support PUBLIC yoke_core)
 
 if(NOT YOKE_SANITIZE MATCHES fuzzer-no-link)
   target_sources(fuzz_support PRIVATE ${targets})
   return()
 endif()
 
-target_compile_options(libyoke PRIVATE
+target_compile_options(yoke_objects PRIVATE
                        -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/empty_lists.txt)
 add_custom_target(fuzzers)
 foreach(source IN LISTS targets)

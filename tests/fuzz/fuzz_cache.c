@@ -68,7 +68,7 @@ static bool train(bool times_shares) {
     yk->on_notice = note_recall;
     yk->user = &recalled;
     yk_placement kind = times_shares ? YK_PLACE_DATA : YK_PLACE_AUTO;
-    REQUIRE_OK(yk_placement_set(yk, YK_OPTIONS(yk_placement_options, .kind = kind)), yk_error(yk));
+    REQUIRE_OK(yk_set_placement(yk, YK_OPTIONS(yk_placement_options, .kind = kind)), yk_error(yk));
     yk_optimizer *sgd;
     REQUIRE_OK(yk_optimizer_create(
                    yk, YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .learning_rate = 1), &sgd),

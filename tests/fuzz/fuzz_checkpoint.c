@@ -133,7 +133,7 @@ static void require_a_step(yk_context *yk, const checkpoint_index *index,
             yk_keep(yk_kept(yk, e->name, YK_NO_TENSOR), e->name);
         } else if (e->role == ENTRY_PARAMETER && e->type == YK_F32 && optimizers[0]) {
             yk_tensor weight = yk_parameter(yk, e->name, e->shape, NULL);
-            yk_gradient_set(weight, weight);
+            yk_set_gradient(weight, weight);
         }
     }
     yk_optimizer *any = optimizers[index->random_step % MAX_OPTIMIZERS];

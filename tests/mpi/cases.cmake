@@ -1,7 +1,7 @@
 # The cases that need several processes. The variables keep Open MPI on this host's loopback, and let
 # it run as root and with more ranks than cores.
 add_executable(test_ranks ${CMAKE_CURRENT_LIST_DIR}/test_ranks.c)
-target_link_libraries(test_ranks PRIVATE test_support yoke_mpi)
+target_link_libraries(test_ranks PRIVATE test_support yoke_mpi_objects)
 
 function(ranks_test case label)
   variant_environment(vulkan FALSE environment)

@@ -176,7 +176,7 @@ static void any_placement_matches_one_device(void **state) {
         twin_open(&plain, 1, (yk_options){0}, NULL);
         for (int step = 0; step < 2; step++) {
             yk_placement_options placement = random_placement(&d, (int)yk_device_count(tried.yk));
-            assert_ok(tried.yk, yk_placement_set(tried.yk, &placement));
+            assert_ok(tried.yk, yk_set_placement(tried.yk, &placement));
             tried.reads = step == 1;
             twins_step(&tried, &plain, composed_loss, round % COMPOSED_MODELS, 12);
         }
@@ -362,7 +362,7 @@ static void other_weights_are_found_out_after_they_have_moved(void **state) {
     for (int moved = 0; moved < 2; moved++) {
         weights[7][0] = (float)(moved * own_rank());
         assert_ok(yk, yk_parameter_write(yk, "fc.weight", weights, YK_F32, YK_SHAPE(8, 2)));
-        assert_ok(yk, yk_placement_set(
+        assert_ok(yk, yk_set_placement(
                           yk, YK_OPTIONS(yk_placement_options, .split = moved ? NULL : "fc")));
         yk_step_begin(yk);
         yk_fetch(yk_linear(rows_of(yk, YK_SHAPE(2, 2), 0), "fc", 8), found, sizeof found);
@@ -416,7 +416,7 @@ static void the_first_rank_saves_and_the_run_resumes_on_one(void **state) {
     twin_open_by(open_world, &tried, 2, (yk_options){0}, NULL);
     twin_open(&plain, 1, (yk_options){0}, NULL);
     twins_step(&tried, &plain, model_loss, SPLIT_CLASSIFIER, 13);
-    assert_int_equal(yk_weights_save(tried.yk, scratch_file(*state, "no/folder").path),
+    assert_int_equal(yk_weights_save(tried.yk, scratch_file(*state, "no/folder").path, NULL),
                      YK_ERROR_OUTPUT);
     assert_contains(yk_error(tried.yk), "rank 0: cannot write");
     assert_ok(tried.yk, yk_checkpoint_save(tried.yk, file.path, NULL, 0));

@@ -5,7 +5,7 @@ static yk_tensor apply(yk_custom_options options, size_t count, const yk_tensor 
                        yk_shape shape) {
     yk_custom_op *op = NULL;
     yk_custom_create(yk_tensor_context(x[0]), &options, &op);
-    return yk_custom(op, count, x, shape);
+    return yk_custom(op, x, count, shape);
 }
 
 /* x [B, D] and centres [C, D] give the differences [B, C, D], weighted by what flows back. */

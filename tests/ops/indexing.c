@@ -32,11 +32,11 @@ static yk_tensor slices_of_batch_and_parameter(const yk_tensor *x) {
 }
 
 static yk_tensor concat_of_many(const yk_tensor *x) {
-    return yk_concat(7, (yk_tensor[]){x[0], x[1], x[2], x[0], x[0], x[2], x[1]}, -1);
+    return yk_concat((yk_tensor[]){x[0], x[1], x[2], x[0], x[0], x[2], x[1]}, 7, -1);
 }
 
 static yk_tensor concat_of_batches(const yk_tensor *x) {
-    return yk_concat(3, x, 0);
+    return yk_concat(x, 3, 0);
 }
 
 static yk_tensor pad(const yk_tensor *x) {

@@ -62,7 +62,7 @@ static yk_tensor pictures(const yk_tensor *x) {
 static yk_tensor indexing(const yk_tensor *x) {
     yk_tensor parts[] = {yk_top_k(x[0], 1, NULL),
                          yk_normalize_rms(yk_slice(x[0], 1, 1, 3), 1, YK_NO_TENSOR, 0.1)};
-    return slope(yk_variance(yk_pad(yk_concat(2, parts, 1), 0, 1, 0, 2), 0, 1), x[0]);
+    return slope(yk_variance(yk_pad(yk_concat(parts, 2, 1), 0, 1, 0, 2), 0, 1), x[0]);
 }
 
 static const op_row rows[] = {

@@ -142,7 +142,7 @@ def execute(program: Callable[[Run], None], seed: int, dtype: torch.dtype) -> Ru
 
 
 def nearest(distances: Tensor) -> float:
-    return distances.nan_to_num(torch.inf).abs().min().item()
+    return float(distances.nan_to_num(torch.inf).abs().min())
 
 
 def stays_clear(double: Run, single: Run) -> bool:

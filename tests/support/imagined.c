@@ -26,7 +26,7 @@ yk_context *imagine(int devices, uint64_t max_bytes, const yk_placement_options 
     }
     yk->graph.training = true;
     yk->graph.latest = &yk->error;
-    assert_ok(yk, yk_placement_set(yk, placement));
+    assert_ok(yk, yk_set_placement(yk, placement));
     graph_begin(&yk->graph);
     return yk;
 }

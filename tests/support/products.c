@@ -8,6 +8,7 @@
 #include "support/matrices.h"
 #include "support/testing.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

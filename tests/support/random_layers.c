@@ -127,7 +127,7 @@ static yk_tensor shuffle(random_model *m, yk_tensor x, const char *name) {
     int by = roll(m, 0, length - 1);
     if (by > 0 && roll(m, 0, 1)) {
         yk_tensor parts[] = {yk_slice(x, axis, by, length - by), yk_slice(x, axis, 0, by)};
-        return yk_concat(2, parts, axis);
+        return yk_concat(parts, 2, axis);
     }
     return yk_add(x, yk_slice(yk_pad(x, axis, by, 1, 0.5), axis, 0, length));
 }
@@ -208,12 +208,12 @@ static yk_tensor embedding(random_model *m, yk_tensor x, const char *name) {
     yk_tensor parts[] = {
         yk_add(yk_multiply(x, yk_embedding(tokens, name, rows, extent(x, 1))), ramp),
         yk_one_hot(tokens, rows)};
-    return yk_concat(2, parts, 1);
+    return yk_concat(parts, 2, 1);
 }
 
 static yk_tensor top_k(random_model *m, yk_tensor x, const char *name) {
     int k = roll(m, 1, MIN(extent(x, 1), 2));
-    return yk_concat(2, (yk_tensor[]){x, yk_top_k(untied(m, x, name), k, NULL)}, 1);
+    return yk_concat((yk_tensor[]){x, yk_top_k(untied(m, x, name), k, NULL)}, 2, 1);
 }
 
 /* Its gradient is a gradient of gradients. */
@@ -241,7 +241,7 @@ static yk_tensor reverse(yk_tensor x, bool batch) {
                                        batch ? yk : NULL};
     yk_custom_op *custom = NULL;
     assert_ok(yk, yk_custom_create(yk, &options, &custom));
-    return yk_custom(custom, 1, &x, yk_tensor_shape(x));
+    return yk_custom(custom, &x, 1, yk_tensor_shape(x));
 }
 
 static yk_tensor custom(random_model *m, yk_tensor x, const char *name) {

@@ -7,6 +7,7 @@
 #include "base/shape.h"
 #include "formats/safetensors.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -198,11 +198,11 @@ void run_assert_match(run *r) {
 static void assert_attempt_matches(run *r, run_program *program, run_setup setup) {
     yk_context *yk = open_devices(setup.devices, YK_OPTIONS(yk_options, .shares = setup.shares));
     if (setup.placement) {
-        assert_ok(yk, yk_placement_set(yk, setup.placement));
+        assert_ok(yk, yk_set_placement(yk, setup.placement));
     }
     run_start(r, yk);
     program(r, yk);
-    assert_ok(yk, yk_weights_save(yk, r->weights.path));
+    assert_ok(yk, yk_weights_save(yk, r->weights.path, NULL));
     r->first_work = r->has_first ? r->first_work : yk_device_usage_at(yk, 0)->work;
     for (size_t d = 0; setup.samples > 0 && d < yk_device_count(yk); d++) {
         assert_equal_part(yk_device_usage_at(yk, d), setup.devices, setup.samples, r->first_work);

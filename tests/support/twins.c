@@ -5,6 +5,7 @@
 #include "support/contexts.h"
 #include "support/testing.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -22,7 +23,7 @@ void twin_open_by(context_opener *opener, twin *r, int devices, yk_options optio
     options.on_notice = note;
     options.user = &r->notices;
     r->yk = opener(devices, &options);
-    assert_ok(r->yk, yk_placement_set(r->yk, placement));
+    assert_ok(r->yk, yk_set_placement(r->yk, placement));
     assert_ok(r->yk,
               yk_optimizer_create(r->yk,
                                   YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD,

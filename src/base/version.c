@@ -1,0 +1,5 @@
+#include <yoke/version.h>
+
+const char *yk_version(void) {
+    return YOKE_VERSION;
+}
