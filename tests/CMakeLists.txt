@@ -26,6 +26,7 @@ file(GLOB op_families CONFIGURE_DEPENDS ops/*.c)
 target_sources(test_ops PRIVATE ${op_families})
 target_include_directories(test_dialect SYSTEM PRIVATE ${SHADERC_INCLUDE_DIR})
 target_compile_definitions(test_dialect PRIVATE ${shaderc_abilities})
+target_link_libraries(test_dialect PRIVATE ${shaderc_libraries})
 
 # The example large_classifier with another backbone, beside the other examples.
 set(example ${PROJECT_SOURCE_DIR}/examples/large_classifier)
