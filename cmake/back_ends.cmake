@@ -8,12 +8,22 @@ find_path(SHADERC_INCLUDE_DIR shaderc/shaderc.h HINTS ENV VULKAN_SDK PATH_SUFFIX
 find_library(SHADERC_LIBRARY NAMES shaderc_shared shaderc shaderc_combined NAMES_PER_DIR
              HINTS ENV VULKAN_SDK PATH_SUFFIXES lib REQUIRED)
 
-# Debian 12's shared shaderc has undefined symbols, so try it before relying on it.
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+  set(programs_run TRUE)
+endif()
+
+# Debian 12's shared shaderc has undefined symbols, so try it before relying on it. Only some linkers
+# object to them.
 function(find_shaderc_libraries result)
   set(CMAKE_REQUIRED_INCLUDES ${SHADERC_INCLUDE_DIR})
   set(CMAKE_REQUIRED_LIBRARIES ${SHADERC_LIBRARY})
-  check_c_source_compiles("#include <shaderc/shaderc.h>
-    int main(void) { return !shaderc_compiler_initialize(); }" SHADERC_LINKS_ALONE)
+  set(program "#include <shaderc/shaderc.h>
+    int main(void) { return !shaderc_compiler_initialize(); }")
+  if(programs_run)
+    check_c_source_runs("${program}" SHADERC_LINKS_ALONE)
+  else()
+    check_c_source_compiles("${program}" SHADERC_LINKS_ALONE)
+  endif()
   if(SHADERC_LINKS_ALONE)
     set(${result} ${SHADERC_LIBRARY} PARENT_SCOPE)
     return()
@@ -50,7 +60,7 @@ function(shaderc_knows extension result)
   set(CMAKE_REQUIRED_INCLUDES ${SHADERC_INCLUDE_DIR})
   set(CMAKE_REQUIRED_LIBRARIES ${shaderc_libraries} stdc++ m Threads::Threads)
   set(answer ${extension}_in_shaderc_${shaderc_digest})
-  if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+  if(programs_run)
     check_c_source_runs("#include <shaderc/shaderc.h>
       int main(void) {
         char text[] = \"#version 450|#extension ${extension} : require|void main() {}\";

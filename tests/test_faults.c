@@ -162,8 +162,11 @@ static void strike(const sweep *s, const char *kind, int device, const char *cal
             fail_msg("after \"%s\", %s: %s", fault.text, flaws[i], r.first.message);
         }
     }
-    /* How often a run polls depends on timing, so it may never reach a later call. */
-    assert_true(number > 1 || injector_pending() == 0);
+    /* How often a run polls depends on timing, and how it builds an OpenCL program on what the
+     * cache holds by then. So it may never reach such a call. */
+    if (injector_pending() > 0 && number == 1 && !strstr(call, "Program")) {
+        fail_msg("the run never reached \"%s\"", fault.text);
+    }
     total->runs += injector_pending() == 0;
     total->errors += r.first.status != YK_OK;
     total->recoveries += r.first.status != YK_OK && r.finished;

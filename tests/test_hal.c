@@ -525,6 +525,8 @@ static void using_a_device_leaves_signal_handlers_alone(void **state) {
     }
 }
 
+#define MOST_USES_BEFORE_A_HIT 20
+
 /* An entry is stored by renaming a new file, so an unchanged inode shows a hit. */
 static ino_t inode_of(const char *path) {
     struct stat facts;
@@ -537,14 +539,17 @@ static void programs_are_cached_and_damage_costs_only_time(void **state) {
     scratch_name restored = scratch_file(usual ? usual : "", "");
     setenv("YOKE_CACHE_DIR", *state, 1);
     triple_on_a_new_device();
-    triple_on_a_new_device(); /* a back end may wait for a second use */
     glob_t entries;
     assert_int_equal(glob(scratch_file(*state, "*").path, 0, NULL, &entries), 0);
     assert_int_equal(entries.gl_pathc, 1);
     const char *entry = entries.gl_pathv[0];
-    ino_t stored = inode_of(entry);
-    triple_on_a_new_device();
-    assert_int_equal(inode_of(entry), stored);
+    /* A back end may first count the uses, in that entry. */
+    ino_t stored = 0;
+    for (int uses = 0; inode_of(entry) != stored; uses++) {
+        assert_true(uses < MOST_USES_BEFORE_A_HIT);
+        stored = inode_of(entry);
+        triple_on_a_new_device();
+    }
 
     size_t bytes;
     char *data = read_bytes(entry, &bytes);
