@@ -269,6 +269,31 @@ static void a_plane_beyond_the_largest_buffer_is_refused(void **state) {
     yk_close(yk);
 }
 
+static int count_kernels_of_one_invocation(uint32_t max_loop_trips) {
+    yk_context *yk = imagine(1, GIB, NULL);
+    kernel_target *target = &yk->machine.devices[0].target;
+    target->language = KERNEL_OPENCL;
+    target->style = KERNEL_REGISTER;
+    target->max_loop_trips = max_loop_trips;
+    yk_tensor x = yk_max_pool(imagine_batch(yk, YK_F32, YK_SHAPE(8, 4, 32, 32)), 2, NULL);
+    x = yk_layer_norm(yk_flatten(yk_attention(x, x, x, NULL)), "norm", NULL);
+    plan *p = plan_classifier(yk_linear(x, "head", 10));
+    int count = 0;
+    for (int i = 0; i < p->devices[0].commands.count; i++) {
+        const launch *l = p->devices[0].commands.items[i].launch;
+        count += l && l->group_size == 1;
+    }
+    plan_finish(yk, p);
+    return count;
+}
+
+/* Those kernels loop over a workgroup's whole share, which llvmpipe would silently cut short. */
+static void an_opencl_driver_with_a_loop_limit_gets_no_wide_kernel(void **state) {
+    (void)state;
+    assert_true(count_kernels_of_one_invocation(UINT32_MAX) > 0);
+    assert_int_equal(count_kernels_of_one_invocation(60000), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_plans_have_no_race_and_no_deadlock),
@@ -284,6 +309,7 @@ int main(void) {
         cmocka_unit_test(an_epilogue_of_any_width_fits_beside_a_product),
         cmocka_unit_test(a_chain_of_views_costs_in_proportion_to_its_length),
         cmocka_unit_test(a_plane_beyond_the_largest_buffer_is_refused),
+        cmocka_unit_test(an_opencl_driver_with_a_loop_limit_gets_no_wide_kernel),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

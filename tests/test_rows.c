@@ -122,12 +122,30 @@ static void a_sum_sees_its_operand_from_before_an_update(void **state) {
     free(x);
 }
 
+/* The row has more terms than llvmpipe allows an invocation trips, and the sum is exact. */
+static void a_long_row_is_summed_to_its_end(void **state) {
+    (void)state;
+    enum { LENGTH = 100000 };
+    static float ones[LENGTH];
+    for (size_t i = 0; i < LENGTH; i++) {
+        ones[i] = 1;
+    }
+    yk_context *yk = open_devices(1, NULL);
+    float sum = 0;
+    yk_step_begin(yk);
+    yk_fetch(yk_sum(yk_input(yk, ones, YK_F32, YK_SHAPE(LENGTH)), 0), &sum, sizeof sum);
+    assert_ok(yk, yk_step_end(yk));
+    assert_int_equal((int)sum, LENGTH);
+    yk_close(yk);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(norms_and_softmax_pass_over_their_input_once),
         cmocka_unit_test(an_exchange_or_a_long_row_takes_two_passes),
         cmocka_unit_test(a_sum_that_is_broadcast_along_the_other_axis_is_right),
         cmocka_unit_test(a_sum_sees_its_operand_from_before_an_update),
+        cmocka_unit_test(a_long_row_is_summed_to_its_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

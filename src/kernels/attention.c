@@ -5,6 +5,7 @@
 #include "kernels/generate.h"
 #include "kernels/map.h"
 #include "kernels/matrix.h"
+#include "kernels/wide.h"
 
 #include <string.h>
 
@@ -96,9 +97,7 @@ static variant choose(const kernel_target *target, const attention_problem *p,
     uint32_t width = ROUND_UP(MAX(p->key_width, p->value_width), 64);
     bool is_common = p->mode == ATTENTION_ONLINE || p->mode == ATTENTION_QUERIES_GRADIENT ||
                      p->mode == ATTENTION_KEYS_GRADIENT;
-    if (is_common && target->style == KERNEL_REGISTER && target->language == KERNEL_OPENCL &&
-        target->settings[KNOB_ATTENTION] == SETTING_DEFAULT &&
-        target->max_loop_trips == UINT32_MAX &&
+    if (is_common && wide_suits(target) && target->settings[KNOB_ATTENTION] == SETTING_DEFAULT &&
         width * WIDE_BYTES_PER_COLUMN <= target->shared_bytes) {
         return (variant){"attention_wide", 1, WIDE_ROWS, 1, .width = width};
     }

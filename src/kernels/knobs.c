@@ -2,6 +2,7 @@
 
 #include "kernels/attention_matrix.h"
 #include "kernels/product_kinds.h"
+#include "kernels/wide.h"
 
 #include <string.h>
 
@@ -42,9 +43,9 @@ bool knob_applies(const kernel_target *target, kernel_knob knob) {
     case KNOB_SHARED:
         return product_style(target) == KERNEL_SHARED;
     case KNOB_REGISTER:
-        return product_style(target) == KERNEL_REGISTER && target->language == KERNEL_GLSL;
+        return product_style(target) == KERNEL_REGISTER && !wide_suits(target);
     case KNOB_PACKED:
-        return product_style(target) == KERNEL_REGISTER && target->language == KERNEL_OPENCL;
+        return product_style(target) == KERNEL_REGISTER && wide_suits(target);
     case KNOB_ATTENTION:
         return target->style != KERNEL_PLAIN;
     default:

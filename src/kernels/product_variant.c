@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "kernels/matrix.h"
 #include "kernels/product_kinds.h"
+#include "kernels/wide.h"
 
 /* A shorter part would spend too much of its time on storing its sums. */
 #define MIN_PART_DEPTH 128
@@ -46,8 +47,8 @@ product_variant product_choose(const kernel_target *target, product_size size) {
     case KERNEL_SHARED:
         return product_choose_shared(target, size);
     case KERNEL_REGISTER:
-        return target->language == KERNEL_OPENCL ? product_choose_packed(target, size)
-                                                 : product_choose_register(target, size);
+        return wide_suits(target) ? product_choose_packed(target, size)
+                                  : product_choose_register(target, size);
     default:
         return product_choose_plain(target, size);
     }

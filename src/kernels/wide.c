@@ -4,7 +4,8 @@
 #include "kernels/generator.h"
 
 bool wide_suits(const kernel_target *target) {
-    return target->style == KERNEL_REGISTER && target->language == KERNEL_OPENCL;
+    return target->style == KERNEL_REGISTER && target->language == KERNEL_OPENCL &&
+           target->max_loop_trips == UINT32_MAX;
 }
 
 void wide_begin(builder *b, const kernel_target *target) {

@@ -13,6 +13,7 @@
 /* Elements that repay a work-item. */
 #define WIDE_MIN_WORK 16384
 
+/* Not so a driver with a loop limit, such as Rusticl on llvmpipe. */
 bool wide_suits(const kernel_target *target);
 
 /* As builder_begin, with shaders/wide.kernel. */
