@@ -11,13 +11,9 @@ yk_tensor yk_constant(yk_context *yk, const void *data, yk_dtype type, yk_shape 
     if (!g) {
         return (yk_tensor){yk};
     }
-    if (!data || !dtype_valid(type)) {
-        return call_result(g, data ? graph_refuse(g, "%d is not an element type", (int)type)
-                                   : graph_refuse(g, "the data is NULL"));
-    }
     void *copy = NULL;
-    int id = graph_input(g, type, shape, &copy);
-    if (id != NO_NODE) {
+    int id = call_input(g, type, shape, data != NULL, &copy);
+    if (copy && data) {
         node *n = &graph_record(g, id)->node;
         n->batch_axis = -1;
         n->batch_rows = 0;
