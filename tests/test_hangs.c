@@ -1,5 +1,6 @@
 /* A device that hangs or runs out of memory, under the discrete-GPU layer or the OpenCL mock. */
 #include "devices/device.h"
+#include "devices/runner.h"
 #include "injector/injector.h"
 #include "runtime/context.h"
 #include "support/contexts.h"
@@ -10,6 +11,7 @@
 #include "base/numbers.h"
 
 #include <dlfcn.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -161,6 +163,30 @@ static void a_call_that_never_returns_is_named_and_left_behind(void **state) {
     assert_hang_is_survived(*state, "block", "made no progress in 1 s while ");
 }
 
+/* As in yoke tune and yoke bench, where closing the device would wait for ever. */
+static void a_runner_leaves_a_hung_device_behind(void **state) {
+    (void)state;
+    if (!on_vulkan()) {
+        skip();
+    }
+    check_leaks_early();
+    injector_restart();
+    runner r;
+    yk_failure failure;
+    assert_int_equal(runner_open(&r, test_device(), &failure), YK_OK);
+    r.patience = INFINITY;
+    assert_int_equal(runner_store_nans(&r, 0, 64, &failure), YK_OK);
+    int64_t staging = injector_books(1).staging_bytes;
+    r.patience = 0.2;
+    plant("hang", 1);
+    assert_int_equal(runner_store_nans(&r, 0, 64, &failure), YK_ERROR_TIMEOUT);
+    assert_contains(failure.message, "did not finish within 0.2 s");
+    assert_true(injector_books(1).staging_bytes > staging); /* the copy's source */
+    assert_int_equal(runner_store_nans(&r, 0, 64, &failure), YK_ERROR_TIMEOUT);
+    assert_contains(failure.message, "earlier work has not finished");
+    runner_close(&r);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(memory_that_shrinks_refuses_only_the_steps_that_need_more),
@@ -169,6 +195,7 @@ int main(void) {
         cmocka_unit_test(imports_that_fail_give_way_to_copies),
         SCRATCH_TEST(a_queue_that_never_finishes_is_named_and_left_behind),
         SCRATCH_TEST(a_call_that_never_returns_is_named_and_left_behind),
+        cmocka_unit_test(a_runner_leaves_a_hung_device_behind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,27 +3,34 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "devices/profile.h"
+#include "devices/survey.h"
 #include "devices/target.h"
 #include "kernels/reduce.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define TIMEOUT_SECONDS 600
+#define USUAL_PATIENCE 600
 #define STORAGE_ALIGNMENT 16
+
+static yk_status open_named(const hal_inventory *inventory, const char *name, hal_device **device,
+                            yk_failure *failure) {
+    for (size_t i = 0; i < inventory->count; i++) {
+        const hal_info *info = &inventory->devices[i];
+        if (strcmp(info->id, name) == 0 || strcmp(info->pci_address, name) == 0) {
+            return hal_open(info, 0, 1, device, failure);
+        }
+    }
+    return FAIL(failure, YK_ERROR_NO_DEVICE, "there is no device %s", name);
+}
 
 yk_status runner_open(runner *r, const char *name, yk_failure *failure) {
     *r = (runner){0};
-    hal_inventory inventory;
-    TRY(hal_enumerate(&inventory, failure));
-    size_t i = 0;
-    while (i < inventory.count && strcmp(inventory.devices[i].id, name) != 0 &&
-           strcmp(inventory.devices[i].pci_address, name) != 0) {
-        i++;
+    hal_inventory inventory = {0};
+    yk_status status = survey_enumerate(&inventory, failure);
+    if (status == YK_OK) {
+        status = open_named(&inventory, name, &r->device, failure);
     }
-    yk_status status = i < inventory.count
-                           ? hal_open(&inventory.devices[i], 0, 1, &r->device, failure)
-                           : FAIL(failure, YK_ERROR_NO_DEVICE, "there is no device %s", name);
     hal_inventory_free(&inventory);
     return status;
 }
@@ -185,14 +192,14 @@ yk_status job_run(const job *j, const runner *r, uint32_t repeats, double *secon
     hal_list *list = NULL;
     TRY(record(j, r, repeats, &list, failure));
     double start = clock_seconds();
-    double busy_seconds;
     yk_status status = hal_list_submit(list, NULL, failure);
     if (status == YK_OK) {
-        do {
-            status = hal_list_wait(list, TIMEOUT_SECONDS, &busy_seconds, failure);
-        } while (status == YK_ERROR_TIMEOUT && r->is_watched);
+        status = hal_list_wait(list, r->patience > 0 ? r->patience : USUAL_PATIENCE, NULL, failure);
     }
     *seconds = (clock_seconds() - start) / repeats;
+    if (status == YK_ERROR_TIMEOUT) {
+        hal_abandon(r->device);
+    }
     hal_list_destroy(list);
     return status;
 }

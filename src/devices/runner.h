@@ -12,7 +12,7 @@
 typedef struct runner {
     hal_device *device;
     hal_range storages[RUNNER_STORAGES]; /* what views' storage numbers stand for */
-    bool is_watched; /* it runs on a worker, whose crew sets the limit on waiting */
+    double patience; /* seconds for a list, after which the device is abandoned; 0 for 600 */
 } runner;
 
 /* Opens the device with this id or PCI address. A runner that failed to open may be closed. */

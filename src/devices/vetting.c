@@ -10,6 +10,7 @@
 #include "devices/target.h"
 #include "kernels/matrix.h"
 
+#include <math.h>
 #include <string.h>
 
 #define PROBES 3
@@ -68,7 +69,7 @@ static yk_status vet_knob(device *d, runner *r, kernel_knob knob, yk_failure *fa
 static yk_status vet_job(worker *w, void *argument, yk_failure *failure) {
     (void)w;
     device *d = argument;
-    runner r = {d->hal, .is_watched = true};
+    runner r = {d->hal, .patience = INFINITY}; /* the crew sets the limit */
     yk_status status = YK_OK;
     for (size_t i = 0; i < COUNT_OF(matrix_knobs) && status == YK_OK; i++) {
         if (matrix_is_used(&d->vetting.target, matrix_knobs[i])) {

@@ -39,12 +39,16 @@ yk_status hal_open(const hal_info *info, uint32_t ordinal, uint32_t count, hal_d
 }
 
 void hal_close(hal_device *device) {
-    if (device) {
+    if (device && !device->abandoned) {
         bool locked = process_lock_take();
         device->calls->close(device);
         process_lock_release(locked);
-        free(device);
     }
+    free(device);
+}
+
+void hal_abandon(hal_device *device) {
+    device->abandoned = true;
 }
 
 const hal_info *hal_device_info(const hal_device *device) {
@@ -98,10 +102,10 @@ yk_status hal_buffer_import(hal_device *device, void *pages, uint64_t bytes, hal
 }
 
 void hal_buffer_destroy(hal_buffer *buffer) {
-    if (buffer) {
+    if (buffer && !buffer->device->abandoned) {
         buffer->device->calls->buffer_destroy(buffer);
-        free(buffer);
     }
+    free(buffer);
 }
 
 void *hal_buffer_host(const hal_buffer *buffer) {
@@ -144,10 +148,10 @@ yk_status hal_program_create(hal_device *device, const hal_source *source, hal_p
 }
 
 void hal_program_destroy(hal_program *program) {
-    if (program) {
+    if (program && !program->device->abandoned) {
         program->device->calls->program_destroy(program);
-        free(program);
     }
+    free(program);
 }
 
 yk_status hal_list_create(hal_device *device, hal_queue queue, const hal_command *commands,
@@ -174,13 +178,16 @@ yk_status hal_list_create(hal_device *device, hal_queue queue, const hal_command
 }
 
 void hal_list_destroy(hal_list *list) {
-    if (list) {
+    if (list && !list->device->abandoned) {
         list->device->calls->list_destroy(list);
-        free(list);
     }
+    free(list);
 }
 
 yk_status hal_list_submit(hal_list *list, const hal_list *after, yk_failure *failure) {
+    if (list->device->abandoned) {
+        return FAIL(failure, YK_ERROR_TIMEOUT, "earlier work has not finished");
+    }
     if (list->in_flight) {
         return FAIL(failure, YK_ERROR_ARGUMENT, "a list was submitted while still in flight");
     }

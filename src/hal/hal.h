@@ -103,6 +103,10 @@ yk_status hal_open(const hal_info *info, uint32_t ordinal, uint32_t count, hal_d
 /* The device's objects must have been destroyed. Like every destroy call, it accepts NULL. */
 void hal_close(hal_device *device);
 
+/* For a device whose work does not end. From then on it takes no submission, and destroying its
+ * objects or closing it leaves the driver's share of them, which that work may still use. */
+void hal_abandon(hal_device *device);
+
 /* As enumerated, but with this logical device's limits, and less the memory that opening took. */
 const hal_info *hal_device_info(const hal_device *device);
 
