@@ -234,6 +234,7 @@ static void a_load_that_fails_halfway_blocks_steps_and_saves_until_one_succeeds(
     create_adamw(yk);
     assert_int_equal(yk_checkpoint_load(yk, large.path), YK_ERROR_MEMORY);
     assert_int_equal(yk_checkpoint_save(yk, large.path, NULL, 0), YK_ERROR_INPUT);
+    assert_int_equal(yk_weights_save(yk, large.path, NULL), YK_ERROR_INPUT);
     yk_step_begin(yk);
     assert_int_equal(yk_step_end(yk), YK_ERROR_INPUT);
     assert_contains(yk_error(yk), "load one again");

@@ -3,13 +3,10 @@
 #include "formats/recipe.h"
 #include "formats/safetensors.h"
 #include "io/weight_names.h"
-#include "runtime/loading.h"
-#include "runtime/ranks.h"
+#include "runtime/context.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <yoke/context.h>
-#include <yoke/parameters.h>
 
 typedef struct saver {
     yk_context *yk;
@@ -104,6 +101,7 @@ static yk_status write_file(saver *save, const char *path, const yk_weights_opti
 
 yk_status yk_weights_save(yk_context *yk, const char *path, const yk_weights_options *options) {
     TRY(context_between_steps(yk, "yk_weights_save"));
+    TRY(training_check_loaded(yk, &yk->error));
     saver save = {.yk = yk};
     yk_status status =
         write_file(&save, path, options) == YK_OK ? YK_OK : context_report(yk, &save.failure);
