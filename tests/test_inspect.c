@@ -206,6 +206,9 @@ static void verify_finds_a_damaged_replica_and_the_step_goes_on(void **state) {
     assert_int_equal(yk_verify(yk, NULL), YK_ERROR_DEVICE);
     assert_contains(yk_error(yk), "the worst, fetch 1");
     assert_true(yk_difference_at(yk, 0)->difference > 0.1);
+    assert_int_equal(yk_verify(yk, YK_OPTIONS(yk_verify_options, .value_tolerance = YK_ZERO)),
+                     YK_ERROR_DEVICE);
+    assert_true(yk_difference_at(yk, 0)->tolerance == 0);
     assert_int_equal(yk_verify(yk, YK_OPTIONS(yk_verify_options, .value_tolerance = 100)),
                      YK_ERROR_DEVICE);
     assert_contains(yk_error(yk), "head \"1\".bias");

@@ -94,11 +94,14 @@ static char *name_of(const yk_context *yk, const probe *p) {
     return name.data;
 }
 
+/* The tolerance may be zero. */
+static double severity(const yk_difference *d) {
+    return d->difference > 0 ? d->difference / d->tolerance : 0;
+}
+
 static int worst_first(const void *a, const void *b) {
-    const yk_difference *x = a;
-    const yk_difference *y = b;
-    double first = x->difference / x->tolerance;
-    double second = y->difference / y->tolerance;
+    double first = severity(a);
+    double second = severity(b);
     return (first < second) - (first > second);
 }
 
@@ -195,9 +198,11 @@ yk_status yk_verify(yk_context *yk, const yk_verify_options *options) {
     inspection_forget_differences(&yk->inspection);
     yk_verify_options chosen;
     OPTIONS_READ(chosen, options);
-    if (!(chosen.gradient_tolerance >= 0 && chosen.value_tolerance >= 0)) {
+    double gradient_tolerance = option_number(chosen.gradient_tolerance, 0);
+    double value_tolerance = option_number(chosen.value_tolerance, 0);
+    if (!(gradient_tolerance >= 0 && value_tolerance >= 0)) {
         return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the tolerances %g and %g must be 0 or more",
-                    __func__, chosen.gradient_tolerance, chosen.value_tolerance);
+                    __func__, gradient_tolerance, value_tolerance);
     }
     TRY(step_preview(yk, __func__, true));
     probe_list probes = {0};
