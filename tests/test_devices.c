@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "base/threads.h"
 #include "runtime/context.h"
+#include "runtime/rehearsal.h"
 #include "support/contexts.h"
 #include "support/references.h"
 #include "support/scratch.h"
@@ -143,6 +144,19 @@ static void automatic_shares_change_no_result_and_are_kept(void **state) {
     reference_case_free(problem);
 }
 
+/* Shares that fit in 16 bits may not in 32, and links count for less. */
+static void timed_choices_are_kept_for_each_precision(void **state) {
+    (void)state;
+    const yk_options options[] = {{0}, {0}, {.precision = YK_BF16}, {.gradient_exchange = YK_BF16}};
+    uint64_t keys[COUNT_OF(options)];
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        yk_context *yk = open_devices(1, &options[i]);
+        keys[i] = rehearsal_key(yk, "shares").words[0];
+        yk_close(yk);
+    }
+    assert_true(keys[0] == keys[1] && keys[0] != keys[2] && keys[0] != keys[3]);
+}
+
 /* One device has four thousand times the other's rows, so no timing can make them even. */
 static void uneven_loads_suggest_automatic_shares_once(void **state) {
     (void)state;
@@ -188,6 +202,7 @@ int main(void) {
         cmocka_unit_test(another_thread_can_cancel),
         cmocka_unit_test(closing_right_after_a_step_frees_nothing_that_a_driver_uses),
         SCRATCH_TEST(automatic_shares_change_no_result_and_are_kept),
+        cmocka_unit_test(timed_choices_are_kept_for_each_precision),
         cmocka_unit_test(uneven_loads_suggest_automatic_shares_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

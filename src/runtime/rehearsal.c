@@ -59,6 +59,8 @@ disk_cache_key rehearsal_key(const yk_context *yk, const char *topic) {
     text description = {0};
     rehearsal_describe_devices(yk, &description);
     placement_describe(yk, &description);
+    text_add(&description, "%s %s\n", dtype_name(yk->graph.precision),
+             dtype_name(yk->machine.gradient_type));
     const program *p = &yk->executor.program;
     for (const node *n = p->nodes.items; n < p->nodes.items + p->nodes.count; n++) {
         text_add(&description, "%s %s\n", n->op->name, shape_phrase(node_shape(n)).text);

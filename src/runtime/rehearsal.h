@@ -11,7 +11,8 @@ yk_status rehearsal_time(yk_context *yk, const demand *d, trial *t, yk_failure *
 
 void rehearsal_describe_devices(const yk_context *yk, text *description);
 
-/* Where the profile keeps a choice for these devices, the executor's program and this topic. */
+/* Where the profile keeps a choice for this topic, these devices, and the executor's program in
+ * this precision. */
 disk_cache_key rehearsal_key(const yk_context *yk, const char *topic);
 
 /* Gives what the first rank's profile has, or nothing. */
