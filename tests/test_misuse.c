@@ -415,8 +415,26 @@ static void stale_handles_are_refused(void **state) {
 
 #define WITH_FIXTURE(test) cmocka_unit_test_setup_teardown(test, open_fixture, close_fixture)
 
+/* NULL is what a failed opening leaves. */
+static void lists_and_weight_files_that_are_null_are_empty(void **state) {
+    (void)state;
+    yk_failure failure;
+    assert_int_equal(yk_device_list_create(NULL, NULL, &failure), YK_ERROR_ARGUMENT);
+    assert_contains(failure.message, "yk_device_list_create");
+    assert_int_equal(yk_device_list_count(NULL), 0);
+    assert_null(yk_device_list_at(NULL, 0));
+    assert_string_equal(yk_device_list_unusable(NULL), "");
+    assert_int_equal(yk_weights_open("model.safetensors", NULL, &failure), YK_ERROR_ARGUMENT);
+    assert_contains(failure.message, "yk_weights_open");
+    assert_null(yk_weights_describe(NULL));
+    assert_null(yk_weights_at(NULL, 0));
+    assert_null(yk_weights_find(NULL, "w"));
+    assert_null(yk_weights_metadata(NULL, "format"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(lists_and_weight_files_that_are_null_are_empty),
         WITH_FIXTURE(wrong_shapes_are_refused),
         WITH_FIXTURE(layers_and_models_say_which_they_are),
         WITH_FIXTURE(wrong_types_and_values_are_refused),

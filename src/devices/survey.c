@@ -86,6 +86,9 @@ static yk_status fill(yk_device_list *list, const char *devices, yk_failure *fai
 }
 
 yk_status yk_device_list_create(const char *devices, yk_device_list **list, yk_failure *failure) {
+    if (!list) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: the place for the list is NULL", __func__);
+    }
     *list = calloc(1, sizeof **list);
     yk_status status = *list ? fill(*list, devices, failure) : FAIL_HOST_MEMORY(failure);
     if (status != YK_OK) {
@@ -105,13 +108,13 @@ void yk_device_list_destroy(yk_device_list *list) {
 }
 
 size_t yk_device_list_count(const yk_device_list *list) {
-    return list->inventory.count;
+    return list ? list->inventory.count : 0;
 }
 
 const yk_device_info *yk_device_list_at(const yk_device_list *list, size_t index) {
-    return index < list->inventory.count ? &list->devices[index].info : NULL;
+    return index < yk_device_list_count(list) ? &list->devices[index].info : NULL;
 }
 
 const char *yk_device_list_unusable(const yk_device_list *list) {
-    return text_string(&list->unusable);
+    return list ? text_string(&list->unusable) : "";
 }

@@ -59,6 +59,9 @@ static yk_status read_headers(const char *path, yk_weights *weights, yk_failure 
 }
 
 yk_status yk_weights_open(const char *path, yk_weights **weights, yk_failure *failure) {
+    if (!weights) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: the place for the weights is NULL", __func__);
+    }
     *weights = NULL;
     if (!path) {
         return FAIL(failure, YK_ERROR_ARGUMENT, "%s: the path is NULL", __func__);
@@ -83,22 +86,22 @@ void yk_weights_close(yk_weights *weights) {
 }
 
 const yk_weights_info *yk_weights_describe(const yk_weights *weights) {
-    return &weights->info;
+    return weights ? &weights->info : NULL;
 }
 
 const yk_weights_entry *yk_weights_at(const yk_weights *weights, size_t index) {
-    return index < weights->info.entries ? &weights->entries[index].view : NULL;
+    return weights && index < weights->info.entries ? &weights->entries[index].view : NULL;
 }
 
 const yk_weights_entry *yk_weights_find(const yk_weights *weights, const char *key) {
-    return key ? bsearch(&(weight_entry){.view.key = key}, weights->entries, weights->info.entries,
-                         sizeof *weights->entries, compare_keys)
-               : NULL;
+    return weights && key ? bsearch(&(weight_entry){.view.key = key}, weights->entries,
+                                    weights->info.entries, sizeof *weights->entries, compare_keys)
+                          : NULL;
 }
 
 const char *yk_weights_metadata(const yk_weights *weights, const char *key) {
     const char *value = NULL;
-    for (int i = 0; i < weights->shards.files.count && !value; i++) {
+    for (int i = 0; weights && key && i < weights->shards.files.count && !value; i++) {
         value = safetensors_metadata(&weights->shards.files.items[i], key);
     }
     return value;
