@@ -1,16 +1,14 @@
 #include "base/latch.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdlib.h>
-#include <time.h>
+#include "base/clock.h"
+#include "base/threads.h"
 
-#define NANOSECONDS 1000000000
+#include <stdatomic.h>
+#include <stdlib.h>
 
 struct latch {
-    pthread_mutex_t mutex;
-    pthread_cond_t opened;
+    mutex lock;
+    condition opened;
     bool open;
     atomic_int holders;
 };
@@ -18,12 +16,8 @@ struct latch {
 latch *latch_create(void) {
     latch *l = calloc(1, sizeof *l);
     if (l) {
-        pthread_condattr_t attributes;
-        pthread_condattr_init(&attributes);
-        pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-        pthread_cond_init(&l->opened, &attributes);
-        pthread_condattr_destroy(&attributes);
-        pthread_mutex_init(&l->mutex, NULL);
+        mutex_init(&l->lock);
+        condition_init(&l->opened);
         atomic_init(&l->holders, 2);
     }
     return l;
@@ -31,29 +25,25 @@ latch *latch_create(void) {
 
 void latch_release(latch *l) {
     if (l && atomic_fetch_sub(&l->holders, 1) == 1) {
-        pthread_cond_destroy(&l->opened);
-        pthread_mutex_destroy(&l->mutex);
+        condition_destroy(&l->opened);
+        mutex_destroy(&l->lock);
         free(l);
     }
 }
 
 void latch_open(latch *l) {
-    pthread_mutex_lock(&l->mutex);
+    mutex_lock(&l->lock);
     l->open = true;
-    pthread_mutex_unlock(&l->mutex);
-    pthread_cond_broadcast(&l->opened);
+    mutex_unlock(&l->lock);
+    condition_wake(&l->opened);
 }
 
 void latch_wait(latch *l, double seconds) {
-    struct timespec end;
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    long long nanoseconds = end.tv_nsec + (long long)(seconds * NANOSECONDS);
-    end.tv_sec += (time_t)(nanoseconds / NANOSECONDS);
-    end.tv_nsec = (long)(nanoseconds % NANOSECONDS);
-
-    pthread_mutex_lock(&l->mutex);
-    for (int error = 0; !l->open && !error;) {
-        error = pthread_cond_timedwait(&l->opened, &l->mutex, &end);
+    double end = clock_seconds() + seconds;
+    mutex_lock(&l->lock);
+    while (!l->open && seconds > 0) {
+        condition_wait_for(&l->opened, &l->lock, seconds);
+        seconds = end - clock_seconds();
     }
-    pthread_mutex_unlock(&l->mutex);
+    mutex_unlock(&l->lock);
 }

@@ -85,6 +85,7 @@ void replay_destroy(manager *m, replay *r) {
             link = &(*link)->next;
         }
         *link = r->next;
+        m->current = NULL;
         replay_free(r);
     }
 }

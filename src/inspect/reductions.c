@@ -1,4 +1,5 @@
 /* The trees along which a plan merges partial results, as its copies show them. */
+#include "base/numbers.h"
 #include "inspect/facts.h"
 
 #include <stdlib.h>
@@ -24,7 +25,7 @@ static int compare_hops(const void *a, const void *b) {
     const hop *y = b;
     const int orders[] = {x->root - y->root, x->node - y->node,
                           distance(y, y->to) - distance(x, x->to)};
-    for (size_t i = 0; i < sizeof orders / sizeof *orders; i++) {
+    for (size_t i = 0; i < COUNT_OF(orders); i++) {
         if (orders[i] != 0) {
             return orders[i];
         }

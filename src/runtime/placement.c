@@ -1,6 +1,7 @@
 #include "runtime/placement.h"
 
 #include "base/filter.h"
+#include "base/numbers.h"
 #include "base/options.h"
 #include "base/shape.h"
 #include "plan/trace.h"
@@ -87,7 +88,7 @@ yk_status yk_set_placement(yk_context *yk, const yk_placement_options *options) 
     OPTIONS_READ(*o, options);
     const char **strings[] = {&o->stages, &o->split, &o->replicate, &o->recompute};
     bool copied = true;
-    for (size_t i = 0; i < sizeof strings / sizeof *strings; i++) {
+    for (size_t i = 0; i < COUNT_OF(strings); i++) {
         bool given = *strings[i] && **strings[i];
         *strings[i] = given ? strdup(*strings[i]) : NULL;
         copied &= !given || *strings[i];
