@@ -200,6 +200,7 @@ static void bad_usage_runs_nothing_and_a_list_needs_no_driver(void **state) {
         {"check  random", 2, "has an empty term"},
         {"check --devices vulkan:9", 2, "vulkan:9"},
         {"check --kernels best", 2, "there are no kernels \"best\""},
+        {"check --kernels matrix", 2, "yoke check '*.matrix-*'"},
         {"check --junit missing/out.xml", 1, "missing/out.xml"},
     };
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {

@@ -7,17 +7,25 @@
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
+#include <yoke/version.h>
 
 static void help_shows_examples_and_options(void **state) {
     static const char *const cases[][2] = {{"--help", "yoke train cnn --data"},
                                            {"train --help", "--weight-decay X"},
-                                           {"eval mlp --json -h", "--logits FILE"},
-                                           {"--version", "yoke 0."}};
+                                           {"eval mlp --json -h", "--logits FILE"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         process_result result = process_run(*state, cases[i][0], (process_options){0});
         assert_int_equal(result.status, 0);
         assert_contains(result.output, cases[i][1]);
     }
+}
+
+static void the_version_is_that_of_the_headers(void **state) {
+    process_result result = process_run(*state, "--version", (process_options){0});
+    assert_int_equal(result.status, 0);
+    assert_string_equal(result.output, phrase_format("yoke %d.%d.%d\n", YK_VERSION_MAJOR,
+                                                     YK_VERSION_MINOR, YK_VERSION_PATCH)
+                                           .text);
 }
 
 static void bad_usage_gives_status_2(void **state) {
@@ -112,6 +120,16 @@ static void bench_prints_json_or_a_table(void **state) {
     process_result table = process_run(*state, "bench copy/on-device", (process_options){0});
     assert_int_equal(table.status, 0);
     assert_contains(table.output, "devices\ncopy/on-device ");
+}
+
+static void bench_lists_what_names_pick_without_a_driver(void **state) {
+    const process_options bare = {.environment = (const char *[]){"VK_DRIVER_FILES=none", NULL}};
+    process_result list = process_run(*state, "bench --list step/cnn copy/to-host", bare);
+    assert_int_equal(list.status, 0);
+    assert_string_equal(list.output, "copy/to-host\nstep/cnn/128\nstep/cnn/4096\n");
+    list = process_run(*state, "bench --list host/ --json", bare);
+    assert_string_equal(list.output, "{\"name\":\"host/resnet18\"}\n");
+    assert_fails(*state, "bench --list copy step/cn", 2, "no benchmark \"step/cn\"");
 }
 
 static void an_unnamed_cpu_driver_trains_with_a_notice_but_runs_no_benchmark(void **state) {
@@ -244,10 +262,12 @@ int main(void) {
     name_test_device();
     const struct CMUnitTest tests[] = {
         COMMAND_TEST(help_shows_examples_and_options),
+        COMMAND_TEST(the_version_is_that_of_the_headers),
         COMMAND_TEST(bad_usage_gives_status_2),
         COMMAND_TEST(devices_are_listed_as_json),
         COMMAND_TEST(a_terminal_gets_a_bar_and_a_pipe_gets_plain_lines),
         COMMAND_TEST(bench_prints_json_or_a_table),
+        COMMAND_TEST(bench_lists_what_names_pick_without_a_driver),
         COMMAND_TEST(an_unnamed_cpu_driver_trains_with_a_notice_but_runs_no_benchmark),
         COMMAND_TEST(no_driver_gives_status_1),
         COMMAND_TEST(an_unknown_device_gives_status_2),

@@ -99,7 +99,8 @@ static void a_run_carries_on_without_each_device_that_fails(void **state) {
     assert_in_range(step, 2, 4);
     assert_contains(result.errors, phrase_format("step %ld on vulkan:0,vulkan:0\n", step).text);
     assert_contains(result.errors, phrase_format("step %ld on vulkan:0\n", step).text);
-    assert_int_equal(count_of(result.output, "\"carry_on\""), 2);
+    assert_int_equal(
+        count_of(result.output, "\"carry_on\",\"id\":\"vulkan:0\",\"message\":\"device "), 2);
     char *log = read_bytes(scratch_file(*state, "log").path, NULL);
     assert_int_equal(count_of(log, "\n"), 1 + STEPS);
     free(log);

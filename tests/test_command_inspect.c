@@ -51,7 +51,7 @@ static void verifying_and_tracing_change_no_bit(void **state) {
         *state,
         phrase_format("train " WIDE_MLP " --save b --verify --trace t %s", devices.text).text);
     assert_string_equal(outline(events).text, "vssssed");
-    assert_field(json_array_get(events, 0), "passed", "true");
+    assert_field(json_array_get(events, 0), "result", "\"passed\"");
     assert_int_equal(json_array_size(json_object_get(json_array_get(events, 0), "differences")), 5);
     assert_true(same_bytes(scratch_file(*state, "a").path, scratch_file(*state, "b").path));
     json_t *trace = json_load_file(scratch_file(*state, "t").path, 0, NULL);
@@ -76,7 +76,7 @@ static void verify_fails_on_a_reduction_that_scales_a_gradient_by_nine_tenths(vo
     assert_process_failed(&result, 1, "on 1 of 5 results: the worst, gradient fc1.weight");
     assert_nothing_written(*state);
     json_t *event = json_loads(result.output, 0, NULL);
-    assert_field(event, "passed", "false");
+    assert_field(event, "result", "\"failed\"");
     const json_t *worst = json_array_get(json_object_get(event, "differences"), 0);
     assert_true(number(worst, "tolerance") < 0.031);
     assert_true(fabs(number(worst, "difference") - 0.1) < 1e-5);

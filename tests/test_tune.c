@@ -11,8 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Its products are split into other parts by the knob "product", which changes their rounding. */
-#define TRAIN "train mlp --data data.safetensors --hidden 1100 --batch 10 --optimizer sgd --lr 0.1"
+/* On one lavapipe thread, the knob "product" splits its longest sum into 8 parts and not 17, which
+ * changes the rounding. With more threads or a shorter sum, both may have the same parts. */
+#define TRAIN "train mlp --data data.safetensors --hidden 2200 --batch 10 --optimizer sgd --lr 0.1"
 
 static int make_profile_folder(void **state) {
     int result = make_folder(state);
@@ -65,7 +66,7 @@ static void tuning_a_knob_checks_each_setting_and_keeps_the_other_knobs(void **s
     for (; knob_setting(KNOB_ATTENTION, row); row++) {
         const json_t *event = json_array_get(events, row);
         assert_string_equal(string(event, "setting"), knob_setting(KNOB_ATTENTION, row));
-        assert_field(event, "fault", "null");
+        assert_null(json_object_get(event, "message"));
         assert_true(row == 0 ? number(event, "speed") == 1 : number(event, "speed") > 0);
         if (json_is_true(json_object_get(event, "chosen"))) {
             assert_null(chosen);
@@ -75,18 +76,21 @@ static void tuning_a_knob_checks_each_setting_and_keeps_the_other_knobs(void **s
     }
     assert_non_null(chosen);
     assert_int_equal(json_array_size(events), row + 1);
-    assert_string_equal(string(json_array_get(events, row), "profile"), before.path);
+    assert_string_equal(string(json_array_get(events, row), "path"), before.path);
     phrase more = phrase_format(",\"attention\":\"%s\"", chosen);
     bool stayed = chosen == knob_setting(KNOB_ATTENTION, 0);
-    assert_listed(*state, "in use",
+    assert_listed(*state, "in_use",
                   phrase_format("{\"product\":\"shared\"%s}", stayed ? "" : more.text).text);
     json_decref(events);
 }
 
 static void runs_use_the_profile_and_repeat_unless_a_style_is_forced(void **state) {
+    hal_info device = tested_device();
+    if (device.type != YK_DEVICE_CPU || !strstr(device.driver, "llvmpipe")) {
+        skip();
+    }
     assert_listed(*state, "absent", "{}");
     run(*state, TRAIN " --steps 3 --save untuned");
-    hal_info device = tested_device();
     write_profile(&device);
     assert_contains(run(*state, "devices").output, "is in use, with product shared");
     assert_contains(run(*state, "explain mlp --data data.safetensors").output,
@@ -157,21 +161,25 @@ static void settings_that_this_build_lacks_are_refused_whole(void **state) {
     }
 }
 
-static void an_unknown_knob_or_an_unwritable_folder_is_named(void **state) {
+static void an_unknown_or_useless_knob_and_an_unwritable_folder_are_named(void **state) {
     assert_fails(*state, "tune tiles", 2, "there is no knob \"tiles\"; there are product, shared");
     write_bytes(scratch_file(*state, "profiles").path, "", 0);
-    assert_fails(*state, "tune shared", 1, "cannot write the profile");
+    process_result result = process_run(*state, "tune packed", (process_options){0});
+    assert_int_equal(result.status, 1);
+    assert_contains(result.errors, "the knob packed does not apply to ");
+    assert_contains(result.errors, "cannot write the profile");
 }
 
 int main(void) {
     name_test_device();
+    setenv("LP_NUM_THREADS", "1", 1);
     const struct CMUnitTest tests[] = {
         PROFILE_TEST(tuning_a_knob_checks_each_setting_and_keeps_the_other_knobs),
         PROFILE_TEST(runs_use_the_profile_and_repeat_unless_a_style_is_forced),
         PROFILE_TEST(a_run_resumes_with_its_own_settings_whatever_the_profile_says),
         PROFILE_TEST(a_stale_or_damaged_profile_gives_a_warning_and_the_defaults),
         cmocka_unit_test(settings_that_this_build_lacks_are_refused_whole),
-        PROFILE_TEST(an_unknown_knob_or_an_unwritable_folder_is_named),
+        PROFILE_TEST(an_unknown_or_useless_knob_and_an_unwritable_folder_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,9 +5,9 @@
 #include "bench/plain_copy.h"
 #include "bench/trainer.h"
 
-#include <float.h>
 #include <yoke/yoke.h>
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 

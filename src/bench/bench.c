@@ -1,9 +1,9 @@
 #include "bench/bench.h"
 
+#include "base/system.h"
 #include "bench/session.h"
 #include "devices/target.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static yk_status run_on_one(const session *s) {
@@ -20,31 +20,34 @@ static yk_status run_on_all(const session *s) {
     return bench_step(s);
 }
 
-static bool selects_any(const char *filter, const char *names) {
-    for (const char *name = names; *name; name += strcspn(name, "\n") + 1) {
-        if (name_selected(filter, name)) {
-            return true;
-        }
-    }
-    return false;
+static yk_status add_names(const bench_options *options, text *names, yk_failure *failure) {
+    session listing = {options, failure, .listed = names};
+    TRY(run_on_one(&listing));
+    TRY(run_on_all(&listing));
+    return names->failed ? FAIL_HOST_MEMORY(failure) : YK_OK;
 }
 
 static yk_status check_names(const bench_options *options, yk_failure *failure) {
-    text names = {0};
-    session listing = {options, failure, .listed = &names};
-    run_on_one(&listing);
-    run_on_all(&listing);
-    yk_status status = names.failed ? FAIL_HOST_MEMORY(failure) : YK_OK;
-    for (size_t i = 0; status == YK_OK && i < options->name_count; i++) {
-        if (!selects_any(options->names[i], text_string(&names))) {
-            status = FAIL(failure, YK_ERROR_ARGUMENT,
-                          "there is no benchmark \"%.100s\"; give one of these, or its start up to "
-                          "a slash:\n%.*s",
-                          options->names[i], (int)names.length - 1, text_string(&names));
+    for (size_t i = 0; i < options->name_count; i++) {
+        text names = {0};
+        yk_status status = add_names(&(bench_options){.names = &options->names[i], .name_count = 1},
+                                     &names, failure);
+        bool known = names.length > 0;
+        text_free(&names);
+        TRY(status);
+        if (!known) {
+            return FAIL(failure, YK_ERROR_ARGUMENT,
+                        "there is no benchmark \"%.100s\"; give a name from yoke bench --list, or "
+                        "its start up to a slash",
+                        options->names[i]);
         }
     }
-    text_free(&names);
-    return status;
+    return YK_OK;
+}
+
+yk_status bench_list(const bench_options *options, text *names, yk_failure *failure) {
+    TRY(check_names(options, failure));
+    return add_names(options, names, failure);
 }
 
 typedef struct chosen_devices {
@@ -79,7 +82,7 @@ static bool repeats_earlier(const chosen_devices *chosen, size_t index) {
 }
 
 static yk_status run_on_device(session s, const char *id) {
-    const char *kernels = s.options->kernels ? s.options->kernels : getenv("YOKE_KERNELS");
+    const char *kernels = s.options->kernels ? s.options->kernels : system_variable("YOKE_KERNELS");
     kernel_style style;
     bool forced = kernels && kernel_style_parse(kernels, &style);
     runner r;

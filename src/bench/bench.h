@@ -2,7 +2,7 @@
 #ifndef YOKE_BENCH_BENCH_H
 #define YOKE_BENCH_BENCH_H
 
-#include <yoke/types.h>
+#include "base/text.h"
 
 /* The strings are valid during the callback. */
 typedef struct bench_result {
@@ -26,8 +26,10 @@ typedef struct bench_options {
     void *user;
 } bench_options;
 
-/* An unknown name is YK_ERROR_ARGUMENT, with the known ones in the message. A wrong result is
- * YK_ERROR_DEVICE. */
+/* An unknown name is YK_ERROR_ARGUMENT. A wrong result is YK_ERROR_DEVICE. */
 yk_status bench_run(const bench_options *options, yk_failure *failure);
+
+/* Adds a line for each benchmark that the names pick, whatever its size. It needs no device. */
+yk_status bench_list(const bench_options *options, text *names, yk_failure *failure);
 
 #endif

@@ -164,8 +164,7 @@ static entry baseline_of(const session *s, workload work) {
 /* As a context of that precision has it. */
 static kernel_target target_for(const session *s, yk_dtype type) {
     kernel_target target = s->target;
-    bool forced = s->options->kernels || system_variable("YOKE_KERNELS");
-    if (!forced || target.matrix.m > 0) {
+    if (!s->options->kernels && !system_variable("YOKE_KERNELS")) {
         target.matrix = device_matrix_unit(hal_device_info(s->runner->device), type);
     }
     return target;

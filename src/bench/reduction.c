@@ -2,9 +2,9 @@
 #include "base/numbers.h"
 #include "bench/trainer.h"
 
-#include <float.h>
 #include <yoke/yoke.h>
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -11,25 +11,25 @@
 #define MIN_SAMPLES 3
 #define BUDGET_IN_SAMPLES 20 /* work that outlasts its samples gets fewer of them */
 
-bool name_selected(const char *filter, const char *name) {
+/* Whether `filter` is the name, or its start up to a slash. */
+static bool name_selected(const char *filter, const char *name) {
     size_t length = strlen(filter);
-    return length > 0 && length <= strcspn(name, "\n") && strncmp(filter, name, length) == 0 &&
-           (filter[length - 1] == '/' || strchr("/\n", name[length]));
+    return length > 0 && strncmp(filter, name, length) == 0 &&
+           (filter[length - 1] == '/' || name[length] == '/' || !name[length]);
 }
 
 bool session_wants(const session *s, const char *name, bool large) {
-    if (s->listed) {
+    bool wanted = s->options->name_count == 0;
+    bool in_full = false;
+    for (size_t i = 0; i < s->options->name_count; i++) {
+        wanted |= name_selected(s->options->names[i], name);
+        in_full |= strcmp(s->options->names[i], name) == 0;
+    }
+    if (wanted && s->listed) {
         text_add(s->listed, "%s\n", name);
         return false;
     }
-    bool wanted = s->options->name_count == 0;
-    for (size_t i = 0; i < s->options->name_count; i++) {
-        if (strcmp(s->options->names[i], name) == 0) {
-            return true;
-        }
-        wanted |= name_selected(s->options->names[i], name);
-    }
-    if (wanted && large && !s->discrete) {
+    if (wanted && large && !in_full && !s->discrete) {
         session_notice(s, phrase_format("%s is meant for discrete GPUs; name it in full to run it "
                                         "all the same",
                                         name)

@@ -12,15 +12,12 @@
 typedef struct session {
     const bench_options *options;
     yk_failure *failure;
-    text *listed;        /* if set, the benchmarks only add their names to it, a line each */
+    text *listed;        /* if set, those that are picked only add their names, a line each */
     const char *devices; /* the ids of those under test */
     bool discrete;       /* they are all discrete GPUs */
     runner *runner;      /* for the benchmarks of one device */
     kernel_target target;
 } session;
-
-/* Whether `filter` is the name, or its start up to a slash. The name ends at a newline too. */
-bool name_selected(const char *filter, const char *name);
 
 /* Whether to run this benchmark. A `large` one would take long on any but a discrete GPU, so it
  * runs elsewhere only if it is named in full. */

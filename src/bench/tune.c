@@ -219,6 +219,8 @@ yk_status tune_device(const hal_info *info, const tune_options *options, uint8_t
     for (kernel_knob knob = 0; knob < KNOB_COUNT && status == YK_OK; knob++) {
         if (options->knobs[knob] && knob_applies(&target, knob)) {
             status = turn(&r, &target, knob, options, failure);
+        } else if (options->knobs[knob] && options->on_left_out) {
+            options->on_left_out(options->user, knob_name(knob));
         }
     }
     runner_close(&r);

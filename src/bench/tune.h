@@ -18,6 +18,8 @@ typedef struct tune_options {
     bool knobs[KNOB_COUNT]; /* those to turn; the others stay as the profile has them */
     void (*on_start)(void *user, const char *knob);
     void (*on_result)(void *user, const tune_result *result);
+    /* For a knob to turn that the device has no use for. May be NULL. */
+    void (*on_left_out)(void *user, const char *knob);
     void *user;
 } tune_options;
 

@@ -184,10 +184,17 @@ static void tell_of_unusable(const yk_device_list *list, const check_options *op
 static yk_status check_kernels(const check_options *options, yk_failure *failure) {
     const char *kernels = options->kernels ? options->kernels : system_variable("YOKE_KERNELS");
     kernel_style style;
-    return !kernels || kernel_style_parse(kernels, &style)
-               ? YK_OK
-               : FAIL(failure, YK_ERROR_ARGUMENT,
-                      "there are no kernels \"%.80s\"; see yoke check --help", kernels);
+    if (kernels && !kernel_style_parse(kernels, &style)) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "there are no kernels \"%.80s\"; see yoke check --help", kernels);
+    }
+    /* Contexts in f32 would refuse them, which would look like a fault of the device. */
+    if (kernels && style == KERNEL_MATRIX) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "the kernels \"matrix\" cannot be forced onto checks, but have their own: "
+                    "yoke check '*.matrix-*'");
+    }
+    return YK_OK;
 }
 
 yk_status check_run(const catalog *checks, const check_options *options, yk_failure *failure) {

@@ -24,7 +24,7 @@ typedef struct check_result {
 
 typedef struct check_options {
     const char *devices; /* as in yk_options, but a CPU driver must be named */
-    const char *kernels; /* as in yk_options, for the checks that name no style */
+    const char *kernels; /* as in yk_options but not "matrix", for checks that name no style */
     double timeout_seconds;
     void (*on_subject)(void *user, const check_subject *subject);
     /* Returns false to end the run before this check. */

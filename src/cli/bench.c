@@ -3,6 +3,8 @@
 
 #include "bench/bench.h"
 
+#include <string.h>
+
 typedef struct bench_table {
     console *out;
     bool has_heading;
@@ -27,6 +29,19 @@ static void show_notice(void *user, const char *message) {
     console_message(((bench_table *)user)->out, message);
 }
 
+static yk_status show_names(const invocation *call, const bench_options *options) {
+    text names = {0};
+    yk_status status = bench_list(options, &names, call->failure);
+    for (const char *line = text_string(&names); status == YK_OK && *line;) {
+        int length = (int)strcspn(line, "\n");
+        console_line(call->out, "%.*s", length, line);
+        console_json(call->out, json_pack("{s:s#}", "name", line, length));
+        line += length + 1;
+    }
+    text_free(&names);
+    return status;
+}
+
 yk_status command_bench(const invocation *call) {
     const arguments *given = call->given;
     bench_table table = {.out = call->out};
@@ -38,5 +53,5 @@ yk_status command_bench(const invocation *call) {
                              .on_result = show_result,
                              .on_notice = show_notice,
                              .user = &table};
-    return bench_run(&options, call->failure);
+    return given->list ? show_names(call, &options) : bench_run(&options, call->failure);
 }

@@ -57,8 +57,8 @@ static void announce(const trainer *run, int failed, const survivors *rest) {
     const char *devices = text_string(&rest->devices);
     console_message(call->out, call->failure->message);
     console_notice(call->out, "carrying on after step %" PRId64 " on %s", run->saved.step, devices);
-    console_json(call->out, json_pack("{s:s, s:s, s:o, s:I, s:s}", "event", "carry_on", "failed",
-                                      yk_device_at(run->work.yk, (size_t)failed)->id, "error",
+    console_json(call->out, json_pack("{s:s, s:s, s:o, s:I, s:s}", "event", "carry_on", "id",
+                                      yk_device_at(run->work.yk, (size_t)failed)->id, "message",
                                       json_text(call->failure->message), "step",
                                       (json_int_t)run->saved.step, "devices", devices));
 }

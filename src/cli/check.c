@@ -88,9 +88,7 @@ static bool show_start(void *user, const check *c) {
         end_row(r);
         r->family = c->family;
     }
-    if (r->call->out->terminal && !r->call->out->json) {
-        console_status(r->call->out, phrase_format("  %s", c->name.text).text);
-    }
+    console_status(r->call->out, phrase_format("  %s", c->name.text).text);
     return console_check(r->call->out, NULL) == YK_OK;
 }
 

@@ -90,9 +90,11 @@ int console_columns(const console *out) {
 }
 
 void console_status(console *out, const char *line) {
-    /* A line that wrapped could not be replaced. */
-    put(out, phrase_format("\r%.*s", console_columns(out) - 1, line).text, "\033[K");
-    out->showing_status = true;
+    if (out->terminal && !out->json) {
+        /* A line that wrapped could not be replaced. */
+        put(out, phrase_format("\r%.*s", console_columns(out) - 1, line).text, "\033[K");
+        out->showing_status = true;
+    }
 }
 
 void console_message(void *user, const char *message) {

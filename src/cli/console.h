@@ -29,7 +29,7 @@ void console_line(console *out, const char *format, ...) PRINTF_LIKE(2);
 /* A line for scripts, which only --json prints. Takes the reference. */
 void console_json(console *out, json_t *object);
 
-/* On a terminal, a line that the next output replaces. */
+/* On a terminal, a line that the next output replaces. A pipe, and --json, get nothing. */
 void console_status(console *out, const char *line);
 int console_columns(const console *out);
 

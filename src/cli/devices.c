@@ -87,7 +87,7 @@ static void show_kernels(console *out, const hal_matrices *matrices, const profi
 
 static json_t *kernels_json(const hal_matrices *matrices, const profile *tuned) {
     static const char *const states[] = {[PROFILE_ABSENT] = "absent",
-                                         [PROFILE_IN_USE] = "in use",
+                                         [PROFILE_IN_USE] = "in_use",
                                          [PROFILE_DAMAGED] = "damaged",
                                          [PROFILE_STALE] = "stale"};
     json_t *shapes = json_array();

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 
 #include <string.h>
+#include <yoke/version.h>
 
 typedef struct command {
     command_id id;
@@ -60,7 +61,8 @@ static void show_overview(console *out) {
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         console_line(out, "%s", commands[i].examples);
     }
-    console_line(out, "\nExit status: 0 success; 1 the work failed; 2 bad usage or bad input.");
+    console_line(
+        out, "\nExit status: 0 success; 1 the work or a check failed; 2 bad usage or bad input.");
 }
 
 static void show_help(const command *chosen, console *out) {
@@ -113,7 +115,7 @@ static yk_status run(char *const *words, size_t count, console *out, launched *r
         return YK_OK;
     }
     if (strcmp(name, "--version") == 0) {
-        console_line(out, "yoke %s", YOKE_VERSION);
+        console_line(out, "yoke %s", yk_version());
         return YK_OK;
     }
     for (const command *known = commands; known < commands + COUNT_OF(commands); known++) {

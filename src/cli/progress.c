@@ -44,9 +44,7 @@ static void draw_bar(const progress *pass, const char *words) {
 progress progress_begin(console *out, phrase label, int64_t total_steps) {
     progress pass = {
         .out = out, .label = label, .total_steps = total_steps, .shown_time = clock_seconds()};
-    if (out->terminal && !out->json) {
-        draw_bar(&pass, "starting");
-    }
+    draw_bar(&pass, "starting");
     return pass;
 }
 

@@ -17,6 +17,11 @@ static void show_start(void *user, const char *knob) {
     console_status(((tuning_table *)user)->out, phrase_format("timing %s", knob).text);
 }
 
+static void show_left_out(void *user, const char *knob) {
+    const tuning_table *table = user;
+    console_notice(table->out, "the knob %s does not apply to %s", knob, table->device->id);
+}
+
 static void show_result(void *user, const tune_result *result) {
     const tuning_table *table = user;
     bool right = !*result->fault;
@@ -28,11 +33,10 @@ static void show_result(void *user, const tune_result *result) {
                      result->fault);
     }
     console_json(table->out,
-                 json_pack("{s:s, s:s, s:s, s:s, s:o, s:o, s:b}", "event", "setting", "id",
+                 json_pack("{s:s, s:s, s:s, s:s, s:o*, s:o*, s:b}", "event", "setting", "id",
                            table->device->id, "knob", result->knob, "setting", result->setting,
-                           "speed", right ? json_measure(result->speed) : json_null(), "fault",
-                           right ? json_null() : json_text(result->fault), "chosen",
-                           result->chosen));
+                           "speed", right ? json_measure(result->speed) : NULL, "message",
+                           right ? NULL : json_text(result->fault), "chosen", result->chosen));
 }
 
 static yk_status refuse_knob(const char *name, yk_failure *failure) {
@@ -71,7 +75,7 @@ static void show_profile(console *out, const hal_info *device) {
     console_line(out, "  The profile %s.", text_string(&words));
     text_free(&words);
     console_json(out,
-                 json_pack("{s:s, s:s, s:o, s:o}", "event", "done", "id", device->id, "profile",
+                 json_pack("{s:s, s:s, s:o, s:o}", "event", "profile", "id", device->id, "path",
                            json_text(written.path), "settings", settings_export(written.settings)));
 }
 
@@ -110,7 +114,9 @@ static bool follows_a_twin(const yk_device_list *list, int index) {
 }
 
 yk_status command_tune(const invocation *call) {
-    tune_options options = {.on_start = show_start, .on_result = show_result};
+    tune_options options = {.on_start = show_start,
+                            .on_result = show_result,
+                            .on_left_out = call->given->operand_count ? show_left_out : NULL};
     TRY(choose_knobs(call->given, options.knobs, call->failure));
     yk_device_list *list = NULL;
     TRY(yk_device_list_create(call->given->devices, &list, call->failure));

@@ -17,8 +17,8 @@ static void show_differences(const job *work, bool passed) {
                                              json_measure(found->difference), "tolerance",
                                              json_measure(found->tolerance)));
     }
-    console_json(
-        out, json_pack("{s:s, s:b, s:o}", "event", "verify", "passed", passed, "differences", all));
+    console_json(out, json_pack("{s:s, s:s, s:o}", "event", "verify", "result",
+                                passed ? "passed" : "failed", "differences", all));
 }
 
 yk_status verify_open_step(const job *work) {
