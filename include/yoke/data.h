@@ -28,7 +28,7 @@ typedef struct yk_transform {
 } yk_transform;
 
 /* How a model's inputs were made, and what its outputs mean. A data set has one, and weight files
- * keep it. The library owns this and may append fields. */
+ * keep it. The library owns this and may append fields, so pass on only those that it gave. */
 typedef struct yk_recipe {
     yk_shape sample_shape;          /* after the transform; rank 0 if unknown */
     const yk_transform *transform;  /* without the random parts; never NULL */

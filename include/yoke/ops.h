@@ -87,6 +87,8 @@ YK_API yk_tensor yk_reshape(yk_tensor x, yk_shape shape);
 
 /* [B, ...] to [B, rest]. */
 YK_API yk_tensor yk_flatten(yk_tensor x);
+
+/* Exchanges two axes. yk_permute gives any order. */
 YK_API yk_tensor yk_transpose(yk_tensor x, int first_axis, int second_axis);
 
 /* In place of an axis: reduce over all of them, to a scalar. */

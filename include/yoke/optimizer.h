@@ -13,8 +13,7 @@ typedef enum yk_optimizer_kind {
 /* What the learning rate does after any warm-up. */
 typedef enum yk_schedule {
     YK_SCHEDULE_CONSTANT = 0,
-    /* Half a cosine over `decay_updates`, down to `decay_factor` (0) times the rate. It then stays.
-     */
+    /* Half a cosine over `decay_updates`, to `decay_factor` (0) times the rate, where it stays. */
     YK_SCHEDULE_COSINE = 1,
     /* Multiplied by `decay_factor` (0.1) after every `decay_updates`. */
     YK_SCHEDULE_STEP = 2,
@@ -86,8 +85,7 @@ YK_API void yk_update(yk_optimizer *optimizer);
  * depends on none of them. */
 YK_API void yk_minimize(yk_optimizer *optimizer, yk_tensor loss);
 
-/* The gradient that a parameter has gathered and no update has consumed; an error if it has none.
- */
+/* The gradient that a parameter has gathered and no update has consumed; an error without one. */
 YK_API yk_tensor yk_gradient(yk_tensor parameter_tensor);
 
 /* Replaces that gradient with a tensor of the parameter's shape. YK_NO_TENSOR discards it. */

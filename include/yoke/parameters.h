@@ -1,4 +1,4 @@
-/* Named values that outlive a step, and the files that hold them. */
+/* Parameters and buffers: named values that outlive a step. */
 #ifndef YOKE_PARAMETERS_H
 #define YOKE_PARAMETERS_H
 
