@@ -1,0 +1,56 @@
+"""What can be checked of the manual without a device."""
+
+import os
+import re
+import subprocess
+import unittest
+
+import api_reference
+from pages import ROOT, SAMPLED_PAGES, blocks, yoke_lines
+
+# These are about the library's inside, and may quote it.
+QUOTING_PAGES = ("check.md", "design.md", "kernels.md")
+
+
+def read_all(pattern: str) -> str:
+    return "".join(file.read_text(encoding="utf-8") for file in ROOT.glob(pattern))
+
+
+class Pages(unittest.TestCase):
+    def test_the_reference_is_that_of_the_headers(self) -> None:
+        fresh = read_all("docs/api.md") == api_reference.reference()
+        self.assertTrue(fresh, "docs/api.md is stale: run scripts/reference")
+
+    def test_the_reference_has_a_heading_for_each_function(self) -> None:
+        headers = read_all("include/yoke/*.h")
+        functions = re.findall(r"^YK_API [^(]*?(\w+)\(", headers, re.MULTILINE)
+        headings = re.findall(r"^### .*", api_reference.reference(), re.MULTILINE)
+        self.assertIn("yk_open", functions)
+        self.assertEqual(set(functions) - set(re.findall(r"\w+", str(headings))), set())
+
+    def test_each_c_block_has_a_harness_or_quotes_the_source(self) -> None:
+        harnesses = read_all("tests/manual/*.c").splitlines()
+        source = read_all("src/**/*.[ch]")
+        for block in (block for page in SAMPLED_PAGES for block in blocks(page, "c")):
+            with self.subTest(f"{block.page.name}:{block.line}"):
+                include = f'#include "{block.file}"'
+                quotes = block.page.name in QUOTING_PAGES and all(
+                    line == "..." or line in source
+                    for line in map(str.strip, block.text.splitlines())
+                )
+                self.assertTrue(
+                    include in harnesses or quotes, f"tests/manual has no {include}"
+                )
+
+    def test_the_command_accepts_each_line(self) -> None:
+        lines = [(page, line) for page in SAMPLED_PAGES for line in yoke_lines(page)]
+        self.assertTrue(lines)
+        for page, line in lines:
+            with self.subTest(f"{page.name}: yoke {' '.join(line)}"):
+                command = [os.environ["YOKE_COMMAND"], *line, "--help"]
+                run = subprocess.run(command, capture_output=True, check=False)
+                self.assertEqual(run.returncode, 0, run.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()

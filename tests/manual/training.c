@@ -1,0 +1,59 @@
+#include "surroundings.h"
+
+static void groups(yk_context *yk) {
+#include "training/1.inc"
+    yk_minimize(adamw, yk_mean(yk_linear(begin_step(yk), "head", 4), YK_ALL_AXES));
+    end_step(yk);
+    close_context(yk);
+}
+
+static yk_tensor critic(yk_tensor x) {
+    return yk_linear(x, "critic", 4);
+}
+
+static void several_optimizers(yk_context *yk) {
+    yk_optimizer *critic_optimizer = create_optimizer(yk, "critic");
+    yk_optimizer *generator_optimizer = create_optimizer(yk, "generator");
+    yk_tensor critic_loss = yk_mean(critic(yk_linear(begin_step(yk), "generator", 4)), YK_ALL_AXES);
+    yk_tensor generator_loss = yk_negate(critic_loss);
+#include "training/2.inc"
+    end_step(yk);
+    close_context(yk);
+}
+
+static void gradient_penalty(yk_context *yk) {
+    yk_optimizer *adam = create_optimizer(yk, NULL);
+    yk_tensor x = begin_step(yk);
+#include "training/3.inc"
+    end_step(yk);
+    close_context(yk);
+}
+
+static void freezing(yk_context *yk) {
+    yk_optimizer *adamw = create_optimizer(yk, NULL);
+#include "training/4.inc"
+    yk_tensor x = yk_dropout(begin_step(yk), "backbone.dropout", 0.5);
+    yk_minimize(adamw, yk_mean(yk_linear(x, "backbone.layer4", 4), YK_ALL_AXES));
+    end_step(yk);
+    close_context(yk);
+}
+
+static void kept_tensors(yk_context *yk) {
+    static const float no_state[4 * 256];
+    for (int step = 0; step < 2; step++) {
+        yk_tensor x = begin_step(yk);
+        yk_tensor zeros = yk_input(yk, no_state, YK_F32, YK_SHAPE(4, 256));
+#include "training/5.inc"
+        end_step_with(h);
+    }
+    close_context(yk);
+}
+
+int main(void) {
+    groups(open_context());
+    several_optimizers(open_context());
+    gradient_penalty(open_context());
+    freezing(open_context());
+    kept_tensors(open_context());
+    return 0;
+}
