@@ -49,3 +49,7 @@ if(TARGET yoke_mpi)
   include(mpi/cases.cmake)
 endif()
 include(manual/cases.cmake)
+
+# package/run.sh builds and runs this itself. Here it gets the warnings and clang-tidy.
+add_library(package_options OBJECT package/options.c)
+target_link_libraries(package_options PRIVATE yoke::yoke)

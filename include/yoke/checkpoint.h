@@ -4,7 +4,7 @@
 
 #include <yoke/types.h>
 
-#define YK_CHECKPOINT_MAX_EXTRA_BYTES ((size_t)1 << 30)
+#define YK_CHECKPOINT_MAX_EXTRA_BYTES 1073741824
 
 /* Saves, between steps: parameters, buffers, kept tensors, gathered gradients, each optimizer's
  * state and place in its schedule, the seed and the random step, the loss scale, the choices of
