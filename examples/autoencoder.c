@@ -133,8 +133,8 @@ static bool draw_reconstructions(yk_context *yk, yk_dataset *test, const char *p
 int main(int argc, char **argv) {
     example_check_arguments(argc, 3, "autoencoder DATA PICTURE.png STEPS");
     int steps = example_parse_count(argv[3]);
-    yk_dataset *data = example_open_data(argv[1], YK_TRAINING_PART);
-    yk_dataset *test = example_open_data(argv[1], YK_TEST_PART);
+    yk_dataset *data = example_open_data(argv[1], YK_PART_TRAINING);
+    yk_dataset *test = example_open_data(argv[1], YK_PART_TEST);
     int64_t classes = yk_dataset_describe(data)->classes;
 
     yk_context *yk = example_open();

@@ -73,7 +73,7 @@ static void call_one_by_one(yk_context *yk, yk_dataset *data, int64_t classes) {
 int main(int argc, char **argv) {
     example_check_arguments(argc, 2, "entry_points DATA STEPS");
     int steps = example_parse_count(argv[2]);
-    yk_dataset *data = example_open_data(argv[1], YK_TRAINING_PART);
+    yk_dataset *data = example_open_data(argv[1], YK_PART_TRAINING);
     int64_t classes = yk_dataset_describe(data)->classes;
 
     yk_context *yk = example_open();

@@ -44,7 +44,7 @@ int main(int argc, char **argv) {
         return 1;
     }
     int steps = example_parse_count(argv[4]);
-    yk_dataset *data = example_open_data(argv[1], YK_TRAINING_PART);
+    yk_dataset *data = example_open_data(argv[1], YK_PART_TRAINING);
     int64_t classes = yk_dataset_describe(data)->classes;
 
     yk_context *yk = example_open();

@@ -14,7 +14,7 @@
     compiler_packages=(intel-opencl-icd)
     ci_packages=(
         chromium-common oclgrind vulkan-validationlayers
-        libclang-rt-14-dev llvm-14
+        libclang-rt-14-dev llvm-14 abigail-tools dpkg-dev file
         clang-format clang-tidy git python3-venv shellcheck
     )
     # These come from conda-forge, through micromamba, for two legs of .ci/run.

@@ -32,10 +32,10 @@ static void list_lavapipe_twice(const char *folder) {
 static void assert_trains_on(size_t devices, const char *second_reason) {
     yk_failure failure;
     yk_device_list *list;
-    assert_int_equal(yk_device_list_create(NULL, &list, &failure), YK_OK);
+    assert_int_equal(yk_device_list_open(NULL, &list, &failure), YK_OK);
     assert_string_equal(yk_device_list_at(list, 1)->id, "vulkan:1");
     assert_string_equal(yk_device_list_at(list, 1)->reason, second_reason);
-    yk_device_list_destroy(list);
+    yk_device_list_close(list);
 
     injector_restart();
     yk_context *yk;

@@ -57,8 +57,7 @@ static void every_public_op_has_a_row(void **state) {
              ops++) {
             at += strlen(declaration);
             phrase filter = phrase_format("*.%.*s", (int)strcspn(at, "("), at);
-            bool is_layer = strcmp(filter.text, "*.embedding") == 0;
-            if (!is_layer && !any_matches(&checks, filter.text)) {
+            if (!any_matches(&checks, filter.text)) {
                 fail_msg("src/check has no row for yk_%s of %s", filter.text + 2, *path);
             }
         }

@@ -26,7 +26,7 @@ static yk_tensor judge(yk_tensor x, float truth) {
     }
     yk_tensor targets = yk_input(yk_tensor_context(x), truths, YK_F32, YK_SHAPE(BATCH, 1));
     x = yk_leaky_relu(yk_linear(x, "critic.fc1", 8), 0.2);
-    return yk_binary_cross_entropy(yk_linear(x, "critic.fc2", 1), targets, NULL);
+    return yk_binary_cross_entropy_with_logits(yk_linear(x, "critic.fc2", 1), targets, NULL);
 }
 
 /* Nothing is detached: each optimizer takes its own parameters' gradients and no others. */

@@ -24,7 +24,7 @@ static void write_training_part(const char *folder) {
 
 static void an_idx_folder_gives_scaled_pictures_and_a_short_last_batch(void **state) {
     write_training_part(*state);
-    yk_dataset *data = open_part(*state, YK_TRAINING_PART);
+    yk_dataset *data = open_part(*state, YK_PART_TRAINING);
     const yk_dataset_info *info = yk_dataset_describe(data);
     assert_int_equal(info->samples, 3);
     assert_int_equal(info->classes, 5);
@@ -41,22 +41,22 @@ static void an_idx_folder_gives_scaled_pictures_and_a_short_last_batch(void **st
 }
 
 static void assert_test_part(const char *folder, bool separate, int64_t samples) {
-    yk_dataset *data = open_part(folder, YK_TEST_PART);
+    yk_dataset *data = open_part(folder, YK_PART_TEST);
     assert_int_equal(yk_dataset_describe(data)->has_test_part, separate);
     assert_int_equal(yk_dataset_describe(data)->samples, samples);
     yk_dataset_close(data);
 }
 
 static void the_test_part_is_all_the_data_unless_there_is_one(void **state) {
-    assert_data_refused(*state, YK_TRAINING_PART, "train-images-idx3-ubyte");
+    assert_data_refused(*state, YK_PART_TRAINING, "train-images-idx3-ubyte");
     write_training_part(*state);
     assert_test_part(*state, false, 3);
     scratch_name labels = scratch_file(*state, "t10k-labels-idx1-ubyte");
     write_idx(scratch_file(*state, "t10k-images.idx3-ubyte.gz").path, 0x08, YK_SHAPE(1, 1, 2), "ab",
               2);
-    assert_data_refused(*state, YK_TEST_PART, "t10k-labels-idx1-ubyte");
+    assert_data_refused(*state, YK_PART_TEST, "t10k-labels-idx1-ubyte");
     write_idx(labels.path, 0x08, YK_SHAPE(2), "\1\1", 2);
-    assert_data_refused(*state, YK_TEST_PART, "t10k-labels-idx1-ubyte has 2 labels");
+    assert_data_refused(*state, YK_PART_TEST, "t10k-labels-idx1-ubyte has 2 labels");
     write_idx(labels.path, 0x08, YK_SHAPE(1), "\1", 1);
     assert_test_part(*state, true, 1);
 }
@@ -75,7 +75,7 @@ static void write_pair(const char *path, const char *inputs, const char *labels,
 static void safetensors_bytes_are_scaled_and_ignored_labels_are_counted(void **state) {
     scratch_name name = scratch_file(*state, "data");
     write_pair(name.path, ARRAY("U8", "[2,2]"), ARRAY("I16", "[2]"), "\0\x33\xFF\0\x9C\xFF\3\0");
-    yk_dataset *data = open_part(name.path, YK_TRAINING_PART);
+    yk_dataset *data = open_part(name.path, YK_PART_TRAINING);
     assert_int_equal(yk_dataset_describe(data)->classes, 4);
     yk_context *yk = open_devices(1, NULL);
     float inputs[4];
@@ -102,24 +102,24 @@ static void unsuitable_tensors_are_refused(void **state) {
     scratch_name name = scratch_file(*state, "data");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         write_pair(name.path, cases[i].inputs, cases[i].labels, (char[8]){0});
-        assert_data_refused(name.path, YK_TRAINING_PART, cases[i].expected);
+        assert_data_refused(name.path, YK_PART_TRAINING, cases[i].expected);
     }
     write_safetensors(name.path, "{}", "", 0);
-    assert_data_refused(name.path, YK_TRAINING_PART, "no tensor \"inputs\"");
+    assert_data_refused(name.path, YK_PART_TRAINING, "no tensor \"inputs\"");
 }
 
 static void bad_samples_are_named(void **state) {
     scratch_name name = scratch_file(*state, "data");
     const float inputs[] = {0, 1, 2};
     write_samples(name.path, (float[]){0, 1, NAN}, YK_SHAPE(3, 1), (int32_t[]){0, 1, 0}, 3);
-    assert_data_refused(name.path, YK_TRAINING_PART, "sample 2 has an input that is not finite");
+    assert_data_refused(name.path, YK_PART_TRAINING, "sample 2 has an input that is not finite");
     write_samples(name.path, inputs, YK_SHAPE(3, 1), (int32_t[]){0, -1, 0}, 3);
-    assert_data_refused(name.path, YK_TRAINING_PART, "sample 1 has the label -1");
+    assert_data_refused(name.path, YK_PART_TRAINING, "sample 1 has the label -1");
     write_samples(name.path, inputs, YK_SHAPE(1, 3), (int32_t[]){YK_IGNORED_LABEL}, 1);
-    assert_data_refused(name.path, YK_TRAINING_PART, "every sample is ignored");
+    assert_data_refused(name.path, YK_PART_TRAINING, "every sample is ignored");
 
     write_samples(name.path, inputs, YK_SHAPE(3, 1), (int32_t[]){0, 1, 7}, 3);
-    yk_dataset *data = open_part(name.path, YK_TRAINING_PART);
+    yk_dataset *data = open_part(name.path, YK_PART_TRAINING);
     yk_failure failure;
     assert_int_equal(yk_dataset_check_labels(data, 8, &failure), YK_OK);
     assert_int_equal(yk_dataset_check_labels(data, 7, &failure), YK_ERROR_INPUT);
@@ -224,7 +224,7 @@ static void a_position_continues_in_another_data_set(void **state) {
 
 static void a_batch_that_cannot_be_read_fails_the_step_and_keeps_the_position(void **state) {
     scratch_name name = write_numbers(*state);
-    yk_dataset *data = open_part(name.path, YK_TRAINING_PART);
+    yk_dataset *data = open_part(name.path, YK_PART_TRAINING);
     yk_context *yk = open_devices(1, NULL);
     yk_step_begin(yk);
     assert_int_equal(yk_dataset_next(data, yk, 0).size, 0);
@@ -272,17 +272,17 @@ static void each_token_of_a_bin_file_is_labelled_with_the_next(void **state) {
     uint32_t with_header[256 + 2] = {20240520, 1, 4};
     memcpy(with_header + 256, tokens + 4, 8);
     write_bytes(scratch_file(*state, "val.bin").path, with_header, sizeof with_header);
-    assert_tokens(*state, YK_OPTIONS(yk_dataset_options, .part = YK_TEST_PART), YK_SHAPE(1, 3), 8,
+    assert_tokens(*state, YK_OPTIONS(yk_dataset_options, .part = YK_PART_TEST), YK_SHAPE(1, 3), 8,
                   wide + 4, wide + 5);
 
     write_bytes(training.path, with_header, sizeof with_header - 2);
-    assert_data_refused(training.path, YK_TRAINING_PART, "another count");
+    assert_data_refused(training.path, YK_PART_TRAINING, "another count");
     write_bytes(training.path, tokens, 7);
-    assert_data_refused(training.path, YK_TRAINING_PART, "odd number of bytes");
+    assert_data_refused(training.path, YK_PART_TRAINING, "odd number of bytes");
     write_bytes(training.path, tokens, 2);
-    assert_data_refused(training.path, YK_TRAINING_PART, "too few");
+    assert_data_refused(training.path, YK_PART_TRAINING, "too few");
     write_bytes(training.path, "PK\3\4 and so on.", 16);
-    assert_data_refused(training.path, YK_TRAINING_PART, "PyTorch pickle");
+    assert_data_refused(training.path, YK_PART_TRAINING, "PyTorch pickle");
 }
 
 static void safetensors_tokens_keep_their_own_labels(void **state) {
@@ -291,7 +291,7 @@ static void safetensors_tokens_keep_their_own_labels(void **state) {
     assert_tokens(name.path, NULL, YK_SHAPE(2, 2), 201, (int32_t[]){1, 200, 3, 4},
                   (int32_t[]){2, YK_IGNORED_LABEL, 4, 5});
     write_pair(name.path, ARRAY("I8", "[2,2]"), ARRAY("I8", "[2,2]"), "\1\2\x9C\4\2\3\4\5");
-    assert_data_refused(name.path, YK_TRAINING_PART, "sample 1 has the token -100");
+    assert_data_refused(name.path, YK_PART_TRAINING, "sample 1 has the token -100");
 }
 
 /* The files are holes, which take no room on disk. */
@@ -307,13 +307,13 @@ static void data_past_a_limit_is_refused_unread(void **state) {
     size_t bytes = 0;
     free(read_bytes(name.path, &bytes));
     assert_int_equal(truncate(name.path, (off_t)bytes + 268435458), 0);
-    assert_data_refused(name.path, YK_TRAINING_PART, "the limit is 268435456 elements");
+    assert_data_refused(name.path, YK_PART_TRAINING, "the limit is 268435456 elements");
 
     write_training_part(*state);
     name = scratch_file(*state, "train-images-idx3-ubyte.gz");
     write_idx(name.path, 0x08, YK_SHAPE(5000, 1024, 1024), "abcd", 4);
     assert_int_equal(truncate(name.path, 8 * MIB), 0);
-    assert_data_refused(*state, YK_TRAINING_PART, "gunzip it");
+    assert_data_refused(*state, YK_PART_TRAINING, "gunzip it");
 }
 
 int main(void) {

@@ -192,8 +192,9 @@ static void softmax_variance_and_losses_keep_their_digits_at_large_values(void *
     ASSERT_VALUES(yk_variance(x, 0, 1), 0.5F);
     ASSERT_VALUES(yk_normalize_layer(x, 1, YK_NO_TENSOR, YK_NO_TENSOR, 0), -1, 1);
     yk_tensor one = yk_scalar(yk, 1);
-    ASSERT_VALUES(yk_binary_cross_entropy(yk_scalar(yk, -1e4F), one, NULL), 1e4F);
-    ASSERT_VALUES(yk_binary_cross_entropy(yk_scalar(yk, 9), one, NULL), (float)softplus(-9));
+    ASSERT_VALUES(yk_binary_cross_entropy_with_logits(yk_scalar(yk, -1e4F), one, NULL), 1e4F);
+    ASSERT_VALUES(yk_binary_cross_entropy_with_logits(yk_scalar(yk, 9), one, NULL),
+                  (float)softplus(-9));
     yk_close(yk);
 }
 
@@ -264,7 +265,7 @@ static uint64_t bytes_sent_by_a_norm(int64_t group_size) {
     yk_context *yk = open_devices(2, NULL);
     yk_step_begin(yk);
     yk_tensor x = yk_input(yk, values, YK_F32, YK_SHAPE(BATCH, CHANNELS));
-    yk_tensor y = yk_normalize_batch(x, YK_NO_TENSOR, YK_NO_TENSOR, 0.1, group_size, NULL, NULL);
+    yk_tensor y = yk_normalize_batch(x, group_size, YK_NO_TENSOR, YK_NO_TENSOR, 0.1, NULL, NULL);
     yk_fetch(gradient(yk_sin(y), x), values, sizeof(float) * BATCH * CHANNELS);
     assert_ok(yk, yk_step_end(yk));
     assert_ok(yk, yk_wait(yk));

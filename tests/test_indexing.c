@@ -76,7 +76,7 @@ static void a_bad_index_fails_its_step_wherever_it_is_computed(void **state) {
         yk_step_begin(yk);
         yk_tensor indices = yk_input(yk, (int32_t[]){0, bad[i / 2]}, YK_I32, YK_SHAPE(2));
         float found[2][2];
-        yk_fetch(yk_embedding(i % 2 ? yk_detach(indices) : indices, "table", 3, 2), found,
+        yk_fetch(yk_embedding(i % 2 ? yk_detach(indices) : indices, "table", 3, 2, NULL), found,
                  sizeof found);
         assert_int_equal(yk_step_end(yk), YK_ERROR_ARGUMENT);
         assert_contains(yk_error(yk), phrase_format("is %d, and not from 0 to 2", bad[i / 2]).text);

@@ -1,52 +1,12 @@
-/* Cooperative matrices in contexts: attention, when they are used, and their first-use check.
- * test_matrix_products has the products' kernels. */
+/* Cooperative matrices in contexts: when they are used, and their first-use check.
+ * test_matrix_products and test_matrix_attention have the kernels. */
 #include "base/numbers.h"
 #include "base/text.h"
-#include "support/attention_cases.h"
 #include "support/contexts.h"
 #include "support/matrices.h"
 #include "support/testing.h"
 
 #include <stdlib.h>
-
-#define WITH_MATRICES .options = {.precision = YK_F16, .kernels = "matrix"}
-
-/* Operands, weights and the result are each rounded to f16. */
-#define TOLERANCE 4e-3
-
-/* On lavapipe the keys' gradient takes two slabs. */
-static void causal_heads_match_over_several_blocks(void **state) {
-    (void)state;
-    require_matrices();
-    check_attention((attention_case){1, 2, 131, 150, 40, 24, .causal = true, WITH_MATRICES,
-                                     .tolerance = TOLERANCE, .least_matrix_kernels = 3});
-}
-
-static void odd_widths_masks_and_dropout_hold_in_any_tiles(void **state) {
-    (void)state;
-    require_matrices();
-    attention_case c = {2,
-                        2,
-                        90,
-                        83,
-                        7,
-                        9,
-                        .causal = true,
-                        .masked = true,
-                        WITH_MATRICES,
-                        .tolerance = TOLERANCE,
-                        .least_matrix_kernels = 6};
-    c.options.max_dispatch_work = 80000;
-    check_attention(c);
-}
-
-/* One pass would take lavapipe's loops past their limit. */
-static void a_long_sequence_takes_two_passes_in_parts(void **state) {
-    (void)state;
-    require_matrices();
-    check_attention((attention_case){1, 1, 3, 20001, 8, 8, WITH_MATRICES, .tolerance = TOLERANCE,
-                                     .least_matrix_kernels = 4});
-}
 
 enum { TERMS = 4096 };
 
@@ -127,9 +87,6 @@ static void matrices_cannot_be_forced_where_there_are_none(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(odd_widths_masks_and_dropout_hold_in_any_tiles),
-        cmocka_unit_test(causal_heads_match_over_several_blocks),
-        cmocka_unit_test(a_long_sequence_takes_two_passes_in_parts),
         cmocka_unit_test(a_gpu_sums_f16_with_matrices_in_f32),
         cmocka_unit_test(f32_and_other_styles_use_no_matrices),
         cmocka_unit_test(a_driver_that_multiplies_wrongly_is_found_out_before_use),

@@ -130,7 +130,7 @@ static void wrong_shapes_are_refused(void **state) {
     REFUSED(yk_attention(F32(2, 1, 4, 3), F32(2, 1, 4, 3), F32(2, 1, 4, 3),
                          YK_OPTIONS(yk_attention_options, .mask = F32(5, 5))),
             "[5, 5]");
-    REFUSED(yk_normalize_batch(F32(4, 3), F32(5), F32(3), 1e-5, 0, NULL, NULL), "[4, 3]|[5]");
+    REFUSED(yk_normalize_batch(F32(4, 3), 0, F32(5), F32(3), 1e-5, NULL, NULL), "[4, 3]|[5]");
     REFUSED(yk_normalize_groups(F32(4, 6), 2, F32(6), F32(5), 1e-5), "[4, 6]|[5]");
     REFUSED(yk_normalize_layer(F32(4, 3), 1, F32(4), YK_NO_TENSOR, 1e-5), "[4, 3]|[4]");
     REFUSED(yk_normalize_rms(F32(4, 3), 1, F32(4), 1e-5), "[4, 3]|[4]");
@@ -138,7 +138,11 @@ static void wrong_shapes_are_refused(void **state) {
     REFUSED(yk_cross_entropy(F32(4, 3), I32(4),
                              YK_OPTIONS(yk_cross_entropy_options, .class_weights = F32(7))),
             "[7]");
-    REFUSED(yk_binary_cross_entropy(F32(4, 1), F32(4), NULL), "[4, 1]|[4]");
+    REFUSED(yk_expand(F32(4, 3), YK_SHAPE(4, 6)), "[4, 3]|[4, 6]");
+    REFUSED(yk_expand(F32(1, 3), YK_SHAPE(3)), "[1, 3]|[3]");
+    REFUSED(yk_full(f->yk, YK_SHAPE(4, 0), 1), "[4, 0]");
+    REFUSED(yk_tensor_extent(F32(4, 3), 2), "[4, 3]");
+    REFUSED(yk_binary_cross_entropy_with_logits(F32(4, 1), F32(4), NULL), "[4, 1]|[4]");
     REFUSED(yk_l1_loss(F32(4, 1), F32(4), NULL), "[4, 1]|[4]");
     REFUSED(yk_mse_loss(F32(4, 1), F32(4), NULL), "[4, 1]|[4]");
     REFUSED(yk_backward(PARAMETER("p", 3)), "[3]");
@@ -170,7 +174,7 @@ static void layers_and_models_say_which_they_are(void **state) {
     REFUSED(yk_layer_norm(F32(4, 3), "ln", YK_OPTIONS(yk_norm_options, .axes = 3)), "ln|[4, 3]");
     REFUSED(yk_rms_norm(F32(4, 3), "rms", YK_OPTIONS(yk_norm_options, .epsilon = -1)),
             "rms|epsilon");
-    REFUSED_BY(yk_lookup, yk_embedding(F32(4), "table", 5, 3), "table", "f32|[4]");
+    REFUSED_BY(yk_lookup, yk_embedding(F32(4), "table", 5, 3, NULL), "table", "f32|[4]");
     REFUSED(yk_cnn(F32(4, 3), NULL), "[4, 3]");
     REFUSED(yk_resnet18(F32(3, 8, 8), NULL), "[3, 8, 8]");
     REFUSED(yk_resnet50(F32(3, 8), NULL), "[3, 8]");
@@ -242,7 +246,7 @@ static void wrong_options_are_refused(void **state) {
     REFUSED(yk_attention(F32(1, 1, 4, 3), F32(1, 1, 4, 3), F32(1, 1, 4, 3),
                          YK_OPTIONS(yk_attention_options, .dropout = 2, .name = "drop")),
             "2");
-    REFUSED(yk_normalize_batch(F32(4, 3), F32(3), F32(3), 1e-5, -2, NULL, NULL), "-2");
+    REFUSED(yk_normalize_batch(F32(4, 3), -2, F32(3), F32(3), 1e-5, NULL, NULL), "-2");
     REFUSED(
         yk_cross_entropy(F32(4, 3), I32(4), YK_OPTIONS(yk_cross_entropy_options, .smoothing = 2)),
         "smoothing");
@@ -259,7 +263,8 @@ static void wrong_options_are_refused(void **state) {
     FAILS(yk_optimizer_create(f->yk, OPTIMIZER(.kind = YK_SGD, .nesterov = true), &made),
           "momentum");
     FAILS(yk_optimizer_create(f->yk, OPTIMIZER(.parameters = "a,,b"), &made), "a,,b");
-    FAILS(yk_optimizer_add_group(f->sgd, YK_OPTIONS(yk_group_options, .momentum = -1)), "momentum");
+    FAILS(yk_optimizer_add_group(f->sgd, YK_OPTIONS(yk_optimizer_group_options, .momentum = -1)),
+          "momentum");
     FAILS(yk_optimizer_set_learning_rate(f->sgd, NAN), "learning rate");
     FAILS(yk_set_loss_scaling(f->yk, YK_OPTIONS(yk_loss_scaling_options, .scale = -1)), "scale");
     FAILS(yk_freeze(f->yk, "a,,b", true), "a,,b");
@@ -298,7 +303,7 @@ static void refuse_as_later_operand(fixture *f, yk_tensor x, const char *words) 
     REFUSED(yk_attention(F32(1, 1, 4, 2), F32(1, 1, 4, 2), F32(1, 1, 4, 2),
                          YK_OPTIONS(yk_attention_options, .mask = x)),
             words);
-    REFUSED(yk_normalize_batch(F32(2, 4), F32(4), x, 1e-5, 0, NULL, NULL), words);
+    REFUSED(yk_normalize_batch(F32(2, 4), 0, F32(4), x, 1e-5, NULL, NULL), words);
     REFUSED(yk_normalize_groups(F32(2, 4), 2, YK_NO_TENSOR, x, 1e-5), words);
     REFUSED(yk_normalize_layer(F32(2, 4), 1, x, YK_NO_TENSOR, 1e-5), words);
     REFUSED(yk_normalize_rms(F32(2, 4), 1, x, 1e-5), words);
@@ -306,7 +311,7 @@ static void refuse_as_later_operand(fixture *f, yk_tensor x, const char *words) 
     REFUSED(yk_cross_entropy(F32(2, 4), I32(2),
                              YK_OPTIONS(yk_cross_entropy_options, .class_weights = x)),
             words);
-    REFUSED(yk_binary_cross_entropy(F32(4), x, NULL), words);
+    REFUSED(yk_binary_cross_entropy_with_logits(F32(4), x, NULL), words);
     REFUSED(yk_l1_loss(F32(4), x, NULL), words);
     REFUSED(yk_mse_loss(F32(4), x, NULL), words);
     REFUSED(yk_differentiate(F32(1), x), words);
@@ -355,6 +360,8 @@ static void refuse_in_ops(fixture *f, yk_tensor x, const char *words) {
     REFUSED(yk_detach(x), words);
     REFUSED(yk_one_hot(x, 2), words);
     REFUSED(yk_reshape(x, YK_SHAPE(-1)), words);
+    REFUSED(yk_expand(x, YK_SHAPE(2, 4)), words);
+    REFUSED(yk_tensor_extent(x, 0), words);
     REFUSED(yk_flatten(x), words);
     REFUSED(yk_transpose(x, 0, 0), words);
     REFUSED(yk_permute(x, YK_SHAPE(0)), words);
@@ -383,7 +390,7 @@ static void refuse_in_layers_and_steps(fixture *f, yk_tensor x, const char *word
     REFUSED(yk_linear(x, "layer", 2), words);
     REFUSED(yk_conv2d(x, "layer", 2, 1, NULL), words);
     REFUSED(yk_conv_transpose2d(x, "layer", 2, 1, NULL), words);
-    REFUSED(yk_embedding(x, "layer", 2, 2), words);
+    REFUSED(yk_embedding(x, "layer", 2, 2, NULL), words);
     REFUSED(yk_batch_norm(x, "layer", NULL), words);
     REFUSED(yk_layer_norm(x, "layer", NULL), words);
     REFUSED(yk_rms_norm(x, "layer", NULL), words);
@@ -419,8 +426,8 @@ static void stale_handles_are_refused(void **state) {
 static void lists_and_weight_files_that_are_null_are_empty(void **state) {
     (void)state;
     yk_failure failure;
-    assert_int_equal(yk_device_list_create(NULL, NULL, &failure), YK_ERROR_ARGUMENT);
-    assert_contains(failure.message, "yk_device_list_create");
+    assert_int_equal(yk_device_list_open(NULL, NULL, &failure), YK_ERROR_ARGUMENT);
+    assert_contains(failure.message, "yk_device_list_open");
     assert_int_equal(yk_device_list_count(NULL), 0);
     assert_null(yk_device_list_at(NULL, 0));
     assert_string_equal(yk_device_list_unusable(NULL), "");

@@ -85,10 +85,10 @@ static void norms_check_their_arguments(void **state) {
     REFUSED(yk_normalize_rms(OF(2, 3), 1, NONE, -1), "yk_normalize_rms: epsilon is -1");
     REFUSED(yk_normalize_groups(OF(2), 1, NONE, NONE, 0), "the input [2] is not [B, C, ...]");
     REFUSED(yk_normalize_groups(OF(2, 3), 0, NONE, NONE, 0), "do not make 0 equal groups");
-    REFUSED(yk_normalize_batch(OF(2, 3), OF(2), NONE, 0, 0, NULL, NULL),
+    REFUSED(yk_normalize_batch(OF(2, 3), 0, OF(2), NONE, 0, NULL, NULL),
             "yk_normalize_batch: the input [2, 3] needs a weight of [3], not [2]");
-    REFUSED(yk_normalize_batch(OF(2, 3), NONE, NONE, 0, -2, NULL, NULL), "the group size -2");
-    REFUSED(yk_normalize_batch(OF(2, 3), NONE, NONE, 0, 1, NULL, NULL),
+    REFUSED(yk_normalize_batch(OF(2, 3), -2, NONE, NONE, 0, NULL, NULL), "the group size -2");
+    REFUSED(yk_normalize_batch(OF(2, 3), 1, NONE, NONE, 0, NULL, NULL),
             "has one value in each channel of a group");
     REFUSED(
         yk_group_norm(OF(2, 3), "gn", 2, NULL),
@@ -110,8 +110,8 @@ static void losses_check_their_arguments(void **state) {
     REFUSED(yk_mse_loss(OF(4, 1), OF(4), NULL), "yk_mse_loss: the shapes [4, 1] and [4] differ");
     REFUSED(yk_l1_loss(OF(4), OF(4), YK_OPTIONS(yk_loss_options, .reduction = (yk_reduction)4)),
             "yk_l1_loss: 4 is not a reduction");
-    REFUSED(yk_binary_cross_entropy(OF(4), NONE, NULL),
-            "yk_binary_cross_entropy: operand 2 is absent");
+    REFUSED(yk_binary_cross_entropy_with_logits(OF(4), NONE, NULL),
+            "yk_binary_cross_entropy_with_logits: operand 2 is absent");
     REFUSED(
         yk_cross_entropy(OF(2, 3), LABELS(2), YK_OPTIONS(yk_cross_entropy_options, .smoothing = 2)),
         "yk_cross_entropy: the smoothing 2");

@@ -15,7 +15,7 @@ static const char *const names[TENSORS] = {"body.weight", "body.bias", "head.wei
 typedef struct optimizer_case {
     const char *name;
     yk_optimizer_options options;
-    yk_group_options groups[2];
+    yk_optimizer_group_options groups[2];
 } optimizer_case;
 
 static const optimizer_case cases[] = {
@@ -279,8 +279,8 @@ static void wrong_filters_and_double_updates_are_refused(void **state) {
     assert_refused(yk, "\"*.bias\" in the filter");
 
     yk_optimizer *grouped = sgd(yk, 1, "body");
-    assert_ok(yk,
-              yk_optimizer_add_group(grouped, YK_OPTIONS(yk_group_options, .parameters = "head")));
+    assert_ok(yk, yk_optimizer_add_group(
+                      grouped, YK_OPTIONS(yk_optimizer_group_options, .parameters = "head")));
     yk_minimize(grouped, both_losses(yk));
     assert_refused(yk, "matches no parameter of the optimizer");
 
@@ -325,9 +325,9 @@ static void wrong_options_are_refused_by_name(void **state) {
         assert_contains(yk_error(yk), wrong[i].words);
         assert_null(optimizer);
     }
-    assert_int_equal(
-        yk_optimizer_add_group(create_adamw(yk), YK_OPTIONS(yk_group_options, .learning_rate = -1)),
-        YK_ERROR_ARGUMENT);
+    assert_int_equal(yk_optimizer_add_group(create_adamw(yk), YK_OPTIONS(yk_optimizer_group_options,
+                                                                         .learning_rate = -1)),
+                     YK_ERROR_ARGUMENT);
     assert_contains(yk_error(yk), "yk_optimizer_add_group: the learning rate is -1");
 }
 

@@ -60,17 +60,17 @@ static void classes_are_sorted_by_code_point_and_strays_are_passed_over(void **s
 
 static void a_test_part_is_labelled_by_the_training_classes(void **state) {
     PUT(*state, "train/a/1.png", "train/b/1.png", "train/c/1.png", "test/unlabelled.png");
-    assert_labels(open_part(*state, YK_TEST_PART), "a,b,c: 012");
+    assert_labels(open_part(*state, YK_PART_TEST), "a,b,c: 012");
     PUT(*state, "val/c/1.png", "val/c/2.png");
-    assert_labels(open_part(*state, YK_TRAINING_PART), "a,b,c: 012");
-    assert_labels(open_part(*state, YK_TEST_PART), "a,b,c: 22");
+    assert_labels(open_part(*state, YK_PART_TRAINING), "a,b,c: 012");
+    assert_labels(open_part(*state, YK_PART_TEST), "a,b,c: 22");
     PUT(*state, "val/B/1.png");
-    assert_data_refused(*state, YK_TEST_PART, "val has the class \"B\"");
+    assert_data_refused(*state, YK_PART_TEST, "val has the class \"B\"");
 }
 
 static void train_may_be_a_class(void **state) {
     PUT(*state, "bus/1.png", "train/1.png", "train/steam/1.png");
-    assert_labels(open_part(*state, YK_TRAINING_PART), "bus,train: 011");
+    assert_labels(open_part(*state, YK_PART_TRAINING), "bus,train: 011");
     PUT(*state, "val/1.png");
     text notices = {0};
     yk_dataset_close(open_data(
@@ -121,7 +121,7 @@ static void a_recipe_travels_with_the_weights(void **state) {
 }
 
 static void assert_default_shape(const char *folder, yk_shape expected) {
-    yk_dataset *data = open_part(folder, YK_TRAINING_PART);
+    yk_dataset *data = open_part(folder, YK_PART_TRAINING);
     assert_true(shape_equal(yk_dataset_describe(data)->sample_shape, expected));
     yk_dataset_close(data);
 }
@@ -152,7 +152,7 @@ static void the_first_unreadable_picture_is_named_whichever_thread_meets_it(void
     free(inputs);
     yk_close(yk);
     yk_dataset_close(data);
-    assert_data_refused(*state, YK_TRAINING_PART, names[FIRST_BAD].path);
+    assert_data_refused(*state, YK_PART_TRAINING, names[FIRST_BAD].path);
 }
 
 static void folders_that_cannot_be_data_are_refused(void **state) {
@@ -164,7 +164,7 @@ static void folders_that_cannot_be_data_are_refused(void **state) {
                                            {"loop", "16 folders deep"},
                                            {"broken", "2.png: No such file"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_data_refused(scratch_file(*state, cases[i][0]).path, YK_TRAINING_PART, cases[i][1]);
+        assert_data_refused(scratch_file(*state, cases[i][0]).path, YK_PART_TRAINING, cases[i][1]);
     }
 }
 

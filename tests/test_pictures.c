@@ -180,7 +180,7 @@ static void crops_and_flips_follow_the_seed_and_the_epoch_alone(void **state) {
     assert_memory_not_equal(&first, &other, sizeof first);
     other = take_moves(name.path, (yk_dataset_options){.seed = 1}, 0, COPIES);
     assert_memory_not_equal(&first, &other, sizeof first);
-    other = take_moves(name.path, (yk_dataset_options){.part = YK_TEST_PART}, 0, COPIES);
+    other = take_moves(name.path, (yk_dataset_options){.part = YK_PART_TEST}, 0, COPIES);
     for (int i = 0; i < COPIES; i++) {
         assert_int_equal(other.of_sample[i], 4); /* no shift and no flip */
     }

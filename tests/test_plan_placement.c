@@ -142,7 +142,7 @@ static void a_large_embedding_sends_rows_and_not_its_gradient(void **state) {
     (void)state;
     yk_context *yk = imagine(4, GIB, NULL);
     yk_tensor x =
-        yk_embedding(imagine_batch(yk, YK_I32, YK_SHAPE(ROWS)), "table", 1000000, FEATURES);
+        yk_embedding(imagine_batch(yk, YK_I32, YK_SHAPE(ROWS)), "table", 1000000, FEATURES, NULL);
     plan *p = plan_classifier(yk_linear(x, "head", 10));
     assert_true(p->devices[1].sent_bytes < 3 * sizeof(float) * ROWS * FEATURES);
     plan_finish(yk, p);

@@ -166,6 +166,7 @@ static void keeping_and_releasing_take_effect_only_in_a_step_that_succeeds(void 
     yk_step_begin(yk);
     yk_scope_begin(yk, "net");
     yk_keep(unit_weight(yk, "w"), "old");
+    yk_scope_end(yk);
     assert_ok(yk, yk_step_end(yk));
 
     yk_step_begin(yk);
@@ -255,6 +256,7 @@ static void a_scope_can_evaluate_while_the_rest_trains(void **state) {
         yk_scope_begin(yk, "head");
         yk_fetch(yk_dropout(x, "calm", 1), dropped[0], sizeof dropped[0]);
         yk_fetch(yk_dropout(x, "wild", 1), dropped[1], sizeof dropped[1]);
+        yk_scope_end(yk);
         yk_minimize(optimizer, yk_sum(y, YK_ALL_AXES));
         if (round == 0) {
             assert_refused(yk, "yk_set_scope_training: \"haed\" in the filter");

@@ -19,8 +19,12 @@ static void the_first_error_names_the_call_the_scope_and_the_shapes(void **state
     yk_scope_begin(yk, "encoder");
     yk_tensor bad = yk_add(zeros(yk, YK_SHAPE(4, 3)), zeros(yk, YK_SHAPE(5)));
     assert_int_equal(yk_tensor_shape(bad).rank, -1);
+    assert_int_equal(yk_tensor_extent(bad, -1), 1);
     yk_backward(yk_linear(yk_relu(bad), "fc", 3));
     assert_refused(yk, "yk_add: the shapes [4, 3] and [5] do not broadcast (in \"encoder\")");
+    yk_scope_begin(yk, "decoder");
+    assert_int_equal(yk_tensor_extent(zeros(yk, YK_SHAPE(4, 3)), -1), 3);
+    assert_refused(yk, "a yk_scope_end is missing (in \"decoder\")");
 
     yk_linear(zeros(yk, YK_SHAPE(4, 3)), "fc", 2);
     yk_linear(zeros(yk, YK_SHAPE(4, 5)), "fc", 2);
@@ -365,6 +369,34 @@ static void more_shapes_than_the_cache_holds_still_run(void **state) {
     }
 }
 
+static void normal_weights_have_a_deviation_of_one_by_default(void **state) {
+    yk_context *yk = *state;
+    float variance = 0;
+    yk_step_begin(yk);
+    yk_tensor w = yk_parameter(yk, "w", YK_SHAPE(10000),
+                               YK_OPTIONS(yk_parameter_options, .initializer = YK_INIT_NORMAL));
+    yk_fetch(yk_variance(w, 0, 1), &variance, sizeof variance);
+    assert_ok(yk, yk_step_end(yk));
+    assert_float_equal(variance, 1, 0.06); /* four standard errors */
+}
+
+/* As a class token, and a recurrent layer's first state. */
+static void filled_and_repeated_values_are_shared_among_the_devices(void **state) {
+    (void)state;
+    yk_context *yk = open_devices(3, NULL);
+    float gradient[2];
+    yk_step_begin(yk);
+    yk_tensor token = yk_parameter(yk, "token", YK_SHAPE(1, 2), NULL);
+    yk_tensor rows[] = {yk_expand(token, YK_SHAPE(7, 2)), yk_full(yk, YK_SHAPE(7, 1), 3)};
+    yk_tensor x = yk_multiply(yk_concat(rows, 2, 1), rows[1]);
+    yk_fetch(yk_differentiate(yk_sum(x, YK_ALL_AXES), token), gradient, sizeof gradient);
+    assert_ok(yk, yk_step_end(yk));
+    assert_close("the gradient", gradient, (float[]){21, 21}, 2, 0);
+    assert_ok(yk, yk_wait(yk));
+    assert_in_range(yk_device_usage_at(yk, 2)->samples, 2, 3);
+    yk_close(yk);
+}
+
 static void initial_weights_are_uniform_and_depend_on_seed_and_name_alone(void **state) {
     (void)state;
     enum { COUNT = 100 * 64 };
@@ -413,6 +445,8 @@ int main(void) {
         ON_TWO(gradients_of_gradients_are_refused_by_name),
         ON_TWO(steady_steps_allocate_compile_and_record_nothing),
         ON_TWO(more_shapes_than_the_cache_holds_still_run),
+        ON_TWO(normal_weights_have_a_deviation_of_one_by_default),
+        cmocka_unit_test(filled_and_repeated_values_are_shared_among_the_devices),
         cmocka_unit_test(initial_weights_are_uniform_and_depend_on_seed_and_name_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,9 +24,9 @@ static int make_profile_folder(void **state) {
 
 static hal_info tested_device(void) {
     yk_device_list *list;
-    assert_int_equal(yk_device_list_create(test_device(), &list, NULL), YK_OK);
+    assert_int_equal(yk_device_list_open(test_device(), &list, NULL), YK_OK);
     hal_info info = list->inventory.devices[list->selection.chosen[0]];
-    yk_device_list_destroy(list);
+    yk_device_list_close(list);
     return info;
 }
 

@@ -26,7 +26,7 @@ jobs:
       matrix:
         legs:
           - format shell workflow python tidy compilers minimal
-          - suite quickstart opencl oclgrind
+          - suite quickstart package opencl oclgrind
           - validated ranks
           - current
           - sanitized threads fuzz

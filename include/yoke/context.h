@@ -84,7 +84,7 @@ YK_API yk_status yk_set_scope_training(yk_context *yk, const char *filter, bool 
 YK_API bool yk_is_training(const yk_context *yk);
 
 /* Puts "name." before the names of the layers and parameters up to the matching yk_scope_end. Each
- * step starts without a scope. */
+ * step starts without a scope, and fails if it ends inside one. */
 YK_API void yk_scope_begin(yk_context *yk, const char *name);
 YK_API void yk_scope_end(yk_context *yk);
 

@@ -40,8 +40,8 @@ typedef struct yk_recipe {
 typedef struct yk_dataset yk_dataset;
 
 typedef enum yk_dataset_part {
-    YK_TRAINING_PART = 0,
-    YK_TEST_PART = 1, /* all of the data, where it has no test part */
+    YK_PART_TRAINING = 0,
+    YK_PART_TEST = 1, /* all of the data, where it has no test part */
 } yk_dataset_part;
 
 typedef struct yk_dataset_options {

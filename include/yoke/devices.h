@@ -35,13 +35,13 @@ typedef struct yk_device_list yk_device_list;
 /* Lists every device of every driver, and marks those that `devices` chooses (see
  * yk_options.devices; NULL for the default choice). Fails with YK_ERROR_NO_DEVICE when no driver
  * offers a device, and with YK_ERROR_ARGUMENT for an unknown name. */
-YK_API yk_status yk_device_list_create(const char *devices, yk_device_list **list,
-                                       yk_failure *failure);
-YK_API void yk_device_list_destroy(yk_device_list *list);
+YK_API yk_status yk_device_list_open(const char *devices, yk_device_list **list,
+                                     yk_failure *failure);
+YK_API void yk_device_list_close(yk_device_list *list);
 
 YK_API size_t yk_device_list_count(const yk_device_list *list);
 
-/* Valid until the list is destroyed. NULL past the end. */
+/* Valid until the list is closed. NULL past the end. */
 YK_API const yk_device_info *yk_device_list_at(const yk_device_list *list, size_t index);
 
 /* One line for each GPU that is in the host but that no driver offers, with the remedy; or empty.

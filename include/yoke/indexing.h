@@ -33,7 +33,4 @@ YK_API yk_tensor yk_lookup(yk_tensor table, yk_tensor indices);
  * over x, and k is at most YK_MAX_TOP. */
 YK_API yk_tensor yk_top_k(yk_tensor x, int k, yk_tensor *positions);
 
-/* The layer: i32 indices [...] to [..., width], by `weight` [rows, width], which starts normal. */
-YK_API yk_tensor yk_embedding(yk_tensor indices, const char *name, int64_t rows, int64_t width);
-
 #endif

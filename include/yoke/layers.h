@@ -20,6 +20,15 @@ typedef struct yk_linear_options {
 YK_API yk_tensor yk_linear_with(yk_tensor x, const char *name, int64_t out_features,
                                 const yk_linear_options *options);
 
+typedef struct yk_embedding_options {
+    size_t size;
+    const yk_parameter_options *weight; /* how it starts. Default: standard normal */
+} yk_embedding_options;
+
+/* i32 indices [...] to [..., width], by `weight` [rows, width]. See yk_lookup. */
+YK_API yk_tensor yk_embedding(yk_tensor indices, const char *name, int64_t rows, int64_t width,
+                              const yk_embedding_options *options);
+
 typedef struct yk_conv2d_options {
     size_t size;
     int32_t stride;   /* default: 1 */

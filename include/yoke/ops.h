@@ -8,6 +8,9 @@
 /* As yk_input, for data that is not a batch: every device that needs it gets all of it. */
 YK_API yk_tensor yk_constant(yk_context *yk, const void *data, yk_dtype type, yk_shape shape);
 
+/* An f32 tensor of one value, whose first axis is the batch. */
+YK_API yk_tensor yk_full(yk_context *yk, yk_shape shape, double value);
+
 /* The i32 values from 0 to count - 1. */
 YK_API yk_tensor yk_arange(yk_context *yk, int64_t count);
 
@@ -85,6 +88,9 @@ YK_API yk_tensor yk_differentiate(yk_tensor loss, yk_tensor x);
 /* One extent may be -1, for whatever is left. */
 YK_API yk_tensor yk_reshape(yk_tensor x, yk_shape shape);
 
+/* Repeats x as broadcasting does: along its extents of 1, and along new first axes. */
+YK_API yk_tensor yk_expand(yk_tensor x, yk_shape shape);
+
 /* [B, ...] to [B, rest]. */
 YK_API yk_tensor yk_flatten(yk_tensor x);
 
@@ -129,8 +135,9 @@ YK_API yk_tensor yk_matmul(yk_tensor a, yk_tensor b);
  * pointers are not NULL it gives, as [C] and without gradients, the mean of the whole batch and the
  * pooled unbiased variance: the squared distances from each group's own mean, over the count of
  * values less the count of groups. */
-YK_API yk_tensor yk_normalize_batch(yk_tensor x, yk_tensor weight, yk_tensor bias, double epsilon,
-                                    int64_t group_size, yk_tensor *mean, yk_tensor *variance);
+YK_API yk_tensor yk_normalize_batch(yk_tensor x, int64_t group_size, yk_tensor weight,
+                                    yk_tensor bias, double epsilon, yk_tensor *mean,
+                                    yk_tensor *variance);
 
 /* Over each of `groups` equal groups of the channels of each sample of x [B, C, ...]. The weight
  * and the bias are [C]. */
@@ -177,8 +184,8 @@ typedef struct yk_loss_options {
 } yk_loss_options;
 
 /* These take operands of one shape, and give f32. The targets are probabilities. */
-YK_API yk_tensor yk_binary_cross_entropy(yk_tensor logits, yk_tensor targets,
-                                         const yk_loss_options *options);
+YK_API yk_tensor yk_binary_cross_entropy_with_logits(yk_tensor logits, yk_tensor targets,
+                                                     const yk_loss_options *options);
 YK_API yk_tensor yk_l1_loss(yk_tensor a, yk_tensor b, const yk_loss_options *options);
 YK_API yk_tensor yk_mse_loss(yk_tensor a, yk_tensor b, const yk_loss_options *options);
 

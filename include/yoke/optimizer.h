@@ -49,7 +49,7 @@ YK_API yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options 
                                      yk_optimizer **optimizer);
 
 /* A number that is left at zero stays as the optimizer or an earlier group has it. */
-typedef struct yk_group_options {
+typedef struct yk_optimizer_group_options {
     size_t size;
     const char *parameters; /* a filter, among the optimizer's */
     double learning_rate;   /* before the schedule, which applies to all groups */
@@ -58,10 +58,11 @@ typedef struct yk_group_options {
     double beta1;
     double beta2;
     double epsilon;
-} yk_group_options;
+} yk_optimizer_group_options;
 
 /* Gives some of the optimizer's parameters numbers of their own. Groups may overlap. */
-YK_API yk_status yk_optimizer_add_group(yk_optimizer *optimizer, const yk_group_options *options);
+YK_API yk_status yk_optimizer_add_group(yk_optimizer *optimizer,
+                                        const yk_optimizer_group_options *options);
 
 /* Replaces the option `learning_rate` for the updates that follow. Here 0 is zero. */
 YK_API yk_status yk_optimizer_set_learning_rate(yk_optimizer *optimizer, double learning_rate);

@@ -22,7 +22,7 @@ typedef struct yk_parameter_options {
     size_t size;
     yk_initializer initializer;
     double center;
-    double spread;
+    double spread; /* default: 1 for YK_INIT_NORMAL, else 0 */
     /* For YK_INIT_DATA: all elements, in row-major order. Only the call that creates the parameter
      * reads them, before it returns. */
     const void *data;

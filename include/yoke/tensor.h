@@ -31,7 +31,7 @@ YK_API yk_tensor yk_input_rows(yk_context *yk, yk_dtype type, yk_shape shape, yk
                                void *user);
 
 /* An f32 scalar. Its value may change from step to step at no cost. */
-YK_API yk_tensor yk_scalar(yk_context *yk, float value);
+YK_API yk_tensor yk_scalar(yk_context *yk, double value);
 
 /* Has yk_step_end write the value to `data`, which must hold exactly `bytes` and stay valid until
  * then. */
@@ -54,8 +54,13 @@ YK_API yk_tensor yk_kept(yk_context *yk, const char *name, yk_tensor fallback);
  * YK_ERROR_ARGUMENT, but fails no step. */
 YK_API yk_status yk_release(yk_context *yk, const char *name);
 
-/* The shape of the whole batch. A poisoned or stale tensor gives rank -1. */
+/* The shape of the whole batch. A poisoned or stale tensor gives rank -1, and extents of 1. */
 YK_API yk_shape yk_tensor_shape(yk_tensor x);
+
+/* One extent of that shape; -1 is the last axis. It fails the step if there is no such axis. After
+ * any failure it gives 1, so that arithmetic on it is safe. */
+YK_API int64_t yk_tensor_extent(yk_tensor x, int axis);
+
 YK_API yk_dtype yk_tensor_type(yk_tensor x);
 YK_API yk_context *yk_tensor_context(yk_tensor x);
 

@@ -65,8 +65,7 @@ typedef struct yk_shape {
  *
  *     yk_open(YK_OPTIONS(yk_options, .seed = 7), &yk, &failure);
  *
- * A `size` of zero stands for the fields of release 1.0. A library ignores the fields that are
- * newer than itself. */
+ * A `size` of zero stands for the fields of release 1.0. */
 #ifndef __cplusplus
 #define YK_OPTIONS(type, ...) (&(const type){.size = sizeof(type), __VA_ARGS__})
 #endif

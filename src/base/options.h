@@ -15,9 +15,10 @@
     UP_TO(yk_cross_entropy_options, smoothing), \
     UP_TO(yk_custom_options, constant_inputs), \
     UP_TO(yk_dataset_options, user), \
+    UP_TO(yk_embedding_options, weight), \
     UP_TO(yk_explain_options, everything), \
     UP_TO(yk_gpt2_options, no_head), \
-    UP_TO(yk_group_options, epsilon), \
+    UP_TO(yk_optimizer_group_options, epsilon), \
     UP_TO(yk_linear_options, bias), \
     UP_TO(yk_loss_options, reduction), \
     UP_TO(yk_loss_scaling_options, off), \

@@ -102,7 +102,7 @@ static yk_tensor batch_norm(yk_tensor x, const operands *o) {
     yk_context *yk = yk_tensor_context(x);
     yk_tensor weight = parameter_of(yk, "weight", YK_SHAPE(CHANNELS), o->second);
     yk_tensor bias = parameter_of(yk, "bias", YK_SHAPE(CHANNELS), o->second + CHANNELS);
-    return yk_normalize_batch(x, weight, bias, NORM_EPSILON, 0, NULL, NULL);
+    return yk_normalize_batch(x, 0, weight, bias, NORM_EPSILON, NULL, NULL);
 }
 
 static double batch_norm_reference(const operands *o, size_t index, uint64_t steps) {

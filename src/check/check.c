@@ -200,7 +200,7 @@ static yk_status check_kernels(const check_options *options, yk_failure *failure
 yk_status check_run(const catalog *checks, const check_options *options, yk_failure *failure) {
     TRY(check_kernels(options, failure));
     yk_device_list *list;
-    TRY(yk_device_list_create(options->devices, &list, failure));
+    TRY(yk_device_list_open(options->devices, &list, failure));
     text ids = {0};
     for (int i = 0; i < list->selection.count; i++) {
         text_add(&ids, "%s%s", i ? "," : "",
@@ -213,6 +213,6 @@ yk_status check_run(const catalog *checks, const check_options *options, yk_fail
         run_stations(list, text_string(&ids), checks, options);
     }
     text_free(&ids);
-    yk_device_list_destroy(list);
+    yk_device_list_close(list);
     return status;
 }

@@ -92,6 +92,9 @@ MOVE(lookup, yk_lookup(x[0], x[1]), looked_up(t, i))
 MOVE(top_k, yk_top_k(x[0], TOP, NULL), ranked(t, i))
 MOVE(one_hot, yk_one_hot(x[0], LAST), at(t, 0, i / LAST) == (double)(i % LAST))
 MOVE(arange, yk_add(x[0], yk_arange(t->yk, LAST)), at(t, 0, i) + (double)(i % LAST))
+MOVE(expand, yk_expand(x[0], YK_SHAPE(2, ROWS, MIDDLE, LAST)),
+     at(t, 0, i / PLANE % ROWS * LAST + i % LAST))
+MOVE(full, yk_multiply(x[0], yk_full(t->yk, YK_SHAPE(ROWS, MIDDLE, 1), -2.5)), at(t, 0, i) * -2.5)
 MOVE(constant, times_constant(t, x[0]), at(t, 0, i) * at(t, 1, i % LAST))
 MOVE(broadcast, yk_multiply(x[0], x[1]),
      at(t, 0, i / PLANE * LAST + i % LAST) * at(t, 1, i / LAST % MIDDLE))
@@ -117,6 +120,8 @@ static const op_row rows[] = {
     {OP(top_k), {{{5, 37}}}},
     {OP(one_hot), {INDICES(LAST - 1, 37)}},
     {OP(arange), {BOX}},
+    {OP(expand), {{{ROWS, 1, LAST}, .step = COARSE}}},
+    {OP(full), {BOX}},
     {OP(constant), {BOX, {{LAST}, .step = COARSE, .constant = true}}},
     {{"multiply.broadcast"},
      OF(broadcast),

@@ -66,7 +66,7 @@ static void reduce_pairs(const trial *t, double *y, double (*loss)(double a, dou
         reduce_pairs(t, y, value_##name);                                                 \
     }
 
-LOSS(binary, yk_binary_cross_entropy, log1p(exp(a)) - a * b)
+LOSS(binary, yk_binary_cross_entropy_with_logits, log1p(exp(a)) - a * b)
 LOSS(l1, yk_l1_loss, fabs(a - b))
 LOSS(mse, yk_mse_loss, (a - b) * (a - b))
 
@@ -82,7 +82,11 @@ static const op_row rows[] = {
      {{{37, 5}, -8, 8}, LABELS(37, 4), {{5}, 0.5, 2, .constant = true}},
      20,
      47},
-    {{"binary_cross_entropy"}, OF(binary), {{{5, 9}, -16, 16}, {{5, 9}, 0, 1}}, YK_REDUCE_NONE, 1},
+    {{"binary_cross_entropy_with_logits"},
+     OF(binary),
+     {{{5, 9}, -16, 16}, {{5, 9}, 0, 1}},
+     YK_REDUCE_NONE,
+     1},
     {{"l1_loss"}, OF(l1), {{{5, 9}}, {{5, 9}}}, YK_REDUCE_SUM, 45},
     {{"mse_loss"}, OF(mse), {{{5, 9}}, {{5, 9}}}, YK_REDUCE_MEAN, 45},
     {{"mse_loss.per_sample"}, OF(mse), {{{5, 9}}, {{5, 9}}}, YK_REDUCE_PER_SAMPLE, 9},

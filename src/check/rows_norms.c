@@ -28,7 +28,7 @@ static size_t span_from(const trial *t, int axis) {
 
 /* The number is the size of a group of samples. */
 static yk_tensor build_batch(const trial *t, const yk_tensor *x) {
-    return yk_normalize_batch(x[0], x[1], x[2], EPSILON, row_number(t), NULL, NULL);
+    return yk_normalize_batch(x[0], row_number(t), x[1], x[2], EPSILON, NULL, NULL);
 }
 
 static void reference_batch(const trial *t, double *y) {

@@ -113,13 +113,13 @@ static void show_listed(console *out, const yk_device_list *list, size_t index) 
 
 yk_status command_devices(const invocation *call) {
     yk_device_list *list = NULL;
-    TRY(yk_device_list_create(call->given->devices, &list, call->failure));
+    TRY(yk_device_list_open(call->given->devices, &list, call->failure));
     for (size_t i = 0; i < yk_device_list_count(list); i++) {
         show_listed(call->out, list, i);
     }
     if (*yk_device_list_unusable(list)) {
         console_message(call->out, yk_device_list_unusable(list));
     }
-    yk_device_list_destroy(list);
+    yk_device_list_close(list);
     return YK_OK;
 }

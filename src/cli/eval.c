@@ -48,7 +48,7 @@ static yk_status evaluate(job *work) {
     }
     TRY(outputs_check(work->call));
     TRY(job_choose_model(work));
-    TRY(job_open_data(work, YK_TEST_PART));
+    TRY(job_open_data(work, YK_PART_TEST));
     TRY(job_start(work));
     score result = {0};
     TRY(work->call->given->logits ? score_and_save(work, &result)

@@ -69,11 +69,11 @@ yk_dataset_options job_data_options(job *work, yk_dataset_part part) {
     work->transform = choose_transform(given);
     return (yk_dataset_options){.size = sizeof(yk_dataset_options),
                                 .part = part,
-                                .shuffle = part == YK_TRAINING_PART && !given->no_shuffle,
+                                .shuffle = part == YK_PART_TRAINING && !given->no_shuffle,
                                 .seed = given->seed,
                                 .transform = &work->transform,
                                 .like = like,
-                                .own_classes = part == YK_TRAINING_PART && has_new_head(work),
+                                .own_classes = part == YK_PART_TRAINING && has_new_head(work),
                                 .sequence_length = choose_sequence(work, like),
                                 .threads = (int32_t)given->workers,
                                 .on_notice = console_message,
@@ -104,7 +104,7 @@ yk_status job_open_data(job *work, yk_dataset_part part) {
                     "file, or a .bin file of tokens");
     }
     yk_dataset_options options = job_data_options(work, part);
-    yk_dataset **opened = part == YK_TEST_PART ? &work->test : &work->training;
+    yk_dataset **opened = part == YK_PART_TEST ? &work->test : &work->training;
     TRY(yk_dataset_open(path, &options, opened, work->call->failure));
     TRY(check_kind_of_data(work, yk_dataset_describe(*opened)));
     if (work->training && work->test) {

@@ -63,7 +63,7 @@ static yk_status prepare(predictor *run) {
     TRY(check_request(work));
     run->pictures = given->operands + 1;
     run->picture_count = (int64_t)given->operand_count - 1;
-    yk_dataset_options options = job_data_options(work, YK_TEST_PART);
+    yk_dataset_options options = job_data_options(work, YK_PART_TEST);
     TRY(yk_dataset_open_pictures(run->pictures, (size_t)run->picture_count, &options, &work->test,
                                  work->call->failure));
     warn_of_unknown_recipe(work);

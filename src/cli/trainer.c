@@ -84,9 +84,9 @@ static yk_status create_optimizer(trainer *run) {
                                           .decay_factor = as_option(given->decay_factor)};
     TRY(yk_optimizer_create(yk, &options, &run->optimizer));
     if (given->no_decay) {
-        TRY(yk_optimizer_add_group(
-            run->optimizer,
-            YK_OPTIONS(yk_group_options, .parameters = given->no_decay, .weight_decay = YK_ZERO)));
+        TRY(yk_optimizer_add_group(run->optimizer, YK_OPTIONS(yk_optimizer_group_options,
+                                                              .parameters = given->no_decay,
+                                                              .weight_decay = YK_ZERO)));
     }
     TRY(given->freeze ? yk_freeze(yk, given->freeze, true) : YK_OK);
     return given->eval_layers ? yk_set_scope_training(yk, given->eval_layers, false) : YK_OK;
@@ -94,10 +94,10 @@ static yk_status create_optimizer(trainer *run) {
 
 static yk_status open_data(job *work) {
     const arguments *given = work->call->given;
-    TRY(job_open_data(work, YK_TRAINING_PART));
+    TRY(job_open_data(work, YK_PART_TRAINING));
     bool tests =
         yk_dataset_describe(work->training)->has_test_part && (given->epochs || !given->steps);
-    return tests ? job_open_data(work, YK_TEST_PART) : YK_OK;
+    return tests ? job_open_data(work, YK_PART_TEST) : YK_OK;
 }
 
 yk_status trainer_prepare(trainer *run) {

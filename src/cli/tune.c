@@ -119,7 +119,7 @@ yk_status command_tune(const invocation *call) {
                             .on_left_out = call->given->operand_count ? show_left_out : NULL};
     TRY(choose_knobs(call->given, options.knobs, call->failure));
     yk_device_list *list = NULL;
-    TRY(yk_device_list_create(call->given->devices, &list, call->failure));
+    TRY(yk_device_list_open(call->given->devices, &list, call->failure));
     if (list->selection.fell_back) {
         console_notice(call->out, "there is no usable GPU, so this tunes the CPU driver %s",
                        chosen_device(list, 0)->id);
@@ -130,6 +130,6 @@ yk_status command_tune(const invocation *call) {
             status = tune_and_keep(call, options, chosen_device(list, i));
         }
     }
-    yk_device_list_destroy(list);
+    yk_device_list_close(list);
     return status;
 }

@@ -136,7 +136,7 @@ static yk_status read_request(const char *call, const yk_dataset_options *option
                               source_request *request) {
     yk_dataset_options *chosen = &request->options;
     OPTIONS_READ(*chosen, options);
-    if (!request->path || (chosen->part != YK_TRAINING_PART && chosen->part != YK_TEST_PART)) {
+    if (!request->path || (chosen->part != YK_PART_TRAINING && chosen->part != YK_PART_TEST)) {
         return FAIL(request->failure, YK_ERROR_ARGUMENT, "%s: %s", call,
                     request->path ? "the part is unknown" : "a path is missing");
     }
@@ -191,7 +191,7 @@ yk_status yk_dataset_open_pictures(const char *const *paths, size_t count,
     }
     source_request request = {.path = complete ? "the pictures" : NULL, .failure = failure};
     TRY(read_request(__func__, options, &request));
-    request.options.part = YK_TEST_PART;
+    request.options.part = YK_PART_TEST;
     return create(&request, paths, count, dataset);
 }
 

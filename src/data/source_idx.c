@@ -46,7 +46,7 @@ bool source_is_idx(const folder_listing *folder) {
 yk_status source_find_idx(const source_request *request, const folder_listing *folder,
                           data_source *source) {
     source->has_test_part = has_part(folder, "t10k");
-    bool use_test = request->options.part == YK_TEST_PART && source->has_test_part;
+    bool use_test = request->options.part == YK_PART_TEST && source->has_test_part;
     part_files part = find_part(folder, use_test ? "t10k" : "train");
     if (!part.images || !part.labels) {
         return FAIL(request->failure, YK_ERROR_INPUT,

@@ -104,7 +104,7 @@ static yk_status report_walk(const source_request *request, const char *path,
                  path, (long long)walk->strays, text_string(&walk->first_stray));
         notify(request, &message);
     }
-    if (classes->count == 1 && request->options.part == YK_TRAINING_PART) {
+    if (classes->count == 1 && request->options.part == YK_PART_TRAINING) {
         text_add(&message, "%s has one class only, \"%s\"; each of its sub-folders is a class",
                  path, classes->items[0]);
         notify(request, &message);
@@ -159,7 +159,7 @@ static yk_status adopt_classes(const source_request *request, const char *path, 
         *known = own;
     }
     free(labels);
-    return unknown && request->options.part == YK_TEST_PART
+    return unknown && request->options.part == YK_PART_TEST
                ? FAIL(request->failure, YK_ERROR_INPUT,
                       "%s has the class \"%s\", which is not among the %d classes of the training "
                       "pictures; rename or remove that folder",
@@ -230,7 +230,7 @@ yk_status source_find_pictures(const source_request *request, const folder_listi
     /* Beside "bus" and "car", "train" is a class. */
     bool parted = training.path && (test.path || (training.has_classes && !training.has_pictures));
     source->has_test_part = parted && test.has_classes;
-    bool use_test = source->has_test_part && request->options.part == YK_TEST_PART;
+    bool use_test = source->has_test_part && request->options.part == YK_PART_TEST;
     const char *path = parted ? training.path : request->path;
     path = use_test ? test.path : path;
     TRY(take_part(request, path, source));

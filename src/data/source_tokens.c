@@ -64,7 +64,7 @@ yk_status source_find_tokens(const source_request *request, const folder_listing
     const char *path = folder ? source_file_named(folder, "train.bin") : request->path;
     const char *test = folder ? source_file_named(folder, "val.bin") : NULL;
     source->has_test_part = test != NULL;
-    path = test && request->options.part == YK_TEST_PART ? test : path;
+    path = test && request->options.part == YK_PART_TEST ? test : path;
     int64_t length = request->options.sequence_length;
     TRY(open_tokens(path, length, &source->inputs, request->failure));
     TRY(open_tokens(path, length, &source->labels, request->failure));

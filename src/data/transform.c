@@ -60,7 +60,7 @@ static void complete(yk_transform *t, const source_request *request, const data_
     int32_t side = t->height || t->width ? MAX(t->height, t->width) : t->resize;
     t->height = t->height ? t->height : side;
     t->width = t->width ? t->width : side;
-    if (request->options.part == YK_TEST_PART) {
+    if (request->options.part == YK_PART_TEST) {
         t->random_crop = false;
         t->flip = false;
     }

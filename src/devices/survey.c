@@ -85,20 +85,20 @@ static yk_status fill(yk_device_list *list, const char *devices, yk_failure *fai
     return YK_OK;
 }
 
-yk_status yk_device_list_create(const char *devices, yk_device_list **list, yk_failure *failure) {
+yk_status yk_device_list_open(const char *devices, yk_device_list **list, yk_failure *failure) {
     if (!list) {
         return FAIL(failure, YK_ERROR_ARGUMENT, "%s: the place for the list is NULL", __func__);
     }
     *list = calloc(1, sizeof **list);
     yk_status status = *list ? fill(*list, devices, failure) : FAIL_HOST_MEMORY(failure);
     if (status != YK_OK) {
-        yk_device_list_destroy(*list);
+        yk_device_list_close(*list);
         *list = NULL;
     }
     return status;
 }
 
-void yk_device_list_destroy(yk_device_list *list) {
+void yk_device_list_close(yk_device_list *list) {
     if (list) {
         hal_inventory_free(&list->inventory);
         text_free(&list->unusable);

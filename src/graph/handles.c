@@ -81,9 +81,9 @@ yk_tensor yk_input(yk_context *yk, const void *data, yk_dtype type, yk_shape sha
     return call_result(g, id);
 }
 
-yk_tensor yk_scalar(yk_context *yk, float value) {
+yk_tensor yk_scalar(yk_context *yk, double value) {
     graph *g = call_begin(yk, __func__);
-    return g ? call_result(g, graph_scalar(g, value)) : (yk_tensor){yk};
+    return g ? call_result(g, graph_scalar(g, (float)value)) : (yk_tensor){yk};
 }
 
 yk_shape yk_tensor_shape(yk_tensor x) {
@@ -91,7 +91,7 @@ yk_shape yk_tensor_shape(yk_tensor x) {
     if (g && !is_current(x)) {
         graph_refuse(g, "the tensor is from a step that has ended");
     }
-    return g && !graph_failed(g) ? graph_shape(g, x.node) : (yk_shape){.rank = -1};
+    return g && !graph_failed(g) ? graph_shape(g, x.node) : (yk_shape){-1, {1, 1, 1, 1, 1, 1}};
 }
 
 yk_dtype yk_tensor_type(yk_tensor x) {

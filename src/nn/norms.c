@@ -52,7 +52,7 @@ yk_tensor yk_batch_norm(yk_tensor x, const char *name, const yk_batch_norm_optio
     }
     yk_tensor mean;
     yk_tensor variance;
-    yk_tensor y = yk_normalize_batch(x, weight, bias, epsilon, o.group_size, &mean, &variance);
+    yk_tensor y = yk_normalize_batch(x, o.group_size, weight, bias, epsilon, &mean, &variance);
     blend_into(running_mean, mean, momentum);
     blend_into(running_variance, variance, momentum);
     yk_assign(batches, yk_add(batches, yk_cast(yk_scalar(yk, 1), YK_I32)));

@@ -21,6 +21,9 @@ int build_positions(graph *g, yk_shape shape, int axis);
 /* bf16 if both are, else f32. */
 yk_dtype build_float_type(const graph *g, int a, int b);
 
+/* constants.c: a node whose first axis is the batch, though none of its inputs has that. */
+int build_batch(graph *g, node_spec spec);
+
 /* views.c */
 int build_reshape(graph *g, int x, yk_shape shape);
 int build_slice(graph *g, int x, int axis, int start, int64_t extent);

@@ -1,4 +1,4 @@
-/* Values that do not come from the batch, and labels as vectors. */
+/* Values that are not read from the batch, repeats of them, and labels as vectors. */
 #include "base/shape.h"
 #include "ops/build.h"
 
@@ -20,6 +20,45 @@ yk_tensor yk_constant(yk_context *yk, const void *data, yk_dtype type, yk_shape 
         memcpy(copy, data, node_bytes(n));
     }
     return call_result(g, id);
+}
+
+int build_batch(graph *g, node_spec spec) {
+    if (!shape_valid(spec.shape)) {
+        return graph_refuse(g, "the shape %s is empty or too large", shape_phrase(spec.shape).text);
+    }
+    int id = graph_add(g, spec);
+    if (id != NO_NODE && spec.shape.rank > 0) {
+        graph_record(g, id)->node.batch_axis = 0;
+        graph_record(g, id)->node.batch_rows = spec.shape.dims[0];
+    }
+    return id;
+}
+
+static int build_repeated(graph *g, int x, yk_shape shape) {
+    yk_shape given = graph_shape(g, x);
+    bool fits = shape_valid(shape) && given.rank <= shape.rank;
+    for (int back = 1; fits && back <= given.rank; back++) {
+        int64_t extent = given.dims[given.rank - back];
+        fits = extent == 1 || extent == shape.dims[shape.rank - back];
+    }
+    return fits ? build_expand(g, x, shape)
+                : graph_refuse(g, "%s cannot be repeated to the shape %s", shape_phrase(given).text,
+                               shape_phrase(shape).text);
+}
+
+yk_tensor yk_expand(yk_tensor x, yk_shape shape) {
+    int id;
+    graph *g = call_with(__func__, 1, &x, &id);
+    return g ? call_result(g, build_repeated(g, id, shape)) : call_failed(x, x);
+}
+
+yk_tensor yk_full(yk_context *yk, yk_shape shape, double value) {
+    graph *g = call_begin(yk, __func__);
+    return g ? call_result(g, build_batch(g, (node_spec){&op_identity,
+                                                         YK_F32,
+                                                         shape,
+                                                         {graph_scalar(g, (float)value)}}))
+             : (yk_tensor){yk};
 }
 
 static int build_range(graph *g, int64_t count) {

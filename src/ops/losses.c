@@ -182,8 +182,8 @@ static yk_tensor compare(const char *call, const op *penalty, yk_tensor a, yk_te
     return call_result(g, reduce_losses(g, losses, o.reduction));
 }
 
-yk_tensor yk_binary_cross_entropy(yk_tensor logits, yk_tensor targets,
-                                  const yk_loss_options *options) {
+yk_tensor yk_binary_cross_entropy_with_logits(yk_tensor logits, yk_tensor targets,
+                                              const yk_loss_options *options) {
     return compare(__func__, &op_binary, logits, targets, options);
 }
 

@@ -295,8 +295,8 @@ static int normalize_batch(graph *g, const operands *o, int64_t group_size, tota
     return build_join(g, graph_shape(g, o->x), 0, results, 2);
 }
 
-yk_tensor yk_normalize_batch(yk_tensor x, yk_tensor weight, yk_tensor bias, double epsilon,
-                             int64_t group_size, yk_tensor *mean, yk_tensor *variance) {
+yk_tensor yk_normalize_batch(yk_tensor x, int64_t group_size, yk_tensor weight, yk_tensor bias,
+                             double epsilon, yk_tensor *mean, yk_tensor *variance) {
     yk_tensor unwanted;
     mean = mean ? mean : &unwanted;
     variance = variance ? variance : &unwanted;

@@ -56,18 +56,11 @@ static yk_tensor noise(const char *call, const op *formula, yk_context *yk, cons
     if (!g) {
         return (yk_tensor){yk};
     }
-    if (!shape_valid(shape)) {
-        return call_result(
-            g, graph_refuse(g, "the shape %s is empty or too large", shape_phrase(shape).text));
-    }
     node_spec spec = {formula, YK_F32, shape};
-    build_draws(g, name, shape, spec.inputs);
-    int id = graph_add(g, spec);
-    if (id != NO_NODE && shape.rank > 0) {
-        graph_record(g, id)->node.batch_axis = 0;
-        graph_record(g, id)->node.batch_rows = shape.dims[0];
+    if (shape_valid(shape)) {
+        build_draws(g, name, shape, spec.inputs);
     }
-    return call_result(g, id);
+    return call_result(g, build_batch(g, spec));
 }
 
 yk_tensor yk_random_uniform(yk_context *yk, const char *name, yk_shape shape) {

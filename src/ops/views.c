@@ -176,3 +176,10 @@ yk_tensor yk_slice(yk_tensor x, int axis, int64_t start, int64_t count) {
     }
     return call_result(g, graph_failed(g) ? NO_NODE : build_slice(g, id, axis, (int)first, count));
 }
+
+int64_t yk_tensor_extent(yk_tensor x, int axis) {
+    int id;
+    graph *g = call_with(__func__, 1, &x, &id);
+    int resolved = g ? build_axis(g, id, axis) : -1;
+    return resolved < 0 ? 1 : graph_shape(g, id).dims[resolved];
+}

@@ -110,12 +110,13 @@ yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *option
     return YK_OK;
 }
 
-yk_status yk_optimizer_add_group(yk_optimizer *optimizer, const yk_group_options *options) {
+yk_status yk_optimizer_add_group(yk_optimizer *optimizer,
+                                 const yk_optimizer_group_options *options) {
     if (!optimizer) {
         return YK_ERROR_ARGUMENT;
     }
     yk_context *yk = optimizer->context;
-    yk_group_options chosen;
+    yk_optimizer_group_options chosen;
     OPTIONS_READ(chosen, options);
     settings combined = overridden(optimizer->base, &SETTINGS_OF(chosen));
     TRY(check_settings(__func__, optimizer->options.kind, &combined, &yk->error));

@@ -20,7 +20,7 @@ typedef struct settings {
 } settings;
 
 typedef struct group {
-    settings given; /* as in yk_group_options */
+    settings given; /* as in yk_optimizer_group_options */
     struct group *next;
     char filter[];
 } group;

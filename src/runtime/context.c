@@ -60,7 +60,7 @@ static yk_status list_devices(yk_context *yk, const yk_options *options, yk_fail
     yk->graph.seed = options->seed;
     yk->on_notice = options->on_notice;
     yk->user = options->user;
-    TRY(yk_device_list_create(options->devices, &yk->device_list, failure));
+    TRY(yk_device_list_open(options->devices, &yk->device_list, failure));
     return consider_fallback(yk, options, failure);
 }
 
@@ -132,7 +132,7 @@ void yk_close(yk_context *yk) {
     free(yk->kept.items);
     free(yk->fetches.items);
     free(yk->updates.items);
-    yk_device_list_destroy(yk->device_list);
+    yk_device_list_close(yk->device_list);
     inspection_free(&yk->inspection);
     placement_free(&yk->placement);
     executor_free(&yk->executor);

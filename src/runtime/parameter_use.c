@@ -89,6 +89,7 @@ yk_tensor yk_parameter(yk_context *yk, const char *name, yk_shape shape,
                        const yk_parameter_options *options) {
     yk_parameter_options chosen;
     OPTIONS_READ(chosen, options);
+    chosen.spread = option_number(chosen.spread, chosen.initializer == YK_INIT_NORMAL ? 1 : 0);
     graph *g = call_begin(yk, __func__);
     char full[GRAPH_MAX_NAME];
     if (!g || !graph_full_name(g, name, full) || !check_request(g, full, shape, &chosen)) {

@@ -209,6 +209,10 @@ yk_status step_preview(yk_context *yk, const char *call, bool to_run) {
 }
 
 static void run_step(yk_context *yk) {
+    if (yk->graph.scope_depth > 0) {
+        graph_refuse(&yk->graph, "a scope is still open: a yk_scope_end is missing");
+        return;
+    }
     demand d = finish_recording(yk, true);
     if (!graph_failed(&yk->graph) && training_step_trains(yk)) {
         shares_watch(yk);

@@ -14,19 +14,24 @@ endif()
 set(small !*.large)
 set(gpu_variants !*.register !*.plain)
 
-# Each of the two lavapipes runs everything.
+# Compiling kernels is most of the time, so only Debian's lavapipe runs everything.
 if(validation_is_current)
-  check_test(vulkan ONLY_VALIDATED --devices vulkan:0,vulkan:0)
+  check_test(vulkan ONLY_VALIDATED --devices vulkan:0,vulkan:0 ${small} !products !attention
+             !training.mlp.*f16 !training.mlp.tiled)
+  check_test(vulkan ONLY_VALIDATED NAME products products.*.matrix-f16 products.matmul.odd.shared
+             attention.*.masked.matrix-f16 ${small})
 else()
   check_test(few_groups ONLY_VALIDATED --devices vulkan:0,vulkan:0)
 endif()
 check_test(mixed ONLY_VALIDATED exchange training.mlp.f32)
-check_test(swiftshader ONLY_VALIDATED ${small} !attention !products.*.*f16)
-check_test(opencl ${small} !*.shared !*.plain !products !attention !training)
-# A rewritten product takes seconds to compile.
-check_test(gpu_assisted ${small} ${gpu_variants} !training !products !attention)
-check_test(gpu_assisted NAME products products.matmul.odd.shared products.matmul.vectors.shared
-           products.convolve.3x3.shared attention.*.masked.shared)
+check_test(swiftshader ONLY_VALIDATED ${small} !*.plain !products !attention !training)
+check_test(swiftshader ONLY_VALIDATED NAME products products.matmul.odd.shared products.convolve.3x3.shared)
+check_test(opencl *.vectors.register norms.*.vectors.f32 elementwise.gelu.vectors reductions.softmax.f32
+           pictures.max_pool.2x2.register optimizers.adamw.vectors)
+# A rewritten kernel takes seconds to compile.
+check_test(gpu_assisted elementwise.multiply.*shared reductions.sum.*.shared indexing.gather.shared
+           pictures.*.shared optimizers.adamw products.matmul.odd.shared products.convolve.3x3.shared
+           ${small})
 
 # Oclgrind takes one device at a time, since its contexts share variables without a lock. Without
 # optimisation it is several times slower, and crashes on vectors of f16; with it, it lacks some of

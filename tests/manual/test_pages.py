@@ -4,9 +4,10 @@ import os
 import re
 import subprocess
 import unittest
+from pathlib import Path
 
 import api_reference
-from pages import ROOT, SAMPLED_PAGES, blocks, yoke_lines
+from pages import FENCE, PAGES, ROOT, SAMPLED_PAGES, blocks, yoke_lines
 
 # These are about the library's inside, and may quote it.
 QUOTING_PAGES = ("check.md", "design.md", "kernels.md")
@@ -16,7 +17,25 @@ def read_all(pattern: str) -> str:
     return "".join(file.read_text(encoding="utf-8") for file in ROOT.glob(pattern))
 
 
+def prose(page: Path) -> str:
+    return FENCE.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page: Path) -> list[str]:
+    headings = re.findall(r"^#+ (.*)", prose(page).lower(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
 class Pages(unittest.TestCase):
+    def test_each_link_has_its_page_and_heading(self) -> None:
+        link = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
+        for page in PAGES:
+            for file, anchor in link.findall(prose(page)):
+                with self.subTest(f"{page.name} links to {file}#{anchor}"):
+                    target = page.parent / (file or page.name)
+                    self.assertTrue(target.exists())
+                    self.assertTrue(not anchor or anchor in anchors(target))
+
     def test_the_reference_is_that_of_the_headers(self) -> None:
         fresh = read_all("docs/api.md") == api_reference.reference()
         self.assertTrue(fresh, "docs/api.md is stale: run scripts/reference")

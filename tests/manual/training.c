@@ -39,10 +39,8 @@ static void freezing(yk_context *yk) {
 }
 
 static void kept_tensors(yk_context *yk) {
-    static const float no_state[4 * 256];
     for (int step = 0; step < 2; step++) {
         yk_tensor x = begin_step(yk);
-        yk_tensor zeros = yk_input(yk, no_state, YK_F32, YK_SHAPE(4, 256));
 #include "training/5.inc"
         end_step_with(h);
     }

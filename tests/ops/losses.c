@@ -29,8 +29,9 @@ static yk_tensor smoothed_sum(const yk_tensor *x) {
 }
 
 static yk_tensor binary_for_each_element(const yk_tensor *x) {
-    return yk_binary_cross_entropy(yk_scale(x[0], 30), yk_square(x[1]),
-                                   YK_OPTIONS(yk_loss_options, .reduction = YK_REDUCE_NONE));
+    return yk_binary_cross_entropy_with_logits(
+        yk_scale(x[0], 30), yk_square(x[1]),
+        YK_OPTIONS(yk_loss_options, .reduction = YK_REDUCE_NONE));
 }
 
 static yk_tensor distances(const yk_tensor *x) {

@@ -6,12 +6,12 @@ static yk_tensor l2_normalize(const yk_tensor *x) {
 }
 
 static yk_tensor batch_norm(const yk_tensor *x) {
-    return yk_normalize_batch(x[0], x[1], x[2], 1e-5, 0, NULL, NULL);
+    return yk_normalize_batch(x[0], 0, x[1], x[2], 1e-5, NULL, NULL);
 }
 
 /* Three groups of two samples, and one of one. */
 static yk_tensor batch_norm_in_groups(const yk_tensor *x) {
-    return yk_normalize_batch(x[0], x[1], x[2], 1e-5, 2, NULL, NULL);
+    return yk_normalize_batch(x[0], 2, x[1], x[2], 1e-5, NULL, NULL);
 }
 
 static yk_tensor layer_norm(const yk_tensor *x) {

@@ -43,13 +43,13 @@ static yk_tensor losses(const yk_tensor *x) {
     yk_tensor labels =
         yk_input(yk_tensor_context(x[0]), (int32_t[]){3, YK_IGNORED_LABEL, 0, 4, 4, 1, 2}, YK_I32,
                  YK_SHAPE(7));
-    return slope(
-        yk_add(yk_cross_entropy(x[0], labels, NULL), yk_binary_cross_entropy(x[0], x[1], NULL)),
-        x[0]);
+    return slope(yk_add(yk_cross_entropy(x[0], labels, NULL),
+                        yk_binary_cross_entropy_with_logits(x[0], x[1], NULL)),
+                 x[0]);
 }
 
 static yk_tensor norms(const yk_tensor *x) {
-    yk_tensor y = yk_normalize_batch(x[0], x[1], YK_NO_TENSOR, 0.01, 0, NULL, NULL);
+    yk_tensor y = yk_normalize_batch(x[0], 0, x[1], YK_NO_TENSOR, 0.01, NULL, NULL);
     return slope(yk_normalize_layer(y, 1, x[1], x[2], 0.01), x[0]);
 }
 

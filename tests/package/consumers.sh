@@ -70,4 +70,4 @@ fi
 
 expect "yoke $(pkg-config --modversion yoke)" "$prefix/bin/yoke" --version
 "$prefix/bin/yoke" train mlp --data /usr/share/datasets/fashion-mnist --steps 3
-"$prefix/bin/yoke" check exchange training
+"$prefix/bin/yoke" check transfers exchange.reduction.small training.mlp.f32

@@ -73,7 +73,7 @@ static void train(yk_dataset *data) {
     REQUIRE(yk_optimizer_create(
         yk, EDGE(yk_optimizer_options, .kind = YK_SGD, .parameters = "!data"), &sgd));
     REQUIRE(yk_optimizer_add_group(
-        sgd, EDGE(yk_group_options, .parameters = "fc1", .learning_rate = 0.1)));
+        sgd, EDGE(yk_optimizer_group_options, .parameters = "fc1", .learning_rate = 0.1)));
     REQUIRE(yk_set_loss_scaling(yk, EDGE(yk_loss_scaling_options, .off = true)));
     REQUIRE(yk_set_placement(yk, EDGE(yk_placement_options, .replicate = "fc2")));
     REQUIRE(yk_trace_begin(yk, EDGE(yk_trace_options, .max_events = 1000)));
@@ -106,7 +106,8 @@ static void use_the_rest(void) {
     yk_tensor x = yk_gpt2(yk_input(yk, (int32_t[]){1, 2, 3}, YK_I32, YK_SHAPE(1, 3)), sizes);
     x = yk_reshape(x, YK_SHAPE(1, 1, 3, -1));
     x = yk_attention(x, x, x, EDGE(yk_attention_options, .causal = true));
-    require(yk_tensor_shape(x).dims[3] == 8, __LINE__);
+    x = yk_embedding(yk_argmax(x, 2), "table", 3, 1, EDGE(yk_embedding_options, .weight = NULL));
+    require(yk_tensor_extent(x, 2) == 8, __LINE__);
 }
 
 int main(int count, char **arguments) {

@@ -10,7 +10,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 prefix=$scratch/deb/usr
-export XDG_CACHE_HOME=$build/cache
+export YOKE_CACHE_DIR=$build/cache/yoke MESA_SHADER_CACHE_DIR=$build/cache XDG_CACHE_HOME=$build/cache
 VK_DRIVER_FILES=$(echo /usr/share/vulkan/icd.d/lvp_icd*.json)
 export VK_DRIVER_FILES
 
@@ -85,9 +85,9 @@ check_abi() {
 # Every struct that may grow gets a field, and a program that was built before must not notice.
 check_growth() {
     local name sizes library=fetched/build/_deps/yoke-build source=fetched/build/_deps/yoke-src
-    for name in $(grep -hB1 '^    size_t size;' "$prefix"/include/yoke/*.h | grep -o 'yk_[a-z0-9_]*'); do
+    while read -r name; do
         grep -q "EDGE($name," "$here/options.c" || { echo "options.c lacks $name." >&2 && return 1; }
-    done
+    done < <(grep -hB1 '^    size_t size;' "$prefix"/include/yoke/*.h | grep -o 'yk_[a-z0-9_]*')
     cc "$here/options.c" -I"$prefix/include" -L"$prefix/lib" -lyoke -o options
     export YOKE_DEVICES=vulkan:0,vulkan:0
     LD_LIBRARY_PATH=$prefix/lib ./options sized | tee before.txt

@@ -34,7 +34,7 @@ static yk_tensor residual(yk_tensor x, const char *name) {
 static yk_tensor language_model(yk_context *yk, int64_t rows) {
     yk_tensor tokens = integers(yk, YK_SHAPE(rows, TOKENS), CLASSES, false);
     yk_tensor x =
-        residual(residual(yk_embedding(tokens, "head", CLASSES, WIDTH), "first"), "second");
+        residual(residual(yk_embedding(tokens, "head", CLASSES, WIDTH, NULL), "first"), "second");
     yk_tensor table = yk_parameter(yk, "head.weight", YK_SHAPE(CLASSES, WIDTH), NULL);
     yk_tensor logits = yk_matmul(yk_reshape(x, YK_SHAPE(-1, WIDTH)), yk_transpose(table, 0, 1));
     return yk_cross_entropy(logits, integers(yk, YK_SHAPE(rows * TOKENS), CLASSES, true),

@@ -19,9 +19,9 @@ int count_matrix_kernels(yk_context *yk) {
 
 void require_matrices(void) {
     yk_device_list *list;
-    assert_int_equal(yk_device_list_create(test_device(), &list, NULL), YK_OK);
+    assert_int_equal(yk_device_list_open(test_device(), &list, NULL), YK_OK);
     hal_info info = list->inventory.devices[list->selection.chosen[0]];
-    yk_device_list_destroy(list);
+    yk_device_list_close(list);
     if (device_matrix_unit(&info, YK_F16).m > 0) {
         return;
     }

@@ -244,8 +244,8 @@ static const mirror *normalize(random_expression *e, const mirror *x) {
     int64_t inner = shape_span(x->shape, 2, x->shape.rank);
     int64_t count = x->shape.dims[0] * inner;
     const mirror *weight = any_leaf(e, YK_SHAPE(channels));
-    yk_tensor y = yk_normalize_batch(yk_cast(x->tensor, YK_F32), weight->tensor, weight->tensor, 1,
-                                     0, NULL, NULL);
+    yk_tensor y = yk_normalize_batch(yk_cast(x->tensor, YK_F32), 0, weight->tensor, weight->tensor,
+                                     1, NULL, NULL);
     mirror *m = add_mirror(e, y, x->shape);
     for (int64_t c = 0; c < channels; c++) {
         dual shift = {0};

@@ -206,7 +206,7 @@ static yk_tensor embedding(random_model *m, yk_tensor x, const char *name) {
     yk_tensor tokens = indices(m, YK_SHAPE(extent(x, 0)), rows);
     yk_tensor ramp = yk_scale(yk_arange(m->yk, extent(x, 1)), 0.01);
     yk_tensor parts[] = {
-        yk_add(yk_multiply(x, yk_embedding(tokens, name, rows, extent(x, 1))), ramp),
+        yk_add(yk_multiply(x, yk_embedding(tokens, name, rows, extent(x, 1), NULL)), ramp),
         yk_one_hot(tokens, rows)};
     return yk_concat(parts, 2, 1);
 }
@@ -294,7 +294,7 @@ static yk_tensor cross_entropy(random_model *m, yk_tensor logits) {
 
 yk_tensor random_head(random_model *m, yk_tensor x) {
     static yk_tensor (*const losses[])(yk_tensor, yk_tensor, const yk_loss_options *) = {
-        yk_binary_cross_entropy, yk_l1_loss, yk_mse_loss};
+        yk_binary_cross_entropy_with_logits, yk_l1_loss, yk_mse_loss};
     yk_tensor y = yk_linear(yk_tanh(x), "head", roll(m, 2, 60));
     if (roll(m, 0, 1)) {
         return cross_entropy(m, y);
