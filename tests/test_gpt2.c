@@ -143,7 +143,7 @@ static void a_config_sets_what_it_has_and_leaves_the_rest(void **state) {
 
 static void a_config_that_is_damaged_or_of_another_model_is_refused(void **state) {
     static const char *const cases[][2] = {
-        {"", "is not a JSON object"},
+        {"", "is not JSON in UTF-8: line 1"},
         {"[]", "is not a JSON object"},
         {"{\"n_embd\": 8,\n", "line 2"},
         {"{\"architecture\": \"resnet18\"}", "none of GPT-2's sizes"},

@@ -50,7 +50,7 @@ void meter_report(const meter *first_step, const meter *later_steps, yk_context 
     const meter_totals *timed =
         all_samples(&later_steps->sum) ? &later_steps->sum : &first_step->sum;
     double rate = timed->seconds > 0 ? (double)all_samples(timed) / timed->seconds : 0;
-    console_line(out, "done: %.0f samples/s", rate);
+    console_line(out, "done: %.*f samples/s", rate < 10 ? 2 : 0, rate);
     json_t *devices = json_array();
     for (size_t device = 0; device < yk_device_count(yk); device++) {
         const char *id = yk_device_at(yk, device)->id;

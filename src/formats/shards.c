@@ -1,6 +1,7 @@
 #include "formats/shards.h"
 
 #include "base/folder.h"
+#include "base/json.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "formats/foreign.h"
@@ -26,23 +27,7 @@ static yk_status parse_index(const input_file *file, json_t **index, yk_failure 
                     file->path, phrase_bytes(file->bytes).text, SAFETENSORS_MAX_HEADER_BYTES);
     }
     TRY(foreign_check(file, failure));
-    char *json = calloc((size_t)file->bytes + 1, 1);
-    yk_status status = json ? input_file_read(file, 0, json, (size_t)file->bytes, failure)
-                            : FAIL_HOST_MEMORY(failure);
-    if (status == YK_OK) {
-        /* Editors on Windows put a byte order mark first. */
-        size_t mark = strncmp(json, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-        json_error_t error;
-        *index =
-            json_loadb(json + mark, (size_t)file->bytes - mark, JSON_REJECT_DUPLICATES, &error);
-        status = *index ? YK_OK
-                        : FAIL(failure, YK_ERROR_INPUT,
-                               "%s is not JSON in UTF-8: line %d: %s; repair it, or copy or "
-                               "download it again",
-                               file->path, error.line, error.text);
-    }
-    free(json);
-    return status;
+    return json_read(file, JSON_REJECT_DUPLICATES, index, failure);
 }
 
 /* Opens a shard, and takes the keys that it rightly holds off the map. */

@@ -10,10 +10,6 @@ static uint32_t area(const uint32_t *pair) {
     return pair[0] * pair[1];
 }
 
-static uint32_t common_divisor(uint32_t a, uint32_t b) {
-    return b == 0 ? a : common_divisor(b, a % b);
-}
-
 static bool is_phased(const convolution_problem *problem) {
     return problem->direction == CONVOLUTION_INPUT_GRADIENT && area(problem->window.stride) > 1;
 }
@@ -30,7 +26,7 @@ typedef struct phases {
 static phases phases_of(const window *w) {
     phases p = {0};
     for (int axis = 0; axis < 2; axis++) {
-        uint32_t common = common_divisor(w->stride[axis], w->dilation[axis]);
+        uint32_t common = (uint32_t)common_divisor(w->stride[axis], w->dilation[axis]);
         uint32_t step = w->stride[axis] / common;
         p.count[axis] = MIN(w->stride[axis], w->input[axis]);
         p.grid[axis] = DIVIDE_UP(w->input[axis], w->stride[axis]);

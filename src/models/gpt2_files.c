@@ -1,10 +1,9 @@
 /* GPT-2's files as Hugging Face publishes them: config.json and the weights. */
-#include "base/input.h"
+#include "base/json.h"
 #include "base/numbers.h"
 #include "base/options.h"
 
 #include <jansson.h>
-#include <stdlib.h>
 #include <string.h>
 #include <yoke/yoke.h>
 
@@ -13,23 +12,10 @@ static yk_status parse_file(const input_file *file, json_t **config, yk_failure 
         return FAIL(failure, YK_ERROR_INPUT, "%s is larger than 1 MiB, so it is no config.json",
                     file->path);
     }
-    char *bytes = calloc(file->bytes + 1, 1);
-    if (!bytes) {
-        return FAIL_HOST_MEMORY(failure);
-    }
-    yk_status status = input_file_read(file, 0, bytes, file->bytes, failure);
-    if (status == YK_OK) {
-        /* Editors on Windows put a byte-order mark first. */
-        size_t mark = strncmp(bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-        json_error_t error;
-        *config = json_loadb(bytes + mark, file->bytes - mark, 0, &error);
-        if (!json_is_object(*config)) {
-            status = FAIL(failure, YK_ERROR_INPUT, "%s is not a JSON object (line %d: %s)",
-                          file->path, *config ? 1 : error.line, *config ? "an array" : error.text);
-        }
-    }
-    free(bytes);
-    return status;
+    TRY(json_read(file, 0, config, failure));
+    return json_is_object(*config)
+               ? YK_OK
+               : FAIL(failure, YK_ERROR_INPUT, "%s is not a JSON object", file->path);
 }
 
 /* NULL for a field that is absent or null. */

@@ -269,10 +269,6 @@ static int number_legs(orderer *o, const int *order, int count) {
     return last;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    return b == 0 ? a : common_divisor(b, a % b);
-}
-
 static int count_workers(const machine *m) {
     int workers = 0;
     for (int d = 0; d < m->device_count; d++) {
