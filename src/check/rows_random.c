@@ -30,7 +30,7 @@ static yk_tensor build_normal(const trial *t, const yk_tensor *x) {
 static void reference_normal(const trial *t, double *y) {
     uint64_t key = stream_key();
     for (size_t i = 0; i < t->operands[0].count; i++) {
-        y[i] = sqrt(-2 * log1p(-stream_uniform(key, i, width(t)))) *
+        y[i] = sqrt(-2 * log1p(-(double)stream_uniform(key, i, width(t)))) *
                cos(2 * M_PI * stream_uniform(~key, i, width(t)));
     }
 }

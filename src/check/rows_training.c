@@ -61,7 +61,7 @@ static void linear(const double *x, const operand *weight, const double *bias, d
 }
 
 static double reference_loss(model *m) {
-    double hidden[BATCH * HIDDEN];
+    double hidden[BATCH * HIDDEN] = {0};
     linear(m->inputs.values, &m->tensors[FIRST], NULL, hidden);
     summarize(hidden, COUNT_OF(hidden), (grouping){BATCH, HIDDEN, 1}, m->channels);
     for (size_t i = 0; i < COUNT_OF(hidden); i++) {
@@ -70,7 +70,7 @@ static double reference_loss(model *m) {
         hidden[i] = tanh(normal * m->tensors[SCALE].values[i % HIDDEN] +
                          m->tensors[SHIFT].values[i % HIDDEN]);
     }
-    double logits[BATCH * CLASSES];
+    double logits[BATCH * CLASSES] = {0};
     summary samples[BATCH];
     linear(hidden, &m->tensors[SECOND], m->tensors[BIAS].values, logits);
     summarize(logits, COUNT_OF(logits), (grouping){CLASSES, 1, 1}, samples);
