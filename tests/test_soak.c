@@ -17,7 +17,7 @@
 enum { DEVICES = 4, SIZES = CACHED_PLANS + 8, ROUND_STEPS = 500 };
 
 /* Allocators keep a few freed blocks for each thread, and count them as used. */
-#define HEAP_SLACK_BYTES (256 * 1024)
+#define HEAP_SLACK_BYTES ((size_t)256 * 1024)
 
 typedef struct reading {
     int64_t objects;

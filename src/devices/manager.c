@@ -252,7 +252,7 @@ static void free_replays(manager *m, const replay *spared) {
 
 /* False if a device has hung, before or while closing. */
 static bool close_devices(manager *m) {
-    bool closing[YK_MAX_LOCAL_DEVICES];
+    bool closing[YK_MAX_LOCAL_DEVICES] = {false};
     bool all_closing = true;
     for (int i = 0; i < m->count; i++) {
         device *d = &m->devices[i];

@@ -24,11 +24,12 @@
 typedef struct variant {
     const char *shader;
     uint32_t group_size;
-    uint32_t rows;         /* that a workgroup owns */
-    uint32_t slabs;        /* workgroups that share them, by the result's columns */
-    uint32_t lanes;        /* shared */
-    uint32_t runs;         /* shared */
-    uint32_t width;        /* wide: what its local memory has room for */
+    uint32_t rows;  /* that a workgroup owns */
+    uint32_t slabs; /* workgroups that share them, by the result's columns */
+    uint32_t lanes; /* shared */
+    uint32_t runs;  /* shared */
+    uint32_t width; /* wide: what its local memory has room for */
+    bool on_matrices;
     attention_tiles tiles; /* matrix */
 } variant;
 
@@ -91,8 +92,12 @@ static variant choose(const kernel_target *target, const attention_problem *p,
                       const view *operands) {
     attention_tiles tiles;
     if (attention_matrix_choose(target, p, operands, &tiles)) {
-        return (variant){"attention_matrix", tiles.subgroups * target->matrix.subgroup_size,
-                         tiles.subgroups * target->matrix.m, tiles.slabs, .tiles = tiles};
+        return (variant){"attention_matrix",
+                         tiles.subgroups * target->matrix.subgroup_size,
+                         tiles.subgroups * target->matrix.m,
+                         tiles.slabs,
+                         .on_matrices = true,
+                         .tiles = tiles};
     }
     uint32_t width = ROUND_UP(MAX(p->key_width, p->value_width), 64);
     bool is_common = p->mode == ATTENTION_ONLINE || p->mode == ATTENTION_QUERIES_GRADIENT ||
@@ -224,7 +229,7 @@ static void add_work(builder *b, const attention_problem *p, const variant *v, u
 
 static void add_variant(builder *b, const variant *v, bool whole_runs) {
     builder_switch(b, "WHOLE_RUNS", whole_runs);
-    if (v->tiles.subgroups > 0) {
+    if (v->on_matrices) {
         attention_matrix_add(b, &v->tiles);
         return;
     }
@@ -238,8 +243,8 @@ bool attention_launch(const kernel_target *target, const attention_problem *prob
                       const view *operands, const fused *result, launch *built) {
     variant v = choose(target, problem, operands);
     uint32_t parts = result->extent[0];
-    bool whole_runs = v.tiles.subgroups > 0 ? has_whole_runs(problem, operands, MATRIX_CHUNK)
-                                            : v.lanes > 0 && has_whole_runs(problem, operands, 4);
+    bool whole_runs = v.on_matrices ? has_whole_runs(problem, operands, MATRIX_CHUNK)
+                                    : v.lanes > 0 && has_whole_runs(problem, operands, 4);
     named_view list[ATTENTION_OPERANDS];
     int count = list_operands(problem, operands, list);
 

@@ -35,8 +35,9 @@ static row_work over_terms(const fused *work, const reduce_problem *problem) {
     return w;
 }
 
-static bool classify(flow_stage *s, const row_stage *given, const row_stage *first) {
-    const reduce_problem *shape = first->problem;
+/* The first stage is a reduction of `shape`, over `first_terms`. */
+static bool classify(flow_stage *s, const row_stage *given, const reduce_problem *shape,
+                     const fused *first_terms) {
     if (given->problem) {
         *s = (flow_stage){STAGE_REDUCE,
                           given->problem,
@@ -50,7 +51,7 @@ static bool classify(flow_stage *s, const row_stage *given, const row_stage *fir
         *s = (flow_stage){STAGE_ELEMENTS, .result = over_terms(given->work, shape)};
         return true;
     }
-    row_work terms = over_terms(first->source, shape);
+    row_work terms = over_terms(first_terms, shape);
     *s = (flow_stage){STAGE_ROW, .result = {given->work, .coordinates = 1}};
     return same_outline(outline_of(&s->result, 0, NULL), outline_of(&terms, 0, NULL));
 }
@@ -94,13 +95,14 @@ static bool trace_operands(const row_flow *flow, row_work *reader) {
 }
 
 bool row_flow_trace(row_flow *flow, const row_stage *stages, int count) {
-    flow->rows = reduce_outputs(stages->problem);
-    flow->length = reduce_terms(stages->problem);
+    const reduce_problem shape = *stages->problem;
+    flow->rows = reduce_outputs(&shape);
+    flow->length = reduce_terms(&shape);
     for (flow->count = 0; flow->count < count; flow->count++) {
         flow_stage *s = &flow->stages[flow->count];
         if (stages[flow->count].work->expression.result_count != 1 ||
-            !classify(s, &stages[flow->count], stages) || !trace_operands(flow, &s->source) ||
-            !trace_operands(flow, &s->result)) {
+            !classify(s, &stages[flow->count], &shape, stages->source) ||
+            !trace_operands(flow, &s->source) || !trace_operands(flow, &s->result)) {
             return false;
         }
     }

@@ -143,7 +143,7 @@ static void try_shares(char *shares, int count) {
         REQUIRE(status == YK_OK && yk->shares.automatic);
         return;
     }
-    double weights[IDLE_MAX_DEVICES];
+    double weights[IDLE_MAX_DEVICES] = {0};
     double total = expect_weights(shares, count, weights);
     if (total == 0) {
         require_refusal(status, &failure, YK_ERROR_ARGUMENT, "the shares");

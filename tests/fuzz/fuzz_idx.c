@@ -51,7 +51,7 @@ static bool opens(const uint8_t *file, size_t size, const uint8_t *plain, size_t
     }
     if (plain) {
         idx_header h = read_header(plain, plain_size);
-        REQUIRE(h.file_bytes > 0 && h.file_bytes == (double)plain_size);
+        REQUIRE(h.type && h.file_bytes > 0 && h.file_bytes == (double)plain_size);
         REQUIRE(strcmp(element_name(array.type), h.type) == 0 && array.shape.rank == h.shape.rank);
         REQUIRE(memcmp(array.shape.dims, h.shape.dims, sizeof h.shape.dims) == 0);
         require_elements(&array, plain + h.bytes, (size_t)h.elements);

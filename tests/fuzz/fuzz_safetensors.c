@@ -100,9 +100,10 @@ static uint64_t repair_offsets(json_t *header) {
             for (size_t axis = 0; axis < json_array_size(shape); axis++) {
                 bytes *= (uint64_t)json_integer_value(json_array_get(shape, axis));
             }
-            json_object_set_new(fields, "data_offsets",
-                                json_pack("[II]", (json_int_t)end, (json_int_t)(end + bytes)));
+            uint64_t begin = end;
             end += bytes;
+            json_object_set_new(fields, "data_offsets",
+                                json_pack("[II]", (json_int_t)begin, (json_int_t)end));
         }
     }
     return end;
