@@ -204,7 +204,7 @@ static void check_row(void **state) {
     }
 }
 
-#define FAMILY_ADDRESS(name) &name##_family,
+#define FAMILY_ADDRESS(name) &name##_op_table,
 
 int main(void) {
     static const op_family *const families[] = {EACH_OP_FAMILY(FAMILY_ADDRESS) NULL};

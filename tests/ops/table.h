@@ -35,10 +35,10 @@ typedef struct op_family {
     each(elementwise) each(reductions) each(norms) each(losses) each(second_order) each(custom) \
         each(indexing) each(products) each(windows) each(attention)
 
-#define DECLARE_FAMILY(name) extern const op_family name##_family;
+#define DECLARE_FAMILY(name) extern const op_family name##_op_table;
 EACH_OP_FAMILY(DECLARE_FAMILY)
 
-#define FAMILY(name, rows) const op_family name##_family = {#name, rows, COUNT_OF(rows)}
+#define FAMILY(name, rows) const op_family name##_op_table = {#name, rows, COUNT_OF(rows)}
 
 static inline yk_tensor scalar(yk_tensor like, float value) {
     return yk_scalar(yk_tensor_context(like), value);
