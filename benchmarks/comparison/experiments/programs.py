@@ -9,6 +9,7 @@ from ..sides import on_cores
 from ..workers import Command, output_of
 
 PREDICTED_WORK = ("--depth", "18", "--side", "64", "--batch", "16")
+PREDICTIONS = 5  # each rests on three samples, which a core that slows down can spoil
 
 
 @cache
@@ -56,6 +57,6 @@ def prediction(host: Host) -> Figures:
     options = ["--predict", f"{device.id},{device.id}", *PREDICTED_WORK]
     command = on_cores(host.cores[:2], host.program("simulate"), "--json", *options)
     errors = [
-        100 * abs(output_of(command)[-1]["error"]) for _ in host.schedule.each(least=1)
+        100 * abs(output_of(command)[-1]["error"]) for _ in host.schedule.each(least=PREDICTIONS)
     ]
     return Figures(Spread.of(errors), conditions=" ".join(["simulate", *options]))
