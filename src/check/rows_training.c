@@ -66,7 +66,7 @@ static double reference_loss(model *m) {
     summarize(hidden, COUNT_OF(hidden), (grouping){BATCH, HIDDEN, 1}, m->channels);
     for (size_t i = 0; i < COUNT_OF(hidden); i++) {
         const summary *s = &m->channels[i % HIDDEN];
-        double normal = (hidden[i] - s->mean) / sqrt(s->deviations / BATCH + NORM_EPSILON);
+        double normal = (hidden[i] - s->mean) / sqrt(s->deviations / s->count + NORM_EPSILON);
         hidden[i] = tanh(normal * m->tensors[SCALE].values[i % HIDDEN] +
                          m->tensors[SHIFT].values[i % HIDDEN]);
     }
@@ -78,7 +78,7 @@ static double reference_loss(model *m) {
     for (size_t i = 0; i < BATCH; i++) {
         loss += samples[i].log_sum_exp - logits[i * CLASSES + (size_t)m->labels.values[i]];
     }
-    return loss / BATCH;
+    return loss / (double)BATCH;
 }
 
 static double *reference_gradient(trial *t, model *m, const operand *x) {

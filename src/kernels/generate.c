@@ -2,7 +2,7 @@
 
 #include "kernels/generator.h"
 
-static const char *const lane_names[] = {".x", ".y", ".z", ".w"};
+static const char lane_names[][3] = {".x", ".y", ".z", ".w"};
 
 bool generate_can_vectorize(const fused *work, const int *coordinate_of, int coordinates) {
     space s;
