@@ -35,7 +35,7 @@ static json_t *run_counting(const char *folder, const char *line, process_option
     assert_int_equal(number(done, "passed"), passed);
     assert_int_equal(number(done, "failed"), failed);
     assert_int_equal(number(done, "skipped"), skipped);
-    assert_int_equal(result.status, failed > 0);
+    assert_int_equal(result.status, failed > 0 || passed == 0);
     assert_xml(
         folder,
         "concat(\"<\", /*/@tests, \" \", count(//testcase), \" \", /*/@failures, \" \", "
@@ -65,6 +65,11 @@ static void a_sound_device_passes_and_a_skip_says_why(void **state) {
     assert_contains(table.output, "\n2 passed, 0 failed, 0 skipped\n");
 }
 
+static void a_run_that_skips_everything_fails(void **state) {
+    json_decref(run_counting(*state, "check exchange.reduction.small" REPORTING,
+                             WITH("YOKE_DEVICES="), 0, 0, 1));
+}
+
 static void a_wrong_kernel_fails_and_its_command_repeats_that(void **state) {
     json_t *events = run_counting(*state, "check *.exp *.add.f32 --timeout 77" REPORTING,
                                   WITH(WRONG_EXP), 1, 1, 0);
@@ -86,8 +91,8 @@ static void a_wrong_kernel_fails_and_its_command_repeats_that(void **state) {
 static void the_errors_that_vulkan_allows_pass_and_somewhat_greater_ones_fail(void **state) {
     const char *line =
         "check *.exp *.divide *.rsqrt *.tanh.f32 !*.differentiate *.min *.softmax" REPORTING;
-    json_decref(run_counting(*state, line, WITH("YOKE_LAYER_INEXACT=2"), 6, 0, 0));
-    json_decref(run_counting(*state, line, WITH("YOKE_LAYER_INEXACT=256"), 0, 6, 0));
+    json_decref(run_counting(*state, line, WITH("YOKE_LAYER_INEXACT=2"), 7, 0, 0));
+    json_decref(run_counting(*state, line, WITH("YOKE_LAYER_INEXACT=256"), 0, 7, 0));
 }
 
 /* Each of two devices owns half of the weight, and gets so many bytes of the other's gradient. */
@@ -217,6 +222,7 @@ static void bad_usage_runs_nothing_and_a_list_needs_no_driver(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_sound_device_passes_and_a_skip_says_why),
+        SCRATCH_TEST(a_run_that_skips_everything_fails),
         SCRATCH_TEST(a_wrong_kernel_fails_and_its_command_repeats_that),
         SCRATCH_TEST(the_errors_that_vulkan_allows_pass_and_somewhat_greater_ones_fail),
         SCRATCH_TEST(a_damaged_transfer_fails_the_reduction),

@@ -185,6 +185,10 @@ static yk_status conclude(check_report *r) {
                                       "skipped", totals[VERDICT_SKIPPED]));
     TRY(console_check(call->out, call->failure));
     TRY(r->lacked_memory ? FAIL_HOST_MEMORY(call->failure) : write_xml(r, call->failure));
+    if (totals[VERDICT_PASSED] + totals[VERDICT_FAILED] == 0) {
+        return FAIL(call->failure, YK_ERROR_DEVICE,
+                    "nothing was checked, because every chosen check was skipped");
+    }
     return totals[VERDICT_FAILED]
                ? FAIL(call->failure, YK_ERROR_DEVICE, "%d of %d checks failed",
                       totals[VERDICT_FAILED], totals[VERDICT_PASSED] + totals[VERDICT_FAILED])
