@@ -8,7 +8,7 @@ variant(discrete_whole NEEDS mesa-vulkan-drivers DISCRETE SET YOKE_TEST_WHOLE=1)
 variant(mocked_whole NEEDS pocl-opencl-icd OPENCL DEVICES opencl:0
         SET ${mocked_SET} YOKE_TEST_WHOLE=1)
 
-device_test(cards two_drivers NEVER_VALIDATED)
+device_test(cards LONG two_drivers NEVER_VALIDATED)
 device_test(command_faults discrete NEVER_VALIDATED)
 device_test(faults discrete mocked MANUAL discrete_whole mocked_whole NEVER_VALIDATED)
 device_test(hangs discrete mocked NEVER_VALIDATED)
