@@ -79,11 +79,14 @@ def run_commands() -> None:
     write("cnn/model.safetensors", Path("resnet18.safetensors").read_bytes())
     for page in (page for page in SAMPLED_PAGES if page.stem in PAGES_WITH_RUNS):
         for line in yoke_lines(page):
-            if any("opencl:" in word for word in line):
+            # Tuning takes minutes, and its profile would change other tests' kernels.
+            if line[0] == "tune" or any("opencl:" in word for word in line):
                 continue
             arguments = [STAND_INS.get(word, word) for word in line]
             if line[0] == "train":
                 arguments += ["--steps", "2" if "--resume" in line else "1"]
+            elif line[0] == "check":
+                arguments += ["elementwise.exp"]
             run(yoke, *arguments)
 
 
