@@ -25,7 +25,7 @@ inside quickstart /yoke/scripts/quickstart
 copy_root test
 inside test /yoke/scripts/test
 inside test 'apt-get -qq install --no-install-recommends dpkg-dev file
-    cd /yoke; cpack --config build/CPackConfig.cmake -B build'
+    cd /yoke; cmake -B build; cpack --config build/CPackConfig.cmake -B build'
 
 # The command must run with no more than the package brings.
 copy_root installed
