@@ -57,6 +57,7 @@ def prediction(host: Host) -> Figures:
     options = ["--predict", f"{device.id},{device.id}", *PREDICTED_WORK]
     command = on_cores(host.cores[:2], host.program("simulate"), "--json", *options)
     errors = [
-        100 * abs(output_of(command)[-1]["error"]) for _ in host.schedule.each(least=PREDICTIONS)
+        100 * abs(output_of(command)[-1]["error"])
+        for _ in host.schedule.each(least=PREDICTIONS)
     ]
     return Figures(Spread.of(errors), conditions=" ".join(["simulate", *options]))
