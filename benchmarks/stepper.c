@@ -2,7 +2,7 @@
  *
  * Its argument is a JSON object with the fields of a Work (comparison/work.py) and "devices". With
  * "batch_file" and "weights_file" too, it only saves its data for the peers. Otherwise it speaks
- * the protocol of comparison/workers.py. */
+ * the protocol of comparison/workers.py, and with "trace_file" it traces each request's steps. */
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "bench/session.h"
@@ -210,12 +210,15 @@ static yk_status reply(stepper *s, json_t *message) {
 }
 
 static yk_status answer(stepper *s, long repeats) {
+    const char *trace_file = text_of(s, "trace_file");
+    TRY(*trace_file ? yk_trace_begin(s->yk, NULL) : YK_OK);
     double start = clock_seconds();
     for (long i = 0; i < repeats; i++) {
         TRY(step(s));
     }
     TRY(yk_wait(s->yk));
     double seconds = clock_seconds() - start;
+    TRY(*trace_file ? yk_trace_end(s->yk, trace_file) : YK_OK);
     json_t *outputs = json_array();
     yk_status status = add_outputs(s, outputs);
     if (status != YK_OK) {

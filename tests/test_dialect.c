@@ -276,6 +276,8 @@ static void collect(collection *c, kernel_language language) {
             .compute_units = 8,
             .max_loop_trips = UINT32_MAX,
             .max_buffer_bytes = GIB,
+            .half_storage = style == KERNEL_SHARED,
+            .half_rounding = style == KERNEL_SHARED,
         };
         add_maps(c, &target);
         add_copies(c, &target);

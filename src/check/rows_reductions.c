@@ -72,6 +72,8 @@ static const op_row rows[] = {
     SUM("1025", EACH_STYLE, 1, 5, 1025),
     SUM("vectors", EACH_STYLE | EACH_HALF, 1, 3, 2052),
     SUM("columns", EACH_STYLE, 1, 2, 37, 35),
+    SUM("columns.few", EACH_STYLE | EACH_HALF, 0, 15, 276),
+    SUM("columns.many", EACH_STYLE, 0, 301, 36),
     SUM("all", EACH_STYLE, YK_ALL_AXES, 9, 35),
     {{"sum.parts", EACH_STYLE, true}, OF(sum), {{{1101, 3}, .step = COARSE}}, 0},
     {{"sum.large", EACH_STYLE}, OF(sum), {{{2000000}, 1, 1, .constant = true}}, 0},

@@ -5,7 +5,7 @@
 
 #include <yoke/types.h>
 
-#define SUMMARY_MAX_GROUPS 128
+#define SUMMARY_MAX_GROUPS 512
 
 /* The tensor is [outer, length, inner], of which the last `outer` may be short. A group has the
  * whole length, and `run` neighbours along `inner`. */

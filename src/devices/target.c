@@ -51,6 +51,8 @@ kernel_target device_kernel_target(const hal_info *info, const kernel_style *for
         .max_buffer_bytes = MIN(limits->max_binding_bytes, limits->max_allocation_bytes),
         .matrix = matrices ? device_matrix_unit(info, YK_F16) : (matrix_unit){0},
         .few_registers = info->type != YK_DEVICE_CPU && strstr(info->name, "Intel"),
+        .half_storage = limits->half_storage,
+        .half_rounding = limits->half_rounding,
     };
 }
 

@@ -37,6 +37,8 @@ typedef struct hal_limits {
     uint32_t max_loop_trips; /* of one invocation, in all its loops; UINT32_MAX if unlimited */
     bool transfer_queue;
     bool host_import;
+    bool half_storage;  /* Vulkan: a shader can load and store 16 bits */
+    bool half_rounding; /* Vulkan: and can ask for f16 that rounds, overflows and fades as IEEE's */
 } hal_limits;
 
 #define HAL_MAX_MATRIX_SHAPES 16

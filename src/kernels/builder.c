@@ -1,5 +1,6 @@
 #include "kernels/builder.h"
 
+#include "base/shape.h"
 #include "kernels/sources.h"
 
 #include <string.h>
@@ -44,9 +45,10 @@ phrase builder_bind(builder *b, int storage, bool written) {
     return phrase_format("b%d", binding);
 }
 
-const char *builder_type_suffix(yk_dtype type) {
+const char *builder_type_suffix(builder *b, yk_dtype type) {
     static const char *const names[] = {
         [YK_F32] = "F32", [YK_I32] = "I32", [YK_BF16] = "BF16", [YK_F16] = "F16"};
+    b->halves |= dtype_is_half(type);
     return names[type];
 }
 
@@ -73,7 +75,7 @@ void builder_divisor(builder *b, const char *name, uint32_t value) {
 
 void builder_input(builder *b, const char *name, const view *input, bool aligned) {
     phrase buffer = builder_bind(b, input->storage, false);
-    const char *type = builder_type_suffix(input->type);
+    const char *type = builder_type_suffix(b, input->type);
     text *out = &b->defines;
     text_add(out, "#define BUFFER_%s %s\n", name, buffer.text);
     builder_argument(b, phrase_format("OFFSET_%s", name).text, input->offset);
@@ -115,7 +117,8 @@ bool builder_end(builder *b, const char *shader, uint32_t group_size, uint32_t g
     for (int i = 0; i < b->launch.binding_count; i++) {
         text_add(&source, " each(%d, b%d, %s)", i, i, b->launch.written[i] ? "WRITTEN" : "READ");
     }
-    text_add(&source, "\n");
+    text_add(&source, "\n#define HALF_STORAGE %d\n#define HALF_ROUNDING %d\n",
+             b->halves && b->target->half_storage, b->halves && b->target->half_rounding);
     add_shader(&source, glsl ? "prelude_glsl" : "prelude_opencl");
     add_shader(&source, "common");
     text_add(&source, "%s%s", text_string(&b->defines), text_string(&b->functions));

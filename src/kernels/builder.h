@@ -11,6 +11,7 @@ typedef struct builder {
     int argument_count;
     bool overflowed; /* too many bindings */
     bool frugal;     /* arguments are scarce, so generated offsets of 0 are constants */
+    bool halves;     /* it loads or stores 16-bit elements */
     text defines;
     text functions;
 } builder;
@@ -52,6 +53,6 @@ phrase builder_quotient(builder *b, const char *dividend, uint32_t divisor);
 phrase builder_bind(builder *b, int storage, bool written);
 
 /* "F32", as in the shaders' LOAD_F32. */
-const char *builder_type_suffix(yk_dtype type);
+const char *builder_type_suffix(builder *b, yk_dtype type);
 
 #endif

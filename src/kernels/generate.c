@@ -33,7 +33,7 @@ static phrase lane_step(generator *g, int index) {
 static void add_load(generator *g, int number) {
     int index = g->expression->terms[number].operand;
     const view *v = &g->space.views[index];
-    const char *type = builder_type_suffix(v->type);
+    const char *type = builder_type_suffix(g->builder, v->type);
     phrase buffer = builder_bind(g->builder, v->storage, false);
     generator_address(g, index);
     bool vector = holds_vectors(g, index);
@@ -86,7 +86,7 @@ static void add_store(generator *g, int result) {
     int index = g->expression->operand_count + result;
     int number = g->expression->results[result];
     const view *v = &g->space.views[index];
-    const char *type = builder_type_suffix(v->type);
+    const char *type = builder_type_suffix(g->builder, v->type);
     phrase buffer = builder_bind(g->builder, v->storage, true);
     generator_address(g, index);
     if (holds_vectors(g, index)) {

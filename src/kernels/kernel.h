@@ -51,6 +51,8 @@ typedef struct kernel_target {
     uint32_t max_loop_trips; /* of one invocation, in all its loops */
     uint64_t max_buffer_bytes;
     bool few_registers; /* an invocation has at most 128, its addresses included: Intel's GPUs */
+    bool half_storage;  /* these two are as in hal_limits */
+    bool half_rounding;
     matrix_unit matrix;
     uint8_t settings[KNOB_COUNT]; /* rows of the knobs' tables; row 0 is the default */
     /* If not 0, shared and matrix products may take only this row of their table of shapes, counted

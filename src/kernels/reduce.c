@@ -10,6 +10,8 @@
 #define MIN_TERMS 32 /* below this a further part costs more than it gains */
 #define MAX_PARTS_TO_FILL 256
 #define CPU_GROUP_SIZE 8
+#define FEW_TERMS 16            /* that an invocation sums sooner than several could combine them */
+#define FILLING_INVOCATIONS 512 /* of a GPU's compute unit */
 
 #define WIDE_MIN_RUN 4 /* a shorter one is faster as scalars */
 
@@ -146,15 +148,37 @@ static void add_problem(builder *b, const reduce_problem *problem, const arrange
     reduce_include_kinds(b, 1U << problem->kind);
 }
 
+/* Of a reduction that suits shaders/reduce_across.kernel, in the parts that it has. Few lanes spend
+ * the least on combining, and many fill the device. */
+static void arrange_across(const kernel_target *target, arrangement *a) {
+    uint64_t runs = (uint64_t)a->kept / 4 * a->parts;
+    uint64_t filling = (uint64_t)target->compute_units * FILLING_INVOCATIONS;
+    if (a->chunk <= FEW_TERMS || (runs >= filling && a->chunk <= MAX_TERMS)) {
+        a->lanes = 1;
+    } else if (a->chunk > a->lanes * FEW_TERMS && runs * a->lanes < filling) {
+        a->lanes *= 4;
+    }
+    a->slots = a->group_size / a->lanes;
+    a->blocks = DIVIDE_UP(a->kept / 4, a->slots);
+}
+
 bool reduce_launch(const kernel_target *target, const reduce_problem *problem, const fused *source,
                    const fused *result, launch *built) {
     arrangement a = arrange(target, problem);
-    int source_coordinates[KERNEL_MAX_AXES] = {0};
+    int terms_last[KERNEL_MAX_AXES] = {0};
+    int outputs_last[KERNEL_MAX_AXES] = {0};
     int result_coordinates[KERNEL_MAX_AXES] = {0};
-    reduce_source_coordinates(problem, source_coordinates);
+    reduce_source_coordinates(problem, terms_last);
     reduce_result_coordinates(problem, result->rank, result_coordinates);
-    for (int axis = 0; a.wide && !a.inner && axis < problem->rank; axis++) {
-        source_coordinates[axis] ^= 1;
+    for (int axis = 0; axis < problem->rank; axis++) {
+        outputs_last[axis] = terms_last[axis] ^ 1;
+    }
+    bool large = a.kept * (uint64_t)a.length >= MAP_MIN_VECTOR_ELEMENTS;
+    bool across = target->style == KERNEL_SHARED && large && !a.inner &&
+                  problem->kind == REDUCE_SUM && generate_can_vectorize(source, outputs_last, 2) &&
+                  generate_can_vectorize(result, result_coordinates, 3);
+    if (across) {
+        arrange_across(target, &a);
     }
     builder b;
     (a.wide ? wide_begin : builder_begin)(&b, target);
@@ -162,18 +186,17 @@ bool reduce_launch(const kernel_target *target, const reduce_problem *problem, c
     if (a.wide) {
         builder_argument(&b, "SLOTS", a.slots);
         builder_include(&b, "reduce_runs");
-        wide_evaluate(&b, "evaluate_run", source, source_coordinates, 2);
+        wide_evaluate(&b, "evaluate_run", source, a.inner ? terms_last : outputs_last, 2);
         wide_finish(&b, "finish_run", result, result_coordinates, 3);
     } else {
-        bool vectors = a.inner && !merges_moments(problem) &&
-                       a.kept * (uint64_t)a.length >= MAP_MIN_VECTOR_ELEMENTS &&
-                       generate_can_vectorize(source, source_coordinates, 2);
+        bool vectors = across || (a.inner && !merges_moments(problem) && large &&
+                                  generate_can_vectorize(source, terms_last, 2));
         builder_switch(&b, "VECTOR", vectors);
         builder_switch(&b, "COOPERATE", a.lanes > 1);
         builder_constant(&b, "LANES", a.lanes);
-        generate_evaluate(&b, source, source_coordinates, 2, vectors);
-        generate_finish(&b, result, result_coordinates, 3, false);
+        generate_evaluate(&b, source, across ? outputs_last : terms_last, 2, vectors);
+        generate_finish(&b, result, result_coordinates, 3, across);
     }
-    return builder_end(&b, a.wide ? "reduce_wide" : "reduce", a.group_size, a.blocks * a.parts,
-                       built);
+    const char *shader = a.wide ? "reduce_wide" : across ? "reduce_across" : "reduce";
+    return builder_end(&b, shader, a.group_size, a.blocks * a.parts, built);
 }

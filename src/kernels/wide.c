@@ -16,7 +16,7 @@ void wide_begin(builder *b, const kernel_target *target) {
 
 void wide_input(builder *b, const char *name, const view *input) {
     text_add(&b->defines, "#define load16_%s(i) LOAD16_%s(BUFFER_%s, OFFSET_%s + (i))\n", name,
-             builder_type_suffix(input->type), name, name);
+             builder_type_suffix(b, input->type), name, name);
 }
 
 /* Whether all neighbours along the last coordinate are evenly spaced in every view. */
@@ -40,7 +40,7 @@ static void add_load(generator *g, int number, const char *place) {
     int index = g->expression->terms[number].operand;
     const view *v = &g->space.views[index];
     generator_declare(g, number, 0);
-    text_add(g->out, "LOAD_%s(%s, a%d + %s * s%d);\n", builder_type_suffix(v->type),
+    text_add(g->out, "LOAD_%s(%s, a%d + %s * s%d);\n", builder_type_suffix(g->builder, v->type),
              builder_bind(g->builder, v->storage, false).text, index, place, index);
 }
 
@@ -142,8 +142,9 @@ void wide_finish(builder *b, const char *name, const fused *work, const int *coo
     for (int result = 0; result < e->result_count; result++) {
         int index = e->operand_count + result;
         const view *v = &g.space.views[index];
-        text_add(g.out, "    STORE_%s(%s, a%d + j * s%d, t%d_0);\n", builder_type_suffix(v->type),
-                 builder_bind(b, v->storage, true).text, index, index, e->results[result]);
+        text_add(g.out, "    STORE_%s(%s, a%d + j * s%d, t%d_0);\n",
+                 builder_type_suffix(b, v->type), builder_bind(b, v->storage, true).text, index,
+                 index, e->results[result]);
     }
     close_loops(&g);
 }

@@ -53,10 +53,11 @@ static yk_status create_device(vulkan_device *device, yk_failure *failure) {
     VkPhysicalDeviceTimelineSemaphoreFeatures timeline = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_TIMELINE_SEMAPHORE_FEATURES,
         .pNext = physical->host_query_reset ? &reset : NULL, .timelineSemaphore = VK_TRUE};
+    half_features halves;
     const char *extensions[EXTENSION_COUNT];
     VkDeviceCreateInfo description = {
         VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-        .pNext = &timeline,
+        .pNext = halves_enable(physical, &halves, &timeline),
         .queueCreateInfoCount = device->queue_count,
         .pQueueCreateInfos = queues,
         .enabledExtensionCount = choose_extensions(physical, extensions),

@@ -10,7 +10,6 @@
 
 typedef struct matrix_features {
     VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices;
-    VkPhysicalDeviceShaderFloat16Int8Features halves;
     VkPhysicalDeviceVulkanMemoryModelFeatures model;
     VkPhysicalDeviceSubgroupSizeControlFeaturesEXT sizes;
 #ifdef VK_KHR_shader_bfloat16
@@ -23,8 +22,6 @@ static void *link_features(matrix_features *f, bool bf16, const void *rest) {
     void *chain = (void *)rest;
     vulkan_chain_if(true, &chain, &f->matrices,
                     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
-    vulkan_chain_if(true, &chain, &f->halves,
-                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES);
     vulkan_chain_if(true, &chain, &f->model,
                     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES);
     vulkan_chain_if(true, &chain, &f->sizes,
@@ -49,7 +46,7 @@ static bool has_features(vulkan_physical *physical) {
     physical->bf16_matrices =
         SHADERC_HAS_BF16 && f.bf16.shaderBFloat16Type && f.bf16.shaderBFloat16CooperativeMatrix;
 #endif
-    return f.matrices.cooperativeMatrix && f.halves.shaderFloat16 && f.model.vulkanMemoryModel &&
+    return f.matrices.cooperativeMatrix && physical->float16 && f.model.vulkanMemoryModel &&
            f.model.vulkanMemoryModelDeviceScope && f.sizes.subgroupSizeControl &&
            f.sizes.computeFullSubgroups;
 }
@@ -134,7 +131,6 @@ VkResult matrices_create_device(const vulkan_physical *physical, VkDeviceCreateI
                                 VkDevice *device) {
     matrix_features f = {
         .matrices.cooperativeMatrix = VK_TRUE,
-        .halves.shaderFloat16 = VK_TRUE,
         .model = {.vulkanMemoryModel = VK_TRUE, .vulkanMemoryModelDeviceScope = VK_TRUE},
         .sizes = {.subgroupSizeControl = VK_TRUE, .computeFullSubgroups = VK_TRUE},
 #ifdef VK_KHR_shader_bfloat16

@@ -79,6 +79,7 @@ typedef struct vulkan_physical {
     uint32_t version; /* the lower of the device's and the instance's */
     bool extensions[EXTENSION_COUNT];
     bool host_query_reset;
+    bool float16;
     bool bf16_matrices;
     VkPhysicalDeviceMemoryProperties memory;
     uint32_t max_allocation_count;
@@ -93,9 +94,22 @@ yk_status vulkan_physical_describe(const vulkan_instance *instance, uint32_t ind
 /* If the device knows `part`, gives it its type and puts it at the front of a chain. */
 void vulkan_chain_if(bool known, void **chain, void *part, VkStructureType type);
 
+/* halves.c */
+
+typedef struct half_features {
+    VkPhysicalDevice16BitStorageFeatures storage;
+    VkPhysicalDeviceShaderFloat16Int8Features arithmetic;
+} half_features;
+
+/* Fills in physical->float16 and the limits on 16-bit numbers. */
+void halves_describe(vulkan_physical *physical);
+
+/* Sets the features that those need, links them in front of `rest`, and gives the first. */
+const void *halves_enable(const vulkan_physical *physical, half_features *f, const void *rest);
+
 /* matrices.c */
 
-/* Fills in physical->info.matrices, once the extensions are known. */
+/* Fills in physical->info.matrices, once the extensions and the halves are known. */
 void matrices_describe(const vulkan_instance *instance, vulkan_physical *physical);
 
 /* vkCreateDevice, with the features that those matrices need as well. */

@@ -309,6 +309,7 @@ yk_status vulkan_physical_describe(const vulkan_instance *instance, uint32_t ind
     describe_memory(physical, &p);
     describe_limits(physical, &p);
     describe_features(physical);
+    halves_describe(physical);
     matrices_describe(instance, physical);
     return check_needs(physical, &p, timelines, failure);
 }

@@ -1,0 +1,47 @@
+/* What a device does with 16-bit numbers by itself. Kernels imitate whatever it lacks. */
+#include "hal/vulkan/objects.h"
+
+static void *link_features(half_features *f, bool arithmetic, const void *rest) {
+    void *chain = (void *)rest;
+    vulkan_chain_if(true, &chain, &f->storage,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES);
+    vulkan_chain_if(arithmetic, &chain, &f->arithmetic,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES);
+    return chain;
+}
+
+/* Whether a kernel can ask for IEEE's conversion to f16, and leave f32 as it is. */
+static bool rounds_exactly(const vulkan_physical *physical) {
+    VkPhysicalDeviceFloatControlsProperties controls = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES};
+    VkPhysicalDeviceProperties2 core = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &controls};
+    vkGetPhysicalDeviceProperties2(physical->handle, &core);
+    return controls.shaderRoundingModeRTEFloat16 && controls.shaderDenormPreserveFloat16 &&
+           controls.shaderSignedZeroInfNanPreserveFloat16 &&
+           controls.roundingModeIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE &&
+           controls.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+}
+
+void halves_describe(vulkan_physical *physical) {
+    half_features f = {0};
+    VkPhysicalDeviceFeatures2 core = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+        link_features(&f, physical->version >= VK_API_VERSION_1_2, NULL)};
+    vkGetPhysicalDeviceFeatures2(physical->handle, &core);
+    physical->float16 = f.arithmetic.shaderFloat16;
+    hal_limits *limits = &physical->info.limits;
+    limits->half_storage = f.storage.storageBuffer16BitAccess;
+    limits->half_rounding = physical->float16 && rounds_exactly(physical);
+    if (limits->half_storage) {
+        info_add_feature(&physical->info, "16-bit-storage");
+    }
+    if (limits->half_rounding) {
+        info_add_feature(&physical->info, "f16-rounding");
+    }
+}
+
+const void *halves_enable(const vulkan_physical *physical, half_features *f, const void *rest) {
+    *f = (half_features){.storage.storageBuffer16BitAccess = physical->info.limits.half_storage,
+                         .arithmetic.shaderFloat16 = VK_TRUE};
+    return link_features(f, physical->float16, rest);
+}
