@@ -334,7 +334,8 @@ static void collect_matrices(collection *c) {
         add_matrix_kernels(c,
                            &(kernel_target){KERNEL_GLSL, KERNEL_SHARED, .max_group_size = 1024,
                                             .shared_bytes = 48 * KIB, .max_loop_trips = UINT32_MAX,
-                                            .max_buffer_bytes = GIB, .matrix = units[i]});
+                                            .max_buffer_bytes = GIB, .matrix = units[i],
+                                            .half_storage = i != 1, .half_rounding = i != 2});
     }
     for (size_t i = first; i < c->count; i++) {
         assert_true(c->kernels[i].subgroup_size > 0);
