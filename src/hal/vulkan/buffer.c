@@ -42,7 +42,8 @@ uint32_t vulkan_memory_type(const VkPhysicalDeviceMemoryProperties *memory, uint
 }
 
 /* Both queues use a buffer at once, so neither can own it. The size is rounded so that flushed
- * ranges can be. */
+ * ranges can be. Imported pages change no owner either: VK_EXT_external_memory_host has other users
+ * synchronize as the host does, and VK_QUEUE_FAMILY_EXTERNAL cannot name another GPU. */
 static yk_status create_handle(vulkan_buffer *buffer, yk_failure *failure) {
     const vulkan_device *device = (const vulkan_device *)buffer->base.device;
     VkExternalMemoryBufferCreateInfo external = {
