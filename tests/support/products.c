@@ -14,6 +14,7 @@
 #include <string.h>
 
 #define BIAS_STORAGE 3
+#define F16_INFINITY 0x7C00
 #define MARGIN 64 /* elements after each tensor */
 
 /* A tensor in its storage. */
@@ -104,14 +105,16 @@ static void *allocate_nans(size_t bytes) {
 }
 
 /* Stores random values, and gives them in row-major order as the device will read them. */
-static float *store_operand(runner *r, const laid_tensor *t) {
+static float *store_operand(runner *r, const laid_tensor *t, bool ends_infinite) {
     size_t count = extents_elements(&t->extents);
     yk_dtype type = t->view.type;
     size_t size = dtype_is_half(type) ? 2 : 4;
     float *values = random_floats(count, (uint64_t)t->view.storage + 1);
+    values[count - 1] = ends_infinite ? INFINITY : values[count - 1];
     char *storage = allocate_nans(t->storage_elements * size);
     for (size_t i = 0; i < count; i++) {
-        uint32_t bits = probe_bits(values[i], type);
+        uint32_t bits =
+            type == YK_F16 && isinf(values[i]) ? F16_INFINITY : probe_bits(values[i], type);
         memcpy(storage + extents_address(&t->extents, &t->view, i) * size, &bits, size);
     }
     /* A broadcast keeps the last of the values that share an address. */
@@ -172,21 +175,20 @@ typedef struct styled_case {
     phrase name;
 } styled_case;
 
-static void check_case(void **state) {
-    const styled_case *test = *state;
+/* With `infinite`, the first operand ends in an infinity. A kernel that fills its last tile with
+ * zeros on one side only would spread it, as NaN, to results that do not depend on it. */
+static void check_results(const styled_case *test, bool infinite) {
     const product_case *c = test->c;
-    if (test->style == KERNEL_MATRIX) {
-        require_matrices();
-    }
     kernel_target target = product_case_target(c, runner_target(test->runner, &test->style));
     laid_tensor operands[] = {lay_out_operand(c, WORKLOAD_FIRST),
                               lay_out_operand(c, WORKLOAD_SECOND)};
     laid_tensor result = lay_out_result(c, &target);
     extents channels = {1, {result.extents.of[2]}};
     view bias_view = view_dense(BIAS_STORAGE, YK_F32, 1, channels.of);
-    float *first = store_operand(test->runner, &operands[0]);
-    float *second = store_operand(test->runner, &operands[1]);
-    float *bias = store_operand(test->runner, &(laid_tensor){channels, bias_view, channels.of[0]});
+    float *first = store_operand(test->runner, &operands[0], infinite);
+    float *second = store_operand(test->runner, &operands[1], false);
+    float *bias =
+        store_operand(test->runner, &(laid_tensor){channels, bias_view, channels.of[0]}, false);
     launch built = product_case_launch(c, &target);
     assert_int_equal(built.subgroup_size > 0, test->style == KERNEL_MATRIX);
     float *storage = run_kernel(test->runner, &built, &result);
@@ -198,7 +200,10 @@ static void check_case(void **state) {
         double expected =
             c->epilogue ? fmax(sum.value + bias[i / plane % channels.of[0]], 0) : sum.value;
         double found = take_sum(storage, &result, i, count);
-        if (!(fabs(found - expected) <= reference_tolerance(sum) + FLT_EPSILON * fabs(expected))) {
+        if (infinite && !isfinite(sum.value)) {
+            assert_true(c->epilogue || !isfinite(found));
+        } else if (!(fabs(found - expected) <=
+                     reference_tolerance(sum) + FLT_EPSILON * fabs(expected))) {
             fail_msg("element %zu is %.9g, not %.9g", i, found, expected);
         }
     }
@@ -207,6 +212,15 @@ static void check_case(void **state) {
     free(bias);
     free(second);
     free(first);
+}
+
+static void check_case(void **state) {
+    const styled_case *test = *state;
+    if (test->style == KERNEL_MATRIX) {
+        require_matrices();
+    }
+    check_results(test, false);
+    check_results(test, true);
 }
 
 static int run_on(runner *r, const product_case *cases, size_t count, kernel_style first_style,
