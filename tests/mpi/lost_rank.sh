@@ -25,8 +25,9 @@ loss_at() {
     sed -n "s/.*\"step\":$1,\"loss\":\([^,}]*\).*/\1/p" "$2"
 }
 
-# interrupt SIGNAL: sends it to the second of two ranks, once there is a checkpoint and both
-# sizes of batch have been compiled.
+# interrupt SIGNAL: sends it to the second of two ranks, once every plan has had its first run,
+# which --timeout does not bound. The last is the loss that the checkpoint after step 12 repeats on
+# an epoch's short batch.
 interrupt() {
     rm -f run second
     : >events
@@ -34,7 +35,7 @@ interrupt() {
     # shellcheck disable=SC2016 # The rank's own shell expands it.
     timeout 60 "${launcher[@]}" 1 "${train[@]}" "${options[@]}" : \
         -n 1 sh -c 'echo $$ >second; exec "$@"' - "${train[@]}" "${options[@]}" >events 2>errors &
-    until grep -q '"step":9,' events; do
+    until grep -q '"step":13,' events; do
         kill -0 $! || fail "the run ended by itself"
         sleep 0.1
     done
