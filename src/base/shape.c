@@ -1,6 +1,8 @@
 #include "base/shape.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <string.h>
 
 bool shape_valid(yk_shape shape) {
     if (shape.rank < 0 || shape.rank > YK_MAX_RANK) {
@@ -77,4 +79,17 @@ const char *dtype_name(yk_dtype type) {
     static const char *const names[] = {
         [YK_F32] = "f32", [YK_I32] = "i32", [YK_BF16] = "bf16", [YK_F16] = "f16"};
     return names[type];
+}
+
+uint32_t dtype_bits(float value, yk_dtype type) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if (type != YK_F16) {
+        return type == YK_BF16 ? bits >> 16 : bits;
+    }
+    uint32_t sign = bits >> 16 & 0x8000;
+    if (isinf(value)) {
+        return sign | 0x7C00;
+    }
+    return fabsf(value) < 0x1p-14F ? sign : sign | ((bits & 0x7FFFFFFF) - 0x38000000) >> 13;
 }

@@ -29,4 +29,8 @@ bool dtype_is_half(yk_dtype type); /* f16 or bf16 */
 size_t dtype_size(yk_dtype type);
 const char *dtype_name(yk_dtype type);
 
+/* The bits of a value cut down to f32, bf16 or f16. For f16 it must be within range or infinite,
+ * and what is below the least normal number becomes zero. */
+uint32_t dtype_bits(float value, yk_dtype type);
+
 #endif

@@ -5,7 +5,6 @@
 #include "base/system.h"
 #include "bench/session.h"
 #include "bench/workload.h"
-#include "devices/probe.h"
 #include "devices/target.h"
 
 #include <math.h>
@@ -51,7 +50,7 @@ static yk_status store_operand(const session *s, trial *t, int tensor) {
         for (size_t i = 0; i < count; i++) {
             float *value = &t->operands[tensor][i];
             *value = t->type == YK_F16 ? roundf(*value * F16_STEPS) / F16_STEPS : *value;
-            uint32_t bits = probe_bits(*value, t->type);
+            uint32_t bits = dtype_bits(*value, t->type);
             memcpy(laid + extents_address(&e, &t->views[tensor], i) * size, &bits, size);
         }
         status = runner_store(s->runner, tensor, laid, count * size, s->failure);

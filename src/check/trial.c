@@ -72,17 +72,6 @@ operand trial_draw(trial *t, const operand_spec *spec, yk_dtype type) {
     return x;
 }
 
-/* Of a value that the type holds. */
-static uint16_t half_bits(float value, yk_dtype type) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    if (type == YK_BF16 || value == 0) {
-        return (uint16_t)(bits >> 16);
-    }
-    uint32_t magnitude = isinf(value) ? 0x7C00U : ((bits & 0x7FFFFFFFU) - 0x38000000U) >> 13;
-    return (uint16_t)((bits >> 16 & 0x8000U) | magnitude);
-}
-
 yk_tensor trial_upload(trial *t, const operand *x) {
     if (x->type == YK_F32) {
         return yk_input(t->yk, x->floats, YK_F32, x->shape);
@@ -92,7 +81,7 @@ yk_tensor trial_upload(trial *t, const operand *x) {
         if (x->type == YK_I32) {
             ((int32_t *)data)[i] = (int32_t)x->values[i];
         } else {
-            ((uint16_t *)data)[i] = half_bits(x->floats[i], x->type);
+            ((uint16_t *)data)[i] = (uint16_t)dtype_bits(x->floats[i], x->type);
         }
     }
     return yk_input(t->yk, data, x->type, x->shape);

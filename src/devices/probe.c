@@ -34,16 +34,6 @@ probe probe_attention(attention_mode mode, uint32_t heads, uint32_t tokens, uint
             mode, {1, heads, tokens, tokens}, width, width, .causal = true, .scale = 0.5F}};
 }
 
-uint32_t probe_bits(float value, yk_dtype type) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    if (type != YK_F16) {
-        return type == YK_BF16 ? bits >> 16 : bits;
-    }
-    uint32_t magnitude = fabsf(value) < 0x1p-14F ? 0 : ((bits & 0x7FFFFFFF) - 0x38000000) >> 13;
-    return (bits >> 16 & 0x8000) | magnitude;
-}
-
 /* The tensors of a probe. Attention's operands are two to a storage: q and v, then k and d. */
 typedef struct tensors {
     int rank;
@@ -156,7 +146,7 @@ static yk_status store_random(runner *r, int storage, yk_dtype type, size_t coun
         return FAIL_HOST_MEMORY(failure);
     }
     for (size_t i = 0; i < count; i++) {
-        uint32_t bits = probe_bits((float)(random_bits((uint64_t)storage, i) % 32) / 16 - 1, type);
+        uint32_t bits = dtype_bits((float)(random_bits((uint64_t)storage, i) % 32) / 16 - 1, type);
         memcpy(elements + i * size, &bits, size);
     }
     yk_status status = runner_store(r, storage, elements, count * size, failure);

@@ -50,7 +50,4 @@ yk_status probing_build(const probing *p, const kernel_target *target, job *j, y
 /* Runs that job. `fault` says how its results differ from the plain ones, or stays as it is. */
 yk_status probing_check(probing *p, const job *j, phrase *fault, yk_failure *failure);
 
-/* The bits of a value below 2 in size, cut down to f32, bf16 or f16. */
-uint32_t probe_bits(float value, yk_dtype type);
-
 #endif

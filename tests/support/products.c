@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "devices/probe.h"
+#include "devices/runner.h"
 #include "formats/elements.h"
 #include "kernels/knobs.h"
 #include "support/matrices.h"
@@ -14,7 +14,6 @@
 #include <string.h>
 
 #define BIAS_STORAGE 3
-#define F16_INFINITY 0x7C00
 #define MARGIN 64 /* elements after each tensor */
 
 /* A tensor in its storage. */
@@ -113,8 +112,7 @@ static float *store_operand(runner *r, const laid_tensor *t, bool ends_infinite)
     values[count - 1] = ends_infinite ? INFINITY : values[count - 1];
     char *storage = allocate_nans(t->storage_elements * size);
     for (size_t i = 0; i < count; i++) {
-        uint32_t bits =
-            type == YK_F16 && isinf(values[i]) ? F16_INFINITY : probe_bits(values[i], type);
+        uint32_t bits = dtype_bits(values[i], type);
         memcpy(storage + extents_address(&t->extents, &t->view, i) * size, &bits, size);
     }
     /* A broadcast keeps the last of the values that share an address. */
