@@ -2,7 +2,8 @@
  *
  * Its argument is a JSON object with the fields of a Work (comparison/work.py) and "devices". With
  * "batch_file" and "weights_file" too, it only saves its data for the peers. Otherwise it speaks
- * the protocol of comparison/workers.py, and with "trace_file" it traces each request's steps. */
+ * the protocol of comparison/workers.py, and a request that ends in "trace" leaves a trace of its
+ * steps in "trace_file". */
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "bench/session.h"
@@ -209,16 +210,17 @@ static yk_status reply(stepper *s, json_t *message) {
     return sent ? YK_OK : FAIL(&s->failure, YK_ERROR_OUTPUT, "cannot write a reply");
 }
 
-static yk_status answer(stepper *s, long repeats) {
-    const char *trace_file = text_of(s, "trace_file");
-    TRY(*trace_file ? yk_trace_begin(s->yk, NULL) : YK_OK);
+static yk_status answer(stepper *s, const char *request) {
+    long repeats = MAX(strtol(request, NULL, 10), 1);
+    bool traces = strstr(request, "trace") != NULL;
+    TRY(traces ? yk_trace_begin(s->yk, NULL) : YK_OK);
     double start = clock_seconds();
     for (long i = 0; i < repeats; i++) {
         TRY(step(s));
     }
     TRY(yk_wait(s->yk));
     double seconds = clock_seconds() - start;
-    TRY(*trace_file ? yk_trace_end(s->yk, trace_file) : YK_OK);
+    TRY(traces ? yk_trace_end(s->yk, text_of(s, "trace_file")) : YK_OK);
     json_t *outputs = json_array();
     yk_status status = add_outputs(s, outputs);
     if (status != YK_OK) {
@@ -234,7 +236,7 @@ static yk_status serve(stepper *s) {
     TRY(prepare(s));
     TRY(reply(s, json_pack("{s:s}", "name", "Yoke " YOKE_VERSION)));
     for (char line[32]; fgets(line, sizeof line, stdin);) {
-        TRY(answer(s, MAX(strtol(line, NULL, 10), 1)));
+        TRY(answer(s, line));
     }
     return YK_OK;
 }

@@ -1,5 +1,6 @@
 #include "devices/target.h"
 
+#include "base/host_gpus.h"
 #include "base/numbers.h"
 #include "kernels/matrix.h"
 
@@ -33,6 +34,19 @@ matrix_unit device_matrix_unit(const hal_info *info, yk_dtype type) {
     return best;
 }
 
+static gpu_family family_of(const hal_info *info) {
+    switch (info->type == YK_DEVICE_CPU ? 0 : info->vendor) {
+    case PCI_VENDOR_AMD:
+        return FAMILY_AMD;
+    case PCI_VENDOR_INTEL:
+        return FAMILY_INTEL;
+    case PCI_VENDOR_NVIDIA:
+        return FAMILY_NVIDIA;
+    default:
+        return FAMILY_OTHER;
+    }
+}
+
 kernel_target device_kernel_target(const hal_info *info, const kernel_style *forced) {
     const hal_limits *limits = &info->limits;
     kernel_style natural = info->type == YK_DEVICE_CPU ? KERNEL_REGISTER : KERNEL_SHARED;
@@ -50,7 +64,7 @@ kernel_target device_kernel_target(const hal_info *info, const kernel_style *for
         .max_loop_trips = limits->max_loop_trips,
         .max_buffer_bytes = MIN(limits->max_binding_bytes, limits->max_allocation_bytes),
         .matrix = matrices ? device_matrix_unit(info, YK_F16) : (matrix_unit){0},
-        .few_registers = info->type != YK_DEVICE_CPU && strstr(info->name, "Intel"),
+        .family = family_of(info),
         .half_storage = limits->half_storage,
         .half_rounding = limits->half_rounding,
     };

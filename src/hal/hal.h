@@ -71,6 +71,7 @@ typedef struct hal_info {
     uint8_t uuid[16];     /* zeros if unknown */
     char unusable[160];   /* what the device lacks, or empty */
     yk_device_type type;
+    uint32_t vendor;       /* its maker's PCI id, as its driver gives it */
     uint64_t memory_bytes; /* for a CPU driver these two are the host's */
     uint64_t free_bytes;
     hal_limits limits;

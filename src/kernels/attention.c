@@ -78,7 +78,7 @@ static variant choose_shared(const kernel_target *target, const attention_proble
         setting == SETTING_DEFAULT ? target->style == KERNEL_SHARED : setting == SETTING_MOST_LANES;
     uint32_t lanes = roomy && wants_most ? MOST_LANES : LEAST_LANES;
     uint32_t block = 4 * lanes;
-    uint32_t runs = summed_width(p) > block && !target->few_registers ? 2 : 1;
+    uint32_t runs = summed_width(p) > block && target->family != FAMILY_INTEL ? 2 : 1;
     uint32_t columns = p->mode == ATTENTION_MASK_GRADIENT ? other_rows(p) : summed_width(p);
     return (variant){"attention_shared",
                      SHARED_TEAMS * lanes,

@@ -41,6 +41,14 @@ uint64_t fused_elements(const fused *f) {
     return elements;
 }
 
+uint64_t fused_elements_of(const fused *f, const view *v) {
+    uint64_t elements = 1;
+    for (int axis = 0; axis < f->rank; axis++) {
+        elements *= v->stride[axis] ? f->extent[axis] : 1;
+    }
+    return elements;
+}
+
 view view_dense(int storage, yk_dtype type, int rank, const uint32_t *extent) {
     view dense = {.storage = storage, .type = type};
     uint32_t stride = 1;

@@ -59,6 +59,9 @@ void fused_plain_store(fused *f, int rank, const uint32_t *extent, const view *o
 
 uint64_t fused_elements(const fused *f);
 
+/* How many distinct elements one of its views has. */
+uint64_t fused_elements_of(const fused *f, const view *v);
+
 /* A row-major view of a whole storage. */
 view view_dense(int storage, yk_dtype type, int rank, const uint32_t *extent);
 

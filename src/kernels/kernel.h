@@ -40,6 +40,14 @@ typedef struct matrix_unit {
     uint32_t subgroup_size;
 } matrix_unit;
 
+/* Whose tiles a GPU gets. Any of them give the right answer on any device. */
+typedef enum gpu_family {
+    FAMILY_OTHER,
+    FAMILY_AMD,   /* cannot transpose a matrix as it loads it from shared memory */
+    FAMILY_INTEL, /* an invocation has at most 128 registers, its addresses included */
+    FAMILY_NVIDIA,
+} gpu_family;
+
 typedef struct kernel_target {
     kernel_language language;
     kernel_style style;
@@ -50,8 +58,8 @@ typedef struct kernel_target {
     uint32_t compute_units;
     uint32_t max_loop_trips; /* of one invocation, in all its loops */
     uint64_t max_buffer_bytes;
-    bool few_registers; /* an invocation has at most 128, its addresses included: Intel's GPUs */
-    bool half_storage;  /* these two are as in hal_limits */
+    gpu_family family;
+    bool half_storage; /* these two are as in hal_limits */
     bool half_rounding;
     matrix_unit matrix;
     uint8_t settings[KNOB_COUNT]; /* rows of the knobs' tables; row 0 is the default */

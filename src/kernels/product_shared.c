@@ -38,7 +38,7 @@ const char *product_shared_setting(uint32_t row) {
 
 static unsigned allowed_sets(const kernel_target *target) {
     unsigned sets = settings[target->settings[KNOB_SHARED]].sets;
-    return target->few_registers ? LEAN | (sets & NARROW) : sets;
+    return target->family == FAMILY_INTEL ? LEAN | (sets & NARROW) : sets;
 }
 
 /* An estimate of the time, in multiply-adds of one compute unit. A value that passes through shared

@@ -14,6 +14,8 @@ typedef struct op_piece {
     const node *node;
     box inputs[NODE_MAX_INPUTS];
     box output;
+    /* For `launch` alone: where to store the op's by-product for the same loops, or NULL. */
+    const view *by_product;
 } op_piece;
 
 typedef struct op_kernel {
@@ -25,6 +27,10 @@ typedef struct op_kernel {
     uint32_t (*parts)(const kernel_target *target, const op_piece *piece); /* NULL: one */
     bool (*launch)(const kernel_target *target, const op_piece *piece, const view *operands,
                    const fused *result, launch *built);
+    /* An op with the same inputs, attributes and loops, whose result this kernel can store beside
+     * its own; or NULL. That op's own kernel then runs only where this one did not, or had parts.
+     */
+    const op *by_product;
 } op_kernel;
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "plan/emit.h"
+#include "plan/traffic.h"
 
 #include <string.h>
 
@@ -69,6 +70,17 @@ static bool operands_stay(const planner *p, const chain *c, const row_stage *sta
     return stay;
 }
 
+static uint64_t count_bytes(const row_stage *stages, int count) {
+    traffic moved = {0};
+    for (const row_stage *s = stages; s < stages + count; s++) {
+        if (s->source) {
+            traffic_add_work(&moved, s->source, false);
+        }
+        traffic_add_work(&moved, s->work, true);
+    }
+    return moved.bytes;
+}
+
 bool chain_extend(planner *p, int device, const row_stage *stage, double work) {
     chain *c = find_open(p, stage->source);
     c = c ? c : find_open(p, stage->work);
@@ -82,7 +94,8 @@ bool chain_extend(planner *p, int device, const row_stage *stage, double work) {
     }
     action earlier = p->actions.items[c->action];
     earlier.command.launch->binding_count = 0; /* it writes nothing now, and is dropped */
-    emit_kernel(p, device, true, &l, MAX(work, earlier.command.work));
+    emit_kernel(p, device, true, &l, MAX(work, earlier.command.work),
+                count_bytes(c->stages, c->count + 1));
     action *joined = &p->actions.items[p->actions.count - 1];
     joined->command.cause.anchor = earlier.command.cause.anchor;
     joined->role = MAX(joined->role, earlier.role);

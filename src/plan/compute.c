@@ -3,6 +3,8 @@
 #include "base/shape.h"
 #include "plan/lower.h"
 #include "plan/merge.h"
+#include "plan/trace.h"
+#include "plan/traffic.h"
 
 #include <string.h>
 
@@ -44,25 +46,44 @@ static void run_reduction(planner *p, const task *t, const placement *w, const b
     emit_reduction(p, (int)tile->device, &problem, &source, output, result);
 }
 
-static void run_kernel(planner *p, const placement *w, const block *tile, const fused *result) {
+/* Gives the place for a tile's by-product, which counts as made from here on. */
+static piece begin_by_product(planner *p, int id, const block *tile) {
+    box b = place_box(p, &(use){id, trace_axes(p->program, id).output}, &tile->box);
+    piece made = emit_piece(p, (int)tile->device, &b, planner_node(p, id)->type);
+    LIST_ADD(&p->scratch, p->values[id].made, made);
+    return made;
+}
+
+static void run_kernel(planner *p, const task *t, const placement *w, const block *tile,
+                       const fused *result) {
     const op_kernel *kernel = w->anchor->op->kernel;
     int device = (int)tile->device;
     const kernel_target *target = &p->machine->devices[device].target;
     op_piece part = place_op_piece(p, w, &tile->box);
     view operands[NODE_MAX_INPUTS];
+    traffic moved = {0};
     for (int i = 0; i < w->anchor->input_count; i++) {
         piece operand = fetch_use(p, w, &w->uses[i], tile);
         int rank = (int)operand.block.box.rank;
         operands[i] = emit_dense(p, &operand, kernel->dense_planes ? rank - 2 : rank).view;
+        traffic_add_read(&moved, &operands[i], (uint64_t)box_elements(&operand.block.box));
     }
     uint32_t parts = kernel->parts ? kernel->parts(target, &part) : 1;
     stack s;
+    piece by_product;
     if (parts > 1) {
         stack_begin(p, &s, device, &part.output, parts);
+    } else if (p->notes[t->anchor].by_product &&
+               p->values[t->node].merging.completeness == COMPLETE) {
+        by_product = begin_by_product(p, p->notes[t->anchor].by_product, tile);
+        part.by_product = &by_product.view;
+        traffic_add_write(&moved, &by_product.view, (uint64_t)box_elements(&by_product.block.box));
     }
+    const fused *store = parts > 1 ? &s.store : result;
+    traffic_add_work(&moved, store, true);
     launch l;
-    bool built = kernel->launch(target, &part, operands, parts > 1 ? &s.store : result, &l);
-    emit_kernel(p, device, built, &l, kernel->work(&part));
+    bool built = kernel->launch(target, &part, operands, store, &l);
+    emit_kernel(p, device, built, &l, kernel->work(&part), moved.bytes);
     if (parts > 1) {
         stack_merge(p, &s, &(merging){.kind = kernel->merge, .component_axis = -1}, result);
     }
@@ -94,7 +115,7 @@ static piece run_tile(planner *p, const task *t, const placement *w, const block
     } else if (w->anchor->op->kind == OP_REDUCE) {
         run_reduction(p, t, w, tile, &b, &result);
     } else {
-        run_kernel(p, w, tile, &result);
+        run_kernel(p, t, w, tile, &result);
     }
     return output;
 }
@@ -153,6 +174,22 @@ static void lower_tile(planner *p, const task *t, const slab *s, const placement
     }
 }
 
+/* Whether other kernels have stored all of this tile as their by-product. */
+static bool is_made(const planner *p, const placement *w, const block *tile) {
+    const value *v = &p->values[w->output.node];
+    box b = place_box(p, &w->output, &tile->box);
+    int64_t covered = 0;
+    for (const piece *made = v->made.items; made < v->made.items + v->made.count; made++) {
+        int64_t shared = made->block.device == tile->device;
+        for (int axis = 0; axis < b.rank; axis++) {
+            int64_t end = MIN(box_end(&b, axis), box_end(&made->block.box, axis));
+            shared *= MAX(0, end - MAX(b.start[axis], made->block.box.start[axis]));
+        }
+        covered += shared;
+    }
+    return v->merging.completeness == COMPLETE && covered >= box_elements(&b);
+}
+
 static void lower_computation(planner *p, const task *t, const slab *s) {
     const node *n = planner_node(p, t->node);
     placement w;
@@ -175,7 +212,9 @@ static void lower_computation(planner *p, const task *t, const slab *s) {
                       : t->cuts.batch_loop >= 0 ? ROLE_BATCH
                                                 : ROLE_TASK;
     for (const block *tile = w.tiles.items; tile < w.tiles.items + w.tiles.count; tile++) {
-        lower_tile(p, t, s, &w, tile);
+        if (!p->notes[t->node].is_by_product || !is_made(p, &w, tile)) {
+            lower_tile(p, t, s, &w, tile);
+        }
     }
     p->current_role = ROLE_SUPPORT;
 }

@@ -5,6 +5,7 @@
 #include "kernels/map.h"
 #include "ops/op_kernel.h"
 #include "plan/chain.h"
+#include "plan/traffic.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -95,13 +96,13 @@ static char *share_source(planner *p, const command *c, const char *source) {
     return memcpy(ARENA_NEW(&p->plan->memory, char, size), source, size);
 }
 
-void emit_kernel(planner *p, int device, bool built, launch *l, double work) {
+void emit_kernel(planner *p, int device, bool built, launch *l, double work, uint64_t bytes) {
     if (!built) {
         planner_fail(p, YK_ERROR_MEMORY, "the host is out of memory");
     }
     p->unshared_source = l->source;
     XXH128_hash_t hash = XXH3_128bits(l->source, strlen(l->source));
-    command c = {COMMAND_KERNEL, .launch = ARENA_NEW(&p->plan->memory, launch, 1),
+    command c = {COMMAND_KERNEL, .bytes = bytes, .launch = ARENA_NEW(&p->plan->memory, launch, 1),
                  .source_hash = {hash.low64, hash.high64}, .inbox = -1};
     *c.launch = *l;
     c.launch->source = share_source(p, &c, l->source);
@@ -115,7 +116,9 @@ void emit_map(planner *p, int device, const fused *work) {
     if (!chain_extend(p, device, &(row_stage){.work = work}, amount)) {
         launch l;
         bool built = map_launch(&p->machine->devices[device].target, work, &l);
-        emit_kernel(p, device, built, &l, amount);
+        traffic moved = {0};
+        traffic_add_work(&moved, work, true);
+        emit_kernel(p, device, built, &l, amount, moved.bytes);
     }
 }
 

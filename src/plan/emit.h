@@ -22,7 +22,7 @@ void emit_begin_fused(fused *work, const box *b, int lead);
 view view_with_lead(const view *v, uint32_t stride);
 
 /* Takes over a launch. `built` is what its builder returned. */
-void emit_kernel(planner *p, int device, bool built, launch *l, double work);
+void emit_kernel(planner *p, int device, bool built, launch *l, double work, uint64_t bytes);
 void emit_map(planner *p, int device, const fused *work);
 
 /* Copies between two pieces of one extent, on any devices. */

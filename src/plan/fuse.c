@@ -1,5 +1,6 @@
 /* Groups nodes into tasks. An element-wise node that only one task uses is computed inside it, and
  * a kernel that only element-wise work uses has that work as its epilogue. */
+#include "ops/op_kernel.h"
 #include "plan/planner.h"
 
 #include <string.h>
@@ -120,7 +121,9 @@ static void assign_roots(fuser *f) {
 /* A kernel binds each operand, even one that is free or that it takes twice. */
 static int count_anchor_bindings(const fuser *f, int id) {
     const node *n = planner_node(f->planner, id);
-    return n->op->kind == OP_KERNEL ? n->input_count : count_bindings(f, &f->frontiers[id]);
+    int by_products = f->planner->notes[id].by_product > 0;
+    return n->op->kind == OP_KERNEL ? n->input_count + by_products
+                                    : count_bindings(f, &f->frontiers[id]);
 }
 
 static int choose_anchor(const fuser *f, int root) {
@@ -219,6 +222,30 @@ static void note_outside_uses(fuser *f) {
     }
 }
 
+static bool same_operands(const node *a, const node *b) {
+    return memcmp(a->inputs, b->inputs, sizeof a->inputs) == 0 &&
+           memcmp(a->attributes, b->attributes, sizeof a->attributes) == 0;
+}
+
+/* A by-product is stored as it is, so it takes no epilogue. */
+static void pair_by_products(fuser *f) {
+    planner *p = f->planner;
+    for (int id = 0; id < p->program->nodes.count; id++) {
+        const node *n = planner_node(p, id);
+        const op *wanted = n->op->kind == OP_KERNEL ? n->op->kernel->by_product : NULL;
+        for (int other = id + 1; wanted && other < p->program->nodes.count; other++) {
+            const node *candidate = planner_node(p, other);
+            if (candidate->op == wanted && !p->notes[other].is_by_product &&
+                same_operands(n, candidate)) {
+                p->notes[id].by_product = other;
+                p->notes[other].is_by_product = true;
+                f->user[other] = STORED;
+                break;
+            }
+        }
+    }
+}
+
 void fuse_tasks(planner *p) {
     int count = p->program->nodes.count;
     arena *a = &p->scratch;
@@ -229,6 +256,7 @@ void fuse_tasks(planner *p) {
                ARENA_NEW(a, frontier, count),
                ARENA_NEW(a, int, count)};
     note_outside_uses(&f);
+    pair_by_products(&f);
     assign_roots(&f);
 
     int *anchors = ARENA_NEW(a, int, count);

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "ops/op_kernel.h"
 #include "plan/chain.h"
+#include "plan/traffic.h"
 #include "plan/tree.h"
 
 /* The host copies a part of this size sooner than a device starts one more upload. */
@@ -67,8 +68,12 @@ void emit_reduction(planner *p, int device, const reduce_problem *problem, const
         stack_begin(p, &s, device, output, parts);
     }
     launch l;
-    bool built = reduce_launch(target, problem, source, parts > 1 ? &s.store : result, &l);
-    emit_kernel(p, device, built, &l, work);
+    const fused *store = parts > 1 ? &s.store : result;
+    bool built = reduce_launch(target, problem, source, store, &l);
+    traffic moved = {0};
+    traffic_add_work(&moved, source, false);
+    traffic_add_work(&moved, store, true);
+    emit_kernel(p, device, built, &l, work, moved.bytes);
     if (parts > 1) {
         merging how = {.kind = problem->kind, .component_axis = problem->component_axis};
         stack_merge(p, &s, &how, result);

@@ -83,7 +83,8 @@ typedef struct command {
     command_kind kind;
     bool barrier; /* it conflicts with a command since the last barrier */
     cause cause;
-    double work; /* of a kernel, in multiply-adds; see ELEMENT_WORK */
+    double work;    /* of a kernel, in multiply-adds; see ELEMENT_WORK */
+    uint64_t bytes; /* of device memory that a kernel reads and writes, each element once */
     launch *launch;
     uint64_t source_hash[2];
     span from;

@@ -22,6 +22,8 @@ typedef struct note {
     int split_axis; /* see split.h */
     int split_loop;
     const layout *owners; /* of the value whose update it serves, or NULL */
+    int by_product;       /* the node whose result its kernel stores as well, or 0 */
+    bool is_by_product;
 } note;
 
 /* How a task's loops are shared out. The first of owners, stage, split loop and batch loop that it

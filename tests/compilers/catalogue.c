@@ -27,7 +27,7 @@ static yk_context *imagine_gpu(kernel_language language) {
     kernel_target *target = &yk->machine.devices[0].target;
     target->language = language;
     target->shared_bytes = 64 * KIB;
-    target->few_registers = language == KERNEL_OPENCL;
+    target->family = language == KERNEL_OPENCL ? FAMILY_INTEL : FAMILY_AMD;
     return yk;
 }
 

@@ -209,6 +209,7 @@ void opencl_describe(const opencl_api *cl, cl_device_id device, hal_info *info) 
     subject s = {cl, device};
     ask(&s, CL_DEVICE_EXTENSIONS, s.extensions, sizeof s.extensions);
     *info = (hal_info){.api = HAL_OPENCL};
+    info->vendor = ask_uint(&s, CL_DEVICE_VENDOR_ID);
     describe_identity(&s, info);
     describe_memory(&s, info);
     describe_limits(&s, info);

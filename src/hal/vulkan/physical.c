@@ -288,6 +288,7 @@ static void describe_basics(vulkan_physical *physical, uint32_t instance_version
     hal_info *info = &physical->info;
     snprintf(info->name, sizeof info->name, "%s", core.deviceName);
     snprintf(info->driver, sizeof info->driver, "version 0x%x", core.driverVersion);
+    info->vendor = core.vendorID;
     info->type = core.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? YK_DEVICE_DISCRETE
                  : core.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU        ? YK_DEVICE_CPU
                                                                          : YK_DEVICE_INTEGRATED;
