@@ -60,6 +60,32 @@ static void verifying_and_tracing_change_no_bit(void **state) {
     json_decref(events);
 }
 
+/* The list comes from the plan of a first step, and must hold for the later ones too. */
+static void the_listed_kernels_are_those_of_a_steady_step(void **state) {
+    run_well(*state, "explain " WIDE_MLP " --precision f16 --kernels-to list");
+    run_well(*state, "train " WIDE_MLP " --precision f16 --steps 3 --trace t");
+    json_t *listed = read_json_lines(scratch_file(*state, "list").path);
+    json_t *trace = json_load_file(scratch_file(*state, "t").path, 0, NULL);
+    const json_t *events = json_object_get(trace, "traceEvents");
+    const json_t *last = json_array_get(events, json_array_size(events) - 1);
+    double last_run = number(json_object_get(last, "args"), "run");
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        const json_t *event = json_array_get(events, i);
+        const json_t *traced = json_object_get(event, "args");
+        if (json_object_get(traced, "kernel") && number(traced, "run") == last_run) {
+            const json_t *kernel = json_array_get(listed, count++);
+            assert_contains(string(event, "name"), string(kernel, "op"));
+            assert_true(number(traced, "bytes") > 0);
+            assert_true(number(traced, "bytes") == number(kernel, "bytes"));
+        }
+    }
+    assert_true(last_run >= 2 && count > 0);
+    assert_int_equal(count, json_array_size(listed));
+    json_decref(trace);
+    json_decref(listed);
+}
+
 /* With equal samples each device has half of the gradient, and one half arrives as 0.8 of itself.
  */
 static void verify_fails_on_a_reduction_that_scales_a_gradient_by_nine_tenths(void **state) {
@@ -108,6 +134,7 @@ int main(void) {
         COMMAND_TEST(explain_shows_the_shares_and_frozen_parameters),
         COMMAND_TEST(explain_shows_that_bf16_halves_a_gradients_bytes),
         COMMAND_TEST(verifying_and_tracing_change_no_bit),
+        COMMAND_TEST(the_listed_kernels_are_those_of_a_steady_step),
         COMMAND_TEST(verify_fails_on_a_reduction_that_scales_a_gradient_by_nine_tenths),
         COMMAND_TEST(queues_without_a_clock_show_their_submissions),
     };

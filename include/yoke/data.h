@@ -82,6 +82,11 @@ YK_API yk_status yk_dataset_open_pictures(const char *const *paths, size_t count
                                           const yk_dataset_options *options, yk_dataset **dataset,
                                           yk_failure *failure);
 
+/* Data without a file, for explaining or timing a step: every input and label is 0. The shape is
+ * [N, T] for N sequences of tokens, each token with a label, or [N, C, H, W] for N pictures. */
+YK_API yk_status yk_dataset_open_blank(yk_shape shape, const yk_dataset_options *options,
+                                       yk_dataset **dataset, yk_failure *failure);
+
 /* NULL is allowed. */
 YK_API void yk_dataset_close(yk_dataset *dataset);
 

@@ -12,6 +12,9 @@ typedef struct yk_explain_options {
     size_t size;
     bool json;       /* one object with everything, on one line. Default: text for people */
     bool everything; /* text: a line for each value and parameter. Default: a summary */
+    /* A file that gets a line of JSON for each kernel of the first device, with its source, work
+     * and bytes. It is replaced whole or not at all. Default: none. */
+    const char *kernels_path;
 } yk_explain_options;
 
 /* Plans the step without running it. Tells where each value lives, each parameter's owners and

@@ -45,6 +45,7 @@ typedef struct arguments {
     const char *log;
     const char *trace;
     const char *junit;
+    const char *kernels_to;
     int64_t checkpoint_every;
     bool carry_on;
 
@@ -85,6 +86,7 @@ typedef struct arguments {
     int64_t workers;
 
     const char *devices;
+    const char *imagine;
     const char *shares;
     const char *kernels;
     double timeout;

@@ -8,7 +8,8 @@ static yk_status explain(trainer *run) {
     TRY(trainer_prepare(run));
     float loss = 0;
     trainer_record_step(run, &loss);
-    const yk_explain_options options = {sizeof options, call->given->json, call->given->everything};
+    const yk_explain_options options = {sizeof options, call->given->json, call->given->everything,
+                                        call->launch->rank == 0 ? call->given->kernels_to : NULL};
     const char *explanation = NULL;
     TRY(job_check(&run->work, yk_explain(run->work.yk, &options, &explanation)));
     if (options.json) {

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "runtime/imagining.h"
 #include "runtime/ranks.h"
 #include "runtime/soundness.h"
 
@@ -28,6 +29,9 @@ yk_status job_choose_model(job *work) {
     TRY(check_normalization(given, failure));
     if (!given->init || given->resume) {
         return YK_OK;
+    }
+    if (given->imagine && model_has_config(&work->model, given->init)) {
+        return model_configure(&work->model, given->init, failure);
     }
     TRY(yk_weights_open(given->init, &work->weights, failure));
     work->recipe = yk_weights_describe(work->weights)->recipe;
@@ -96,8 +100,30 @@ static yk_status check_kind_of_data(const job *work, const yk_dataset_info *data
     return YK_OK;
 }
 
+/* One batch of the samples that the options give, else --init, else the model. */
+static yk_status open_blank_data(job *work) {
+    const arguments *given = work->call->given;
+    yk_dataset_options options = job_data_options(work, YK_PART_TRAINING);
+    yk_shape usual = model_usual_sample(&work->model);
+    yk_shape sample = options.like && options.like->sample_shape.rank == usual.rank
+                          ? options.like->sample_shape
+                          : usual;
+    const int64_t *dims = sample.dims;
+    int64_t side = given->image_size ? given->image_size : given->resize;
+    yk_shape batch =
+        work->model.reads_tokens
+            ? YK_SHAPE(given->batch, options.sequence_length ? options.sequence_length : dims[0])
+            : YK_SHAPE(given->batch, given->channels ? given->channels : dims[0],
+                       side ? side : dims[1], side ? side : dims[2]);
+    model_take_usual_classes(&work->model);
+    return yk_dataset_open_blank(batch, &options, &work->training, work->call->failure);
+}
+
 yk_status job_open_data(job *work, yk_dataset_part part) {
     const char *path = work->call->given->data;
+    if (!path && work->call->given->imagine) {
+        return open_blank_data(work);
+    }
     if (!path) {
         return FAIL(work->call->failure, YK_ERROR_ARGUMENT,
                     "--data is missing; name a folder of pictures or IDX files, a .safetensors "
@@ -159,13 +185,19 @@ static yk_status open_devices(job *work) {
     static const yk_dtype precisions[] = {YK_F32, YK_F16, YK_BF16};
     static const yk_placement placements[] = {YK_PLACE_DATA, YK_PLACE_PIPELINE, YK_PLACE_AUTO};
     const arguments *given = work->call->given;
-    TRY(launch_open(work->call->launch,
-                    YK_OPTIONS(yk_options, .devices = given->devices, .shares = given->shares,
-                               .seed = given->seed, .timeout_seconds = given->timeout,
-                               .kernels = given->kernels, .precision = precisions[given->precision],
-                               .gradient_exchange = given->gradient_exchange ? YK_BF16 : YK_F32,
-                               .on_notice = console_message, .user = work->call->out),
-                    &work->yk, work->call->failure));
+    const yk_options options = {.size = sizeof options,
+                                .devices = given->imagine ? given->imagine : given->devices,
+                                .shares = given->shares,
+                                .seed = given->seed,
+                                .timeout_seconds = given->timeout,
+                                .kernels = given->kernels,
+                                .precision = precisions[given->precision],
+                                .gradient_exchange = given->gradient_exchange ? YK_BF16 : YK_F32,
+                                .on_notice = console_message,
+                                .user = work->call->out};
+    yk_failure *failure = work->call->failure;
+    TRY(given->imagine ? context_imagine(&options, &work->yk, failure)
+                       : launch_open(work->call->launch, &options, &work->yk, failure));
     TRY(compare_options(work));
     const yk_placement_options placement = {.size = sizeof placement,
                                             .kind = placements[given->placement],
@@ -198,7 +230,7 @@ yk_status job_start(job *work) {
     TRY(check_labels(work, work->test));
     suggest_new_head(work);
     TRY(open_devices(work));
-    return work->weights ? load_weights(work) : YK_OK;
+    return work->weights && !work->call->given->imagine ? load_weights(work) : YK_OK;
 }
 
 yk_status job_regroup(const job *work, yk_status status) {

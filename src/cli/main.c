@@ -35,7 +35,9 @@ static const command commands[] = {
      "Name the likeliest classes",
      "  yoke predict resnet18 --init flowers.safetensors rose.jpg tulip.png", command_predict},
     {COMMAND_EXPLAIN, "explain", " MODEL --data PATH", 1,
-     "Show how a training step would be spread", "  yoke explain resnet18 --data photos --batch 64",
+     "Show how a training step would be spread",
+     "  yoke explain resnet18 --data photos --batch 64\n"
+     "  yoke explain gpt2 --imagine rx7900xtx,rx7900xtx --batch 16 --precision f16",
      command_explain},
     {COMMAND_BENCH, "bench", " [NAME...]", SIZE_MAX, "Run benchmarks on generated data",
      "  yoke bench gemm --devices vulkan:0 --json", command_bench},

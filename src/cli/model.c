@@ -1,5 +1,6 @@
 #include "cli/model.h"
 
+#include "base/folder.h"
 #include "base/input.h"
 #include "base/numbers.h"
 
@@ -16,14 +17,16 @@ struct model_kind {
     const char *head;
     model_size size_count; /* it has the sizes before this one */
     bool has_batch_norm;
+    yk_shape usual_sample;
+    int64_t usual_classes;
 };
 
 static const model_kind models[] = {
-    {"mlp", yk_mlp, "fc2", MODEL_HIDDEN + 1, false},
-    {"cnn", yk_cnn, "fc", MODEL_CLASSES + 1, true},
-    {"resnet18", yk_resnet18, "fc", MODEL_CLASSES + 1, true},
-    {"resnet50", yk_resnet50, "fc", MODEL_CLASSES + 1, true},
-    {"gpt2", NULL, NULL, MODEL_SIZES, false},
+    {"mlp", yk_mlp, "fc2", MODEL_HIDDEN + 1, false, {3, {1, 28, 28}}, 10},
+    {"cnn", yk_cnn, "fc", MODEL_CLASSES + 1, true, {3, {1, 28, 28}}, 10},
+    {"resnet18", yk_resnet18, "fc", MODEL_CLASSES + 1, true, {3, {3, 224, 224}}, 1000},
+    {"resnet50", yk_resnet50, "fc", MODEL_CLASSES + 1, true, {3, {3, 224, 224}}, 1000},
+    {"gpt2", NULL, NULL, MODEL_SIZES, false, {1, {1024}}, 50257},
 };
 
 /* As the options are named. */
@@ -113,6 +116,36 @@ static yk_status read_config(model *m, const char *path, yk_failure *failure) {
     }
     m->epsilon = config.epsilon;
     return YK_OK;
+}
+
+static text config_at(const char *path) {
+    text config = {0};
+    text_add(&config, "%s%s", path, input_is_folder(path) ? "/config.json" : "");
+    return config;
+}
+
+bool model_has_config(const model *m, const char *path) {
+    text config = config_at(path);
+    bool found =
+        name_has_ending(text_string(&config), "config.json") && input_exists(text_string(&config));
+    text_free(&config);
+    return found && m->reads_tokens;
+}
+
+yk_status model_configure(model *m, const char *path, yk_failure *failure) {
+    text config = config_at(path);
+    yk_status status = read_config(m, text_string(&config), failure);
+    text_free(&config);
+    model_take_usual_classes(m); /* as transformers does for a file without "vocab_size" */
+    return status;
+}
+
+yk_shape model_usual_sample(const model *m) {
+    return m->kind->usual_sample;
+}
+
+void model_take_usual_classes(model *m) {
+    suggest(m, MODEL_CLASSES, m->kind->usual_classes);
 }
 
 static yk_status read_stated_sizes(model *m, const yk_weights *weights, yk_failure *failure) {

@@ -25,6 +25,17 @@ yk_status model_choose(model *chosen, const arguments *given, yk_failure *failur
 /* Takes the sizes that no option gave from weights, and for gpt2 from a config.json beside them. */
 yk_status model_measure(model *m, const yk_weights *weights, yk_failure *failure);
 
+/* Whether the path is a config.json that can size the model, or a folder with one. */
+bool model_has_config(const model *m, const char *path);
+
+/* As model_measure, from such a path alone. */
+yk_status model_configure(model *m, const char *path, yk_failure *failure);
+
+/* For planning without data: the sample, and the classes unless it has some, of the data that the
+ * model is known for. */
+yk_shape model_usual_sample(const model *m);
+void model_take_usual_classes(model *m);
+
 /* The name and sizes, for a checkpoint or a weight file. */
 json_t *model_remember(const model *m);
 

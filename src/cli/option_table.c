@@ -36,6 +36,8 @@ const option option_table[] = {
      "where to write the tensor \"logits\""},
     {"--junit", "FILE", VALUE_TEXT, FIELD(junit), COMMAND_CHECK, FORGOTTEN, NULL,
      "where to write the results, as JUnit XML"},
+    {"--kernels-to", "FILE", VALUE_TEXT, FIELD(kernels_to), COMMAND_EXPLAIN, FORGOTTEN, NULL,
+     "where to write the first device's kernels, as lines of JSON"},
 
     {"--classes", "N", VALUE_COUNT, SIZE_FIELD(MODEL_CLASSES), WITH_DATA, FORGOTTEN, NULL,
      "outputs, or the vocabulary (from --init, else from the labels)", "Model"},
@@ -116,6 +118,8 @@ const option option_table[] = {
 
     {"--devices", "LIST", VALUE_TEXT, FIELD(devices), ALL_COMMANDS, FORGOTTEN, NULL,
      "ids or PCI addresses (YOKE_DEVICES, else every GPU)", "Devices"},
+    {"--imagine", "CARDS", VALUE_TEXT, FIELD(imagine), COMMAND_EXPLAIN, FORGOTTEN, NULL,
+     "plan for these instead: rx580, rx6800, rx7900xtx, b580 or h100"},
     {"--shares", "LIST", VALUE_TEXT, FIELD(shares), RUNNING, FORGOTTEN, NULL,
      "each device's part of the batch: 3,1 or auto (equal)"},
     {"--precision", "f32|f16|bf16", VALUE_CHOICE, FIELD(precision), WITH_MODEL, REMEMBERED, "f32",

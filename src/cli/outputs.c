@@ -64,6 +64,7 @@ yk_status outputs_check(const invocation *call) {
                                 {"--log", given->log},
                                 {"--trace", given->trace},
                                 {"--junit", given->junit},
+                                {"--kernels-to", given->kernels_to},
                                 {"--logits", given->logits}};
     for (size_t i = INPUTS; i < COUNT_OF(files); i++) {
         for (size_t other = 0; files[i].path && other < i; other++) {

@@ -29,6 +29,9 @@ static yk_status check_options(const invocation *call) {
          "--carry-on needs --checkpoint, and --checkpoint-every to lose less work"},
         {given->carry_on && call->launch->joined,
          "--carry-on works in one process; after a failure, start the ranks again with --resume"},
+        {given->imagine && given->devices, "give either --imagine or --devices"},
+        {given->imagine && call->launch->joined,
+         "--imagine works in one process; start it without the launcher, and name every card"},
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         if (rules[i].broken) {

@@ -153,15 +153,9 @@ static yk_status read_request(const char *call, const yk_dataset_options *option
     return YK_OK;
 }
 
-/* Of the request's path, unless there are pictures. */
-static yk_status create(const source_request *request, const char *const *pictures, size_t count,
+/* Gives a data set whose source has been opened, with that status, or frees it. */
+static yk_status finish(yk_dataset *created, yk_status status, const source_request *request,
                         yk_dataset **dataset) {
-    yk_dataset *created = calloc(1, sizeof *created);
-    if (!created) {
-        return FAIL_HOST_MEMORY(request->failure);
-    }
-    yk_status status = pictures ? source_open_pictures(request, pictures, count, &created->source)
-                                : source_open(request, &created->source);
     if (status == YK_OK) {
         status = prepare(created, request);
     }
@@ -171,6 +165,37 @@ static yk_status create(const source_request *request, const char *const *pictur
     }
     *dataset = created;
     return YK_OK;
+}
+
+/* Of the request's path, unless there are pictures. */
+static yk_status create(const source_request *request, const char *const *pictures, size_t count,
+                        yk_dataset **dataset) {
+    yk_dataset *created = calloc(1, sizeof *created);
+    if (!created) {
+        return FAIL_HOST_MEMORY(request->failure);
+    }
+    yk_status status = pictures ? source_open_pictures(request, pictures, count, &created->source)
+                                : source_open(request, &created->source);
+    return finish(created, status, request, dataset);
+}
+
+yk_status yk_dataset_open_blank(yk_shape shape, const yk_dataset_options *options,
+                                yk_dataset **dataset, yk_failure *failure) {
+    *dataset = NULL;
+    source_request request = {.path = "the blank batch", .failure = failure};
+    TRY(read_request(__func__, options, &request));
+    if (!shape_valid(shape) || (shape.rank != 2 && shape.rank != 4)) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "blank data must be [N, T] or [N, C, H, W], of a size that a tensor can have, "
+                    "and not %s",
+                    shape_phrase(shape).text);
+    }
+    yk_dataset *created = calloc(1, sizeof *created);
+    if (!created) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    created->source = source_blank(shape);
+    return finish(created, YK_OK, &request, dataset);
 }
 
 yk_status yk_dataset_open(const char *path, const yk_dataset_options *options, yk_dataset **dataset,

@@ -46,6 +46,19 @@ yk_status source_open_pictures(const source_request *request, const char *const 
     return source_check_pictures(request, source);
 }
 
+data_source source_blank(yk_shape shape) {
+    yk_shape sample = {shape.rank - 1};
+    memcpy(sample.dims, shape.dims + 1, (size_t)sample.rank * sizeof *sample.dims);
+    bool tokens = sample.rank == 1;
+    return (data_source){.samples = shape.dims[0],
+                         .sample_shape = sample,
+                         .input_type = tokens ? YK_I32 : YK_F32,
+                         .label_shape = tokens ? sample : (yk_shape){0},
+                         .largest.value = -1,
+                         .blank = true,
+                         .inputs.type = tokens ? ELEMENT_U16 : ELEMENT_U8};
+}
+
 void source_close(data_source *source) {
     array_close(&source->inputs);
     array_close(&source->labels);
@@ -61,6 +74,10 @@ bool source_has_pictures(const data_source *source) {
 yk_status source_read_inputs(const data_source *source, int64_t sample, void *inputs,
                              yk_failure *failure) {
     size_t count = (size_t)shape_elements(source->sample_shape);
+    if (source->blank) {
+        memset(inputs, 0, count * dtype_size(source->input_type));
+        return YK_OK;
+    }
     TRY(array_read(&source->inputs, (uint64_t)sample * count, count, source->input_type, inputs,
                    failure));
     if (source->input_type == YK_F32 && source->inputs.type == ELEMENT_U8) {
@@ -78,6 +95,10 @@ yk_status source_read_labels(const data_source *source, int64_t sample, int32_t 
         return YK_OK;
     }
     size_t count = (size_t)shape_elements(source->label_shape);
+    if (source->blank) {
+        memset(labels, 0, count * sizeof *labels);
+        return YK_OK;
+    }
     return array_read(&source->labels, (uint64_t)sample * count, count, YK_I32, labels, failure);
 }
 

@@ -28,6 +28,7 @@ typedef struct data_source {
     yk_shape label_shape;
     largest_value largest;
     bool has_test_part;
+    bool blank; /* it has no files, and reads as zeros */
 
     file_array inputs;
     file_array labels;
@@ -42,6 +43,9 @@ typedef struct data_source {
 yk_status source_open(const source_request *request, data_source *source);
 yk_status source_open_pictures(const source_request *request, const char *const *paths,
                                size_t count, data_source *source);
+
+/* The shape is as for yk_dataset_open_blank. */
+data_source source_blank(yk_shape shape);
 void source_close(data_source *source);
 
 bool source_has_pictures(const data_source *source);

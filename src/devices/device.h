@@ -109,6 +109,7 @@ struct manager {
     int count; /* of this rank's devices */
     int first; /* the index of the first of them */
     device *devices;
+    bool imagined; /* they are not there, and have no workers */
     machine machine;
     uint32_t max_groups;
     bool shared_outboxes;

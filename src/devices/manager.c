@@ -28,14 +28,19 @@ device *manager_device(const manager *m, int index) {
     return &m->devices[index - m->first];
 }
 
+static yk_status await_workers(manager *m, yk_failure *failure) {
+    return m->imagined ? FAIL(failure, YK_ERROR_ARGUMENT, "imagined cards hold and run nothing")
+                       : manager_wait(m, failure);
+}
+
 yk_status manager_call(device *d, worker_job *job, yk_failure *failure) {
-    TRY(manager_wait(d->manager, failure));
+    TRY(await_workers(d->manager, failure));
     crew_start(d->worker, job, d);
     return manager_wait(d->manager, failure);
 }
 
 yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure) {
-    TRY(manager_wait(m, failure));
+    TRY(await_workers(m, failure));
     for (int i = 0; i < m->count; i++) {
         crew_start(m->devices[i].worker, job, &m->devices[i]);
     }
@@ -127,7 +132,7 @@ static uint64_t default_budget(const device *d) {
         sharers += other != d && shares_memory(&d->info, &other->info);
     }
     uint64_t part = d->info.free_bytes / sharers;
-    uint64_t taken = d->info.free_bytes - hal_device_info(d->hal)->free_bytes;
+    uint64_t taken = m->imagined ? 0 : d->info.free_bytes - hal_device_info(d->hal)->free_bytes;
     return (part - MIN(part, taken)) / 10 * 9;
 }
 
@@ -197,12 +202,13 @@ yk_status manager_open(const yk_device_list *list, const yk_options *options, ma
     crew_init(&m->crew);
     m->devices = devices;
     m->count = list->selection.count;
+    m->imagined = list->imagined;
     m->epoch = 1;
     m->lacking_device = -1;
     for (int i = 0; i < m->count; i++) {
         describe_device(m, i, list, options);
     }
-    yk_status status = start_devices(m, failure);
+    yk_status status = m->imagined ? YK_OK : start_devices(m, failure);
     if (status == YK_OK) {
         describe_machine(m, options, kernels ? &style : NULL);
         status = manager_settle_kernels(m, options, kernels ? &style : NULL, failure);

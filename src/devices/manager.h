@@ -14,6 +14,7 @@ typedef struct manager manager;
 /* A plan with its recorded command lists. */
 typedef struct replay replay;
 
+/* If the list is imagined, it opens nothing, and every call that needs a device fails. */
 yk_status manager_open(const yk_device_list *list, const yk_options *options, manager **result,
                        yk_failure *failure);
 

@@ -282,6 +282,9 @@ static yk_status mark_growth(device *d, const plan *p, bool *any, yk_failure *fa
 }
 
 yk_status manager_free_areas(manager *m, yk_failure *failure) {
+    if (m->imagined) {
+        return YK_OK;
+    }
     TRY(manager_wait(m, failure));
     for (device *d = m->devices; d < m->devices + m->count; d++) {
         TRY(drop_empty_chunks(d, LIFETIME_STEP, failure));

@@ -1,6 +1,7 @@
 #include "devices/survey.h"
 
 #include "base/system.h"
+#include "devices/cards.h"
 #include "devices/crew.h"
 
 #include <stdlib.h>
@@ -66,14 +67,29 @@ static void describe(yk_device_list *list, size_t index) {
     }
 }
 
-static yk_status fill(yk_device_list *list, const char *devices, yk_failure *failure) {
+static yk_status choose_real(yk_device_list *list, const char *devices, yk_failure *failure) {
     TRY(survey_enumerate(&list->inventory, failure));
     const char *names = devices ? devices : system_variable("YOKE_DEVICES");
     yk_status status = selection_make(&list->inventory, names, &list->selection, failure);
     if (status == YK_ERROR_ARGUMENT && !devices && failure) {
         failure_set(failure, status, "YOKE_DEVICES: %s", failure->message);
     }
-    TRY(status);
+    return status;
+}
+
+static yk_status choose_imagined(yk_device_list *list, const char *cards, yk_failure *failure) {
+    TRY(cards_enumerate(cards, &list->inventory, failure));
+    list->selection = (selection){.count = (int)list->inventory.count, .named = true};
+    for (size_t i = 0; i < list->inventory.count; i++) {
+        list->selection.chosen[i] = i;
+    }
+    return YK_OK;
+}
+
+static yk_status fill(yk_device_list *list, const char *devices, bool imagined,
+                      yk_failure *failure) {
+    list->imagined = imagined;
+    TRY((imagined ? choose_imagined : choose_real)(list, devices, failure));
     selection_describe_unusable(&list->inventory, &list->unusable);
     list->devices = calloc(list->inventory.count + 1, sizeof *list->devices);
     if (!list->devices || list->unusable.failed) {
@@ -85,17 +101,26 @@ static yk_status fill(yk_device_list *list, const char *devices, yk_failure *fai
     return YK_OK;
 }
 
-yk_status yk_device_list_open(const char *devices, yk_device_list **list, yk_failure *failure) {
-    if (!list) {
-        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: the place for the list is NULL", __func__);
-    }
+static yk_status create(const char *devices, bool imagined, yk_device_list **list,
+                        yk_failure *failure) {
     *list = calloc(1, sizeof **list);
-    yk_status status = *list ? fill(*list, devices, failure) : FAIL_HOST_MEMORY(failure);
+    yk_status status = *list ? fill(*list, devices, imagined, failure) : FAIL_HOST_MEMORY(failure);
     if (status != YK_OK) {
         yk_device_list_close(*list);
         *list = NULL;
     }
     return status;
+}
+
+yk_status yk_device_list_open(const char *devices, yk_device_list **list, yk_failure *failure) {
+    if (!list) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: the place for the list is NULL", __func__);
+    }
+    return create(devices, false, list, failure);
+}
+
+yk_status survey_imagine(const char *cards, yk_device_list **list, yk_failure *failure) {
+    return create(cards, true, list, failure);
 }
 
 void yk_device_list_close(yk_device_list *list) {

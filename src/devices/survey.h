@@ -14,9 +14,13 @@ struct yk_device_list {
     selection selection;
     listed_device *devices;
     text unusable;
+    bool imagined; /* its devices are cards that are not there */
 };
 
 /* As hal_enumerate, on a worker that is abandoned if a driver hangs. */
 yk_status survey_enumerate(hal_inventory *inventory, yk_failure *failure);
+
+/* As yk_device_list_open, for cards_enumerate's devices, all of which are chosen. */
+yk_status survey_imagine(const char *cards, yk_device_list **list, yk_failure *failure);
 
 #endif

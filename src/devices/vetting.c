@@ -155,10 +155,10 @@ yk_status manager_settle_kernels(manager *m, const yk_options *options, const ke
         target->matrix = device_matrix_unit(&m->devices[i].info, options->precision);
         if (forced) {
             TRY(check_forced_matrices(&m->devices[i], options->precision, failure));
-        } else {
+        } else if (!m->imagined) {
             apply_profile(&m->devices[i], to, target);
         }
     }
     bool failed;
-    return manager_vet(m, m->machine.devices, to, &failed, failure);
+    return m->imagined ? YK_OK : manager_vet(m, m->machine.devices, to, &failed, failure);
 }

@@ -1,5 +1,6 @@
 #include "base/options.h"
 #include "inspect/facts.h"
+#include "inspect/kernels.h"
 
 #include <stdlib.h>
 
@@ -40,6 +41,9 @@ yk_status yk_explain(yk_context *yk, const yk_explain_options *options, const ch
     plan *built = NULL;
     TRY(plan_build(&yk->machine, &yk->executor.program, &built, &yk->error));
     yk_status status = put_into_words(yk, built, &chosen);
+    if (status == YK_OK && chosen.kernels_path) {
+        status = kernels_write(yk, built, chosen.kernels_path, &yk->error);
+    }
     plan_destroy(built);
     *explanation = status == YK_OK ? text_string(&yk->inspection.explanation) : "";
     return status;

@@ -3,6 +3,7 @@
 
 #include "base/shape.h"
 #include "devices/profile.h"
+#include "inspect/kernels.h"
 #include "plan/spread.h"
 #include "runtime/labels.h"
 
@@ -84,31 +85,29 @@ static json_t *traffic_facts(const plan *p, int device) {
                      copied_bytes(p, p->fetches.items, p->fetches.count, device));
 }
 
-static int count_matrix_kernels(const device_plan *own) {
-    int count = 0;
-    for (const command *c = own->commands.items; c < own->commands.items + own->commands.count;
-         c++) {
-        count += c->kind == COMMAND_KERNEL && c->launch->subgroup_size > 0;
-    }
-    return count;
+static json_t *floor_facts(const kernel_totals *total) {
+    return json_pack("{s:f, s:f, s:f}", "seconds", total->floor_seconds, "memory_seconds",
+                     total->memory_seconds, "product_seconds", total->product_seconds);
 }
 
 static json_t *device_facts(const yk_context *yk, const plan *p, int device) {
     const device_plan *own = &p->devices[device];
     double work = 0;
-    int kernels = 0;
     for (int i = 0; i < own->commands.count; i++) {
         work += own->commands.items[i].work;
-        kernels += own->commands.items[i].kind == COMMAND_KERNEL;
     }
     const yk_device_info *info = yk_device_at(yk, (size_t)device);
-    return json_pack("{s:s, s:o, s:I, s:I, s:i, s:i, s:o, s:o, s:i, s:o}", "id", info->id, "name",
-                     json_text(info->name), "samples", (json_int_t)own->samples, "work",
-                     (json_int_t)work, "kernels", kernels, "submissions",
+    const card_rates *rates = card_rates_of(info->id);
+    kernel_totals total = kernels_total(own, rates);
+    return json_pack("{s:s, s:o, s:I, s:I, s:i, s:i, s:o, s:o, s:i, s:o, s:i, s:I, s:o}", "id",
+                     info->id, "name", json_text(info->name), "samples", (json_int_t)own->samples,
+                     "work", (json_int_t)work, "kernels", total.kernels, "submissions",
                      own->lanes[LANE_COMPUTE].count + own->lanes[LANE_TRANSFER].count, "memory",
                      memory_facts(yk, p, device), "traffic", traffic_facts(p, device),
-                     "matrix_kernels", count_matrix_kernels(own), "settings",
-                     settings_export(yk->machine.devices[device].target.settings));
+                     "matrix_kernels", total.matrix_kernels, "settings",
+                     settings_export(yk->machine.devices[device].target.settings), "barriers",
+                     total.barriers, "kernel_bytes", (json_int_t)total.bytes, "floor",
+                     rates ? floor_facts(&total) : json_null());
 }
 
 json_t *facts_of_devices(const yk_context *yk, const plan *p) {

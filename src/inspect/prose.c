@@ -42,15 +42,15 @@ static phrase bytes_at(const json_t *object, const char *key) {
     return phrase_bytes((uint64_t)number_at(object, key));
 }
 
-/* "1.25G" */
-static phrase amount_phrase(double amount) {
+/* "1.25G", with the gap before the letter. */
+static phrase amount_phrase(double amount, const char *gap) {
     static const char *const units[] = {"", "K", "M", "G", "T", "P"};
     size_t unit = 0;
     while (amount >= 999.5 && unit + 1 < COUNT_OF(units)) {
         amount /= 1000;
         unit++;
     }
-    return phrase_format("%.3g%s", amount, units[unit]);
+    return phrase_format("%.3g%s%s", amount, gap, units[unit]);
 }
 
 /* The devices that hold some of a tensor. */
@@ -79,6 +79,25 @@ static phrase placement_phrase(const json_t *tensor, bool with_rows) {
                          holders_phrase(tensor).text);
 }
 
+static double milliseconds_at(const json_t *object, const char *key) {
+    return 1e3 * json_real_value(json_object_get(object, key));
+}
+
+static void describe_cost(const json_t *device, text *out) {
+    text_add(out, "  cost     the kernels read and write %sB, behind %lld barriers\n",
+             amount_phrase((double)number_at(device, "kernel_bytes"), " ").text,
+             number_at(device, "barriers"));
+    const json_t *least = json_object_get(device, "floor");
+    if (json_is_object(least)) {
+        text_add(out,
+                 "  floor    %.2f ms a step at the card's published rates; the bytes alone need "
+                 "%.2f ms, "
+                 "and the products %.2f ms\n",
+                 milliseconds_at(least, "seconds"), milliseconds_at(least, "memory_seconds"),
+                 milliseconds_at(least, "product_seconds"));
+    }
+}
+
 static void describe_device(const json_t *device, size_t index, text *out) {
     const json_t *memory = json_object_get(device, "memory");
     const json_t *traffic = json_object_get(device, "traffic");
@@ -86,7 +105,8 @@ static void describe_device(const json_t *device, size_t index, text *out) {
         number_at(memory, "parameters") + number_at(memory, "state") + number_at(memory, "scratch");
     text_add(out, "Device %zu: %s, %s\n", index, words_at(device, "id"), words_at(device, "name"));
     text_add(out, "  work     %lld samples, %s multiply-adds, %lld kernels in %lld submissions\n",
-             number_at(device, "samples"), amount_phrase((double)number_at(device, "work")).text,
+             number_at(device, "samples"),
+             amount_phrase((double)number_at(device, "work"), "").text,
              number_at(device, "kernels"), number_at(device, "submissions"));
     text_add(out, "  memory   %s %s %s: parameters %s, state %s, scratch %s; staging %s\n",
              phrase_bytes((uint64_t)needed).text,
@@ -103,6 +123,7 @@ static void describe_device(const json_t *device, size_t index, text *out) {
              json_object_size(settings) ? "by its profile or its first-use check: " : "");
     settings_describe(settings, out);
     text_add(out, "\n");
+    describe_cost(device, out);
 }
 
 /* Adds an item to its group, in an object of arrays that keeps the order of first appearance. */
@@ -191,7 +212,7 @@ static phrase owners_phrase(const json_t *group, size_t devices) {
     for (size_t d = 0; d < devices; d++) {
         parts = phrase_format("%s%s%.0f", parts.text, d ? "+" : "", 100 * owned[d] / total);
     }
-    return phrase_format("%s element%s, owned %s%%", amount_phrase(total).text,
+    return phrase_format("%s element%s, owned %s%%", amount_phrase(total, "").text,
                          total == 1 ? "" : "s", parts.text);
 }
 

@@ -13,38 +13,22 @@
 #define DEFAULT_MAX_EVENTS 200000
 #define FLUSH_BYTES (256 * KIB)
 
-/* What a command does for its node, if it does not compute it. */
-static phrase name_service(const plan *p, const command *c) {
-    static const char *const verbs[] = {
-        [PURPOSE_COMPUTE] = "",     [PURPOSE_INPUT] = "upload ",    [PURPOSE_MOVE] = "move ",
-        [PURPOSE_MERGE] = "merge ", [PURPOSE_PUBLISH] = "publish ", [PURPOSE_FETCH] = "fetch "};
-    const char *verb = verbs[c->cause.purpose];
-    if (c->inbox >= 0) {
-        return phrase_format("from device %d: %s", p->storages.items[c->from.storage].device, verb);
-    }
-    bool sends = c->kind == COMMAND_DOWNLOAD && c->cause.purpose != PURPOSE_FETCH;
-    return phrase_format("%s%s", sends ? "send: " : "", verb);
-}
-
 /* The fields of a command's events that are the same in every run. */
 static json_t *describe_command(const yk_context *yk, const plan *p, const command *c) {
-    int id = c->cause.node;
-    int anchor = c->cause.purpose == PURPOSE_COMPUTE ? c->cause.anchor : -1;
-    const char *scope = label_scope(yk, id, anchor);
+    command_label words = label_command(yk, p, c);
     text name = {0};
-    text_add(&name, "%s%s%s%s%s", name_service(p, c).text, label_op(yk, id, anchor).text,
-             *scope ? " in " : "", scope,
-             yk->executor.program.nodes.items[id].backward ? " (backward)" : "");
-    json_t *details =
-        c->launch ? json_pack("{s:o, s:f}", "kernel", json_text(c->launch->name), "work", c->work)
-                  : json_pack("{s:I}", "bytes", (json_int_t)c->to.bytes);
+    text_add(&name, "%s%s%s%s", words.op.text, *words.scope ? " in " : "", words.scope,
+             words.backward ? " (backward)" : "");
+    json_t *details = c->launch ? json_pack("{s:o, s:f, s:I}", "kernel", json_text(c->launch->name),
+                                            "work", c->work, "bytes", (json_int_t)c->bytes)
+                                : json_pack("{s:I}", "bytes", (json_int_t)c->to.bytes);
     json_t *label = json_pack("{s:o, s:s, s:o}", "name", json_text(text_string(&name)), "cat",
                               c->launch ? "kernel" : "copy", "args", details);
     text_free(&name);
     return label;
 }
 
-static int label_command(void *user, const plan *p, const command *c) {
+static int number_label(void *user, const plan *p, const command *c) {
     inspection *seen = &((yk_context *)user)->inspection;
     json_t *label = describe_command(user, p, c);
     char *key = json_dumps(label, JSON_COMPACT);
@@ -69,7 +53,7 @@ yk_status yk_trace_begin(yk_context *yk, const yk_trace_options *options) {
     OPTIONS_READ(chosen, options);
     inspection *seen = &yk->inspection;
     TRY(timeline_begin(yk->manager, chosen.max_events ? chosen.max_events : DEFAULT_MAX_EVENTS,
-                       label_command, yk, &yk->error));
+                       number_label, yk, &yk->error));
     inspection_forget_labels(seen);
     seen->labels = json_array();
     seen->label_places = json_object();

@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "base/shape.h"
+#include "runtime/imagining.h"
 #include "runtime/loading.h"
 #include "runtime/opening.h"
 
@@ -43,7 +44,8 @@ static yk_status consider_fallback(yk_context *yk, const yk_options *options, yk
     return YK_OK;
 }
 
-static yk_status list_devices(yk_context *yk, const yk_options *options, yk_failure *failure) {
+static yk_status list_devices(yk_context *yk, const yk_options *options, bool imagined,
+                              yk_failure *failure) {
     if (options->precision != YK_F32 && !dtype_is_half(options->precision)) {
         return FAIL(failure, YK_ERROR_ARGUMENT,
                     "yk_open: the precision %d is not YK_F32, YK_F16 or YK_BF16",
@@ -60,12 +62,14 @@ static yk_status list_devices(yk_context *yk, const yk_options *options, yk_fail
     yk->graph.seed = options->seed;
     yk->on_notice = options->on_notice;
     yk->user = options->user;
-    TRY(yk_device_list_open(options->devices, &yk->device_list, failure));
+    TRY((imagined ? survey_imagine : yk_device_list_open)(options->devices, &yk->device_list,
+                                                          failure));
     return consider_fallback(yk, options, failure);
 }
 
-static yk_status open_context(yk_context *yk, const yk_options *options, yk_failure *failure) {
-    TRY(ranks_greet(yk, options, list_devices(yk, options, failure), failure));
+static yk_status open_context(yk_context *yk, const yk_options *options, bool imagined,
+                              yk_failure *failure) {
+    TRY(ranks_greet(yk, options, list_devices(yk, options, imagined, failure), failure));
     yk_status status = manager_open(yk->device_list, options, &yk->manager, failure);
     if (status != YK_OK) {
         return group_meet(yk->group, &(meeting){"opening its devices", status, true}, failure);
@@ -75,6 +79,23 @@ static yk_status open_context(yk_context *yk, const yk_options *options, yk_fail
     yk->machine = manager_machine(yk->manager);
     yk->machine.gradient_type = options->gradient_exchange;
     return shares_read(yk, options->shares, failure);
+}
+
+/* Takes over the group, which may be NULL. */
+static yk_status create_context(const yk_options *options, rank_group *g, bool imagined,
+                                yk_context **yk, yk_failure *failure) {
+    *yk = calloc(1, sizeof **yk);
+    if (!*yk) {
+        group_close(g);
+        return FAIL_HOST_MEMORY(failure);
+    }
+    (*yk)->group = g;
+    yk_status status = open_context(*yk, options, imagined, failure);
+    if (status != YK_OK) {
+        yk_close(*yk);
+        *yk = NULL;
+    }
+    return status;
 }
 
 yk_status yk_open(const yk_options *options, yk_context **yk, yk_failure *failure) {
@@ -90,18 +111,11 @@ yk_status yk_private_open(const yk_options *options, transport *t, yk_context **
                           yk_failure *failure) {
     rank_group *g = NULL;
     TRY(t ? group_open(t, &g, failure) : YK_OK);
-    *yk = calloc(1, sizeof **yk);
-    if (!*yk) {
-        group_close(g);
-        return FAIL_HOST_MEMORY(failure);
-    }
-    (*yk)->group = g;
-    yk_status status = open_context(*yk, options, failure);
-    if (status != YK_OK) {
-        yk_close(*yk);
-        *yk = NULL;
-    }
-    return status;
+    return create_context(options, g, false, yk, failure);
+}
+
+yk_status context_imagine(const yk_options *options, yk_context **yk, yk_failure *failure) {
+    return create_context(options, NULL, true, yk, failure);
 }
 
 void yk_close(yk_context *yk) {

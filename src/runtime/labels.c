@@ -34,3 +34,24 @@ const char *label_scope(const yk_context *yk, int id, int anchor) {
     }
     return graph_scope(&yk->graph, yk->executor.ids.items[anchor < 0 ? id : anchor]);
 }
+
+/* What a command does for its node, if it does not compute it. */
+static phrase name_service(const plan *p, const command *c) {
+    static const char *const verbs[] = {
+        [PURPOSE_COMPUTE] = "",     [PURPOSE_INPUT] = "upload ",    [PURPOSE_MOVE] = "move ",
+        [PURPOSE_MERGE] = "merge ", [PURPOSE_PUBLISH] = "publish ", [PURPOSE_FETCH] = "fetch "};
+    const char *verb = verbs[c->cause.purpose];
+    if (c->inbox >= 0) {
+        return phrase_format("from device %d: %s", p->storages.items[c->from.storage].device, verb);
+    }
+    bool sends = c->kind == COMMAND_DOWNLOAD && c->cause.purpose != PURPOSE_FETCH;
+    return phrase_format("%s%s", sends ? "send: " : "", verb);
+}
+
+command_label label_command(const yk_context *yk, const plan *p, const command *c) {
+    int id = c->cause.node;
+    int anchor = c->cause.purpose == PURPOSE_COMPUTE ? c->cause.anchor : -1;
+    return (command_label){
+        phrase_format("%s%s", name_service(p, c).text, label_op(yk, id, anchor).text),
+        label_scope(yk, id, anchor), program_node(yk, id)->backward};
+}

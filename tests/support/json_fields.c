@@ -1,5 +1,6 @@
 #include "support/json_fields.h"
 
+#include "support/scratch.h"
 #include "support/testing.h"
 
 #include <stdlib.h>
@@ -30,4 +31,17 @@ json_t *find_by_field(const json_t *array, const char *key, const char *words) {
     }
     fail_msg("nothing has the %s \"%s\"", key, words);
     return NULL;
+}
+
+json_t *read_json_lines(const char *path) {
+    char *all = read_bytes(path, NULL);
+    json_t *objects = json_array();
+    for (const char *line = all; *line; line++) {
+        size_t length = strcspn(line, "\n");
+        assert_int_equal(json_array_append_new(objects, json_loadb(line, length, 0, NULL)), 0);
+        line += length;
+        assert_int_equal(*line, '\n');
+    }
+    free(all);
+    return objects;
 }
