@@ -12,15 +12,18 @@
     data_packages=(dataset-fashion-mnist)
     test_packages=(clang libcmocka-dev libopenmpi-dev libxml2-utils openmpi-bin pocl-opencl-icd python3)
     compiler_packages=(intel-opencl-icd)
+    # AMD's compiler with cooperative matrices, from Debian 12's backports.
+    radv_packages=(mesa-vulkan-drivers libdrm2 libdrm-amdgpu1)
     ci_packages=(
         chromium-common oclgrind vulkan-validationlayers
         libclang-rt-14-dev llvm-14 abigail-tools dpkg-dev file
         clang-format clang-tidy git python3-venv shellcheck
     )
-    # These come from conda-forge, through micromamba, for two legs of .ci/run.
+    # These come from conda-forge, through micromamba, for some legs of .ci/run.
+    current_shaderc=shaderc=2026.3
     current_packages=(
         libvulkan-headers=1.4.341 libvulkan-loader=1.4.341 vulkan-validation-layers=1.4.341
-        mesa-lavapipe=26.2 shaderc=2026.3
+        mesa-lavapipe=26.2 "$current_shaderc"
     )
     workflow_packages=(actionlint=1.7)
 }
@@ -63,4 +66,41 @@ require_packages() {
     as_root apt-get -qq update >&2
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get -qq install --no-install-recommends --no-remove "${missing[@]}" >&2
+}
+
+# require_conda PREFIX PACKAGE...
+require_conda() {
+    if ! command -v micromamba >/dev/null; then
+        echo "This takes ${*:2} from conda-forge. Install micromamba first." >&2
+        return 1
+    fi
+    [[ -d $1/conda-meta ]] ||
+        micromamba create --yes --quiet --prefix "$1" --channel conda-forge "${@:2}"
+}
+
+# require_backports FOLDER PACKAGE...
+# Unpacks packages of Debian 12's backports there, from the system's mirror. The system keeps its own.
+require_backports() {
+    local folder=$1 mirror package
+    [[ ! -d $folder/usr ]] || return 0
+    if ! is_debian_12; then
+        echo "This is not Debian 12. Set YOKE_MATRIX_RADV to the folder of a libvulkan_radeon.so" \
+            "from Mesa 25." >&2
+        return 1
+    fi
+    echo "Unpacking from bookworm-backports into $folder: ${*:2}" >&2
+    # shellcheck disable=SC2016 # apt expands it.
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | sed -n 1p)
+    rm -rf "$folder"
+    mkdir -p "$folder/lists/partial"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror bookworm-backports main" \
+        >"$folder/backports.list"
+    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/backports.list" -o Dir::Etc::SourceParts=/dev/null
+        -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder")
+    "${apt[@]}" update >&2
+    for package in "${@:2}"; do
+        (cd "$folder" && "${apt[@]}" download "$package/bookworm-backports") >&2
+        dpkg --extract "$folder/${package}_"*.deb "$folder/unpacked"
+    done
+    mv "$folder/unpacked/usr" "$folder/usr"
 }

@@ -1,6 +1,9 @@
 /* Compiles GLSL kernels with RADV, for the GPU that RADV_FORCE_FAMILY names; none need be present.
- * Each line of the input is the path of a kernel, and gets a line of JSON: the compiler's
- * statistics by their names, and "Assembly". */
+ * Each line of the input has the size that a kernel's subgroups are pinned to, or 0; a space; and
+ * its path. That ends in ".spv" for SPIR-V, so that a later shaderc than this build's can make it.
+ * It gets a line of JSON: the compiler's statistics by their names, and "Assembly". */
+#include "base/folder.h"
+#include "base/input.h"
 #include "base/numbers.h"
 #include "kernels/kernel.h"
 
@@ -24,9 +27,23 @@ static void require(bool condition, const char *complaint) {
     }
 }
 
-static VkDevice open_device(void) {
+static bool offers(VkPhysicalDevice physical, const char *extension) {
+    uint32_t count = 0;
+    VULKAN(vkEnumerateDeviceExtensionProperties(physical, NULL, &count, NULL));
+    VkExtensionProperties *all = calloc(count + 1, sizeof *all);
+    require(all, "the host is out of memory");
+    VULKAN(vkEnumerateDeviceExtensionProperties(physical, NULL, &count, all));
+    bool found = false;
+    for (uint32_t i = 0; i < count; i++) {
+        found |= strcmp(all[i].extensionName, extension) == 0;
+    }
+    free(all);
+    return found;
+}
+
+static VkDevice open_device(bool *has_matrices) {
     VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
-                                     .apiVersion = VK_API_VERSION_1_1};
+                                     .apiVersion = VK_API_VERSION_1_3};
     VkInstanceCreateInfo about = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                   .pApplicationInfo = &application};
     VkInstance instance;
@@ -36,18 +53,24 @@ static VkDevice open_device(void) {
                 vkEnumeratePhysicalDevices(instance, &count, &physical) >= 0 && count == 1,
             "RADV offers no device; install mesa-vulkan-drivers");
 
+    const char *extensions[] = {VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME,
+                                "VK_KHR_cooperative_matrix"};
+    *has_matrices = offers(physical, extensions[1]);
+    /* RADV's compiler takes 16-bit types and matrices whether or not their features are enabled. */
+    VkPhysicalDeviceSubgroupSizeControlFeaturesEXT sizes = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT,
+        .subgroupSizeControl = VK_TRUE, .computeFullSubgroups = VK_TRUE};
     VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR features = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR,
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR, &sizes,
         .pipelineExecutableInfo = VK_TRUE};
     VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, .queueCount = 1,
                                      .pQueuePriorities = &(float){1}};
-    const char *extension = VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME;
     VkDeviceCreateInfo wanted = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                  &features,
                                  .queueCreateInfoCount = 1,
                                  .pQueueCreateInfos = &queue,
-                                 .enabledExtensionCount = 1,
-                                 .ppEnabledExtensionNames = &extension};
+                                 .enabledExtensionCount = *has_matrices ? 2 : 1,
+                                 .ppEnabledExtensionNames = extensions};
     VkDevice device;
     VULKAN(vkCreateDevice(physical, &wanted, NULL, &device));
     return device;
@@ -73,24 +96,40 @@ static VkPipelineLayout create_layout(VkDevice device) {
     return layout;
 }
 
-/* Unoptimised, as the library's are. */
-static VkShaderModule create_module(VkDevice device, shaderc_compiler_t compiler,
-                                    const char *path) {
-    FILE *file = fopen(path, "r");
-    char *source = NULL;
-    require(file && getdelim(&source, &(size_t){0}, '\0', file) > 0, "a kernel cannot be read");
-    (void)fclose(file);
-    shaderc_compilation_result_t spirv = shaderc_compile_into_spv(
-        compiler, source, strlen(source), shaderc_compute_shader, path, "main", NULL);
-    require(shaderc_result_get_compilation_status(spirv) == shaderc_compilation_status_success,
-            shaderc_result_get_error_message(spirv));
-    VkShaderModuleCreateInfo code = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                     .codeSize = shaderc_result_get_length(spirv),
-                                     .pCode = (const void *)shaderc_result_get_bytes(spirv)};
+static VkShaderModule load_module(VkDevice device, const void *spirv, size_t bytes) {
+    VkShaderModuleCreateInfo code = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = bytes,
+                                     .pCode = spirv};
     VkShaderModule module;
     VULKAN(vkCreateShaderModule(device, &code, NULL, &module));
+    return module;
+}
+
+/* Unoptimised, as the library's are. */
+static VkShaderModule compile_module(VkDevice device, shaderc_compiler_t compiler, const char *path,
+                                     const char *source, size_t bytes) {
+    shaderc_compilation_result_t spirv = shaderc_compile_into_spv(
+        compiler, source, bytes, shaderc_compute_shader, path, "main", NULL);
+    require(shaderc_result_get_compilation_status(spirv) == shaderc_compilation_status_success,
+            shaderc_result_get_error_message(spirv));
+    VkShaderModule module =
+        load_module(device, shaderc_result_get_bytes(spirv), shaderc_result_get_length(spirv));
     shaderc_result_release(spirv);
-    free(source);
+    return module;
+}
+
+static VkShaderModule create_module(VkDevice device, shaderc_compiler_t compiler,
+                                    const char *path) {
+    input_file file;
+    yk_failure failure;
+    require(input_file_open(path, &file, &failure) == YK_OK, failure.message);
+    char *content = malloc(file.bytes + 1);
+    require(content, "the host is out of memory");
+    require(input_file_read(&file, 0, content, file.bytes, &failure) == YK_OK, failure.message);
+    VkShaderModule module = name_has_ending(path, ".spv")
+                                ? load_module(device, content, file.bytes)
+                                : compile_module(device, compiler, path, content, file.bytes);
+    free(content);
+    input_file_close(&file);
     return module;
 }
 
@@ -135,7 +174,11 @@ static void add_assembly(json_t *facts, VkDevice device,
     require(false, "this RADV gives no assembly");
 }
 
-static void describe(VkDevice device, VkPipelineLayout layout, VkShaderModule module) {
+static void describe(VkDevice device, VkPipelineLayout layout, VkShaderModule module,
+                     uint32_t subgroup_size) {
+    VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT pinned = {
+        VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT,
+        .requiredSubgroupSize = subgroup_size};
     VkComputePipelineCreateInfo wanted = {
         VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .flags = VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR |
@@ -144,6 +187,10 @@ static void describe(VkDevice device, VkPipelineLayout layout, VkShaderModule mo
                   VK_SHADER_STAGE_COMPUTE_BIT, module, "main"},
         .layout = layout,
     };
+    if (subgroup_size) {
+        wanted.stage.pNext = &pinned;
+        wanted.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
+    }
     VkPipelineExecutableInfoKHR executable = {VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR};
     VULKAN(
         vkCreateComputePipelines(device, VK_NULL_HANDLE, 1, &wanted, NULL, &executable.pipeline));
@@ -157,14 +204,21 @@ static void describe(VkDevice device, VkPipelineLayout layout, VkShaderModule mo
 }
 
 int main(void) {
-    VkDevice device = open_device();
+    bool has_matrices;
+    VkDevice device = open_device(&has_matrices);
     VkPipelineLayout layout = create_layout(device);
     shaderc_compiler_t compiler = shaderc_compiler_initialize();
     require(compiler, "shaderc does not start");
-    for (char path[4096]; fgets(path, sizeof path, stdin);) {
-        path[strcspn(path, "\n")] = '\0';
-        VkShaderModule module = create_module(device, compiler, path);
-        describe(device, layout, module);
+    for (char line[4096]; fgets(line, sizeof line, stdin);) {
+        line[strcspn(line, "\n")] = '\0';
+        char *gap = NULL;
+        uint32_t subgroup_size = (uint32_t)strtoul(line, &gap, 10);
+        require(*gap == ' ', "a line must have a subgroup size, a space and a path");
+        require(!subgroup_size || has_matrices, "this RADV has no cooperative matrices");
+        require(subgroup_size == 0 || subgroup_size == 32 || subgroup_size == 64,
+                "a kernel's subgroups are not of 32 or 64; plan it with --imagine rx7900xtx");
+        VkShaderModule module = create_module(device, compiler, gap + 1);
+        describe(device, layout, module, subgroup_size);
         vkDestroyShaderModule(device, module, NULL);
     }
     shaderc_compiler_release(compiler);

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["multiply_add", "vector", "shared", "memory", "barrier", "other"]
+Kind = Literal[
+    "matrix", "multiply_add", "vector", "shared", "memory", "barrier", "other"
+]
 COUNTED: tuple[Kind, ...] = ("multiply_add", "vector", "shared", "memory")
 
 
@@ -32,7 +34,23 @@ class Mix:
         return self.counts.get("multiply_add", 0) / max(total, 1)
 
 
+@dataclass(frozen=True)
+class MatrixLoop:
+    """The loop of a kernel that has the most other instructions for each matrix instruction."""
+
+    counts: dict[Kind, int]
+    # Counted instructions in loops without a matrix instruction that lie inside one with some.
+    # Their trips are unknown, so the figure says too little.
+    hidden: int
+
+    @property
+    def others_per_matrix(self) -> float:
+        return sum(self.counts.get(kind, 0) for kind in COUNTED) / self.counts["matrix"]
+
+
 def classify_amd(operation: str, _line: str) -> Kind:
+    if operation.startswith("v_wmma"):
+        return "matrix"
     if re.match(r"v_(fma|mad|mac)(c|ak|mk)?_f32", operation):
         return "multiply_add"
     if operation.startswith("v_"):
@@ -114,3 +132,31 @@ def main_loop(assembly: str, syntax: Syntax) -> Mix:
     longest = max(bodies, key=len, default=kinds)
     body = next((body for body in bodies if "multiply_add" in body), longest)
     return Mix(bool(bodies), dict(Counter(body)))
+
+
+def matrix_loop(assembly: str) -> MatrixLoop | None:
+    """Of AMD's assembly; None if it has no matrix instruction.
+
+    Every loop with matrix instructions is counted whole, with its inner loops once. Whatever their
+    trips, the kernel's true figure is then no worse than that of the worst. Without such a loop,
+    the whole kernel counts.
+    """
+    kinds, jumps = parse(assembly, AMD)
+    if "matrix" not in kinds:
+        return None
+    # Several jumps may go back to one start.
+    ends = {jump.start: jump.stop for jump in jumps}
+    loops = [range(start, stop) for start, stop in ends.items()]
+    multiplying = [loop for loop in loops if "matrix" in kinds[loop.start : loop.stop]]
+    hidden = {
+        place
+        for loop in loops
+        if loop not in multiplying and any(loop.start in outer for outer in multiplying)
+        for place in loop
+        if kinds[place] in COUNTED
+    }
+    candidates = [
+        MatrixLoop(dict(Counter(kinds[loop.start : loop.stop])), len(hidden))
+        for loop in multiplying or [range(len(kinds))]
+    ]
+    return max(candidates, key=lambda loop: loop.others_per_matrix)

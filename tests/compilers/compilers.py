@@ -6,6 +6,7 @@ import platform
 import re
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,13 +44,43 @@ class Figures:
     mix: Mix
     assembly: str
 
+    def spills(self) -> list[str]:
+        found = []
+        if self.spilled_bytes:
+            found.append(f"spills {self.spilled_bytes} bytes an invocation")
+        if self.spilled_scalars:
+            found.append(f"spills {self.spilled_scalars} scalar registers")
+        return found
 
-def run(command: list[str], given: str = "", **variables: str) -> str:
+
+@dataclass(frozen=True)
+class MatrixTools:
+    """Compilers that know cooperative matrices, which Debian 12's do not."""
+
+    amd_compiler: Path
+    glslc: Path
+    radv: Path  # the folder with libvulkan_radeon.so, and the libdrm that it needs
+
+    @staticmethod
+    def of_build(build: Path) -> "MatrixTools":
+        """Where scripts/compilers puts them, unless a variable names others."""
+        libraries = build / f"radv/usr/lib/{platform.machine()}-linux-gnu"
+        return MatrixTools(
+            build / "tests/compilers/amd_compiler",
+            Path(os.environ.get("YOKE_GLSLC", build / "shaderc/bin/glslc")),
+            Path(os.environ.get("YOKE_MATRIX_RADV", libraries)).absolute(),
+        )
+
+
+def run(
+    command: list[str], given: str = "", folder: str = ".", **variables: str
+) -> str:
     try:
         done = subprocess.run(
             command,
             check=False,
             input=given,
+            cwd=folder,
             capture_output=True,
             text=True,
             env=os.environ | variables,
@@ -68,9 +99,9 @@ def run(command: list[str], given: str = "", **variables: str) -> str:
     return done.stdout
 
 
-def read_amd(line: str) -> Figures:
+def read_amd(line: str, subgroup_size: int) -> Figures:
     facts = json.loads(line)
-    lanes = 64  # RADV's default for compute on every family
+    lanes = subgroup_size or 64  # RADV's default for compute on every family
     return Figures(
         registers=facts["VGPRs"],
         spilled_bytes=max(4 * facts["Spilled VGPRs"], facts["Scratch size"] // lanes),
@@ -84,22 +115,61 @@ def read_amd(line: str) -> Figures:
     )
 
 
+def run_radv(
+    program: Path, kernels: dict[Path, int], **variables: str
+) -> list[Figures]:
+    """Each file has the size that its subgroups are pinned to, or 0."""
+    output = run(
+        [str(program)],
+        "".join(f"{size} {path}\n" for path, size in kernels.items()),
+        VK_INSTANCE_LAYERS="",
+        RADV_DEBUG="nocache",
+        RADV_PERFTEST="",
+        **variables,
+    )
+    return list(map(read_amd, output.splitlines(), kernels.values()))
+
+
+def write_sources(sources: Iterable[str], folder: Path) -> list[Path]:
+    paths = []
+    for i, source in enumerate(sources):
+        paths.append(folder / f"{i}.comp")
+        paths[-1].write_text(source)
+    return paths
+
+
 def compile_amd(
     programs: Path, target: str, sources: list[str], folder: Path
 ) -> list[Figures]:
-    paths = [folder / f"{i}.comp" for i in range(len(sources))]
-    for path, source in zip(paths, sources, strict=True):
-        path.write_text(source)
-    output = run(
-        [str(programs / "amd_compiler")],
-        "".join(f"{path}\n" for path in paths),
+    return run_radv(
+        programs / "amd_compiler",
+        dict.fromkeys(write_sources(sources, folder), 0),
         VK_DRIVER_FILES=os.environ.get("YOKE_RADV_MANIFEST", RADV_MANIFEST),
-        VK_INSTANCE_LAYERS="",
         RADV_FORCE_FAMILY=RADV_FAMILIES[target],
-        RADV_DEBUG="nocache",
-        RADV_PERFTEST="",
     )
-    return [read_amd(line) for line in output.splitlines()]
+
+
+def compile_matrices(tools: MatrixTools, sources: dict[str, int]) -> dict[str, Figures]:
+    """For RDNA 3. Each source has the size that its subgroups are pinned to, or 0."""
+    driver = tools.radv / "libvulkan_radeon.so"
+    if not driver.exists():
+        raise ReportError(f"there is no {driver}: run scripts/compilers matrices")
+    with tempfile.TemporaryDirectory(prefix="yoke-compilers-") as name:
+        paths = write_sources(sources, Path(name))
+        # As the library compiles them: for Vulkan 1.1, and unoptimised.
+        glslc = [str(tools.glslc.absolute()), "--target-env=vulkan1.1", "-c"]
+        run([*glslc, *map(str, paths)], folder=name)
+        manifest = Path(name, "radv.json")
+        about = {"library_path": str(driver), "api_version": "1.3.0"}
+        manifest.write_text(json.dumps({"file_format_version": "1.0.0", "ICD": about}))
+        found = run_radv(
+            tools.amd_compiler,
+            {Path(f"{p}.spv"): s for p, s in zip(paths, sources.values(), strict=True)},
+            VK_DRIVER_FILES=str(manifest),
+            LD_LIBRARY_PATH=str(tools.radv),
+            RADV_FORCE_FAMILY="navi31",
+        )
+    return dict(zip(sources, found, strict=True))
 
 
 def number_after(words: str, text: str) -> int:

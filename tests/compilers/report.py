@@ -32,11 +32,7 @@ class Row:
 def find_faults(row: Row) -> list[str]:
     """What would fail the report if the kernel were a default one."""
     figures = row.figures
-    faults = []
-    if figures.spilled_bytes:
-        faults.append(f"spills {figures.spilled_bytes} bytes an invocation")
-    if figures.spilled_scalars:
-        faults.append(f"spills {figures.spilled_scalars} scalar registers")
+    faults = figures.spills()
     if row.target == GATED_TARGET and row.kernel.multiplies_f32:
         share = figures.mix.share if figures.mix.in_loop else 0
         if share < LEAST_SHARE:

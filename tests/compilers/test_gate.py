@@ -13,7 +13,8 @@ from compilers import TARGETS, ReportError, language_of
 from report import Row, find_faults, judge, measure
 from variants import Kernel, list_kernels
 
-PROGRAMS = Path(__file__).parents[2] / "build/tests/compilers"
+BUILD = Path(os.environ.get("YOKE_BUILD", Path(__file__).parents[2] / "build"))
+PROGRAMS = BUILD / "tests/compilers"
 
 # Each sum needs all the others in the next trip, so all 320 are alive at once.
 SUMS = range(320)
