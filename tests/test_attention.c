@@ -1,6 +1,7 @@
 /* Attention and its gradients against the double-precision reference, at sizes that take several
  * blocks, slabs, parts and tiles. The table of ops compares small ones with PyTorch. */
 #include "base/numbers.h"
+#include "hal/back_end.h"
 #include "kernels/attention.h"
 #include "support/attention_cases.h"
 #include "support/contexts.h"
@@ -24,6 +25,15 @@ static void masks_and_dropout_hold_in_any_tiles(void **state) {
                                      .options.max_dispatch_work = 700});
 }
 
+/* The second case is cut inside its groups. */
+static void grouped_queries_share_keys_and_values(void **state) {
+    (void)state;
+    check_attention((attention_case){2, 6, 35, 40, 8, 12, .causal = true, .key_heads = 2});
+    check_attention((attention_case){2, 9, 3, 2, 7, 9, .causal = true, .masked = true,
+                                     .key_heads = 3, .devices = 2,
+                                     .options.max_dispatch_work = 700});
+}
+
 static void wide_heads_take_several_slabs(void **state) {
     (void)state;
     check_attention((attention_case){2, 2, 5, 70, 140, 268, .causal = true});
@@ -39,7 +49,7 @@ static void long_sequences_are_split_into_parts(void **state) {
 static void the_longest_single_pass_is_within_the_loop_limit(void **state) {
     (void)state;
     int64_t keys = 1;
-    while (attention_fits_one_pass(keys + 1, 4)) {
+    while (attention_forward_parts(LLVMPIPE_LOOP_TRIPS, keys + 1, 4) == 1) {
         keys++;
     }
     check_attention((attention_case){1, 1, 3, keys, 4, 4, .tolerance = 1e-4});
@@ -106,6 +116,7 @@ static void wrong_operands_and_options_are_named(void **state) {
         {YK_SHAPE(2, 2, 3, 5), .message = "yk_attention: the queries [2, 2, 3, 4], the keys "
                                           "[2, 2, 3, 5] and the values [2, 2, 3, 4] are not"},
         {YK_SHAPE(3, 1, 3, 4), .message = "the keys [3, 1, 3, 4]"},
+        {YK_SHAPE(2, 3, 3, 4), .message = "[B, G, S, E], where G divides H"},
         {YK_SHAPE(2, 3, 4), .message = "the keys [2, 3, 4]"},
         {YK_SHAPE(2, 2, 3, 4), YK_SHAPE(2, 3),
          .message = "the mask [2, 3] does not broadcast to the scores [2, 2, 3, 3]"},
@@ -134,6 +145,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(causal_heads_match_over_several_blocks),
         cmocka_unit_test(masks_and_dropout_hold_in_any_tiles),
+        cmocka_unit_test(grouped_queries_share_keys_and_values),
         cmocka_unit_test(wide_heads_take_several_slabs),
         cmocka_unit_test(long_sequences_are_split_into_parts),
         cmocka_unit_test(the_longest_single_pass_is_within_the_loop_limit),

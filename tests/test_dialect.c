@@ -199,6 +199,18 @@ static void add_resamplings(collection *c, const kernel_target *target) {
     }
 }
 
+/* With its by-product, if the mode has one. */
+static void add_attention(collection *c, const kernel_target *target,
+                          const attention_problem *problem, const view *operands) {
+    fused result = small_store();
+    view beside = view_dense(ATTENTION_OPERANDS + 1, YK_F16, 4, small_result + 1);
+    bool has_one = problem->mode == ATTENTION_ONLINE || problem->mode == ATTENTION_KEYS_GRADIENT;
+    launch built;
+    assert_true(
+        attention_launch(target, problem, operands, &result, has_one ? &beside : NULL, &built));
+    keep(c, built);
+}
+
 /* Each mode: with every option and without vectors on the first target, and bare on the others. */
 static void add_attentions(collection *c, const kernel_target *target) {
     bool all = target->style == KERNEL_SHARED;
@@ -206,9 +218,7 @@ static void add_attentions(collection *c, const kernel_target *target) {
     for (int i = 0; i < ATTENTION_OPERANDS; i++) {
         operands[i] = view_dense(i, YK_F32, 4, small_result + 1);
     }
-    fused result = small_store();
-    launch built;
-    for (attention_mode mode = ATTENTION_ONLINE; mode <= ATTENTION_MASK_GRADIENT; mode++) {
+    for (attention_mode mode = ATTENTION_ONLINE; mode < ATTENTION_MODES; mode++) {
         attention_problem problem = {mode,
                                      {2, 4, 4, 4},
                                      all ? 99 : 4,
@@ -216,11 +226,8 @@ static void add_attentions(collection *c, const kernel_target *target) {
                                      .causal = all,
                                      .masked = all,
                                      .dropout = all ? 0.5F : 0};
-        assert_true(attention_launch(target, &problem, operands, &result, &built));
-        keep(c, built);
+        add_attention(c, target, &problem, operands);
     }
-    assert_true(attention_quotient_launch(target, operands, &result, &built));
-    keep(c, built);
 }
 
 static void add_product(collection *c, const kernel_target *device, product_case product) {
@@ -312,14 +319,15 @@ static void add_matrix_kernels(collection *c, const kernel_target *target) {
     for (int i = 0; i < ATTENTION_OPERANDS; i++) {
         operands[i] = view_dense(i, type, 4, (uint32_t[]){2, 4, 4, 128});
     }
-    fused result = small_store();
-    for (attention_mode mode = ATTENTION_ONLINE; mode < ATTENTION_MASK_GRADIENT; mode++) {
+    for (attention_mode mode = ATTENTION_ONLINE; mode < ATTENTION_MODES; mode++) {
+        if (mode == ATTENTION_MASK_GRADIENT) {
+            continue;
+        }
         bool all = mode % 2;
-        attention_problem problem = {mode,           {2, 4, 4, 4},  all ? 35 : 128,           64,
-                                     .causal = true, .masked = all, .dropout = all ? 0.5F : 0};
-        launch built;
-        assert_true(attention_launch(target, &problem, operands, &result, &built));
-        keep(c, built);
+        attention_problem problem = {
+            mode,           {2, 4, 4, 4},  all ? 35 : 128,  64,
+            .causal = true, .masked = all, .scale = 0.125F, .dropout = all ? 0.5F : 0};
+        add_attention(c, target, &problem, operands);
     }
 }
 
@@ -335,6 +343,7 @@ static void collect_matrices(collection *c) {
                            &(kernel_target){KERNEL_GLSL, KERNEL_SHARED, .max_group_size = 1024,
                                             .shared_bytes = 48 * KIB, .max_loop_trips = UINT32_MAX,
                                             .max_buffer_bytes = GIB, .matrix = units[i],
+                                            .family = i == 3 ? FAMILY_AMD : FAMILY_OTHER,
                                             .half_storage = i != 1, .half_rounding = i != 2});
     }
     for (size_t i = first; i < c->count; i++) {

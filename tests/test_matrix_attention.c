@@ -8,7 +8,6 @@
 /* Operands, weights and the result are each rounded to f16. */
 #define TOLERANCE 4e-3
 
-/* On lavapipe the keys' gradient takes two slabs. */
 static void causal_heads_match_over_several_blocks(void **state) {
     (void)state;
     require_matrices();

@@ -16,10 +16,13 @@ typedef struct yk_attention_options {
     const char *name;
 } yk_attention_options;
 
-/* softmax(scale q k^T + mask) v, for q [B, H, T, D], k [B, H, S, D] and v [B, H, S, E], which gives
- * [B, H, T, E]. A B or an H of 1 is broadcast. A query that sees no key gives zeros. The scores are
- * never stored, though their gradient is if the mask needs one. D and E are at most 16,384, and one
- * head's keys must fit a buffer. */
+/* softmax(scale q k^T + mask) v, for q [B, H, T, D], k [B, G, S, D] and v [B, G, S, E], which gives
+ * [B, H, T, E]. G is H, or for grouped queries a divisor of H: head h then uses the keys and values
+ * of head h / (H / G), which are not copied. A B, an H or a G of 1 is broadcast. A query that sees
+ * no key gives zeros. The scores are never stored, though their gradient is if the mask needs one.
+ *
+ * D and E are at most 16,384. One head's keys must fit a buffer, and so must its queries for the
+ * gradients. With grouped queries, all the keys of one sample must. */
 YK_API yk_tensor yk_attention(yk_tensor q, yk_tensor k, yk_tensor v,
                               const yk_attention_options *options);
 

@@ -20,7 +20,8 @@ typedef struct attention_row {
     row_head head;
     int64_t heads, queries, keys, key_width, value_width;
     bool causal;
-    bool masked; /* with the mask's gradient, and with dropout */
+    bool masked;   /* with the mask's gradient, and with dropout */
+    int64_t group; /* heads of queries that share their keys and values; 0 means 1 */
 } attention_row;
 
 /* It hides a third of the keys, and all of them from query 1. */
@@ -49,7 +50,7 @@ static void expect_head(trial *t, const attention_row *row, outcome *result, int
     const operand *x = t->operands;
     int64_t at[MASK];
     for (int i = Q; i <= V; i++) {
-        at[i] = head * shape_span(x[i].shape, 2, 4);
+        at[i] = (i == Q ? head : head / MAX(row->group, 1)) * shape_span(x[i].shape, 2, 4);
     }
     int64_t result_at = head * shape_span(result->shape, 2, 4);
     reference_attention(
@@ -69,8 +70,9 @@ static void run(trial *t) {
     const int64_t matrices[][2] = {
         {row->queries, row->key_width}, {row->keys, row->key_width}, {row->keys, row->value_width}};
     for (int i = Q; i <= V; i++) {
+        int64_t heads = i == Q ? row->heads : row->heads / MAX(row->group, 1);
         trial_add_operand(
-            t, &(operand_spec){{1, row->heads, matrices[i][0], matrices[i][1]}, .step = COARSE});
+            t, &(operand_spec){{1, heads, matrices[i][0], matrices[i][1]}, .step = COARSE});
     }
     if (row->masked) {
         add_mask(t, row);
@@ -102,6 +104,7 @@ static const attention_row rows[] = {
      16,
      .causal = true},
     {{"attention.masked", EACH_STYLE | MATRIX_UNITS}, 2, 21, 35, 7, 9, .masked = true},
+    {{"attention.grouped", EACH_STYLE | MATRIX_UNITS}, 6, 21, 35, 8, 8, .group = 3},
     {{"attention.slabs.large", EACH_STYLE}, 1, 5, 70, 140, 268},
     {{"attention.two_passes.large", EACH_STYLE | MATRIX_UNITS}, 1, 3, 20001, 4, 4},
 };

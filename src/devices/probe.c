@@ -39,6 +39,7 @@ typedef struct tensors {
     int rank;
     uint32_t operands[2][4];
     uint32_t result[5]; /* after an axis of parts */
+    uint32_t beside[4]; /* attention's by-product, which follows the result in its storage */
 } tensors;
 
 static tensors tensors_of(const probe *p) {
@@ -59,7 +60,7 @@ static tensors tensors_of(const probe *p) {
     uint32_t t = p->attention.extent[ATTENTION_QUERIES];
     uint32_t width = p->attention.key_width;
     uint32_t more = mode == ATTENTION_ONLINE ? 2 : mode == ATTENTION_KEYS_GRADIENT ? width : 0;
-    return (tensors){4, {{2, h, t, width}, {2, h, t, width}}, {1, 1, h, t, width + more}};
+    return (tensors){4, {{2, h, t, width}, {2, h, t, width}}, {1, 1, h, t, width}, {1, h, t, more}};
 }
 
 static size_t count_elements(const uint32_t *extent, int rank) {
@@ -75,25 +76,38 @@ static size_t result_elements(const probe *p) {
     return count_elements(t.result + 1, t.rank);
 }
 
+static size_t stored_elements(const probe *p) {
+    return result_elements(p) + count_elements(tensors_of(p).beside, 4);
+}
+
 static uint32_t count_parts(const probe *p, const kernel_target *target) {
     return p->kind == PROBE_MATMUL        ? matmul_parts(target, &p->matmul)
            : p->kind == PROBE_CONVOLUTION ? convolution_parts(target, &p->convolution)
                                           : attention_parts(target, &p->attention);
 }
 
-static bool launch_attention(const probe *p, const kernel_target *target, const view *pairs,
-                             const fused *result, launch *built) {
-    const uint32_t *extent = p->attention.extent;
+/* The statistics' storage has the deltas after them. */
+static bool launch_attention(const probe *p, const kernel_target *target, const fused *result,
+                             launch *built) {
+    tensors t = tensors_of(p);
+    uint32_t heads = t.result[2];
+    uint32_t tokens = t.result[3];
     view operands[ATTENTION_OPERANDS] = {
-        [ATTENTION_Q] = pairs[0],
-        [ATTENTION_K] = pairs[1],
-        [ATTENTION_V] = pairs[0],
-        [ATTENTION_D] = pairs[1],
-        [ATTENTION_STATISTICS] =
-            view_dense(STATISTICS_STORAGE, YK_F32, 4, (uint32_t[]){1, extent[1], extent[2], 3}),
+        [ATTENTION_SAVED] =
+            view_dense(STATISTICS_STORAGE, YK_F32, 4, (uint32_t[]){1, heads, tokens, 2}),
+        [ATTENTION_DELTAS] =
+            view_dense(STATISTICS_STORAGE, YK_F32, 4, (uint32_t[]){1, heads, tokens, 1}),
     };
-    operands[ATTENTION_V].offset = operands[ATTENTION_D].offset = pairs[0].stride[0];
-    return attention_launch(target, &p->attention, operands, result, built);
+    operands[ATTENTION_DELTAS].offset = 2 * heads * tokens;
+    operands[ATTENTION_Q] = operands[ATTENTION_V] =
+        view_dense(FIRST_STORAGE, p->type, 4, t.operands[0]);
+    operands[ATTENTION_K] = operands[ATTENTION_D] =
+        view_dense(SECOND_STORAGE, p->type, 4, t.operands[1]);
+    operands[ATTENTION_V].offset = operands[ATTENTION_D].offset = operands[ATTENTION_Q].stride[0];
+    view beside = view_dense(RESULT_STORAGE, YK_F32, 4, t.beside);
+    beside.offset = (uint32_t)result_elements(p);
+    return attention_launch(target, &p->attention, operands, result, t.beside[3] ? &beside : NULL,
+                            built);
 }
 
 static bool launch_probe(const probe *p, const kernel_target *target, uint32_t parts,
@@ -119,7 +133,7 @@ static bool launch_probe(const probe *p, const kernel_target *target, uint32_t p
         return convolution_launch(target, &p->convolution, &operands[0], &operands[1], &result,
                                   built);
     default:
-        return launch_attention(p, target, operands, &result, built);
+        return launch_attention(p, target, &result, built);
     }
 }
 
@@ -154,22 +168,47 @@ static yk_status store_random(runner *r, int storage, yk_dtype type, size_t coun
     return status;
 }
 
-/* Attention's statistics are random too: two variants must agree on any. */
-static yk_status store_operands(const probing *p, yk_failure *failure) {
+/* Over the random ones. The deltas stay random: two variants must agree on any. */
+static yk_status store_statistics(const probing *p, const kernel_target *plain,
+                                  yk_failure *failure) {
+    probe what = p->probe;
+    what.attention.mode = ATTENTION_STATISTICS;
+    tensors t = tensors_of(&what);
+    t.result[4] = 2;
+    view output = view_dense(STATISTICS_STORAGE, YK_F32, 5, t.result);
+    fused result;
+    fused_plain_store(&result, 5, t.result, &output);
+    launch built;
+    if (!launch_attention(&what, plain, &result, &built)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    job j = {0};
+    double seconds;
+    yk_status status = job_add_launch(&j, p->runner, &built, failure);
+    if (status == YK_OK) {
+        status = job_run(&j, p->runner, 1, &seconds, failure);
+    }
+    job_free(&j);
+    return status;
+}
+
+static yk_status store_operands(const probing *p, const kernel_target *plain, yk_failure *failure) {
     tensors t = tensors_of(&p->probe);
     for (int i = 0; i < 2; i++) {
         TRY(store_random(p->runner, FIRST_STORAGE + i, p->probe.type,
                          count_elements(t.operands[i], t.rank), failure));
     }
-    return p->probe.kind == PROBE_ATTENTION
-               ? store_random(p->runner, STATISTICS_STORAGE, YK_F32,
-                              3 * count_elements(t.result + 1, 3), failure)
-               : YK_OK;
+    if (p->probe.kind != PROBE_ATTENTION || !attention_is_backward(p->probe.attention.mode)) {
+        return YK_OK;
+    }
+    TRY(store_random(p->runner, STATISTICS_STORAGE, YK_F32, 3 * count_elements(t.result + 1, 3),
+                     failure));
+    return store_statistics(p, plain, failure);
 }
 
 /* So that a result which is never written shows. */
 static yk_status clear_results(const probing *p, yk_failure *failure) {
-    size_t bytes = result_elements(&p->probe) * sizeof(float);
+    size_t bytes = stored_elements(&p->probe) * sizeof(float);
     TRY(runner_store_nans(p->runner, RESULT_STORAGE, bytes, failure));
     return p->most_parts > 1
                ? runner_store_nans(p->runner, PARTS_STORAGE, p->most_parts * bytes, failure)
@@ -180,14 +219,21 @@ static yk_status run_and_fetch(const probing *p, const job *j, float *results,
                                yk_failure *failure) {
     double seconds;
     TRY(job_run(j, p->runner, 1, &seconds, failure));
-    return runner_fetch(p->runner, RESULT_STORAGE, results,
-                        result_elements(&p->probe) * sizeof *results, failure);
+    size_t count = stored_elements(&p->probe);
+    TRY(runner_fetch(p->runner, RESULT_STORAGE, results, count * sizeof *results, failure));
+    /* Variants may choose different peaks, and must agree only on the log-sum-exp. */
+    bool statistics =
+        p->probe.kind == PROBE_ATTENTION && p->probe.attention.mode == ATTENTION_ONLINE;
+    for (size_t i = result_elements(&p->probe); statistics && i < count; i += 2) {
+        results[i] = results[i + 1] = results[i] - logf(results[i + 1]);
+    }
+    return YK_OK;
 }
 
 yk_status probing_begin(probing *p, runner *r, probe what, const kernel_target *targets,
                         size_t count, yk_failure *failure) {
     kernel_target plain = runner_target(r, &(kernel_style){KERNEL_PLAIN});
-    size_t bytes = result_elements(&what) * sizeof(float);
+    size_t bytes = stored_elements(&what) * sizeof(float);
     *p = (probing){what, r, count_parts(&what, &plain), malloc(bytes), malloc(bytes)};
     if (!p->expected || !p->found) {
         return FAIL_HOST_MEMORY(failure);
@@ -195,7 +241,7 @@ yk_status probing_begin(probing *p, runner *r, probe what, const kernel_target *
     for (size_t i = 0; i < count; i++) {
         p->most_parts = MAX(p->most_parts, count_parts(&what, &targets[i]));
     }
-    TRY(store_operands(p, failure));
+    TRY(store_operands(p, &plain, failure));
     TRY(clear_results(p, failure));
     job j = {0};
     yk_status status = probing_build(p, &plain, &j, failure);
@@ -220,20 +266,28 @@ static float tolerance_of(const probe *p) {
     return p->type == YK_BF16 ? 1.6e-2F : p->type == YK_F16 ? 2e-3F : 1e-4F;
 }
 
+/* Whether the elements from `first` up to `end` are as expected. */
+static bool compare(const probing *p, size_t first, size_t end, phrase *fault) {
+    float largest = 0;
+    for (size_t i = first; i < end; i++) {
+        largest = fmaxf(largest, fabsf(p->expected[i]));
+    }
+    for (size_t i = first; i < end; i++) {
+        if (!(fabsf(p->found[i] - p->expected[i]) <= tolerance_of(&p->probe) * largest)) {
+            *fault = phrase_format("element %zu of %s is %g, but %g with the plain kernels", i,
+                                   p->probe.name, (double)p->found[i], (double)p->expected[i]);
+            return false;
+        }
+    }
+    return true;
+}
+
 yk_status probing_check(probing *p, const job *j, phrase *fault, yk_failure *failure) {
     TRY(clear_results(p, failure));
     TRY(run_and_fetch(p, j, p->found, failure));
     size_t count = result_elements(&p->probe);
-    float largest = 0;
-    for (size_t i = 0; i < count; i++) {
-        largest = fmaxf(largest, fabsf(p->expected[i]));
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (!(fabsf(p->found[i] - p->expected[i]) <= tolerance_of(&p->probe) * largest)) {
-            *fault = phrase_format("element %zu of %s is %g, but %g with the plain kernels", i,
-                                   p->probe.name, (double)p->found[i], (double)p->expected[i]);
-            break;
-        }
+    if (compare(p, 0, count, fault)) {
+        compare(p, count, stored_elements(&p->probe), fault);
     }
     return YK_OK;
 }

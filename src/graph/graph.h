@@ -79,6 +79,7 @@ struct graph {
     bool training; /* ask graph_is_training, which knows the scopes */
     name_rules evaluating;
     yk_dtype precision;      /* of activations: f32, or f16 or bf16 for mixed precision */
+    uint32_t max_loop_trips; /* the lowest of the devices', or 0 if none has a limit */
     LIST(void *) custom_ops; /* one allocation each */
     uint64_t seed;
     uint64_t training_steps;

@@ -3,14 +3,13 @@
 #include "base/numbers.h"
 #include "kernels/attention_matrix.h"
 #include "kernels/generate.h"
-#include "kernels/map.h"
 #include "kernels/matrix.h"
 #include "kernels/wide.h"
 
 #include <string.h>
 
-/* Three quarters of the lowest loop limit of any driver. */
-#define LEAST_TRIPS 49152
+/* Heads whose workgroups start together on a GPU. */
+#define BAND_HEADS 32
 
 /* These repeat the shaders' own numbers. */
 #define SHARED_ROWS 64
@@ -47,12 +46,16 @@ bool attention_is_backward(attention_mode mode) {
     return mode >= ATTENTION_QUERIES_GRADIENT;
 }
 
+bool attention_owns_keys(attention_mode mode) {
+    return mode == ATTENTION_KEYS_GRADIENT || mode == ATTENTION_VALUES_GRADIENT;
+}
+
 static uint32_t own_rows(const attention_problem *p) {
-    return p->extent[p->mode == ATTENTION_KEYS_GRADIENT ? ATTENTION_KEYS : ATTENTION_QUERIES];
+    return p->extent[attention_owns_keys(p->mode) ? ATTENTION_KEYS : ATTENTION_QUERIES];
 }
 
 static uint32_t other_rows(const attention_problem *p) {
-    return p->extent[p->mode == ATTENTION_KEYS_GRADIENT ? ATTENTION_QUERIES : ATTENTION_KEYS];
+    return p->extent[attention_owns_keys(p->mode) ? ATTENTION_QUERIES : ATTENTION_KEYS];
 }
 
 /* Of the sums that an own row gathers. */
@@ -60,6 +63,7 @@ static uint32_t summed_width(const attention_problem *p) {
     switch (p->mode) {
     case ATTENTION_ONLINE:
     case ATTENTION_SUMS:
+    case ATTENTION_VALUES_GRADIENT:
         return p->value_width;
     case ATTENTION_QUERIES_GRADIENT:
         return p->key_width;
@@ -94,14 +98,14 @@ static variant choose(const kernel_target *target, const attention_problem *p,
     if (attention_matrix_choose(target, p, operands, &tiles)) {
         return (variant){"attention_matrix",
                          tiles.subgroups * target->matrix.subgroup_size,
-                         tiles.subgroups * target->matrix.m,
+                         tiles.subgroups * tiles.strip,
                          tiles.slabs,
                          .on_matrices = true,
                          .tiles = tiles};
     }
     uint32_t width = ROUND_UP(MAX(p->key_width, p->value_width), 64);
-    bool is_common = p->mode == ATTENTION_ONLINE || p->mode == ATTENTION_QUERIES_GRADIENT ||
-                     p->mode == ATTENTION_KEYS_GRADIENT;
+    bool is_common =
+        p->mode != ATTENTION_SUMS && p->mode != ATTENTION_MASK_GRADIENT && p->statistics_parts <= 1;
     if (is_common && wide_suits(target) && target->settings[KNOB_ATTENTION] == SETTING_DEFAULT &&
         width * WIDE_BYTES_PER_COLUMN <= target->shared_bytes) {
         return (variant){"attention_wide", 1, WIDE_ROWS, 1, .width = width};
@@ -115,9 +119,15 @@ static uint64_t block_trips(uint64_t dot_width, uint32_t lanes) {
     return (dot_width + 32 + 9 * (uint64_t)lanes) * 9 / 8;
 }
 
-bool attention_fits_one_pass(int64_t keys, int64_t key_width) {
-    uint64_t blocks = DIVIDE_UP((uint64_t)keys, (uint64_t)4 * LEAST_LANES);
-    return blocks <= LEAST_TRIPS / block_trips((uint64_t)key_width, LEAST_LANES);
+/* A quarter of the limit is left for what comes before and after the blocks. */
+static uint64_t count_parts(uint32_t max_loop_trips, uint64_t rows, uint64_t dot_width,
+                            uint32_t lanes) {
+    uint64_t blocks = max_loop_trips / 4 * UINT64_C(3) / block_trips(dot_width, lanes);
+    return max_loop_trips == UINT32_MAX ? 1 : DIVIDE_UP(rows, MAX(blocks, 1) * 4 * lanes);
+}
+
+int64_t attention_forward_parts(uint32_t max_loop_trips, int64_t keys, int64_t key_width) {
+    return (int64_t)count_parts(max_loop_trips, (uint64_t)keys, (uint64_t)key_width, LEAST_LANES);
 }
 
 static uint32_t dot_width(const attention_problem *p) {
@@ -134,14 +144,11 @@ double attention_work(const attention_problem *problem) {
 }
 
 uint32_t attention_parts(const kernel_target *target, const attention_problem *problem) {
-    if (problem->mode == ATTENTION_ONLINE || problem->mode == ATTENTION_MASK_GRADIENT ||
-        target->max_loop_trips == UINT32_MAX) {
+    if (problem->mode < ATTENTION_SUMS || problem->mode == ATTENTION_MASK_GRADIENT) {
         return 1;
     }
-    uint32_t lanes = choose_shared(target, problem).lanes;
-    uint64_t blocks =
-        target->max_loop_trips / 4 * UINT64_C(3) / block_trips(dot_width(problem), lanes);
-    return (uint32_t)DIVIDE_UP(other_rows(problem), MAX(blocks, 1) * 4 * lanes);
+    return (uint32_t)count_parts(target->max_loop_trips, other_rows(problem), dot_width(problem),
+                                 choose_shared(target, problem).lanes);
 }
 
 typedef struct named_view {
@@ -154,14 +161,15 @@ static int list_operands(const attention_problem *p, const view *operands, named
     int count = 0;
     list[count++] = (named_view){"q", &operands[ATTENTION_Q]};
     list[count++] = (named_view){"k", &operands[ATTENTION_K]};
-    if (p->mode != ATTENTION_PEAKS) {
+    if (p->mode != ATTENTION_STATISTICS) {
         list[count++] = (named_view){"v", &operands[ATTENTION_V]};
     }
     if (attention_is_backward(p->mode)) {
         list[count++] = (named_view){"d", &operands[ATTENTION_D]};
+        list[count++] = (named_view){"deltas", &operands[ATTENTION_DELTAS]};
     }
     if (p->mode >= ATTENTION_SUMS) {
-        list[count++] = (named_view){"statistics", &operands[ATTENTION_STATISTICS]};
+        list[count++] = (named_view){"statistics", &operands[ATTENTION_SAVED]};
     }
     if (p->masked) {
         list[count++] = (named_view){"mask", &operands[ATTENTION_MASK]};
@@ -193,9 +201,21 @@ static void add_heads(builder *b, const named_view *list, int count, bool aligne
 /* The strides within a head. The mask is last in the list, and its rows vary the most. */
 static void add_rows(builder *b, const named_view *list, int count) {
     for (int i = count - 1; i >= 0; i--) {
-        builder_argument(b, phrase_format("ROW_%s", list[i].name).text, list[i].view->stride[2]);
+        builder_stride(b, phrase_format("ROW_%s", list[i].name).text, list[i].view->stride[2]);
         builder_stride(b, phrase_format("COLUMN_%s", list[i].name).text, list[i].view->stride[3]);
     }
+}
+
+/* Defines how the shaders store the by-product, by ones and by fours. */
+static void add_by_product(builder *b, const view *v) {
+    phrase buffer = builder_bind(b, v->storage, true);
+    const char *type = builder_type_suffix(b, v->type);
+    text_add(&b->defines, "#define STORE_BESIDE(i, x) STORE_%s(%s, i, x)\n", type, buffer.text);
+    text_add(&b->defines, "#define STORE4_BESIDE(i, v) STORE4_%s(%s, i, v.x, v.y, v.z, v.w)\n",
+             type, buffer.text);
+    builder_argument(b, "OFFSET_beside", v->offset);
+    builder_stride(b, "SAMPLE_beside", v->stride[0]);
+    builder_stride(b, "HEAD_beside", v->stride[1]);
 }
 
 static void add_float(builder *b, const char *name, float value) {
@@ -224,11 +244,17 @@ static void add_work(builder *b, const attention_problem *p, const variant *v, u
     builder_argument(b, "KEYS", p->extent[ATTENTION_KEYS]);
     builder_argument(b, "DIAGONAL", p->start[ATTENTION_QUERIES] - p->start[ATTENTION_KEYS]);
     builder_stride(b, "PART_ROWS", parts > 1 ? DIVIDE_UP(other_rows(p), parts) : 0);
+    builder_stride(b, "PARTS", parts);
     builder_stride(b, "SLABS", v->slabs);
+    builder_constant(b, "BAND", p->causal && b->target->style == KERNEL_SHARED ? BAND_HEADS : 1);
+    builder_constant(b, "HEAD_GROUP", MAX(p->head_group, 1));
+    (p->head_group > 1 ? builder_argument : builder_constant)(
+        b, "FIRST_HEAD", p->head_group > 1 ? p->start[ATTENTION_HEADS] : 0);
 }
 
 static void add_variant(builder *b, const variant *v, bool whole_runs) {
     builder_switch(b, "WHOLE_RUNS", whole_runs);
+    builder_include(b, "attention");
     if (v->on_matrices) {
         attention_matrix_add(b, &v->tiles);
         return;
@@ -240,9 +266,13 @@ static void add_variant(builder *b, const variant *v, bool whole_runs) {
 }
 
 bool attention_launch(const kernel_target *target, const attention_problem *problem,
-                      const view *operands, const fused *result, launch *built) {
+                      const view *operands, const fused *result, const view *by_product,
+                      launch *built) {
     variant v = choose(target, problem, operands);
-    uint32_t parts = result->extent[0];
+    bool only_statistics = problem->mode == ATTENTION_STATISTICS;
+    uint32_t parts = only_statistics ? MAX(problem->statistics_parts, 1) : result->extent[0];
+    bool vectors =
+        v.on_matrices && !only_statistics && generate_can_vectorize(result, coordinate_of, 5);
     bool whole_runs = v.on_matrices ? has_whole_runs(problem, operands, MATRIX_CHUNK)
                                     : v.lanes > 0 && has_whole_runs(problem, operands, 4);
     named_view list[ATTENTION_OPERANDS];
@@ -252,43 +282,37 @@ bool attention_launch(const kernel_target *target, const attention_problem *prob
      * comes what differs between tiles, then between sequences, then between models. */
     builder b;
     builder_begin(&b, target);
-    add_variant(&b, &v, whole_runs);
     add_work(&b, problem, &v, parts);
     if (problem->dropout > 0) {
         add_dropout(&b, problem, operands);
     }
-    generate_finish(&b, result, coordinate_of, 5, false);
+    builder_switch(&b, "FINISH_VECTORS", vectors);
+    generate_finish(&b, result, coordinate_of, 5, vectors);
+    builder_switch(&b, "BY_PRODUCT", by_product != NULL);
+    builder_switch(&b, "BESIDE_VECTORS",
+                   by_product && problem->value_width % 4 == 0 && holds_runs(by_product, 4));
+    if (by_product) {
+        add_by_product(&b, by_product);
+    }
     add_heads(&b, list, count, whole_runs);
     if (problem->dropout > 0) {
         builder_argument(&b, "ALL_QUERIES", problem->all_queries);
         builder_argument(&b, "ALL_KEYS", problem->all_keys);
     }
     add_rows(&b, list, count);
-    builder_argument(&b, "KEY_WIDTH", problem->key_width);
-    builder_argument(&b, "VALUE_WIDTH", problem->value_width);
+    if (by_product) {
+        builder_stride(&b, "ROW_beside", by_product->stride[2]);
+        builder_stride(&b, "COLUMN_beside", by_product->stride[3]);
+    }
+    (v.on_matrices ? builder_constant : builder_argument)(&b, "KEY_WIDTH", problem->key_width);
+    (v.on_matrices ? builder_constant : builder_argument)(&b, "VALUE_WIDTH", problem->value_width);
     add_float(&b, "SCALE_BITS", problem->scale);
     add_float(&b, "DROPOUT_BITS", problem->dropout);
-    builder_include(&b, "attention");
+    add_variant(&b, &v, whole_runs);
     uint32_t groups = parts * problem->extent[ATTENTION_SAMPLES] *
                       problem->extent[ATTENTION_HEADS] * DIVIDE_UP(own_rows(problem), v.rows) *
                       v.slabs;
     bool done = builder_end(&b, v.shader, v.group_size, groups, built);
     built->name = "attention";
     return done;
-}
-
-bool attention_quotient_launch(const kernel_target *target, const view *sums, const fused *result,
-                               launch *built) {
-    uint32_t count = (uint32_t)fused_elements(result);
-    uint32_t group_size = map_group_size(target);
-    builder b;
-    builder_begin(&b, target);
-    builder_argument(&b, "COUNT", count);
-    builder_divisor(&b, "HEADS", result->extent[2]);
-    builder_divisor(&b, "QUERIES", result->extent[3]);
-    builder_divisor(&b, "VALUE_WIDTH", result->extent[4]);
-    add_heads(&b, &(named_view){"sums", sums}, 1, false);
-    add_rows(&b, &(named_view){"sums", sums}, 1);
-    generate_finish(&b, result, coordinate_of, 5, false);
-    return builder_end(&b, "attention_quotient", group_size, DIVIDE_UP(count, group_size), built);
 }

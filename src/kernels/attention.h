@@ -1,9 +1,9 @@
 /* Attention of q [B, H, T, D] over k [B, H, S, D] and v [B, H, S, E], without a matrix of scores.
  * shaders/attention.kernel has the formulas.
  *
- * A query's peak is its highest score, and its total the sum of its exponentials relative to that.
- * Together they are its log-sum-exp. They are kept apart because a mask of -1e9 would leave nothing
- * of the total's logarithm in their sum. */
+ * A query's statistics are a peak, which none of its scores exceeds, and the inverse of the total
+ * of its exponentials relative to that. Together they are its log-sum-exp. They are kept apart
+ * because a mask of -1e9 would leave nothing of the total's logarithm in their sum. */
 #ifndef YOKE_KERNELS_ATTENTION_H
 #define YOKE_KERNELS_ATTENTION_H
 
@@ -14,12 +14,15 @@
 
 /* What a kernel gives, after [B, H]. */
 typedef enum attention_mode {
-    ATTENTION_ONLINE,           /* [T, E + 2]: the sums, the total and the peak, in one pass */
-    ATTENTION_PEAKS,            /* [T, 1]; parts merge by their maximum */
-    ATTENTION_SUMS,             /* [T, E + 1]: the sums and the total, from the peaks */
+    ATTENTION_ONLINE, /* [T, E] in one pass; its by-product is the statistics, [T, 2] */
+    /* [T, 2 P]: the peaks of `statistics_parts` parts of the keys, then their inverse totals */
+    ATTENTION_STATISTICS,
+    ATTENTION_SUMS,             /* [T, E], from the statistics */
     ATTENTION_QUERIES_GRADIENT, /* [T, D] */
-    ATTENTION_KEYS_GRADIENT,    /* [S, D + E]: dk, then dv */
+    ATTENTION_KEYS_GRADIENT,    /* [S, D]; its by-product is the values' gradient */
     ATTENTION_MASK_GRADIENT,    /* [T, S] */
+    ATTENTION_VALUES_GRADIENT,  /* [S, E] */
+    ATTENTION_MODES,
 } attention_mode;
 
 /* A mode reads those that it needs. All but the key's words have four axes, with any strides. */
@@ -30,8 +33,9 @@ typedef enum attention_operand {
     ATTENTION_MASK,    /* [B, H, T, S] */
     ATTENTION_KEY_LOW, /* of the dropout's random stream: one i32 each */
     ATTENTION_KEY_HIGH,
-    ATTENTION_STATISTICS, /* [B, H, T, 3]: the peak; for gradients, 1 / total and d.result too */
-    ATTENTION_D,          /* the result's gradient */
+    ATTENTION_SAVED,  /* [B, H, T, 2]: the statistics */
+    ATTENTION_D,      /* the result's gradient */
+    ATTENTION_DELTAS, /* [B, H, T, 1]: d.result */
     ATTENTION_OPERANDS,
 } attention_operand;
 
@@ -50,15 +54,23 @@ typedef struct attention_problem {
     uint32_t start[ATTENTION_AXES];
     uint32_t all_queries;
     uint32_t all_keys;
+    /* If above 1, so many heads of queries share a head of k and v, whose views then start at their
+     * first head. Their gradients still have a head for each head of queries. */
+    uint32_t head_group;
+    uint32_t statistics_parts; /* 0 means 1 */
 } attention_problem;
 
 bool attention_is_backward(attention_mode mode);
 
+/* Whether a workgroup owns keys and walks over the queries, rather than the reverse. */
+bool attention_owns_keys(attention_mode mode);
+
 /* As knob_setting, for KNOB_ATTENTION. */
 const char *attention_setting(uint32_t row);
 
-/* Whether ATTENTION_ONLINE, which has no parts, stays within the loop limit of any device. */
-bool attention_fits_one_pass(int64_t keys, int64_t key_width);
+/* Into how many parts the keys must be split for any forward kernel to stay within a loop limit.
+ * ATTENTION_ONLINE serves only if this is 1. */
+int64_t attention_forward_parts(uint32_t max_loop_trips, int64_t keys, int64_t key_width);
 
 /* Multiply-adds, as if no key were hidden. */
 double attention_work(const attention_problem *problem);
@@ -66,12 +78,10 @@ double attention_work(const attention_problem *problem);
 /* As matmul_parts. */
 uint32_t attention_parts(const kernel_target *target, const attention_problem *problem);
 
-/* `result` has a part axis, then the four of its tensor. Both give false for lack of memory. */
+/* `result` has a part axis, then the four of its tensor. `by_product` has only those four. It may
+ * be NULL, and must be if there are several parts. False for lack of memory. */
 bool attention_launch(const kernel_target *target, const attention_problem *problem,
-                      const view *operands, const fused *result, launch *built);
-
-/* Divides what ATTENTION_ONLINE or ATTENTION_SUMS gave by its totals, into [B, H, T, E]. */
-bool attention_quotient_launch(const kernel_target *target, const view *sums, const fused *result,
-                               launch *built);
+                      const view *operands, const fused *result, const view *by_product,
+                      launch *built);
 
 #endif

@@ -1,6 +1,7 @@
-/* A node has one result, so attention is two. The first gives each query's sums with its total and
- * its peak, and has no gradient. The second divides by the totals. It takes the first one's
- * operands too, without reading them, and its rule gives their gradients. */
+/* A node has one result, so attention is several nodes with the same operands. The one that gives
+ * the result has the gradient rule. The next gives the statistics that backward needs, which the
+ * first one's kernel stores as its by-product. The gradients of the keys and of the values are such
+ * a pair too. */
 #include "kernels/attention.h"
 
 #include "base/numbers.h"
@@ -10,6 +11,7 @@
 #include "ops/build.h"
 #include "ops/op_kernel.h"
 #include "ops/precision.h"
+#include "ops/reductions.h"
 
 #include <float.h>
 #include <math.h>
@@ -17,10 +19,18 @@
 #include <yoke/attention.h>
 
 enum { CAUSAL, MASKED, SCALE_BITS, DROPOUT_BITS, ALL_QUERIES, ALL_KEYS }; /* the attributes */
-enum { PEAKS = ATTENTION_STATISTICS, SUMS }; /* the quotient's last inputs */
 enum { LAST_AXIS = 3 };
 
-static const op modes[ATTENTION_MASK_GRADIENT + 1];
+/* The second half is for grouped queries. */
+static const op modes[2 * ATTENTION_MODES];
+
+static attention_mode mode_of(const node *n) {
+    return (attention_mode)((n->op - modes) % ATTENTION_MODES);
+}
+
+static bool is_grouped(const op *o) {
+    return o >= modes + ATTENTION_MODES;
+}
 
 static float attribute_float(const node *n, int which) {
     float value;
@@ -34,7 +44,7 @@ static attention_problem problem_of(const op_piece *piece) {
     const box *k = &piece->inputs[ATTENTION_K];
     const box *owners[ATTENTION_AXES] = {&piece->output, &piece->output, q, k};
     attention_problem problem = {
-        .mode = (attention_mode)(n->op - modes),
+        .mode = mode_of(n),
         .key_width = (uint32_t)q->extent[LAST_AXIS],
         .value_width = (uint32_t)piece->inputs[ATTENTION_V].extent[LAST_AXIS],
         .causal = n->attributes[CAUSAL],
@@ -43,6 +53,9 @@ static attention_problem problem_of(const op_piece *piece) {
         .dropout = attribute_float(n, DROPOUT_BITS),
         .all_queries = (uint32_t)n->attributes[ALL_QUERIES],
         .all_keys = (uint32_t)n->attributes[ALL_KEYS],
+        .head_group = is_grouped(n->op) ? (uint32_t)(n->dims[1] / k->extent[1]) : 1,
+        .statistics_parts =
+            mode_of(n) == ATTENTION_STATISTICS ? (uint32_t)n->dims[LAST_AXIS] / 2 : 1,
     };
     for (int axis = 0; axis < ATTENTION_AXES; axis++) {
         problem.start[axis] = (uint32_t)owners[axis]->start[MIN(axis, 2)];
@@ -73,105 +86,131 @@ static bool build_launch(const kernel_target *target, const op_piece *piece, con
             broadcast[i].stride[axis] *= !may_repeat || piece->inputs[i].extent[axis] > 1;
         }
     }
-    return attention_launch(target, &problem, broadcast, result, built);
+    return attention_launch(target, &problem, broadcast, result, piece->by_product, built);
 }
 
-static const op_kernel summing = {REDUCE_SUM, .work = work, .parts = parts, .launch = build_launch};
-static const op_kernel choosing = {REDUCE_MAX, .work = work, .parts = parts,
-                                   .launch = build_launch};
+static void gradient(graph *g, int id, int d, int *results);
 
-/* q, k, v, the mask and the two words of the dropout's key, where the keys can be cut or not. */
-#define CUT_KEYS "BHT.,BHS.,BHS.,BHTS,.,."
-#define WHOLE_KEYS "BHT.,BH..,BH..,BHT.,.,."
-#define GRADIENT(result)                                                           \
-    {                                                                              \
-        "attention's gradient", OP_KERNEL, .axes = CUT_KEYS ",BHT.,BHT.->" result, \
-                                           .kernel = &summing                      \
+#define KERNEL(beside)                                                                           \
+    &(const op_kernel) {                                                                         \
+        REDUCE_SUM, .work = work, .parts = parts, .launch = build_launch, .by_product = (beside) \
     }
 
-static const op modes[ATTENTION_MASK_GRADIENT + 1] = {
-    [ATTENTION_ONLINE] = {"attention", OP_KERNEL, .axes = WHOLE_KEYS "->BHT.", .kernel = &summing,
-                          .stops_gradient = true},
-    [ATTENTION_PEAKS] = {"attention's peaks", OP_KERNEL, .axes = CUT_KEYS "->BHT.",
-                         .kernel = &choosing, .stops_gradient = true},
-    [ATTENTION_SUMS] = {"attention", OP_KERNEL, .axes = CUT_KEYS ",BHT.->BHT.", .kernel = &summing,
-                        .stops_gradient = true},
-    [ATTENTION_QUERIES_GRADIENT] = GRADIENT("BHT."),
-    [ATTENTION_KEYS_GRADIENT] = GRADIENT("BHS."),
-    [ATTENTION_MASK_GRADIENT] = GRADIENT("BHTS"),
-};
+/* The axes of q, k, v, the mask, the two words of the dropout's key, and then of the statistics, d
+ * and the deltas. The rows that a workgroup walks over are never cut, so no tile gives a partial
+ * sum. `heads` is the axis of the keys' heads: with grouped queries, every tile has all of them. */
+#define WHOLE_KEYS(heads) "BHT.,B" heads "..,B" heads "..,BHT.,.,."
+#define BY_QUERIES(heads) WHOLE_KEYS(heads) ",BHT.,BHT.,BHT.->BHT."
+#define BY_KEYS(heads) "BH..,B" heads "S.,B" heads "S.,BH.S,.,.,BH..,BH..,BH..->BHS."
+#define BY_PAIRS(heads) "BHT.,B" heads "S.,B" heads "S.,BHTS,.,.,BHT.,BHT.,BHT.->BHTS"
+#define GRADIENT(loops, beside) \
+    { "attention's gradient", OP_KERNEL, .axes = (loops), .kernel = KERNEL(beside) }
 
-/* Adds a kernel on the operands and with the attributes of `spec`, whose shape gives B and H. */
+/* clang-format off */
+#define EACH_MODE(first, heads) \
+    {"attention", OP_KERNEL, .axes = WHOLE_KEYS(heads) "->BHT.", \
+     .kernel = KERNEL(&modes[(first) + ATTENTION_STATISTICS]), .gradient = gradient}, \
+    {"attention's statistics", OP_KERNEL, .axes = WHOLE_KEYS(heads) "->BHT.", \
+     .kernel = KERNEL(NULL), .stops_gradient = true}, \
+    {"attention", OP_KERNEL, .axes = WHOLE_KEYS(heads) ",BHT.->BHT.", \
+     .kernel = KERNEL(NULL), .gradient = gradient}, \
+    GRADIENT(BY_QUERIES(heads), NULL), \
+    GRADIENT(BY_KEYS(heads), &modes[(first) + ATTENTION_VALUES_GRADIENT]), \
+    GRADIENT(BY_PAIRS(heads), NULL), \
+    GRADIENT(BY_KEYS(heads), NULL)
+/* clang-format on */
+
+static const op modes[2 * ATTENTION_MODES] = {EACH_MODE(0, "H"), EACH_MODE(ATTENTION_MODES, ".")};
+
+/* Adds a kernel on the operands and with the attributes of `spec`, whose shape gives B and H, and
+ * whose op says whether the queries are grouped. */
 static int add_mode(graph *g, node_spec spec, attention_mode mode, int64_t rows, int64_t columns) {
-    spec.op = &modes[mode];
+    spec.op = &modes[(is_grouped(spec.op) ? ATTENTION_MODES : 0) + mode];
     spec.shape.dims[2] = rows;
     spec.shape.dims[LAST_AXIS] = columns;
     return graph_add(g, spec);
 }
 
-static const op op_statistics = {
-    "attention's gradient", OP_ELEMENTWISE,
-    "$3 == 0 ? $0 : $1 == 0.0f ? 0.0f : $3 == 1 ? 1.0f / $1 : $2 / $1"};
+/* Adds up the gradients that the heads of each group give their keys or their values. */
+static int sum_groups(graph *g, int x, int64_t groups) {
+    yk_shape each = graph_shape(g, x);
+    const int64_t *dims = each.dims;
+    int apart = build_reshape(g, x, YK_SHAPE(dims[0], groups, dims[1] / groups, dims[2], dims[3]));
+    each.dims[1] = groups;
+    return build_reshape(g, build_reduce(g, &op_sum, apart, 1 << 2), each);
+}
 
-/* [B, H, T, 3], as ATTENTION_STATISTICS. */
-static int build_statistics(graph *g, const node *quotient, int d) {
-    int64_t width = quotient->dims[LAST_AXIS];
-    int sums = build_slice(g, quotient->inputs[SUMS], LAST_AXIS, 0, width);
-    int totals = build_slice(g, quotient->inputs[SUMS], LAST_AXIS, (int)width, 1);
-    int dots = build_reduce(g, &op_sum, FORMULA(g, &op_multiply, d, sums), 1 << LAST_AXIS);
-    int columns = build_positions(g, YK_SHAPE(3), 0);
-    return FORMULA(g, &op_statistics, quotient->inputs[PEAKS], totals, dots, columns);
+/* In a 16-bit run, the result that the step keeps is the rounded copy that follows the kernels. */
+static int kept_result(const graph *g, int id) {
+    int next = id + (mode_of(graph_node(g, id)) == ATTENTION_ONLINE ? 2 : 1);
+    const node *n = graph_node(g, next);
+    bool rounds = g->precision != YK_F32 && n->op == &op_identity && n->inputs[0] == id;
+    return rounds ? next : id;
 }
 
 static void gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
+    const node *k = graph_node(g, n->inputs[ATTENTION_K]);
     int64_t queries = n->attributes[ALL_QUERIES];
     int64_t keys = n->attributes[ALL_KEYS];
-    int64_t key_width = graph_node(g, n->inputs[ATTENTION_K])->dims[LAST_AXIS];
-    int64_t value_width = n->dims[LAST_AXIS];
-    node_spec spec = {.type = YK_F32, .shape = node_shape(n)};
+    node_spec spec = {n->op, YK_F32, node_shape(n)};
     memcpy(spec.inputs, n->inputs, sizeof spec.inputs);
     memcpy(spec.attributes, n->attributes, sizeof spec.attributes);
-    spec.inputs[ATTENTION_STATISTICS] = build_statistics(g, n, d);
+    if (mode_of(n) == ATTENTION_ONLINE) {
+        spec.inputs[ATTENTION_SAVED] = id + 1;
+    }
     spec.inputs[ATTENTION_D] = d;
+    int terms = FORMULA(g, &op_multiply, d, kept_result(g, id));
+    spec.inputs[ATTENTION_DELTAS] = build_reduce(g, &op_sum, terms, 1 << LAST_AXIS);
 
-    int both = add_mode(g, spec, ATTENTION_KEYS_GRADIENT, keys, key_width + value_width);
-    results[ATTENTION_K] = build_slice(g, both, LAST_AXIS, 0, key_width);
-    results[ATTENTION_V] = build_slice(g, both, LAST_AXIS, (int)key_width, value_width);
-    results[ATTENTION_Q] = add_mode(g, spec, ATTENTION_QUERIES_GRADIENT, queries, key_width);
+    results[ATTENTION_K] = add_mode(g, spec, ATTENTION_KEYS_GRADIENT, keys, k->dims[LAST_AXIS]);
+    results[ATTENTION_V] = add_mode(g, spec, ATTENTION_VALUES_GRADIENT, keys, n->dims[LAST_AXIS]);
+    results[ATTENTION_Q] =
+        add_mode(g, spec, ATTENTION_QUERIES_GRADIENT, queries, k->dims[LAST_AXIS]);
+    for (int i = ATTENTION_K; is_grouped(n->op) && i <= ATTENTION_V && !graph_failed(g); i++) {
+        results[i] = sum_groups(g, results[i], k->dims[1]);
+    }
     if (n->attributes[MASKED]) {
         results[ATTENTION_MASK] = add_mode(g, spec, ATTENTION_MASK_GRADIENT, queries, keys);
     }
 }
 
-static double quotient_work(const op_piece *piece) {
-    return ELEMENT_WORK * (double)box_elements(&piece->output);
+static const op op_part_total = {"attention's statistics", OP_ELEMENTWISE,
+                                 "$1 == 0.0f || $0 - $2 < -104.0f ? 0.0f : exp($0 - $2) / $1"};
+static const op op_statistics = {"attention's statistics", OP_ELEMENTWISE,
+                                 "$2 == 0 ? $0 : $1 == 0.0f ? 0.0f : 1.0f / $1"};
+
+/* The statistics of all the keys, from those of their parts. */
+static int merge_statistics(graph *g, int of_parts, int64_t count) {
+    int peaks = build_slice(g, of_parts, LAST_AXIS, 0, count);
+    int inverses = build_slice(g, of_parts, LAST_AXIS, (int)count, count);
+    int peak = build_reduce(g, &op_max, peaks, 1 << LAST_AXIS);
+    int totals = FORMULA(g, &op_part_total, peaks, inverses, peak);
+    int total = build_reduce(g, &op_sum, totals, 1 << LAST_AXIS);
+    return FORMULA(g, &op_statistics, peak, total, build_positions(g, YK_SHAPE(2), 0));
 }
 
-static bool launch_quotient(const kernel_target *target, const op_piece *piece,
-                            const view *operands, const fused *result, launch *built) {
-    (void)piece;
-    return attention_quotient_launch(target, &operands[SUMS], result, built);
-}
-
-static const op op_quotient = {
-    "attention", OP_KERNEL, .axes = WHOLE_KEYS ",BHT.,BHT.->BHT.",
-    .kernel = &(const op_kernel){.work = quotient_work, .launch = launch_quotient},
-    .gradient = gradient};
-
-/* A long sequence takes two passes, whose keys can be split into parts. */
+/* A sequence that is too long for some device's loops takes two passes, which can have parts. */
 static int build_attention(graph *g, node_spec spec) {
     int64_t queries = spec.attributes[ALL_QUERIES];
     int64_t key_width = graph_node(g, spec.inputs[ATTENTION_K])->dims[LAST_AXIS];
     int64_t width = spec.shape.dims[LAST_AXIS];
-    if (attention_fits_one_pass(spec.attributes[ALL_KEYS], key_width)) {
-        spec.inputs[SUMS] = add_mode(g, spec, ATTENTION_ONLINE, queries, width + 2);
-        spec.inputs[PEAKS] = build_slice(g, spec.inputs[SUMS], LAST_AXIS, (int)width + 1, 1);
-    } else {
-        spec.inputs[PEAKS] = add_mode(g, spec, ATTENTION_PEAKS, queries, 1);
-        spec.inputs[SUMS] = add_mode(g, spec, ATTENTION_SUMS, queries, width + 1);
+    int64_t count = attention_forward_parts(g->max_loop_trips ? g->max_loop_trips : UINT32_MAX,
+                                            spec.attributes[ALL_KEYS], key_width);
+    if (count == 1) {
+        int result = add_mode(g, spec, ATTENTION_ONLINE, queries, width);
+        add_mode(g, spec, ATTENTION_STATISTICS, queries, 2);
+        return result;
     }
-    return graph_add(g, spec);
+    int of_parts = add_mode(g, spec, ATTENTION_STATISTICS, queries, 2 * count);
+    spec.inputs[ATTENTION_SAVED] = merge_statistics(g, of_parts, count);
+    return add_mode(g, spec, ATTENTION_SUMS, queries, width);
+}
+
+/* Whether several heads of the queries share each of several heads of the keys and the values. */
+static bool has_groups(yk_shape q, yk_shape k, yk_shape v) {
+    return k.dims[1] > 1 && k.dims[1] == v.dims[1] && q.dims[1] > k.dims[1] &&
+           q.dims[1] % k.dims[1] == 0;
 }
 
 static bool broadcasts_to(yk_shape shape, yk_shape whole, int axes) {
@@ -191,10 +230,11 @@ static yk_shape check_operands(graph *g, const int *ids) {
     yk_shape scores = YK_SHAPE(MAX(q.dims[0], MAX(k.dims[0], v.dims[0])),
                                MAX(q.dims[1], MAX(k.dims[1], v.dims[1])), q.dims[2], k.dims[2]);
     const char *fault = NULL;
+    int shared_axes = has_groups(q, k, v) ? 1 : 2;
     if (q.rank != 4 || k.rank != 4 || v.rank != 4 || q.dims[LAST_AXIS] != k.dims[LAST_AXIS] ||
-        k.dims[2] != v.dims[2] || !broadcasts_to(q, scores, 2) || !broadcasts_to(k, scores, 2) ||
-        !broadcasts_to(v, scores, 2)) {
-        fault = "are not [B, H, T, D], [B, H, S, D] and [B, H, S, E]";
+        k.dims[2] != v.dims[2] || !broadcasts_to(q, scores, 2) ||
+        !broadcasts_to(k, scores, shared_axes) || !broadcasts_to(v, scores, shared_axes)) {
+        fault = "are not [B, H, T, D], [B, G, S, D] and [B, G, S, E], where G divides H";
     } else if (MAX(k.dims[LAST_AXIS], v.dims[LAST_AXIS]) > ATTENTION_MAX_WIDTH) {
         fault = "have heads that are wider than 16,384";
     } else if (MAX(scores.dims[0], MAX(q.dims[2], k.dims[2])) > INT32_MAX) {
@@ -250,7 +290,9 @@ static int attend(graph *g, const int *ids, const yk_attention_options *options)
     if (!(fabs(scale) <= FLT_MAX)) {
         return graph_refuse(g, "the scale %g is not a finite float", scale);
     }
-    node_spec spec = {&op_quotient, YK_F32, scores,
+    bool grouped = has_groups(graph_shape(g, ids[ATTENTION_Q]), graph_shape(g, ids[ATTENTION_K]),
+                              graph_shape(g, ids[ATTENTION_V]));
+    node_spec spec = {&modes[grouped ? ATTENTION_MODES : 0], YK_F32, scores,
                       .attributes = {[CAUSAL] = options->causal,
                                      [MASKED] = ids[ATTENTION_MASK] != NO_NODE,
                                      [ALL_QUERIES] = (int32_t)scores.dims[2],

@@ -6,6 +6,7 @@
 
 /* elementwise.c */
 extern const op op_identity, op_detach, op_add, op_multiply, op_divide, op_equal, op_one, op_index;
+extern const op op_to_float;
 
 /* An f32 formula of broadcast inputs. */
 int build_formula(graph *g, const op *formula, const int inputs[NODE_MAX_INPUTS]);

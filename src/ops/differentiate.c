@@ -105,7 +105,11 @@ static int join_apart(pass *p, int id, waiting_slice *slices, int count, joined 
     if (end < shape.dims[axis]) {
         parts[used++] = (joined){zero, shape.dims[axis] - end};
     }
-    contribute(p, id, build_join(g, shape, axis, parts, used));
+    int whole = build_join(g, shape, axis, parts, used);
+    if (used > 1) {
+        precision_join(g, whole);
+    }
+    contribute(p, id, whole);
     return left;
 }
 

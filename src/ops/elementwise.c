@@ -46,7 +46,7 @@ const op op_multiply = {"multiply", OP_ELEMENTWISE, "$0 * $1", .gradient = multi
 const op op_divide = {"divide", OP_ELEMENTWISE, "$0 / $1", .gradient = divide_gradient};
 const op op_one = {"one", OP_ELEMENTWISE, "1.0f"};
 const op op_index = {"index", OP_INDEX};
-static const op op_to_float = {"cast", OP_ELEMENTWISE, "TO_FLOAT($0)", .gradient = pass_gradient};
+const op op_to_float = {"cast", OP_ELEMENTWISE, "TO_FLOAT($0)", .gradient = pass_gradient};
 static const op op_to_integer = {"cast", OP_ELEMENTWISE, "TO_INT($0)"};
 
 static bool broadcast_into(yk_shape *joint, yk_shape other) {

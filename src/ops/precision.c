@@ -60,8 +60,10 @@ int precision_copy(graph *g, int x) {
 }
 
 int precision_fetched(graph *g, int x) {
-    const node *n = &behind_views(g, x)->node;
-    return n->op->kind == OP_ELEMENTWISE && n->type == YK_F32 ? precision_copy(g, x) : x;
+    const record *r = behind_views(g, x);
+    bool may_be_narrow =
+        r->narrow || (r->node.op->kind == OP_ELEMENTWISE && r->node.type == YK_F32);
+    return may_be_narrow ? precision_copy(g, x) : x;
 }
 
 int precision_product(graph *g, int sums) {
@@ -71,6 +73,16 @@ int precision_product(graph *g, int sums) {
         make_narrow(g, result);
     }
     return result;
+}
+
+void precision_join(graph *g, int concat) {
+    record *r = graph_record(g, concat);
+    bool narrow = r->node.op->kind == OP_CONCAT && !r->kept;
+    for (int i = 0; narrow && i < r->node.input_count; i++) {
+        int part = r->node.inputs[i];
+        narrow = graph_node(g, part)->rank == 0 || behind_views(g, part)->narrow;
+    }
+    r->narrow |= narrow;
 }
 
 int precision_gradient(graph *g, int value, int gradient) {

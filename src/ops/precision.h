@@ -24,6 +24,9 @@ int precision_fetched(graph *g, int x);
 /* The gradient of `value`, narrow if that is. */
 int precision_gradient(graph *g, int value, int gradient);
 
+/* Makes a concat of gradients narrow if all its parts but the scalars are, which rounds nothing. */
+void precision_join(graph *g, int concat);
+
 /* The type in which the devices hold a node. */
 yk_dtype precision_storage(const graph *g, int id);
 

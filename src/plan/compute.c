@@ -46,12 +46,32 @@ static void run_reduction(planner *p, const task *t, const placement *w, const b
     emit_reduction(p, (int)tile->device, &problem, &source, output, result);
 }
 
-/* Gives the place for a tile's by-product, which counts as made from here on. */
-static piece begin_by_product(planner *p, int id, const block *tile) {
-    box b = place_box(p, &(use){id, trace_axes(p->program, id).output}, &tile->box);
-    piece made = emit_piece(p, (int)tile->device, &b, planner_node(p, id)->type);
-    LIST_ADD(&p->scratch, p->values[id].made, made);
-    return made;
+/* How many elements of a box of a complete value have been made on a device. */
+static int64_t count_made(const value *v, int device, const box *b) {
+    int64_t covered = 0;
+    for (const piece *made = v->made.items; made < v->made.items + v->made.count; made++) {
+        int64_t shared = made->block.device == device;
+        for (int axis = 0; axis < b->rank; axis++) {
+            int64_t end = MIN(box_end(b, axis), box_end(&made->block.box, axis));
+            shared *= MAX(0, end - MAX(b->start[axis], made->block.box.start[axis]));
+        }
+        covered += shared;
+    }
+    return v->merging.completeness == COMPLETE ? covered : 0;
+}
+
+/* Gives the place for a tile's by-product, which counts as made from here on. The node is a
+ * kernel's or a copy of one. False if its own kernel has run already. */
+static bool begin_by_product(planner *p, int id, const block *tile, piece *made) {
+    const node *n = planner_node(p, id);
+    int kernel = n->op->kind == OP_KERNEL ? id : n->inputs[0];
+    box b = place_box(p, &(use){id, trace_axes(p->program, kernel).output}, &tile->box);
+    if (count_made(&p->values[id], (int)tile->device, &b) > 0) {
+        return false;
+    }
+    *made = emit_piece(p, (int)tile->device, &b, n->type);
+    LIST_ADD(&p->scratch, p->values[id].made, *made);
+    return true;
 }
 
 static void run_kernel(planner *p, const task *t, const placement *w, const block *tile,
@@ -74,8 +94,8 @@ static void run_kernel(planner *p, const task *t, const placement *w, const bloc
     if (parts > 1) {
         stack_begin(p, &s, device, &part.output, parts);
     } else if (p->notes[t->anchor].by_product &&
-               p->values[t->node].merging.completeness == COMPLETE) {
-        by_product = begin_by_product(p, p->notes[t->anchor].by_product, tile);
+               p->values[t->node].merging.completeness == COMPLETE &&
+               begin_by_product(p, p->notes[t->anchor].by_product, tile, &by_product)) {
         part.by_product = &by_product.view;
         traffic_add_write(&moved, &by_product.view, (uint64_t)box_elements(&by_product.block.box));
     }
@@ -175,19 +195,9 @@ static void lower_tile(planner *p, const task *t, const slab *s, const placement
 }
 
 /* Whether other kernels have stored all of this tile as their by-product. */
-static bool is_made(const planner *p, const placement *w, const block *tile) {
-    const value *v = &p->values[w->output.node];
+static bool is_made(const planner *p, const task *t, const placement *w, const block *tile) {
     box b = place_box(p, &w->output, &tile->box);
-    int64_t covered = 0;
-    for (const piece *made = v->made.items; made < v->made.items + v->made.count; made++) {
-        int64_t shared = made->block.device == tile->device;
-        for (int axis = 0; axis < b.rank; axis++) {
-            int64_t end = MIN(box_end(&b, axis), box_end(&made->block.box, axis));
-            shared *= MAX(0, end - MAX(b.start[axis], made->block.box.start[axis]));
-        }
-        covered += shared;
-    }
-    return v->merging.completeness == COMPLETE && covered >= box_elements(&b);
+    return count_made(&p->values[t->node], (int)tile->device, &b) >= box_elements(&b);
 }
 
 static void lower_computation(planner *p, const task *t, const slab *s) {
@@ -212,7 +222,7 @@ static void lower_computation(planner *p, const task *t, const slab *s) {
                       : t->cuts.batch_loop >= 0 ? ROLE_BATCH
                                                 : ROLE_TASK;
     for (const block *tile = w.tiles.items; tile < w.tiles.items + w.tiles.count; tile++) {
-        if (!p->notes[t->node].is_by_product || !is_made(p, &w, tile)) {
+        if (!p->notes[t->node].is_by_product || !is_made(p, t, &w, tile)) {
             lower_tile(p, t, s, &w, tile);
         }
     }

@@ -1,5 +1,6 @@
 /* Groups nodes into tasks. An element-wise node that only one task uses is computed inside it, and
  * a kernel that only element-wise work uses has that work as its epilogue. */
+#include "ops/build.h"
 #include "ops/op_kernel.h"
 #include "plan/planner.h"
 
@@ -20,7 +21,8 @@ typedef struct fuser {
     int *root;    /* the task that computes each node */
     int *updater; /* for a stored leaf, the update that replaces it, plus one */
     frontier *frontiers;
-    int *terms; /* while a recipe is written: each node's term, plus one */
+    int *first_reader; /* the first node but a view that reads each one, or 0 */
+    int *terms;        /* while a recipe is written: each node's term, plus one */
 } fuser;
 
 static op_kind kind_of(const fuser *f, int id) {
@@ -126,6 +128,18 @@ static int count_anchor_bindings(const fuser *f, int id) {
                                     : count_bindings(f, &f->frontiers[id]);
 }
 
+/* Whether two nodes have the same elements, on the same devices. */
+static bool same_places(const node *a, const node *b) {
+    return a->rank == b->rank && memcmp(a->dims, b->dims, sizeof a->dims) == 0 &&
+           a->batch_axis == b->batch_axis && a->stage == b->stage;
+}
+
+/* A by-product exists only once its kernel has run, so that must come before its first reader. */
+static bool can_wait_until(const fuser *f, int id, int root) {
+    int by_product = f->planner->notes[id].by_product;
+    return !by_product || !f->first_reader[by_product] || root < f->first_reader[by_product];
+}
+
 static int choose_anchor(const fuser *f, int root) {
     const node *last = planner_node(f->planner, root);
     const frontier *edge = &f->frontiers[root];
@@ -135,8 +149,7 @@ static int choose_anchor(const fuser *f, int root) {
         const node *n = planner_node(f->planner, id);
         bool computes = n->op->kind == OP_KERNEL || n->op->kind == OP_REDUCE;
         if (computes && id > chosen && f->user[id] == root && node_component_axis(n) < 0 &&
-            n->rank == last->rank && memcmp(n->dims, last->dims, sizeof n->dims) == 0 &&
-            n->batch_axis == last->batch_axis && n->stage == last->stage &&
+            same_places(n, last) && can_wait_until(f, id, root) &&
             count_bindings(f, edge) + count_anchor_bindings(f, id) <= KERNEL_MAX_BINDINGS) {
             chosen = id;
         }
@@ -227,21 +240,75 @@ static bool same_operands(const node *a, const node *b) {
            memcmp(a->attributes, b->attributes, sizeof a->attributes) == 0;
 }
 
-/* A by-product is stored as it is, so it takes no epilogue. */
+/* Notes each node's first reader, and in `only_user` the one node that takes it, or STORED. */
+static void find_readers(fuser *f, int *only_user) {
+    const planner *p = f->planner;
+    for (int id = p->program->nodes.count - 1; id >= 0; id--) {
+        const node *n = planner_node(p, id);
+        for (int i = 0; i < n->input_count; i++) {
+            int input = n->inputs[i];
+            only_user[input] = only_user[input] == UNUSED ? id : STORED;
+            if (!node_is_view(n)) {
+                f->first_reader[planner_base(p, input)] = id;
+            }
+        }
+    }
+}
+
+static bool only_converts(const node *n, const node *input) {
+    return (n->op == &op_identity || n->op == &op_to_float) && same_places(n, input);
+}
+
+/* The first later node of the op `wanted` with the operands of node `id`, or 0. */
+static int find_sibling(const planner *p, int id, const op *wanted, const bool *paired) {
+    for (int other = id + 1; other < p->program->nodes.count; other++) {
+        const node *candidate = planner_node(p, other);
+        if (candidate->op == wanted && !paired[other] &&
+            same_operands(planner_node(p, id), candidate)) {
+            return other;
+        }
+    }
+    return 0;
+}
+
+/* A by-product takes no epilogue, but a copy that is its only user is stored in its place. */
 static void pair_by_products(fuser *f) {
     planner *p = f->planner;
-    for (int id = 0; id < p->program->nodes.count; id++) {
+    int count = p->program->nodes.count;
+    bool *paired = ARENA_NEW(&p->scratch, bool, count);
+    int *only_user = ARENA_NEW(&p->scratch, int, count);
+    memcpy(only_user, f->user, (size_t)count * sizeof *only_user);
+    find_readers(f, only_user);
+    for (int id = 0; id < count; id++) {
         const node *n = planner_node(p, id);
         const op *wanted = n->op->kind == OP_KERNEL ? n->op->kernel->by_product : NULL;
-        for (int other = id + 1; wanted && other < p->program->nodes.count; other++) {
-            const node *candidate = planner_node(p, other);
-            if (candidate->op == wanted && !p->notes[other].is_by_product &&
-                same_operands(n, candidate)) {
-                p->notes[id].by_product = other;
-                p->notes[other].is_by_product = true;
-                f->user[other] = STORED;
-                break;
-            }
+        int other = wanted ? find_sibling(p, id, wanted, paired) : 0;
+        if (other) {
+            int user = only_user[other];
+            bool converted =
+                user >= 0 && only_converts(planner_node(p, user), planner_node(p, other));
+            int stored = converted ? user : other;
+            paired[other] = true;
+            p->notes[id].by_product = stored;
+            p->notes[stored].is_by_product = true;
+            f->user[stored] = STORED;
+        }
+    }
+}
+
+/* The task of a by-product follows that of its kernel, and so finds its work done. */
+static void add_tasks(fuser *f, const int *anchors, const bool *has_epilogue) {
+    const planner *p = f->planner;
+    for (int id = 0; id < p->program->nodes.count; id++) {
+        const node *n = planner_node(p, id);
+        bool computed = is_free(n) ? f->user[id] == STORED : n->input_count > 0 && !node_is_view(n);
+        if (!computed || f->root[id] != id || has_epilogue[id] || p->notes[id].is_by_product) {
+            continue;
+        }
+        add_task(f, id, anchors[id]);
+        int by_product = anchors[id] < 0 ? 0 : p->notes[anchors[id]].by_product;
+        if (by_product) {
+            add_task(f, by_product, anchors[by_product]);
         }
     }
 }
@@ -254,6 +321,7 @@ void fuse_tasks(planner *p) {
                ARENA_NEW(a, int, count),
                ARENA_NEW(a, int, count),
                ARENA_NEW(a, frontier, count),
+               ARENA_NEW(a, int, count),
                ARENA_NEW(a, int, count)};
     note_outside_uses(&f);
     pair_by_products(&f);
@@ -271,11 +339,5 @@ void fuse_tasks(planner *p) {
             }
         }
     }
-    for (int id = 0; id < count; id++) {
-        const node *n = planner_node(p, id);
-        bool computed = is_free(n) ? f.user[id] == STORED : n->input_count > 0 && !node_is_view(n);
-        if (computed && f.root[id] == id && !has_epilogue[id]) {
-            add_task(&f, id, anchors[id]);
-        }
-    }
+    add_tasks(&f, anchors, has_epilogue);
 }

@@ -11,7 +11,7 @@ from compilers import run
 # Origins of kernels that no GPU gets unless they are asked for.
 OPTIONAL = ("baseline", "tuned")
 DIRECTIONS = ("forward", "input", "weight")
-MODES = ("online", "peaks", "sums", "queries", "keys", "mask")
+MODES = ("online", "statistics", "sums", "queries", "keys", "mask", "values")
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@
 enum { Q, K, V, D, TENSORS };
 
 static yk_shape shape_of(const attention_case *c, int tensor) {
-    return YK_SHAPE(c->samples, c->heads, tensor == Q || tensor == D ? c->queries : c->keys,
+    bool of_keys = tensor == K || tensor == V;
+    return YK_SHAPE(c->samples, of_keys ? c->key_heads : c->heads, of_keys ? c->keys : c->queries,
                     tensor <= K ? c->key_width : c->value_width);
 }
 
@@ -54,11 +55,12 @@ static void add_references(const attention_case *c, float *const *data, const fl
     for (int64_t head = 0; head < c->samples * c->heads; head++) {
         int64_t at[TENSORS];
         for (int i = 0; i < TENSORS; i++) {
-            at[i] = head * shape_span(shape_of(c, i), 2, 4);
+            yk_shape shape = shape_of(c, i);
+            at[i] = head / (c->heads / shape.dims[1]) * shape_span(shape, 2, 4);
         }
         reference_attention(
             &(attention_head){(size_t)c->queries, (size_t)c->keys, (size_t)c->key_width,
-                              (size_t)c->value_width, c->causal, SCALE, data[Q] + at[Q],
+                              (size_t)c->value_width, c->causal, c->scale, data[Q] + at[Q],
                               data[K] + at[K], data[V] + at[V], data[D] + at[D], mask,
                               factors ? factors + head * c->queries * c->keys : NULL},
             &(attention_outputs){e[D].expected + at[D], e[Q].expected + at[Q],
@@ -68,6 +70,8 @@ static void add_references(const attention_case *c, float *const *data, const fl
 
 void check_attention(attention_case c) {
     static const char *const names[] = {"dq", "dk", "dv", "the result"};
+    c.key_heads = c.key_heads ? c.key_heads : c.heads;
+    c.scale = c.scale > 0 ? c.scale : SCALE;
     float *mask = c.masked ? make_mask(&c) : NULL;
     float *factors = c.masked ? find_factors(&c) : NULL;
     yk_context *yk = open_devices(MAX(c.devices, 1), &c.options);
@@ -78,7 +82,7 @@ void check_attention(attention_case c) {
         data[i] = random_floats((size_t)shape_elements(shape_of(&c, i)), (uint64_t)i + 1);
         x[i] = yk_input(yk, data[i], YK_F32, shape_of(&c, i));
     }
-    yk_attention_options options = {sizeof options, .causal = c.causal, .scale = SCALE};
+    yk_attention_options options = {sizeof options, .causal = c.causal, .scale = c.scale};
     if (c.masked) {
         options.mask = yk_constant(yk, mask, YK_F32, YK_SHAPE(c.queries, c.keys));
         options.dropout = DROPOUT;

@@ -7,7 +7,9 @@
 typedef struct attention_case {
     int64_t samples, heads, queries, keys, key_width, value_width;
     bool causal;
-    bool masked; /* and with dropout */
+    bool masked;       /* and with dropout */
+    int64_t key_heads; /* of the keys and the values; 0 means `heads` */
+    double scale;      /* 0 means a usual one */
     int devices;
     yk_options options;
     double tolerance;

@@ -66,6 +66,7 @@ static uint32_t choose_subgroup_size(const vulkan_physical *physical) {
         matrices.cooperativeMatrixSupportedStages & sizes.requiredSubgroupSizeStages;
     if (!(stages & VK_SHADER_STAGE_COMPUTE_BIT) ||
         !(subgroup.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) ||
+        !(subgroup.supportedOperations & VK_SUBGROUP_FEATURE_VOTE_BIT) ||
         sizes.maxComputeWorkgroupSubgroups < HAL_MAX_SUBGROUPS) {
         return 0;
     }
