@@ -7,6 +7,7 @@
 #include "support/testing.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { TERMS = 4096 };
 
@@ -66,6 +67,40 @@ static void a_driver_that_multiplies_wrongly_is_found_out_before_use(void **stat
     text_free(&notices);
 }
 
+static void a_driver_with_one_subgroup_size_is_not_asked_for_it(void **state) {
+    (void)state;
+    require_matrices();
+    setenv("YOKE_LAYER_FIXED_SUBGROUPS", "1", 1);
+    yk_context *yk = open_devices(1, &(yk_options){.precision = YK_F16});
+    unsetenv("YOKE_LAYER_FIXED_SUBGROUPS");
+    assert_int_equal(assert_sum_of_eights(yk), 1);
+}
+
+static void a_driver_with_one_rounding_mode_still_rounds_f16_itself(void **state) {
+    (void)state;
+    setenv("YOKE_LAYER_ONE_ROUNDING_MODE", "1", 1);
+    yk_context *yk = open_devices(1, &(yk_options){.precision = YK_F16, .kernels = "shared"});
+    unsetenv("YOKE_LAYER_ONE_ROUNDING_MODE");
+    assert_contains(yk_device_at(yk, 0)->features, "f16-rounding");
+    assert_sum_of_eights(yk);
+}
+
+/* lavapipe has no matrices for bf16, whatever its version and the build. */
+static void a_run_that_misses_its_cards_matrix_units_is_told_once(void **state) {
+    (void)state;
+    text notices = {0};
+    setenv("YOKE_LAYER_NAME", "AMD Radeon Graphics (RADV GFX1100)", 1);
+    yk_options options = {.precision = YK_BF16, .on_notice = note, .user = &notices};
+    yk_close(open_devices(2, &options));
+    options.kernels = "shared";
+    yk_close(open_devices(1, &options));
+    unsetenv("YOKE_LAYER_NAME");
+    assert_contains(text_string(&notices),
+                    "GFX1100)): this run does not use the card's matrix units");
+    assert_int_equal(strcspn(text_string(&notices), "\n") + 1, notices.length);
+    text_free(&notices);
+}
+
 static void matrices_cannot_be_forced_where_there_are_none(void **state) {
     (void)state;
     const struct {
@@ -90,6 +125,9 @@ int main(void) {
         cmocka_unit_test(a_gpu_sums_f16_with_matrices_in_f32),
         cmocka_unit_test(f32_and_other_styles_use_no_matrices),
         cmocka_unit_test(a_driver_that_multiplies_wrongly_is_found_out_before_use),
+        cmocka_unit_test(a_driver_with_one_subgroup_size_is_not_asked_for_it),
+        cmocka_unit_test(a_driver_with_one_rounding_mode_still_rounds_f16_itself),
+        cmocka_unit_test(a_run_that_misses_its_cards_matrix_units_is_told_once),
         cmocka_unit_test(matrices_cannot_be_forced_where_there_are_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

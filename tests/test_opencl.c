@@ -67,13 +67,30 @@ static void an_old_device_is_listed_but_does_not_open(void **state) {
 
 static void a_gpu_has_a_copy_queue_and_an_address_by_any_extension(void **state) {
     (void)state;
-    for (mock_identity identity = MOCK_KHRONOS; identity <= MOCK_NVIDIA; identity++) {
+    for (mock_identity identity = MOCK_KHRONOS; identity <= MOCK_INTEL; identity++) {
         imitate((mock_settings){.identity = identity});
         hal_info info = harness_info();
         assert_string_equal(info.pci_address, "0000:c1:02.3");
         assert_int_equal(info.type, YK_DEVICE_DISCRETE);
         assert_true(info.limits.transfer_queue);
         assert_false(info.limits.host_import);
+    }
+}
+
+static void compute_units_are_counted_as_under_vulkan(void **state) {
+    (void)state;
+    static const struct {
+        mock_settings reported;
+        uint32_t units;
+    } cards[] = {
+        {{.identity = MOCK_INTEL, .compute_units = 512}, 32},                /* Arc A770 */
+        {{.identity = MOCK_AMD, .compute_units = 48, .simd_width = 32}, 96}, /* RX 7900 XTX */
+        {{.identity = MOCK_AMD, .compute_units = 60, .simd_width = 16}, 60}, /* Radeon VII */
+        {{.identity = MOCK_NVIDIA, .compute_units = 132}, 132},              /* H100 */
+    };
+    for (size_t i = 0; i < COUNT_OF(cards); i++) {
+        imitate(cards[i].reported);
+        assert_int_equal(harness_info().limits.compute_units, cards[i].units);
     }
 }
 
@@ -269,6 +286,7 @@ int main(void) {
         SCRATCH_TEST(a_missing_loader_or_platform_is_explained),
         cmocka_unit_test(an_old_device_is_listed_but_does_not_open),
         cmocka_unit_test(a_gpu_has_a_copy_queue_and_an_address_by_any_extension),
+        cmocka_unit_test(compute_units_are_counted_as_under_vulkan),
         cmocka_unit_test(a_cpu_is_divided_unless_it_has_too_few_cores),
         cmocka_unit_test(lack_of_memory_at_the_first_enqueue_is_a_memory_error),
         cmocka_unit_test(a_kernels_own_group_limit_is_reported),

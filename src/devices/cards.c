@@ -42,7 +42,7 @@ static const card cards[] = {
       .vendor = PCI_VENDOR_AMD,
       .memory_bytes = 24 * GIB,
       .limits = {RADV_LIMITS, .compute_units = 96, .half_rounding = true},
-      .matrices = {1, {{YK_F16, 16, 16, 16}}, .subgroup_size = 32}}},
+      .matrices = {1, {{YK_F16, 16, 16, 16}}, .subgroup_size = 32, .offered = true}}},
     /* It has 20 cores, but Vulkan does not tell that, so a run plans with the usual guess. */
     {"b580",
      {456e9, 13.7e12 / 2, 116e12 / 2},
@@ -52,7 +52,8 @@ static const card cards[] = {
       .memory_bytes = 12 * GIB,
       .limits = {COMMON_LIMITS, .shared_bytes = 48 * KIB, .subgroup_size = 32, .compute_units = 32,
                  .transfer_queue = true, .half_rounding = true},
-      .matrices = {2, {{YK_F16, 8, 16, 16}, {YK_BF16, 8, 16, 16}}, .subgroup_size = 16}}},
+      .matrices =
+          {2, {{YK_F16, 8, 16, 16}, {YK_BF16, 8, 16, 16}}, .subgroup_size = 16, .offered = true}}},
     {"h100",
      {3350e9, 67e12 / 2, 989e12 / 2},
      {.name = "NVIDIA H100 SXM",
@@ -61,7 +62,10 @@ static const card cards[] = {
       .memory_bytes = 80 * GIB,
       .limits = {COMMON_LIMITS, .shared_bytes = 48 * KIB, .subgroup_size = 32, .compute_units = 132,
                  .transfer_queue = true, .half_rounding = true},
-      .matrices = {2, {{YK_F16, 16, 16, 16}, {YK_BF16, 16, 16, 16}}, .subgroup_size = 32}}},
+      .matrices = {2,
+                   {{YK_F16, 16, 16, 16}, {YK_BF16, 16, 16, 16}},
+                   .subgroup_size = 32,
+                   .offered = true}}},
 };
 
 yk_status card_find(const char *key, size_t length, const card **found, yk_failure *failure) {

@@ -138,8 +138,10 @@ yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure);
 void device_tally(device *d, uint64_t *count);
 
 /* vetting.c: gives the machine's targets their profiles and their checked matrices. `forced` is as
- * for device_kernel_target, and leaves the profiles out. */
-yk_status manager_settle_kernels(manager *m, const yk_options *options, const kernel_style *forced,
+ * for device_kernel_target, and leaves out the profiles, and the notices of matrix units that are
+ * out of reach. */
+yk_status manager_settle_kernels(manager *m, const hal_inventory *inventory,
+                                 const yk_options *options, const kernel_style *forced,
                                  yk_failure *failure);
 
 /* memory.c */

@@ -211,7 +211,8 @@ yk_status manager_open(const yk_device_list *list, const yk_options *options, ma
     yk_status status = m->imagined ? YK_OK : start_devices(m, failure);
     if (status == YK_OK) {
         describe_machine(m, options, kernels ? &style : NULL);
-        status = manager_settle_kernels(m, options, kernels ? &style : NULL, failure);
+        status =
+            manager_settle_kernels(m, &list->inventory, options, kernels ? &style : NULL, failure);
     }
     if (status != YK_OK) {
         manager_close(m);

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "devices/device.h"
+#include "devices/matrix_advice.h"
 #include "devices/probe.h"
 #include "devices/profile.h"
 #include "devices/target.h"
@@ -144,7 +145,26 @@ static yk_status check_forced_matrices(const device *d, yk_dtype precision, yk_f
     return YK_OK;
 }
 
-yk_status manager_settle_kernels(manager *m, const yk_options *options, const kernel_style *forced,
+/* Devices with one cause share a notice. */
+static void advise(const manager *m, const hal_inventory *inventory, yk_dtype precision,
+                   notice_sink to) {
+    text said = {0};
+    for (const device *d = m->devices; d < m->devices + m->count; d++) {
+        text words = {0};
+        matrix_advice(inventory, &d->info, precision, &words);
+        if (words.length > 0 && !strstr(text_string(&said), text_string(&words))) {
+            notify(d, to,
+                   "this run does not use the card's matrix units, so its products are slower: ",
+                   text_string(&words));
+            text_add(&said, "%s\n", text_string(&words));
+        }
+        text_free(&words);
+    }
+    text_free(&said);
+}
+
+yk_status manager_settle_kernels(manager *m, const hal_inventory *inventory,
+                                 const yk_options *options, const kernel_style *forced,
                                  yk_failure *failure) {
     if (forced && *forced != KERNEL_MATRIX) {
         return YK_OK;
@@ -158,6 +178,9 @@ yk_status manager_settle_kernels(manager *m, const yk_options *options, const ke
         } else if (!m->imagined) {
             apply_profile(&m->devices[i], to, target);
         }
+    }
+    if (!forced) {
+        advise(m, inventory, options->precision, to);
     }
     bool failed;
     return m->imagined ? YK_OK : manager_vet(m, m->machine.devices, to, &failed, failure);

@@ -33,7 +33,7 @@ typedef struct hal_limits {
     uint32_t shared_bytes;
     uint32_t subgroup_size;  /* 0 if unknown */
     uint32_t vector_width;   /* floats in a CPU's vector register; 0 if unknown */
-    uint32_t compute_units;  /* a CPU driver's threads; a guess where a GPU's driver does not say */
+    uint32_t compute_units;  /* CUs, Xe cores or SMs, or a guess at them; a CPU driver's threads */
     uint32_t max_loop_trips; /* of one invocation, in all its loops; UINT32_MAX if unlimited */
     bool transfer_queue;
     bool host_import;
@@ -58,6 +58,7 @@ typedef struct hal_matrices {
     hal_matrix_shape shapes[HAL_MAX_MATRIX_SHAPES];
     uint32_t subgroup_size; /* that programs which use them must ask for */
     char lacking[192];      /* why a Vulkan device has none, with the remedy; or empty */
+    bool offered;           /* by the driver, whether or not they can be used */
 } hal_matrices;
 
 typedef struct hal_info {

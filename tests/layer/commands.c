@@ -7,7 +7,12 @@
 #include <stdlib.h>
 
 /* From the SPIR-V specification. */
-enum { SPIRV_HEADER_WORDS = 5, SPIRV_OP_EXECUTION_MODE = 16, SPIRV_MODE_LOCAL_SIZE = 17 };
+enum {
+    SPIRV_HEADER_WORDS = 5,
+    SPIRV_OP_EXECUTION_MODE = 16,
+    SPIRV_MODE_LOCAL_SIZE = 17,
+    SPIRV_MODE_ROUND_TO_EVEN = 4462
+};
 
 static void check_group_size(const uint32_t *size, uint32_t limit) {
     uint64_t invocations = (uint64_t)size[0] * size[1] * size[2];
@@ -22,6 +27,7 @@ static VkResult create_shader(VkDevice handle, const VkShaderModuleCreateInfo *i
     const layer_device *device = device_of(handle);
     REFUSE_CREATION(device, "vkCreateShaderModule", shader, VK_ERROR_OUT_OF_HOST_MEMORY);
     size_t words = info->codeSize / sizeof *info->pCode;
+    uint32_t rounded_widths = 0; /* 16 and 32, as bits */
     for (size_t at = SPIRV_HEADER_WORDS; at < words;) {
         const uint32_t *instruction = info->pCode + at;
         uint32_t length = instruction[0] >> 16;
@@ -32,7 +38,15 @@ static VkResult create_shader(VkDevice handle, const VkShaderModuleCreateInfo *i
             instruction[2] == SPIRV_MODE_LOCAL_SIZE) {
             check_group_size(instruction + 3, device->limits.maxComputeWorkGroupInvocations);
         }
+        if ((instruction[0] & 0xffff) == SPIRV_OP_EXECUTION_MODE && length == 4 &&
+            instruction[2] == SPIRV_MODE_ROUND_TO_EVEN) {
+            rounded_widths |= instruction[3];
+        }
         at += length;
+    }
+    if (device->instance->settings.one_rounding_mode && rounded_widths == 16) {
+        fail_loudly(
+            "a shader sets the rounding of f16 alone, and this device has one mode for all");
     }
     if (device->instance->settings.skip_multiply) {
         return count_if_made(device, create_wrong_shader(handle, *info, allocator, shader));

@@ -1,5 +1,6 @@
 /* The calls that only need counting, and a chance to fail. */
 #include "layer.h"
+#include "support.h"
 
 bool call_is_refused(const layer_device *device, const char *name) {
     return account_call(device->account, name) == FAULT_REFUSE;
@@ -43,6 +44,13 @@ static VkResult create_pipelines(VkDevice handle, VkPipelineCache cache, uint32_
                                  const VkComputePipelineCreateInfo *infos,
                                  const VkAllocationCallbacks *allocator, VkPipeline *pipelines) {
     const layer_device *device = device_of(handle);
+    for (uint32_t i = 0; i < count && device->instance->settings.fixed_subgroups; i++) {
+        if (find_in_chain(
+                infos[i].stage.pNext,
+                VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO)) {
+            fail_loudly("a pipeline asks for a subgroup size, which no stage of this device can");
+        }
+    }
     if (call_is_refused(device, "vkCreateComputePipelines")) {
         memset(pipelines, 0, count * sizeof(VkPipeline));
         return VK_ERROR_OUT_OF_DEVICE_MEMORY;

@@ -113,10 +113,39 @@ static uint32_t position_of(VkPhysicalDevice physical) {
     return position;
 }
 
+/* As ANV's, in either structure that has them. lavapipe takes these modes without promising all. */
+#define SET_FLOAT_CONTROLS(p)                                                            \
+    do {                                                                                 \
+        (p)->roundingModeIndependence = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;      \
+        (p)->denormBehaviorIndependence = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;     \
+        (p)->shaderDenormPreserveFloat16 = VK_TRUE;                                      \
+        (p)->shaderSignedZeroInfNanPreserveFloat16 = VK_TRUE;                            \
+        (p)->shaderRoundingModeRTEFloat16 = (p)->shaderRoundingModeRTEFloat32 = VK_TRUE; \
+    } while (0)
+
+static void describe_quirks(const layer_settings *settings, const void *chain) {
+    VkPhysicalDeviceSubgroupSizeControlProperties *sizes =
+        find_in_chain(chain, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES);
+    if (sizes && settings->fixed_subgroups) {
+        sizes->requiredSubgroupSizeStages = 0;
+    }
+    VkPhysicalDeviceFloatControlsProperties *controls =
+        find_in_chain(chain, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
+    if (controls && settings->one_rounding_mode) {
+        SET_FLOAT_CONTROLS(controls);
+    }
+    VkPhysicalDeviceVulkan12Properties *core =
+        find_in_chain(chain, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES);
+    if (core && settings->one_rounding_mode) {
+        SET_FLOAT_CONTROLS(core);
+    }
+}
+
 static void describe_device_fully(VkPhysicalDevice physical, VkPhysicalDeviceProperties2 *all) {
     const layer_instance *instance = instance_of(physical);
     instance->next.GetPhysicalDeviceProperties2(physical, all);
     describe_device(physical, &all->properties);
+    describe_quirks(&instance->settings, all->pNext);
 
     VkPhysicalDeviceMaintenance3Properties *maintenance =
         find_in_chain(all->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES);

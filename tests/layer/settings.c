@@ -37,5 +37,7 @@ layer_settings settings_read(void) {
         .name = getenv("YOKE_LAYER_NAME"),
         .damaged_bytes = read_number("YOKE_LAYER_DAMAGE_BYTES", 0),
         .skip_multiply = read_number("YOKE_LAYER_SKIP_MULTIPLY", 0) != 0,
+        .fixed_subgroups = read_number("YOKE_LAYER_FIXED_SUBGROUPS", 0) != 0,
+        .one_rounding_mode = read_number("YOKE_LAYER_ONE_ROUNDING_MODE", 0) != 0,
     };
 }

@@ -22,6 +22,8 @@ typedef struct layer_settings {
     uint64_t inexact_units;  /* see make_inexact; 0 for none */
     const char *name;        /* of the device, or NULL */
     bool skip_multiply;      /* leave out each shader's first multiplication of matrices */
+    bool fixed_subgroups;    /* as NVK: a pipeline cannot ask for a size */
+    bool one_rounding_mode;  /* as ANV: all widths must round alike */
 } layer_settings;
 
 layer_settings settings_read(void);

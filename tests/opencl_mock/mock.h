@@ -6,12 +6,20 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-typedef enum mock_identity { MOCK_AS_IT_IS, MOCK_KHRONOS, MOCK_AMD, MOCK_NVIDIA } mock_identity;
+typedef enum mock_identity {
+    MOCK_AS_IT_IS,
+    MOCK_KHRONOS,
+    MOCK_AMD,
+    MOCK_NVIDIA,
+    MOCK_INTEL
+} mock_identity;
 
 typedef struct mock_settings {
     bool no_platform;
     bool version_1_1;
     mock_identity identity; /* a discrete GPU at 0000:c1:02.3, told by this party's extension */
+    unsigned compute_units; /* that it reports */
+    unsigned simd_width;    /* of the four SIMDs in AMD's unit; Intel's core has 16 units */
     size_t kernel_group_limit;
     bool refuse_binaries;
     const char *source; /* compiled in place of every kernel's own */

@@ -24,9 +24,11 @@ cl_int clGetPlatformIDs(cl_uint num_entries, cl_platform_id *platforms, cl_uint 
 
 /* CL_INVALID_VALUE for what the identity does not change. */
 static cl_int answer_as_gpu(cl_device_info query, size_t param_value_size, void *param_value) {
-    static const char *const extensions[] = {[MOCK_KHRONOS] = "cl_khr_pci_bus_info",
-                                             [MOCK_AMD] = "cl_amd_device_attribute_query",
-                                             [MOCK_NVIDIA] = "cl_nv_device_attribute_query"};
+    static const char *const extensions[] = {
+        [MOCK_KHRONOS] = "cl_khr_pci_bus_info",
+        [MOCK_AMD] = "cl_amd_device_attribute_query",
+        [MOCK_NVIDIA] = "cl_nv_device_attribute_query",
+        [MOCK_INTEL] = "cl_khr_pci_bus_info cl_intel_device_attribute_query"};
     const char *extension = extensions[settings->identity];
     switch (query) {
     case CL_DEVICE_EXTENSIONS:
@@ -43,6 +45,15 @@ static cl_int answer_as_gpu(cl_device_info query, size_t param_value_size, void 
         return ANSWER(cl_uint, 0xc1);
     case 0x4009: /* CL_DEVICE_PCI_SLOT_ID_NV */
         return ANSWER(cl_uint, 2 << 3 | 3);
+    case CL_DEVICE_MAX_COMPUTE_UNITS:
+        return settings->compute_units ? ANSWER(cl_uint, settings->compute_units)
+                                       : CL_INVALID_VALUE;
+    case 0x4040: /* CL_DEVICE_SIMD_PER_COMPUTE_UNIT_AMD */
+        return ANSWER(cl_uint, 4);
+    case 0x4041: /* CL_DEVICE_SIMD_WIDTH_AMD */
+        return ANSWER(cl_uint, settings->simd_width);
+    case 0x4254: /* CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL */
+        return ANSWER(cl_uint, 16);
     default:
         return CL_INVALID_VALUE;
     }

@@ -14,7 +14,12 @@ enum {
     QUERY_PCI_SLOT_NV = 0x4009,
     QUERY_PCI_DOMAIN_NV = 0x400a,
     QUERY_TOPOLOGY_AMD = 0x4037,
+    QUERY_SIMDS_AMD = 0x4040, /* in what it calls a compute unit */
+    QUERY_SIMD_WIDTH_AMD = 0x4041,
+    QUERY_CORE_UNITS_INTEL = 0x4254, /* the execution units of a sub-slice */
 };
+
+#define AMD_UNIT_LANES 64
 
 /* Of the largest kernel. The embedded profile promises only 256. */
 #define PARAMETER_BYTES \
@@ -151,6 +156,21 @@ static uint32_t subgroup_size(const subject *s) {
     return 0;
 }
 
+/* In the units that Vulkan's drivers count. AMD's OpenCL counts pairs of them on RDNA, and Intel's
+ * counts the execution units within them. */
+static uint32_t compute_units(const subject *s, yk_device_type type) {
+    uint32_t reported = ask_uint(s, CL_DEVICE_MAX_COMPUTE_UNITS);
+    if (type != YK_DEVICE_CPU && has_extension(s, "cl_amd_device_attribute_query")) {
+        uint32_t lanes = ask_uint(s, QUERY_SIMDS_AMD) * ask_uint(s, QUERY_SIMD_WIDTH_AMD);
+        return reported * MAX(lanes / AMD_UNIT_LANES, 1);
+    }
+    if (type != YK_DEVICE_CPU && has_extension(s, "cl_intel_device_attribute_query")) {
+        uint32_t in_core = ask_uint(s, QUERY_CORE_UNITS_INTEL);
+        return in_core ? DIVIDE_UP(reported, in_core) : reported;
+    }
+    return reported;
+}
+
 static bool wants_copy_queue(yk_device_type type) {
     const char *choice = system_variable("YOKE_OPENCL_COPY_QUEUE");
     return choice ? strcmp(choice, "0") != 0 : type != YK_DEVICE_CPU;
@@ -166,7 +186,7 @@ static void describe_limits(const subject *s, hal_info *info) {
     limits->shared_bytes = (uint32_t)ask_ulong(s, CL_DEVICE_LOCAL_MEM_SIZE);
     limits->subgroup_size = subgroup_size(s);
     limits->vector_width = ask_uint(s, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
-    limits->compute_units = ask_uint(s, CL_DEVICE_MAX_COMPUTE_UNITS);
+    limits->compute_units = compute_units(s, info->type);
     limits->max_loop_trips = strstr(info->name, "llvmpipe") ? LLVMPIPE_LOOP_TRIPS : UINT32_MAX;
     limits->transfer_queue = wants_copy_queue(info->type);
 }

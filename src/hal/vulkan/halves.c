@@ -10,15 +10,18 @@ static void *link_features(half_features *f, bool arithmetic, const void *rest) 
     return chain;
 }
 
-/* Whether a kernel can ask for IEEE's conversion to f16, and leave f32 as it is. */
-static bool rounds_exactly(const vulkan_physical *physical) {
+/* Whether a kernel can ask for IEEE's conversion to f16. ANV has one rounding mode for all widths,
+ * so there it asks for f32 to round to even too. It must be free to leave f32's denormals alone. */
+static bool rounds_exactly(vulkan_physical *physical) {
     VkPhysicalDeviceFloatControlsProperties controls = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES};
     VkPhysicalDeviceProperties2 core = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &controls};
     vkGetPhysicalDeviceProperties2(physical->handle, &core);
+    physical->rounds_all_widths =
+        controls.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
     return controls.shaderRoundingModeRTEFloat16 && controls.shaderDenormPreserveFloat16 &&
            controls.shaderSignedZeroInfNanPreserveFloat16 &&
-           controls.roundingModeIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE &&
+           (!physical->rounds_all_widths || controls.shaderRoundingModeRTEFloat32) &&
            controls.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
 }
 

@@ -53,7 +53,7 @@ static bool has_features(vulkan_physical *physical) {
 
 /* The size to pin subgroups to, or 0 if compute shaders cannot have what hal_source promises. The
  * least leaves the most registers to an invocation on Intel, and is RDNA's own width. */
-static uint32_t choose_subgroup_size(const vulkan_physical *physical) {
+static uint32_t choose_subgroup_size(vulkan_physical *physical) {
     VkPhysicalDeviceCooperativeMatrixPropertiesKHR matrices = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
     VkPhysicalDeviceSubgroupSizeControlPropertiesEXT sizes = {
@@ -62,12 +62,14 @@ static uint32_t choose_subgroup_size(const vulkan_physical *physical) {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES, &sizes};
     VkPhysicalDeviceProperties2 core = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &subgroup};
     vkGetPhysicalDeviceProperties2(physical->handle, &core);
-    VkShaderStageFlags stages =
-        matrices.cooperativeMatrixSupportedStages & sizes.requiredSubgroupSizeStages;
-    if (!(stages & VK_SHADER_STAGE_COMPUTE_BIT) ||
+    physical->pins_subgroups = sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;
+    /* NVK has only one size, and takes no request for it. The limit on their number holds only for
+     * a request. */
+    bool fixed = physical->pins_subgroups ? sizes.maxComputeWorkgroupSubgroups >= HAL_MAX_SUBGROUPS
+                                          : sizes.minSubgroupSize == sizes.maxSubgroupSize;
+    if (!fixed || !(matrices.cooperativeMatrixSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) ||
         !(subgroup.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) ||
-        !(subgroup.supportedOperations & VK_SUBGROUP_FEATURE_VOTE_BIT) ||
-        sizes.maxComputeWorkgroupSubgroups < HAL_MAX_SUBGROUPS) {
+        !(subgroup.supportedOperations & VK_SUBGROUP_FEATURE_VOTE_BIT)) {
         return 0;
     }
     return sizes.minSubgroupSize;
@@ -164,6 +166,7 @@ void matrices_describe(const vulkan_instance *instance, vulkan_physical *physica
     const char *old = too_old[SHADERC_HAS_MATRICES][HEADERS_HAVE_MATRICES];
     bool offered = physical->extensions[EXTENSION_MATRICES];
     hal_matrices *found = &physical->info.matrices;
+    found->offered = offered;
     if (old) {
         snprintf(found->lacking, sizeof found->lacking,
                  "the driver offers %s this build's %s too old for cooperative matrices; "
@@ -176,6 +179,8 @@ void matrices_describe(const vulkan_instance *instance, vulkan_physical *physica
     }
     if (found->count == 0) {
         snprintf(found->lacking, sizeof found->lacking, "the driver offers none%s",
-                 offered ? " with 16-bit operands, f32 sums and subgroups of a fixed size" : "");
+                 offered
+                     ? " with 16-bit operands, f32 sums and subgroups of a fixed size; update it"
+                     : "");
     }
 }

@@ -80,6 +80,8 @@ typedef struct vulkan_physical {
     bool extensions[EXTENSION_COUNT];
     bool host_query_reset;
     bool float16;
+    bool rounds_all_widths; /* it has one rounding mode for f16 and f32, so kernels ask for both */
+    bool pins_subgroups;    /* else a pipeline cannot ask for a size, and they have only one */
     bool bf16_matrices;
     VkPhysicalDeviceMemoryProperties memory;
     uint32_t max_allocation_count;

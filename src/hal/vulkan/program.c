@@ -10,13 +10,19 @@
 /* Part of the cache's key: change it with the options in `compile`. */
 #define COMPILER_OPTIONS "Vulkan 1.1, unoptimised"
 
-static disk_cache_key key_of(const hal_source *source) {
+/* For the prelude of the kernels. */
+#define ALL_WIDTHS_MACRO "ROUNDS_ALL_WIDTHS"
+
+static disk_cache_key key_of(const vulkan_device *device, const hal_source *source) {
     /* shaderc has no call that gives its version. The build identifies a static one, and a shared
      * one can be replaced after that. */
     phrase shared = SHADERC_IS_SHARED
                         ? system_library_stamp((void (*)(void))shaderc_compiler_initialize)
                         : (phrase){""};
-    const char *parts[] = {SHADERC_DIGEST, shared.text, COMPILER_OPTIONS, source->text};
+    const char *options = device->physical.rounds_all_widths ? COMPILER_OPTIONS
+                              ", " ALL_WIDTHS_MACRO
+                                                             : COMPILER_OPTIONS;
+    const char *parts[] = {SHADERC_DIGEST, shared.text, options, source->text};
     return disk_cache_key_of(parts, COUNT_OF(parts));
 }
 
@@ -30,6 +36,10 @@ static shaderc_compilation_result_t compile(vulkan_device *device, const hal_sou
     if (device->compiler && options) {
         shaderc_compile_options_set_target_env(options, shaderc_target_env_vulkan,
                                                shaderc_env_version_vulkan_1_1);
+        if (device->physical.rounds_all_widths) {
+            shaderc_compile_options_add_macro_definition(options, ALL_WIDTHS_MACRO,
+                                                         strlen(ALL_WIDTHS_MACRO), NULL, 0);
+        }
         result = shaderc_compile_into_spv(device->compiler, source->text, strlen(source->text),
                                           shaderc_compute_shader, source->name, "main", options);
     }
@@ -54,7 +64,7 @@ static yk_status copy_code(shaderc_compilation_result_t result, void **code, siz
 /* The caller frees `code`. */
 static yk_status obtain_spirv(vulkan_device *device, const hal_source *source, void **code,
                               size_t *bytes, yk_failure *failure) {
-    disk_cache_key key = key_of(source);
+    disk_cache_key key = key_of(device, source);
     *code = disk_cache_load(key, bytes);
     if (*code) {
         return YK_OK;
@@ -94,8 +104,10 @@ static yk_status create_layouts(VkDevice device, vulkan_program *program, yk_fai
     return YK_OK;
 }
 
-static yk_status create_pipeline(VkDevice device, vulkan_program *program, const uint32_t *code,
-                                 size_t bytes, uint32_t subgroup_size, yk_failure *failure) {
+static yk_status create_pipeline(const vulkan_device *owner, vulkan_program *program,
+                                 const uint32_t *code, size_t bytes, uint32_t subgroup_size,
+                                 yk_failure *failure) {
+    VkDevice device = owner->handle;
     VkShaderModuleCreateInfo words = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                       .codeSize = bytes, .pCode = code};
     VkShaderModule module;
@@ -110,7 +122,7 @@ static yk_status create_pipeline(VkDevice device, vulkan_program *program, const
         VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT,
         .requiredSubgroupSize = subgroup_size};
     if (subgroup_size > 0) {
-        description.stage.pNext = &pinned;
+        description.stage.pNext = owner->physical.pins_subgroups ? &pinned : NULL;
         description.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
     }
     VkResult result =
@@ -127,7 +139,7 @@ yk_status vulkan_program_create(hal_program *base, const hal_source *source, yk_
     size_t bytes;
     TRY(obtain_spirv(device, source, &code, &bytes, failure));
     yk_status status =
-        create_pipeline(device->handle, program, code, bytes, source->subgroup_size, failure);
+        create_pipeline(device, program, code, bytes, source->subgroup_size, failure);
     free(code);
     return status;
 }
