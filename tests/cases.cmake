@@ -16,6 +16,7 @@ host_test(plan_hosts)
 host_test(plan_placement)
 host_test(selection)
 add_case(layering COMMAND python3 -B tests/test_layering.py LABELS host)
+add_case(show_skips COMMAND python3 -B tests/test_show_skips.py LABELS host)
 add_case(manpage COMMAND python3 -B scripts/manpage --check $<TARGET_FILE:yoke> LABELS host)
 
 device_test(check LONG discrete NEVER_VALIDATED)

@@ -15,6 +15,7 @@ find_path(vulkan-validationlayers VkLayer_khronos_validation.json
           PATH_SUFFIXES share/vulkan/explicit_layer.d DOC "The folder of validation's manifest")
 
 set(checkers ${CMAKE_CURRENT_SOURCE_DIR}/checkers)
+set(show_skips ${CMAKE_CURRENT_SOURCE_DIR}/show_skips.sh)
 
 # Debian 12's validation knows only the old way to ask for synchronization checks, and current
 # versions warn of it.
@@ -135,7 +136,7 @@ function(add_case case)
   add_test(NAME ${case} COMMAND ${given_COMMAND} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   list(PREPEND given_SET ${common_environment})
   set_tests_properties(${case} PROPERTIES ENVIRONMENT "${given_SET}" LABELS "${given_LABELS}"
-                                          TIMEOUT 900)
+                                          TIMEOUT 900 SKIP_RETURN_CODE 77)
 endfunction()
 
 # Adds NAME.VARIANT and, on a Vulkan driver, NAME.VARIANT.validated, which run the command in the
@@ -167,7 +168,7 @@ endfunction()
 # A program that opens no device.
 function(host_test program)
   set_property(DIRECTORY APPEND PROPERTY registered test_${program})
-  add_case(${program} COMMAND test_${program} LABELS host)
+  add_case(${program} COMMAND ${show_skips} $<TARGET_FILE:test_${program}> LABELS host)
 endfunction()
 
 # device_test(PROGRAM variant... [LONG variant...] [MANUAL variant...]
@@ -180,7 +181,7 @@ function(device_test program)
   if(given_ONLY_SANITIZED AND NOT YOKE_SANITIZE STREQUAL given_ONLY_SANITIZED)
     return()
   endif()
-  set(command $<TARGET_FILE:test_${program}>)
+  set(command ${show_skips} $<TARGET_FILE:test_${program}>)
   if("vulkan" IN_LIST given_UNPARSED_ARGUMENTS OR "vulkan" IN_LIST given_LONG)
     set_property(DIRECTORY APPEND_STRING PROPERTY portable "test_${program}\n")
   endif()

@@ -28,5 +28,8 @@ void require_matrices(void) {
     if (getenv("YOKE_TEST_MATRICES")) {
         fail_msg("%s has no cooperative matrices: %s", info.id, info.matrices.lacking);
     }
+    /* tests/show_skips.sh looks for these words. */
+    print_message("Skipped for lack of cooperative matrices on %s: %s\n", info.id,
+                  info.matrices.lacking);
     skip();
 }
