@@ -1,12 +1,13 @@
 # shellcheck shell=bash
-# The packages that Yoke needs, by their names in Debian 12, and how the scripts get them.
+# The packages that Yoke needs, by names that Debian 12 and 13 and Ubuntu 24.04 share, and how the
+# scripts get them.
 
 # shellcheck disable=SC2034 # The scripts that source this file use the lists.
 {
     build_packages=(
         gcc g++ make cmake pkgconf
         libvulkan-dev libshaderc-dev glslang-dev spirv-tools ocl-icd-opencl-dev
-        libjansson-dev libjpeg62-turbo-dev libpng-dev libxxhash-dev zlib1g-dev
+        libjansson-dev libjpeg-dev libpng-dev libxxhash-dev zlib1g-dev
         mesa-vulkan-drivers
     )
     data_packages=(dataset-fashion-mnist)
@@ -16,7 +17,7 @@
     radv_packages=(mesa-vulkan-drivers libdrm2 libdrm-amdgpu1)
     ci_packages=(
         chromium-common oclgrind vulkan-validationlayers
-        libclang-rt-14-dev llvm-14 abigail-tools dpkg-dev file
+        libclang-rt-dev llvm abigail-tools dpkg-dev file
         clang-format clang-tidy git python3-venv shellcheck
     )
     # These come from conda-forge, through micromamba, for some legs of .ci/run.
@@ -30,6 +31,15 @@
 
 is_debian_12() {
     grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
+}
+
+# Also the systems that derive from them.
+is_debian_or_ubuntu() {
+    grep -qsE '^ID(_LIKE)?=.*\b(debian|ubuntu)\b' /etc/os-release
+}
+
+is_offered() {
+    [[ $(LC_ALL=C apt-cache policy "$1") =~ Candidate:\ [0-9] ]]
 }
 
 is_installed() {
@@ -48,24 +58,32 @@ as_root() {
 }
 
 # require_packages PACKAGE...
-# On Debian 12, installs those that are missing. Elsewhere it names them and lets the build try.
+# On Debian and Ubuntu, installs those that are missing. It names those that it cannot install, and
+# lets the build try: Debian 13, for one, has no oclgrind or intel-opencl-icd.
 require_packages() {
-    local package missing=()
+    local package missing=() offered=() absent=()
     for package in "$@"; do
         is_installed "$package" || missing+=("$package")
     done
     if ((${#missing[@]} == 0)); then
         return
     fi
-    if ! is_debian_12; then
-        echo "This is not Debian 12, so nothing is installed for you. Yoke needs these packages," \
+    if ! is_debian_or_ubuntu; then
+        echo "This is not Debian or Ubuntu, so nothing is installed for you. Yoke needs these packages," \
             "or your system's equivalents: ${missing[*]}" >&2
         return
     fi
     echo "Installing with apt-get: ${missing[*]}" >&2
     as_root apt-get -qq update >&2
-    as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get -qq install --no-install-recommends --no-remove "${missing[@]}" >&2
+    for package in "${missing[@]}"; do
+        if is_offered "$package"; then offered+=("$package"); else absent+=("$package"); fi
+    done
+    if ((${#absent[@]} > 0)); then
+        echo "This system's sources do not offer these packages, so what needs them will fail:" \
+            "${absent[*]}. On Ubuntu, use 24.04 or later, with the component universe." >&2
+    fi
+    ((${#offered[@]} == 0)) || as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install --no-install-recommends --no-remove "${offered[@]}" >&2
 }
 
 # require_conda PREFIX PACKAGE...

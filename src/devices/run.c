@@ -204,7 +204,7 @@ static void announce_submission(device *d, flight sent) {
 }
 
 static yk_status submit_all(device *d, yk_failure *failure) {
-    for (flight next; await_flight(d, &next);) {
+    for (flight next = {0}; await_flight(d, &next);) {
         TRY(submit(d, next.lane, next.segment, failure));
         announce_submission(d, next);
     }

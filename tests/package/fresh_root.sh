@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # fresh_root.sh FOLDER [MIRROR]
-# As root, makes a minimal Debian 12 in FOLDER with debootstrap. In one copy of it each, runs the
-# README's two commands on the last commit. In a third, installs the .deb and uses it.
+# As root, makes a minimal Debian 12, or the release that YOKE_RELEASE names, in FOLDER with
+# debootstrap. In one copy of it each, runs the README's two commands on the last commit. In a third,
+# installs the .deb and uses it.
 # shellcheck disable=SC2016 # The shell inside expands those.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
@@ -18,7 +19,7 @@ copy_root() {
     git clone --quiet "$root" "$folder/$1/yoke"
 }
 
-[[ -d $folder/base ]] || debootstrap --variant=minbase bookworm "$folder/base" "${@:2}"
+[[ -d $folder/base ]] || debootstrap --variant=minbase "${YOKE_RELEASE:-bookworm}" "$folder/base" "${@:2}"
 
 copy_root quickstart
 inside quickstart /yoke/scripts/quickstart
