@@ -137,6 +137,8 @@ static void data_and_the_headers_of_weights_size_the_model(void **state) {
 static void wrong_requests_name_their_cause(void **state) {
     assert_fails(*state, "explain mlp --imagine h100,gtx", 2,
                  "no card \"gtx\" to imagine; the cards are rx580, ");
+    assert_fails(*state, "explain cnn --imagine h100 --image-size 2000000000", 2,
+                 "of a size that a tensor can have");
     assert_fails(*state, "explain mlp --imagine h100,", 2, "no card \"\"");
     assert_fails(*state, "explain mlp --imagine h100 --devices vulkan:0", 2,
                  "either --imagine or --devices");

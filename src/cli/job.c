@@ -104,6 +104,7 @@ static yk_status check_kind_of_data(const job *work, const yk_dataset_info *data
 static yk_status open_blank_data(job *work) {
     const arguments *given = work->call->given;
     yk_dataset_options options = job_data_options(work, YK_PART_TRAINING);
+    options.shuffle = false;
     yk_shape usual = model_usual_sample(&work->model);
     yk_shape sample = options.like && options.like->sample_shape.rank == usual.rank
                           ? options.like->sample_shape
