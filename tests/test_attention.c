@@ -61,6 +61,19 @@ static void half_precision_operands_are_read(void **state) {
                                      .options.precision = YK_F16, .tolerance = 4e-3});
 }
 
+/* In 16 bits the values' gradient is stored rounded, and so is the concat of all three. */
+static void packed_operands_get_one_gradient(void **state) {
+    (void)state;
+    check_attention((attention_case){3, 2, 40, 40, 8, 8, .causal = true, .packed = true,
+                                     .devices = 2, .options.precision = YK_F16, .tolerance = 4e-3});
+}
+
+/* The read keeps the result alone, so the statistics take a kernel of their own. */
+static void gradients_may_follow_a_read(void **state) {
+    (void)state;
+    check_attention((attention_case){2, 2, 131, 150, 20, 12, .causal = true, .reads_first = true});
+}
+
 /* A finite mask on all of a query's keys absorbs the scores, so each value counts alike. */
 static void the_lowest_float_as_a_mask_gives_the_mean(void **state) {
     (void)state;
@@ -150,6 +163,8 @@ int main(void) {
         cmocka_unit_test(long_sequences_are_split_into_parts),
         cmocka_unit_test(the_longest_single_pass_is_within_the_loop_limit),
         cmocka_unit_test(half_precision_operands_are_read),
+        cmocka_unit_test(packed_operands_get_one_gradient),
+        cmocka_unit_test(gradients_may_follow_a_read),
         cmocka_unit_test(the_lowest_float_as_a_mask_gives_the_mean),
         cmocka_unit_test(memory_does_not_grow_with_the_scores),
         cmocka_unit_test(wrong_operands_and_options_are_named),

@@ -33,6 +33,15 @@ static void odd_widths_masks_and_dropout_hold_in_any_tiles(void **state) {
     check_attention(c);
 }
 
+/* On lavapipe such heads take two slabs, and keep an own operand in shared memory. */
+static void wide_packed_heads_match(void **state) {
+    (void)state;
+    require_matrices();
+    check_attention((attention_case){1, 2, 45, 45, 128, 128, .causal = true, .packed = true,
+                                     WITH_MATRICES, .tolerance = TOLERANCE,
+                                     .least_matrix_kernels = 4});
+}
+
 /* One pass would take lavapipe's loops past their limit. */
 static void a_long_sequence_takes_two_passes_in_parts(void **state) {
     (void)state;
@@ -45,6 +54,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(odd_widths_masks_and_dropout_hold_in_any_tiles),
         cmocka_unit_test(causal_heads_match_over_several_blocks),
+        cmocka_unit_test(wide_packed_heads_match),
         cmocka_unit_test(a_long_sequence_takes_two_passes_in_parts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,7 @@
 #include <math.h>
 
 #define SCALE 0.5
+#define STEEP_SCALE 16
 #define DROPOUT 0.25F
 
 /* With 16-bit operands the result is rounded before backward reads it, and matrix units also round
@@ -22,7 +23,12 @@ typedef struct attention_row {
     bool causal;
     bool masked;   /* with the mask's gradient, and with dropout */
     int64_t group; /* heads of queries that share their keys and values; 0 means 1 */
+    bool steep;    /* later scores exceed earlier ones by more than a 16-bit weight can hold */
 } attention_row;
+
+static double scale_of(const attention_row *row) {
+    return row->steep ? STEEP_SCALE : SCALE;
+}
 
 /* It hides a third of the keys, and all of them from query 1. */
 static void add_mask(trial *t, const attention_row *row) {
@@ -55,7 +61,7 @@ static void expect_head(trial *t, const attention_row *row, outcome *result, int
     int64_t result_at = head * shape_span(result->shape, 2, 4);
     reference_attention(
         &(attention_head){(size_t)row->queries, (size_t)row->keys, (size_t)row->key_width,
-                          (size_t)row->value_width, row->causal, SCALE, x[Q].floats + at[Q],
+                          (size_t)row->value_width, row->causal, scale_of(row), x[Q].floats + at[Q],
                           x[K].floats + at[K], x[V].floats + at[V],
                           t->flowing_back.floats + result_at, row->masked ? x[MASK].floats : NULL,
                           row->masked ? dropout_factors(t, row, head) : NULL},
@@ -79,10 +85,11 @@ static void run(trial *t) {
     }
     yk_tensor x[TRIAL_MAX_OPERANDS] = {0};
     trial_upload_operands(t, x);
-    yk_tensor attended = yk_attention(
-        x[Q], x[K], x[V],
-        YK_OPTIONS(yk_attention_options, .causal = row->causal, .mask = x[MASK], .scale = SCALE,
-                   .dropout = row->masked ? DROPOUT : 0, .name = STREAM_NAME));
+    yk_tensor attended =
+        yk_attention(x[Q], x[K], x[V],
+                     YK_OPTIONS(yk_attention_options, .causal = row->causal, .mask = x[MASK],
+                                .scale = scale_of(row), .dropout = row->masked ? DROPOUT : 0,
+                                .name = STREAM_NAME));
     outcome *result = trial_fetch_with_gradients(t, attended, COARSE);
     for (int64_t head = 0; head < row->heads; head++) {
         expect_head(t, row, result, head);
@@ -104,6 +111,14 @@ static const attention_row rows[] = {
      16,
      .causal = true},
     {{"attention.masked", EACH_STYLE | MATRIX_UNITS}, 2, 21, 35, 7, 9, .masked = true},
+    {{"attention.steep", EACH_STYLE | MATRIX_UNITS},
+     2,
+     70,
+     75,
+     16,
+     16,
+     .causal = true,
+     .steep = true},
     {{"attention.grouped", EACH_STYLE | MATRIX_UNITS}, 6, 21, 35, 8, 8, .group = 3},
     {{"attention.slabs.large", EACH_STYLE}, 1, 5, 70, 140, 268},
     {{"attention.two_passes.large", EACH_STYLE | MATRIX_UNITS}, 1, 3, 20001, 4, 4},

@@ -74,6 +74,16 @@ static uint32_t summed_width(const attention_problem *p) {
     }
 }
 
+static bool holds_runs(const view *v, uint32_t run) {
+    return v->stride[3] == 1 && (v->offset | v->stride[0] | v->stride[1] | v->stride[2]) % run == 0;
+}
+
+static bool has_whole_runs(const attention_problem *p, const view *operands, uint32_t run) {
+    return (p->key_width | p->value_width) % run == 0 && holds_runs(&operands[ATTENTION_Q], run) &&
+           holds_runs(&operands[ATTENTION_K], run) && holds_runs(&operands[ATTENTION_V], run) &&
+           (!attention_is_backward(p->mode) || holds_runs(&operands[ATTENTION_D], run));
+}
+
 static variant choose_shared(const kernel_target *target, const attention_problem *p) {
     bool roomy = target->max_group_size >= SHARED_TEAMS * MOST_LANES &&
                  target->shared_bytes >= MOST_LANES_BYTES;
@@ -95,7 +105,8 @@ static variant choose_shared(const kernel_target *target, const attention_proble
 static variant choose(const kernel_target *target, const attention_problem *p,
                       const view *operands) {
     attention_tiles tiles;
-    if (attention_matrix_choose(target, p, operands, &tiles)) {
+    bool chunks = has_whole_runs(p, operands, MATRIX_CHUNK);
+    if (attention_matrix_choose(target, p, operands, chunks, &tiles)) {
         return (variant){"attention_matrix",
                          tiles.subgroups * target->matrix.subgroup_size,
                          tiles.subgroups * tiles.strip,
@@ -119,10 +130,10 @@ static uint64_t block_trips(uint64_t dot_width, uint32_t lanes) {
     return (dot_width + 32 + 9 * (uint64_t)lanes) * 9 / 8;
 }
 
-/* A quarter of the limit is left for what comes before and after the blocks. */
+/* A sixth of the limit is left for what comes before and after the blocks. */
 static uint64_t count_parts(uint32_t max_loop_trips, uint64_t rows, uint64_t dot_width,
                             uint32_t lanes) {
-    uint64_t blocks = max_loop_trips / 4 * UINT64_C(3) / block_trips(dot_width, lanes);
+    uint64_t blocks = max_loop_trips / 6 * UINT64_C(5) / block_trips(dot_width, lanes);
     return max_loop_trips == UINT32_MAX ? 1 : DIVIDE_UP(rows, MAX(blocks, 1) * 4 * lanes);
 }
 
@@ -175,16 +186,6 @@ static int list_operands(const attention_problem *p, const view *operands, named
         list[count++] = (named_view){"mask", &operands[ATTENTION_MASK]};
     }
     return count;
-}
-
-static bool holds_runs(const view *v, uint32_t run) {
-    return v->stride[3] == 1 && (v->offset | v->stride[0] | v->stride[1] | v->stride[2]) % run == 0;
-}
-
-static bool has_whole_runs(const attention_problem *p, const view *operands, uint32_t run) {
-    return (p->key_width | p->value_width) % run == 0 && holds_runs(&operands[ATTENTION_Q], run) &&
-           holds_runs(&operands[ATTENTION_K], run) && holds_runs(&operands[ATTENTION_V], run) &&
-           (!attention_is_backward(p->mode) || holds_runs(&operands[ATTENTION_D], run));
 }
 
 /* The offsets, and the strides between heads. */

@@ -19,8 +19,17 @@ typedef struct wish {
     uint8_t strip, block, subgroups, buffers;
 } wish;
 
-static const wish for_queries = {2, 2, 4, 2};
-static const wish for_keys = {1, 2, 4, 2};
+typedef struct wishes {
+    wish forward, queries, keys;
+} wishes;
+
+/* On AMD's cards, one buffer leaves room for more workgroups. Intel's matrices have eight rows. */
+static const wishes usual[] = {
+    [FAMILY_OTHER] = {{2, 2, 4, 2}, {2, 2, 4, 2}, {1, 2, 4, 2}},
+    [FAMILY_AMD] = {{1, 4, 4, 1}, {1, 4, 4, 1}, {1, 4, 4, 1}},
+    [FAMILY_INTEL] = {{2, 2, 8, 2}, {2, 2, 8, 2}, {1, 2, 8, 2}},
+    [FAMILY_NVIDIA] = {{2, 2, 4, 2}, {2, 2, 4, 2}, {1, 2, 4, 2}},
+};
 
 /* How the weights and the other rows reach the second product. */
 typedef enum route { ROUTE_OF_FAMILY, ROUTE_STAGED, ROUTE_TURNED } route;
@@ -91,10 +100,15 @@ static void cut_slabs(const matrix_unit *unit, const attention_problem *p, uint3
     t->slabs = DIVIDE_UP(width, t->slab_width);
 }
 
-/* Counts the words that an invocation keeps through a block, and leaves the rest of its registers
- * to addresses and to the operands in use. AMD's cards hold each operand twice. */
-static bool fits_registers(const kernel_target *target, const attention_problem *p,
-                           const attention_tiles *t) {
+/* The registers for what an invocation keeps through a block. The rest is left to addresses and to
+ * the operands in use. */
+static uint32_t register_room(const kernel_target *target) {
+    return target->family == FAMILY_INTEL ? 96 : target->family == FAMILY_AMD ? 184 : 240;
+}
+
+/* What an invocation keeps through a block. AMD's cards hold each operand twice. */
+static uint32_t count_registers(const kernel_target *target, const attention_problem *p,
+                                const attention_tiles *t) {
     const matrix_unit *unit = &target->matrix;
     bool amd = target->family == FAMILY_AMD;
     uint32_t own = t->held * padded_width(t) / (amd ? 1 : 2);
@@ -102,9 +116,7 @@ static bool fits_registers(const kernel_target *target, const attention_problem 
     uint32_t scores = (1 + has_slopes(p)) * t->block;
     uint32_t notes = attention_owns_keys(p->mode) ? 0 : 2 * unit->n;
     uint32_t fetched = t->block * padded_width(t) / t->subgroups;
-    uint32_t words = (t->strip * (own + sums + scores + notes) + fetched) / unit->subgroup_size;
-    uint32_t room = target->family == FAMILY_INTEL ? 96 : amd ? 184 : 240;
-    return words <= (p->masked || p->dropout > 0 ? room - room / 5 : room);
+    return (t->strip * (own + sums + scores + notes) + fetched) / unit->subgroup_size;
 }
 
 static bool fits_workgroup(const kernel_target *target, const attention_problem *p,
@@ -127,8 +139,7 @@ static bool fits_workgroup(const kernel_target *target, const attention_problem 
 }
 
 /* Each gives up what costs least next, and is false if nothing is left. */
-static bool spare_registers(const matrix_unit *unit, const attention_problem *p,
-                            attention_tiles *t) {
+static bool spare_registers(const matrix_unit *unit, attention_tiles *t) {
     bool short_block = t->block <= 2 * least_block(unit);
     if (short_block && t->strip > unit->m) {
         t->strip /= 2;
@@ -136,8 +147,6 @@ static bool spare_registers(const matrix_unit *unit, const attention_problem *p,
         t->held = 1;
     } else if (t->block > least_block(unit)) {
         t->block /= 2;
-    } else if (t->slabs == 1 && t->slab_width > least_block(unit)) {
-        cut_slabs(unit, p, 2, t);
     } else {
         return false;
     }
@@ -162,7 +171,9 @@ static bool spare_workgroup(const matrix_unit *unit, attention_tiles *t) {
 static attention_tiles wished_tiles(const kernel_target *target, const attention_problem *p) {
     const matrix_unit *unit = &target->matrix;
     const setting *s = &settings[target->settings[KNOB_MATRIX_ATTENTION]];
-    wish w = s->wish.strip ? s->wish : attention_owns_keys(p->mode) ? for_keys : for_queries;
+    const wishes *all = &usual[target->family];
+    wish w = attention_owns_keys(p->mode) ? all->keys : has_slopes(p) ? all->queries : all->forward;
+    w = s->wish.strip ? s->wish : w;
     bool turns = s->route == ROUTE_TURNED || target->family == FAMILY_AMD;
     bool may_be_alike = unit->n == unit->k && unit->m * unit->k <= MOST_NUMBERED &&
                         target->family != FAMILY_AMD && target->family != FAMILY_INTEL;
@@ -178,13 +189,20 @@ static attention_tiles wished_tiles(const kernel_target *target, const attention
 }
 
 bool attention_matrix_choose(const kernel_target *target, const attention_problem *problem,
-                             const view *operands, attention_tiles *tiles) {
+                             const view *operands, bool whole_runs, attention_tiles *tiles) {
     if (!suits(target, problem, operands)) {
         return false;
     }
     *tiles = wished_tiles(target, problem);
-    for (bool spared = true; spared && !fits_registers(target, problem, tiles);) {
-        spared = spare_registers(&target->matrix, problem, tiles);
+    uint32_t room = register_room(target);
+    bool crowded = problem->masked || problem->dropout > 0 || !whole_runs;
+    uint32_t wanted = crowded ? room - room / 5 : room;
+    for (bool spared = true; spared && count_registers(target, problem, tiles) > wanted;) {
+        spared = spare_registers(&target->matrix, tiles);
+    }
+    /* Each slab computes all the scores, so this comes last. */
+    if (count_registers(target, problem, tiles) > room) {
+        cut_slabs(&target->matrix, problem, 2, tiles);
     }
     while (!fits_workgroup(target, problem, tiles)) {
         if (!spare_workgroup(&target->matrix, tiles)) {

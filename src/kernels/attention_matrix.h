@@ -17,9 +17,10 @@ typedef struct attention_tiles {
     bool tries_registers; /* to make operands of the weights without shared memory */
 } attention_tiles;
 
-/* False if this work is not for the target's matrices. */
+/* False if this work is not for the target's matrices. `whole_runs` says that the operands come in
+ * aligned chunks. */
 bool attention_matrix_choose(const kernel_target *target, const attention_problem *problem,
-                             const view *operands, attention_tiles *tiles);
+                             const view *operands, bool whole_runs, attention_tiles *tiles);
 
 /* Defines the tiles and the matrices. The source must already include attention.kernel. */
 void attention_matrix_add(builder *b, const attention_tiles *tiles);

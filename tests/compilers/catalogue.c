@@ -68,8 +68,10 @@ static yk_tensor total(yk_tensor x) {
     return yk_sum(yk_multiply(x, x), YK_ALL_AXES);
 }
 
-/* Bare heads, wide ones with every option, and a sequence that takes two passes. */
+/* Bare heads, wide ones with every option, and a sequence that takes two passes, as it does when
+ * one of the devices has a loop limit. */
 static plan *plan_attentions(yk_context *yk) {
+    yk->graph.max_loop_trips = 60000;
     yk_tensor bare = yk_parameter(yk, "bare", YK_SHAPE(8, 12, 197, 64), NULL);
     yk_tensor wide = yk_parameter(yk, "wide", YK_SHAPE(2, 8, 1024, 128), NULL);
     yk_tensor mask = yk_parameter(yk, "mask", YK_SHAPE(2, 8, 1024, 1024), NULL);

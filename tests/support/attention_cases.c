@@ -60,7 +60,7 @@ static void add_references(const attention_case *c, float *const *data, const fl
         }
         reference_attention(
             &(attention_head){(size_t)c->queries, (size_t)c->keys, (size_t)c->key_width,
-                              (size_t)c->value_width, c->causal, c->scale, data[Q] + at[Q],
+                              (size_t)c->value_width, c->causal, SCALE, data[Q] + at[Q],
                               data[K] + at[K], data[V] + at[V], data[D] + at[D], mask,
                               factors ? factors + head * c->queries * c->keys : NULL},
             &(attention_outputs){e[D].expected + at[D], e[Q].expected + at[Q],
@@ -68,10 +68,26 @@ static void add_references(const attention_case *c, float *const *data, const fl
     }
 }
 
+/* Joins q, k and v, multiplies them by the identity, and replaces them with slices of that. */
+static yk_tensor pack(const attention_case *c, yk_tensor *x) {
+    yk_context *yk = yk_tensor_context(x[Q]);
+    size_t side = 3 * (size_t)c->key_width;
+    float *identity = random_floats(side * side, 0);
+    for (size_t i = 0; i < side * side; i++) {
+        identity[i] = i / side == i % side ? 1 : 0;
+    }
+    yk_tensor weight = yk_constant(yk, identity, YK_F32, YK_SHAPE((int64_t)side, (int64_t)side));
+    free(identity);
+    yk_tensor packed = yk_matmul(yk_concat(x, 3, -1), weight);
+    for (int i = Q; i <= V; i++) {
+        x[i] = yk_slice(packed, -1, i * c->key_width, c->key_width);
+    }
+    return packed;
+}
+
 void check_attention(attention_case c) {
     static const char *const names[] = {"dq", "dk", "dv", "the result"};
     c.key_heads = c.key_heads ? c.key_heads : c.heads;
-    c.scale = c.scale > 0 ? c.scale : SCALE;
     float *mask = c.masked ? make_mask(&c) : NULL;
     float *factors = c.masked ? find_factors(&c) : NULL;
     yk_context *yk = open_devices(MAX(c.devices, 1), &c.options);
@@ -82,18 +98,26 @@ void check_attention(attention_case c) {
         data[i] = random_floats((size_t)shape_elements(shape_of(&c, i)), (uint64_t)i + 1);
         x[i] = yk_input(yk, data[i], YK_F32, shape_of(&c, i));
     }
-    yk_attention_options options = {sizeof options, .causal = c.causal, .scale = c.scale};
+    yk_attention_options options = {sizeof options, .causal = c.causal, .scale = SCALE};
     if (c.masked) {
         options.mask = yk_constant(yk, mask, YK_F32, YK_SHAPE(c.queries, c.keys));
         options.dropout = DROPOUT;
         options.name = "drop";
     }
+    yk_tensor packed = c.packed ? pack(&c, x) : YK_NO_TENSOR;
     yk_tensor result = yk_attention(x[Q], x[K], x[V], &options);
     yk_tensor loss = yk_sum(yk_multiply(result, x[D]), YK_ALL_AXES);
-    expectation e[TENSORS];
-    for (int i = 0; i < TENSORS; i++) {
-        e[i] = expectation_of(i == D ? result : yk_differentiate(loss, x[i]));
+    if (c.reads_first) {
+        float number;
+        assert_ok(yk, yk_read(loss, &number, sizeof number));
     }
+    yk_tensor all = c.packed ? yk_differentiate(loss, packed) : YK_NO_TENSOR;
+    expectation e[TENSORS];
+    for (int i = Q; i <= V; i++) {
+        e[i] = expectation_of(c.packed ? yk_slice(all, -1, i * c.key_width, c.key_width)
+                                       : yk_differentiate(loss, x[i]));
+    }
+    e[D] = expectation_of(result);
     assert_true(count_matrix_kernels(yk) >= c.least_matrix_kernels);
     assert_ok(yk, yk_step_end(yk));
     yk_close(yk);

@@ -9,7 +9,9 @@ typedef struct attention_case {
     bool causal;
     bool masked;       /* and with dropout */
     int64_t key_heads; /* of the keys and the values; 0 means `heads` */
-    double scale;      /* 0 means a usual one */
+    /* q, k and v are slices of one product's result, and must have one shape. */
+    bool packed;
+    bool reads_first; /* the result is read before the gradients are recorded */
     int devices;
     yk_options options;
     double tolerance;

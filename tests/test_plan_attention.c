@@ -1,0 +1,96 @@
+/* The kernels that a plan has for attention, on imagined machines. */
+#include "base/numbers.h"
+#include "support/imagined.h"
+#include "support/testing.h"
+
+#include <string.h>
+
+enum { SAMPLES = 8, HEADS = 4, TOKENS = 96, WIDTH = 32 };
+
+/* Forward with its statistics, the queries' gradient, and the keys' with the values'. */
+#define KERNELS_OF_A_PASS 3
+
+/* Queries, keys and values are slices of one layer's result, as in GPT-2. */
+static plan *plan_packed(yk_context *yk) {
+    yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(SAMPLES, HEADS, TOKENS, WIDTH));
+    yk_tensor packed = yk_linear(x, "in", INT64_C(3) * WIDTH);
+    yk_tensor y = yk_attention(yk_slice(packed, 3, 0, WIDTH), yk_slice(packed, 3, WIDTH, WIDTH),
+                               yk_slice(packed, 3, -WIDTH, WIDTH), NULL);
+    return plan_classifier(yk_linear(yk_flatten(y), "out", 10));
+}
+
+static void by_products_take_no_kernel_on_any_devices(void **state) {
+    (void)state;
+    for (int devices = 1; devices <= 3; devices++) {
+        yk_context *yk = imagine(devices, GIB, NULL);
+        plan *p = plan_packed(yk);
+        assert_int_equal(plan_count_kernels(p, "attention"), KERNELS_OF_A_PASS);
+        plan_finish(yk, p);
+    }
+}
+
+static void by_products_take_no_kernel_in_micro_batches(void **state) {
+    (void)state;
+    yk_context *yk = imagine(1, GIB, YK_OPTIONS(yk_placement_options, .micro_batches = 4));
+    plan *p = plan_packed(yk);
+    assert_int_equal(plan_count_kernels(p, "attention"), 4 * KERNELS_OF_A_PASS);
+    plan_finish(yk, p);
+}
+
+/* The result and the three gradients take two bytes an element, and a query's statistics eight. */
+static void a_16_bit_run_stores_no_result_in_f32(void **state) {
+    (void)state;
+    yk_context *yk = imagine(1, GIB, NULL);
+    yk->graph.precision = YK_F16;
+    plan *p = plan_packed(yk);
+    assert_int_equal(plan_count_kernels(p, "attention"), KERNELS_OF_A_PASS);
+    uint64_t written = 0;
+    for (int i = 0; i < p->devices[0].commands.count; i++) {
+        const launch *l = p->devices[0].commands.items[i].launch;
+        for (int b = 0; l && strcmp(l->name, "attention") == 0 && b < l->binding_count; b++) {
+            written += l->written[b] ? p->storages.items[l->storages[b]].bytes : 0;
+        }
+    }
+    assert_int_equal(written, SAMPLES * HEADS * TOKENS * (4 * 2 * WIDTH + 8));
+    plan_finish(yk, p);
+}
+
+/* The sum of the two gradients must not become the epilogue of the kernel that stores both. */
+static void one_tensor_may_be_both_keys_and_values(void **state) {
+    (void)state;
+    yk_context *yk = imagine(1, GIB, NULL);
+    yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(SAMPLES, HEADS, TOKENS, WIDTH));
+    yk_tensor both = yk_linear(x, "in", WIDTH);
+    yk_tensor y = yk_attention(yk_linear(x, "queries", WIDTH), both, both, NULL);
+    plan *p = plan_classifier(yk_linear(yk_flatten(y), "out", 10));
+    assert_int_equal(plan_count_kernels(p, "attention"), KERNELS_OF_A_PASS);
+    plan_finish(yk, p);
+}
+
+static int count_passes(uint32_t max_loop_trips) {
+    yk_context *yk = imagine(1, GIB, NULL);
+    yk->graph.max_loop_trips = max_loop_trips;
+    yk_tensor q = imagine_batch(yk, YK_F32, YK_SHAPE(1, 1, 16, 64));
+    yk_tensor keys = imagine_batch(yk, YK_F32, YK_SHAPE(1, 1, 100000, 64));
+    plan *p = plan_updates(yk, yk_attention(q, keys, keys, NULL));
+    int count = plan_count_kernels(p, "attention");
+    plan_finish(yk, p);
+    return count;
+}
+
+static void only_a_loop_limit_makes_a_long_sequence_take_two_passes(void **state) {
+    (void)state;
+    assert_int_equal(count_passes(0), 1);
+    assert_int_equal(count_passes(60000), 2);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(by_products_take_no_kernel_on_any_devices),
+        cmocka_unit_test(by_products_take_no_kernel_in_micro_batches),
+        cmocka_unit_test(a_16_bit_run_stores_no_result_in_f32),
+        cmocka_unit_test(one_tensor_may_be_both_keys_and_values),
+        cmocka_unit_test(only_a_loop_limit_makes_a_long_sequence_take_two_passes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
