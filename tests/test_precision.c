@@ -110,6 +110,165 @@ static void operands_round_and_weights_gradients_do_not(void **state) {
     }
 }
 
+/* The ways in which a program can put -1e9 on the scores of the first of two rows. */
+typedef enum masking { BY_INPUT, BY_CONSTANT, BY_BUFFER, BY_SCALING, BY_WHERE, MASKINGS } masking;
+
+static yk_tensor masked(yk_tensor scores, masking how) {
+    static const float mask[] = {-1e9F, 0};
+    yk_context *yk = yk_tensor_context(scores);
+    yk_shape rows = YK_SHAPE(2, 1);
+    yk_tensor given = yk_input(yk, mask, YK_F32, rows);
+    yk_tensor hidden = yk_less(given, yk_scalar(yk, 0));
+    switch (how) {
+    case BY_INPUT:
+        return yk_add(scores, given);
+    case BY_CONSTANT:
+        return yk_add(scores, yk_constant(yk, mask, YK_F32, rows));
+    case BY_BUFFER:
+        return yk_add(scores,
+                      yk_parameter(yk, "mask", rows,
+                                   YK_OPTIONS(yk_parameter_options, .initializer = YK_INIT_DATA,
+                                              .data = mask, .buffer = true)));
+    case BY_SCALING:
+        return yk_add(scores, yk_scale(hidden, -1e9));
+    default:
+        return yk_where(hidden, yk_scalar(yk, -1e9), scores);
+    }
+}
+
+/* The hidden row's scores all become -1e9, so it takes the mean of the values. The other row's
+ * scores are 0 and 20, so it takes the second value. */
+static void a_row_that_an_f32_mask_hides_stays_finite(void **state) {
+    (void)state;
+    yk_context *yk = open_mixed(1, YK_F16);
+    for (masking how = 0; how < MASKINGS; how++) {
+        float found[2];
+        yk_step_begin(yk);
+        yk_tensor queries = yk_input(yk, (float[]){1, 1}, YK_F32, YK_SHAPE(2, 1));
+        yk_tensor keys = yk_constant(yk, (float[]){0, 20}, YK_F32, YK_SHAPE(1, 2));
+        yk_tensor values = yk_constant(yk, (float[]){2, 6}, YK_F32, YK_SHAPE(2, 1));
+        yk_tensor weights = yk_softmax(masked(yk_matmul(queries, keys), how), 1);
+        yk_fetch(yk_matmul(weights, values), found, sizeof found);
+        assert_ok(yk, yk_step_end(yk));
+        assert_close("the rows", found, (float[]){4, 6}, 2, 0);
+    }
+    yk_close(yk);
+}
+
+/* Above 2,048, f16 holds even numbers only, and it holds nothing above 65,504. */
+static void a_cast_to_f32_holds(void **state) {
+    (void)state;
+    float found[4];
+    yk_context *yk = open_mixed(1, YK_F16);
+    yk_step_begin(yk);
+    yk_tensor one = yk_constant(yk, (float[]){1}, YK_F32, YK_SHAPE(1, 1));
+    yk_tensor narrow = yk_matmul(yk_input(yk, (float[]){2048}, YK_F32, YK_SHAPE(1, 1)), one);
+    yk_tensor wide = yk_cast(narrow, YK_F32);
+    yk_tensor results[] = {
+        yk_shift(yk_shift(narrow, 1), -2048),
+        yk_shift(yk_shift(wide, 1), -2048),
+        yk_scale(yk_scale(wide, 1024), 1.0 / 1024),
+        yk_shift(yk_cast_like(yk_shift(wide, 3), narrow), -2048),
+    };
+    for (size_t i = 0; i < COUNT_OF(results); i++) {
+        yk_fetch(yk_matmul(results[i], one), &found[i], sizeof *found);
+    }
+    assert_ok(yk, yk_step_end(yk));
+    assert_close("the results", found, (float[]){0, 1, 2048, 4}, 4, 0);
+    yk_close(yk);
+}
+
+/* Multiplies positions by a frequency of 1 in the scope "block.rotary". Gives the three angles, and
+ * then the gradient of their sum by the frequency. */
+static yk_status turn(yk_context *yk, float found[4]) {
+    yk_step_begin(yk);
+    yk_tensor positions = yk_input(yk, (float[]){257, 1001, 4099}, YK_F32, YK_SHAPE(3, 1));
+    yk_scope_begin(yk, "block");
+    yk_scope_begin(yk, "rotary");
+    yk_tensor frequency = yk_parameter(yk, "frequency", YK_SHAPE(1, 1),
+                                       YK_OPTIONS(yk_parameter_options, .center = 1));
+    yk_tensor angles = yk_matmul(positions, frequency);
+    yk_scope_end(yk);
+    yk_scope_end(yk);
+    yk_tensor loss = yk_sum(angles, YK_ALL_AXES);
+    yk_fetch(angles, found, 3 * sizeof *found);
+    yk_fetch(yk_differentiate(loss, frequency), found + 3, sizeof *found);
+    yk_backward(loss);
+    return yk_step_end(yk);
+}
+
+static void a_scope_can_stay_in_f32(void **state) {
+    (void)state;
+    static const float rounded[] = {256, 1000, 4096, 5352};
+    static const float exact[] = {257, 1001, 4099, 5357};
+    float found[4];
+    yk_context *yk = open_mixed(2, YK_BF16);
+    assert_ok(yk, turn(yk, found));
+    assert_close("in bf16", found, rounded, 4, 0);
+    assert_ok(yk, yk_set_scope_autocast(yk, "block", false));
+    assert_ok(yk, turn(yk, found));
+    assert_close("in f32", found, exact, 4, 0);
+    assert_ok(yk, yk_set_scope_autocast(yk, "*.rotary", true));
+    assert_ok(yk, turn(yk, found));
+    assert_close("in bf16 again", found, rounded, 4, 0);
+
+    assert_ok(yk, yk_set_scope_autocast(yk, "rotory", false));
+    assert_int_equal(turn(yk, found), YK_ERROR_ARGUMENT);
+    assert_contains(yk_error(yk), "yk_set_scope_autocast: \"rotory\" in the filter");
+    assert_int_equal(yk_set_scope_autocast(yk, "block,,", false), YK_ERROR_ARGUMENT);
+    yk_close(yk);
+}
+
+enum { LAYER_VALUES = 7, LAYER_SIZE = BATCH * WIDTH };
+
+/* Gives the result, and the gradients of the input and of the weight. `reads` has a bit for each
+ * value that is read as soon as it is recorded, and `fetches` for each one that is fetched. */
+static void run_layers(yk_context *yk, unsigned reads, unsigned fetches, float *found) {
+    static float unused[LAYER_SIZE];
+    float *values = random_floats(LAYER_SIZE, 2);
+    yk_step_begin(yk);
+    yk_tensor input = yk_input(yk, values, YK_F32, YK_SHAPE(BATCH, WIDTH));
+    yk_tensor x = input;
+    for (int i = 0; i < LAYER_VALUES; i++) {
+        x = i % 3 == 0 ? yk_linear(x, "layer", WIDTH)
+            : i == 1   ? yk_gelu(x)
+            : i == 2   ? yk_layer_norm(x, "norm", NULL)
+            : i == 4   ? yk_tanh(x)
+                       : yk_add(x, input);
+        if (reads >> i & 1) {
+            assert_ok(yk, yk_read(x, unused, sizeof unused));
+        }
+        if (fetches >> i & 1) {
+            yk_fetch(x, unused, sizeof unused);
+        }
+    }
+    yk_tensor loss = yk_sum(yk_square(x), YK_ALL_AXES);
+    yk_tensor weight = yk_parameter(yk, "layer.weight", YK_SHAPE(WIDTH, WIDTH), NULL);
+    yk_fetch(x, found, sizeof unused);
+    yk_fetch(yk_differentiate(loss, input), found + LAYER_SIZE, sizeof unused);
+    yk_fetch(yk_differentiate(loss, weight), found + LAYER_SIZE + LAYER_SIZE,
+             sizeof(float[WIDTH][WIDTH]));
+    assert_ok(yk, yk_step_end(yk));
+    free(values);
+}
+
+static void a_read_or_a_fetch_changes_no_bit(void **state) {
+    (void)state;
+    enum { ALL = (1 << LAYER_VALUES) - 1, FOUND = 2 * LAYER_SIZE + WIDTH * WIDTH };
+    static const unsigned cases[][2] = {{ALL, 0}, {0, ALL}, {1 << 2, 0}, {1 << 5, 1 << 1}};
+    for (size_t type = 0; type < COUNT_OF(half_types); type++) {
+        float undisturbed[FOUND];
+        float found[FOUND];
+        yk_context *yk = open_mixed(2, half_types[type]);
+        run_layers(yk, 0, 0, undisturbed);
+        for (size_t i = 0; i < COUNT_OF(cases); i++) {
+            run_layers(yk, cases[i][0], cases[i][1], found);
+            assert_close("the result and the gradients", found, undisturbed, FOUND, 0);
+        }
+        yk_close(yk);
+    }
+}
+
 enum { HIDDEN, LOSS, BY_WEIGHT, BY_OFFSET, BY_HIDDEN, PROBES };
 
 /* Passes activations through views, a join across the batch, a norm and a residual. */
@@ -214,6 +373,10 @@ int main(void) {
         cmocka_unit_test(f16_rounds_to_nearest_even_and_overflows),
         cmocka_unit_test(products_of_f16_sum_in_f32),
         cmocka_unit_test(operands_round_and_weights_gradients_do_not),
+        cmocka_unit_test(a_row_that_an_f32_mask_hides_stays_finite),
+        cmocka_unit_test(a_cast_to_f32_holds),
+        cmocka_unit_test(a_scope_can_stay_in_f32),
+        cmocka_unit_test(a_read_or_a_fetch_changes_no_bit),
         cmocka_unit_test(a_model_follows_f32_across_a_read),
         cmocka_unit_test(a_model_follows_f32_with_a_split_layer_and_recomputation),
         cmocka_unit_test(cnn_needs_at_most_six_tenths_of_the_scratch_memory),

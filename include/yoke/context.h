@@ -37,9 +37,10 @@ typedef struct yk_options {
     uint64_t max_memory_bytes;  /* on each device. Default: its part of 90% of the free memory */
     uint64_t max_dispatch_work; /* multiply-adds or elements in one dispatch */
     uint32_t max_groups;        /* workgroups along one axis of a dispatch */
-    /* YK_F16 or YK_BF16 for mixed precision: activations, their gradients and the operands of
-     * matmul, convolution and attention take 16 bits on the devices. Tensors keep their types in
-     * the API, so a model needs no change. Default: YK_F32. */
+    /* YK_F16 or YK_BF16 for mixed precision, by the rules of PyTorch's autocast: matmul,
+     * convolution and attention take and give 16 bits on the devices, and other ops keep the
+     * precision of their widest operand. Tensors keep their types in the API, so a model needs no
+     * change. Default: YK_F32. */
     yk_dtype precision;
     /* YK_BF16 rounds a parameter's gradient to 8 significant bits whenever it leaves a device,
      * which halves its bytes. Sums and weights stay f32, and replicas identical, but results then
@@ -82,6 +83,13 @@ YK_API yk_status yk_set_scope_training(yk_context *yk, const char *filter, bool 
 
 /* For a layer in the current scope. */
 YK_API bool yk_is_training(const yk_context *yk);
+
+/* With false, the scopes that a filter picks (see parameters.h) opt out of mixed precision, as
+ * under PyTorch's autocast(enabled=False): the calls that follow in them, and their gradients,
+ * round neither operands nor results. True ends that. The latest call that picks a scope decides.
+ * If the filter has matched nothing when the next step that trains ends, that step fails and the
+ * call is forgotten. With the precision YK_F32 it changes no result. */
+YK_API yk_status yk_set_scope_autocast(yk_context *yk, const char *filter, bool enabled);
 
 /* Puts "name." before the names of the layers and parameters up to the matching yk_scope_end. Each
  * step starts without a scope, and fails if it ends inside one. */

@@ -73,8 +73,13 @@ YK_API yk_tensor yk_tanh(yk_tensor x);
 YK_API yk_tensor yk_softplus(yk_tensor x);
 
 /* To bf16 rounds to nearest even; to i32 rounds towards zero, and what a NaN or a value out of
- * range gives depends on the driver. */
+ * range gives depends on the driver. With mixed precision, a cast to f32 holds: what is computed
+ * from its result stays f32 up to the next product. */
 YK_API yk_tensor yk_cast(yk_tensor x, yk_dtype type);
+
+/* Casts x to the type of `like`, as PyTorch's type_as. With mixed precision it also takes 16 bits
+ * if `like` does, so a layer that computes in f32 can give a result as narrow as its input. */
+YK_API yk_tensor yk_cast_like(yk_tensor x, yk_tensor like);
 
 /* The same value, through which no gradient flows. */
 YK_API yk_tensor yk_detach(yk_tensor x);

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "base/shape.h"
 #include "graph/axes.h"
+#include "graph/modes.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,6 +62,13 @@ yk_shape graph_shape(const graph *g, int id) {
     return node_shape(graph_node(g, id));
 }
 
+const record *graph_behind_views(const graph *g, int id) {
+    while (node_is_view(graph_node(g, id))) {
+        id = graph_node(g, id)->inputs[0];
+    }
+    return graph_record(g, id);
+}
+
 const char *graph_scope(const graph *g, int id) {
     int place = graph_record(g, id)->scope;
     return place ? g->scope_names.items + place - 1 : "";
@@ -70,6 +78,7 @@ static void show_scope(graph *g) {
     int place = g->open_scopes[g->scope_depth];
     (void)snprintf(g->scope, sizeof g->scope, "%s%s", place ? g->scope_names.items + place - 1 : "",
                    place ? "." : "");
+    graph_look_up_autocast(g);
 }
 
 void graph_enter_scope(graph *g, const char *full) {
@@ -109,7 +118,7 @@ void graph_begin(graph *g) {
     g->count = g->input_count = g->scope_depth = g->scope_names.count = 0;
     g->origin = g->whole_batch_norm = NO_NODE;
     g->scalars.count = g->label_checks.count = g->random_streams.count = 0;
-    g->scope[0] = '\0';
+    show_scope(g);
     graph_add(g, (node_spec){&op_scalar});
 }
 
@@ -121,6 +130,7 @@ void graph_free(graph *g) {
         free(g->inputs.items[i].data);
     }
     name_rules_free(&g->evaluating);
+    name_rules_free(&g->f32_scopes);
     for (int i = 0; i < g->custom_ops.count; i++) {
         free(g->custom_ops.items[i]);
     }
@@ -151,11 +161,14 @@ int graph_add(graph *g, node_spec spec) {
                             shape_phrase(spec.shape).text);
     }
     record *added = graph_record(g, g->count);
-    *added = (record){.node = {.op = spec.op, .rank = spec.shape.rank, .type = spec.type}};
+    *added = (record){.node = {.op = spec.op, .rank = spec.shape.rank, .type = spec.type},
+                      .precision = spec.precision,
+                      .like = spec.like};
     node *n = &added->node;
     n->backward = g->origin != NO_NODE;
     added->origin = g->origin;
     added->scope = n->backward ? graph_record(g, g->origin)->scope : g->open_scopes[g->scope_depth];
+    added->in_f32_scope = n->backward ? graph_record(g, g->origin)->in_f32_scope : g->in_f32_scope;
     memcpy(n->dims, spec.shape.dims, (size_t)n->rank * sizeof(int64_t));
     memcpy(n->attributes, spec.attributes, sizeof n->attributes);
     const node *inputs[NODE_MAX_INPUTS] = {0};
@@ -163,10 +176,6 @@ int graph_add(graph *g, node_spec spec) {
         n->inputs[n->input_count++] = spec.inputs[i];
         inputs[i] = graph_node(g, spec.inputs[i]);
         added->needs_gradient |= graph_record(g, spec.inputs[i])->needs_gradient;
-        if (graph_record(g, spec.inputs[i])->product_order != BEFORE_PRODUCTS &&
-            spec.op->kind != OP_REDUCE && spec.type != YK_I32) {
-            added->product_order = AFTER_PRODUCT;
-        }
     }
     added->needs_gradient &= !spec.op->stops_gradient && spec.type != YK_I32;
     if (spec.op->kind == OP_KERNEL && !axes_of(n, inputs, &(axes){0})) {

@@ -15,13 +15,15 @@
 #define GRAPH_MAX_NAME 512 /* bytes of a name with its scopes, and the terminator */
 #define GRAPH_MAX_SCOPES 64
 
-/* Where a node stands among the products, for ops/precision.h. */
-typedef enum product_order {
-    BEFORE_PRODUCTS, /* none leads to it, but through a reduction or through integers */
-    AFTER_PRODUCT,
-    PENDING_BETWEEN_PRODUCTS,
-    BETWEEN_PRODUCTS,
-} product_order;
+/* Where an f32 node takes its precision from in a mixed-precision run. Ops only state this, and
+ * plan/precision.h decides. Views and products need no rule. */
+typedef enum precision_rule {
+    PRECISION_FULL,        /* it stays f32, as the values inside an op do */
+    PRECISION_TRUTH,       /* it stays f32, but holds only 0 and 1, and so widens nothing */
+    PRECISION_OF_OPERANDS, /* the widest of its inputs' */
+    PRECISION_LIKE,        /* that of the node `like` */
+    PRECISION_AT_MOST,     /* the narrower of its input's and that of the node `like` */
+} precision_rule;
 
 /* A node, with what only recording needs to know. */
 typedef struct record {
@@ -29,8 +31,9 @@ typedef struct record {
     bool needs_gradient;
     bool has_handle; /* the caller may still use it */
     bool updated;    /* a parameter that the step has updated, which may not be used again */
-    bool narrow;     /* see ops/precision.h */
-    product_order product_order;
+    bool in_f32_scope;
+    precision_rule precision;
+    int like;       /* see precision_rule */
     int kept;       /* after a read computed it: which stored value, plus one */
     int origin;     /* the node whose gradient it helps to compute, or NO_NODE */
     int scope;      /* see graph_scope */
@@ -78,6 +81,8 @@ struct graph {
 
     bool training; /* ask graph_is_training, which knows the scopes */
     name_rules evaluating;
+    name_rules f32_scopes;   /* those that opt out of mixed precision */
+    bool in_f32_scope;       /* what these rules say of the current scope */
     yk_dtype precision;      /* of activations: f32, or f16 or bf16 for mixed precision */
     uint32_t max_loop_trips; /* the lowest of the devices', or 0 if none has a limit */
     LIST(void *) custom_ops; /* one allocation each */
@@ -102,6 +107,9 @@ record *graph_record(const graph *g, int id);
 const node *graph_node(const graph *g, int id);
 yk_shape graph_shape(const graph *g, int id);
 
+/* The node whose elements a chain of views addresses. For any other node, that node. */
+const record *graph_behind_views(const graph *g, int id);
+
 /* The scope in which a node, or the one whose gradient it serves, was made: "outer.inner", or
  * empty. Valid until another scope begins. */
 const char *graph_scope(const graph *g, int id);
@@ -116,6 +124,8 @@ typedef struct node_spec {
     yk_shape shape;
     int inputs[NODE_MAX_INPUTS]; /* up to the first NO_NODE */
     int32_t attributes[NODE_MAX_ATTRIBUTES];
+    precision_rule precision;
+    int like;
 } node_spec;
 
 /* Checks a kernel's operands against its declared axes. */

@@ -35,3 +35,18 @@ yk_status yk_set_scope_training(yk_context *yk, const char *filter, bool trainin
 bool yk_is_training(const yk_context *yk) {
     return yk && graph_is_training(graph_of((yk_context *)yk), NULL);
 }
+
+void graph_look_up_autocast(graph *g) {
+    note_matches(&g->f32_scopes, g->scope);
+    g->in_f32_scope = name_rules_on(&g->f32_scopes, g->scope);
+}
+
+yk_status yk_set_scope_autocast(yk_context *yk, const char *filter, bool enabled) {
+    graph *g = graph_of(yk);
+    if (!g) {
+        return YK_ERROR_ARGUMENT;
+    }
+    TRY(name_rules_set(&g->f32_scopes, __func__, filter, !enabled, g->latest));
+    graph_look_up_autocast(g);
+    return YK_OK;
+}

@@ -43,6 +43,10 @@ typedef struct op {
     const struct op_kernel *kernel; /* OP_REDUCE and OP_KERNEL */
     gradient_rule *gradient;        /* without one, differentiating through the op is an error */
     bool stops_gradient;
+    /* For mixed precision. A product (a matmul, a convolution or attention) has a bit for each
+     * input that it multiplies. A formula that needs f32's range, such as exp, gives f32. */
+    uint32_t factors;
+    bool needs_range;
 } op;
 
 /* Plans are keyed on the bytes of their nodes, so this has no padding. */

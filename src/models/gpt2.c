@@ -108,6 +108,12 @@ static yk_tensor norm(yk_tensor x, const char *name, const yk_gpt2_options *o) {
     return yk_layer_norm(x, name, YK_OPTIONS(yk_norm_options, .epsilon = o->epsilon));
 }
 
+/* With mixed precision, the f32 embeddings would otherwise keep the residual stream in f32. That
+ * costs more bytes in a step, and a kernel for each branch that rounds its gradient. */
+static yk_tensor add_branch(yk_tensor x, yk_tensor branch) {
+    return yk_cast_like(yk_add(x, branch), branch);
+}
+
 /* To [B, T, width] */
 static yk_tensor embed(yk_tensor tokens, yk_tensor table, const yk_gpt2_options *o) {
     yk_tensor places = normal_weight(yk_tensor_context(tokens), "wpe.weight",
@@ -131,8 +137,8 @@ yk_tensor yk_gpt2(yk_tensor tokens, const yk_gpt2_options *options) {
     yk_tensor x = yk_reshape(embed(tokens, table, &o), YK_SHAPE(-1, o.width));
     for (int layer = 0; layer < o.layers; layer++) {
         yk_scope_begin(yk, phrase_format("h.%d", layer).text);
-        x = yk_add(x, attention(norm(x, "ln_1", &o), shape.dims[1], &o));
-        x = yk_add(x, feed_forward(norm(x, "ln_2", &o), &o));
+        x = add_branch(x, attention(norm(x, "ln_1", &o), shape.dims[1], &o));
+        x = add_branch(x, feed_forward(norm(x, "ln_2", &o), &o));
         yk_scope_end(yk);
     }
     x = norm(x, "ln_f", &o);

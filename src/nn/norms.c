@@ -48,7 +48,7 @@ yk_tensor yk_batch_norm(yk_tensor x, const char *name, const yk_batch_norm_optio
         yk_tensor scaled =
             yk_multiply(yk_subtract(x, layer_per_channel(running_mean, rank)), scale);
         yk_tensor y = yk_add(scaled, layer_per_channel(bias, rank));
-        return layer_end(yk_tensor_type(x) == YK_I32 ? y : yk_cast(y, yk_tensor_type(x)));
+        return layer_end(yk_tensor_type(x) == YK_I32 ? y : yk_cast_like(y, x));
     }
     yk_tensor mean;
     yk_tensor variance;

@@ -10,7 +10,6 @@
 #include "graph/modes.h"
 #include "ops/build.h"
 #include "ops/op_kernel.h"
-#include "ops/precision.h"
 #include "ops/reductions.h"
 
 #include <float.h>
@@ -103,17 +102,22 @@ static void gradient(graph *g, int id, int d, int *results);
 #define BY_QUERIES(heads) WHOLE_KEYS(heads) ",BHT.,BHT.,BHT.->BHT."
 #define BY_KEYS(heads) "BH..,B" heads "S.,B" heads "S.,BH.S,.,.,BH..,BH..,BH..->BHS."
 #define BY_PAIRS(heads) "BHT.,B" heads "S.,B" heads "S.,BHTS,.,.,BHT.,BHT.,BHT.->BHTS"
-#define GRADIENT(loops, beside) \
-    { "attention's gradient", OP_KERNEL, .axes = (loops), .kernel = KERNEL(beside) }
+#define FACTORS (1 << ATTENTION_Q | 1 << ATTENTION_K | 1 << ATTENTION_V | 1 << ATTENTION_D)
+#define GRADIENT(loops, beside)                                                       \
+    {                                                                                 \
+        "attention's gradient", OP_KERNEL, .axes = (loops), .kernel = KERNEL(beside), \
+                                           .factors = FACTORS                         \
+    }
 
 /* clang-format off */
 #define EACH_MODE(first, heads) \
     {"attention", OP_KERNEL, .axes = WHOLE_KEYS(heads) "->BHT.", \
-     .kernel = KERNEL(&modes[(first) + ATTENTION_STATISTICS]), .gradient = gradient}, \
+     .kernel = KERNEL(&modes[(first) + ATTENTION_STATISTICS]), .gradient = gradient, \
+     .factors = FACTORS}, \
     {"attention's statistics", OP_KERNEL, .axes = WHOLE_KEYS(heads) "->BHT.", \
-     .kernel = KERNEL(NULL), .stops_gradient = true}, \
+     .kernel = KERNEL(NULL), .stops_gradient = true, .factors = FACTORS}, \
     {"attention", OP_KERNEL, .axes = WHOLE_KEYS(heads) ",BHT.->BHT.", \
-     .kernel = KERNEL(NULL), .gradient = gradient}, \
+     .kernel = KERNEL(NULL), .gradient = gradient, .factors = FACTORS}, \
     GRADIENT(BY_QUERIES(heads), NULL), \
     GRADIENT(BY_KEYS(heads), &modes[(first) + ATTENTION_VALUES_GRADIENT]), \
     GRADIENT(BY_PAIRS(heads), NULL), \
@@ -140,14 +144,6 @@ static int sum_groups(graph *g, int x, int64_t groups) {
     return build_reshape(g, build_reduce(g, &op_sum, apart, 1 << 2), each);
 }
 
-/* In a 16-bit run, the result that the step keeps is the rounded copy that follows the kernels. */
-static int kept_result(const graph *g, int id) {
-    int next = id + (mode_of(graph_node(g, id)) == ATTENTION_ONLINE ? 2 : 1);
-    const node *n = graph_node(g, next);
-    bool rounds = g->precision != YK_F32 && n->op == &op_identity && n->inputs[0] == id;
-    return rounds ? next : id;
-}
-
 static void gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
     const node *k = graph_node(g, n->inputs[ATTENTION_K]);
@@ -160,7 +156,7 @@ static void gradient(graph *g, int id, int d, int *results) {
         spec.inputs[ATTENTION_SAVED] = id + 1;
     }
     spec.inputs[ATTENTION_D] = d;
-    int terms = FORMULA(g, &op_multiply, d, kept_result(g, id));
+    int terms = FORMULA(g, &op_multiply, d, id);
     spec.inputs[ATTENTION_DELTAS] = build_reduce(g, &op_sum, terms, 1 << LAST_AXIS);
 
     results[ATTENTION_K] = add_mode(g, spec, ATTENTION_KEYS_GRADIENT, keys, k->dims[LAST_AXIS]);
@@ -300,11 +296,11 @@ static int attend(graph *g, const int *ids, const yk_attention_options *options)
     memcpy(&spec.attributes[SCALE_BITS], &(float){(float)scale}, sizeof(float));
     spec.shape.dims[LAST_AXIS] = graph_node(g, ids[ATTENTION_V])->dims[LAST_AXIS];
     for (int i = ATTENTION_Q; i <= ATTENTION_V; i++) {
-        spec.inputs[i] = precision_operand(g, ids[i]);
+        spec.inputs[i] = ids[i];
     }
     spec.inputs[ATTENTION_MASK] = build_mask(g, ids[ATTENTION_MASK], scores);
     add_dropout(g, &spec, scores, options);
-    int result = precision_product(g, build_attention(g, spec));
+    int result = build_attention(g, spec);
     yk_dtype type = build_float_type(g, ids[ATTENTION_Q], ids[ATTENTION_K]);
     return build_cast(g, result, type == graph_node(g, ids[ATTENTION_V])->type ? type : YK_F32);
 }

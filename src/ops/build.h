@@ -8,6 +8,9 @@
 extern const op op_identity, op_detach, op_add, op_multiply, op_divide, op_equal, op_one, op_index;
 extern const op op_to_float;
 
+/* A cast that only mixed precision sees: it is dropped where its input has its precision. */
+extern const op op_autocast;
+
 /* An f32 formula of broadcast inputs. */
 int build_formula(graph *g, const op *formula, const int inputs[NODE_MAX_INPUTS]);
 #define FORMULA(g, formula, ...) \
@@ -15,6 +18,12 @@ int build_formula(graph *g, const op *formula, const int inputs[NODE_MAX_INPUTS]
 
 int build_cast(graph *g, int x, yk_dtype type);
 int build_expand(graph *g, int x, yk_shape shape);
+
+/* Gives an f32 node a rule of its own. Without mixed precision, or for another type, it gives x. */
+int build_autocast(graph *g, int x, precision_rule rule, int like);
+
+/* Casts to the type of `like`, and to its precision. */
+int build_cast_like(graph *g, int x, int like);
 
 /* Each element's position along one axis of a shape, to be broadcast against it. */
 int build_positions(graph *g, yk_shape shape, int axis);

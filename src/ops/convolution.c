@@ -6,7 +6,6 @@
 #include "base/shape.h"
 #include "ops/build.h"
 #include "ops/op_kernel.h"
-#include "ops/precision.h"
 #include "ops/sliding.h"
 
 #include <inttypes.h>
@@ -78,8 +77,11 @@ static void gradient(graph *g, int id, int d, int *results) {
 static const op_kernel kernel = {REDUCE_SUM, .dense_planes = true, .work = work, .parts = parts,
                                  .launch = build_launch};
 
-#define FORM(name, letters) \
-    { name, OP_KERNEL, .axes = (letters), .kernel = &kernel, .gradient = gradient }
+#define FORM(name, letters)                                                          \
+    {                                                                                \
+        name, OP_KERNEL, .axes = (letters), .kernel = &kernel, .gradient = gradient, \
+                         .factors = 1 << 0 | 1 << 1                                  \
+    }
 
 static const op forms[2 * DIRECTIONS] = {
     FORM("convolution", "nc..,oc..->no.."),
@@ -122,15 +124,13 @@ static int build_convolution(graph *g, int x, int weight, bool transposed,
                             transposed ? "[C, O, KH, KW]" : "[O, C, KH, KW]");
     }
     node_spec spec = {&forms[transposed ? CONVOLUTION_INPUT_GRADIENT : CONVOLUTION_FORWARD], YK_F32,
-                      .inputs = {x}};
+                      .inputs = {x, weight}};
     int32_t groups = sliding_prepare(g, &spec, transposed ? SLIDE_TRANSPOSED : SLIDE_CONVOLVE,
                                      filters.dims[2], filters.dims[3], options);
     if (groups == 0) {
         return NO_NODE;
     }
     spec.shape.dims[1] = result_channels(g, input, filters, groups, transposed);
-    spec.inputs[0] = precision_operand(g, x);
-    spec.inputs[1] = precision_operand(g, weight);
     yk_shape shape = spec.shape;
     if (groups > 1) {
         spec.op += DIRECTIONS;
@@ -138,7 +138,7 @@ static int build_convolution(graph *g, int x, int weight, bool transposed,
         spec.inputs[0] = build_reshape(g, spec.inputs[0], grouped(input, 1, groups));
         spec.inputs[1] = build_reshape(g, spec.inputs[1], grouped(filters, 0, groups));
     }
-    int result = precision_product(g, graph_add(g, spec));
+    int result = graph_add(g, spec);
     return build_reshape(g, build_cast(g, result, build_float_type(g, x, weight)), shape);
 }
 

@@ -3,7 +3,6 @@
 #include "base/shape.h"
 #include "ops/build.h"
 #include "ops/joins.h"
-#include "ops/precision.h"
 
 #include <stdlib.h>
 #include <yoke/ops.h>
@@ -44,8 +43,7 @@ int accumulate_gradient(graph *g, int first, int second) {
 }
 
 static bool is_parameter(const graph *g, int id) {
-    const node *n = graph_node(g, id);
-    return node_is_view(n) ? is_parameter(g, n->inputs[0]) : n->op->kind == OP_STORED;
+    return graph_behind_views(g, id)->node.op->kind == OP_STORED;
 }
 
 /* A gradient that grows from a scalar has no batch axis to inherit, so it takes its value's. */
@@ -105,11 +103,7 @@ static int join_apart(pass *p, int id, waiting_slice *slices, int count, joined 
     if (end < shape.dims[axis]) {
         parts[used++] = (joined){zero, shape.dims[axis] - end};
     }
-    int whole = build_join(g, shape, axis, parts, used);
-    if (used > 1) {
-        precision_join(g, whole);
-    }
-    contribute(p, id, whole);
+    contribute(p, id, build_join(g, shape, axis, parts, used));
     return left;
 }
 
@@ -167,6 +161,17 @@ static void propagate(pass *p, int id) {
     }
 }
 
+/* A gradient has its value's precision. Where a product gives the gradient of an f32 activation in
+ * 16 bits, widening it would add nothing. */
+static int with_precision_of(graph *g, int value, int gradient) {
+    const record *base = graph_behind_views(g, value);
+    if (base->node.op->kind == OP_STORED) {
+        return build_autocast(g, gradient, PRECISION_FULL, NO_NODE);
+    }
+    bool stays_f32 = base->precision == PRECISION_FULL && !base->node.op->factors;
+    return stays_f32 ? gradient : build_autocast(g, gradient, PRECISION_AT_MOST, value);
+}
+
 static void mark_wanted(pass *p, int loss, int source) {
     for (int id = source; id <= loss; id++) {
         const record *r = graph_record(p->graph, id);
@@ -195,7 +200,7 @@ static void run_pass(pass *p, int loss, int source) {
             join_slices(p, id);
         }
         if (p->gradients[id] != NO_NODE) {
-            p->gradients[id] = precision_gradient(g, id, p->gradients[id]);
+            p->gradients[id] = with_precision_of(g, id, p->gradients[id]);
         }
         if (id != source && p->gradients[id] != NO_NODE && graph_node(g, id)->input_count > 0) {
             propagate(p, id);
@@ -236,10 +241,7 @@ static bool may_be_bypassed(const graph *g, int x, int loss) {
     for (int id = x + 1; n->op->kind == OP_PERMUTE && n->rank == 2 && id <= loss; id++) {
         const node *user = graph_node(g, id);
         for (int i = 0; user->op->kind == OP_KERNEL && i < user->input_count; i++) {
-            const node *operand = graph_node(g, user->inputs[i]);
-            bool rounded = dtype_is_half(operand->type) && operand->input_count == 1;
-            if (user->inputs[i] == n->inputs[0] ||
-                (rounded && operand->inputs[0] == n->inputs[0])) {
+            if (user->inputs[i] == n->inputs[0]) {
                 return true;
             }
         }
@@ -269,5 +271,5 @@ yk_tensor yk_differentiate(yk_tensor loss, yk_tensor x) {
         graph_refuse(g, "no gradient flows from the loss to the tensor %s",
                      shape_phrase(shape).text);
     }
-    return call_result(g, gradient);
+    return call_result(g, build_autocast(g, gradient, PRECISION_FULL, NO_NODE));
 }

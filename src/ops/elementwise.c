@@ -47,6 +47,7 @@ const op op_divide = {"divide", OP_ELEMENTWISE, "$0 / $1", .gradient = divide_gr
 const op op_one = {"one", OP_ELEMENTWISE, "1.0f"};
 const op op_index = {"index", OP_INDEX};
 const op op_to_float = {"cast", OP_ELEMENTWISE, "TO_FLOAT($0)", .gradient = pass_gradient};
+const op op_autocast = {"cast", OP_ELEMENTWISE, "$0", .gradient = pass_gradient};
 static const op op_to_integer = {"cast", OP_ELEMENTWISE, "TO_INT($0)"};
 
 static bool broadcast_into(yk_shape *joint, yk_shape other) {
@@ -63,8 +64,7 @@ static bool broadcast_into(yk_shape *joint, yk_shape other) {
     return true;
 }
 
-int build_typed(graph *g, const op *formula, yk_dtype type, const int inputs[NODE_MAX_INPUTS]) {
-    node_spec spec = {formula, type};
+static int add_broadcast(graph *g, node_spec spec, const int inputs[NODE_MAX_INPUTS]) {
     for (int i = 0; i < NODE_MAX_INPUTS && inputs[i] != NO_NODE; i++) {
         spec.inputs[i] = inputs[i];
         yk_shape shape = graph_shape(g, inputs[i]);
@@ -77,7 +77,11 @@ int build_typed(graph *g, const op *formula, yk_dtype type, const int inputs[NOD
 }
 
 int build_formula(graph *g, const op *formula, const int inputs[NODE_MAX_INPUTS]) {
-    return build_typed(g, formula, YK_F32, inputs);
+    return add_broadcast(g, (node_spec){formula, YK_F32}, inputs);
+}
+
+int build_typed(graph *g, const op *formula, yk_dtype type, const int inputs[NODE_MAX_INPUTS]) {
+    return add_broadcast(g, (node_spec){formula, type, .precision = PRECISION_OF_OPERANDS}, inputs);
 }
 
 int build_cast(graph *g, int x, yk_dtype type) {
@@ -89,7 +93,23 @@ int build_cast(graph *g, int x, yk_dtype type) {
 }
 
 int build_expand(graph *g, int x, yk_shape shape) {
-    return graph_add(g, (node_spec){&op_identity, graph_node(g, x)->type, shape, {x}});
+    return graph_add(
+        g,
+        (node_spec){
+            &op_identity, graph_node(g, x)->type, shape, {x}, .precision = PRECISION_OF_OPERANDS});
+}
+
+int build_autocast(graph *g, int x, precision_rule rule, int like) {
+    if (g->precision == YK_F32 || graph_node(g, x)->type != YK_F32) {
+        return x;
+    }
+    return graph_add(
+        g,
+        (node_spec){&op_autocast, YK_F32, graph_shape(g, x), {x}, .precision = rule, .like = like});
+}
+
+int build_cast_like(graph *g, int x, int like) {
+    return build_autocast(g, build_cast(g, x, graph_node(g, like)->type), PRECISION_LIKE, like);
 }
 
 int build_positions(graph *g, yk_shape shape, int axis) {
@@ -142,7 +162,9 @@ yk_tensor call_binary(const char *call, const op *formula, yk_tensor a, yk_tenso
     }
     yk_dtype type = build_common_type(g, &ids[0], &ids[1]);
     bool compares = formula->stops_gradient;
-    return call_result(g, build_typed(g, formula, compares ? YK_F32 : type, ids));
+    node_spec comparison = {formula, YK_F32, .precision = PRECISION_TRUTH};
+    return call_result(g, compares ? add_broadcast(g, comparison, ids)
+                                   : build_typed(g, formula, type, ids));
 }
 
 yk_tensor yk_add(yk_tensor a, yk_tensor b) {
@@ -179,9 +201,16 @@ yk_tensor yk_cast(yk_tensor x, yk_dtype type) {
     if (!g) {
         return call_failed(x, x);
     }
-    return call_result(g, dtype_valid(type)
-                              ? build_cast(g, id, type)
-                              : graph_refuse(g, "%d is not an element type", (int)type));
+    if (!dtype_valid(type)) {
+        return call_result(g, graph_refuse(g, "%d is not an element type", (int)type));
+    }
+    return call_result(g, build_autocast(g, build_cast(g, id, type), PRECISION_FULL, NO_NODE));
+}
+
+yk_tensor yk_cast_like(yk_tensor x, yk_tensor like) {
+    int ids[2];
+    graph *g = call_with(__func__, 2, (yk_tensor[]){x, like}, ids);
+    return g ? call_result(g, build_cast_like(g, ids[0], ids[1])) : call_failed(x, like);
 }
 
 yk_tensor yk_detach(yk_tensor x) {
@@ -191,5 +220,5 @@ yk_tensor yk_detach(yk_tensor x) {
         return call_failed(x, x);
     }
     yk_dtype type = graph_node(g, id)->type;
-    return call_result(g, graph_add(g, (node_spec){&op_detach, type, graph_shape(g, id), {id}}));
+    return call_result(g, build_typed(g, &op_detach, type, (const int[NODE_MAX_INPUTS]){id}));
 }

@@ -29,7 +29,8 @@ int build_float(graph *g, int x);
 /* Casts both to one type, which it gives: i32 if both are, else as build_float_type. */
 yk_dtype build_common_type(graph *g, int *a, int *b);
 
-/* As build_formula, with a result of this type. */
+/* As build_formula, for the result of a public call: it has this type, and its operands'
+ * precision. */
 int build_typed(graph *g, const op *formula, yk_dtype type, const int inputs[NODE_MAX_INPUTS]);
 
 /* A whole public call: a formula of x, as a float, and of `count` numbers. */

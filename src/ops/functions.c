@@ -13,15 +13,19 @@ static gradient_rule chain_rule;
 #define CURVE(name, formula) \
     { name, OP_ELEMENTWISE, formula, .gradient = chain_rule }
 
-const op op_exp = CURVE("exp", "exp($0)");
-static const op op_log = CURVE("log", "logarithm($0)");
-const op op_square = CURVE("square", "$0 * $0");
-const op op_rsqrt = CURVE("rsqrt", "rsqrt($0)");
+/* PyTorch's autocast gives these in f32. */
+#define F32_CURVE(name, formula) \
+    { name, OP_ELEMENTWISE, formula, .gradient = chain_rule, .needs_range = true }
+
+const op op_exp = F32_CURVE("exp", "exp($0)");
+static const op op_log = F32_CURVE("log", "logarithm($0)");
+const op op_square = F32_CURVE("square", "$0 * $0");
+const op op_rsqrt = F32_CURVE("rsqrt", "rsqrt($0)");
 const op op_abs = CURVE("abs", "fabs($0)");
 const op op_sigmoid = CURVE("sigmoid", "sigmoid($0)");
-static const op op_softplus = CURVE("softplus", "softplus($0)");
+static const op op_softplus = F32_CURVE("softplus", "softplus($0)");
 static const op op_sqrt = CURVE("sqrt", "sqrt($0)");
-static const op op_power = CURVE("power", "power($0, $1)");
+static const op op_power = F32_CURVE("power", "power($0, $1)");
 static const op op_sin = CURVE("sin", "sine($0, 0)");
 static const op op_cos = CURVE("cos", "sine($0, 1)");
 static const op op_erf = CURVE("erf", "error_function($0)");

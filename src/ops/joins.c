@@ -27,7 +27,8 @@ static joined join_few(graph *g, yk_shape shape, int axis, const joined *parts, 
     if (count == 1) {
         return parts[0];
     }
-    node_spec spec = {&op_concat, graph_node(g, parts[0].node)->type, shape, .attributes = {axis}};
+    node_spec spec = {&op_concat, graph_node(g, parts[0].node)->type, shape, .attributes = {axis},
+                      .precision = PRECISION_OF_OPERANDS};
     spec.shape.dims[axis] = 0;
     for (int i = 0; i < count; i++) {
         spec.inputs[i] = parts[i].node;

@@ -4,7 +4,6 @@
 #include "base/shape.h"
 #include "ops/build.h"
 #include "ops/op_kernel.h"
-#include "ops/precision.h"
 
 #include <yoke/ops.h>
 
@@ -75,7 +74,7 @@ static const op_kernel kernel = {REDUCE_SUM, .work = work, .parts = parts, .laun
 #define FORM(batch, a, b)                                                                    \
     {                                                                                        \
         "matmul", OP_KERNEL, .axes = batch a "," batch b "->" batch "mn", .kernel = &kernel, \
-                             .gradient = gradient                                            \
+                             .gradient = gradient, .factors = 1 << 0 | 1 << 1                \
     }
 #define FORMS(batch)                                                               \
     {                                                                              \
@@ -117,9 +116,7 @@ static bool unwrap_transpose(const graph *g, int *id) {
 static int multiply(graph *g, int a, int b) {
     bool a_transposed = unwrap_transpose(g, &a);
     bool b_transposed = unwrap_transpose(g, &b);
-    a = precision_operand(g, a);
-    b = precision_operand(g, b);
-    return precision_product(g, build_matmul(g, a, a_transposed, b, b_transposed));
+    return build_matmul(g, a, a_transposed, b, b_transposed);
 }
 
 /* The result's shape, for stacks of matrices of one rank. False if they do not fit. */

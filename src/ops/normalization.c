@@ -119,7 +119,7 @@ static node_spec prepare(graph *g, const operands *o, yk_shape seen, yk_shape fa
 }
 
 static int conclude(graph *g, const operands *o, node_spec spec) {
-    int result = build_cast(g, graph_add(g, spec), graph_node(g, o->x)->type);
+    int result = build_cast_like(g, graph_add(g, spec), o->x);
     return build_reshape(g, result, graph_shape(g, o->x));
 }
 
@@ -215,7 +215,7 @@ yk_tensor yk_normalize_rms(yk_tensor x, int axes, yk_tensor weight, double epsil
     int power = build_mean(g, FORMULA(g, &op_square, o.x), reduced);
     int result = FORMULA(g, &op_multiply, o.x, inverse_deviation(g, power, epsilon));
     result = FORMULA(g, &op_multiply, result, factor_or(g, o.weight, last, 1));
-    return call_result(g, build_cast(g, result, graph_node(g, o.x)->type));
+    return call_result(g, build_cast_like(g, result, o.x));
 }
 
 yk_tensor yk_normalize_groups(yk_tensor x, int64_t groups, yk_tensor weight, yk_tensor bias,

@@ -29,8 +29,11 @@ static void build_draws(graph *g, const char *name, yk_shape shape, int words[4]
 }
 
 static int build_dropout(graph *g, int x, const char *name, float probability) {
-    node_spec spec = {
-        &op_dropout, build_float_type(g, x, x), graph_shape(g, x), {build_float(g, x)}};
+    node_spec spec = {&op_dropout,
+                      build_float_type(g, x, x),
+                      graph_shape(g, x),
+                      {build_float(g, x)},
+                      .precision = PRECISION_OF_OPERANDS};
     build_draws(g, name, spec.shape, &spec.inputs[1]);
     spec.inputs[5] = graph_scalar(g, probability);
     return graph_add(g, spec);

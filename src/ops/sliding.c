@@ -4,7 +4,6 @@
 #include "base/options.h"
 #include "base/shape.h"
 #include "ops/build.h"
-#include "ops/precision.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -94,7 +93,7 @@ int sliding_add(graph *g, const op *o, const node *like, yk_shape shape, int fir
 }
 
 int sliding_result(graph *g, int id, int x) {
-    return build_cast(g, precision_copy(g, id), build_float_type(g, x, x));
+    return graph_node(g, x)->type == YK_I32 ? id : build_cast_like(g, id, x);
 }
 
 window sliding_window(const node *n, const box *input, const box *output) {

@@ -1,5 +1,4 @@
 #include "base/numbers.h"
-#include "ops/precision.h"
 #include "runtime/context.h"
 
 #include <stdlib.h>
@@ -86,11 +85,14 @@ static bool keep(yk_context *yk, const kept_value *value) {
         free(s);
         return false;
     }
-    int id = yk->executor.ids.items[value->node];
-    record *r = graph_record(&yk->graph, id);
-    r->kept = yk->kept.count;
-    *s = (stored){node_shape(&r->node),
-                  precision_storage(&yk->graph, id),
+    const node *n = &yk->executor.program.nodes.items[value->node];
+    record *r = graph_record(&yk->graph, yk->executor.ids.items[value->node]);
+    /* A cast for a product, or a product's sums before their rounding, is not the node's value. */
+    if (r->renumbered == value->node) {
+        r->kept = yk->kept.count;
+    }
+    *s = (stored){node_shape(n),
+                  n->type,
                   {.merging = value->layout.merging, .divided = value->layout.divided}};
     for (int b = 0; b < value->layout.blocks.count; b++) {
         if (!LIST_TRY_ADD(s->layout.blocks, value->layout.blocks.items[b])) {
@@ -176,4 +178,7 @@ void executor_free(executor *e) {
     free(e->scalars.items);
     free(e->destinations.items);
     free(e->slots.items);
+    free(e->step_choices.items);
+    free(e->choices.items);
+    rounded_program_free(&e->rounded);
 }

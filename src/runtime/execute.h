@@ -2,6 +2,7 @@
 #ifndef YOKE_RUNTIME_EXECUTE_H
 #define YOKE_RUNTIME_EXECUTE_H
 
+#include "plan/precision.h"
 #include "runtime/stored.h"
 
 #define CACHED_PLANS 32
@@ -30,12 +31,19 @@ typedef struct executor {
     /* The program that was last extracted, and what its leaves and fetches stand for. */
     program program;
     uint32_t visit;
-    LIST(int) ids; /* in the graph, for each of its nodes */
+    LIST(int) ids; /* in the graph, for each of its nodes; a cast has that of its input */
     LIST(stored_link) stored;
     LIST(const void *) inputs;
     LIST(uint32_t) scalars;
     LIST(void *) destinations;
     LIST(hal_range) slots;
+
+    /* With mixed precision: the choices for the nodes of the step `chosen_step`, those for the
+     * extracted program, and what the pass made of that. */
+    uint32_t chosen_step;
+    precision_choices step_choices;
+    precision_choices choices;
+    rounded_program rounded;
 } executor;
 
 typedef struct demand {

@@ -1,6 +1,5 @@
 /* The walk stops at what earlier reads kept, so it costs what is new. Nodes and leaves are numbered
  * afresh, so that equal work gives equal programs wherever it stands in a step. */
-#include "ops/precision.h"
 #include "runtime/context.h"
 
 #include <stdlib.h>
@@ -86,13 +85,57 @@ static bool add_node(yk_context *yk, int index) {
     record *r = graph_record(&yk->graph, yk->executor.ids.items[index]);
     r->renumbered = index;
     node n = r->node;
-    n.type = precision_storage(&yk->graph, yk->executor.ids.items[index]);
     for (int i = 0; i < n.input_count; i++) {
         n.inputs[i] = graph_record(&yk->graph, n.inputs[i])->renumbered;
     }
     bool wanted = p->mode == PROGRAM_READ && r->has_handle;
     return number_leaf(yk, r, &n) && LIST_TRY_ADD(p->nodes, n) &&
            (!wanted || LIST_TRY_ADD(p->wanted, index));
+}
+
+/* The choices are made for the whole step, so they do not depend on what reads have kept. */
+static bool choose_precisions(yk_context *yk) {
+    executor *e = &yk->executor;
+    if (e->chosen_step != yk->graph.step) {
+        e->chosen_step = yk->graph.step;
+        e->step_choices.count = 0;
+    }
+    bool ok = precision_choose(&yk->graph, &e->step_choices);
+    e->choices.count = 0;
+    for (int i = 0; ok && i < e->ids.count; i++) {
+        ok = LIST_TRY_ADD(e->choices, e->step_choices.items[e->ids.items[i]]);
+    }
+    return ok;
+}
+
+/* Makes the graph and `ids` speak of the rounded program's nodes. */
+static bool renumber_rounded(yk_context *yk) {
+    executor *e = &yk->executor;
+    int extracted = e->ids.count;
+    for (int i = 0; i < extracted; i++) {
+        graph_record(&yk->graph, e->ids.items[i])->renumbered = e->rounded.places.items[i];
+    }
+    for (int i = 0; i < e->rounded.sources.count; i++) {
+        int id = e->ids.items[e->rounded.sources.items[i]];
+        if (!LIST_TRY_ADD(e->ids, id)) {
+            return false;
+        }
+    }
+    e->ids.count -= extracted;
+    memmove(e->ids.items, e->ids.items + extracted, (size_t)e->ids.count * sizeof(int));
+    return true;
+}
+
+/* The two programs trade their lists, so that both keep their memory for the next step. */
+static bool apply_precision(yk_context *yk) {
+    executor *e = &yk->executor;
+    if (!choose_precisions(yk) || !precision_rewrite(&e->program, e->choices.items, &e->rounded)) {
+        return false;
+    }
+    program extracted = e->program;
+    e->program = e->rounded.program;
+    e->rounded.program = extracted;
+    return renumber_rounded(yk);
 }
 
 bool extract_program(yk_context *yk, const demand *d) {
@@ -112,5 +155,5 @@ bool extract_program(yk_context *yk, const demand *d) {
              LIST_TRY_ADD(e->destinations, d->fetches[i].data);
     }
     p->scalar_count = e->scalars.count;
-    return ok;
+    return ok && (yk->graph.precision == YK_F32 || apply_precision(yk));
 }

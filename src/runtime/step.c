@@ -1,7 +1,6 @@
 /* The life of a step. */
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "ops/precision.h"
 #include "runtime/context.h"
 #include "runtime/indices.h"
 #include "runtime/loading.h"
@@ -107,8 +106,7 @@ static graph *begin_fetch(const char *call, yk_tensor x, const void *data, size_
                      shape_phrase(node_shape(n)).text, node_bytes(n), data ? bytes : 0);
         return NULL;
     }
-    *id = g ? precision_fetched(g, *id) : NO_NODE;
-    return g && !graph_failed(g) ? g : NULL;
+    return g;
 }
 
 void yk_fetch(yk_tensor x, void *data, size_t bytes) {

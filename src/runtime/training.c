@@ -82,6 +82,7 @@ void training_finish_recording(yk_context *yk) {
     if (training_step_trains(yk)) {
         check_rules(yk, &yk->training.frozen, "yk_freeze");
         check_rules(yk, &yk->graph.evaluating, "yk_set_scope_training");
+        check_rules(yk, &yk->graph.f32_scopes, "yk_set_scope_autocast");
     }
     gradients_keep(yk);
     kept_record_updates(yk);
