@@ -191,7 +191,7 @@ static void every_shader_has_a_row_that_sees_a_small_error(void **state) {
 static void a_shape_in_a_name_is_the_one_that_runs(void **state) {
     (void)state;
     catalog checks = select_checks("*.shared-64x64-8x4,*.matrix-2x4-4x2");
-    assert_int_equal(checks.count, 4);
+    assert_int_equal(checks.count, 5);
     for (const check *c = checks.items; c < checks.items + checks.count; c++) {
         kernel_target target = {
             .max_group_size = 256, .shared_bytes = 48 * KIB, .max_loop_trips = UINT32_MAX};

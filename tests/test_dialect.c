@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "bench/plain_copy.h"
 #include "kernels/attention.h"
+#include "kernels/bundle.h"
 #include "kernels/custom.h"
 #include "kernels/custom_source.h"
 #include "kernels/gather.h"
@@ -119,6 +120,43 @@ static void add_rows(collection *c, const kernel_target *target) {
             assert_true(rows_launch(target, stages, COUNT_OF(stages), &built));
             keep(c, built);
         }
+    }
+}
+
+/* Two copies, and two sums. */
+static void add_bundles(collection *c, const kernel_target *target) {
+    static const uint32_t count = 300;
+    fused works[2];
+    fused_begin(&works[0], 1, &count);
+    fused_result(&works[0], fused_load(&works[0], &(view){0, YK_F16, .stride = {1}}),
+                 &(view){1, YK_F32, .stride = {1}});
+    fused_plain_store(&works[1], 1, (uint32_t[]){1}, &(view){2});
+    for (int sums = 0; sums < 2 && bundle_suits(target, NULL, count); sums++) {
+        bundle_member member = {sums ? &works[0] : NULL, &works[sums]};
+        launch built;
+        assert_true(bundle_launch(target, (bundle_member[]){member, member}, 2, &built));
+        keep(c, built);
+    }
+}
+
+/* The sums of columns, and then their negatives. */
+static void add_columns(collection *c, const kernel_target *target) {
+    reduce_problem problem = {.rank = 2, {100, 64}, 1, 1, -1};
+    view x = view_dense(0, YK_F16, 2, problem.extent);
+    fused works[3];
+    fused_begin(&works[0], 2, problem.extent);
+    fused_result(&works[0], fused_load(&works[0], &x), NULL);
+    fused_plain_store(&works[1], 3, (uint32_t[]){1, 1, 64}, &(view){1, .stride[2] = 1});
+    fused_begin(&works[2], 1, &problem.extent[1]);
+    term negative = {.formula = "-$0",
+                     .inputs = {fused_load(&works[2], &(view){1, .stride = {1}})}};
+    fused_result(&works[2], expression_add(&works[2].expression, negative),
+                 &(view){2, .stride = {1}});
+    row_stage stages[] = {{&problem, &works[0], &works[1]}, {.work = &works[2]}};
+    launch built;
+    if (rows_can_begin(target, &problem)) {
+        assert_true(rows_launch(target, stages, COUNT_OF(stages), &built));
+        keep(c, built);
     }
 }
 
@@ -291,6 +329,8 @@ static void collect(collection *c, kernel_language language) {
         add_custom(c, &target);
         add_reductions(c, &target);
         add_rows(c, &target);
+        add_columns(c, &target);
+        add_bundles(c, &target);
         add_pools(c, &target);
         add_gathers(c, &target);
         add_products(c, &target);
@@ -299,7 +339,23 @@ static void collect(collection *c, kernel_language language) {
     }
 }
 
+static void add_column_moments(collection *c, const kernel_target *target) {
+    static const uint32_t extent[] = {1, 256, 256};
+    yk_dtype type = target->matrix.type;
+    view operand = view_dense(0, type, 2, extent + 1);
+    view output = view_dense(1, type, 3, extent);
+    fused result;
+    fused_plain_store(&result, 3, extent, &output);
+    fused_result(&result, result.expression.results[0], NULL);
+    result.columns = &(column_reduction){.moments = true, .reduced = 1 << 1, .storage = 2};
+    launch built;
+    assert_true(matmul_launch(target, &(matmul_problem){256, 256, 256}, &operand, &operand, &result,
+                              &built));
+    keep(c, built);
+}
+
 static void add_matrix_kernels(collection *c, const kernel_target *target) {
+    add_column_moments(c, target);
     yk_dtype type = target->matrix.type;
     for (uint32_t i = 0; i < 3; i++) {
         workload matmul = {.matmul = {512, 512, 512}, .transposed = {i == 1, i == 2}};

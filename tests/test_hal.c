@@ -91,7 +91,7 @@ static void copies_move_exactly_their_bytes_at_any_offset(void **state) {
 
 static void a_kernel_sees_every_binding_argument_and_group(void **state) {
     harness *h = *state;
-    enum { COUNT = 3 * 2 * HARNESS_GROUP_SIZE, LAST = HAL_MAX_BINDINGS - 1 };
+    enum { COUNT = 3 * 2 * HARNESS_GROUP_SIZE, LAST = HAL_LEAST_BINDINGS - 1 };
     text body = {0};
     text_add(&body, "uint sum = 0u;");
     for (int k = 0; k < HAL_MAX_ARGUMENTS; k++) {
@@ -99,17 +99,17 @@ static void a_kernel_sees_every_binding_argument_and_group(void **state) {
     }
     text_add(&body, "tile[lane] = sum; sync(); b%d[i] = tile[%du - lane];", LAST,
              HARNESS_GROUP_SIZE - 1);
-    hal_command dispatch = {HAL_DISPATCH, harness_program(h, HAL_MAX_BINDINGS, body.data),
+    hal_command dispatch = {HAL_DISPATCH, harness_program(h, HAL_LEAST_BINDINGS, body.data),
                             .groups = {3, 2}};
     text_free(&body);
 
-    uint32_t words[HAL_MAX_BINDINGS][COUNT];
+    uint32_t words[HAL_LEAST_BINDINGS][COUNT];
     size_t total = sizeof words / sizeof(uint32_t);
-    for (size_t k = 0; k < HAL_MAX_BINDINGS; k++) {
+    for (size_t k = 0; k < HAL_LEAST_BINDINGS; k++) {
         fill(words[k], COUNT, k);
     }
     hal_buffer *buffer = harness_upload(h, (uint32_t *)words, total);
-    for (size_t k = 0; k < HAL_MAX_BINDINGS; k++) {
+    for (size_t k = 0; k < HAL_LEAST_BINDINGS; k++) {
         dispatch.ranges[k] = (hal_range){buffer, k * sizeof words[0], sizeof words[0]};
     }
     fill(dispatch.arguments, HAL_MAX_ARGUMENTS, 99);

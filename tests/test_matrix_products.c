@@ -20,6 +20,11 @@ static const product_case matmuls[] = {
      .epilogue = true},
     {"a weight gradient by fours, within the least limits", MATMUL(60, 124, 27, true), .gap = 4,
      .least_limits = true, .matrix_setting = "8x8/4"},
+    {"both turned, in several ragged blocks", MATMUL(184, 120, 75, true), .family = FAMILY_AMD},
+    {"turned in a small block, at odd addresses", MATMUL(13, 9, 45, true), .offset = 1,
+     .family = FAMILY_INTEL},
+    {"odd sizes in aligned rows", MATMUL(61, 59, 45, false, true), .gap = 3},
+    {"an odd width in aligned rows", MATMUL(37, 61, 32, 0), .gap = 3},
     {"a narrow result is split for many units", MATMUL(12, 8, 4104, false, true), .units = 64},
     {"stacks in parts, one broadcast",
      {.matmul = {20, 36, 40, 2, {2, 3}}, .transposed = {false, true}},
@@ -52,6 +57,15 @@ static const product_case convolutions[] = {
      HALVES,
      .offset = 8,
      .gap = 8},
+    {"whole slices of channels, with a stride, turned",
+     {.convolution = {0, 2, 32, 48, {{7, 8}, .size = {3, 3}, .stride = {2, 2}, .padding = {1, 1}}}},
+     HALVES,
+     .family = FAMILY_AMD},
+    {"three channels in rows of four",
+     {.convolution =
+          {0, 2, 3, 16, {{13, 12}, .size = {5, 5}, .stride = {2, 2}, .padding = {2, 2}}}},
+     HALVES,
+     .gap = 1},
 };
 
 int main(void) {

@@ -91,8 +91,7 @@ static uint64_t bytes_sent_beside_backward(const device_plan *d) {
     int last_product = 0;
     for (int i = 0; i < d->commands.count; i++) {
         const launch *l = d->commands.items[i].launch;
-        last_product =
-            l && strcmp(l->name, "map") != 0 && strcmp(l->name, "reduce") != 0 ? i : last_product;
+        last_product = l && strcmp(l->name, "matmul") == 0 ? i : last_product;
     }
     uint64_t early = 0;
     for (int i = 0; i < d->lanes[LANE_TRANSFER].count; i++) {
@@ -125,8 +124,9 @@ static void memory_is_reused_and_bias_relu_and_adam_are_fused(void **state) {
     assert_int_equal(p->devices[0].chunks[AREA_SCRATCH].count, 1);
     assert_true(p->devices[0].chunks[AREA_SCRATCH].items[0] <=
                 (uint64_t)(LAYERS + 5) * 4 * ROWS * WIDTH);
-    assert_in_range(plan_count_kernels(p, "map"), 2 * LAYERS,
-                    2 * LAYERS + 4); /* updates, and the loss's */
+    /* The weights' updates and the loss's work take a kernel each. The biases' share some. */
+    assert_in_range(plan_count_kernels(p, "map"), LAYERS, LAYERS + 5);
+    assert_in_range(plan_count_kernels(p, "bundle"), 1, LAYERS / 2);
     plan_finish(yk, p);
 }
 
@@ -228,7 +228,7 @@ static void gradients_overlap_backward_under_loss_scaling_too(void **state) {
 /* Shards of x x^T read two blocks of one tensor, which take two of the kernel's bindings. */
 static void an_epilogue_of_any_width_fits_beside_a_product(void **state) {
     (void)state;
-    for (int operands = KERNEL_MAX_BINDINGS - 4; operands <= KERNEL_MAX_BINDINGS; operands++) {
+    for (int operands = KERNEL_USUAL_BINDINGS - 4; operands <= KERNEL_USUAL_BINDINGS; operands++) {
         yk_context *yk = imagine(2, GIB, NULL);
         yk_tensor x = yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(8, 8)), "fc", 8);
         yk_tensor sum = yk_matmul(x, yk_transpose(x, 0, 1));

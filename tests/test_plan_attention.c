@@ -45,10 +45,14 @@ static void a_16_bit_run_stores_no_result_in_f32(void **state) {
     plan *p = plan_packed(yk);
     assert_int_equal(plan_count_kernels(p, "attention"), KERNELS_OF_A_PASS);
     uint64_t written = 0;
+    int packed = -1; /* the gradients' storage, which two kernels write */
     for (int i = 0; i < p->devices[0].commands.count; i++) {
         const launch *l = p->devices[0].commands.items[i].launch;
         for (int b = 0; l && strcmp(l->name, "attention") == 0 && b < l->binding_count; b++) {
-            written += l->written[b] ? p->storages.items[l->storages[b]].bytes : 0;
+            if (l->written[b] && l->storages[b] != packed) {
+                packed = l->storages[b];
+                written += p->storages.items[packed].bytes;
+            }
         }
     }
     assert_int_equal(written, SAMPLES * HEADS * TOKENS * (4 * 2 * WIDTH + 8));

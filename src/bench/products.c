@@ -41,7 +41,7 @@ typedef struct trial {
 static yk_status store_operand(const session *s, trial *t, int tensor) {
     extents e = workload_extents(&t->entries[0].work, tensor);
     size_t count = extents_elements(&e);
-    t->views[tensor] = workload_operand(&t->entries[0].work, tensor, t->type);
+    t->views[tensor] = workload_view(&t->entries[0].work, &t->entries[0].target, tensor, t->type);
     t->operands[tensor] = bench_random(count, (uint64_t)tensor);
     size_t size = dtype_size(t->type);
     char *laid = malloc(count * size);
@@ -69,8 +69,9 @@ static yk_status prepare(const session *s, const trial *t, entry *e) {
         TRY(runner_store_nans(s->runner, PARTS_STORAGE, parts * elements * sizeof(float),
                               s->failure));
     }
-    view output =
-        view_dense(parts > 1 ? PARTS_STORAGE : e->result_storage, YK_F32, split.rank, split.of);
+    view layer = workload_view(&e->work, &e->target, WORKLOAD_RESULT, YK_F32);
+    layer.storage = parts > 1 ? PARTS_STORAGE : e->result_storage;
+    view output = view_with_lead(&layer, (uint32_t)elements);
     fused result;
     fused_plain_store(&result, split.rank, split.of, &output);
     launch built;
@@ -92,12 +93,15 @@ static yk_status compare(const session *s, const trial *t, const entry *e, const
             return FAIL(s->failure, YK_ERROR_DEVICE, "%s: element %zu is not finite", t->name, i);
         }
     }
+    extents shape = workload_extents(&e->work, WORKLOAD_RESULT);
+    view laid = workload_view(&e->work, &e->target, WORKLOAD_RESULT, YK_F32);
     for (uint64_t sample = 0; count > 0 && sample < CHECKED_ELEMENTS; sample++) {
         size_t i = sample == 0 ? count - 1 : random_bits(0, sample) % count;
         reference_sum sum = workload_reference(&e->work, t->operands[0], t->operands[1], i);
-        if (fabs(result[i] - sum.value) > reference_tolerance(sum)) {
+        double found = result[extents_address(&shape, &laid, i)];
+        if (fabs(found - sum.value) > reference_tolerance(sum)) {
             return FAIL(s->failure, YK_ERROR_DEVICE, "%s: element %zu is %.9g, but should be %.9g",
-                        t->name, i, (double)result[i], sum.value);
+                        t->name, i, found, sum.value);
         }
     }
     return YK_OK;

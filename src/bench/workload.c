@@ -13,12 +13,7 @@ size_t extents_elements(const extents *e) {
 }
 
 size_t extents_address(const extents *e, const view *v, size_t index) {
-    size_t address = v->offset;
-    for (int axis = e->rank - 1; axis >= 0; axis--) {
-        address += index % e->of[axis] * v->stride[axis];
-        index /= e->of[axis];
-    }
-    return address;
+    return view_address(v, e->rank, e->of, index);
 }
 
 workload workload_of_convolution(convolution_problem problem) {
@@ -73,14 +68,20 @@ extents workload_part_extents(const workload *w, uint32_t parts) {
     return with_axis(workload_extents(w, WORKLOAD_RESULT), 0, parts);
 }
 
-view workload_operand(const workload *w, int tensor, yk_dtype type) {
+axis_order workload_order(const workload *w, const kernel_target *target, int tensor) {
+    int rank = workload_extents(w, tensor).rank;
+    bool transposed = tensor != WORKLOAD_RESULT && w->transposed[tensor];
+    axis_order order = w->convolves
+                           ? convolution_order(target, &w->convolution, (convolution_tensor)tensor)
+                           : axis_order_moving_last(rank, rank - 2, transposed ? 1 : 2);
+    order.padded = false;
+    return order;
+}
+
+view workload_view(const workload *w, const kernel_target *target, int tensor, yk_dtype type) {
     extents e = workload_extents(w, tensor);
-    view v = view_dense(tensor, type, e.rank, e.of);
-    if (w->transposed[tensor]) {
-        v.stride[e.rank - 2] = 1;
-        v.stride[e.rank - 1] = e.of[e.rank - 2];
-    }
-    return v;
+    axis_order order = workload_order(w, target, tensor);
+    return view_in_order(tensor, type, e.rank, e.of, &order, &(uint64_t){0});
 }
 
 double workload_operations(const workload *w) {

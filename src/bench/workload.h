@@ -32,8 +32,12 @@ extents workload_extents(const workload *w, int tensor);
 /* The result's, after an axis of parts. */
 extents workload_part_extents(const workload *w, uint32_t parts);
 
-/* An operand without gaps, transposed if the workload says so. */
-view workload_operand(const workload *w, int tensor, yk_dtype type);
+/* The order in which the target's kernel is fastest with a tensor, less any padding. A matmul's
+ * operand is transposed if the workload says so. */
+axis_order workload_order(const workload *w, const kernel_target *target, int tensor);
+
+/* A tensor in that order, without gaps. */
+view workload_view(const workload *w, const kernel_target *target, int tensor, yk_dtype type);
 
 /* Multiplications and additions, those with padding included. */
 double workload_operations(const workload *w);

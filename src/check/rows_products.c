@@ -77,6 +77,55 @@ static void run_epilogue(trial *t) {
     }
 }
 
+/* Fetches a product of the first two operands, and gives it with its values as they are stored. */
+static const double *fetch_product(trial *t, const yk_tensor *x, yk_tensor *product) {
+    *product = yk_matmul(x[0], x[1]);
+    outcome *o = trial_fetch(t, "the product", *product);
+    expect_matmul(o, ((const product_row *)trial_row(t))->matmul, t->operands[0].floats,
+                  t->operands[1].floats);
+    for (size_t i = 0; i < o->count; i++) {
+        o->expected[i] = round_to_type(o->expected[i], o->type);
+    }
+    return o->expected;
+}
+
+static void check_column_variances(trial *t, const yk_tensor *x, size_t rows) {
+    yk_tensor product;
+    const double *y = fetch_product(t, x, &product);
+    outcome *o = trial_fetch(t, "the columns' variances", yk_variance(product, 0, 0));
+    for (size_t column = 0; column < o->count; column++) {
+        double mean = 0;
+        for (size_t row = 0; row < rows; row++) {
+            mean += y[row * o->count + column] / (double)rows;
+        }
+        for (size_t row = 0; row < rows; row++) {
+            o->expected[column] += pow(y[row * o->count + column] - mean, 2) / (double)rows;
+        }
+    }
+    outcome_allow(o, CHAIN_UNITS + (double)rows);
+}
+
+/* On a GPU, a product's kernel may go on to reduce its columns, or to store a second result. */
+static void run_followers(trial *t) {
+    matmul_problem p = ((const product_row *)trial_row(t))->matmul;
+    trial_add_operand(t, &(operand_spec){{p.m, p.k}, .step = SECOND_STEP});
+    trial_add_operand(t, &(operand_spec){{p.k, p.n}, .step = SECOND_STEP});
+    const operand *signs = trial_add_operand(t, &(operand_spec){{p.m, p.n}, .step = 1});
+    yk_tensor x[3];
+    trial_upload_operands(t, x);
+    check_column_variances(t, x, p.m);
+
+    yk_tensor product;
+    const double *y = fetch_product(t, x, &product);
+    outcome *sums = trial_fetch(t, "the columns' sums", yk_sum(yk_multiply(product, x[2]), 0));
+    fetch_product(t, x, &product);
+    outcome *second = trial_fetch(t, "the second result", yk_multiply(product, x[2]));
+    for (size_t i = 0; i < second->count; i++) {
+        second->expected[i] = y[i] * signs->values[i];
+        sums->expected[i % p.n] += second->expected[i];
+    }
+}
+
 /* `o` may be NULL. */
 static void expect_convolution(outcome *o, convolution_problem p, convolution_direction direction,
                                const operand *first, const operand *second) {
@@ -149,10 +198,14 @@ static const product_row rows[] = {
     {{"matmul.vectors", EVERYWHERE}, run_matmul, {44, 36, 56}},
     {{"matmul.stacks", EACH_STYLE}, run_matmul, {20, 12, 24, 1, {3}}},
     {{"matmul.epilogue", EACH_STYLE}, run_epilogue, {44, 36, 52}},
+    {{"matmul.followers", MATRIX_UNITS}, run_followers, {75, 40, 24}},
+    {{"matmul.followers_in_blocks.large", EACH_MATRIX_SHAPE}, run_followers, {300, 136, 24}},
     {{"matmul.parts", EVERYWHERE, true}, run_matmul, {12, 8, 4100}, .constant = true},
     {{"matmul.thin", EACH_STYLE, true}, run_matmul, {2, 3, 1027, 1, {3}}},
     {{"matmul.large", EACH_STYLE}, run_matmul, {5, 3, 200000}, .constant = true},
-    {{"matmul.blocks.large", EACH_SHAPE | EACH_SETTING}, run_matmul, {136, 264, 72}},
+    {{"matmul.blocks.large", EACH_SHAPE | EACH_MATRIX_SHAPE | EACH_SETTING},
+     run_matmul,
+     {136, 264, 72}},
     {{"convolve.3x3", EVERYWHERE}, run_convolution, CONVOLUTION(2, 5, 7, 0, 6, 7, 3, 1, 1, 1)},
     {{"convolve.1x1", EACH_STYLE | MATRIX_UNITS},
      run_convolution,
@@ -160,10 +213,17 @@ static const product_row rows[] = {
     {{"convolve.strided_groups", EACH_STYLE | MATRIX_UNITS},
      run_convolution,
      CONVOLUTION(2, 5, 6, 2, 9, 11, 3, 2, 1, 3)},
+    {{"convolve.strided_runs", MATRIX_UNITS},
+     run_convolution,
+     CONVOLUTION(2, 32, 16, 0, 7, 6, 3, 2, 1, 1)},
+    {{"convolve.three_channels", MATRIX_UNITS},
+     run_convolution,
+     CONVOLUTION(2, 3, 8, 0, 9, 10, 5, 2, 2, 1)},
+    {{"convolve.depthwise_runs"}, run_convolution, CONVOLUTION(2, 1, 1, 12, 7, 6, 3, 2, 1, 1)},
     {{"convolve.depthwise", EACH_STYLE, true},
      run_convolution,
      CONVOLUTION(3, 1, 1, 5, 10, 11, 3, 1, 1, 1)},
-    {{"convolve.blocks.large", EACH_SHAPE},
+    {{"convolve.blocks.large", EACH_SHAPE | EACH_MATRIX_SHAPE},
      run_convolution,
      CONVOLUTION(2, 8, 132, 0, 8, 18, 3, 1, 1, 1),
      .constant = true},

@@ -80,7 +80,8 @@ bool variants_list(unsigned flags, variant_list *list) {
            (!(flags & EACH_SETTING) || (add_settings(list, KERNEL_SHARED, KNOB_SHARED) &&
                                         add_settings(list, KERNEL_REGISTER, KNOB_REGISTER) &&
                                         add_settings(list, KERNEL_REGISTER, KNOB_PACKED))) &&
-           (!(flags & EACH_SHAPE) || (add_shapes(list, false) && add_shapes(list, true))) &&
+           (!(flags & EACH_SHAPE) || add_shapes(list, false)) &&
+           (!(flags & EACH_MATRIX_SHAPE) || add_shapes(list, true)) &&
            (!(flags & EACH_HALF) || add_halves(list, false)) &&
            (!(flags & MATRIX_UNITS) || add_halves(list, true)) &&
            (!(flags & EACH_MATRIX_ATTENTION) ||

@@ -9,12 +9,13 @@
 /* What a row runs with. The first three replace the device's own choice. */
 enum {
     EACH_STYLE = 1,
-    EACH_SHAPE = 2,    /* of the shared and the matrix product's blocks */
+    EACH_SHAPE = 2,    /* of the shared product's blocks */
     EACH_SETTING = 4,  /* of the knobs that change a product's kernel */
     EACH_HALF = 8,     /* also with operands of f16 and of bf16 */
     MATRIX_UNITS = 16, /* also with those on cooperative matrices */
     /* Also with f16 on each setting of attention with cooperative matrices. */
     EACH_MATRIX_ATTENTION = 32,
+    EACH_MATRIX_SHAPE = 64, /* also with f16 on each of the matrix product's blocks */
 };
 
 typedef struct check_variant {

@@ -110,20 +110,29 @@ static bool launch_attention(const probe *p, const kernel_target *target, const 
                             built);
 }
 
+/* A tensor lies as a plan would have it. `tensor` is 0 or 1 for an operand, or 2 for the result. */
+static view lay_out(const probe *p, const kernel_target *target, int tensor, int storage) {
+    tensors t = tensors_of(p);
+    bool is_result = tensor == CONVOLUTION_RESULT;
+    axis_order order = {0};
+    if (p->kind == PROBE_CONVOLUTION) {
+        order = convolution_order(target, &p->convolution, (convolution_tensor)tensor);
+        order.padded = false;
+    } else if (!is_result && p->transposed[tensor]) {
+        order = axis_order_moving_last(2, 0, 1);
+    }
+    return view_in_order(storage, is_result ? YK_F32 : p->type, t.rank,
+                         is_result ? t.result + 1 : t.operands[tensor], &order, &(uint64_t){0});
+}
+
 static bool launch_probe(const probe *p, const kernel_target *target, uint32_t parts,
                          launch *built) {
     tensors t = tensors_of(p);
-    view operands[2];
-    for (int i = 0; i < 2; i++) {
-        operands[i] = view_dense(FIRST_STORAGE + i, p->type, t.rank, t.operands[i]);
-        if (p->transposed[i]) {
-            operands[i].stride[0] = 1;
-            operands[i].stride[1] = t.operands[i][0];
-        }
-    }
+    view operands[] = {lay_out(p, target, 0, FIRST_STORAGE),
+                       lay_out(p, target, 1, FIRST_STORAGE + 1)};
+    view layer = lay_out(p, target, CONVOLUTION_RESULT, parts > 1 ? PARTS_STORAGE : RESULT_STORAGE);
+    view output = view_with_lead(&layer, (uint32_t)result_elements(p));
     t.result[0] = parts;
-    view output =
-        view_dense(parts > 1 ? PARTS_STORAGE : RESULT_STORAGE, YK_F32, t.rank + 1, t.result);
     fused result;
     fused_plain_store(&result, t.rank + 1, t.result, &output);
     switch (p->kind) {
@@ -152,8 +161,11 @@ yk_status probing_build(const probing *p, const kernel_target *target, job *j,
 }
 
 /* Sixteenths from -1 up to 1. */
-static yk_status store_random(runner *r, int storage, yk_dtype type, size_t count,
+static yk_status store_random(runner *r, const view *v, int rank, const uint32_t *extent,
                               yk_failure *failure) {
+    int storage = v->storage;
+    yk_dtype type = v->type;
+    size_t count = count_elements(extent, rank);
     size_t size = dtype_size(type);
     char *elements = malloc(count * size);
     if (!elements) {
@@ -161,7 +173,7 @@ static yk_status store_random(runner *r, int storage, yk_dtype type, size_t coun
     }
     for (size_t i = 0; i < count; i++) {
         uint32_t bits = dtype_bits((float)(random_bits((uint64_t)storage, i) % 32) / 16 - 1, type);
-        memcpy(elements + i * size, &bits, size);
+        memcpy(elements + view_address(v, rank, extent, i) * size, &bits, size);
     }
     yk_status status = runner_store(r, storage, elements, count * size, failure);
     free(elements);
@@ -192,18 +204,36 @@ static yk_status store_statistics(const probing *p, const kernel_target *plain,
     return status;
 }
 
-static yk_status store_operands(const probing *p, const kernel_target *plain, yk_failure *failure) {
+static yk_status store_pair(const probing *p, const kernel_target *target, yk_failure *failure) {
     tensors t = tensors_of(&p->probe);
     for (int i = 0; i < 2; i++) {
-        TRY(store_random(p->runner, FIRST_STORAGE + i, p->probe.type,
-                         count_elements(t.operands[i], t.rank), failure));
+        view laid = lay_out(&p->probe, target, i, FIRST_STORAGE + i);
+        TRY(store_random(p->runner, &laid, t.rank, t.operands[i], failure));
     }
+    return YK_OK;
+}
+
+static yk_status store_operands(const probing *p, const kernel_target *plain, yk_failure *failure) {
+    TRY(store_pair(p, plain, failure));
     if (p->probe.kind != PROBE_ATTENTION || !attention_is_backward(p->probe.attention.mode)) {
         return YK_OK;
     }
-    TRY(store_random(p->runner, STATISTICS_STORAGE, YK_F32, 3 * count_elements(t.result + 1, 3),
-                     failure));
+    uint32_t count = 3 * (uint32_t)count_elements(tensors_of(&p->probe).result + 1, 3);
+    view statistics = view_dense(STATISTICS_STORAGE, YK_F32, 1, &count);
+    TRY(store_random(p->runner, &statistics, 1, &count, failure));
     return store_statistics(p, plain, failure);
+}
+
+/* The plain kernels convolve planes, and the variants may want the same tensors channels-last. */
+static yk_status reorder_for(probing *p, const kernel_target *target, yk_failure *failure) {
+    tensors t = tensors_of(&p->probe);
+    size_t count = result_elements(&p->probe);
+    view laid = lay_out(&p->probe, target, CONVOLUTION_RESULT, RESULT_STORAGE);
+    memcpy(p->found, p->expected, count * sizeof *p->found);
+    for (size_t i = 0; i < count; i++) {
+        p->expected[view_address(&laid, t.rank, t.result + 1, i)] = p->found[i];
+    }
+    return store_pair(p, target, failure);
 }
 
 /* So that a result which is never written shows. */
@@ -249,7 +279,8 @@ yk_status probing_begin(probing *p, runner *r, probe what, const kernel_target *
         status = run_and_fetch(p, &j, p->expected, failure);
     }
     job_free(&j);
-    return status;
+    return status == YK_OK && what.kind == PROBE_CONVOLUTION ? reorder_for(p, targets, failure)
+                                                             : status;
 }
 
 void probing_end(probing *p) {

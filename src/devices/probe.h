@@ -39,7 +39,7 @@ typedef struct probing {
 } probing;
 
 /* Replaces the runner's storages, with room for the parts of each of these targets, and runs the
- * plain kernels. Call probing_end after a failure too. */
+ * plain kernels. The targets have one style. Call probing_end after a failure too. */
 yk_status probing_begin(probing *p, runner *r, probe what, const kernel_target *targets,
                         size_t count, yk_failure *failure);
 void probing_end(probing *p);

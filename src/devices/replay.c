@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert(KERNEL_MAX_BINDINGS <= HAL_MAX_BINDINGS &&
+_Static_assert(KERNEL_USUAL_BINDINGS <= HAL_LEAST_BINDINGS &&
+                   KERNEL_MAX_BINDINGS <= HAL_MAX_BINDINGS &&
                    KERNEL_MAX_ARGUMENTS == HAL_MAX_ARGUMENTS && PLAN_ALIGNMENT % HAL_ALIGNMENT == 0,
                "plans stay within what back ends offer");
 

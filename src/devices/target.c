@@ -64,6 +64,7 @@ kernel_target device_kernel_target(const hal_info *info, const kernel_style *for
         .max_loop_trips = limits->max_loop_trips,
         .max_buffer_bytes = MIN(limits->max_binding_bytes, limits->max_allocation_bytes),
         .matrix = matrices ? device_matrix_unit(info, YK_F16) : (matrix_unit){0},
+        .max_bindings = limits->max_bindings,
         .family = family_of(info),
         .half_storage = limits->half_storage,
         .half_rounding = limits->half_rounding,

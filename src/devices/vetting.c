@@ -26,7 +26,7 @@ static probe probe_for(const matrix_unit *unit, kernel_knob knob, int index) {
     const probe products[PROBES] = {
         probe_matmul((matmul_problem){248, 248, 200}, false, false),
         probe_matmul((matmul_problem){60, 60, 76}, true, true),
-        probe_convolution(CONVOLUTION_FORWARD, 2, 15, 7),
+        probe_convolution(CONVOLUTION_FORWARD, 2, 12, 7),
     };
     return knob == KNOB_MATRIX_PRODUCT ? products[index]
                                        : probe_attention(modes[index], 2, 83, MIN(4 * unit->k, 64));

@@ -5,9 +5,10 @@
 #define REFUSE(...) FAIL(failure, YK_ERROR_ARGUMENT, __VA_ARGS__)
 
 yk_status check_source(const hal_device *device, const hal_source *source, yk_failure *failure) {
-    if (source->binding_count == 0 || source->binding_count > HAL_MAX_BINDINGS) {
-        return REFUSE("kernel %s has %u bindings, but 1 to %d are allowed", source->name,
-                      source->binding_count, HAL_MAX_BINDINGS);
+    uint32_t bindings = device->info.limits.max_bindings;
+    if (source->binding_count == 0 || source->binding_count > bindings) {
+        return REFUSE("kernel %s has %u bindings, but 1 to %u are allowed", source->name,
+                      source->binding_count, bindings);
     }
     uint32_t limit = device->info.limits.max_group_size;
     if (source->group_size == 0 || source->group_size > limit) {

@@ -14,7 +14,8 @@
 
 #include <yoke/devices.h>
 
-#define HAL_MAX_BINDINGS 12
+#define HAL_LEAST_BINDINGS 12 /* a device with fewer is unusable */
+#define HAL_MAX_BINDINGS 48
 #define HAL_MAX_ARGUMENTS 32 /* 32-bit words: the 128 B of push constants that Vulkan promises */
 
 /* Bound ranges, and flushed or invalidated ones, start at multiples of this. */
@@ -29,6 +30,7 @@ typedef struct hal_limits {
     uint64_t max_binding_bytes;
     uint64_t max_allocation_bytes; /* of device and of staging memory */
     uint32_t max_groups[2];
+    uint32_t max_bindings; /* from HAL_LEAST_BINDINGS to HAL_MAX_BINDINGS */
     uint32_t max_group_size;
     uint32_t shared_bytes;
     uint32_t subgroup_size;  /* 0 if unknown */

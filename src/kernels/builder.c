@@ -6,7 +6,7 @@
 #include <string.h>
 
 void builder_begin(builder *b, const kernel_target *target) {
-    *b = (builder){.target = target, .argument_count = 1};
+    *b = (builder){.target = target, .argument_count = 1, .max_bindings = KERNEL_USUAL_BINDINGS};
 }
 
 phrase builder_pass(builder *b, uint32_t value) {
@@ -35,8 +35,8 @@ phrase builder_bind(builder *b, int storage, bool written) {
     while (binding < l->binding_count && l->storages[binding] != storage) {
         binding++;
     }
-    if (binding == KERNEL_MAX_BINDINGS) {
-        b->overflowed = true;
+    if (binding == b->max_bindings) {
+        b->refused = true;
         binding = 0;
     } else if (binding == l->binding_count) {
         l->storages[l->binding_count++] = storage;
@@ -124,7 +124,7 @@ bool builder_end(builder *b, const char *shader, uint32_t group_size, uint32_t g
     text_add(&source, "%s%s", text_string(&b->defines), text_string(&b->functions));
     add_shader(&source, shader);
 
-    bool built = !(source.failed || b->defines.failed || b->functions.failed || b->overflowed);
+    bool built = !(source.failed || b->defines.failed || b->functions.failed || b->refused);
     text_free(&b->defines);
     text_free(&b->functions);
     if (!built) {

@@ -9,9 +9,10 @@ typedef struct builder {
     const kernel_target *target;
     launch launch;
     int argument_count;
-    bool overflowed; /* too many bindings */
-    bool frugal;     /* arguments are scarce, so generated offsets of 0 are constants */
-    bool halves;     /* it loads or stores 16-bit elements */
+    int max_bindings;
+    bool refused; /* it has too many bindings, or cannot do what was asked */
+    bool frugal;  /* arguments are scarce, so generated offsets of 0 are constants */
+    bool halves;  /* it loads or stores 16-bit elements */
     text defines;
     text functions;
 } builder;

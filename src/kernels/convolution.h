@@ -2,7 +2,7 @@
 #ifndef YOKE_KERNELS_CONVOLUTION_H
 #define YOKE_KERNELS_CONVOLUTION_H
 
-#include "kernels/fused.h"
+#include "kernels/axis_order.h"
 #include "kernels/window.h"
 
 typedef enum convolution_direction {
@@ -25,12 +25,26 @@ typedef struct convolution_problem {
 /* Multiply-adds, those with padding included. */
 double convolution_work(const convolution_problem *problem);
 
+/* Whether the kernel is fastest with the channels innermost. Otherwise it needs dense planes. */
+bool convolution_is_channels_last(const kernel_target *target, const convolution_problem *problem);
+
+/* The two operands, in the order of the direction's comment, and the result. */
+typedef enum convolution_tensor {
+    CONVOLUTION_FIRST,
+    CONVOLUTION_SECOND,
+    CONVOLUTION_RESULT
+} convolution_tensor;
+
+/* The order in which the kernel is fastest to read or write a tensor. */
+axis_order convolution_order(const kernel_target *target, const convolution_problem *problem,
+                             convolution_tensor tensor);
+
 /* As matmul_parts. */
 uint32_t convolution_parts(const kernel_target *target, const convolution_problem *problem);
 
-/* The last two axes of each view are dense, and the others may have any strides. `result` has a
- * part axis, with the extent that convolution_parts gave, then those of its tensor. False for
- * lack of memory. */
+/* The views may have any strides, but for the last two axes of a kernel that needs dense planes.
+ * `result` has a part axis, with the extent that convolution_parts gave, then those of its tensor.
+ * False for lack of memory, or for a column reduction that the kernel cannot serve. */
 bool convolution_launch(const kernel_target *target, const convolution_problem *problem,
                         const view *first, const view *second, const fused *result, launch *built);
 

@@ -1,20 +1,16 @@
-/* Convolutions in which each group has one channel in and one out, on GPUs. They have too few sums
- * for a product's tiles, but neighbouring rows share most of their loads. */
+/* Depthwise convolution on GPUs, without tiles: each group has one channel in and one out. It is
+ * fastest channels-last. */
 #ifndef YOKE_KERNELS_DEPTHWISE_H
 #define YOKE_KERNELS_DEPTHWISE_H
 
-#include "kernels/builder.h"
 #include "kernels/convolution.h"
 
-/* Whether the problem is such a one, with a window that fits the registers. */
+/* Whether the target is a GPU, and the problem is depthwise with a window that fits registers. */
 bool depthwise_suits(const kernel_target *target, const convolution_problem *problem);
 
-/* As convolution_parts. Only the weight gradient can have several. */
+/* These are as convolution_parts and convolution_launch. Only the weight gradient has parts. */
 uint32_t depthwise_parts(const kernel_target *target, const convolution_problem *problem);
-
-/* As builder_end, for a builder that has the direction, the window and finish. The views are those
- * of convolution_launch. */
-bool depthwise_end(builder *b, const convolution_problem *problem, const view *first,
-                   const view *second, uint32_t parts, launch *built);
+bool depthwise_launch(const kernel_target *target, const convolution_problem *problem,
+                      const view *first, const view *second, const fused *result, launch *built);
 
 #endif

@@ -58,3 +58,19 @@ view view_dense(int storage, yk_dtype type, int rank, const uint32_t *extent) {
     }
     return dense;
 }
+
+size_t view_address(const view *v, int rank, const uint32_t *extent, size_t index) {
+    size_t address = v->offset;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        address += index % extent[axis] * v->stride[axis];
+        index /= extent[axis];
+    }
+    return address;
+}
+
+view view_with_lead(const view *v, uint32_t stride) {
+    view result = *v;
+    result.stride[0] = stride;
+    memcpy(result.stride + 1, v->stride, sizeof v->stride - sizeof v->stride[0]);
+    return result;
+}

@@ -32,6 +32,14 @@ typedef struct expression {
     int results[EXPRESSION_MAX_RESULTS]; /* terms */
 } expression;
 
+/* Asks a product to reduce its work's further results, which are then not stored, over all axes but
+ * that of its columns. Each block of rows gives one part; see `column_parts` in a launch. */
+typedef struct column_reduction {
+    bool moments;     /* of one result; else the sum of each */
+    uint32_t reduced; /* a bit for each axis of the work */
+    int storage;      /* for the parts: f32 [part, component, column] */
+} column_reduction;
+
 /* An expression over an index space. Each view has a stride for each of its axes. An output may be
  * the very view of an operand, and overlaps none otherwise. */
 typedef struct fused {
@@ -40,6 +48,7 @@ typedef struct fused {
     uint32_t extent[KERNEL_MAX_AXES];
     view operands[EXPRESSION_MAX_OPERANDS];
     view outputs[EXPRESSION_MAX_RESULTS];
+    const column_reduction *columns; /* or NULL */
 } fused;
 
 /* Appends a term, and gives its number. */
@@ -64,5 +73,11 @@ uint64_t fused_elements_of(const fused *f, const view *v);
 
 /* A row-major view of a whole storage. */
 view view_dense(int storage, yk_dtype type, int rank, const uint32_t *extent);
+
+/* Where the view has the element that is number `index` in row-major order. */
+size_t view_address(const view *v, int rank, const uint32_t *extent, size_t index);
+
+/* The view with a first axis more, of this stride. */
+view view_with_lead(const view *v, uint32_t stride);
 
 #endif

@@ -1,27 +1,58 @@
 #include "kernels/generate.h"
 
+#include "base/shape.h"
 #include "kernels/generator.h"
 
 static const char lane_names[][3] = {".x", ".y", ".z", ".w"};
 
+static bool has_runs(const space *s, uint32_t length) {
+    int last = s->rank - 1;
+    return last >= 0 && s->coordinate[last] == s->coordinates - 1 && s->extent[last] % length == 0;
+}
+
 bool generate_can_vectorize(const fused *work, const int *coordinate_of, int coordinates) {
     space s;
     space_simplify(&s, work, coordinate_of, coordinates);
-    int last = s.rank - 1;
-    return last >= 0 && s.coordinate[last] == coordinates - 1 && s.extent[last] % 4 == 0;
+    return has_runs(&s, 4);
+}
+
+/* Whether a view has aligned runs of this length along the last coordinate. */
+static bool holds_runs(const space *s, int index, uint32_t length) {
+    const view *v = &s->views[index];
+    bool aligned = space_step(s, index) == 1 && v->offset % length == 0;
+    for (int axis = 0; axis < s->rank - 1; axis++) {
+        aligned &= v->stride[axis] % length == 0;
+    }
+    return aligned;
+}
+
+bool generate_suits_eights(const fused *work, const int *coordinate_of, int coordinates) {
+    space s;
+    space_simplify(&s, work, coordinate_of, coordinates);
+    bool gains = false;
+    for (int i = 0; i < s.view_count; i++) {
+        gains |= dtype_is_half(s.views[i].type) && holds_runs(&s, i, 8);
+    }
+    return gains && has_runs(&s, 8);
 }
 
 static uint32_t lane_stride(const generator *g, int index) {
     return g->lanes == 1 ? 0 : space_step(&g->space, index);
 }
 
-static bool holds_vectors(const generator *g, int index) {
-    const view *v = &g->space.views[index];
-    bool aligned = lane_stride(g, index) == 1 && v->offset % 4 == 0;
-    for (int axis = 0; axis < g->space.rank - 1; axis++) {
-        aligned &= v->stride[axis] % 4 == 0;
+/* The elements that one load or store of a view moves. */
+static int access_width(const generator *g, int index) {
+    if (g->lanes == 8 && dtype_is_half(g->space.views[index].type) &&
+        holds_runs(&g->space, index, 8)) {
+        return 8;
     }
-    return aligned;
+    return g->lanes > 1 && holds_runs(&g->space, index, 4) ? 4 : 1;
+}
+
+/* What follows the name of a float, a float4 or an eight_lanes to pick a lane. */
+static phrase pick_lane(int width, int lane) {
+    const char *half = lane < 4 ? ".low" : ".high";
+    return phrase_format("%s%s", width == 8 ? half : "", width > 1 ? lane_names[lane % 4] : "");
 }
 
 /* The distance between lanes, as text. */
@@ -36,16 +67,17 @@ static void add_load(generator *g, int number) {
     const char *type = builder_type_suffix(g->builder, v->type);
     phrase buffer = builder_bind(g->builder, v->storage, false);
     generator_address(g, index);
-    bool vector = holds_vectors(g, index);
-    if (vector) {
-        text_add(g->out, "    %s v%d = LOAD4_%s(%s, a%d);\n", v->type == YK_I32 ? "int4" : "float4",
-                 number, type, buffer.text, index);
+    int width = access_width(g, index);
+    const char *vector = width == 8 ? "eight_lanes" : v->type == YK_I32 ? "int4" : "float4";
+    for (int first = 0; width > 1 && first < g->lanes; first += width) {
+        text_add(g->out, "    %s v%d_%d = LOAD%d_%s(%s, a%d + %du);\n", vector, number,
+                 first / width, width, type, buffer.text, index, first);
     }
     phrase step = lane_step(g, index);
     for (int lane = 0; lane < g->lanes; lane++) {
         generator_declare(g, number, lane);
-        if (vector) {
-            text_add(g->out, "v%d%s;\n", number, lane_names[lane]);
+        if (width > 1) {
+            text_add(g->out, "v%d_%d%s;\n", number, lane / width, pick_lane(width, lane).text);
         } else if (lane > 0 && lane_stride(g, index) == 0) {
             text_add(g->out, "t%d_0;\n", number);
         } else {
@@ -77,9 +109,18 @@ static void add_term(generator *g, int number) {
             generator_formula(g, number, lane);
         } else if (kind == TERM_VALUE) {
             generator_declare(g, number, lane);
-            text_add(g->out, "value%s;\n", g->lanes > 1 ? lane_names[lane] : "");
+            text_add(g->out, "value%s;\n", pick_lane(g->lanes, lane).text);
         }
     }
+}
+
+/* Some lanes of a term, with commas between them. */
+static phrase list_lanes(int number, int first, int count) {
+    phrase list = {""};
+    for (int lane = first; lane < first + count; lane++) {
+        list = phrase_format("%s%st%d_%d", list.text, lane > first ? ", " : "", number, lane);
+    }
+    return list;
 }
 
 static void add_store(generator *g, int result) {
@@ -89,9 +130,12 @@ static void add_store(generator *g, int result) {
     const char *type = builder_type_suffix(g->builder, v->type);
     phrase buffer = builder_bind(g->builder, v->storage, true);
     generator_address(g, index);
-    if (holds_vectors(g, index)) {
-        text_add(g->out, "    STORE4_%s(%s, a%d, t%d_0, t%d_1, t%d_2, t%d_3);\n", type, buffer.text,
-                 index, number, number, number, number);
+    int width = access_width(g, index);
+    if (width > 1) {
+        for (int first = 0; first < g->lanes; first += width) {
+            text_add(g->out, "    STORE%d_%s(%s, a%d + %du, %s);\n", width, type, buffer.text,
+                     index, first, list_lanes(number, first, width).text);
+        }
         return;
     }
     phrase step = lane_step(g, index);
@@ -101,8 +145,8 @@ static void add_store(generator *g, int result) {
     }
 }
 
-static void add_terms(generator *g, bool vectors) {
-    g->lanes = vectors ? 4 : 1;
+static void add_terms(generator *g, int lanes) {
+    g->lanes = lanes;
     generator_indices(g);
     for (int number = 0; number < g->expression->term_count; number++) {
         add_term(g, number);
@@ -111,14 +155,49 @@ static void add_terms(generator *g, bool vectors) {
 
 void generate_finish(builder *b, const fused *work, const int *coordinate_of, int coordinates,
                      bool vectors) {
+    generate_named_finish(b, vectors ? "finish4" : "finish", work, coordinate_of, coordinates,
+                          vectors);
+}
+
+void generate_named_finish(builder *b, const char *name, const fused *work,
+                           const int *coordinate_of, int coordinates, bool vectors) {
     generator g;
     generator_begin(&g, b, work, coordinate_of, coordinates);
     g.stores = true;
-    generator_open(&g, "FUNCTION void", vectors ? "finish4" : "finish", ", value",
+    generator_open(&g, "FUNCTION void", name, ", value",
                    vectors ? ", float4 value" : ", float value");
-    add_terms(&g, vectors);
+    add_terms(&g, vectors ? 4 : 1);
     for (int result = 0; result < work->expression.result_count; result++) {
         add_store(&g, result);
+    }
+    text_add(g.out, "}\n");
+}
+
+static void return_column_terms(generator *g) {
+    const expression *e = g->expression;
+    text_add(g->out, "    column_terms terms;\n");
+    for (int i = 1; i <= 2; i++) {
+        int number = e->results[i < e->result_count ? i : 1];
+        text_add(g->out, "    terms.%s = join_lanes(FLOAT4(%s), FLOAT4(%s));\n",
+                 i == 1 ? "first" : "second", list_lanes(number, 0, 4).text,
+                 list_lanes(number, 4, 4).text);
+    }
+    text_add(g->out, "    return terms;\n");
+}
+
+void generate_finish_eight(builder *b, const fused *work, const int *coordinate_of,
+                           int coordinates) {
+    generator g;
+    generator_begin(&g, b, work, coordinate_of, coordinates);
+    g.stores = true;
+    generator_open(&g, work->columns ? "FUNCTION column_terms" : "FUNCTION void", "finish8",
+                   ", value", ", eight_lanes value");
+    add_terms(&g, 8);
+    for (int result = 0; result < (work->columns ? 1 : work->expression.result_count); result++) {
+        add_store(&g, result);
+    }
+    if (work->columns) {
+        return_column_terms(&g);
     }
     text_add(g.out, "}\n");
 }
@@ -141,10 +220,15 @@ static void return_results(generator *g) {
 
 void generate_evaluate(builder *b, const fused *work, const int *coordinate_of, int coordinates,
                        bool vectors) {
+    generate_named_evaluate(b, "evaluate", work, coordinate_of, coordinates, vectors);
+}
+
+void generate_named_evaluate(builder *b, const char *name, const fused *work,
+                             const int *coordinate_of, int coordinates, bool vectors) {
     generator g;
     generator_begin(&g, b, work, coordinate_of, coordinates);
-    generator_open(&g, "FUNCTION four_lanes", "evaluate", "", "");
-    add_terms(&g, vectors);
+    generator_open(&g, "FUNCTION four_lanes", name, "", "");
+    add_terms(&g, vectors ? 4 : 1);
     return_results(&g);
 }
 
@@ -155,7 +239,7 @@ void generate_stage(builder *b, const char *name, const fused *work, const int *
     g.stores = stores;
     generator_open(&g, "FUNCTION four_lanes", name, ", value, row",
                    ", float value, row_registers row");
-    add_terms(&g, vectors);
+    add_terms(&g, vectors ? 4 : 1);
     if (stores) {
         text_add(g.out, "    if (row.stores) {\n");
         add_store(&g, 0);

@@ -22,7 +22,7 @@ typedef struct generator {
     text *out;
     const expression *expression;
     space space;
-    int lanes; /* 1 or 4 */
+    int lanes; /* 1, 4 or 8 */
     bool stores;
 } generator;
 

@@ -5,7 +5,8 @@
 #include <yoke/types.h>
 
 #define KERNEL_MAX_AXES (YK_MAX_RANK + 2) /* a tensor's, the parts and the components */
-#define KERNEL_MAX_BINDINGS 12
+#define KERNEL_USUAL_BINDINGS 12          /* that every device has, and that fusing stays within */
+#define KERNEL_MAX_BINDINGS 48            /* of a bundle, where the device has so many */
 #define KERNEL_MAX_ARGUMENTS 32
 
 typedef enum kernel_language { KERNEL_GLSL, KERNEL_OPENCL } kernel_language;
@@ -58,6 +59,7 @@ typedef struct kernel_target {
     uint32_t compute_units;
     uint32_t max_loop_trips; /* of one invocation, in all its loops */
     uint64_t max_buffer_bytes;
+    uint32_t max_bindings; /* see kernel_max_bindings */
     gpu_family family;
     bool half_storage; /* these two are as in hal_limits */
     bool half_rounding;
@@ -67,6 +69,12 @@ typedef struct kernel_target {
      * from 1. The caller makes sure that it fits. */
     uint8_t only_shape;
 } kernel_target;
+
+static inline int kernel_max_bindings(const kernel_target *target) {
+    uint32_t most =
+        target->max_bindings < KERNEL_MAX_BINDINGS ? target->max_bindings : KERNEL_MAX_BINDINGS;
+    return most > KERNEL_USUAL_BINDINGS ? (int)most : KERNEL_USUAL_BINDINGS;
+}
 
 /* Where an operand's elements lie in a storage, which a kernel binds whole. A storage starts at a
  * multiple of 16 bytes, is padded to one, and has fewer than 2^31 elements. The problem gives the
@@ -85,6 +93,7 @@ typedef struct launch {
     uint32_t group_size;
     uint32_t group_count;
     uint32_t subgroup_size; /* that it must have, or 0 */
+    uint32_t column_parts;  /* that it leaves of a column_reduction */
     /* The first is zero. A dispatch that starts at a later workgroup puts that number there. */
     uint32_t arguments[KERNEL_MAX_ARGUMENTS];
     int binding_count;

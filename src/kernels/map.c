@@ -29,13 +29,20 @@ bool map_launch(const kernel_target *target, const fused *work, launch *built) {
     uint32_t elements = (uint32_t)fused_elements(work);
     bool vectors =
         elements >= MAP_MIN_VECTOR_ELEMENTS && generate_can_vectorize(work, one_coordinate, 1);
-    uint32_t count = vectors ? elements / 4 : elements;
+    bool eights =
+        vectors && target->style == KERNEL_SHARED && generate_suits_eights(work, one_coordinate, 1);
+    uint32_t lanes = eights ? 8 : vectors ? 4 : 1;
+    uint32_t count = elements / lanes;
     uint32_t group_size = map_group_size(target);
 
     builder b;
     builder_begin(&b, target);
-    builder_switch(&b, "VECTOR", vectors);
+    builder_switch(&b, "LANES", (int)lanes);
     builder_argument(&b, "COUNT", count);
-    generate_finish(&b, work, one_coordinate, 1, vectors);
+    if (eights) {
+        generate_finish_eight(&b, work, one_coordinate, 1);
+    } else {
+        generate_finish(&b, work, one_coordinate, 1, vectors);
+    }
     return builder_end(&b, "map", group_size, DIVIDE_UP(count, group_size), built);
 }

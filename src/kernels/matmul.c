@@ -1,5 +1,6 @@
 #include "kernels/matmul.h"
 
+#include "kernels/axis_order.h"
 #include "kernels/product.h"
 
 uint32_t matmul_batches(const matmul_problem *problem) {
@@ -19,11 +20,12 @@ static product_operand describe(const matmul_problem *problem, const view *v,
                                 const uint32_t *extent, int depth_axis) {
     const uint32_t *stride = v->stride + problem->batch_rank;
     int near = stride[0] != 0 && stride[0] < stride[1] ? 0 : 1;
-    uint32_t steps = stride[near] == 1 ? extent[near] | stride[1 - near] | v->offset : 1;
+    uint32_t steps = stride[near] == 1 ? stride[1 - near] | v->offset : 1;
     for (int axis = 0; axis < problem->batch_rank; axis++) {
         steps |= v->stride[axis];
     }
-    return (product_operand){v, near == depth_axis, steps % 4 == 0, steps % 8 == 0};
+    return (product_operand){v, near == depth_axis, aligned_run(steps),
+                             (steps | extent[near]) % 4 == 0, ALWAYS_LINEAR};
 }
 
 static uint32_t extent_of_b(const matmul_problem *problem, const view *b) {
@@ -67,14 +69,17 @@ bool matmul_launch(const kernel_target *target, const matmul_problem *problem, c
         {0, 2, 3}, {0, 1, 2, 3}, {0, 1, 1, 2, 3}, {0, 1, 1, 1, 2, 3}};
     int rank = problem->batch_rank;
     product p = {
+        .name = "matmul",
         .shader = "matmul",
         .size = size_of(problem),
+        .depth_unit = problem->k,
         .a = describe(problem, a, (uint32_t[]){problem->m, problem->k}, 1),
         .b = describe(problem, b, (uint32_t[]){problem->k, problem->n}, 0),
         .b_extent = extent_of_b(problem, b),
         .result = result,
         .coordinate_of = coordinates[rank],
         .coordinates = 4,
+        .reduces_columns = true,
     };
     builder source;
     product_begin(&source, target, &p);

@@ -1,8 +1,7 @@
 #include "kernels/pool.h"
 
 #include "base/numbers.h"
-#include "kernels/generate.h"
-#include "kernels/map.h"
+#include "kernels/picture_elements.h"
 #include "kernels/wide.h"
 
 #define PATCH_SIZE 2048
@@ -13,7 +12,7 @@ static const uint32_t *operand_plane(pool_mode mode, const window *w) {
     return mode == POOL_GRADIENT ? w->output : w->input;
 }
 
-static void add_problem(builder *b, pool_mode mode, const window *w, const view *operands) {
+static void add_problem(builder *b, pool_mode mode, const window *w) {
     builder_switch(b, "MAXIMA", POOL_MAXIMA);
     builder_switch(b, "GRADIENT", POOL_GRADIENT);
     builder_switch(b, "MODE", (int)mode);
@@ -22,7 +21,10 @@ static void add_problem(builder *b, pool_mode mode, const window *w, const view 
     builder_constant(b, "PADDING", w->padding[0]);
     builder_constant(b, "DILATION", w->dilation[0]);
     builder_argument(b, "HEIGHT", operand_plane(mode, w)[0]);
-    builder_argument(b, "WIDTH", operand_plane(mode, w)[1]);
+    builder_argument(b, "PLANE_WIDTH", operand_plane(mode, w)[1]);
+}
+
+static void add_wide_operands(builder *b, pool_mode mode, const view *operands) {
     builder_input(b, "x", &operands[0], false);
     builder_argument(b, "X_SAMPLE", operands[0].stride[0]);
     builder_argument(b, "X_CHANNEL", operands[0].stride[1]);
@@ -45,6 +47,7 @@ static bool end_wide(builder *b, const view *x, const uint32_t *plane, const fus
     builder_argument(b, "X_EXTENT",
                      (extent[SAMPLE] - 1) * x->stride[0] + (extent[CHANNEL] - 1) * x->stride[1] +
                          plane[0] * plane[1]);
+    builder_divisor(b, "CHANNELS", extent[CHANNEL]);
     builder_argument(b, "PLANES", planes);
     builder_argument(b, "ROWS", extent[ROW]);
     builder_argument(b, "COLUMNS", extent[COLUMN]);
@@ -57,24 +60,16 @@ static bool end_wide(builder *b, const view *x, const uint32_t *plane, const fus
     return builder_end(b, "pool_wide", 1, DIVIDE_UP(planes, depth) * patches, built);
 }
 
-static bool end_groups(builder *b, const fused *result, launch *built) {
-    static const int coordinate_of[] = {0, 1, 2, 3, 4};
-    uint32_t count = (uint32_t)fused_elements(result);
-    uint32_t group_size = map_group_size(b->target);
-    builder_argument(b, "COUNT", count);
-    builder_divisor(b, "ROWS", result->extent[ROW]);
-    builder_divisor(b, "COLUMNS", result->extent[COLUMN]);
-    generate_finish(b, result, coordinate_of, 5, false);
-    return builder_end(b, "pool", group_size, DIVIDE_UP(count, group_size), built);
-}
-
 bool pool_launch(const kernel_target *target, pool_mode mode, const window *w, const view *operands,
                  const fused *result, launch *built) {
     bool wide = wide_suits(target);
     builder b;
     (wide ? wide_begin : builder_begin)(&b, target);
-    add_problem(&b, mode, w, operands);
-    builder_divisor(&b, "CHANNELS", result->extent[CHANNEL]);
-    return wide ? end_wide(&b, &operands[0], operand_plane(mode, w), result, built)
-                : end_groups(&b, result, built);
+    add_problem(&b, mode, w);
+    if (!wide) {
+        return picture_elements_end(&b, "pool", operands, mode == POOL_GRADIENT ? 2 : 1, result,
+                                    built);
+    }
+    add_wide_operands(&b, mode, operands);
+    return end_wide(&b, &operands[0], operand_plane(mode, w), result, built);
 }

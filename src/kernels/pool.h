@@ -14,8 +14,8 @@ typedef enum pool_mode {
     POOL_GRADIENT, /* dx, from dy and the winners */
 } pool_mode;
 
-/* The last two axes of each operand are dense. `result` has a part axis of extent 1, then the four
- * of its tensor. False for lack of memory. */
+/* The operands may have any strides, but dense planes on a target that wide_suits. `result` has a
+ * part axis of extent 1, then the four of its tensor. False for lack of memory. */
 bool pool_launch(const kernel_target *target, pool_mode mode, const window *w, const view *operands,
                  const fused *result, launch *built);
 

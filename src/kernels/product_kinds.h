@@ -16,7 +16,11 @@ uint64_t product_pieces(product_size size, const uint32_t *piece);
 uint32_t product_parts(const kernel_target *target, product_size size, uint64_t pieces,
                        uint64_t wanted);
 
-/* Defines TILE_M, TILE_N, A_ALONG_DEPTH and B_ALONG_DEPTH. */
+/* The neighbours along n that the variant hands to FINISH at once: 1, 4 or 8. */
+int product_finish_lanes(const product *p, const product_variant *v);
+
+/* Defines TILE_M and TILE_N, and for each operand X, X_ALONG_DEPTH and X_LINEAR. The latter says
+ * that its places are linear within each of the variant's slices. */
 void product_add_tile(builder *b, const product *p, const product_variant *v);
 
 product_variant product_choose_plain(const kernel_target *target, product_size size);

@@ -22,7 +22,7 @@ product_variant product_choose_register(const kernel_target *target, product_siz
 
 void product_add_register(builder *b, const product *p, const product_variant *v) {
     product_add_tile(b, p, v);
-    builder_switch(b, "A_VECTORS", p->a.vectors);
-    builder_switch(b, "B_VECTORS", p->b.vectors);
+    builder_switch(b, "A_VECTORS", p->a.whole_fours);
+    builder_switch(b, "B_VECTORS", p->b.whole_fours);
     builder_include(b, "product_tile");
 }

@@ -19,6 +19,7 @@ static const block_shape shapes[] = {
     {{64, 128}, {8, 4}, LEAN},   {{64, 64}, {8, 4}, ROOMY | LEAN},  {{32, 128}, {8, 4}, ROOMY},
     {{32, 128}, {4, 4}, LEAN},   {{128, 32}, {8, 4}, ROOMY | LEAN}, {{32, 64}, {8, 4}, ROOMY},
     {{32, 64}, {4, 4}, LEAN},    {{16, 128}, {4, 4}, NARROW},       {{32, 32}, {4, 4}, NARROW},
+    {{128, 64}, {8, 8}, ROOMY},
 };
 
 static const struct {
@@ -65,8 +66,8 @@ static product_variant shared_variant(const kernel_target *target, const block_s
 }
 
 static bool fits(const kernel_target *target, const product_variant *v) {
-    /* For each k of either side: a padded row of each operand, and a place. */
-    uint32_t floats = 2 * v->block[2] * (v->block[0] + 4 + v->block[1] + 4 + 4);
+    /* For each k of either side: a padded row and a place of each operand. */
+    uint32_t floats = 2 * v->block[2] * (v->block[0] + v->block[1] + 2 * (4 + 4));
     return v->group_size <= target->max_group_size &&
            floats * sizeof(float) <= target->shared_bytes;
 }
@@ -97,8 +98,8 @@ void product_add_shared(builder *b, const product *p, const product_variant *v) 
     /* A slice that has fewer vectors than the workgroup has invocations is loaded as scalars. */
     uint32_t least_side = 4 * v->group_size / v->block[2];
     product_add_tile(b, p, v);
-    builder_switch(b, "A_VECTORS", p->a.vectors && v->block[0] >= least_side);
-    builder_switch(b, "B_VECTORS", p->b.vectors && v->block[1] >= least_side);
+    builder_switch(b, "A_VECTORS", p->a.whole_fours && v->block[0] >= least_side);
+    builder_switch(b, "B_VECTORS", p->b.whole_fours && v->block[1] >= least_side);
     builder_constant(b, "BLOCK_M", v->block[0]);
     builder_constant(b, "BLOCK_N", v->block[1]);
     builder_constant(b, "BLOCK_K", v->block[2]);

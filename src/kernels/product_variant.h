@@ -27,6 +27,7 @@ typedef struct product_variant {
     uint32_t block[3];  /* SHARED, PACKED, MATRIX: a workgroup's sums, and its step along k */
     uint32_t max_block; /* PACKED: what its local memory has room for, along m and n */
     uint32_t lanes;     /* PLAIN: the invocations that share a tile */
+    uint32_t stages;    /* MATRIX: the slices that shared memory holds */
     uint32_t parts;
 } product_variant;
 

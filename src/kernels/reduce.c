@@ -10,8 +10,13 @@
 #define MIN_TERMS 32 /* below this a further part costs more than it gains */
 #define MAX_PARTS_TO_FILL 256
 #define CPU_GROUP_SIZE 8
-#define FEW_TERMS 16            /* that an invocation sums sooner than several could combine them */
-#define FILLING_INVOCATIONS 512 /* of a GPU's compute unit */
+#define FILLING_INVOCATIONS 1024 /* of a GPU's compute unit */
+
+/* Across memory, an invocation takes this many terms at a time. */
+#define ACROSS_TERMS 4
+/* So few terms in all come from the cache, and are reduced sooner than a second kernel would start.
+ */
+#define FEW_TERMS (1 << 20)
 
 #define WIDE_MIN_RUN 4 /* a shorter one is faster as scalars */
 
@@ -20,6 +25,7 @@ typedef struct arrangement {
     uint32_t length;
     bool inner;
     bool wide;
+    bool across; /* shaders/reduce_across.kernel */
     uint32_t group_size;
     uint32_t lanes;
     uint32_t slots; /* outputs of a workgroup */
@@ -82,9 +88,9 @@ static bool merges_moments(const reduce_problem *problem) {
     return problem->merging && problem->kind == REDUCE_MOMENTS;
 }
 
-static uint32_t choose_lanes(const kernel_target *target, const arrangement *a) {
+static uint32_t choose_lanes(const arrangement *a) {
     if (!a->inner) {
-        return target->style == KERNEL_SHARED ? a->group_size / 32 : 1;
+        return 1;
     }
     if (a->kept == 1 || a->length >= 2048) {
         return a->group_size;
@@ -104,7 +110,7 @@ static uint32_t choose_parts(const kernel_target *target, const reduce_problem *
 static uint32_t arrange_groups(const kernel_target *target, const reduce_problem *problem,
                                arrangement *a) {
     a->group_size = reduce_group_size(target);
-    a->lanes = choose_lanes(target, a);
+    a->lanes = choose_lanes(a);
     a->slots = a->group_size / a->lanes;
     a->blocks = DIVIDE_UP(a->kept, a->slots);
     return choose_parts(target, problem, a);
@@ -122,11 +128,46 @@ static uint32_t arrange_wide(const kernel_target *target, const reduce_problem *
                  : choose_parts(target, problem, a);
 }
 
+/* Shares outputs among more lanes until the device is full, since lanes combine more cheaply than
+ * parts. Neighbours should read whole lines from memory; from the cache a few bytes will do. */
+static void share_across(const kernel_target *target, uint32_t runs, uint32_t length,
+                         uint32_t parts, arrangement *a) {
+    uint64_t filling = (uint64_t)target->compute_units * FILLING_INVOCATIONS;
+    uint32_t least_slots = (uint64_t)a->kept * a->length <= FEW_TERMS ? 2 : 16;
+    a->group_size = reduce_group_size(target);
+    for (a->lanes = 1; a->lanes < a->group_size && a->lanes < length; a->lanes *= 2) {
+        uint32_t slots = a->group_size / a->lanes;
+        bool idle = slots >= 2 * runs;
+        bool wanted =
+            (uint64_t)runs * a->lanes * parts < filling && 2 * a->lanes * ACROSS_TERMS <= length;
+        if (!idle && !(slots > least_slots && (wanted || length / a->lanes > MAX_TERMS))) {
+            break;
+        }
+    }
+    a->slots = a->group_size / a->lanes;
+    a->blocks = DIVIDE_UP(runs, a->slots);
+}
+
+/* The parts are chosen for runs of four outputs, which most tensors allow. */
+static uint32_t arrange_across(const kernel_target *target, const reduce_problem *problem,
+                               arrangement *a) {
+    share_across(target, DIVIDE_UP(a->kept, 4), a->length, 1, a);
+    uint32_t terms = DIVIDE_UP(a->length, a->lanes);
+    uint32_t groups = target->compute_units * FILLING_INVOCATIONS / a->group_size;
+    uint64_t room = target->max_buffer_bytes / (sizeof(float) * a->kept * problem->components);
+    bool few = (uint64_t)a->kept * a->length <= FEW_TERMS && terms <= MIN_TERMS;
+    uint32_t to_fill = few ? 1 : MIN(groups / a->blocks, terms / (2 * ACROSS_TERMS));
+    return MAX(DIVIDE_UP(terms, MAX_TERMS), (uint32_t)MIN(to_fill, room));
+}
+
 static arrangement arrange(const kernel_target *target, const reduce_problem *problem) {
     arrangement a = {reduce_outputs(problem), reduce_terms(problem), reduce_is_inner(problem)};
     a.wide = wide_suits(target) && !merges_moments(problem) &&
              (a.inner ? a.length >= WIDE_MIN_RUN : problem->kind == REDUCE_SUM);
-    uint32_t parts = (a.wide ? arrange_wide : arrange_groups)(target, problem, &a);
+    a.across = target->style == KERNEL_SHARED && !a.inner;
+    uint32_t parts = (a.wide     ? arrange_wide
+                      : a.across ? arrange_across
+                                 : arrange_groups)(target, problem, &a);
     a.chunk = ROUND_UP(DIVIDE_UP(a.length, parts), 4);
     a.parts = DIVIDE_UP(a.length, a.chunk);
     return a;
@@ -148,55 +189,75 @@ static void add_problem(builder *b, const reduce_problem *problem, const arrange
     reduce_include_kinds(b, 1U << problem->kind);
 }
 
-/* Of a reduction that suits shaders/reduce_across.kernel, in the parts that it has. Few lanes spend
- * the least on combining, and many fill the device. */
-static void arrange_across(const kernel_target *target, arrangement *a) {
-    uint64_t runs = (uint64_t)a->kept / 4 * a->parts;
-    uint64_t filling = (uint64_t)target->compute_units * FILLING_INVOCATIONS;
-    if (a->chunk <= FEW_TERMS || (runs >= filling && a->chunk <= MAX_TERMS)) {
-        a->lanes = 1;
-    } else if (a->chunk > a->lanes * FEW_TERMS && runs * a->lanes < filling) {
-        a->lanes *= 4;
+static bool is_large(const arrangement *a) {
+    return a->kept * (uint64_t)a->length >= MAP_MIN_VECTOR_ELEMENTS;
+}
+
+/* The coordinates for runs of outputs: the term, then the output. */
+static void find_outputs_last(const reduce_problem *problem, int *coordinate_of) {
+    reduce_source_coordinates(problem, coordinate_of);
+    for (int axis = 0; axis < problem->rank; axis++) {
+        coordinate_of[axis] ^= 1;
     }
-    a->slots = a->group_size / a->lanes;
-    a->blocks = DIVIDE_UP(a->kept / 4, a->slots);
+}
+
+static void add_lanes(builder *b, const arrangement *a, bool vectors) {
+    builder_switch(b, "VECTOR", vectors);
+    builder_switch(b, "COOPERATE", a->lanes > 1);
+    builder_constant(b, "LANES", a->lanes);
+}
+
+/* Gives whether an invocation has four outputs, which needs `may_take_fours`. */
+static bool add_across(builder *b, const reduce_problem *problem, const fused *source,
+                       bool may_take_fours, arrangement *a) {
+    int outputs_last[KERNEL_MAX_AXES] = {0};
+    find_outputs_last(problem, outputs_last);
+    bool fours = may_take_fours && is_large(a) && generate_can_vectorize(source, outputs_last, 2);
+    if (!fours) {
+        arrangement singles = *a;
+        share_across(b->target, a->kept, a->chunk, a->parts, &singles);
+        a->blocks = DIVIDE_UP(a->kept, a->slots);
+        *a = a->chunk <= singles.lanes * MAX_TERMS ? singles : *a;
+    }
+    add_problem(b, problem, a);
+    add_lanes(b, a, fours);
+    generate_evaluate(b, source, outputs_last, 2, fours);
+    return fours;
+}
+
+uint32_t reduce_add_across(builder *b, const reduce_problem *problem, const fused *source) {
+    arrangement a = arrange(b->target, problem);
+    add_across(b, problem, source, true, &a);
+    return a.blocks;
 }
 
 bool reduce_launch(const kernel_target *target, const reduce_problem *problem, const fused *source,
                    const fused *result, launch *built) {
     arrangement a = arrange(target, problem);
-    int terms_last[KERNEL_MAX_AXES] = {0};
-    int outputs_last[KERNEL_MAX_AXES] = {0};
+    int coordinate_of[KERNEL_MAX_AXES] = {0};
     int result_coordinates[KERNEL_MAX_AXES] = {0};
-    reduce_source_coordinates(problem, terms_last);
+    (a.wide && !a.inner ? find_outputs_last : reduce_source_coordinates)(problem, coordinate_of);
     reduce_result_coordinates(problem, result->rank, result_coordinates);
-    for (int axis = 0; axis < problem->rank; axis++) {
-        outputs_last[axis] = terms_last[axis] ^ 1;
-    }
-    bool large = a.kept * (uint64_t)a.length >= MAP_MIN_VECTOR_ELEMENTS;
-    bool across = target->style == KERNEL_SHARED && large && !a.inner &&
-                  problem->kind == REDUCE_SUM && generate_can_vectorize(source, outputs_last, 2) &&
-                  generate_can_vectorize(result, result_coordinates, 3);
-    if (across) {
-        arrange_across(target, &a);
-    }
     builder b;
     (a.wide ? wide_begin : builder_begin)(&b, target);
-    add_problem(&b, problem, &a);
-    if (a.wide) {
+    if (a.across) {
+        bool fours = add_across(&b, problem, source,
+                                generate_can_vectorize(result, result_coordinates, 3), &a);
+        generate_finish(&b, result, result_coordinates, 3, fours);
+    } else if (a.wide) {
+        add_problem(&b, problem, &a);
         builder_argument(&b, "SLOTS", a.slots);
         builder_include(&b, "reduce_runs");
-        wide_evaluate(&b, "evaluate_run", source, a.inner ? terms_last : outputs_last, 2);
+        wide_evaluate(&b, "evaluate_run", source, coordinate_of, 2);
         wide_finish(&b, "finish_run", result, result_coordinates, 3);
     } else {
-        bool vectors = across || (a.inner && !merges_moments(problem) && large &&
-                                  generate_can_vectorize(source, terms_last, 2));
-        builder_switch(&b, "VECTOR", vectors);
-        builder_switch(&b, "COOPERATE", a.lanes > 1);
-        builder_constant(&b, "LANES", a.lanes);
-        generate_evaluate(&b, source, across ? outputs_last : terms_last, 2, vectors);
-        generate_finish(&b, result, result_coordinates, 3, across);
+        bool vectors = a.inner && !merges_moments(problem) && is_large(&a) &&
+                       generate_can_vectorize(source, coordinate_of, 2);
+        add_problem(&b, problem, &a);
+        add_lanes(&b, &a, vectors);
+        generate_evaluate(&b, source, coordinate_of, 2, vectors);
+        generate_finish(&b, result, result_coordinates, 3, false);
     }
-    const char *shader = a.wide ? "reduce_wide" : across ? "reduce_across" : "reduce";
+    const char *shader = a.wide ? "reduce_wide" : a.across ? "reduce_across" : "reduce";
     return builder_end(&b, shader, a.group_size, a.blocks * a.parts, built);
 }

@@ -1,8 +1,7 @@
 #include "kernels/resample.h"
 
 #include "base/numbers.h"
-#include "kernels/generate.h"
-#include "kernels/map.h"
+#include "kernels/picture_elements.h"
 
 #include <string.h>
 
@@ -69,33 +68,16 @@ static void add_side(builder *b, const char *name, const resample_problem *probl
     builder_argument(b, phrase_format("UNIT_%s", name).text, m.unit);
 }
 
-static void add_operand(builder *b, const char *name, const view *operand) {
-    builder_input(b, name, operand, false);
-    builder_argument(b, phrase_format("SAMPLE_%s", name).text, operand->stride[0]);
-    builder_argument(b, phrase_format("CHANNEL_%s", name).text, operand->stride[1]);
-}
-
 bool resample_launch(const kernel_target *target, const resample_problem *problem,
                      const view *operands, const fused *result, launch *built) {
-    static const int coordinate_of[] = {0, 1, 2, 3, 3};
     const uint32_t *extent = result->extent;
-    uint32_t count = (uint32_t)fused_elements(result);
-    uint32_t group_size = map_group_size(target);
-
     builder b;
     builder_begin(&b, target);
     builder_switch(&b, "FOOTPRINT", (int)problem->footprint);
     builder_switch(&b, "MODE", (int)problem->mode);
     builder_constant(&b, "MAX_TERMS", MAX_TERMS);
-    builder_argument(&b, "COUNT", count);
     builder_argument(&b, "SAMPLES", extent[1]);
-    builder_argument(&b, "CHANNELS", extent[2]);
     builder_switch(&b, "PARTED", extent[0] > 1);
-    generate_finish(&b, result, coordinate_of, 4, false);
-    add_operand(&b, "first", &operands[0]);
-    if (problem->mode == RESAMPLE_WINNERS || problem->mode == RESAMPLE_ROUTE) {
-        add_operand(&b, "second", &operands[1]);
-    }
     add_side(&b, "Y", problem, 0);
     add_side(&b, "X", problem, 1);
     if (problem->footprint == RESAMPLE_WINDOW) {
@@ -103,5 +85,6 @@ bool resample_launch(const kernel_target *target, const resample_problem *proble
         builder_constant(&b, "STRIDE", problem->window.stride[0]);
         builder_constant(&b, "PADDING", problem->window.padding[0]);
     }
-    return builder_end(&b, "resample", group_size, DIVIDE_UP(count, group_size), built);
+    bool reads_two = problem->mode == RESAMPLE_WINNERS || problem->mode == RESAMPLE_ROUTE;
+    return picture_elements_end(&b, "resample", operands, reads_two ? 2 : 1, result, built);
 }

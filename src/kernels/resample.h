@@ -42,7 +42,7 @@ uint64_t resample_terms(const resample_problem *problem);
 /* As matmul_parts. Those of maxima and of winners merge by their maximum. */
 uint32_t resample_parts(const resample_problem *problem);
 
-/* The last two axes of each operand are dense. `result` has a part axis, then the four of its
+/* The operands may have any strides. `result` has a part axis, then the four of its
  * tensor. False for lack of memory. */
 bool resample_launch(const kernel_target *target, const resample_problem *problem,
                      const view *operands, const fused *result, launch *built);

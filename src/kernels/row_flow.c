@@ -45,7 +45,7 @@ static bool classify(flow_stage *s, const row_stage *given, const reduce_problem
                           {given->work, .coordinates = 3, .row_coordinate = 2}};
         reduce_result_coordinates(given->problem, given->work->rank, s->result.coordinate_of);
         return has_extents(given->source, shape) && given->problem->reduced == shape->reduced &&
-               !given->problem->merging;
+               given->problem->merging == shape->merging;
     }
     if (has_extents(given->work, shape)) {
         *s = (flow_stage){STAGE_ELEMENTS, .result = over_terms(given->work, shape)};

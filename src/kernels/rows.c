@@ -12,10 +12,16 @@
 #define USUAL_TERMS 16
 #define MAX_TERMS 32
 
+/* Rows that lie across memory are stored one at a time, so they must be few, as channels are. */
+#define MAX_ROWS_ACROSS 16384
+
 #define WIDE_BLOCK 2048 /* terms that pass through the stages together, in the first cache */
 
 bool rows_can_begin(const kernel_target *target, const reduce_problem *problem) {
     uint32_t length = reduce_terms(problem);
+    if (target->style == KERNEL_SHARED && !reduce_is_inner(problem)) {
+        return reduce_outputs(problem) <= MAX_ROWS_ACROSS;
+    }
     if (problem->merging || !reduce_is_inner(problem) || length < 2) {
         return false;
     }
@@ -26,16 +32,15 @@ bool rows_can_begin(const kernel_target *target, const reduce_problem *problem) 
 static bool end(builder *b, const char *shader, uint32_t group_size, uint32_t group_count,
                 launch *built) {
     /* Arguments that became constants would cost a compilation for each layer. */
-    b->overflowed |= b->argument_count == KERNEL_MAX_ARGUMENTS;
+    b->refused |= b->argument_count == KERNEL_MAX_ARGUMENTS;
     return builder_end(b, shader, group_size, group_count, built);
 }
 
-/* Defines STAGES, as a call of one of the shader's macros for each. */
-static void add_stages(builder *b, const row_flow *flow) {
+/* Defines STAGES, as a call of one of the shader's macros for each. Gives a bit for each kind of
+ * reduction among them. */
+static uint32_t list_stages(builder *b, const row_flow *flow) {
     static const char *const macros[] = {"REDUCE_ROW", "MAP_ROW", "MAP_ELEMENTS"};
     b->frugal = true;
-    builder_argument(b, "ROWS", flow->rows);
-    builder_argument(b, "LENGTH", flow->length);
     uint32_t kinds = 0;
     text_add(&b->defines, "#define STAGES");
     for (int i = 0; i < flow->count; i++) {
@@ -49,7 +54,18 @@ static void add_stages(builder *b, const row_flow *flow) {
         text_add(&b->defines, ")");
     }
     text_add(&b->defines, "\n");
-    reduce_include_kinds(b, kinds);
+    return kinds;
+}
+
+static void add_stages(builder *b, const row_flow *flow) {
+    builder_argument(b, "ROWS", flow->rows);
+    builder_argument(b, "LENGTH", flow->length);
+    reduce_include_kinds(b, list_stages(b, flow));
+}
+
+static void add_registers(builder *b, const row_flow *flow) {
+    text_add(&b->defines, "#define STAGE_COUNT %d\n", flow->count);
+    builder_include(b, "row_registers");
 }
 
 /* The stages pass their values through memory, which is in the cache. */
@@ -175,8 +191,7 @@ static bool launch_groups(const kernel_target *target, const row_flow *flow, lau
     builder_constant(&b, "LANES", lanes);
     add_trips(&b, vectors ? terms / 4 : terms);
     builder_switch(&b, "VECTOR", vectors);
-    text_add(&b.defines, "#define STAGE_COUNT %d\n", flow->count);
-    builder_include(&b, "row_registers");
+    add_registers(&b, flow);
     generate_evaluate(&b, &held, flow->stages[0].source.coordinate_of, 2, vectors);
     for (int i = 0; i < flow->count; i++) {
         const flow_stage *s = &flow->stages[i];
@@ -190,8 +205,32 @@ static bool launch_groups(const kernel_target *target, const row_flow *flow, lau
     return end(&b, "rows", group_size, DIVIDE_UP(flow->rows, group_size / lanes), built);
 }
 
+/* No invocation has a whole row here, so only work on the rows' own values can follow. */
+static bool launch_across(const kernel_target *target, const row_flow *flow, launch *built) {
+    for (int i = 1; i < flow->count; i++) {
+        if (flow->stages[i].kind != STAGE_ROW) {
+            return false;
+        }
+    }
+    builder b;
+    builder_begin(&b, target);
+    list_stages(&b, flow);
+    uint32_t groups = reduce_add_across(&b, flow->stages[0].problem, flow->stages[0].source.work);
+    add_registers(&b, flow);
+    for (int i = 0; i < flow->count; i++) {
+        add_function(&b, phrase_format("result%d", i).text, &flow->stages[i].result, NULL, false,
+                     true);
+    }
+    return end(&b, "reduce_across", reduce_group_size(target), groups, built);
+}
+
 bool rows_launch(const kernel_target *target, const row_stage *stages, int count, launch *built) {
     row_flow flow;
-    return row_flow_trace(&flow, stages, count) &&
-           (wide_suits(target) ? launch_wide : launch_groups)(target, &flow, built);
+    if (!row_flow_trace(&flow, stages, count)) {
+        return false;
+    }
+    if (!reduce_is_inner(stages->problem)) {
+        return launch_across(target, &flow, built);
+    }
+    return (wide_suits(target) ? launch_wide : launch_groups)(target, &flow, built);
 }

@@ -3,6 +3,7 @@
  * input gradient. */
 #include "kernels/convolution.h"
 
+#include "base/numbers.h"
 #include "base/shape.h"
 #include "ops/build.h"
 #include "ops/op_kernel.h"
@@ -39,9 +40,34 @@ static double work(const op_piece *piece) {
     return convolution_work(&problem);
 }
 
+/* A window that is smaller than its stride skips some pixels of x. */
+static uint64_t elements_read(const op_piece *piece, int operand) {
+    convolution_problem problem = problem_of(piece);
+    const window *w = &problem.window;
+    uint64_t elements = (uint64_t)box_elements(&piece->inputs[operand]);
+    bool is_x = operand == 0 && problem.direction != CONVOLUTION_INPUT_GRADIENT;
+    for (int axis = 0; is_x && axis < 2; axis++) {
+        elements = elements / w->input[axis] *
+                   MIN(w->input[axis], (uint64_t)w->output[axis] * w->size[axis]);
+    }
+    return elements;
+}
+
 static uint32_t parts(const kernel_target *target, const op_piece *piece) {
     convolution_problem problem = problem_of(piece);
     return convolution_parts(target, &problem);
+}
+
+static tensor_need need(const kernel_target *target, const op_piece *piece, int tensor) {
+    convolution_problem problem = problem_of(piece);
+    if (!convolution_is_channels_last(target, &problem)) {
+        return (tensor_need){NEED_DENSE_PLANES};
+    }
+    if (tensor == OP_RESULT && problem.direction == CONVOLUTION_WEIGHT_GRADIENT) {
+        return (tensor_need){NEED_ORDER}; /* row-major, as the parameter is */
+    }
+    convolution_tensor which = tensor < 0 ? CONVOLUTION_RESULT : (convolution_tensor)tensor;
+    return (tensor_need){NEED_ORDER, convolution_order(target, &problem, which)};
 }
 
 static bool build_launch(const kernel_target *target, const op_piece *piece, const view *operands,
@@ -74,7 +100,12 @@ static void gradient(graph *g, int id, int d, int *results) {
     }
 }
 
-static const op_kernel kernel = {REDUCE_SUM, .dense_planes = true, .work = work, .parts = parts,
+static const op_kernel kernel = {REDUCE_SUM,
+                                 .need = need,
+                                 .is_product = true,
+                                 .work = work,
+                                 .elements_read = elements_read,
+                                 .parts = parts,
                                  .launch = build_launch};
 
 #define FORM(name, letters)                                                          \

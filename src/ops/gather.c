@@ -2,6 +2,7 @@
  * elsewhere, so a table can be cut into tiles, or divided among devices. */
 #include "ops/gather.h"
 
+#include "base/numbers.h"
 #include "base/shape.h"
 #include "kernels/gather.h"
 #include "ops/build.h"
@@ -34,6 +35,13 @@ static double work(const op_piece *piece) {
     return (double)box_elements(&piece->output) * (ELEMENT_WORK + searched);
 }
 
+/* A gather reads no more of its table than it gives. */
+static uint64_t elements_read(const op_piece *piece, int operand) {
+    int64_t all = box_elements(&piece->inputs[operand]);
+    bool is_table = operand == 0 && !piece->node->attributes[SCATTERS];
+    return (uint64_t)(is_table ? MIN(all, box_elements(&piece->output)) : all);
+}
+
 static uint32_t parts(const kernel_target *target, const op_piece *piece) {
     gather_problem problem = problem_of(piece);
     return gather_parts(target, &problem);
@@ -60,7 +68,8 @@ static void gradient(graph *g, int id, int d, int *results) {
                           graph_shape(g, n->inputs[0]), d, n->inputs[1]);
 }
 
-static const op_kernel kernel = {REDUCE_SUM, .work = work, .parts = parts, .launch = build_launch};
+static const op_kernel kernel = {REDUCE_SUM, .work = work, .elements_read = elements_read,
+                                 .parts = parts, .launch = build_launch};
 
 #define FORM(name, letters) \
     { name, OP_KERNEL, .axes = (letters), .kernel = &kernel, .gradient = gradient }

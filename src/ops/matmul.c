@@ -36,6 +36,11 @@ static uint32_t parts(const kernel_target *target, const op_piece *piece) {
     return matmul_parts(target, &problem);
 }
 
+static tensor_need need(const kernel_target *target, const op_piece *piece, int tensor) {
+    (void)target, (void)piece;
+    return (tensor_need){tensor >= 0 ? NEED_ALIGNED_ROWS : NEED_NOTHING};
+}
+
 static view operand_view(const op_piece *piece, const view *operands, int which) {
     int rank = piece->node->rank - 2;
     bool transposed = piece->node->attributes[which];
@@ -69,7 +74,8 @@ static void gradient(graph *g, int id, int d, int *results) {
                               : build_matmul(g, d, false, b, !b_transposed);
 }
 
-static const op_kernel kernel = {REDUCE_SUM, .work = work, .parts = parts, .launch = build_launch};
+static const op_kernel kernel = {REDUCE_SUM,   .need = need,   .is_product = true,
+                                 .work = work, .parts = parts, .launch = build_launch};
 
 #define FORM(batch, a, b)                                                                    \
     {                                                                                        \

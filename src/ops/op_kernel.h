@@ -4,6 +4,7 @@
 
 #include "base/box.h"
 #include "graph/node.h"
+#include "kernels/axis_order.h"
 #include "kernels/reduce.h"
 
 /* What an element of work that is bound by memory counts as, in multiply-adds. */
@@ -18,12 +19,31 @@ typedef struct op_piece {
     const view *by_product;
 } op_piece;
 
+/* How a kernel wants one of its tensors to lie in memory. */
+typedef struct tensor_need {
+    enum {
+        NEED_NOTHING,
+        NEED_ALIGNED_ROWS, /* it takes any strides, and is faster if each row starts a run */
+        NEED_DENSE_PLANES, /* the last two axes are row-major, without gaps */
+        NEED_ORDER,        /* the order's innermost axis is dense, and aligned if it is padded */
+    } kind;
+    axis_order order;
+} tensor_need;
+
+/* In place of an operand's number: the result, and the parts that are merged into it. */
+enum { OP_RESULT = -1, OP_PARTS = -2 };
+
 typedef struct op_kernel {
     reduce_kind merge; /* how results over parts of a summed axis combine */
 
     /* The rest is for OP_KERNEL. */
-    bool dense_planes;                     /* the operands' last two axes must be dense */
+    /* NULL if it takes any strides. A kernel stores a result in any order, if more slowly. */
+    tensor_need (*need)(const kernel_target *target, const op_piece *piece, int tensor);
+    bool is_product;       /* `launch` may be given further results, or a column_reduction */
+    bool follows_operands; /* it is fastest if its result lies in the order of its operands */
     double (*work)(const op_piece *piece); /* multiply-adds */
+    /* How many of an operand's elements it reads; NULL if that is all of them. */
+    uint64_t (*elements_read)(const op_piece *piece, int operand);
     uint32_t (*parts)(const kernel_target *target, const op_piece *piece); /* NULL: one */
     bool (*launch)(const kernel_target *target, const op_piece *piece, const view *operands,
                    const fused *result, launch *built);
@@ -32,5 +52,11 @@ typedef struct op_kernel {
      */
     const op *by_product;
 } op_kernel;
+
+static inline tensor_need op_tensor_need(const kernel_target *target, const op_piece *part,
+                                         int tensor) {
+    const op_kernel *kernel = part->node->op->kernel;
+    return kernel->need ? kernel->need(target, part, tensor) : (tensor_need){NEED_NOTHING};
+}
 
 #endif

@@ -1,4 +1,5 @@
 #include "kernels/pool.h"
+#include "kernels/wide.h"
 #include "ops/build.h"
 #include "ops/op_kernel.h"
 #include "ops/sliding.h"
@@ -26,7 +27,13 @@ static void gradient(graph *g, int id, int d, int *results) {
     results[0] = sliding_add(g, &modes[POOL_GRADIENT], n, graph_shape(g, x), d, winners);
 }
 
-static const op_kernel kernel = {.dense_planes = true, .work = work, .launch = build_launch};
+static tensor_need need(const kernel_target *target, const op_piece *piece, int tensor) {
+    (void)piece, (void)tensor;
+    return (tensor_need){wide_suits(target) ? NEED_DENSE_PLANES : NEED_NOTHING};
+}
+
+static const op_kernel kernel = {
+    .need = need, .follows_operands = true, .work = work, .launch = build_launch};
 
 static const op modes[3] = {
     [POOL_MAXIMA] = {"max_pool", OP_KERNEL, .axes = "nc..->nc..", .kernel = &kernel,

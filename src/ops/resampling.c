@@ -52,10 +52,10 @@ static void maxima_gradient(graph *g, int id, int d, int *results) {
     results[0] = sliding_add(g, &modes[RESAMPLE_ROUTE], n, graph_shape(g, x), d, winners);
 }
 
-static const op_kernel summing = {REDUCE_SUM, .dense_planes = true, .work = work, .parts = parts,
-                                  .launch = build_launch};
-static const op_kernel choosing = {REDUCE_MAX, .dense_planes = true, .work = work, .parts = parts,
-                                   .launch = build_launch};
+static const op_kernel summing = {REDUCE_SUM, .follows_operands = true, .work = work,
+                                  .parts = parts, .launch = build_launch};
+static const op_kernel choosing = {REDUCE_MAX, .follows_operands = true, .work = work,
+                                   .parts = parts, .launch = build_launch};
 
 static const op modes[RESAMPLE_ROUTE + 1] = {
     [RESAMPLE_BLEND] = {"resampling", OP_KERNEL, .axes = "nc..->nc..", .kernel = &summing,

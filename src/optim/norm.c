@@ -15,16 +15,22 @@ static int sum_of_squares(yk_context *yk, parameter *p) {
     return build_reshape(g, sum, YK_SCALAR_SHAPE);
 }
 
-int optimizer_build_norm(const yk_optimizer *optimizer) {
+/* Of the parameters from `first` up to `end`, as a tree, whose levels a GPU adds a kernel each. */
+static int add_squares(const yk_optimizer *optimizer, int first, int end) {
     yk_context *yk = optimizer->context;
-    graph *g = &yk->graph;
-    int total = NO_NODE;
-    for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter *p = parameter_at(yk, i);
-        if (parameter_has_gradient(p) && optimizer_covers(optimizer, p)) {
-            total = accumulate_gradient(g, total, sum_of_squares(yk, p));
-        }
+    if (end - first > 1) {
+        int middle = first + (end - first) / 2;
+        int earlier = add_squares(optimizer, first, middle);
+        return accumulate_gradient(&yk->graph, earlier, add_squares(optimizer, middle, end));
     }
+    parameter *p = first < end ? parameter_at(yk, first) : NULL;
+    bool counts = p && parameter_has_gradient(p) && optimizer_covers(optimizer, p);
+    return counts ? sum_of_squares(yk, p) : NO_NODE;
+}
+
+int optimizer_build_norm(const yk_optimizer *optimizer) {
+    graph *g = &optimizer->context->graph;
+    int total = add_squares(optimizer, 0, optimizer->context->parameters.all.count);
     return total == NO_NODE ? graph_scalar(g, 0) : FORMULA(g, &op_root, total);
 }
 

@@ -35,11 +35,16 @@ static void settle(planner *p, int id, uint64_t address) {
     *size = MAX(*size, s->offset + ROUND_UP(s->bytes, PLAN_ALIGNMENT));
 }
 
-/* A copy on the transfer queue may run until the phase in which it is due. */
+static bool runs_beside(const action *a, const action *later) {
+    return later->wave == a->wave || (a->lane == LANE_TRANSFER && later->phase < a->due);
+}
+
+/* A command may run until its wave ends, and a copy on the transfer queue until the phase in which
+ * it is due. */
 static int last_position(const planner *p, const index_list *order, int position) {
     const action *a = &p->actions.items[order->items[position]];
-    while (a->lane == LANE_TRANSFER && position + 1 < order->count &&
-           p->actions.items[order->items[position + 1]].phase < a->due) {
+    while (position + 1 < order->count &&
+           runs_beside(a, &p->actions.items[order->items[position + 1]])) {
         position++;
     }
     return position;

@@ -4,8 +4,6 @@
 #include "plan/emit.h"
 #include "plan/traffic.h"
 
-#include <string.h>
-
 /* A chain runs in the place of its last stage, which keeps the first one's operands alive. */
 #define MAX_TASKS_APART 8
 
@@ -16,14 +14,10 @@ typedef struct chain {
     bool closed;
 } chain;
 
-static const void *keep(planner *p, const void *given, size_t size) {
-    return given ? memcpy(ARENA_NEW(&p->scratch, char, size), given, size) : NULL;
-}
-
 static void adopt(planner *p, chain *c, const row_stage *stage) {
-    c->stages[c->count++] = (row_stage){keep(p, stage->problem, sizeof *stage->problem),
-                                        keep(p, stage->source, sizeof *stage->source),
-                                        keep(p, stage->work, sizeof *stage->work)};
+    c->stages[c->count++] = (row_stage){planner_keep(p, stage->problem, sizeof *stage->problem),
+                                        planner_keep(p, stage->source, sizeof *stage->source),
+                                        planner_keep(p, stage->work, sizeof *stage->work)};
     c->action = p->actions.count - 1;
     c->closed = c->count == ROWS_MAX_STAGES;
     p->writers.items[stage->work->outputs[0].storage].chain = c;
@@ -41,33 +35,55 @@ void chain_note_action(planner *p, const command *c) {
     for (int i = 0; i < count; i++) {
         writer *known = &p->writers.items[list[i].span.storage];
         known->action = list[i].written ? p->actions.count : known->action;
+        known->product = NULL;
         if (known->chain) {
             known->chain->closed = true;
         }
     }
 }
 
+/* Updates work in place, on what the kernel may have read. */
+bool chain_can_move(const planner *p, int earlier) {
+    const action *a = &p->actions.items[earlier];
+    bool can = p->current_task - a->task <= MAX_TASKS_APART;
+    for (int i = 0; i < a->command.launch->binding_count; i++) {
+        can &= p->writers.items[a->command.launch->storages[i]].action <= earlier;
+    }
+    return can;
+}
+
+command *chain_replace(planner *p, int earlier, launch *l, double work, uint64_t bytes) {
+    action dropped = p->actions.items[earlier];
+    dropped.command.launch->binding_count = 0; /* it writes nothing now, so nothing needs it */
+    emit_kernel(p, dropped.device, true, l, work, bytes);
+    action *joined = &p->actions.items[p->actions.count - 1];
+    joined->command.cause.anchor = dropped.command.cause.anchor;
+    if (dropped.command.cause.purpose != PURPOSE_COMPUTE) {
+        joined->command.cause = dropped.command.cause;
+    }
+    joined->role = MAX(joined->role, dropped.role);
+    return &joined->command;
+}
+
 static chain *find_open(const planner *p, const fused *reader) {
     for (int i = 0; reader && i < reader->expression.operand_count; i++) {
         int id = reader->operands[i].storage;
         chain *c = id < 0 ? NULL : p->writers.items[id].chain;
-        if (c && !c->closed &&
-            p->current_task - p->actions.items[c->action].task <= MAX_TASKS_APART) {
+        if (c && !c->closed && chain_can_move(p, c->action)) {
             return c;
         }
     }
     return NULL;
 }
 
-/* Updates work in place, on what the chain may have read: one since, or the stage itself. */
-static bool operands_stay(const planner *p, const chain *c, const row_stage *stage) {
+/* The stage may be an update. */
+static bool overwrites_operand(const planner *p, const chain *c, const row_stage *stage) {
     const launch *l = p->actions.items[c->action].command.launch;
-    bool stay = true;
+    bool overwrites = false;
     for (int i = 0; i < l->binding_count; i++) {
-        stay &= p->writers.items[l->storages[i]].action <= c->action &&
-                l->storages[i] != stage->work->outputs[0].storage;
+        overwrites |= l->storages[i] == stage->work->outputs[0].storage;
     }
-    return stay;
+    return overwrites;
 }
 
 static uint64_t count_bytes(const row_stage *stages, int count) {
@@ -84,7 +100,8 @@ static uint64_t count_bytes(const row_stage *stages, int count) {
 bool chain_extend(planner *p, int device, const row_stage *stage, double work) {
     chain *c = find_open(p, stage->source);
     c = c ? c : find_open(p, stage->work);
-    if (!c || !operands_stay(p, c, stage)) {
+    /* A merge would hold the chain back until other devices' parts arrive. */
+    if (!c || p->cause.purpose != PURPOSE_COMPUTE || overwrites_operand(p, c, stage)) {
         return false;
     }
     launch l;
@@ -92,13 +109,8 @@ bool chain_extend(planner *p, int device, const row_stage *stage, double work) {
     if (!rows_launch(&p->machine->devices[device].target, c->stages, c->count + 1, &l)) {
         return false;
     }
-    action earlier = p->actions.items[c->action];
-    earlier.command.launch->binding_count = 0; /* it writes nothing now, and is dropped */
-    emit_kernel(p, device, true, &l, MAX(work, earlier.command.work),
-                count_bytes(c->stages, c->count + 1));
-    action *joined = &p->actions.items[p->actions.count - 1];
-    joined->command.cause.anchor = earlier.command.cause.anchor;
-    joined->role = MAX(joined->role, earlier.role);
+    chain_replace(p, c->action, &l, MAX(work, p->actions.items[c->action].command.work),
+                  count_bytes(c->stages, c->count + 1));
     adopt(p, c, stage);
     return true;
 }

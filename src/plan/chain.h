@@ -16,4 +16,10 @@ void chain_begin(planner *p, int device, const row_stage *stage);
 /* For each action that is emitted. Once another has used its results, a chain cannot move on. */
 void chain_note_action(planner *p, const command *c);
 
+/* Whether an earlier kernel that nothing has used yet may run here instead. */
+bool chain_can_move(const planner *p, int earlier);
+
+/* Emits a kernel that does an earlier one's work too, and drops that one. Gives the new command. */
+command *chain_replace(planner *p, int earlier, launch *l, double work, uint64_t bytes);
+
 #endif

@@ -14,13 +14,18 @@ static bool is_gpu(const machine *m) {
     return m->devices[0].target.style == KERNEL_SHARED;
 }
 
-/* Smaller logits are cheaper to keep than to compute twice. */
-static double most_bytes_to_keep(const machine *m) {
-    uint64_t bytes = MIN(is_gpu(m) ? 128 * MIB : 32 * MIB, m->max_buffer_bytes);
+/* At most `wanted`, within a buffer and a sixteenth of each device's memory. */
+static double bytes_within_limits(const machine *m, uint64_t wanted) {
+    uint64_t bytes = MIN(wanted, m->max_buffer_bytes);
     for (int d = 0; d < m->device_count; d++) {
         bytes = MIN(bytes, m->devices[d].memory_bytes / 16);
     }
     return (double)bytes;
+}
+
+/* Smaller logits are cheaper to keep than to compute twice. */
+static double always_kept_bytes(const machine *m) {
+    return bytes_within_limits(m, is_gpu(m) ? 128 * MIB : 32 * MIB);
 }
 
 static double bytes_at_once(const planner *p, const node *n) {
@@ -29,22 +34,39 @@ static double bytes_at_once(const planner *p, const node *n) {
         share = MAX(share, p->machine->devices[d].share);
     }
     double rows = MAX(1, (double)n->batch_rows * share);
-    return (double)node_bytes(n) * share / MIN(rows, planner_micro_batches(p));
+    /* A product's sums are stored in the type of its operands. */
+    yk_dtype type = n->op->kind == OP_KERNEL && is_gpu(p->machine)
+                        ? planner_node(p, n->inputs[0])->type
+                        : n->type;
+    double bytes = (double)shape_elements(node_shape(n)) * (double)dtype_size(type);
+    return bytes * share / MIN(rows, planner_micro_batches(p));
 }
 
 /* A GPU needs large tiles to be busy, and a CPU's should stay in its cache. */
 int classes_count_tiles(const planner *p, int id) {
     const node *n = planner_node(p, id);
-    double most = most_bytes_to_keep(p->machine);
+    double most = always_kept_bytes(p->machine);
     double filled = bytes_at_once(p, n) / most;
     double tiles = MAX(filled, MIN(filled * (is_gpu(p->machine) ? 2 : 8), MAX_CLASS_TILES));
     return (int)MIN(tiles + 1, MIN((double)n->dims[p->notes[id].class_axis], 1e6));
 }
 
+/* On a GPU, logits are also kept while they are smaller than the other layers' results together, as
+ * a language model's usually are. Computing them twice would then save little of the memory. */
+static double most_bytes_to_keep(const planner *p, const int *marks) {
+    double others = 0;
+    for (int id = 0; is_gpu(p->machine) && id < p->program->nodes.count; id++) {
+        const node *n = planner_node(p, id);
+        bool stays = n->op->kind == OP_KERNEL && n->batch_axis >= 0 && !n->backward && !n->region;
+        others += stays && marks[id] < 0 ? bytes_at_once(p, n) : 0;
+    }
+    return MAX(always_kept_bytes(p->machine), MIN(others, bytes_within_limits(p->machine, GIB)));
+}
+
 static void drop_small_logits(const planner *p, int *marks) {
+    double most = most_bytes_to_keep(p, marks);
     for (int id = 0; id < p->program->nodes.count; id++) {
-        if (marks[id] >= 0 &&
-            bytes_at_once(p, planner_node(p, id)) <= most_bytes_to_keep(p->machine)) {
+        if (marks[id] >= 0 && bytes_at_once(p, planner_node(p, id)) <= most) {
             marks[id] = -1;
         }
     }

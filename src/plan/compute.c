@@ -1,6 +1,8 @@
 /* Turns a job into kernels on tiles, with the copies and merges that bring their operands. */
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "plan/epilogues.h"
+#include "plan/joins.h"
 #include "plan/lower.h"
 #include "plan/merge.h"
 #include "plan/trace.h"
@@ -38,12 +40,58 @@ void bind_recipe(planner *p, const placement *w, const recipe *r, const use *use
 }
 
 static void run_reduction(planner *p, const task *t, const placement *w, const block *tile,
-                          const box *output, const fused *result) {
-    reduce_problem problem = place_reduce_problem(w, &tile->box);
+                          const box *output, fused *result) {
+    axis_order order = place_reduce_order(p, w, (int)tile->device);
+    reduce_problem problem = place_reduce_problem(w, &tile->box, &order);
+    box ordered = box_in_order(output, &order);
     fused source;
     emit_begin_fused(&source, &tile->box, 0);
     bind_recipe(p, w, &t->source, w->uses, tile, &source);
-    emit_reduction(p, (int)tile->device, &problem, &source, output, result);
+    stack parts;
+    if (epilogue_add_reduction(p, problem.kind, (uint32_t)w->anchor->attributes[0], &source, output,
+                               &parts)) {
+        merging how = {.kind = problem.kind, .component_axis = node_component_axis(w->anchor)};
+        stack_merge(p, &parts, &how, result);
+        return;
+    }
+    fused_reorder(&source, 0, &order);
+    fused_reorder(result, 1, &order);
+    emit_reduction(p, (int)tile->device, &problem, &source, &ordered, result);
+}
+
+static bool meets_order(const piece *x, const axis_order *order) {
+    int innermost = axis_order_axis(order, (int)x->block.box.rank - 1);
+    uint32_t extent = (uint32_t)x->block.box.extent[innermost];
+    uint32_t run = x->view.type == YK_F32 ? 4 : MIN(padded_extent(extent), 8);
+    return order->padded ? piece_aligned_run(x, innermost) >= run
+                         : extent == 1 || x->view.stride[innermost] == 1;
+}
+
+/* An operand as its kernel needs it. Forward and backward share a copy in another order. */
+static piece meet_need(planner *p, int id, const piece *given, tensor_need asked) {
+    const block *wanted = &given->block;
+    if (asked.kind == NEED_DENSE_PLANES) {
+        return emit_dense(p, given, (int)wanted->box.rank - 2);
+    }
+    if (asked.kind != NEED_ORDER || meets_order(given, &asked.order)) {
+        return *given;
+    }
+    value *v = &p->values[id];
+    for (const piece *known = v->reordered.items; known < v->reordered.items + v->reordered.count;
+         known++) {
+        if (memcmp(&known->block, wanted, sizeof *wanted) == 0 &&
+            meets_order(known, &asked.order)) {
+            return *known;
+        }
+    }
+    cause outer = p->cause;
+    p->cause = (cause){PURPOSE_MOVE, id, -1};
+    piece copy =
+        emit_piece_in(p, (int)wanted->device, &wanted->box, given->view.type, &asked.order);
+    emit_copy(p, given, &copy);
+    p->cause = outer;
+    LIST_ADD(&p->scratch, v->reordered, copy);
+    return copy;
 }
 
 /* How many elements of a box of a complete value have been made on a device. */
@@ -69,7 +117,7 @@ static bool begin_by_product(planner *p, int id, const block *tile, piece *made)
     if (count_made(&p->values[id], (int)tile->device, &b) > 0) {
         return false;
     }
-    *made = emit_piece(p, (int)tile->device, &b, n->type);
+    *made = joins_place_result(p, id, &(block){tile->device, b});
     LIST_ADD(&p->scratch, p->values[id].made, *made);
     return true;
 }
@@ -84,15 +132,18 @@ static void run_kernel(planner *p, const task *t, const placement *w, const bloc
     traffic moved = {0};
     for (int i = 0; i < w->anchor->input_count; i++) {
         piece operand = fetch_use(p, w, &w->uses[i], tile);
-        int rank = (int)operand.block.box.rank;
-        operands[i] = emit_dense(p, &operand, kernel->dense_planes ? rank - 2 : rank).view;
-        traffic_add_read(&moved, &operands[i], (uint64_t)box_elements(&operand.block.box));
+        operands[i] =
+            meet_need(p, w->uses[i].node, &operand, op_tensor_need(target, &part, i)).view;
+        traffic_add_read(&moved, &operands[i],
+                         kernel->elements_read ? kernel->elements_read(&part, i)
+                                               : (uint64_t)box_elements(&operand.block.box));
     }
     uint32_t parts = kernel->parts ? kernel->parts(target, &part) : 1;
     stack s;
     piece by_product;
     if (parts > 1) {
-        stack_begin(p, &s, device, &part.output, parts);
+        tensor_need layers = op_tensor_need(target, &part, OP_PARTS);
+        stack_begin(p, &s, device, &part.output, &layers.order, parts);
     } else if (p->notes[t->anchor].by_product &&
                p->values[t->node].merging.completeness == COMPLETE &&
                begin_by_product(p, p->notes[t->anchor].by_product, tile, &by_product)) {
@@ -106,6 +157,8 @@ static void run_kernel(planner *p, const task *t, const placement *w, const bloc
     emit_kernel(p, device, built, &l, kernel->work(&part), moved.bytes);
     if (parts > 1) {
         stack_merge(p, &s, &(merging){.kind = kernel->merge, .component_axis = -1}, result);
+    } else {
+        epilogue_open(p, &part, operands, result);
     }
 }
 
@@ -121,7 +174,7 @@ static void add_to_result(fused *result, const piece *addend) {
 static piece run_tile(planner *p, const task *t, const placement *w, const block *tile,
                       const piece *addend) {
     box b = place_box(p, &w->output, &tile->box);
-    piece output = emit_piece(p, (int)tile->device, &b, planner_node(p, t->node)->type);
+    piece output = joins_place_result(p, t->node, &(block){tile->device, b});
     fused result;
     emit_begin_fused(&result, &b, w->anchor ? 1 : 0);
     const use *result_uses = w->uses + w->use_count - t->result.expression.operand_count;
@@ -140,26 +193,6 @@ static piece run_tile(planner *p, const task *t, const placement *w, const block
     return output;
 }
 
-static piece join_tile(planner *p, const node *n, const block *tile) {
-    int axis = n->attributes[0];
-    piece joined = emit_piece(p, (int)tile->device, &tile->box, n->type);
-    int64_t start = 0;
-    for (int i = 0; i < n->input_count; start += n->attributes[1 + i++]) {
-        box part = tile->box;
-        part.start[axis] = MAX(start, tile->box.start[axis]);
-        part.extent[axis] =
-            MIN(start + n->attributes[1 + i], box_end(&tile->box, axis)) - part.start[axis];
-        if (part.extent[axis] > 0) {
-            piece target = piece_within(&joined, &part);
-            part.start[axis] -= start;
-            part.rank = planner_node(p, n->inputs[i])->rank;
-            piece source = convert(p, &(request){n->inputs[i], (int)tile->device, part});
-            emit_copy(p, &source, &target);
-        }
-    }
-    return joined;
-}
-
 /* An earlier part of the same block, if it can be merged with the next. */
 static piece *find_earlier_part(const planner *p, const value *v, const block *next) {
     bool fits =
@@ -173,8 +206,8 @@ static piece *find_earlier_part(const planner *p, const value *v, const block *n
     return NULL;
 }
 
-/* Parts of one block are merged as they come, so that few exist at a time. A weight's gradient has
- * one for each micro-batch, which is worth a further kernel that adds as it stores. */
+/* Parts of one block are merged as they come, so that few exist at a time. A weight's gradient
+ * has one for each micro-batch, which is worth a further kernel that adds as it stores. */
 static void lower_tile(planner *p, const task *t, const slab *s, const placement *w,
                        const block *tile) {
     const node *n = planner_node(p, t->node);
@@ -182,8 +215,8 @@ static void lower_tile(planner *p, const task *t, const slab *s, const placement
     piece *earlier =
         find_earlier_part(p, v, &(block){tile->device, place_box(p, &w->output, &tile->box)});
     bool adds = earlier && s->units > 0 && n->op->kind == OP_KERNEL &&
-                v->merging.kind == REDUCE_SUM && n->input_count + 2 <= KERNEL_MAX_BINDINGS;
-    piece made = n->op->kind == OP_CONCAT ? join_tile(p, n, tile)
+                v->merging.kind == REDUCE_SUM && n->input_count + 2 <= KERNEL_USUAL_BINDINGS;
+    piece made = n->op->kind == OP_CONCAT ? joins_lower_tile(p, t->node, tile)
                                           : run_tile(p, t, w, tile, adds ? earlier : NULL);
     if (!earlier) {
         LIST_ADD(&p->scratch, v->made, made);

@@ -5,6 +5,7 @@
 #include "kernels/map.h"
 #include "ops/op_kernel.h"
 #include "plan/chain.h"
+#include "plan/epilogues.h"
 #include "plan/traffic.h"
 
 #include <stdlib.h>
@@ -28,12 +29,50 @@ static void narrow_extents(const box *b, uint32_t *extent) {
     }
 }
 
-piece emit_piece(planner *p, int device, const box *b, yk_dtype type) {
+piece emit_piece_in(planner *p, int device, const box *b, yk_dtype type, const axis_order *order) {
     uint32_t extent[YK_MAX_RANK];
     narrow_extents(b, extent);
-    uint64_t bytes = ROUND_UP((uint64_t)box_elements(b) * dtype_size(type), 16);
-    int id = emit_storage(p, device, AREA_SCRATCH, bytes);
-    return (piece){{device, *b}, view_dense(id, type, (int)b->rank, extent)};
+    uint64_t elements;
+    view laid = view_in_order(0, type, (int)b->rank, extent, order, &elements);
+    if (order->padded && elements * dtype_size(type) > p->machine->max_buffer_bytes) {
+        axis_order tight = *order;
+        tight.padded = false;
+        return emit_piece_in(p, device, b, type, &tight);
+    }
+    laid.storage = emit_storage(p, device, AREA_SCRATCH, ROUND_UP(elements * dtype_size(type), 16));
+    return (piece){{device, *b}, laid};
+}
+
+piece emit_piece(planner *p, int device, const box *b, yk_dtype type) {
+    return emit_piece_in(p, device, b, type, &(axis_order){0});
+}
+
+piece emit_piece_of(planner *p, int id, const block *where) {
+    int device = (int)where->device;
+    bool complete = p->values[id].merging.completeness == COMPLETE;
+    axis_order order = complete ? planner_order(p, id, device) : (axis_order){0};
+    return emit_piece_in(p, device, &where->box, planner_node(p, id)->type, &order);
+}
+
+axis_order piece_order(const piece *x) {
+    uint32_t extent[YK_MAX_RANK];
+    narrow_extents(&x->block.box, extent);
+    return axis_order_of(&x->view, (int)x->block.box.rank, extent);
+}
+
+uint32_t piece_aligned_run(const piece *x, int axis) {
+    uint32_t extent[YK_MAX_RANK];
+    narrow_extents(&x->block.box, extent);
+    return view_aligned_run(&x->view, (int)x->block.box.rank, extent, axis);
+}
+
+box box_in_order(const box *b, const axis_order *order) {
+    box result = *b;
+    for (int place = 0; place < b->rank; place++) {
+        result.start[place] = b->start[axis_order_axis(order, place)];
+        result.extent[place] = b->extent[axis_order_axis(order, place)];
+    }
+    return result;
 }
 
 piece piece_within(const piece *whole, const box *b) {
@@ -63,13 +102,6 @@ void emit_begin_fused(fused *work, const box *b, int lead) {
     fused_begin(work, (int)b->rank + lead, extent);
 }
 
-view view_with_lead(const view *v, uint32_t stride) {
-    view result = *v;
-    result.stride[0] = stride;
-    memcpy(result.stride + 1, v->stride, sizeof v->stride - sizeof v->stride[0]);
-    return result;
-}
-
 static void add_action(planner *p, int device, command c, role part, double work) {
     c.cause = p->cause;
     c.cause.node = p->notes[c.cause.node].source;
@@ -96,30 +128,56 @@ static char *share_source(planner *p, const command *c, const char *source) {
     return memcpy(ARENA_NEW(&p->plan->memory, char, size), source, size);
 }
 
-void emit_kernel(planner *p, int device, bool built, launch *l, double work, uint64_t bytes) {
+void emit_adopt_launch(planner *p, command *c, bool built, launch *l) {
     if (!built) {
         planner_fail(p, YK_ERROR_MEMORY, "the host is out of memory");
     }
     p->unshared_source = l->source;
     XXH128_hash_t hash = XXH3_128bits(l->source, strlen(l->source));
-    command c = {COMMAND_KERNEL, .bytes = bytes, .launch = ARENA_NEW(&p->plan->memory, launch, 1),
-                 .source_hash = {hash.low64, hash.high64}, .inbox = -1};
-    *c.launch = *l;
-    c.launch->source = share_source(p, &c, l->source);
+    c->source_hash[0] = hash.low64;
+    c->source_hash[1] = hash.high64;
+    c->launch = ARENA_NEW(&p->plan->memory, launch, 1);
+    *c->launch = *l;
+    c->launch->source = share_source(p, c, l->source);
     free(p->unshared_source);
     p->unshared_source = NULL;
+}
+
+void emit_kernel(planner *p, int device, bool built, launch *l, double work, uint64_t bytes) {
+    command c = {COMMAND_KERNEL, .bytes = bytes, .inbox = -1};
+    emit_adopt_launch(p, &c, built, l);
     add_action(p, device, c, p->current_role, work);
 }
 
-void emit_map(planner *p, int device, const fused *work) {
-    double amount = ELEMENT_WORK * (double)fused_elements(work);
-    if (!chain_extend(p, device, &(row_stage){.work = work}, amount)) {
-        launch l;
-        bool built = map_launch(&p->machine->devices[device].target, work, &l);
-        traffic moved = {0};
-        traffic_add_work(&moved, work, true);
-        emit_kernel(p, device, built, &l, amount, moved.bytes);
+bool emit_note_small(planner *p, const reduce_problem *problem, const fused *source,
+                     const fused *work) {
+    action *a = &p->actions.items[p->actions.count - 1];
+    const kernel_target *target = &p->machine->devices[a->device].target;
+    if (a->role == ROLE_BATCH ||
+        !bundle_suits(target, problem, fused_elements(source ? source : work))) {
+        return false;
     }
+    bundle_member member = {planner_keep(p, source, sizeof *source),
+                            planner_keep(p, work, sizeof *work)};
+    a->small = planner_keep(p, &member, sizeof member);
+    return true;
+}
+
+void emit_map(planner *p, int device, const fused *given) {
+    fused work = *given;
+    axis_order order = axis_order_of(&given->outputs[0], given->rank, given->extent);
+    fused_reorder(&work, 0, &order);
+    double amount = ELEMENT_WORK * (double)fused_elements(&work);
+    if (epilogue_add_map(p, given) ||
+        chain_extend(p, device, &(row_stage){.work = &work}, amount)) {
+        return;
+    }
+    launch l;
+    bool built = map_launch(&p->machine->devices[device].target, &work, &l);
+    traffic moved = {0};
+    traffic_add_work(&moved, &work, true);
+    emit_kernel(p, device, built, &l, amount, moved.bytes);
+    emit_note_small(p, NULL, NULL, &work);
 }
 
 static span span_of(const piece *dense) {

@@ -9,21 +9,43 @@ int emit_storage(planner *p, int device, area where, uint64_t bytes);
 /* A new dense piece, in scratch memory. */
 piece emit_piece(planner *p, int device, const box *b, yk_dtype type);
 
+/* As emit_piece, in another order than row-major. */
+piece emit_piece_in(planner *p, int device, const box *b, yk_dtype type, const axis_order *order);
+
+/* A new piece of a node, in the order that was chosen for it. Partial results are row-major, as
+ * their merges are. */
+piece emit_piece_of(planner *p, int id, const block *where);
+
 /* The part `b` of a piece that contains it. */
 piece piece_within(const piece *whole, const box *b);
 
 /* Whether the axes from `first` on are in row-major order, without gaps. */
 bool piece_is_dense(const piece *x, int first);
 
+/* The order of its strides. */
+axis_order piece_order(const piece *x);
+
+/* As view_aligned_run. */
+uint32_t piece_aligned_run(const piece *x, int axis);
+
+/* The box with its axes in their places. */
+box box_in_order(const box *b, const axis_order *order);
+
 /* Begins fused work over a box, after `lead` further axes of extent 1. */
 void emit_begin_fused(fused *work, const box *b, int lead);
 
-/* The view with a first axis more, of this stride. */
-view view_with_lead(const view *v, uint32_t stride);
-
-/* Takes over a launch. `built` is what its builder returned. */
+/* These take over a launch, for a command or for a new action. `built` is what its builder
+ * returned. */
+void emit_adopt_launch(planner *p, command *c, bool built, launch *l);
 void emit_kernel(planner *p, int device, bool built, launch *l, double work, uint64_t bytes);
-void emit_map(planner *p, int device, const fused *work);
+
+/* Offers the kernel that was emitted last to a bundle, if it suits one; see bundle_member. Work on
+ * the batch does not, since each size of batch would make other bundles to compile. */
+bool emit_note_small(planner *p, const reduce_problem *problem, const fused *source,
+                     const fused *work);
+
+/* It runs through the elements in the order of the first output. */
+void emit_map(planner *p, int device, const fused *given);
 
 /* Copies between two pieces of one extent, on any devices. */
 void emit_copy(planner *p, const piece *from, const piece *to);

@@ -89,7 +89,7 @@ static bool try_to_fuse(fuser *f, int id, int root) {
     int outputs = updates ? last->input_count / 2 : 1;
     if (grown.count > EXPRESSION_MAX_OPERANDS ||
         grown.count + grown.fused_count + 1 > EXPRESSION_MAX_TERMS ||
-        count_bindings(f, &grown) + outputs > KERNEL_MAX_BINDINGS) {
+        count_bindings(f, &grown) + outputs > KERNEL_USUAL_BINDINGS) {
         return false;
     }
     f->frontiers[root] = grown;
@@ -150,7 +150,7 @@ static int choose_anchor(const fuser *f, int root) {
         bool computes = n->op->kind == OP_KERNEL || n->op->kind == OP_REDUCE;
         if (computes && id > chosen && f->user[id] == root && node_component_axis(n) < 0 &&
             same_places(n, last) && can_wait_until(f, id, root) &&
-            count_bindings(f, edge) + count_anchor_bindings(f, id) <= KERNEL_MAX_BINDINGS) {
+            count_bindings(f, edge) + count_anchor_bindings(f, id) <= KERNEL_USUAL_BINDINGS) {
             chosen = id;
         }
     }

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/box.h"
+#include "kernels/axis_order.h"
 #include "kernels/reduce.h"
 #include "plan/machine.h"
 
@@ -31,7 +32,8 @@ typedef struct layout {
     LIST(block) blocks; /* each dense, in a storage of its own */
     LIST(block) shards; /* of a parameter: the device that updates each part */
     merging merging;
-    int divided; /* the axis, plus one, along which the devices hold different parts; or 0 */
+    int divided;      /* the axis, plus one, along which the devices hold different parts; or 0 */
+    axis_order order; /* of the blocks on GPUs; only what a read keeps can leave row-major order */
 } layout;
 
 /* All of these give false for lack of memory. Their results need layout_free in either case. */

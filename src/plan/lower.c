@@ -46,8 +46,7 @@ static void begin_value(planner *p, int id) {
         const layout *l = &p->program->layouts.items[n->attributes[0]];
         v->merging = l->merging;
         for (int i = 0; i < l->blocks.count; i++) {
-            piece made =
-                emit_piece(p, (int)l->blocks.items[i].device, &l->blocks.items[i].box, n->type);
+            piece made = emit_piece_of(p, id, &l->blocks.items[i]);
             give_slot(p, &made);
             LIST_ADD(&p->scratch, v->made, made);
         }
@@ -63,6 +62,7 @@ static void end_value(planner *p, int id) {
         return;
     }
     *l = (layout){.merging = v->merging, .divided = known->split_axis + 1};
+    l->order = v->merging.completeness == COMPLETE ? p->orders[id] : l->order;
     bool keeps = p->program->mode == PROGRAM_READ && planner_node(p, id)->op->kind != OP_STORED &&
                  known->class_axis < 0 && v->made.count > 0;
     for (int i = 0; i < v->made.count; i++) {

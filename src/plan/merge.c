@@ -9,8 +9,7 @@
 /* The host copies a part of this size sooner than a device starts one more upload. */
 #define MAX_BUNDLED_BYTES (32 * KIB)
 
-/* Lets the storage of a dense piece grow into a stack, of which it is the first layer. */
-static void stack_on(planner *p, stack *s, const piece *first, uint32_t count) {
+void stack_on(planner *p, stack *s, const piece *first, uint32_t count) {
     const box *b = &first->block.box;
     uint32_t layer = (uint32_t)box_elements(b);
     s->first = *first;
@@ -24,34 +23,42 @@ static void stack_on(planner *p, stack *s, const piece *first, uint32_t count) {
                  &layers);
 }
 
-void stack_begin(planner *p, stack *s, int device, const box *b, uint32_t count) {
-    piece first = emit_piece(p, device, b, YK_F32);
+void stack_begin(planner *p, stack *s, int device, const box *b, const axis_order *order,
+                 uint32_t count) {
+    piece first = emit_piece_in(p, device, b, YK_F32, order);
     stack_on(p, s, &first, count);
 }
 
-void stack_merge(planner *p, const stack *s, const merging *how, const fused *result) {
+void stack_merge(planner *p, const stack *s, const merging *how, const fused *given) {
+    /* The merge runs in the order of the layers, which is row-major if they have components. */
+    axis_order order = piece_order(&s->first);
+    box output = box_in_order(&s->first.block.box, &order);
+    fused store = s->store;
+    fused result = *given;
+    fused_reorder(&store, 1, &order);
+    fused_reorder(&result, 1, &order);
     /* Only moments have components that depend on each other. */
     bool moments = how->kind == REDUCE_MOMENTS;
     reduce_problem problem = {
         .kind = how->kind,
         .merging = true,
-        .rank = s->store.rank,
+        .rank = store.rank,
         .reduced = 1,
         .components = moments ? MOMENT_COMPONENTS : 1,
         .component_axis = moments ? how->component_axis : -1,
     };
     for (int axis = 0; axis < problem.rank; axis++) {
         bool is_component = moments && axis == how->component_axis + 1;
-        problem.extent[axis] = is_component ? 1 : s->store.extent[axis];
+        problem.extent[axis] = is_component ? 1 : store.extent[axis];
     }
     fused source;
     fused_begin(&source, problem.rank, problem.extent);
-    view layers = s->store.outputs[0];
+    view layers = store.outputs[0];
     for (uint32_t component = 0; component < problem.components; component++) {
         fused_result(&source, fused_load(&source, &layers), NULL);
         layers.offset += layers.stride[problem.component_axis + 1];
     }
-    emit_reduction(p, (int)s->first.block.device, &problem, &source, &s->first.block.box, result);
+    emit_reduction(p, (int)s->first.block.device, &problem, &source, &output, &result);
 }
 
 void emit_reduction(planner *p, int device, const reduce_problem *problem, const fused *source,
@@ -65,7 +72,7 @@ void emit_reduction(planner *p, int device, const reduce_problem *problem, const
     }
     stack s;
     if (parts > 1) {
-        stack_begin(p, &s, device, output, parts);
+        stack_begin(p, &s, device, output, &(axis_order){0}, parts);
     }
     launch l;
     const fused *store = parts > 1 ? &s.store : result;
@@ -77,7 +84,7 @@ void emit_reduction(planner *p, int device, const reduce_problem *problem, const
     if (parts > 1) {
         merging how = {.kind = problem->kind, .component_axis = problem->component_axis};
         stack_merge(p, &s, &how, result);
-    } else {
+    } else if (p->current_role != ROLE_SUPPORT || !emit_note_small(p, problem, source, result)) {
         chain_begin(p, device, &stage);
     }
 }
@@ -153,7 +160,7 @@ piece merge_directly(planner *p, const merging *how, const piece *parts, int cou
     if (foundation >= 0) {
         stack_on(p, &s, &parts[foundation], (uint32_t)count);
     } else {
-        stack_begin(p, &s, device, b, (uint32_t)count);
+        stack_begin(p, &s, device, b, &(axis_order){0}, (uint32_t)count);
     }
     fill_stack(p, &s, parts, foundation);
     piece merged = emit_piece(p, device, b, YK_F32);

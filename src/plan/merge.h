@@ -11,10 +11,15 @@ typedef struct stack {
     fused store; /* for the kernel: writes part i to layer i */
 } stack;
 
-void stack_begin(planner *p, stack *s, int device, const box *b, uint32_t count);
+/* Each layer lies in `order`, which has no padding. */
+void stack_begin(planner *p, stack *s, int device, const box *b, const axis_order *order,
+                 uint32_t count);
+
+/* Lets the storage of a dense piece grow into a stack, of which it is the first layer. */
+void stack_on(planner *p, stack *s, const piece *first, uint32_t count);
 
 /* Merges the layers into `result`, which has a part axis of extent 1, then the box's. */
-void stack_merge(planner *p, const stack *s, const merging *how, const fused *result);
+void stack_merge(planner *p, const stack *s, const merging *how, const fused *given);
 
 /* A reduction into `result` over the box `output`, in as many stages as it needs. */
 void emit_reduction(planner *p, int device, const reduce_problem *problem, const fused *source,

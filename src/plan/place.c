@@ -1,10 +1,20 @@
 #include "plan/place.h"
 
+#include "base/numbers.h"
 #include "base/shape.h"
 #include "plan/trace.h"
 
+/* The least by which matrix units outrun a GPU's ordinary arithmetic. */
+#define MATRIX_SPEEDUP 4
+
+/* See find_odd_columns. Smaller products would lose more by the further kernels. */
+#define MIN_TRIMMED_ELEMENTS (1 << 22)
+#define MIN_TRIMMED_COLUMNS 2048
+#define TRIMMED_UNIT 64
+
 void place_begin_elements(const planner *p, placement *w, int id) {
-    *w = (placement){.split_loop = -1, .output = {id, axes_identity()}};
+    *w = (placement){
+        .split_loop = -1, .output = {id, axes_identity()}, .output_size = sizeof(float)};
     w->axes.loops = node_shape(planner_node(p, id));
     w->axes.output = w->output.map;
 }
@@ -24,6 +34,7 @@ void place_task(const planner *p, const task *t, placement *w) {
     op_kind kind = n->op->kind;
     place_begin_elements(p, w, id);
     w->anchor = t->anchor < 0 ? NULL : n;
+    w->output_size = dtype_size(planner_node(p, t->node)->type);
     w->axes = trace_axes(p->program, id);
     w->output.map = w->axes.output;
     axis_map identity = axes_identity();
@@ -76,18 +87,30 @@ op_piece place_op_piece(const planner *p, const placement *w, const box *loops) 
     return result;
 }
 
-reduce_problem place_reduce_problem(const placement *w, const box *loops) {
+axis_order place_reduce_order(const planner *p, const placement *w, int device) {
+    axis_order chosen = planner_order(p, w->anchor->inputs[0], device);
+    uint32_t extent[YK_MAX_RANK];
+    for (int axis = 0; axis < w->anchor->rank; axis++) {
+        extent[axis] = (uint32_t)MIN(w->axes.loops.dims[axis], 2);
+    }
+    /* Axes of extent 1 go where element-wise work has them, so that the two can be chained. */
+    view terms = view_in_order(0, YK_F32, w->anchor->rank, extent, &chosen, &(uint64_t){0});
+    return axis_order_of(&terms, w->anchor->rank, extent);
+}
+
+reduce_problem place_reduce_problem(const placement *w, const box *loops, const axis_order *order) {
     const node *n = w->anchor;
     int component_axis = node_component_axis(n);
     reduce_problem problem = {
         .kind = n->op->kernel->merge,
         .rank = n->rank,
-        .reduced = (uint32_t)n->attributes[0],
         .components = component_axis < 0 ? 1 : (uint32_t)n->dims[component_axis],
-        .component_axis = component_axis,
+        .component_axis = component_axis < 0 ? -1 : axis_order_place(order, component_axis),
     };
-    for (int axis = 0; axis < n->rank; axis++) {
-        problem.extent[axis] = (uint32_t)loops->extent[axis];
+    for (int place = 0; place < n->rank; place++) {
+        int axis = axis_order_axis(order, place);
+        problem.extent[place] = (uint32_t)loops->extent[axis];
+        problem.reduced |= ((uint32_t)n->attributes[0] >> axis & 1) << place;
     }
     return problem;
 }
@@ -148,7 +171,10 @@ static bool exceeds_work(const planner *p, const placement *w, int device, const
     double work = ELEMENT_WORK * (double)box_elements(loops);
     if (w->anchor && w->anchor->op->kind == OP_KERNEL) {
         op_piece part = place_op_piece(p, w, loops);
-        work = w->anchor->op->kernel->work(&part);
+        const matrix_unit *unit = &p->machine->devices[device].target.matrix;
+        bool on_matrices = unit->m > 0 && w->anchor->op->kernel->is_product &&
+                           planner_node(p, w->anchor->inputs[0])->type == unit->type;
+        work = w->anchor->op->kernel->work(&part) / (on_matrices ? MATRIX_SPEEDUP : 1);
     } else if (box_elements(loops) > INT32_MAX) {
         return true;
     }
@@ -158,7 +184,8 @@ static bool exceeds_work(const planner *p, const placement *w, int device, const
 static uint32_t count_parts(const planner *p, const placement *w, int device, const box *loops) {
     const kernel_target *target = &p->machine->devices[device].target;
     if (w->anchor && w->anchor->op->kind == OP_REDUCE) {
-        reduce_problem problem = place_reduce_problem(w, loops);
+        axis_order order = place_reduce_order(p, w, device);
+        reduce_problem problem = place_reduce_problem(w, loops, &order);
         return reduce_parts(target, &problem);
     }
     if (w->anchor && w->anchor->op->kernel->parts) {
@@ -168,8 +195,24 @@ static uint32_t count_parts(const planner *p, const placement *w, int device, co
     return 1;
 }
 
+/* Rows of an odd length can be neither loaded nor stored in runs. So a large product leaves its
+ * last few columns to a tile of their own, and all later work on them follows that seam. */
+static bool find_odd_columns(const planner *p, const placement *w, int device, const box *loops,
+                             cut *at) {
+    box output = place_box(p, &w->output, loops);
+    if (!axis_orders_suit(&p->machine->devices[device].target) || !w->anchor ||
+        w->anchor->op->kind != OP_KERNEL || box_elements(&output) < MIN_TRIMMED_ELEMENTS) {
+        return false;
+    }
+    int last = (int)output.rank - 1;
+    int64_t columns = output.extent[last];
+    *at =
+        (cut){w->output.map.loop[last], output.start[last] + columns / TRIMMED_UNIT * TRIMMED_UNIT};
+    return at->axis != AXIS_WHOLE && columns >= MIN_TRIMMED_COLUMNS && columns % 8 != 0;
+}
+
 static bool find_cut(planner *p, const placement *w, int device, const box *loops, cut *at) {
-    if (find_seam(p, w, device, loops, at)) {
+    if (find_seam(p, w, device, loops, at) || find_odd_columns(p, w, device, loops, at)) {
         return true;
     }
     for (int i = 0; i < w->use_count; i++) {
@@ -179,13 +222,14 @@ static bool find_cut(planner *p, const placement *w, int device, const box *loop
             return true;
         }
     }
-    if (find_size_cut(p, &w->output, loops, sizeof(float), at) ||
+    if (find_size_cut(p, &w->output, loops, w->output_size, at) ||
         (exceeds_work(p, w, device, loops) && find_longest_cut(loops, at))) {
         return true;
     }
     box output = place_box(p, &w->output, loops);
     uint64_t part_bytes = sizeof(float) * (uint64_t)box_elements(&output);
-    return part_bytes * count_parts(p, w, device, loops) > p->machine->max_buffer_bytes &&
+    uint32_t parts = count_parts(p, w, device, loops);
+    return parts > 1 && part_bytes * parts > p->machine->max_buffer_bytes &&
            find_longest_cut(loops, at);
 }
 

@@ -19,6 +19,7 @@ typedef struct placement {
     int split_loop; /* or -1 */
     want want;
     use output;
+    uint64_t output_size; /* of an element as it is stored, after any epilogue */
     int use_count;
     use uses[MAX_USES]; /* what it reads */
     LIST(block) tiles;  /* boxes of its loops */
@@ -41,7 +42,11 @@ void place_tiles(planner *p, placement *w, int device, const box *loops);
 
 box place_box(const planner *p, const use *u, const box *loops);
 op_piece place_op_piece(const planner *p, const placement *w, const box *loops);
-reduce_problem place_reduce_problem(const placement *w, const box *loops);
+
+/* A reduction runs in the order in which its terms lie on the device, so the problem has its axes
+ * in their places in that order. */
+axis_order place_reduce_order(const planner *p, const placement *w, int device);
+reduce_problem place_reduce_problem(const placement *w, const box *loops, const axis_order *order);
 
 /* cuts.c */
 

@@ -1,5 +1,8 @@
 #include "plan/planner.h"
 
+#include "plan/axis_orders.h"
+#include "plan/joins.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,9 +25,28 @@ int planner_base(const planner *p, int id) {
     return id;
 }
 
+const void *planner_keep(planner *p, const void *given, size_t size) {
+    return given ? memcpy(ARENA_NEW(&p->scratch, char, size), given, size) : NULL;
+}
+
 int *planner_new_marks(planner *p) {
     size_t count = (size_t)p->program->nodes.count;
     return memset(ARENA_NEW(&p->scratch, int, count), 0xFF, count * sizeof(int));
+}
+
+axis_order planner_order(const planner *p, int id, int device) {
+    return axis_orders_suit(&p->machine->devices[device].target) ? p->orders[id] : (axis_order){0};
+}
+
+/* All the GPUs of a machine get the same orders. */
+static const axis_order *choose_orders(planner *p) {
+    for (int d = 0; d < p->machine->device_count; d++) {
+        const kernel_target *target = &p->machine->devices[d].target;
+        if (axis_orders_suit(target)) {
+            return choose_axis_orders(p->program, target, &p->scratch);
+        }
+    }
+    return ARENA_NEW(&p->scratch, axis_order, p->program->nodes.count);
 }
 
 /* A read keeps the whole batch of all that it computes. */
@@ -50,12 +72,16 @@ static bool run_passes(planner *p) {
     begin(p);
     find_class_passes(p);
     repeat_nodes(p);
+    p->orders = choose_orders(p);
+    p->only_users = find_only_users(p->program, &p->scratch);
     assign_nodes(p);
     fuse_tasks(p);
     order_tasks(p);
     lower_tasks(p);
     link_actions(p);
     schedule_actions(p);
+    order_waves(p);
+    bundle_small_kernels(p);
     allocate_storages(p);
     build_segments(p);
     return true;

@@ -4,6 +4,7 @@
 #define YOKE_PLAN_PLANNER_H
 
 #include "graph/axes.h"
+#include "kernels/bundle.h"
 #include "plan/plan.h"
 
 /* The nodes that feed an expression's operands. */
@@ -71,6 +72,8 @@ typedef struct piece {
 typedef struct value {
     LIST(piece) made;       /* as it was computed or stored */
     LIST(piece) copies;     /* complete pieces that were moved or merged since */
+    LIST(piece) reordered;  /* copies in the orders that kernels need */
+    LIST(piece) begun;      /* of a concatenation, into which its parts are computed */
     LIST(piece) host_parts; /* see merge_by_hosts */
     merging merging;
 } value;
@@ -94,6 +97,8 @@ typedef struct action {
     bool urgent;     /* batch work or a fetch waits for it */
     bool bulk;       /* a download that is worth a transfer queue */
     lane lane;
+    const bundle_member *small; /* its work, if it could share a kernel; or NULL */
+    int wave;                   /* see waves.c */
     int phase;
     int due; /* the first phase that may depend on it, on its own device */
     int segment;
@@ -107,17 +112,20 @@ typedef struct addition {
     piece sum;
 } addition;
 
-/* What chain.c knows of a storage. */
+/* What chain.c and epilogues.c know of a storage. */
 typedef struct writer {
-    struct chain *chain; /* that writes it, or NULL */
-    int action;          /* the last that does */
+    struct chain *chain;                /* that writes it, or NULL */
+    const struct open_product *product; /* that wrote it, while nothing else has used it; or NULL */
+    int action;                         /* the last that does */
 } writer;
 
 typedef struct planner {
     const machine *machine;
-    const program *program; /* the given one, until repeat_nodes replaces it */
-    int given_count;        /* of the given one's nodes */
-    note *notes;            /* for each of its nodes */
+    const program *program;   /* the given one, until repeat_nodes replaces it */
+    int given_count;          /* of the given one's nodes */
+    note *notes;              /* for each of its nodes */
+    const axis_order *orders; /* likewise; see planner_order */
+    const int *only_users;    /* see joins.h */
     plan *plan;
     arena scratch;
     jmp_buf escape;
@@ -150,8 +158,14 @@ const node *planner_node(const planner *p, int id);
 /* The node behind any views. */
 int planner_base(const planner *p, int id);
 
+/* A copy that lasts as long as the planner; NULL for NULL. */
+const void *planner_keep(planner *p, const void *given, size_t size);
+
 /* A -1 for each node. */
 int *planner_new_marks(planner *p);
+
+/* The order in which a device holds the complete pieces that it makes of a node. */
+axis_order planner_order(const planner *p, int id, int device);
 
 int planner_micro_batches(const planner *p);
 
@@ -173,6 +187,8 @@ void order_tasks(planner *p);
 void lower_tasks(planner *p);
 void link_actions(planner *p);
 void schedule_actions(planner *p);
+void order_waves(planner *p);
+void bundle_small_kernels(planner *p);
 void allocate_storages(planner *p);
 void build_segments(planner *p);
 

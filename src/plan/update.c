@@ -72,7 +72,7 @@ static void absorb_addition(const planner *p, int first_storage, fused *work) {
     const expression *e = &work->expression;
     bool fits = e->term_count + 2 <= EXPRESSION_MAX_TERMS &&
                 e->operand_count < EXPRESSION_MAX_OPERANDS &&
-                count_storages(work) + e->result_count < KERNEL_MAX_BINDINGS;
+                count_storages(work) + e->result_count < KERNEL_USUAL_BINDINGS;
     if (!fits || a->sum.view.storage < first_storage || !piece_is_dense(&a->terms[0], 0) ||
         !piece_is_dense(&a->terms[1], 0)) {
         return;

@@ -78,6 +78,20 @@ box view_source_box(const node *n, const node *input, const box *b) {
     return source;
 }
 
+box view_covering_box(const node *n, const node *input, const box *b) {
+    if (n->op->kind == OP_RESHAPE) {
+        const node *reshaped = input;
+        const node *original = n;
+        return reshape_source_box(reshaped, original, b);
+    }
+    box seen = *b;
+    for (int axis = 0; axis < n->rank; axis++) {
+        seen.start[axis] = b->start[n->attributes[axis]];
+        seen.extent[axis] = b->extent[n->attributes[axis]];
+    }
+    return seen;
+}
+
 /* The distance between consecutive elements of a group; false if it is not one distance. */
 static bool group_step(const group *g, const piece *source, uint32_t *step) {
     int64_t inner = 1;
@@ -118,6 +132,19 @@ bool view_apply(const node *n, const node *input, const piece *source, piece *re
     for (int axis = 0; axis < n->rank; axis++) {
         result->view.stride[axis] =
             source->view.stride[n->op->kind == OP_PERMUTE ? n->attributes[axis] : axis];
+    }
+    return true;
+}
+
+bool view_undo(const node *n, const node *input, const piece *source, piece *result) {
+    result->view = (view){source->view.storage, source->view.type, source->view.offset};
+    if (n->op->kind == OP_RESHAPE) {
+        const node *reshaped = input;
+        const node *original = n;
+        return apply_reshape(reshaped, original, source, result);
+    }
+    for (int axis = 0; axis < n->rank; axis++) {
+        result->view.stride[n->attributes[axis]] = source->view.stride[axis];
     }
     return true;
 }

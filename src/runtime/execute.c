@@ -93,7 +93,9 @@ static bool keep(yk_context *yk, const kept_value *value) {
     }
     *s = (stored){node_shape(n),
                   n->type,
-                  {.merging = value->layout.merging, .divided = value->layout.divided}};
+                  {.merging = value->layout.merging,
+                   .divided = value->layout.divided,
+                   .order = value->layout.order}};
     for (int b = 0; b < value->layout.blocks.count; b++) {
         if (!LIST_TRY_ADD(s->layout.blocks, value->layout.blocks.items[b])) {
             return false;

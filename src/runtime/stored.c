@@ -12,6 +12,7 @@
 void stored_hash_layout(stored *s) {
     const layout *l = &s->layout;
     uint64_t hash = XXH3_64bits(&l->merging, sizeof l->merging);
+    hash = XXH3_64bits_withSeed(&l->order, sizeof l->order, hash);
     hash = XXH3_64bits_withSeed(l->blocks.items, (size_t)l->blocks.count * sizeof(block), hash);
     s->layout_hash =
         XXH3_64bits_withSeed(l->shards.items, (size_t)l->shards.count * sizeof(block), hash);

@@ -29,6 +29,7 @@ static yk_status offer_one(hal_inventory *inventory, yk_failure *failure) {
         .limits = {.max_binding_bytes = 4 * KIB,
                    .max_allocation_bytes = 16 * KIB,
                    .max_groups = {65535, 65535},
+                   .max_bindings = HAL_LEAST_BINDINGS,
                    .max_group_size = 256,
                    .shared_bytes = 32 * KIB,
                    .subgroup_size = 32,

@@ -15,8 +15,8 @@ yk_context *imagine(int devices, uint64_t max_bytes, const yk_placement_options 
     for (int d = 0; d < devices; d++) {
         yk->machine.devices[d] = (machine_device){
             .target = {KERNEL_GLSL, KERNEL_SHARED, .max_group_size = 256, .shared_bytes = 32768,
-                       .compute_units = 40, .max_loop_trips = UINT32_MAX,
-                       .max_buffer_bytes = max_bytes},
+                       .max_bindings = KERNEL_MAX_BINDINGS, .compute_units = 40,
+                       .max_loop_trips = UINT32_MAX, .max_buffer_bytes = max_bytes},
             .share = 1.0 / devices,
             .work_per_second = 2e12,
             .max_work = 1e11,

@@ -23,28 +23,25 @@ typedef struct laid_tensor {
     size_t storage_elements;
 } laid_tensor;
 
-/* Spreads out the dense view's axes that may have any stride: all but a matrix's rows or columns,
- * or an image's planes. */
-static laid_tensor lay_out(const product_case *c, extents e, view dense) {
-    laid_tensor t = {e, dense};
-    uint32_t *stride = t.view.stride;
-    int last = e.rank - 1;
-    t.view.offset = c->offset;
-    if (!c->work.convolves) {
-        stride[stride[last] > 1 ? last : last - 1] += c->gap;
+/* In the order that suits the kernel, with a gap after each axis that may have one: all but the
+ * last two of a tensor in dense planes. */
+static laid_tensor lay_out(const product_case *c, const kernel_target *target, int tensor,
+                           yk_dtype type) {
+    laid_tensor t = {workload_extents(&c->work, tensor), {tensor, type, c->offset}};
+    axis_order order = c->row_major ? (axis_order){0} : workload_order(&c->work, target, tensor);
+    bool planes = c->work.convolves && !convolution_is_channels_last(target, &c->work.convolution);
+    uint32_t stride = 1;
+    for (int place = t.extents.rank - 1; place >= 0; place--) {
+        int axis = axis_order_axis(&order, place);
+        t.view.stride[axis] = stride;
+        stride = stride * t.extents.of[axis] + (planes && place == t.extents.rank - 1 ? 0 : c->gap);
     }
-    uint32_t inner = MAX(stride[last] * e.of[last], stride[last - 1] * e.of[last - 1]);
-    for (int axis = last - 2; axis >= 0; axis--) {
-        stride[axis] = inner + c->gap;
-        inner = stride[axis] * e.of[axis];
-    }
-    t.storage_elements = extents_address(&e, &t.view, extents_elements(&e) - 1) + 1 + MARGIN;
+    t.storage_elements = stride + c->offset + MARGIN;
     return t;
 }
 
-static laid_tensor lay_out_operand(const product_case *c, int tensor) {
-    extents e = workload_extents(&c->work, tensor);
-    laid_tensor t = lay_out(c, e, workload_operand(&c->work, tensor, c->types[tensor]));
+static laid_tensor lay_out_operand(const product_case *c, const kernel_target *target, int tensor) {
+    laid_tensor t = lay_out(c, target, tensor, c->types[tensor]);
     if (c->broadcast && tensor == WORKLOAD_SECOND) {
         t.view.stride[0] = 0;
     }
@@ -52,13 +49,17 @@ static laid_tensor lay_out_operand(const product_case *c, int tensor) {
 }
 
 static laid_tensor lay_out_result(const product_case *c, const kernel_target *target) {
-    extents e =
-        workload_part_extents(&c->work, c->parts ? c->parts : workload_parts(&c->work, target));
-    return lay_out(c, e, view_dense(WORKLOAD_RESULT, YK_F32, e.rank, e.of));
+    laid_tensor layer = lay_out(c, target, WORKLOAD_RESULT, YK_F32);
+    uint32_t parts = c->parts ? c->parts : workload_parts(&c->work, target);
+    uint32_t stride = (uint32_t)layer.storage_elements - c->offset - MARGIN;
+    return (laid_tensor){workload_part_extents(&c->work, parts),
+                         view_with_lead(&layer.view, stride),
+                         layer.storage_elements + (size_t)(parts - 1) * stride};
 }
 
 kernel_target product_case_target(const product_case *c, kernel_target device) {
     device.compute_units = MAX(c->units, 1);
+    device.family = c->family;
     device.settings[KNOB_SHARED] = c->setting;
     if (c->least_limits) {
         device.max_group_size = 128;
@@ -84,8 +85,8 @@ launch product_case_launch(const product_case *c, const kernel_target *target) {
                                                         .inputs = {value, bias}});
     }
     fused_result(&work, value, &result.view);
-    view operands[] = {lay_out_operand(c, WORKLOAD_FIRST).view,
-                       lay_out_operand(c, WORKLOAD_SECOND).view};
+    view operands[] = {lay_out_operand(c, target, WORKLOAD_FIRST).view,
+                       lay_out_operand(c, target, WORKLOAD_SECOND).view};
     launch built;
     assert_true(workload_launch(&c->work, target, operands, &work, &built));
     return built;
@@ -178,8 +179,8 @@ typedef struct styled_case {
 static void check_results(const styled_case *test, bool infinite) {
     const product_case *c = test->c;
     kernel_target target = product_case_target(c, runner_target(test->runner, &test->style));
-    laid_tensor operands[] = {lay_out_operand(c, WORKLOAD_FIRST),
-                              lay_out_operand(c, WORKLOAD_SECOND)};
+    laid_tensor operands[] = {lay_out_operand(c, &target, WORKLOAD_FIRST),
+                              lay_out_operand(c, &target, WORKLOAD_SECOND)};
     laid_tensor result = lay_out_result(c, &target);
     extents channels = {1, {result.extents.of[2]}};
     view bias_view = view_dense(BIAS_STORAGE, YK_F32, 1, channels.of);

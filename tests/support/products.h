@@ -8,13 +8,15 @@ typedef struct product_case {
     const char *name;
     workload work;
     yk_dtype types[2];
-    uint32_t offset;   /* of every tensor in its storage */
-    uint32_t gap;      /* elements left out after each row of a matrix, or plane of an image */
-    bool broadcast;    /* the second operand has stride 0 along its first axis */
-    bool epilogue;     /* adds a bias along the result's second axis, then ReLU */
-    uint32_t parts;    /* forced; 0 leaves the choice to the kernels */
-    bool least_limits; /* of workgroups and shared memory, and with narrow vectors */
-    uint32_t units;    /* compute units, which steer the tiles; 0 means one */
+    uint32_t offset; /* of every tensor in its storage */
+    uint32_t gap;    /* elements left out after each axis that may have a gap */
+    bool row_major;  /* whatever order suits the kernel */
+    gpu_family family;
+    bool broadcast;             /* the second operand has stride 0 along its first axis */
+    bool epilogue;              /* adds a bias along the result's second axis, then ReLU */
+    uint32_t parts;             /* forced; 0 leaves the choice to the kernels */
+    bool least_limits;          /* of workgroups and shared memory, and with narrow vectors */
+    uint32_t units;             /* compute units, which steer the tiles; 0 means one */
     const char *matrix_setting; /* of KNOB_MATRIX_PRODUCT; NULL for the default */
     uint8_t setting;            /* the row of KNOB_SHARED */
 } product_case;

@@ -22,8 +22,8 @@ enum {
 #define AMD_UNIT_LANES 64
 
 /* Of the largest kernel. The embedded profile promises only 256. */
-#define PARAMETER_BYTES \
-    (sizeof(cl_ulong) * 2 * HAL_MAX_BINDINGS + sizeof(cl_uint) * HAL_MAX_ARGUMENTS)
+#define BINDING_BYTES (2 * sizeof(cl_ulong))
+#define ARGUMENT_BYTES (sizeof(cl_uint) * HAL_MAX_ARGUMENTS)
 
 typedef struct pci_place {
     cl_uint domain, bus, device, function;
@@ -176,10 +176,16 @@ static bool wants_copy_queue(yk_device_type type) {
     return choice ? strcmp(choice, "0") != 0 : type != YK_DEVICE_CPU;
 }
 
+static uint32_t count_bindings(const subject *s) {
+    size_t bytes = MAX(ask_size(s, CL_DEVICE_MAX_PARAMETER_SIZE), ARGUMENT_BYTES) - ARGUMENT_BYTES;
+    return (uint32_t)MIN(bytes / BINDING_BYTES, HAL_MAX_BINDINGS);
+}
+
 static void describe_limits(const subject *s, hal_info *info) {
     hal_limits *limits = &info->limits;
     /* OpenCL states no limit, but the hardware under it has Vulkan's. */
     limits->max_groups[0] = limits->max_groups[1] = UINT16_MAX;
+    limits->max_bindings = count_bindings(s);
     size_t group = ask_size(s, CL_DEVICE_MAX_WORK_GROUP_SIZE);
     size_t along_x = ask_size(s, CL_DEVICE_MAX_WORK_ITEM_SIZES);
     limits->max_group_size = (uint32_t)MIN(group, along_x);
@@ -219,7 +225,7 @@ static const char *what_lacks(const subject *s) {
         !has_extension(s, "cles_khr_int64")) {
         return "it lacks 64-bit integers";
     }
-    if (ask_size(s, CL_DEVICE_MAX_PARAMETER_SIZE) < PARAMETER_BYTES) {
+    if (count_bindings(s) < HAL_LEAST_BINDINGS) {
         return "its kernels take too few arguments";
     }
     return "";

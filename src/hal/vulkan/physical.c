@@ -220,6 +220,9 @@ static void describe_limits(vulkan_physical *physical, const properties *p) {
     const VkPhysicalDeviceLimits *given = &p->core.properties.limits;
     hal_limits *limits = &physical->info.limits;
     limits->max_binding_bytes = given->maxStorageBufferRange;
+    limits->max_bindings =
+        MIN(MIN(given->maxPerStageDescriptorStorageBuffers, given->maxDescriptorSetStorageBuffers),
+            MIN(given->maxPerStageResources, HAL_MAX_BINDINGS));
     limits->max_groups[0] = given->maxComputeWorkGroupCount[0];
     limits->max_groups[1] = given->maxComputeWorkGroupCount[1];
     limits->max_group_size =
@@ -261,21 +264,18 @@ static void describe_features(vulkan_physical *physical) {
     }
 }
 
-static yk_status check_needs(const vulkan_physical *physical, const properties *p, bool timelines,
-                             yk_failure *failure) {
-    const VkPhysicalDeviceLimits *limits = &p->core.properties.limits;
-    uint32_t bindings =
-        MIN(limits->maxPerStageDescriptorStorageBuffers, limits->maxDescriptorSetStorageBuffers);
+static yk_status check_needs(const vulkan_physical *physical, bool timelines, yk_failure *failure) {
+    uint32_t bindings = physical->info.limits.max_bindings;
     if (!timelines) {
         return FAIL(failure, YK_ERROR_NO_DEVICE, "it lacks timeline semaphores; update its driver");
     }
     if (physical->families[HAL_QUEUE_COMPUTE] == NO_FAMILY) {
         return FAIL(failure, YK_ERROR_NO_DEVICE, "it has no compute queue");
     }
-    if (bindings < HAL_MAX_BINDINGS) {
+    if (bindings < HAL_LEAST_BINDINGS) {
         return FAIL(failure, YK_ERROR_NO_DEVICE,
                     "it binds only %u storage buffers to a kernel, and %d are needed", bindings,
-                    HAL_MAX_BINDINGS);
+                    HAL_LEAST_BINDINGS);
     }
     return YK_OK;
 }
@@ -312,5 +312,5 @@ yk_status vulkan_physical_describe(const vulkan_instance *instance, uint32_t ind
     describe_features(physical);
     halves_describe(physical);
     matrices_describe(instance, physical);
-    return check_needs(physical, &p, timelines, failure);
+    return check_needs(physical, timelines, failure);
 }
