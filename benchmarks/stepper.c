@@ -23,6 +23,7 @@ typedef struct stepper {
     yk_tensor (*model)(yk_tensor x, const yk_model_options *options); /* NULL for these two: */
     bool multiplies;
     bool reads_tokens;
+    bool has_kept_batch;
     safetensors_value data[2]; /* the inputs and the labels, or the two matrices */
     void *arrays[2];
     yk_context *yk;
@@ -97,8 +98,15 @@ static yk_status generate_data(stepper *s) {
     return generate(s, 1, "labels", ELEMENT_I32, YK_SHAPE(batch));
 }
 
+static yk_tensor kept(const stepper *s, const char *name) {
+    return yk_kept(s->yk, name, YK_NO_TENSOR);
+}
+
 static yk_tensor input_of(const stepper *s, int which) {
     const safetensors_value *value = &s->data[which];
+    if (s->has_kept_batch) {
+        return kept(s, value->name);
+    }
     return yk_input(s->yk, value->origin, value->type == ELEMENT_I32 ? YK_I32 : YK_F32,
                     value->shape);
 }
@@ -116,10 +124,6 @@ static yk_tensor record_logits(const stepper *s) {
                                    .layers = size_of(s, "layers"),
                                    .heads = size_of(s, "heads")};
     return yk_reshape(yk_gpt2(input_of(s, 0), &sizes), YK_SHAPE(-1, classes));
-}
-
-static yk_tensor kept(const stepper *s, const char *name) {
-    return yk_kept(s->yk, name, YK_NO_TENSOR);
 }
 
 static yk_status step(stepper *s) {
@@ -159,6 +163,15 @@ static yk_status save(stepper *s) {
     return s->reads_tokens ? yk_gpt2_save(s->yk, path, NULL) : yk_weights_save(s->yk, path, NULL);
 }
 
+static yk_status keep_batch(stepper *s) {
+    yk_step_begin(s->yk);
+    for (int which = 0; which < (int)COUNT_OF(s->data); which++) {
+        yk_keep(input_of(s, which), s->data[which].name);
+    }
+    s->has_kept_batch = true;
+    return yk_step_end(s->yk);
+}
+
 static yk_status prepare(stepper *s) {
     if (s->multiplies) {
         yk_step_begin(s->yk);
@@ -168,6 +181,7 @@ static yk_status prepare(stepper *s) {
             "second");
         return yk_step_end(s->yk);
     }
+    TRY(json_is_true(json_object_get(s->work, "keeps_batch")) ? keep_batch(s) : YK_OK);
     const yk_optimizer_options sgd = {
         .size = sizeof sgd,
         .kind = YK_SGD,

@@ -16,12 +16,14 @@ from comparison import output, rows
 from comparison.agreement import require_agreement
 from comparison.errors import Absent, Failure
 from comparison.experiments import race
+from comparison.floors.launches import launches_of, totals
+from comparison.floors.rates import Rates
 from comparison.host import Device, Host, list_devices
 from comparison.peers.serving import sampled_positions
 from comparison.results import Figures, Result, Spread, Target, compared
 from comparison.rounds import Reply, Schedule, Start, time_in_turn
 from comparison.sides import files_of, peer_side, yoke_side
-from comparison.work import MLP, Work, matmul
+from comparison.work import MLP, TINY_GPT2, Work, matmul
 from comparison.workers import Command, started
 
 BUILD = Path(os.environ.get("YOKE_BUILD", "build")).resolve()
@@ -29,7 +31,11 @@ TINY_MLP = replace(MLP, batch=8, side=4)
 
 
 def compare(*words: str) -> subprocess.CompletedProcess[str]:
-    program = Path(__file__).with_name("compare")
+    return run_program("compare", *words)
+
+
+def run_program(name: str, *words: str) -> subprocess.CompletedProcess[str]:
+    program = Path(__file__).with_name(name)
     command = [sys.executable, str(program), "--build", str(BUILD), *words]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
@@ -43,6 +49,18 @@ def read_floats(path: str, key: str) -> tuple[float, ...]:
     (length,) = struct.unpack_from("<Q", content)
     begin, end = json.loads(content[8 : 8 + length])[key]["data_offsets"]
     return struct.unpack_from(f"<{(end - begin) // 4}f", content, 8 + length + begin)
+
+
+def trace_slice(name: str, microseconds: float, **details: object) -> dict[str, object]:
+    kind = "kernel" if "kernel" in details else "copy"
+    usual = {"work": 0, "bytes": 0, "barrier": True}
+    return {
+        "name": name,
+        "cat": kind,
+        "tid": 1,
+        "dur": microseconds,
+        "args": usual | details,
+    }
 
 
 class SteadySide:
@@ -142,11 +160,49 @@ class Logic(unittest.TestCase):
         cpu = Device("opencl:0", "Xeon", "", "cpu", False, None)
         (row,) = rows.select(["gpu/matmul/f16"])
         assert callable(row.target)
-        for name, least in (("NVIDIA H100 PCIe", 0.4), ("Radeon RX 7900", 0.8)):
+        for name, least in (
+            ("NVIDIA H100 PCIe", 0.4),
+            ("NVIDIA H200", 0.4),
+            ("Radeon RX 7900", 0.8),
+        ):
             gpu = Device("vulkan:0", name, "", "discrete", True, None)
             host = Host(BUILD, Path(), Schedule(1, 1), [cpu, gpu], "")
             self.assertEqual(row.target(host), Target(least))
             self.assertEqual([host.fastest(), host.vulkan(), host.gpu()], [gpu] * 3)
+
+    def test_a_floor_is_the_longer_of_moving_and_multiplying(self) -> None:
+        step = [
+            trace_slice("matmul in a", 9e6, kernel="matmul", work=80, bytes=20),
+            trace_slice(
+                "matmul in b", 5e6, kernel="matmul", work=80, bytes=30, matrices=True
+            ),
+            trace_slice("relu in a (backward)", 7e6, kernel="map", work=3200, bytes=10),
+            trace_slice("upload input", 1e6, bytes=500),
+        ]
+        launches = launches_of(2 * step, may_overlap=True)
+        found = totals(launches, lambda launch: launch.op, 2, Rates(10, 20, 80))
+        self.assertEqual(
+            [
+                (t.first.op, t.first.backward, t.count, t.seconds, t.floor)
+                for t in found
+            ],
+            [
+                ("matmul", False, 2, 14, 4 + 3),
+                ("relu", True, 1, 7, 1),
+                ("upload input", False, 1, 1, 0),
+            ],
+        )
+
+    def test_kernels_share_their_time_unless_barriers_enclose_them(self) -> None:
+        barriers = (False, True, False, True, True, False)
+        events = [trace_slice("add", 1, kernel="map", barrier=b) for b in barriers]
+        self.assertEqual(
+            [launch.overlaps for launch in launches_of(events, may_overlap=True)],
+            [False, True, True, False, True, True],
+        )
+        self.assertFalse(
+            any(x.overlaps for x in launches_of(events, may_overlap=False))
+        )
 
 
 class OnADevice(unittest.TestCase):
@@ -168,6 +224,20 @@ class OnADevice(unittest.TestCase):
         wrong = replace(TINY_MLP, learning_rate=0.9 * TINY_MLP.learning_rate)
         with self.assertRaisesRegex(Failure, "the results differ"):
             self.race_against_yoke(wrong)
+
+    def test_a_kept_batch_trains_alike_and_is_not_uploaded(self) -> None:
+        trace = self.host.folder / "trace.json"
+        outputs, uploads = [], []
+        for work in (TINY_MLP, TINY_MLP.on_device()):
+            side = yoke_side(self.host, work, [self.device], trace_file=str(trace))
+            with started(side) as worker:
+                outputs.append(Start.of(worker).outputs)
+                worker.run(1, traced=True)
+            launches = launches_of(json.loads(trace.read_text())["traceEvents"], False)
+            uploads.append(sum(x.bytes for x in launches if x.op.startswith("upload")))
+        require_agreement(outputs[0], outputs[1], "the kept batch", "f32")
+        self.assertLess(uploads[1], TINY_MLP.batch * TINY_MLP.side**2 * 4)
+        self.assertGreaterEqual(uploads[0], TINY_MLP.batch * TINY_MLP.side**2 * 4)
 
     def test_the_stepper_multiplies_the_matrices_that_it_saves(self) -> None:
         side = 12
@@ -234,6 +304,19 @@ class WholeRows(unittest.TestCase):
         labels = [(fields["name"], fields["simulated"]) for fields in results]
         self.assertEqual(labels, [(names[0], False), (names[1], True)])
         self.assertGreater(min(fields["value"] for fields in results), 0)
+
+    def test_floors_counts_the_products_of_a_step(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            # At these rates a multiply-add takes a millisecond, and bytes take no time.
+            rates = Path(folder) / "rates"
+            rates.write_text('{"copy": 1e30, "product": 1000, "matrix_product": 1000}')
+            words = ["gpt2", "--tiny", "--precision", "f32", "--rates", str(rates)]
+            done = run_program("floors", *words, "--device", "vulkan:0")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        (line,) = (x for x in done.stdout.splitlines() if x.endswith("  matmul"))
+        work = TINY_GPT2
+        weights = work.width * (12 * work.width * work.layers + work.classes)
+        self.assertEqual(float(line.split()[1]), 3 * work.batch * work.tokens * weights)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from .errors import Failure
 
-TOLERANCES = {"f32": 1e-4, "f16": 5e-3}  # of the largest output
+# Parts of the largest output. TF32 has as many significant bits as f16.
+TOLERANCES = {"f32": 1e-4, "tf32": 5e-3, "f16": 5e-3}
 
 
 def require_agreement(

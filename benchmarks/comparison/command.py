@@ -46,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
         "rows",
         nargs="*",
         metavar="ROW",
-        help="a name, or its start up to a slash (all but two-ranks)",
+        help="a name, or its start up to a slash (all but two-ranks and tiny)",
     )
     add("--list", action="store_true", help="only name the rows")
     build = Path(__file__).resolve().parents[2] / "build"

@@ -8,7 +8,18 @@ from .errors import Absent, Failure
 from .experiments import doubling, programs, race, starting
 from .host import Host
 from .results import Figures, Result, Target
-from .work import CNN, GPT2, MLP, RESNET18, RESNET50, SMALL_GPT2, Work, matmul
+from .work import (
+    CNN,
+    GPT2,
+    MLP,
+    RESNET18,
+    RESNET50,
+    SMALL_GPT2,
+    TINY_CNN,
+    TINY_GPT2,
+    Work,
+    matmul,
+)
 
 PEERS = {
     "pytorch": "PyTorch",
@@ -58,12 +69,20 @@ def _race(
     peer: str,
     least: float | None = None,
     channels_last: bool = False,
+    tf32: bool = False,
 ) -> Row:
     return Row(
         name,
-        PEERS[peer] + (", channels-last" if channels_last else ""),
+        PEERS[peer]
+        + (", channels-last" if channels_last else "")
+        + (", TF32" if tf32 else ""),
         partial(
-            race.speed, place=place, work=work, peer=peer, channels_last=channels_last
+            race.speed,
+            place=place,
+            work=work,
+            peer=peer,
+            channels_last=channels_last,
+            tf32=tf32,
         ),
         None if least is None else Target(least),
     )
@@ -149,21 +168,51 @@ def _simulated_rows() -> Iterator[Row]:
     )
 
 
-def _f16_matmul_target(host: Host) -> Target:
+def _gpu_target(host: Host, least: float, on_hopper: float) -> Target:
     """Cooperative matrices cannot reach the instructions that give an H100 its peak."""
     gpus = [device for device in host.devices if device.type != "cpu"]
-    return Target(0.4 if gpus and "H100" in gpus[0].name else 0.8)
+    is_hopper = gpus and any(name in gpus[0].name for name in ("H100", "H200"))
+    return Target(on_hopper if is_hopper else least)
+
+
+def _vendor_rows(
+    prefix: str, place: race.Place, side: int, pictures: Work, tokens: Work
+) -> Iterator[Row]:
+    """Against PyTorch on the same device, with the rows that matter most first."""
+
+    def row(
+        name: str, work: Work, targets: tuple[float, float] | None, **options: bool
+    ) -> Row:
+        raced = _race(
+            f"{prefix}/{work.model}/{name}", place, work, "pytorch", None, **options
+        )
+        if targets is None:
+            return raced
+        target = partial(_gpu_target, least=targets[0], on_hopper=targets[1])
+        return replace(raced, target=target)
+
+    in_f32, in_f16 = (0.7, 0.6), (0.9, 0.5)
+    usual = {"channels_last": True, "tf32": True}
+    yield row("f16", pictures.on_device().in_f16(), in_f16, **usual)
+    yield row("f16", tokens.on_device().in_f16(), in_f16, tf32=True)
+    yield row("f32", pictures.on_device(), in_f32)
+    yield row("f32", tokens.on_device(), in_f32)
+    yield row("tf32", pictures.on_device(), None, **usual)
+    yield row("upload", pictures.in_f16(), None, **usual)
+    yield row("f16", matmul(side).in_f16(), (0.8, 0.4))
+    yield row("f32", matmul(side), (0.7, 0.7))
 
 
 def _gpu_rows() -> Iterator[Row]:
-    large = matmul(4096)
-    yield _race("gpu/matmul/f32", Host.gpu, large, "pytorch", 0.7)
-    f16 = _race("gpu/matmul/f16", Host.gpu, large.in_f16(), "pytorch")
-    yield replace(f16, target=_f16_matmul_target)
-    for work, least in ((MLP, 2), (CNN, 2), (RESNET50, 0.7), (GPT2, 0.7)):
-        yield _race(f"gpu/{work.model}/f32", Host.gpu, work, "pytorch", least)
-    yield _race("gpu/resnet50/f16", Host.gpu, RESNET50.in_f16(), "pytorch", None, True)
-    yield _race("gpu/gpt2/f16", Host.gpu, GPT2.in_f16(), "pytorch")
+    yield from _vendor_rows("gpu", Host.gpu, 4096, RESNET50, GPT2)
+    for work in (MLP, CNN):
+        yield _race(f"gpu/{work.model}/f32", Host.gpu, work.on_device(), "pytorch", 2)
+
+
+def _tiny_rows() -> Iterator[Row]:
+    """They show in seconds, on any device, whether the gpu rows have all that they need."""
+    for row in _vendor_rows("tiny", Host.fastest, 64, TINY_CNN, TINY_GPT2):
+        yield replace(row, target=None, only_if_named=True)
 
 
 ROWS = (
@@ -173,6 +222,7 @@ ROWS = (
     *_overhead_rows(),
     *_simulated_rows(),
     *_gpu_rows(),
+    *_tiny_rows(),
 )
 
 

@@ -45,9 +45,14 @@ def files_of(host: Host, work: Work) -> dict[str, str]:
 
 
 def yoke_side(
-    host: Host, work: Work, devices: Sequence[Device], cores: Sequence[int] = ()
+    host: Host,
+    work: Work,
+    devices: Sequence[Device],
+    cores: Sequence[int] = (),
+    trace_file: str = "",
 ) -> Command:
-    request = asdict(work) | {"devices": ",".join(device.id for device in devices)}
+    ids = ",".join(device.id for device in devices)
+    request = asdict(work) | {"devices": ids, "trace_file": trace_file}
     return on_cores(cores or host.cores, host.program("stepper"), json.dumps(request))
 
 

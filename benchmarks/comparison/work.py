@@ -18,6 +18,7 @@ class Work:
     heads: int = 0
     norm_group: int = 0
     precision: str = "f32"
+    keeps_batch: bool = False  # on Yoke's device, as the peers always do
     # Adam would hide a gradient of the wrong scale from the check of the losses.
     learning_rate: float = 0.01
     momentum: float = 0.9
@@ -41,6 +42,9 @@ class Work:
     def in_f16(self) -> "Work":
         return replace(self, precision="f16")
 
+    def on_device(self) -> "Work":
+        return replace(self, keeps_batch=True)
+
     def __str__(self) -> str:
         if self.multiplies:
             sizes = f"{self.side}x{self.side}x{self.side}"
@@ -54,7 +58,8 @@ class Work:
                 f"{self.classes} classes, "
                 f"batch {self.batch}x{self.channels}x{self.side}x{self.side}"
             )
-        return f"{self.model}, {sizes}, {self.precision}"
+        kept = ", kept on the device" if self.keeps_batch else ""
+        return f"{self.model}, {sizes}{kept}, {self.precision}"
 
 
 def matmul(side: int) -> Work:
@@ -66,17 +71,21 @@ CNN = replace(MLP, model="cnn", learning_rate=0.001)
 RESNET18 = Work(
     "resnet18", batch=16, side=224, channels=3, classes=1000, learning_rate=0.001
 )
-RESNET50 = replace(RESNET18, model="resnet50", batch=32, learning_rate=0.0001)
+RESNET50 = replace(RESNET18, model="resnet50", batch=128, learning_rate=0.0001)
 SMALL_GPT2 = Work(
     "gpt2", batch=8, classes=4096, tokens=128, width=256, layers=4, heads=4
 )
 GPT2 = Work(
     "gpt2",
-    batch=4,
+    batch=8,
     classes=50257,
-    tokens=512,
+    tokens=1024,
     width=768,
     layers=12,
     heads=12,
     learning_rate=0.001,
 )
+
+# These stand in for RESNET50 and GPT2 where the tools themselves are tried out.
+TINY_CNN = replace(CNN, batch=8, side=12, channels=3)
+TINY_GPT2 = replace(GPT2, batch=2, classes=97, tokens=16, width=32, layers=1, heads=2)

@@ -2,6 +2,7 @@
 
 A worker first writes a line of JSON with its "name", or with why it is "absent". Then, for each
 line with a count that it reads, it repeats its step so often and writes the fields of a Reply.
+If the line ends in "trace", Yoke's side also writes a trace of those steps.
 """
 
 import json
@@ -34,10 +35,10 @@ class Process:
     _child: subprocess.Popen[bytes]
     _messages: IO[bytes]
 
-    def send(self, count: int) -> None:
+    def send(self, request: str) -> None:
         assert self._child.stdin
         with suppress(BrokenPipeError):  # the next read tells why
-            self._child.stdin.write(b"%d\n" % count)
+            self._child.stdin.write(f"{request}\n".encode())
 
     def lines(self) -> Iterator[dict[str, Any]]:
         """Up to the program's end, which must be a success."""
@@ -104,9 +105,9 @@ class Worker:
         first, *_ = [process.receive() for process in self._processes]
         return first
 
-    def run(self, repeats: int) -> Reply:
+    def run(self, repeats: int, traced: bool = False) -> Reply:
         for process in self._processes:
-            process.send(repeats)
+            process.send(f"{repeats} trace" if traced else str(repeats))
         fields = self._receive()
         outputs = [math.nan if x is None else x for x in fields.pop("outputs")]
         return Reply(outputs=outputs, **fields)

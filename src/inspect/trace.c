@@ -13,15 +13,32 @@
 #define DEFAULT_MAX_EVENTS 200000
 #define FLUSH_BYTES (256 * KIB)
 
+/* Whether the command waits for those before it, as the first of a submission does too. */
+static bool waits(const yk_context *yk, const plan *p, const command *c) {
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        const device_plan *own = &p->devices[d];
+        for (int i = 0; i < own->lanes[LANE_COMPUTE].count; i++) {
+            if (c == &own->commands.items[own->lanes[LANE_COMPUTE].items[i].first]) {
+                return true;
+            }
+        }
+    }
+    return c->barrier;
+}
+
 /* The fields of a command's events that are the same in every run. */
 static json_t *describe_command(const yk_context *yk, const plan *p, const command *c) {
     command_label words = label_command(yk, p, c);
     text name = {0};
     text_add(&name, "%s%s%s%s", words.op.text, *words.scope ? " in " : "", words.scope,
              words.backward ? " (backward)" : "");
-    json_t *details = c->launch ? json_pack("{s:o, s:f, s:I}", "kernel", json_text(c->launch->name),
-                                            "work", c->work, "bytes", (json_int_t)c->bytes)
-                                : json_pack("{s:I}", "bytes", (json_int_t)c->to.bytes);
+    json_t *details =
+        c->launch ? json_pack("{s:o, s:f, s:I, s:I, s:b}", "kernel", json_text(c->launch->name),
+                              "work", c->work, "bytes", (json_int_t)c->bytes, "groups",
+                              (json_int_t)c->launch->group_count, "matrices",
+                              c->launch->subgroup_size > 0)
+                  : json_pack("{s:I}", "bytes", (json_int_t)c->to.bytes);
+    json_object_set_new(details, "barrier", json_boolean(waits(yk, p, c)));
     json_t *label = json_pack("{s:o, s:s, s:o}", "name", json_text(text_string(&name)), "cat",
                               c->launch ? "kernel" : "copy", "args", details);
     text_free(&name);

@@ -25,27 +25,30 @@ def _find_gpu(wanted: Device) -> int:
     """ROCm's devices are called cuda too."""
     if not torch.cuda.is_available():
         raise Absent(f"{NAME} reaches no GPU; install its build for CUDA or ROCm")
-    for index in range(torch.cuda.device_count()):
-        if wanted.pci_address:
-            if _pci_address(index) == wanted.pci_address.lower():
-                return index
-        elif torch.cuda.get_device_name(index) == wanted.name:
+    indices = range(torch.cuda.device_count())
+    for index in indices:
+        if _pci_address(index) == (wanted.pci_address or "").lower():
+            return index
+    # Some drivers give no address, and a virtual machine may give each API another.
+    for index in indices:
+        if torch.cuda.get_device_name(index) == wanted.name:
             return index
     raise Absent(
         f"{NAME} does not reach {wanted.name}; give --devices one that it does"
     )
 
 
-def _open(wanted: Device) -> torch.device:
+def _open(wanted: Device, tf32: bool) -> torch.device:
     if wanted.type == "cpu":
         return torch.device("cpu")
     device = torch.device("cuda", _find_gpu(wanted))
     torch.cuda.set_device(device)
     torch.backends.cudnn.benchmark = True
-    # Yoke's f32 is f32, and its sums are f32 in any precision.
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    if not tf32:
+        # Yoke's f32 is f32, and its sums are f32 in any precision.
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     return device
 
 
@@ -190,7 +193,7 @@ class CountedTraining:
 
 
 def create(request: Request) -> Peer:
-    device = _open(request.device)
+    device = _open(request.device, request.tf32)
     if request.work.multiplies:
         return Product(request, device)
     return (CountedTraining if request.counts_memory else Training)(request, device)

@@ -19,6 +19,7 @@ class Request:
     weights_file: str
     ggml: str = ""
     channels_last: bool = False
+    tf32: bool = False  # PyTorch keeps its defaults, under which cuDNN rounds to TF32
     counts_memory: bool = False
     ranks: int = 0  # of DDP, which meet at the file `store`
     rank: int = 0
