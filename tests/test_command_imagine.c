@@ -110,6 +110,15 @@ static void matrix_kernels_name_their_subgroups(void **state) {
     json_decref(facts);
 }
 
+/* The first layer has two products, and the second three. */
+static void f32_layers_leave_the_matrix_units(void **state) {
+    json_t *facts = explain(*state, LARGE_MLP " --imagine h100 --precision f16 --f32-layers fc2");
+    assert_int_equal(number(device_of(facts, 0), "matrix_kernels"), 2);
+    json_decref(facts);
+    assert_fails(*state, "explain mlp --imagine h100 --precision f16 --f32-layers fc9", 2,
+                 "\"fc9\" matches nothing");
+}
+
 static void a_config_is_enough_for_init(void **state) {
     write_bytes(scratch_file(*state, "out/config.json").path, TINY_CONFIG, strlen(TINY_CONFIG));
     static const char *const paths[] = {"out", "out/config.json"};
@@ -157,6 +166,7 @@ int main(void) {
         COMMAND_TEST(it_tells_whether_a_model_fits),
         COMMAND_TEST(the_list_and_the_floor_have_the_work_and_bytes_of_the_products),
         COMMAND_TEST(matrix_kernels_name_their_subgroups),
+        COMMAND_TEST(f32_layers_leave_the_matrix_units),
         COMMAND_TEST(a_config_is_enough_for_init),
         COMMAND_TEST(data_and_the_headers_of_weights_size_the_model),
         COMMAND_TEST(wrong_requests_name_their_cause),

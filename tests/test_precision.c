@@ -219,6 +219,11 @@ static void a_scope_can_stay_in_f32(void **state) {
     yk_close(yk);
 }
 
+static yk_tensor attend(yk_tensor x) {
+    yk_tensor heads = yk_reshape(x, YK_SHAPE(BATCH, 1, 2, WIDTH / 2));
+    return yk_reshape(yk_attention(heads, heads, heads, NULL), yk_tensor_shape(x));
+}
+
 enum { LAYER_VALUES = 7, LAYER_SIZE = BATCH * WIDTH };
 
 /* Gives the result, and the gradients of the input and of the weight. `reads` has a bit for each
@@ -233,7 +238,7 @@ static void run_layers(yk_context *yk, unsigned reads, unsigned fetches, float *
         x = i % 3 == 0 ? yk_linear(x, "layer", WIDTH)
             : i == 1   ? yk_gelu(x)
             : i == 2   ? yk_layer_norm(x, "norm", NULL)
-            : i == 4   ? yk_tanh(x)
+            : i == 4   ? attend(x)
                        : yk_add(x, input);
         if (reads >> i & 1) {
             assert_ok(yk, yk_read(x, unused, sizeof unused));
@@ -330,13 +335,14 @@ static void a_model_follows_f32_with_a_split_layer_and_recomputation(void **stat
                        YK_OPTIONS(yk_placement_options, .split = "out", .recompute = "norm"));
 }
 
-static double scratch_of_cnn(yk_dtype precision) {
+static double scratch_of_cnn(yk_dtype precision, bool training) {
     enum { SAMPLES = 128 };
     static const float pixels[SAMPLES][28 * 28];
     static const int32_t labels[SAMPLES];
     yk_context *yk = open_mixed(1, precision);
     yk_optimizer *optimizer = create_adamw(yk);
     const char *explanation;
+    yk_set_training(yk, training);
     yk_step_begin(yk);
     yk_tensor logits = yk_cnn(yk_input(yk, pixels, YK_F32, YK_SHAPE(SAMPLES, 1, 28, 28)), NULL);
     yk_minimize(optimizer,
@@ -353,9 +359,11 @@ static double scratch_of_cnn(yk_dtype precision) {
 
 static void cnn_needs_at_most_six_tenths_of_the_scratch_memory(void **state) {
     (void)state;
-    double whole = scratch_of_cnn(YK_F32);
-    for (size_t i = 0; i < COUNT_OF(half_types); i++) {
-        assert_true(scratch_of_cnn(half_types[i]) / whole <= 0.6);
+    for (int training = 0; training < 2; training++) {
+        double whole = scratch_of_cnn(YK_F32, training);
+        for (size_t i = 0; i < COUNT_OF(half_types); i++) {
+            assert_true(scratch_of_cnn(half_types[i], training) / whole <= 0.6);
+        }
     }
 }
 

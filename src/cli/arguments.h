@@ -91,6 +91,7 @@ typedef struct arguments {
     const char *kernels;
     double timeout;
     int precision;
+    const char *f32_layers;
     int gradient_exchange;
     int placement;
     int64_t accumulate;

@@ -200,6 +200,9 @@ static yk_status open_devices(job *work) {
     TRY(given->imagine ? context_imagine(&options, &work->yk, failure)
                        : launch_open(work->call->launch, &options, &work->yk, failure));
     TRY(compare_options(work));
+    if (given->f32_layers) {
+        TRY(job_check(work, yk_set_scope_autocast(work->yk, given->f32_layers, false)));
+    }
     const yk_placement_options placement = {.size = sizeof placement,
                                             .kind = placements[given->placement],
                                             .micro_batches = (int32_t)given->accumulate,

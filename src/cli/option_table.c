@@ -124,6 +124,8 @@ const option option_table[] = {
      "each device's part of the batch: 3,1 or auto (equal)"},
     {"--precision", "f32|f16|bf16", VALUE_CHOICE, FIELD(precision), WITH_MODEL, REMEMBERED, "f32",
      "of activations; weights and sums stay f32"},
+    {"--f32-layers", "NAMES", VALUE_TEXT, FIELD(f32_layers), WITH_MODEL, REMEMBERED, NULL,
+     "layers that stay in f32 in a 16-bit run, such as conv1,fc"},
     {"--gradient-exchange", "f32|bf16", VALUE_CHOICE, FIELD(gradient_exchange), TRAINING,
      REMEMBERED, "f32", "bf16 halves the gradients' traffic; sums stay f32"},
     {"--accumulate", "N", VALUE_COUNT, FIELD(accumulate), WITH_DATA, FORGOTTEN, NULL,

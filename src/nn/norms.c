@@ -45,9 +45,10 @@ yk_tensor yk_batch_norm(yk_tensor x, const char *name, const yk_batch_norm_optio
     if (!yk_is_training(yk)) {
         yk_tensor deviation = yk_sqrt(yk_shift(running_variance, epsilon));
         yk_tensor scale = layer_per_channel(yk_divide(weight, deviation), rank);
-        yk_tensor scaled =
-            yk_multiply(yk_subtract(x, layer_per_channel(running_mean, rank)), scale);
-        yk_tensor y = yk_add(scaled, layer_per_channel(bias, rank));
+        yk_tensor centred = yk_subtract(x, layer_per_channel(running_mean, rank));
+        /* The weight's gradient needs this, so mixed precision should store it in 16 bits. */
+        centred = yk_tensor_type(x) == YK_F32 ? yk_cast_like(centred, x) : centred;
+        yk_tensor y = yk_add(yk_multiply(centred, scale), layer_per_channel(bias, rank));
         return layer_end(yk_tensor_type(x) == YK_I32 ? y : yk_cast_like(y, x));
     }
     yk_tensor mean;
