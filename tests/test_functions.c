@@ -135,6 +135,44 @@ static void sines_hold_far_from_zero_and_logarithms_near_one(void **state) {
     yk_close(yk);
 }
 
+/* Four angles for each exponent, from 2^-10 to the largest float. */
+static void sines_hold_for_every_size_of_angle(void **state) {
+    (void)state;
+    enum { EACH = 4, LOWEST = -10, COUNT = EACH * (FLT_MAX_EXP - LOWEST) };
+    float *angles = random_floats(COUNT, 3);
+    for (int i = 0; i < COUNT; i++) {
+        angles[i] = ldexpf(angles[i] * 0.999F + copysignf(1, angles[i]), LOWEST + i / EACH);
+    }
+    float found[3];
+    yk_context *yk = open_devices(1, NULL);
+    check_curve(yk, &(curve){"sin", yk_sin, sin, cos, 2e-7}, angles, COUNT);
+    check_curve(yk, &(curve){"cos", yk_cos, cos, negated_sin, 2e-7}, angles, COUNT);
+    yk_step_begin(yk);
+    yk_fetch(yk_sin(yk_input(yk, (float[]){INFINITY, -INFINITY, NAN}, YK_F32, YK_SHAPE(3))), found,
+             sizeof found);
+    assert_ok(yk, yk_step_end(yk));
+    assert_true(isnan(found[0]) && isnan(found[1]) && isnan(found[2]));
+    yk_close(yk);
+    free(angles);
+}
+
+static void a_cast_to_i32_saturates_and_gives_zero_for_a_nan(void **state) {
+    (void)state;
+    static const float values[] = {NAN,  -NAN,  INFINITY, -INFINITY,     0x1p31F, -0x1p31F,
+                                   3e9F, -3e9F, FLT_MAX,  2147483520.0F, -2.75F,  2.75F};
+    static const int32_t expected[] = {0,         0,          INT32_MAX, INT32_MIN,
+                                       INT32_MAX, INT32_MIN,  INT32_MAX, INT32_MIN,
+                                       INT32_MAX, 2147483520, -2,        2};
+    int32_t found[COUNT_OF(values)];
+    yk_context *yk = open_devices(1, NULL);
+    yk_step_begin(yk);
+    yk_fetch(yk_cast(yk_input(yk, values, YK_F32, YK_SHAPE(COUNT_OF(values))), YK_I32), found,
+             sizeof found);
+    assert_ok(yk, yk_step_end(yk));
+    assert_memory_equal(found, expected, sizeof found);
+    yk_close(yk);
+}
+
 static void assert_values(yk_tensor x, const float *expected, size_t count) {
     float found[8];
     assert_ok(yk_tensor_context(x), yk_read(x, found, count * sizeof *found));
@@ -307,6 +345,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(activations_and_their_gradients_hold_from_tiny_to_huge_inputs),
         cmocka_unit_test(sines_hold_far_from_zero_and_logarithms_near_one),
+        cmocka_unit_test(sines_hold_for_every_size_of_angle),
+        cmocka_unit_test(a_cast_to_i32_saturates_and_gives_zero_for_a_nan),
         cmocka_unit_test(kinks_ties_and_zeros_follow_pytorch),
         cmocka_unit_test(a_nan_goes_where_pytorch_sends_it),
         cmocka_unit_test(softmax_variance_and_losses_keep_their_digits_at_large_values),

@@ -72,9 +72,9 @@ YK_API yk_tensor yk_sigmoid(yk_tensor x);
 YK_API yk_tensor yk_tanh(yk_tensor x);
 YK_API yk_tensor yk_softplus(yk_tensor x);
 
-/* To bf16 rounds to nearest even; to i32 rounds towards zero, and what a NaN or a value out of
- * range gives depends on the driver. With mixed precision, a cast to f32 holds: what is computed
- * from its result stays f32 up to the next product. */
+/* A cast to f16 or bf16 rounds to nearest even. A cast to i32 rounds towards zero; a value out of
+ * range gives the nearest i32, and a NaN gives 0. With mixed precision, a cast to f32 holds: what
+ * is computed from its result stays f32 up to the next product. */
 YK_API yk_tensor yk_cast(yk_tensor x, yk_dtype type);
 
 /* Casts x to the type of `like`, as PyTorch's type_as. With mixed precision it also takes 16 bits

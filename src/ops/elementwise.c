@@ -48,7 +48,11 @@ const op op_one = {"one", OP_ELEMENTWISE, "1.0f"};
 const op op_index = {"index", OP_INDEX};
 const op op_to_float = {"cast", OP_ELEMENTWISE, "TO_FLOAT($0)", .gradient = pass_gradient};
 const op op_autocast = {"cast", OP_ELEMENTWISE, "$0", .gradient = pass_gradient};
-static const op op_to_integer = {"cast", OP_ELEMENTWISE, "TO_INT($0)"};
+
+/* The languages leave the conversion of a NaN, or of a float out of range, to the driver. */
+static const op op_to_integer = {"cast", OP_ELEMENTWISE,
+                                 "is_nan($0) ? 0 : $0 >= 2147483648.0f ? 2147483647 : "
+                                 "TO_INT(fmax($0, -2147483648.0f))"};
 
 static bool broadcast_into(yk_shape *joint, yk_shape other) {
     yk_shape longer = joint->rank >= other.rank ? *joint : other;
