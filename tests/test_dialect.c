@@ -171,7 +171,9 @@ static void add_pools(collection *c, const kernel_target *target) {
         fused result;
         fused_plain_store(&result, 5, made, &output);
         launch built;
-        assert_true(pool_launch(target, mode, &halving, operands, &result, &built));
+        assert_true(pool_launch(
+            target, mode, &halving, operands, &result,
+            mode == POOL_MAXIMA && pool_can_store_winners(target) ? &operands[1] : NULL, &built));
         keep(c, built);
     }
 }

@@ -15,6 +15,7 @@ static yk_context *imagine_matrices(int devices) {
     for (int d = 0; d < devices; d++) {
         yk->machine.devices[d].target.matrix = (matrix_unit){YK_F16, 16, 16, 16, 32};
         yk->machine.devices[d].target.shared_bytes = 48 * KIB;
+        yk->machine.devices[d].target.byte_storage = true;
     }
     yk->graph.precision = YK_F16;
     return yk;
@@ -148,6 +149,33 @@ static void convolutions_take_the_sums_of_batch_norm_in_both_directions(void **s
     plan_finish(yk, p);
 }
 
+static bool stores_signs(const yk_context *yk, const command *c) {
+    (void)yk;
+    return strstr(c->launch->source, "STORE8_SIGNS(b") != NULL;
+}
+
+static void each_relu_keeps_signs_for_its_gradient(void **state) {
+    (void)state;
+    yk_context *yk = imagine_matrices(1);
+    plan *p = plan_normalized_network(yk);
+    assert_int_equal(count_kernels(yk, p, stores_signs), LAYERS);
+    plan_finish(yk, p);
+}
+
+static bool is_pool(const yk_context *yk, const command *c) {
+    (void)yk;
+    return strcmp(c->launch->name, "pool") == 0;
+}
+
+static void a_max_pool_takes_one_kernel_in_each_direction(void **state) {
+    (void)state;
+    yk_context *yk = imagine_matrices(1);
+    yk_tensor x = yk_max_pool(convolve(pictures(yk), "first", 1), 2, NULL);
+    plan *p = plan_classifier(yk_linear(yk_flatten(x), "head", 16));
+    assert_int_equal(count_kernels(yk, p, is_pool), 2);
+    plan_finish(yk, p);
+}
+
 /* In each direction: the product, the merge of its sums, and the norm. */
 static void a_normalized_layer_takes_six_barriers(void **state) {
     (void)state;
@@ -173,6 +201,8 @@ int main(void) {
         cmocka_unit_test(no_kernel_of_a_transformer_only_copies),
         cmocka_unit_test(layers_of_odd_widths_keep_their_wide_loads),
         cmocka_unit_test(convolutions_take_the_sums_of_batch_norm_in_both_directions),
+        cmocka_unit_test(each_relu_keeps_signs_for_its_gradient),
+        cmocka_unit_test(a_max_pool_takes_one_kernel_in_each_direction),
         cmocka_unit_test(a_normalized_layer_takes_six_barriers),
         cmocka_unit_test(small_updates_share_kernels),
     };

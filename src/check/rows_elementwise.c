@@ -103,6 +103,7 @@ FORMULA(to_f16, rounded(x[0], YK_F16), round_to_type(A, YK_F16))
 FORMULA(to_bf16, rounded(x[0], YK_BF16), round_to_type(A, YK_BF16))
 FORMULA(to_i32, yk_cast(x[0], YK_I32), trunc(A))
 FORMULA(to_f32, yk_cast(x[0], YK_F32), A)
+FORMULA(like, yk_cast_like(yk_scale(x[0], 2), x[1]), 2 * A)
 FORMULA(detach, yk_multiply(x[0], yk_detach(x[0])), (A * p.fixed))
 FORMULA(tanh_slope, derivative(yk_tanh, x[0]), pow(cosh(A), -2))
 FORMULA(gelu_slope, derivative(yk_gelu, x[0]),
@@ -148,6 +149,7 @@ static const formula_row rows[] = {
     {OP(cos), 1, FROM_TO(-20, 20)},
     {OP(erf), 1, WIDE},
     {OP(relu), 1, .exact = true},
+    {{"relu.signs", EACH_STYLE | EACH_HALF}, OF(relu), 1, .values.dims = {5, 824}, .exact = true},
     {OP(leaky_relu), 1},
     {OP(gelu), 1, WIDE},
     {{"gelu.vectors"}, OF(gelu), 1, {{5, 820}, -10, 10}, .extremes = true},
@@ -160,6 +162,7 @@ static const formula_row rows[] = {
     {{"cast.to_bf16"}, OF(to_bf16), 1, ROUNDED},
     {{"cast.to_i32"}, OF(to_i32), 1, {.low = -99, .high = 99, .constant = true}, .exact = true},
     {{"cast.to_f32", EACH_HALF}, OF(to_f32), 1, .exact = true},
+    {{"cast_like", EACH_HALF}, OF(like), 2, .values.constant = true},
     {OP(detach), 1},
     {{"differentiate.tanh"}, OF(tanh_slope), 1, FROM_TO(-5, 5)},
     {{"differentiate.gelu"}, OF(gelu_slope), 1, FROM_TO(-5, 5)},

@@ -66,6 +66,7 @@ kernel_target device_kernel_target(const hal_info *info, const kernel_style *for
         .matrix = matrices ? device_matrix_unit(info, YK_F16) : (matrix_unit){0},
         .max_bindings = limits->max_bindings,
         .family = family_of(info),
+        .byte_storage = limits->byte_storage,
         .half_storage = limits->half_storage,
         .half_rounding = limits->half_rounding,
     };

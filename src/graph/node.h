@@ -43,6 +43,7 @@ typedef struct op {
     const struct op_kernel *kernel; /* OP_REDUCE and OP_KERNEL */
     gradient_rule *gradient;        /* without one, differentiating through the op is an error */
     bool stops_gradient;
+    uint8_t sign_inputs; /* as in a term */
     /* For mixed precision. A product (a matmul, a convolution or attention) has a bit for each
      * input that it multiplies. A formula that needs f32's range, such as exp, gives f32. */
     uint32_t factors;

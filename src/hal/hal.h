@@ -39,6 +39,7 @@ typedef struct hal_limits {
     uint32_t max_loop_trips; /* of one invocation, in all its loops; UINT32_MAX if unlimited */
     bool transfer_queue;
     bool host_import;
+    bool byte_storage;  /* Vulkan: a shader can load and store 8 bits */
     bool half_storage;  /* Vulkan: a shader can load and store 16 bits */
     bool half_rounding; /* Vulkan: and can ask for f16 that rounds, overflows and fades as IEEE's */
 } hal_limits;

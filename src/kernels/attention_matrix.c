@@ -48,13 +48,8 @@ static const setting settings[] = {
     {"wide", {1, 4, 4, 2}},
     {"staged", .route = ROUTE_STAGED},
     {"turned", .route = ROUTE_TURNED},
-    {"1x2/8/2", {1, 2, 8, 2}},
-    {"1x4/8/1", {1, 4, 8, 1}},
-    {"1x4/4/1", {1, 4, 4, 1}},
-    {"2x1/4/2", {2, 1, 4, 2}},
-    {"2x2/2/2", {2, 2, 2, 2}},
-    {"2x2/8/2", {2, 2, 8, 2}},
-    {"2x4/4/2", {2, 4, 4, 2}},
+    {"broad", {1, 4, 8, 1}},
+    {"tall", {2, 2, 8, 2}},
 };
 
 const char *attention_matrix_setting(uint32_t row) {

@@ -49,7 +49,8 @@ const char *builder_type_suffix(builder *b, yk_dtype type) {
     static const char *const names[] = {
         [YK_F32] = "F32", [YK_I32] = "I32", [YK_BF16] = "BF16", [YK_F16] = "F16"};
     b->halves |= dtype_is_half(type);
-    return names[type];
+    b->bytes |= type == VIEW_SIGNS;
+    return type == VIEW_SIGNS ? "SIGNS" : names[type];
 }
 
 void builder_constant(builder *b, const char *name, uint32_t value) {
@@ -117,8 +118,10 @@ bool builder_end(builder *b, const char *shader, uint32_t group_size, uint32_t g
     for (int i = 0; i < b->launch.binding_count; i++) {
         text_add(&source, " each(%d, b%d, %s)", i, i, b->launch.written[i] ? "WRITTEN" : "READ");
     }
-    text_add(&source, "\n#define HALF_STORAGE %d\n#define HALF_ROUNDING %d\n",
-             b->halves && b->target->half_storage, b->halves && b->target->half_rounding);
+    text_add(&source,
+             "\n#define BYTE_STORAGE %d\n#define HALF_STORAGE %d\n#define HALF_ROUNDING %d\n",
+             b->bytes && b->target->byte_storage, b->halves && b->target->half_storage,
+             b->halves && b->target->half_rounding);
     add_shader(&source, glsl ? "prelude_glsl" : "prelude_opencl");
     add_shader(&source, "common");
     text_add(&source, "%s%s", text_string(&b->defines), text_string(&b->functions));

@@ -12,6 +12,7 @@ typedef struct builder {
     int max_bindings;
     bool refused; /* it has too many bindings, or cannot do what was asked */
     bool frugal;  /* arguments are scarce, so generated offsets of 0 are constants */
+    bool bytes;   /* it loads or stores bytes */
     bool halves;  /* it loads or stores 16-bit elements */
     text defines;
     text functions;

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+bool term_uses_input(const term *t, int input) {
+    return strstr(t->formula, (char[]){'$', (char)('0' + input), '\0'}) != NULL;
+}
+
 int expression_add(expression *e, term added) {
     e->terms[e->term_count] = added;
     return e->term_count++;

@@ -22,6 +22,7 @@ typedef struct term {
     const char *formula;
     int operand;
     int inputs[TERM_MAX_INPUTS];
+    uint8_t sign_inputs; /* a bit for each input of which only "<= 0" is asked */
 } term;
 
 typedef struct expression {
@@ -50,6 +51,9 @@ typedef struct fused {
     view outputs[EXPRESSION_MAX_RESULTS];
     const column_reduction *columns; /* or NULL */
 } fused;
+
+/* Whether a formula mentions its input with this number. */
+bool term_uses_input(const term *t, int input);
 
 /* Appends a term, and gives its number. */
 int expression_add(expression *e, term added);

@@ -26,14 +26,25 @@ static bool holds_runs(const space *s, int index, uint32_t length) {
     return aligned;
 }
 
+static bool moves_eights(const space *s, int index) {
+    yk_dtype type = s->views[index].type;
+    return (dtype_is_half(type) || type == VIEW_SIGNS) && holds_runs(s, index, 8);
+}
+
 bool generate_suits_eights(const fused *work, const int *coordinate_of, int coordinates) {
     space s;
     space_simplify(&s, work, coordinate_of, coordinates);
     bool gains = false;
     for (int i = 0; i < s.view_count; i++) {
-        gains |= dtype_is_half(s.views[i].type) && holds_runs(&s, i, 8);
+        gains |= moves_eights(&s, i);
     }
     return gains && has_runs(&s, 8);
+}
+
+bool generate_has_eights(const fused *work, const int *coordinate_of, int coordinates, int index) {
+    space s;
+    space_simplify(&s, work, coordinate_of, coordinates);
+    return has_runs(&s, 8) && holds_runs(&s, index, 8);
 }
 
 static uint32_t lane_stride(const generator *g, int index) {
@@ -42,8 +53,7 @@ static uint32_t lane_stride(const generator *g, int index) {
 
 /* The elements that one load or store of a view moves. */
 static int access_width(const generator *g, int index) {
-    if (g->lanes == 8 && dtype_is_half(g->space.views[index].type) &&
-        holds_runs(&g->space, index, 8)) {
+    if (g->lanes == 8 && moves_eights(&g->space, index)) {
         return 8;
     }
     return g->lanes > 1 && holds_runs(&g->space, index, 4) ? 4 : 1;

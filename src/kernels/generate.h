@@ -16,6 +16,10 @@ bool generate_can_vectorize(const fused *work, const int *coordinate_of, int coo
 /* Whether that holds for eight neighbours too, and some 16-bit view then moves 128 bits at once. */
 bool generate_suits_eights(const fused *work, const int *coordinate_of, int coordinates);
 
+/* Whether eight neighbours are always in range, and are an aligned run in the view with this
+ * number. The operands come first, and then the outputs. */
+bool generate_has_eights(const fused *work, const int *coordinate_of, int coordinates, int index);
+
 /* Defines finish(coordinates..., float value), which stores the results. With `vectors`, which
  * generate_can_vectorize must allow, it defines finish4(coordinates..., float4 values) instead,
  * for four neighbours along the last coordinate. */

@@ -61,7 +61,8 @@ typedef struct kernel_target {
     uint64_t max_buffer_bytes;
     uint32_t max_bindings; /* see kernel_max_bindings */
     gpu_family family;
-    bool half_storage; /* these two are as in hal_limits */
+    bool byte_storage; /* these three are as in hal_limits */
+    bool half_storage;
     bool half_rounding;
     matrix_unit matrix;
     uint8_t settings[KNOB_COUNT]; /* rows of the knobs' tables; row 0 is the default */
@@ -75,6 +76,10 @@ static inline int kernel_max_bindings(const kernel_target *target) {
         target->max_bindings < KERNEL_MAX_BINDINGS ? target->max_bindings : KERNEL_MAX_BINDINGS;
     return most > KERNEL_USUAL_BINDINGS ? (int)most : KERNEL_USUAL_BINDINGS;
 }
+
+/* A view's type for the signs of another view's elements, at the same addresses. Each loads as 0 if
+ * the element was <= 0, and else as 1. Eight share a byte, and only a map stores them. */
+#define VIEW_SIGNS ((yk_dtype)7)
 
 /* Where an operand's elements lie in a storage, which a kernel binds whole. A storage starts at a
  * multiple of 16 bytes, is padded to one, and has fewer than 2^31 elements. The problem gives the

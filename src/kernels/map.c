@@ -22,6 +22,19 @@ static bool launch_wide(const kernel_target *target, const fused *work, launch *
     return builder_end(&b, "map_wide", 1, DIVIDE_UP(elements, WIDE_CHUNK), built);
 }
 
+/* An invocation stores the signs of eight neighbours as a byte, so it needs aligned runs of eight.
+ */
+bool map_can_store_signs(const kernel_target *target, const fused *work) {
+    const view *output = &work->outputs[0];
+    if (target->style != KERNEL_SHARED ||
+        !(target->byte_storage || target->language == KERNEL_OPENCL) ||
+        work->expression.result_count != 1 || output->type == YK_I32 ||
+        fused_elements(work) < MAP_MIN_VECTOR_ELEMENTS) {
+        return false;
+    }
+    return generate_has_eights(work, one_coordinate, 1, work->expression.operand_count);
+}
+
 bool map_launch(const kernel_target *target, const fused *work, launch *built) {
     if (wide_suits(target)) {
         return launch_wide(target, work, built);

@@ -60,15 +60,19 @@ static bool end_wide(builder *b, const view *x, const uint32_t *plane, const fus
     return builder_end(b, "pool_wide", 1, DIVIDE_UP(planes, depth) * patches, built);
 }
 
+bool pool_can_store_winners(const kernel_target *target) {
+    return !wide_suits(target);
+}
+
 bool pool_launch(const kernel_target *target, pool_mode mode, const window *w, const view *operands,
-                 const fused *result, launch *built) {
+                 const fused *result, const view *winners, launch *built) {
     bool wide = wide_suits(target);
     builder b;
     (wide ? wide_begin : builder_begin)(&b, target);
     add_problem(&b, mode, w);
     if (!wide) {
         return picture_elements_end(&b, "pool", operands, mode == POOL_GRADIENT ? 2 : 1, result,
-                                    built);
+                                    winners, built);
     }
     add_wide_operands(&b, mode, operands);
     return end_wide(&b, &operands[0], operand_plane(mode, w), result, built);

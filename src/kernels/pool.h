@@ -14,9 +14,13 @@ typedef enum pool_mode {
     POOL_GRADIENT, /* dx, from dy and the winners */
 } pool_mode;
 
+/* Whether POOL_MAXIMA can store the winners too. */
+bool pool_can_store_winners(const kernel_target *target);
+
 /* The operands may have any strides, but dense planes on a target that wide_suits. `result` has a
- * part axis of extent 1, then the four of its tensor. False for lack of memory. */
+ * part axis of extent 1, then the four of its tensor. `winners` has only those four, and may be
+ * NULL. False for lack of memory. */
 bool pool_launch(const kernel_target *target, pool_mode mode, const window *w, const view *operands,
-                 const fused *result, launch *built);
+                 const fused *result, const view *winners, launch *built);
 
 #endif

@@ -86,5 +86,5 @@ bool resample_launch(const kernel_target *target, const resample_problem *proble
         builder_constant(&b, "PADDING", problem->window.padding[0]);
     }
     bool reads_two = problem->mode == RESAMPLE_WINNERS || problem->mode == RESAMPLE_ROUTE;
-    return picture_elements_end(&b, "resample", operands, reads_two ? 2 : 1, result, built);
+    return picture_elements_end(&b, "resample", operands, reads_two ? 2 : 1, result, NULL, built);
 }

@@ -91,7 +91,7 @@ static void chain_rule(graph *g, int id, int d, int *results) {
 }
 
 static const op op_relu_gradient = {"relu's gradient", OP_ELEMENTWISE, "$1 <= 0.0f ? 0.0f : $0",
-                                    .gradient = linear_gradient};
+                                    .sign_inputs = 1 << 1, .gradient = linear_gradient};
 
 /* From the result, so that the input need never be stored. */
 static void relu_gradient(graph *g, int id, int d, int *results) {

@@ -51,6 +51,7 @@ typedef struct op_kernel {
      * its own; or NULL. That op's own kernel then runs only where this one did not, or had parts.
      */
     const op *by_product;
+    bool (*has_by_product)(const kernel_target *target); /* NULL: on every target */
 } op_kernel;
 
 static inline tensor_need op_tensor_need(const kernel_target *target, const op_piece *part,

@@ -16,10 +16,10 @@ static bool build_launch(const kernel_target *target, const op_piece *piece, con
     window w = mode == POOL_GRADIENT
                    ? sliding_window(piece->node, &piece->output, &piece->inputs[0])
                    : sliding_window(piece->node, &piece->inputs[0], &piece->output);
-    return pool_launch(target, mode, &w, operands, result, built);
+    return pool_launch(target, mode, &w, operands, result, piece->by_product, built);
 }
 
-/* The winners are found again here, so that they take no memory between the two passes. */
+/* A GPU stores the winners beside the maxima. A CPU finds them again, which saves their memory. */
 static void gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
     int x = n->inputs[0];
@@ -32,11 +32,14 @@ static tensor_need need(const kernel_target *target, const op_piece *piece, int 
     return (tensor_need){wide_suits(target) ? NEED_DENSE_PLANES : NEED_NOTHING};
 }
 
-static const op_kernel kernel = {
-    .need = need, .follows_operands = true, .work = work, .launch = build_launch};
+#define POOL_KERNEL .need = need, .follows_operands = true, .work = work, .launch = build_launch
+
+static const op_kernel kernel = {POOL_KERNEL};
+static const op_kernel maxima_kernel = {POOL_KERNEL, .by_product = &modes[POOL_WINNERS],
+                                        .has_by_product = pool_can_store_winners};
 
 static const op modes[3] = {
-    [POOL_MAXIMA] = {"max_pool", OP_KERNEL, .axes = "nc..->nc..", .kernel = &kernel,
+    [POOL_MAXIMA] = {"max_pool", OP_KERNEL, .axes = "nc..->nc..", .kernel = &maxima_kernel,
                      .gradient = gradient},
     [POOL_WINNERS] = {"max_pool's winners", OP_KERNEL, .axes = "nc..->nc..", .kernel = &kernel,
                       .stops_gradient = true},

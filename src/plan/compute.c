@@ -5,6 +5,7 @@
 #include "plan/joins.h"
 #include "plan/lower.h"
 #include "plan/merge.h"
+#include "plan/signs.h"
 #include "plan/trace.h"
 #include "plan/traffic.h"
 
@@ -37,6 +38,7 @@ void bind_recipe(planner *p, const placement *w, const recipe *r, const use *use
                 n->dims[axis] > 1 ? own.stride[axis] : 0;
         }
     }
+    signs_substitute(p, work);
 }
 
 static void run_reduction(planner *p, const task *t, const placement *w, const block *tile,

@@ -6,6 +6,7 @@
 #include "ops/op_kernel.h"
 #include "plan/chain.h"
 #include "plan/epilogues.h"
+#include "plan/signs.h"
 #include "plan/traffic.h"
 
 #include <stdlib.h>
@@ -178,6 +179,7 @@ void emit_map(planner *p, int device, const fused *given) {
     traffic_add_work(&moved, &work, true);
     emit_kernel(p, device, built, &l, amount, moved.bytes);
     emit_note_small(p, NULL, NULL, &work);
+    signs_note_map(p, &work);
 }
 
 static span span_of(const piece *dense) {

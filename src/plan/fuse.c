@@ -1,5 +1,6 @@
 /* Groups nodes into tasks. An element-wise node that only one task uses is computed inside it, and
  * a kernel that only element-wise work uses has that work as its epilogue. */
+#include "base/shape.h"
 #include "ops/build.h"
 #include "ops/op_kernel.h"
 #include "plan/planner.h"
@@ -13,6 +14,7 @@ typedef struct frontier {
     int count;
     int nodes[EXPRESSION_MAX_OPERANDS + NODE_MAX_INPUTS];
     int fused_count;
+    bool rounds_kernel; /* one of those fused nodes does; see rounds_a_kernel */
 } frontier;
 
 typedef struct fuser {
@@ -72,6 +74,12 @@ static bool safe_in_update(const fuser *f, const node *n, int update) {
     return true;
 }
 
+/* Whether the node rounds a kernel's sums to 16 bits. A task is the epilogue of one kernel at most.
+ * Any other kernel keeps its rounding as its own epilogue, and so stores half as much. */
+static bool rounds_a_kernel(const fuser *f, const node *n) {
+    return n->input_count == 1 && dtype_is_half(n->type) && kind_of(f, n->inputs[0]) == OP_KERNEL;
+}
+
 static bool try_to_fuse(fuser *f, int id, int root) {
     const node *n = planner_node(f->planner, id);
     const node *last = planner_node(f->planner, root);
@@ -79,7 +87,12 @@ static bool try_to_fuse(fuser *f, int id, int root) {
     if (updates ? !safe_in_update(f, n, root) : n->stage && n->stage != last->stage) {
         return false;
     }
-    frontier grown = {.fused_count = f->frontiers[root].fused_count + 1};
+    bool rounds = rounds_a_kernel(f, n);
+    if (rounds && (f->frontiers[root].rounds_kernel || last->op->kind != OP_ELEMENTWISE)) {
+        return false;
+    }
+    frontier grown = {.fused_count = f->frontiers[root].fused_count + 1,
+                      .rounds_kernel = f->frontiers[root].rounds_kernel || rounds};
     for (int i = 0; i < f->frontiers[root].count; i++) {
         if (f->frontiers[root].nodes[i] != id) {
             grown.nodes[grown.count++] = f->frontiers[root].nodes[i];
@@ -168,6 +181,7 @@ static int write_term(fuser *f, recipe *r, int root, int anchor, int id) {
         written.kind = TERM_VALUE;
     } else if (n->op->kind == OP_ELEMENTWISE && (f->root[id] == root || is_free(n))) {
         written.formula = n->op->formula;
+        written.sign_inputs = n->op->sign_inputs;
         for (int i = 0; i < n->input_count; i++) {
             written.inputs[i] = write_term(f, r, root, anchor, n->inputs[i]);
         }
@@ -271,6 +285,17 @@ static int find_sibling(const planner *p, int id, const op *wanted, const bool *
     return 0;
 }
 
+/* The op whose result the node's kernel can store beside its own on every device, or NULL. */
+static const op *by_product_of(const planner *p, const node *n) {
+    const op_kernel *kernel = n->op->kind == OP_KERNEL ? n->op->kernel : NULL;
+    for (int d = 0; kernel && kernel->has_by_product && d < p->machine->device_count; d++) {
+        if (!kernel->has_by_product(&p->machine->devices[d].target)) {
+            return NULL;
+        }
+    }
+    return kernel ? kernel->by_product : NULL;
+}
+
 /* A by-product takes no epilogue, but a copy that is its only user is stored in its place. */
 static void pair_by_products(fuser *f) {
     planner *p = f->planner;
@@ -280,8 +305,7 @@ static void pair_by_products(fuser *f) {
     memcpy(only_user, f->user, (size_t)count * sizeof *only_user);
     find_readers(f, only_user);
     for (int id = 0; id < count; id++) {
-        const node *n = planner_node(p, id);
-        const op *wanted = n->op->kind == OP_KERNEL ? n->op->kernel->by_product : NULL;
+        const op *wanted = by_product_of(p, planner_node(p, id));
         int other = wanted ? find_sibling(p, id, wanted, paired) : 0;
         if (other) {
             int user = only_user[other];

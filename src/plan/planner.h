@@ -112,9 +112,10 @@ typedef struct addition {
     piece sum;
 } addition;
 
-/* What chain.c and epilogues.c know of a storage. */
+/* What chain.c, epilogues.c and signs.c know of a storage. */
 typedef struct writer {
-    struct chain *chain;                /* that writes it, or NULL */
+    struct sign_source *signs; /* the kernel that wrote it, if that can store its signs; or NULL */
+    struct chain *chain;       /* that writes it, or NULL */
     const struct open_product *product; /* that wrote it, while nothing else has used it; or NULL */
     int action;                         /* the last that does */
 } writer;

@@ -2,6 +2,10 @@
 
 #include "base/shape.h"
 
+uint64_t traffic_bytes(yk_dtype type, uint64_t elements) {
+    return type == VIEW_SIGNS ? elements / 8 : elements * dtype_size(type);
+}
+
 static void add(traffic *t, const view *v, uint64_t elements, bool written) {
     for (int i = 0; !written && i < t->count; i++) {
         if (t->seen[i].storage == v->storage &&
@@ -14,7 +18,7 @@ static void add(traffic *t, const view *v, uint64_t elements, bool written) {
         t->seen[t->count].offset = v->offset;
         t->seen[t->count++].written = written;
     }
-    t->bytes += elements * dtype_size(v->type);
+    t->bytes += traffic_bytes(v->type, elements);
 }
 
 void traffic_add_read(traffic *t, const view *v, uint64_t elements) {

@@ -17,6 +17,9 @@ typedef struct traffic {
     } seen[TRAFFIC_MAX_VIEWS];
 } traffic;
 
+/* Of so many elements of a view's type. */
+uint64_t traffic_bytes(yk_dtype type, uint64_t elements);
+
 /* Reading what the kernel has already read or written adds nothing. */
 void traffic_add_read(traffic *t, const view *v, uint64_t elements);
 void traffic_add_write(traffic *t, const view *v, uint64_t elements);

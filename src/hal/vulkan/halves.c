@@ -1,10 +1,13 @@
-/* What a device does with 16-bit numbers by itself. Kernels imitate whatever it lacks. */
+/* What a device does with 16-bit numbers and with bytes by itself. Kernels imitate whatever it
+ * lacks. */
 #include "hal/vulkan/objects.h"
 
-static void *link_features(half_features *f, bool arithmetic, const void *rest) {
+static void *link_features(half_features *f, bool bytes, bool arithmetic, const void *rest) {
     void *chain = (void *)rest;
     vulkan_chain_if(true, &chain, &f->storage,
                     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES);
+    vulkan_chain_if(bytes, &chain, &f->bytes,
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_8BIT_STORAGE_FEATURES);
     vulkan_chain_if(arithmetic, &chain, &f->arithmetic,
                     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES);
     return chain;
@@ -27,14 +30,18 @@ static bool rounds_exactly(vulkan_physical *physical) {
 
 void halves_describe(vulkan_physical *physical) {
     half_features f = {0};
-    VkPhysicalDeviceFeatures2 core = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
-        link_features(&f, physical->version >= VK_API_VERSION_1_2, NULL)};
+    bool is_1_2 = physical->version >= VK_API_VERSION_1_2;
+    VkPhysicalDeviceFeatures2 core = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                      link_features(&f, is_1_2, is_1_2, NULL)};
     vkGetPhysicalDeviceFeatures2(physical->handle, &core);
     physical->float16 = f.arithmetic.shaderFloat16;
     hal_limits *limits = &physical->info.limits;
     limits->half_storage = f.storage.storageBuffer16BitAccess;
+    limits->byte_storage = f.bytes.storageBuffer8BitAccess;
     limits->half_rounding = physical->float16 && rounds_exactly(physical);
+    if (limits->byte_storage) {
+        info_add_feature(&physical->info, "8-bit-storage");
+    }
     if (limits->half_storage) {
         info_add_feature(&physical->info, "16-bit-storage");
     }
@@ -45,6 +52,7 @@ void halves_describe(vulkan_physical *physical) {
 
 const void *halves_enable(const vulkan_physical *physical, half_features *f, const void *rest) {
     *f = (half_features){.storage.storageBuffer16BitAccess = physical->info.limits.half_storage,
+                         .bytes.storageBuffer8BitAccess = VK_TRUE,
                          .arithmetic.shaderFloat16 = VK_TRUE};
-    return link_features(f, physical->float16, rest);
+    return link_features(f, physical->info.limits.byte_storage, physical->float16, rest);
 }

@@ -100,6 +100,7 @@ void vulkan_chain_if(bool known, void **chain, void *part, VkStructureType type)
 
 typedef struct half_features {
     VkPhysicalDevice16BitStorageFeatures storage;
+    VkPhysicalDevice8BitStorageFeatures bytes;
     VkPhysicalDeviceShaderFloat16Int8Features arithmetic;
 } half_features;
 
