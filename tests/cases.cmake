@@ -3,6 +3,7 @@
 include(${CMAKE_CURRENT_LIST_DIR}/variants.cmake)
 
 host_test(balance)
+device_test(bytes discrete LONG vulkan opencl)
 host_test(checkpoint_index)
 host_test(check_rows)
 host_test(command_imagine)

@@ -129,7 +129,7 @@ static void a_device_that_is_lost_again_and_again_is_left_alone(void **state) {
         text_add(&fault, "%slose %d vkQueueSubmit 1", device > 1 ? "," : "YOKE_FAULT=", device);
     }
     json_t *events = run_counting(*state, "check transfers !*.large *.add *.exp" REPORTING,
-                                  WITH(text_string(&fault)), 0, 6, 0);
+                                  WITH(text_string(&fault)), 0, 8, 0);
     assert_contains(message_of(events, "elementwise.exp.f32"),
                     "not run: vulkan:0 could not finish 5 checks in a row");
     json_decref(events);

@@ -36,6 +36,9 @@ typedef enum yk_dtype {
     /* Storage types: arithmetic and sums are f32, and results round to nearest even. */
     YK_BF16 = 2,
     YK_F16 = 3, /* IEEE binary16: from 65,520 on, a value becomes infinite */
+    /* Only for yk_input and yk_input_rows: unsigned bytes, which travel to the devices as they are
+     * and give an f32 tensor of the numbers 0 to 255 there. */
+    YK_U8 = 4,
 } yk_dtype;
 
 #define YK_MAX_RANK 6

@@ -67,17 +67,22 @@ bool dtype_valid(yk_dtype type) {
     return type == YK_F32 || type == YK_I32 || dtype_is_half(type);
 }
 
+phrase dtype_fault(yk_dtype type) {
+    return type == YK_U8 ? phrase_format("only yk_input and yk_input_rows take u8")
+                         : phrase_format("%d is not an element type", (int)type);
+}
+
 bool dtype_is_half(yk_dtype type) {
     return type == YK_BF16 || type == YK_F16;
 }
 
 size_t dtype_size(yk_dtype type) {
-    return dtype_is_half(type) ? 2 : 4;
+    return type == YK_U8 ? 1 : dtype_is_half(type) ? 2 : 4;
 }
 
 const char *dtype_name(yk_dtype type) {
     static const char *const names[] = {
-        [YK_F32] = "f32", [YK_I32] = "i32", [YK_BF16] = "bf16", [YK_F16] = "f16"};
+        [YK_F32] = "f32", [YK_I32] = "i32", [YK_BF16] = "bf16", [YK_F16] = "f16", [YK_U8] = "u8"};
     return names[type];
 }
 

@@ -24,7 +24,10 @@ yk_shape shape_with_rank(yk_shape shape, int rank);
 /* "[64, 10]" */
 phrase shape_phrase(yk_shape shape);
 
+/* Whether a caller's tensor may have the type, and if not, why. Only input nodes are u8. */
 bool dtype_valid(yk_dtype type);
+phrase dtype_fault(yk_dtype type);
+
 bool dtype_is_half(yk_dtype type); /* f16 or bf16 */
 size_t dtype_size(yk_dtype type);
 const char *dtype_name(yk_dtype type);

@@ -31,6 +31,20 @@ static void input_and_fetch(trial *t, int64_t count) {
     }
 }
 
+static void input_bytes(trial *t, int64_t count) {
+    uint8_t *bytes = ARENA_NEW(&t->memory, uint8_t, count);
+    for (int round = 0; round < ROUNDS; round++) {
+        trial_next_step(t);
+        operand drawn =
+            trial_draw(t, &(operand_spec){{1, count}, 0, UINT8_MAX, .integers = true}, YK_I32);
+        for (int64_t i = 0; i < count; i++) {
+            bytes[i] = (uint8_t)drawn.values[i];
+        }
+        expect_words(trial_fetch(t, "the bytes", yk_input(t->yk, bytes, YK_U8, drawn.shape)),
+                     &drawn);
+    }
+}
+
 static yk_tensor stored_words(const trial *t, yk_shape shape) {
     return yk_parameter(t->yk, "words", shape,
                         YK_OPTIONS(yk_parameter_options, .buffer = true, .type = YK_I32));
@@ -85,6 +99,8 @@ static const transfer_row alone[] = {
     {{"input.word"}, input_and_fetch, 1},
     {{"input.odd"}, input_and_fetch, 1021},
     {{"input.large"}, input_and_fetch, 2 * MIB + 3},
+    {{"bytes.odd"}, input_bytes, 1021},
+    {{"bytes.vectors"}, input_bytes, 16 * KIB},
     {{"stored"}, store_and_share, 1021},
 };
 

@@ -8,9 +8,10 @@
 #include "base/random.h"
 #include "base/shape.h"
 #include "base/system.h"
+#include "data/pixels.h"
 #include "data/prefetch.h"
 #include "data/transform.h"
-#include "graph/graph.h"
+#include "graph/handles.h"
 #include "runtime/ranks.h"
 
 #include <inttypes.h>
@@ -114,7 +115,7 @@ static yk_status prepare(yk_dataset *dataset, const source_request *request) {
     const yk_dataset_info *info = &dataset->info;
     dataset->seed = request->options.seed;
     dataset->input_bytes =
-        (size_t)shape_elements(info->sample_shape) * dtype_size(info->input_type);
+        (size_t)shape_elements(info->sample_shape) * dtype_size(dataset->transform.type);
     dataset->label_bytes = (size_t)shape_elements(info->label_shape) * sizeof(int32_t);
     prefetch_job job = {.make = make_record,
                         .user = dataset,
@@ -334,6 +335,17 @@ static void note_reading(const yk_dataset *dataset, yk_context *yk) {
     ranks_note_reading(yk, &dataset->chance_key, sizeof dataset->chance_key);
 }
 
+static yk_tensor take_inputs(batch_rows *rows, yk_context *yk) {
+    graph *g = call_begin(yk, "yk_dataset_next");
+    if (!g) {
+        return (yk_tensor){yk};
+    }
+    const transform *t = &rows->dataset->transform;
+    int id =
+        ranks_input_rows(yk, t->type, with_batch_axis(rows->size, t->shape), fill_inputs, rows);
+    return call_result(g, t->type == YK_U8 ? pixels_to_floats(g, id, t) : id);
+}
+
 static yk_batch take_batch(yk_dataset *dataset, yk_context *yk, int64_t size) {
     note_reading(dataset, yk);
     const yk_dataset_info *info = &dataset->info;
@@ -345,8 +357,7 @@ static yk_batch take_batch(yk_dataset *dataset, yk_context *yk, int64_t size) {
     }
     yk_shape label_shape = with_batch_axis(size, info->label_shape);
     yk_batch batch = {0};
-    batch.inputs = yk_input_rows(yk, info->input_type, with_batch_axis(size, info->sample_shape),
-                                 fill_inputs, &rows);
+    batch.inputs = take_inputs(&rows, yk);
     read_other_labels(&rows);
     batch.labels = yk_input(yk, rows.labels, YK_I32, label_shape);
     batch.size = yk_tensor_shape(batch.labels).rank > 0 ? size : 0;

@@ -125,3 +125,31 @@ yk_status resample(const pixel_view *from, int64_t channels, resample_span rows,
     filter_free(&across);
     return done ? YK_OK : FAIL_HOST_MEMORY(failure);
 }
+
+/* `row` is the first byte of a row of `from`. */
+static void copy_row(const pixel_view *from, const uint8_t *row, resample_span columns,
+                     uint8_t *result) {
+    int64_t first = MAX(-columns.first, 0);
+    int64_t end = MIN(from->width - columns.first, columns.count);
+    if (first < end && from->column_step == 1 && !columns.mirrored) {
+        memcpy(result + first, row + columns.first + first, (size_t)(end - first));
+        return;
+    }
+    for (int64_t x = first; x < end; x++) {
+        result[columns.mirrored ? columns.count - 1 - x : x] =
+            row[(columns.first + x) * from->column_step];
+    }
+}
+
+void resample_unscaled(const pixel_view *from, int64_t channels, resample_span rows,
+                       resample_span columns, uint8_t *result) {
+    memset(result, 0, (size_t)(channels * rows.count * columns.count));
+    int64_t end = MIN(from->height - rows.first, rows.count);
+    for (int64_t channel = 0; channel < channels; channel++) {
+        const uint8_t *plane = from->bytes + channel * from->channel_step;
+        for (int64_t y = MAX(-rows.first, 0); y < end; y++) {
+            copy_row(from, plane + (rows.first + y) * from->row_step, columns,
+                     result + (channel * rows.count + y) * columns.count);
+        }
+    }
+}

@@ -32,4 +32,8 @@ typedef struct resample_span {
 yk_status resample(const pixel_view *from, int64_t channels, resample_span rows,
                    resample_span columns, float *result, yk_failure *failure);
 
+/* As resample, for bytes that keep their size and so stay bytes. */
+void resample_unscaled(const pixel_view *from, int64_t channels, resample_span rows,
+                       resample_span columns, uint8_t *result);
+
 #endif

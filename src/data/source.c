@@ -64,6 +64,7 @@ void source_close(data_source *source) {
     array_close(&source->labels);
     names_free(&source->pictures);
     free(source->picture_labels.items);
+    free(source->picture_sizes);
     names_free(&source->class_names);
 }
 
@@ -71,16 +72,20 @@ bool source_has_pictures(const data_source *source) {
     return source->pictures.count > 0;
 }
 
-yk_status source_read_inputs(const data_source *source, int64_t sample, void *inputs,
+bool source_has_pixels(const data_source *source) {
+    return source_has_pictures(source) ||
+           (source->input_type == YK_F32 && source->inputs.type == ELEMENT_U8);
+}
+
+yk_status source_read_inputs(const data_source *source, int64_t sample, yk_dtype type, void *inputs,
                              yk_failure *failure) {
     size_t count = (size_t)shape_elements(source->sample_shape);
     if (source->blank) {
-        memset(inputs, 0, count * dtype_size(source->input_type));
+        memset(inputs, 0, count * dtype_size(type));
         return YK_OK;
     }
-    TRY(array_read(&source->inputs, (uint64_t)sample * count, count, source->input_type, inputs,
-                   failure));
-    if (source->input_type == YK_F32 && source->inputs.type == ELEMENT_U8) {
+    TRY(array_read(&source->inputs, (uint64_t)sample * count, count, type, inputs, failure));
+    if (type == YK_F32 && source_has_pixels(source)) {
         for (size_t i = 0; i < count; i++) {
             ((float *)inputs)[i] /= 255;
         }

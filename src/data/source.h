@@ -21,6 +21,11 @@ typedef struct largest_value {
     const file_array *array; /* NULL for a picture */
 } largest_value;
 
+typedef struct picture_size {
+    int32_t height;
+    int32_t width;
+} picture_size;
+
 typedef struct data_source {
     int64_t samples;
     yk_shape sample_shape; /* for pictures, which may differ, the default */
@@ -36,6 +41,7 @@ typedef struct data_source {
 
     name_list pictures; /* paths */
     LIST(int32_t) picture_labels;
+    picture_size *picture_sizes; /* as they were when the data was opened */
     name_list class_names;
 } data_source;
 
@@ -50,8 +56,12 @@ void source_close(data_source *source);
 
 bool source_has_pictures(const data_source *source);
 
-/* These may run on several threads at once. The first is for arrays, and divides bytes by 255. */
-yk_status source_read_inputs(const data_source *source, int64_t sample, void *inputs,
+/* Whether the inputs are pictures or arrays of bytes, of which 255 is white. */
+bool source_has_pixels(const data_source *source);
+
+/* These may run on several threads at once. The first is for arrays. `type` is the source's
+ * `input_type`, for which it divides pixels by 255, or YK_U8 for pixels as they are. */
+yk_status source_read_inputs(const data_source *source, int64_t sample, yk_dtype type, void *inputs,
                              yk_failure *failure);
 yk_status source_read_labels(const data_source *source, int64_t sample, int32_t *labels,
                              yk_failure *failure);

@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <yoke/ops.h>
 
 #define MAX_SAMPLE_ELEMENTS (INT64_C(1) << 28)
@@ -150,6 +151,7 @@ static yk_status measure_picture(const void *source, int64_t sample, void *measu
 static void note_picture(void *user, int64_t sample, const void *record) {
     data_source *source = user;
     const picture *measured = record;
+    source->picture_sizes[sample] = (picture_size){measured->height, measured->width};
     yk_shape shape = YK_SHAPE(3, measured->height, measured->width);
     bool keeps = MAX(measured->height, measured->width) <= MAX_OWN_SIDE &&
                  (sample == 0 || shape_equal(shape, source->sample_shape));
@@ -162,6 +164,8 @@ static void note_picture(void *user, int64_t sample, const void *record) {
 yk_status source_check_pictures(const source_request *request, data_source *source) {
     source->samples = source->pictures.count;
     source->largest.value = -1;
+    source->picture_sizes = calloc((size_t)source->samples, sizeof *source->picture_sizes);
+    TRY(source->picture_sizes ? YK_OK : FAIL_HOST_MEMORY(request->failure));
     prefetch_job job = {.make = measure_picture,
                         .user = source,
                         .record_bytes = sizeof(picture),

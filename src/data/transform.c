@@ -91,6 +91,33 @@ static bool is_prepared(const data_source *source, const yk_recipe *like) {
            element_is_float(source->inputs.type);
 }
 
+/* The size that a picture is scaled to, before the window is cut from it. */
+static yk_shape scaled_size(const transform *t, int64_t own_height, int64_t own_width) {
+    int64_t height = t->chosen.resize ? t->chosen.resize : t->shape.dims[1];
+    int64_t width = t->chosen.resize ? t->chosen.resize : t->shape.dims[2];
+    return own_height * width > own_width * height
+               ? YK_SHAPE(width * own_height / own_width, width)
+               : YK_SHAPE(height, height * own_width / own_height);
+}
+
+static bool keeps_size(const transform *t, int64_t height, int64_t width) {
+    return shape_equal(scaled_size(t, height, width), YK_SHAPE(height, width));
+}
+
+/* Picture files turn grey as bytes, but arrays do so as floats. */
+static bool keeps_bytes(const transform *t, const data_source *source) {
+    if (!source_has_pictures(source)) {
+        const int64_t *dims = source->sample_shape.dims;
+        return source_has_pixels(source) &&
+               (!t->active || (t->shape.dims[0] >= dims[0] && keeps_size(t, dims[1], dims[2])));
+    }
+    bool keeps = true;
+    for (int64_t i = 0; keeps && i < source->samples; i++) {
+        keeps = keeps_size(t, source->picture_sizes[i].height, source->picture_sizes[i].width);
+    }
+    return keeps;
+}
+
 yk_status transform_choose(const source_request *request, const data_source *source,
                            transform *result, yk_failure *failure) {
     yk_transform *t = &result->chosen;
@@ -111,6 +138,7 @@ yk_status transform_choose(const source_request *request, const data_source *sou
                                               t->height ? t->height : stored.dims[1],
                                               t->width ? t->width : stored.dims[2])
                                    : stored;
+    result->type = keeps_bytes(result, source) ? YK_U8 : source->input_type;
     return YK_OK;
 }
 
@@ -131,34 +159,41 @@ static resample_span place_window(const yk_transform *t, int64_t scaled, int64_t
     return (resample_span){scaled, first, count};
 }
 
+bool transform_normalisation(const transform *t, float mean[3], float deviation[3]) {
+    for (int channel = 0; channel < 3; channel++) {
+        mean[channel] = t->chosen.mean[channel];
+        deviation[channel] = (float)option_number(t->chosen.deviation[channel], 1);
+    }
+    return normalises(&t->chosen);
+}
+
 static void normalise(const transform *t, float *result) {
+    float mean[3];
+    float deviation[3];
+    int64_t channels = transform_normalisation(t, mean, deviation) ? t->shape.dims[0] : 0;
     int64_t plane = shape_span(t->shape, 1, 3);
-    for (int64_t channel = 0; channel < t->shape.dims[0]; channel++) {
-        float mean = t->chosen.mean[channel];
-        float deviation = (float)option_number(t->chosen.deviation[channel], 1);
+    for (int64_t channel = 0; channel < MIN(channels, 3); channel++) {
         for (int64_t i = channel * plane; i < (channel + 1) * plane; i++) {
-            result[i] = (result[i] - mean) / deviation;
+            result[i] = (result[i] - mean[channel]) / deviation[channel];
         }
     }
 }
 
-static yk_status apply(const transform *t, const pixel_view *from, uint64_t key, float *result,
+static yk_status apply(const transform *t, const pixel_view *from, uint64_t key, void *result,
                        yk_failure *failure) {
     const yk_transform *chosen = &t->chosen;
-    int64_t height = chosen->resize ? chosen->resize : t->shape.dims[1];
-    int64_t width = chosen->resize ? chosen->resize : t->shape.dims[2];
-    if (from->height * width > from->width * height) {
-        height = width * from->height / from->width;
-    } else {
-        width = height * from->width / from->height;
-    }
-    resample_span rows = place_window(chosen, height, t->shape.dims[1], random_bits(key, 0));
-    resample_span columns = place_window(chosen, width, t->shape.dims[2], random_bits(key, 1));
+    yk_shape scaled = scaled_size(t, from->height, from->width);
+    resample_span rows =
+        place_window(chosen, scaled.dims[0], t->shape.dims[1], random_bits(key, 0));
+    resample_span columns =
+        place_window(chosen, scaled.dims[1], t->shape.dims[2], random_bits(key, 1));
     columns.mirrored = chosen->flip && random_bits(key, 2) % 2;
-    TRY(resample(from, t->shape.dims[0], rows, columns, result, failure));
-    if (normalises(chosen)) {
-        normalise(t, result);
+    if (t->type == YK_U8) {
+        resample_unscaled(from, t->shape.dims[0], rows, columns, result);
+        return YK_OK;
     }
+    TRY(resample(from, t->shape.dims[0], rows, columns, result, failure));
+    normalise(t, result);
     return YK_OK;
 }
 
@@ -176,10 +211,16 @@ static void grey_planes(float *planes, int64_t count) {
     }
 }
 
-static yk_status read_picture(const transform *t, const char *path, uint64_t key, float *result,
+static yk_status read_picture(const transform *t, const char *path, uint64_t key, void *result,
                               yk_failure *failure) {
     picture p;
     TRY(picture_read(path, &p, failure));
+    if (t->type == YK_U8 && !keeps_size(t, p.height, p.width)) {
+        free(p.pixels);
+        return FAIL(failure, YK_ERROR_INPUT,
+                    "%s: its size has changed since the data was opened; open the data again",
+                    path);
+    }
     if (t->shape.dims[0] == 1) {
         grey_bytes(p.pixels, (int64_t)p.height * p.width);
     }
@@ -190,17 +231,24 @@ static yk_status read_picture(const transform *t, const char *path, uint64_t key
 }
 
 static yk_status read_planes(const transform *t, const data_source *source, int64_t sample,
-                             uint64_t key, float *result, yk_failure *failure) {
+                             uint64_t key, void *result, yk_failure *failure) {
     const int64_t *dims = source->sample_shape.dims;
     int64_t plane = dims[1] * dims[2];
-    float *planes = malloc((size_t)(dims[0] * plane) * sizeof *planes);
-    yk_status status =
-        planes ? source_read_inputs(source, sample, planes, failure) : FAIL_HOST_MEMORY(failure);
+    void *planes = malloc((size_t)(dims[0] * plane) * dtype_size(t->type));
+    yk_status status = planes ? source_read_inputs(source, sample, t->type, planes, failure)
+                              : FAIL_HOST_MEMORY(failure);
     if (status == YK_OK) {
         if (t->shape.dims[0] < dims[0]) {
             grey_planes(planes, plane);
         }
-        pixel_view view = {NULL, planes, dims[1], dims[2], dims[0] > 1 ? plane : 0, dims[2], 1};
+        bool bytes = t->type == YK_U8;
+        pixel_view view = {bytes ? planes : NULL,
+                           bytes ? NULL : planes,
+                           dims[1],
+                           dims[2],
+                           dims[0] > 1 ? plane : 0,
+                           dims[2],
+                           1};
         status = apply(t, &view, key, result, failure);
     }
     free(planes);
@@ -213,5 +261,5 @@ yk_status transform_read(const transform *t, const data_source *source, int64_t 
         return read_picture(t, source->pictures.items[sample], key, inputs, failure);
     }
     return t->active ? read_planes(t, source, sample, key, inputs, failure)
-                     : source_read_inputs(source, sample, inputs, failure);
+                     : source_read_inputs(source, sample, t->type, inputs, failure);
 }

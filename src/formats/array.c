@@ -33,7 +33,7 @@ static yk_status read_raw(const file_array *array, uint64_t first, size_t count,
 
 yk_status array_read(const file_array *array, uint64_t first, size_t count, yk_dtype type,
                      void *values, yk_failure *failure) {
-    if (array->type == (type == YK_F32 ? ELEMENT_F32 : ELEMENT_I32)) {
+    if (type == YK_U8 || array->type == (type == YK_F32 ? ELEMENT_F32 : ELEMENT_I32)) {
         return read_raw(array, first, count, values, failure);
     }
     uint8_t raw[16 * KIB];

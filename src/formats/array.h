@@ -15,8 +15,8 @@ typedef struct file_array {
     uint8_t *unpacked; /* all elements, where the file is compressed */
 } file_array;
 
-/* Reads `count` elements, from element `first` on, as YK_F32 or, from integers, as YK_I32. An
- * integer that does not fit is an error. */
+/* Reads `count` elements, from element `first` on, as YK_F32; from integers, as YK_I32; or, from
+ * bytes, as YK_U8. An integer that does not fit is an error. */
 yk_status array_read(const file_array *array, uint64_t first, size_t count, yk_dtype type,
                      void *values, yk_failure *failure);
 

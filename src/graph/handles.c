@@ -62,10 +62,17 @@ int call_input(graph *g, yk_dtype type, yk_shape shape, bool has_source, void **
     if (!has_source) {
         return graph_refuse(g, "the data is NULL");
     }
-    if (!dtype_valid(type)) {
-        return graph_refuse(g, "%d is not an element type", (int)type);
+    if (type != YK_U8 && !dtype_valid(type)) {
+        return graph_refuse(g, "%s", dtype_fault(type).text);
     }
     return graph_input(g, type, shape, data);
+}
+
+yk_tensor call_input_result(graph *g, int id) {
+    static const op widen = {"widen", OP_ELEMENTWISE, "$0"};
+    bool has_bytes = id != NO_NODE && graph_node(g, id)->type == YK_U8;
+    return call_result(
+        g, has_bytes ? graph_add(g, (node_spec){&widen, YK_F32, graph_shape(g, id), {id}}) : id);
 }
 
 yk_tensor yk_input(yk_context *yk, const void *data, yk_dtype type, yk_shape shape) {
@@ -78,7 +85,7 @@ yk_tensor yk_input(yk_context *yk, const void *data, yk_dtype type, yk_shape sha
     if (copy && data) {
         memcpy(copy, data, node_bytes(graph_node(g, id)));
     }
-    return call_result(g, id);
+    return call_input_result(g, id);
 }
 
 yk_tensor yk_scalar(yk_context *yk, double value) {

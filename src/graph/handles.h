@@ -19,6 +19,9 @@ int call_input(graph *g, yk_dtype type, yk_shape shape, bool has_source, void **
 
 yk_tensor call_result(graph *g, int id);
 
+/* As call_result, for an input. Bytes become f32 here, so that no op has to take them. */
+yk_tensor call_input_result(graph *g, int id);
+
 /* The poisoned result of a call that could not begin, in the context of either operand. */
 yk_tensor call_failed(yk_tensor a, yk_tensor b);
 

@@ -47,9 +47,9 @@ phrase builder_bind(builder *b, int storage, bool written) {
 
 const char *builder_type_suffix(builder *b, yk_dtype type) {
     static const char *const names[] = {
-        [YK_F32] = "F32", [YK_I32] = "I32", [YK_BF16] = "BF16", [YK_F16] = "F16"};
+        [YK_F32] = "F32", [YK_I32] = "I32", [YK_BF16] = "BF16", [YK_F16] = "F16", [YK_U8] = "U8"};
     b->halves |= dtype_is_half(type);
-    b->bytes |= type == VIEW_SIGNS;
+    b->bytes |= type == VIEW_SIGNS || type == YK_U8;
     return type == VIEW_SIGNS ? "SIGNS" : names[type];
 }
 

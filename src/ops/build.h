@@ -31,7 +31,10 @@ int build_positions(graph *g, yk_shape shape, int axis);
 /* bf16 if both are, else f32. */
 yk_dtype build_float_type(const graph *g, int a, int b);
 
-/* constants.c: a node whose first axis is the batch, though none of its inputs has that. */
+/* constants.c: as yk_constant. */
+int build_constant(graph *g, const void *data, yk_dtype type, yk_shape shape);
+
+/* A node whose first axis is the batch, though none of its inputs has that. */
 int build_batch(graph *g, node_spec spec);
 
 /* views.c */

@@ -6,20 +6,22 @@
 #include <string.h>
 #include <yoke/ops.h>
 
-yk_tensor yk_constant(yk_context *yk, const void *data, yk_dtype type, yk_shape shape) {
-    graph *g = call_begin(yk, __func__);
-    if (!g) {
-        return (yk_tensor){yk};
-    }
+int build_constant(graph *g, const void *data, yk_dtype type, yk_shape shape) {
     void *copy = NULL;
-    int id = call_input(g, type, shape, data != NULL, &copy);
+    int id = dtype_valid(type) ? call_input(g, type, shape, data != NULL, &copy)
+                               : graph_refuse(g, "%s", dtype_fault(type).text);
     if (copy && data) {
         node *n = &graph_record(g, id)->node;
         n->batch_axis = -1;
         n->batch_rows = 0;
         memcpy(copy, data, node_bytes(n));
     }
-    return call_result(g, id);
+    return id;
+}
+
+yk_tensor yk_constant(yk_context *yk, const void *data, yk_dtype type, yk_shape shape) {
+    graph *g = call_begin(yk, __func__);
+    return g ? call_result(g, build_constant(g, data, type, shape)) : (yk_tensor){yk};
 }
 
 int build_batch(graph *g, node_spec spec) {

@@ -206,7 +206,7 @@ yk_tensor yk_cast(yk_tensor x, yk_dtype type) {
         return call_failed(x, x);
     }
     if (!dtype_valid(type)) {
-        return call_result(g, graph_refuse(g, "%d is not an element type", (int)type));
+        return call_result(g, graph_refuse(g, "%s", dtype_fault(type).text));
     }
     return call_result(g, build_autocast(g, build_cast(g, id, type), PRECISION_FULL, NO_NODE));
 }

@@ -207,16 +207,13 @@ yk_status yk_any_rank(yk_context *yk, bool *flag) {
 }
 
 /* Automatic shares may change before the step runs, so until they settle every rank reads all. */
-yk_tensor yk_input_rows(yk_context *yk, yk_dtype type, yk_shape shape, yk_fill_rows *fill,
-                        void *user) {
-    graph *g = call_begin(yk, __func__);
-    if (!g) {
-        return (yk_tensor){yk};
-    }
+int ranks_input_rows(yk_context *yk, yk_dtype type, yk_shape shape, yk_fill_rows *fill,
+                     void *user) {
+    graph *g = &yk->graph;
     void *rows = NULL;
     int id = call_input(g, type, shape, fill != NULL, &rows);
     if (!rows || !fill) {
-        return call_result(g, id);
+        return id;
     }
     node *n = &graph_record(g, id)->node;
     int64_t first = 0;
@@ -235,5 +232,12 @@ yk_tensor yk_input_rows(yk_context *yk, yk_dtype type, yk_shape shape, yk_fill_r
     if (end > first && !fill(user, first, end - first, (char *)rows + (size_t)first * row_bytes)) {
         graph_refuse(g, "the callback could not fill the rows");
     }
-    return call_result(g, id);
+    return id;
+}
+
+yk_tensor yk_input_rows(yk_context *yk, yk_dtype type, yk_shape shape, yk_fill_rows *fill,
+                        void *user) {
+    graph *g = call_begin(yk, __func__);
+    return g ? call_input_result(g, ranks_input_rows(yk, type, shape, fill, user))
+             : (yk_tensor){yk};
 }

@@ -4,6 +4,8 @@
 
 #include "devices/manager.h"
 
+#include <yoke/tensor.h>
+
 /* Checks that the ranks' versions and options agree, and leaves this one its part of the devices
  * that the ranks of a host chose by default. `status` is how listing them went. */
 yk_status ranks_greet(yk_context *yk, const yk_options *options, yk_status status,
@@ -19,6 +21,10 @@ yk_status ranks_regroup(yk_context *yk, yk_status status, yk_failure *failure);
 
 /* Fails with the first line in which the ranks' texts differ. */
 yk_status ranks_compare_lines(yk_context *yk, const text *lines, yk_failure *failure);
+
+/* Records yk_input_rows in a call that has begun. It gives the input's own node, which may be u8.
+ */
+int ranks_input_rows(yk_context *yk, yk_dtype type, yk_shape shape, yk_fill_rows *fill, void *user);
 
 /* No rank sees another's rows, so the open step compares how they were read instead. */
 void ranks_note_reading(yk_context *yk, const void *facts, size_t bytes);

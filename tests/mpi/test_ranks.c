@@ -396,6 +396,30 @@ static void a_data_set_that_is_read_differently_is_found_out(void **state) {
     yk_dataset_close(data);
 }
 
+/* Each rank reads its own pictures, of an odd number of bytes, and all get the whole batch. */
+static void pixels_that_travel_as_bytes_reach_every_rank(void **state) {
+    uint8_t pixels[5 * 3 * 3];
+    float expected[COUNT_OF(pixels)];
+    for (size_t i = 0; i < COUNT_OF(pixels); i++) {
+        pixels[i] = (uint8_t)(i * 5 + 3);
+        expected[i] = (float)pixels[i] / 255;
+    }
+    write_idx(scratch_file(*state, "train-images-idx3-ubyte").path, 0x08, YK_SHAPE(5, 3, 3), pixels,
+              sizeof pixels);
+    write_idx(scratch_file(*state, "train-labels-idx1-ubyte").path, 0x08, YK_SHAPE(5), "\0\1\0\1\0",
+              5);
+    yk_dataset *data = NULL;
+    assert_int_equal(yk_dataset_open(*state, NULL, &data, NULL), YK_OK);
+    yk_context *yk = open_world(1, NULL);
+    float found[COUNT_OF(pixels)];
+    yk_step_begin(yk);
+    yk_fetch(yk_dataset_next(data, yk, 5).inputs, found, sizeof found);
+    assert_int_equal(yk_step_end(yk), YK_OK);
+    assert_memory_equal(found, expected, sizeof found);
+    yk_close(yk);
+    yk_dataset_close(data);
+}
+
 static void a_cancelled_rank_ends_the_others(void **state) {
     (void)state;
     twin r;
@@ -445,6 +469,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_step_that_one_rank_leaves_is_left_by_all_or_found_out),
         cmocka_unit_test(other_weights_are_found_out_after_they_have_moved),
         SCRATCH_TEST(a_data_set_that_is_read_differently_is_found_out),
+        SCRATCH_TEST(pixels_that_travel_as_bytes_reach_every_rank),
         cmocka_unit_test(a_cancelled_rank_ends_the_others),
         SCRATCH_TEST(the_first_rank_saves_and_the_run_resumes_on_one),
         SCRATCH_TEST(ranks_make_the_same_choices_by_timing),
