@@ -63,6 +63,7 @@ yk_status manager_vet(manager *m, machine_device *devices, notice_sink to, bool 
 
 typedef enum lifetime {
     LIFETIME_LASTING,
+    LIFETIME_COPY, /* of weights' copies, which can all go while their weights stay */
     LIFETIME_STEP, /* its memory stays allocated for later steps */
     LIFETIME_COUNT,
 } lifetime;

@@ -118,8 +118,8 @@ void manager_release(manager *m, int index, const hal_range *range) {
         return;
     }
     chunk->used = 0;
-    if (chunk->life == LIFETIME_LASTING) {
-        drop_empty_chunks(d, LIFETIME_LASTING, NULL);
+    if (chunk->life != LIFETIME_STEP) {
+        drop_empty_chunks(d, chunk->life, NULL);
     }
 }
 

@@ -25,7 +25,8 @@ typedef enum op_kind {
                       them holds the components of a result that has several. */
     OP_KERNEL,     /* has a kernel of its own, and attributes to suit it */
     OP_ACCUMULATE, /* the sum of two gradients of a parameter, which stays partial if they are */
-    OP_UPDATE,     /* inputs in pairs: a stored value, and what replaces it */
+    OP_UPDATE,     /* inputs in pairs: a stored value, and what replaces it. An odd last input is a
+                      16-bit copy of the first value, and is written too. */
 } op_kind;
 
 /* Appends the nodes that give each input's gradient, from the gradient `d` of node `id`. A result

@@ -1,6 +1,7 @@
 #include "base/options.h"
 #include "inspect/facts.h"
 #include "inspect/kernels.h"
+#include "runtime/copies.h"
 
 #include <stdlib.h>
 
@@ -28,18 +29,32 @@ static yk_status put_into_words(yk_context *yk, const plan *p, const yk_explain_
     return out->length == 0 || out->failed ? FAIL_HOST_MEMORY(&yk->error) : YK_OK;
 }
 
+/* Like the step itself, this gives up the weights' copies if they crowd a device. */
+static yk_status plan_step(yk_context *yk, const char *call, plan **built) {
+    executor *e = &yk->executor;
+    TRY(step_preview(yk, call, false));
+    TRY(plan_build(&yk->machine, &e->program, built, &yk->error));
+    if (!copies_crowd(yk, *built)) {
+        return YK_OK;
+    }
+    plan_destroy(*built);
+    e->without_copies = true;
+    yk_status status = step_preview(yk, call, false);
+    e->without_copies = false;
+    return status == YK_OK ? plan_build(&yk->machine, &e->program, built, &yk->error) : status;
+}
+
 yk_status yk_explain(yk_context *yk, const yk_explain_options *options, const char **explanation) {
     if (!explanation) {
         return FAIL(yk ? &yk->error : NULL, YK_ERROR_ARGUMENT,
                     "%s: the place for the explanation is NULL", __func__);
     }
     *explanation = "";
-    TRY(step_preview(yk, __func__, false));
+    plan *built = NULL;
+    TRY(plan_step(yk, __func__, &built));
     yk_explain_options chosen;
     OPTIONS_READ(chosen, options);
     text_free(&yk->inspection.explanation);
-    plan *built = NULL;
-    TRY(plan_build(&yk->machine, &yk->executor.program, &built, &yk->error));
     yk_status status = put_into_words(yk, built, &chosen);
     if (status == YK_OK && chosen.kernels_path) {
         status = kernels_write(yk, built, chosen.kernels_path, &yk->error);

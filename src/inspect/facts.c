@@ -49,8 +49,7 @@ static json_t *memory_facts(const yk_context *yk, const plan *p, int device) {
     }
     for (int i = 0; i < yk->parameters.all.count; i++) {
         const stored *value = &parameter_at(yk, i)->value;
-        bool in_program = value->step == yk->graph.step &&
-                          graph_record(&yk->graph, value->node)->visit == yk->executor.visit;
+        bool in_program = extract_find_stored(yk, value) >= 0;
         parameters += bytes_on(value, device);
         state -= in_program ? bytes_on(value, device) : 0;
     }

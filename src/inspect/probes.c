@@ -2,6 +2,7 @@
 
 #include "base/shape.h"
 #include "ops/build.h"
+#include "runtime/copies.h"
 
 #include <stdlib.h>
 
@@ -124,6 +125,7 @@ static int roomiest_device(const machine *m) {
 
 yk_status probes_run_alone(yk_context *yk, const probe_list *probes, yk_failure *failure) {
     int micro_batches = yk->executor.program.micro_batches;
+    copies_drop(yk); /* this run casts the weights itself, and needs the room */
     if (!extract_from_the_start(yk, probes)) {
         return FAIL_HOST_MEMORY(failure);
     }

@@ -99,7 +99,9 @@ static bool try_to_fuse(fuser *f, int id, int root) {
         }
     }
     add_inputs(&grown, n);
-    int outputs = updates ? last->input_count / 2 : 1;
+    /* A weight's copy is in the frontier, but changes no choice: it takes the binding that the
+     * weight, which is counted both there and here, leaves free. */
+    int outputs = updates ? last->input_count / 2 - last->input_count % 2 : 1;
     if (grown.count > EXPRESSION_MAX_OPERANDS ||
         grown.count + grown.fused_count + 1 > EXPRESSION_MAX_TERMS ||
         count_bindings(f, &grown) + outputs > KERNEL_USUAL_BINDINGS) {

@@ -30,10 +30,10 @@ typedef struct merging {
 
 typedef struct layout {
     LIST(block) blocks; /* each dense, in a storage of its own */
-    LIST(block) shards; /* of a parameter: the device that updates each part */
+    LIST(block) shards; /* of a parameter: the device that updates each part; a copy has none */
     merging merging;
     int divided;      /* the axis, plus one, along which the devices hold different parts; or 0 */
-    axis_order order; /* of the blocks on GPUs; only what a read keeps can leave row-major order */
+    axis_order order; /* of the blocks on GPUs: row-major, but for kept reads and weights' copies */
 } layout;
 
 /* All of these give false for lack of memory. Their results need layout_free in either case. */

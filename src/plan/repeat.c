@@ -105,7 +105,8 @@ static int *drop_unused(rewriter *r) {
     }
     for (int id = result->nodes.count - 1; id >= 0; id--) {
         const node *n = &result->nodes.items[id];
-        numbers[id] |= n->op->kind == OP_UPDATE;
+        /* Every stored leaf has slots, even a weight of which only the copy is read. */
+        numbers[id] |= n->op->kind == OP_UPDATE || n->op->kind == OP_STORED;
         for (int i = 0; numbers[id] && i < n->input_count; i++) {
             numbers[n->inputs[i]] = 1;
         }

@@ -1,5 +1,8 @@
 /* Owners update their shards in place, then publish the first value of the update, which alone can
- * have replicas. Devices round differently, so replicas that each did the update would drift. */
+ * have replicas. Devices round differently, so replicas that each did the update would drift.
+ *
+ * A weight's 16-bit copy is one more result of the update's kernel. If the weight has replicas,
+ * each device instead rounds its own once it is published, so that no copy travels. */
 #include "plan/lower.h"
 #include "plan/tree.h"
 
@@ -88,15 +91,20 @@ static void absorb_addition(const planner *p, int first_storage, fused *work) {
     }
 }
 
-static piece update_tile(planner *p, const task *t, const placement *w, const block *tile) {
+/* `copy` is the leaf that takes the first result too, or -1. */
+static piece update_tile(planner *p, const task *t, const placement *w, const block *tile,
+                         int copy) {
     const node *n = planner_node(p, t->node);
     fused work;
     emit_begin_fused(&work, &tile->box, 0);
     int first_storage = p->plan->storages.count;
     bind_recipe(p, w, &t->result, w->uses, tile, &work);
-    absorb_addition(p, first_storage, &work);
     piece target = {0};
-    for (int i = n->input_count - 2; i >= 0; i -= 2) {
+    if (copy >= 0 && find_target(p, copy, (int)tile->device, &tile->box, &target)) {
+        fused_result(&work, work.expression.results[0], &target.view);
+    }
+    absorb_addition(p, first_storage, &work);
+    for (int i = n->input_count / 2 * 2 - 2; i >= 0; i -= 2) {
         find_target(p, n->inputs[i], (int)tile->device, &tile->box, &target);
         work.outputs[i / 2] = target.view;
     }
@@ -142,23 +150,52 @@ static void publish(planner *p, int id, const piece *updated) {
     }
 }
 
+/* The replicas of a block follow each other. */
+static bool has_replicas(const layout *l) {
+    return l->blocks.count > 1 && box_contains(&l->blocks.items[0].box, &l->blocks.items[1].box);
+}
+
+static void round_replicas(planner *p, int weight, int copy) {
+    const value *v = &p->values[weight];
+    for (int i = 0; i < v->made.count; i++) {
+        const piece *replica = &v->made.items[i];
+        piece target;
+        if (find_target(p, copy, (int)replica->block.device, &replica->block.box, &target)) {
+            emit_copy(p, replica, &target);
+        }
+    }
+}
+
 void lower_update(planner *p, const task *t) {
-    int stored = planner_node(p, t->node)->inputs[0];
-    const layout *owners = &p->program->layouts.items[planner_node(p, stored)->attributes[0]];
+    const node *n = planner_node(p, t->node);
+    int stored = n->inputs[0];
+    int copy = n->input_count % 2 ? n->inputs[n->input_count - 1] : -1;
+    layout owners = p->program->layouts.items[planner_node(p, stored)->attributes[0]];
+    bool replicated = has_replicas(&owners);
+    /* A copy that is being refreshed has no owners, and every device fills its own blocks. */
+    bool publishes = owners.shards.count > 0;
+    if (!publishes) {
+        owners.shards.items = owners.blocks.items;
+        owners.shards.count = owners.blocks.count;
+    }
     placement w;
     place_task(p, t, &w);
-    cuts_place(p, &w, &(cuts){.split_loop = -1, .owners = owners}, &(slab){0});
+    cuts_place(p, &w, &(cuts){.split_loop = -1, .owners = &owners}, &(slab){0});
     p->cause = (cause){PURPOSE_COMPUTE, t->node, -1};
     piece *updated = ARENA_NEW(&p->scratch, piece, w.tiles.count);
     for (int i = 0; i < w.tiles.count; i++) {
-        updated[i] = update_tile(p, t, &w, &w.tiles.items[i]);
+        updated[i] = update_tile(p, t, &w, &w.tiles.items[i], replicated ? -1 : copy);
     }
     p->cause = (cause){PURPOSE_PUBLISH, stored, -1};
     /* An earlier download of these storages holds their old content. */
     for (int i = 0; i < w.tiles.count; i++) {
         p->downloads.items[updated[i].view.storage].count = 0;
     }
-    for (int i = 0; i < w.tiles.count; i++) {
+    for (int i = 0; publishes && i < w.tiles.count; i++) {
         publish(p, stored, &updated[i]);
+    }
+    if (replicated && copy >= 0) {
+        p->cause = (cause){PURPOSE_COMPUTE, copy, -1};
+        round_replicas(p, stored, copy);
     }
 }

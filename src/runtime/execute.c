@@ -1,5 +1,6 @@
 #include "base/numbers.h"
 #include "runtime/context.h"
+#include "runtime/copies.h"
 
 #include <stdlib.h>
 #include <xxhash.h>
@@ -117,8 +118,13 @@ static yk_status fill_slots(yk_context *yk, const plan *p, yk_failure *failure) 
     executor *e = &yk->executor;
     e->slots.count = 0;
     for (int i = 0; i < e->stored.count; i++) {
-        TRY(stored_prepare(yk->manager, e->stored.items[i].stored, failure));
-        TRY(add_slots(e, e->stored.items[i].stored, failure));
+        stored *s = e->stored.items[i].stored;
+        TRY(stored_prepare(yk->manager, s, failure));
+        /* A copy is the next leaf, and takes its content from a run. */
+        if (s->copy && !s->copy->ranges) {
+            TRY(stored_allocate(yk->manager, s->copy, LIFETIME_COPY, failure));
+        }
+        TRY(add_slots(e, s, failure));
     }
     int earlier = yk->kept.count;
     if (!execute_note_kept(yk, p)) {
@@ -132,7 +138,22 @@ static yk_status fill_slots(yk_context *yk, const plan *p, yk_failure *failure) 
 }
 
 yk_status execute_prepare(yk_context *yk, const demand *d, yk_failure *failure) {
-    return extract_program(yk, d) ? placement_apply(yk, failure) : FAIL_HOST_MEMORY(failure);
+    TRY(extract_program(yk, d) ? placement_apply(yk, failure) : FAIL_HOST_MEMORY(failure));
+    return copies_apply(yk) ? YK_OK : FAIL_HOST_MEMORY(failure);
+}
+
+/* What the program's updates replace may have changed, even if its run has failed. If the run is
+ * `done`, the copies among those values are current; each comes after its weight. */
+static void note_updates(const executor *e, bool done) {
+    const program *p = &e->program;
+    for (const node *n = p->nodes.items; n < p->nodes.items + p->nodes.count; n++) {
+        bool replaces = n->op->kind == OP_UPDATE && p->mode != PROGRAM_REHEARSAL;
+        for (int i = 0; replaces && i < n->input_count; i += 2) {
+            stored *target = e->stored.items[p->nodes.items[n->inputs[i]].attributes[0]].stored;
+            stored_note_change(target);
+            target->current = done;
+        }
+    }
 }
 
 static yk_status run_replay(yk_context *yk, replay *r, yk_failure *failure) {
@@ -142,7 +163,9 @@ static yk_status run_replay(yk_context *yk, replay *r, yk_failure *failure) {
     TRY(fill_slots(yk, p, failure));
     run_data data = {e->slots.items, e->inputs.items, e->scalars.items, e->destinations.items};
     ranks_fingerprint(yk, &data);
-    return manager_run(yk->manager, r, &data, failure);
+    yk_status status = manager_run(yk->manager, r, &data, failure);
+    note_updates(e, status == YK_OK);
+    return status;
 }
 
 /* The other ranks are waiting to run, or have failed too. */
@@ -156,12 +179,59 @@ yk_status execute_replay(yk_context *yk, replay *r, yk_failure *failure) {
     return share_failure(yk, run_replay(yk, r, failure), failure);
 }
 
+static yk_status plan_demand(yk_context *yk, const demand *d, replay **r, yk_failure *failure) {
+    TRY(execute_prepare(yk, d, failure));
+    TRY(find_replay(yk, r, failure));
+    if (!copies_crowd(yk, replay_plan(*r))) {
+        return YK_OK;
+    }
+    copies_drop(yk);
+    yk->executor.without_copies = true;
+    TRY(execute_prepare(yk, d, failure));
+    return find_replay(yk, r, failure);
+}
+
+static void swap_programs(executor *e, side_program *other) {
+    side_program own = {e->program, e->ids, e->stored};
+    e->program = other->program;
+    e->ids = other->ids;
+    e->stored = other->stored;
+    *other = own;
+}
+
+/* Stale copies are filled in a run of their own, so that a step has one plan whatever came before
+ * it. That plan is the latest in the cache, so this one cannot evict it. */
+static yk_status refresh_copies(yk_context *yk, yk_failure *failure) {
+    side_program refresh = {0};
+    yk_status status = copies_find_stale(yk, &refresh) ? YK_OK : FAIL_HOST_MEMORY(failure);
+    if (status == YK_OK && refresh.program.nodes.count > 0) {
+        replay *r;
+        swap_programs(&yk->executor, &refresh);
+        status = find_replay(yk, &r, failure);
+        status = status == YK_OK ? run_replay(yk, r, failure) : status;
+        swap_programs(&yk->executor, &refresh);
+    }
+    free(refresh.program.nodes.items);
+    free(refresh.program.layouts.items);
+    free(refresh.ids.items);
+    free(refresh.stored.items);
+    return status;
+}
+
+static yk_status plan_and_run(yk_context *yk, const demand *d, replay **r, yk_failure *failure) {
+    TRY(plan_demand(yk, d, r, failure));
+    TRY(refresh_copies(yk, failure));
+    return run_replay(yk, *r, failure);
+}
+
 yk_status execute(yk_context *yk, const demand *d, yk_failure *failure) {
-    replay *r;
+    replay *r = NULL;
     group_begin_work(yk->group);
-    TRY(share_failure(yk, execute_prepare(yk, d, failure), failure));
-    TRY(share_failure(yk, find_replay(yk, &r, failure), failure));
-    TRY(execute_replay(yk, r, failure));
+    yk_status status = plan_and_run(yk, d, &r, failure);
+    if (status != YK_OK) {
+        copies_drop(yk); /* ranks may have come unequally far with them */
+        return share_failure(yk, status, failure);
+    }
     const plan *p = replay_plan(r);
     for (int i = 0; d->mode != PROGRAM_REHEARSAL && i < p->device_count; i++) {
         yk->samples[i] = MAX(yk->samples[i], p->devices[i].samples);
@@ -183,4 +253,5 @@ void executor_free(executor *e) {
     free(e->step_choices.items);
     free(e->choices.items);
     rounded_program_free(&e->rounded);
+    copied_program_free(&e->copied);
 }

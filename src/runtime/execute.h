@@ -3,6 +3,7 @@
 #define YOKE_RUNTIME_EXECUTE_H
 
 #include "plan/precision.h"
+#include "plan/weight_copies.h"
 #include "runtime/stored.h"
 
 #define CACHED_PLANS 32
@@ -16,6 +17,16 @@ typedef struct fetch {
 typedef struct stored_link {
     stored *stored;
 } stored_link;
+
+typedef LIST(stored_link) stored_list;
+typedef LIST(int) node_list;
+
+/* A program without inputs or fetches that takes the place of the executor's for one run. */
+typedef struct side_program {
+    program program;
+    node_list ids;
+    stored_list stored;
+} side_program;
 
 typedef struct cached_plan {
     uint64_t key[2];
@@ -31,8 +42,8 @@ typedef struct executor {
     /* The program that was last extracted, and what its leaves and fetches stand for. */
     program program;
     uint32_t visit;
-    LIST(int) ids; /* in the graph, for each of its nodes; a cast has that of its input */
-    LIST(stored_link) stored;
+    node_list ids; /* in the graph, for each of its nodes; a cast has that of its input */
+    stored_list stored;
     LIST(const void *) inputs;
     LIST(uint32_t) scalars;
     LIST(void *) destinations;
@@ -44,6 +55,11 @@ typedef struct executor {
     precision_choices step_choices;
     precision_choices choices;
     rounded_program rounded;
+
+    /* What the pass for the weights' copies made. Once copies have crowded a device, programs cast
+     * their weights instead, until the parameters move or a step fails. */
+    copied_program copied;
+    bool without_copies;
 } executor;
 
 typedef struct demand {
@@ -57,6 +73,14 @@ typedef struct demand {
 /* extract.c: makes the executor's program from the nodes that a demand needs. False for lack of
  * memory. */
 bool extract_program(yk_context *yk, const demand *d);
+
+/* The program's leaf for a stored value that the step has recorded, or -1 if it has none. */
+int extract_find_stored(const yk_context *yk, const stored *s);
+
+/* After a pass has replaced the executor's program, makes the graph and `ids` speak of the new
+ * nodes. `places` has a new node, or -1, for each old one, and `sources` an old node for each new
+ * one. False for lack of memory. */
+bool extract_renumber(yk_context *yk, const int *places, const int *sources);
 
 yk_status execute(yk_context *yk, const demand *d, yk_failure *failure);
 

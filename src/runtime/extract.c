@@ -108,21 +108,34 @@ static bool choose_precisions(yk_context *yk) {
     return ok;
 }
 
-/* Makes the graph and `ids` speak of the rounded program's nodes. */
-static bool renumber_rounded(yk_context *yk) {
+int extract_find_stored(const yk_context *yk, const stored *s) {
+    bool recorded = s->step == yk->graph.step && s->node != NO_NODE;
+    const record *r = recorded ? graph_record(&yk->graph, s->node) : NULL;
+    return r && r->visit == yk->executor.visit ? r->renumbered : -1;
+}
+
+bool extract_renumber(yk_context *yk, const int *places, const int *sources) {
     executor *e = &yk->executor;
-    int extracted = e->ids.count;
-    for (int i = 0; i < extracted; i++) {
-        graph_record(&yk->graph, e->ids.items[i])->renumbered = e->rounded.places.items[i];
+    int earlier = e->ids.count;
+    /* Several nodes can share a record, so all new numbers are found before any is stored. */
+    for (int i = 0; i < earlier; i++) {
+        int old = graph_record(&yk->graph, e->ids.items[i])->renumbered;
+        if (!LIST_TRY_ADD(e->ids, old < 0 ? -1 : places[old])) {
+            return false;
+        }
     }
-    for (int i = 0; i < e->rounded.sources.count; i++) {
-        int id = e->ids.items[e->rounded.sources.items[i]];
+    for (int i = 0; i < earlier; i++) {
+        graph_record(&yk->graph, e->ids.items[i])->renumbered = e->ids.items[earlier + i];
+    }
+    e->ids.count = earlier;
+    for (int i = 0; i < e->program.nodes.count; i++) {
+        int id = e->ids.items[sources[i]];
         if (!LIST_TRY_ADD(e->ids, id)) {
             return false;
         }
     }
-    e->ids.count -= extracted;
-    memmove(e->ids.items, e->ids.items + extracted, (size_t)e->ids.count * sizeof(int));
+    e->ids.count -= earlier;
+    memmove(e->ids.items, e->ids.items + earlier, (size_t)e->ids.count * sizeof(int));
     return true;
 }
 
@@ -135,7 +148,7 @@ static bool apply_precision(yk_context *yk) {
     program extracted = e->program;
     e->program = e->rounded.program;
     e->rounded.program = extracted;
-    return renumber_rounded(yk);
+    return extract_renumber(yk, e->rounded.places.items, e->rounded.sources.items);
 }
 
 bool extract_program(yk_context *yk, const demand *d) {

@@ -1,5 +1,6 @@
 #include "base/shape.h"
 #include "runtime/context.h"
+#include "runtime/copies.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -178,6 +179,7 @@ companion *parameter_companion(yk_context *yk, parameter *p, const void *keeper)
 }
 
 yk_status parameters_rearrange(yk_context *yk, yk_failure *failure) {
+    copies_drop(yk);
     memset(yk->parameters.owned, 0, sizeof yk->parameters.owned);
     yk->parameters.replica_bytes = 0;
     for (int i = 0; i < yk->parameters.all.count; i++) {

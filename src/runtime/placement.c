@@ -116,17 +116,10 @@ static int compare_leaves(const void *first, const void *second) {
     return ((const placed_leaf *)first)->node - ((const placed_leaf *)second)->node;
 }
 
-/* -1 if the program does not use it. */
-static int node_in_program(const yk_context *yk, const parameter *p) {
-    const record *r =
-        p->value.step == yk->graph.step ? graph_record(&yk->graph, p->value.node) : NULL;
-    return r && r->visit == yk->executor.visit ? r->renumbered : -1;
-}
-
 static bool has_open_places(const yk_context *yk, firmness reachable) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
         const parameter *p = parameter_at(yk, i);
-        if (p->place.firmness < reachable && node_in_program(yk, p) >= 0) {
+        if (p->place.firmness < reachable && extract_find_stored(yk, &p->value) >= 0) {
             return true;
         }
     }
@@ -135,7 +128,8 @@ static bool has_open_places(const yk_context *yk, firmness reachable) {
 
 static void find_leaves(const yk_context *yk, placed_leaves *leaves) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        placed_leaf leaf = {parameter_at(yk, i), node_in_program(yk, parameter_at(yk, i))};
+        placed_leaf leaf = {parameter_at(yk, i),
+                            extract_find_stored(yk, &parameter_at(yk, i)->value)};
         if (leaf.node >= 0) {
             leaves->items[leaves->count++] = leaf;
         }

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "runtime/context.h"
+#include "runtime/copies.h"
 #include "runtime/opening.h"
 
 #include <inttypes.h>
@@ -100,7 +101,11 @@ yk_status ranks_greet(yk_context *yk, const yk_options *options, yk_status statu
 }
 
 yk_status ranks_conclude(yk_context *yk, const char *topic, yk_status status, yk_failure *failure) {
-    return manager_meet(yk->manager, (meeting){topic, status}, NULL, failure);
+    status = manager_meet(yk->manager, (meeting){topic, status}, NULL, failure);
+    if (status != YK_OK) {
+        copies_drop(yk); /* as any rank has done whose run this failure stopped */
+    }
+    return status;
 }
 
 yk_status ranks_regroup(yk_context *yk, yk_status status, yk_failure *failure) {

@@ -11,6 +11,9 @@ static phrase name_of(const yk_context *yk, int id) {
         if (s == &p->value) {
             return phrase_format("\"%.100s\"", p->info.name);
         }
+        if (s == p->value.copy) {
+            return phrase_format("the 16-bit copy of \"%.100s\"", p->info.name);
+        }
         for (const companion *c = p->companions; c; c = c->next) {
             if (s == &c->values[0] || s == &c->values[1]) {
                 return phrase_format("the optimizer's state for \"%.100s\"", p->info.name);

@@ -23,7 +23,45 @@ static int device_of(const stored *s, int index) {
 }
 
 uint64_t stored_block_bytes(const stored *s, int index) {
-    return (uint64_t)box_elements(&s->layout.blocks.items[index].box) * dtype_size(s->type);
+    const box *b = &s->layout.blocks.items[index].box;
+    uint64_t elements = (uint64_t)box_elements(b);
+    if (s->layout.order.padded) {
+        int64_t row = b->extent[axis_order_axis(&s->layout.order, (int)b->rank - 1)];
+        elements = elements / (uint64_t)row * padded_extent((uint32_t)row);
+    }
+    return elements * dtype_size(s->type);
+}
+
+bool stored_add_copy(stored *s, yk_dtype type, const axis_order *order) {
+    stored *copy = malloc(sizeof *copy);
+    if (!copy) {
+        return false;
+    }
+    *copy = (stored){s->shape, type, {.divided = s->layout.divided, .order = *order}};
+    s->copy = copy;
+    for (int i = 0; i < s->layout.blocks.count; i++) {
+        if (!LIST_TRY_ADD(copy->layout.blocks, s->layout.blocks.items[i])) {
+            stored_drop_copy(NULL, s);
+            return false;
+        }
+    }
+    stored_hash_layout(copy);
+    return true;
+}
+
+void stored_drop_copy(manager *m, stored *s) {
+    if (s->copy) {
+        stored_free(m, s->copy);
+        free(s->copy);
+        s->copy = NULL;
+    }
+}
+
+void stored_note_change(stored *s) {
+    s->current = false;
+    if (s->copy) {
+        s->copy->current = false;
+    }
 }
 
 static int64_t first_element(const stored *s, int index) {
@@ -87,6 +125,7 @@ static bool find_overlap(const stored *s, int index, int64_t first, int64_t coun
 
 yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, const void *data,
                        yk_failure *failure) {
+    stored_note_change(s);
     TRY(s->ranges ? YK_OK : stored_allocate(m, s, LIFETIME_LASTING, failure));
     if (manager_has_peers(m)) {
         s->written_hash = XXH3_64bits_withSeed(data, (size_t)count * dtype_size(s->type),
@@ -173,6 +212,7 @@ static bool same_blocks(const layout *a, const layout *b) {
 }
 
 yk_status stored_rearrange(manager *m, stored *s, const layout *next, yk_failure *failure) {
+    stored_drop_copy(m, s);
     stored moved = *s;
     moved.layout = *next;
     moved.ranges = NULL;
@@ -226,6 +266,7 @@ yk_status stored_find_difference(manager *m, stored *s, int *device, yk_failure 
 }
 
 void stored_release(manager *m, stored *s) {
+    stored_drop_copy(m, s);
     for (int i = 0; m && s->ranges && i < s->layout.blocks.count; i++) {
         manager_release(m, device_of(s, i), &s->ranges[i]);
     }

@@ -15,12 +15,25 @@ typedef struct stored {
     hal_range *ranges; /* one for each block; NULL until it is first needed */
     uint32_t step;     /* in which `node` is its leaf */
     int node;
+
+    /* A weight may have a copy in 16 bits, which goes when its memory goes or moves. Whatever
+     * writes a value calls stored_note_change, so a copy is `current` only while it matches its
+     * weight. */
+    struct stored *copy;
+    bool current;
 } stored;
 
 /* Call after the layout has changed. */
 void stored_hash_layout(stored *s);
 
 uint64_t stored_block_bytes(const stored *s, int index);
+
+/* Gives a weight a copy with the same blocks, which has no memory yet. False for lack of memory. */
+bool stored_add_copy(stored *s, yk_dtype type, const axis_order *order);
+void stored_drop_copy(manager *m, stored *s);
+
+/* Call before the value's content may change. */
+void stored_note_change(stored *s);
 
 /* Gives it device memory, with no content yet. */
 yk_status stored_allocate(manager *m, stored *s, lifetime life, yk_failure *failure);

@@ -160,6 +160,40 @@ static void gradients_cross_ranks_in_bf16(void **state) {
     assert_contains(failure.message, "the gradient exchange: rank 0 has f32, and rank 1 has bf16");
 }
 
+/* Trains a weight, and checks that its 16-bit copy gives what a cast of it gives. */
+static yk_status step_beside_cast(yk_context *yk, yk_optimizer *optimizer, bool refuse) {
+    static const float rows[8] = {1, -2, 3, 0.5f, 4, 1, -1, 2};
+    float results[2][8];
+    yk_step_begin(yk);
+    yk_tensor x = yk_input(yk, rows, YK_F32, YK_SHAPE(4, 2));
+    yk_tensor weight =
+        yk_parameter(yk, "weight", YK_SHAPE(2, 2), YK_OPTIONS(yk_parameter_options, .spread = 1));
+    yk_tensor y = yk_matmul(x, weight);
+    yk_fetch(y, results[0], sizeof results[0]);
+    yk_fetch(yk_matmul(x, yk_scale(weight, 1)), results[1], sizeof results[1]);
+    yk_minimize(optimizer, yk_mean(y, YK_ALL_AXES));
+    if (refuse) {
+        yk_refuse(yk, "this rank refuses");
+    }
+    TRY(yk_step_end(yk));
+    assert_memory_equal(results[0], results[1], sizeof results[0]);
+    return YK_OK;
+}
+
+static void ranks_agree_on_the_weights_copies_after_one_refuses(void **state) {
+    (void)state;
+    yk_context *yk = open_world(1, YK_OPTIONS(yk_options, .precision = YK_BF16));
+    yk_optimizer *sgd;
+    assert_ok(
+        yk, yk_optimizer_create(
+                yk, YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .learning_rate = 0.5), &sgd));
+    for (int step = 0; step < 6; step++) {
+        bool fails = step == 0 || step == 3;
+        assert_int_equal(step_beside_cast(yk, sgd, fails && own_rank() == 0) != YK_OK, fails);
+    }
+    yk_close(yk);
+}
+
 /* Ten devices on three hosts merge statistics by host, and pass updates on. */
 static void ranks_on_several_hosts_match_one_device(void **state) {
     (void)state;
@@ -460,6 +494,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(two_devices_on_each_rank_match_one_device),
         cmocka_unit_test(three_devices_and_one_match_one_device_in_unequal_shares),
         cmocka_unit_test(gradients_cross_ranks_in_bf16),
+        cmocka_unit_test(ranks_agree_on_the_weights_copies_after_one_refuses),
         cmocka_unit_test(any_placement_matches_one_device),
         cmocka_unit_test(a_rank_is_asked_for_its_own_rows_and_can_fetch_all),
         cmocka_unit_test(a_step_that_differs_or_fails_on_one_rank_is_refused_on_all),
