@@ -75,7 +75,7 @@ device_test(state vulkan LONG discrete MANUAL opencl)
 device_test(steps vulkan discrete opencl)
 device_test(subgroups LONG discrete NEVER_VALIDATED)
 device_test(tune LONG vulkan)
-device_test(weight_copies vulkan MANUAL discrete opencl)
+device_test(weight_copies vulkan MANUAL discrete)
 device_test(weights vulkan)
 device_test(windows vulkan MANUAL opencl)
 

@@ -3,6 +3,7 @@
  * weights in every step. */
 #include "base/numbers.h"
 #include "runtime/context.h"
+#include "runtime/copies.h"
 #include "support/contexts.h"
 #include "support/scratch.h"
 #include "support/testing.h"
@@ -111,9 +112,18 @@ static void assert_change_shows(twin *twins) {
     assert_int_equal(count_current_copies(twins[1].yk), 0);
 }
 
+static yk_context *open_or_skip(int devices, const yk_options *options) {
+    yk_context *yk = open_devices(devices, options);
+    if (!copies_suit(&yk->machine)) {
+        yk_close(yk);
+        skip();
+    }
+    return yk;
+}
+
 static void open_twins(twin *twins, int devices, const yk_options *options) {
     for (int i = 0; i < 2; i++) {
-        yk_context *yk = open_devices(devices, options);
+        yk_context *yk = open_or_skip(devices, options);
         twins[i] = (twin){yk, .casts = i == 1};
         assert_ok(yk,
                   yk_optimizer_create(yk, YK_OPTIONS(yk_optimizer_options, .learning_rate = 0.01),
@@ -250,7 +260,7 @@ enum { LAYERS = 16, LAYER_WIDTH = 256, LAYER_BYTES = LAYER_WIDTH * LAYER_WIDTH *
 /* Gives the state that yk_explain finds on the device. */
 static json_int_t evaluate_deep_network(uint64_t budget, float *result) {
     yk_context *yk =
-        open_devices(1, YK_OPTIONS(yk_options, .precision = YK_BF16, .max_memory_bytes = budget));
+        open_or_skip(1, YK_OPTIONS(yk_options, .precision = YK_BF16, .max_memory_bytes = budget));
     yk_step_begin(yk);
     yk_tensor x = yk_input(yk, result, YK_F32, YK_SHAPE(1, LAYER_WIDTH));
     for (int layer = 0; layer < LAYERS; layer++) {

@@ -1,6 +1,7 @@
 #include "runtime/copies.h"
 
 #include "base/numbers.h"
+#include "kernels/wide.h"
 #include "plan/axis_orders.h"
 #include "runtime/context.h"
 
@@ -91,8 +92,17 @@ static bool apply_in(yk_context *yk, arena *memory) {
     return provide_copies(yk, memory) && use_copies(yk, memory);
 }
 
+bool copies_suit(const machine *m) {
+    bool suit = false;
+    for (int d = 0; d < m->device_count; d++) {
+        suit |= !wide_suits(&m->devices[d].target);
+    }
+    return suit;
+}
+
 bool copies_apply(yk_context *yk) {
-    if (yk->graph.precision == YK_F32 || yk->executor.without_copies) {
+    if (yk->graph.precision == YK_F32 || yk->executor.without_copies ||
+        !copies_suit(&yk->machine)) {
         return true;
     }
     jmp_buf out_of_memory;

@@ -6,6 +6,10 @@
 
 #include "runtime/execute.h"
 
+/* False if all devices run the wide kernels of OpenCL CPU drivers. Steps are slower there with
+ * copies, since a product reads a weight faster just after its cast. */
+bool copies_suit(const machine *m);
+
 /* Rewrites the executor's placed program to use copies, and gives one, still without memory, to
  * each parameter that needs it. False for lack of host memory. */
 bool copies_apply(yk_context *yk);
