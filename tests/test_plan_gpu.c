@@ -114,14 +114,31 @@ static void what_a_read_keeps_stays_channels_last(void **state) {
     plan_finish(yk, p);
 }
 
+static plan *plan_transformer(yk_context *yk, int samples) {
+    const yk_gpt2_options sizes = {sizeof sizes, .vocabulary = 512, .positions = 64,
+                                   .width = 128, .layers = 2,       .heads = 2};
+    yk_tensor logits = yk_gpt2(imagine_batch(yk, YK_I32, YK_SHAPE(samples, 64)), &sizes);
+    return plan_classifier(yk_reshape(logits, YK_SHAPE(-1, sizes.vocabulary)));
+}
+
 static void no_kernel_of_a_transformer_only_copies(void **state) {
     (void)state;
     yk_context *yk = imagine_matrices(2);
-    const yk_gpt2_options sizes = {sizeof sizes, .vocabulary = 512, .positions = 64,
-                                   .width = 128, .layers = 2,       .heads = 2};
-    yk_tensor logits = yk_gpt2(imagine_batch(yk, YK_I32, YK_SHAPE(6, 64)), &sizes);
-    plan *p = plan_classifier(yk_reshape(logits, YK_SHAPE(-1, sizes.vocabulary)));
+    plan *p = plan_transformer(yk, 6);
     assert_int_equal(count_kernels(yk, p, only_copies_an_activation), 0);
+    plan_finish(yk, p);
+}
+
+static bool attends_by_single_elements(const yk_context *yk, const command *c) {
+    (void)yk;
+    return strstr(c->launch->source, "#define WHOLE_RUNS 0") != NULL;
+}
+
+static void attention_keeps_its_wide_loads_for_one_sample(void **state) {
+    (void)state;
+    yk_context *yk = imagine_matrices(1);
+    plan *p = plan_transformer(yk, 1);
+    assert_int_equal(count_kernels(yk, p, attends_by_single_elements), 0);
     plan_finish(yk, p);
 }
 
@@ -199,6 +216,7 @@ int main(void) {
         cmocka_unit_test(pictures_stay_channels_last_through_every_kind_of_layer),
         cmocka_unit_test(what_a_read_keeps_stays_channels_last),
         cmocka_unit_test(no_kernel_of_a_transformer_only_copies),
+        cmocka_unit_test(attention_keeps_its_wide_loads_for_one_sample),
         cmocka_unit_test(layers_of_odd_widths_keep_their_wide_loads),
         cmocka_unit_test(convolutions_take_the_sums_of_batch_norm_in_both_directions),
         cmocka_unit_test(each_relu_keeps_signs_for_its_gradient),

@@ -79,10 +79,13 @@ static bool build_launch(const kernel_target *target, const op_piece *piece, con
     view broadcast[ATTENTION_OPERANDS] = {0};
     for (int i = 0; i < piece->node->input_count; i++) {
         broadcast[i] = operands[i];
-        /* A stride that is zeroed without need would make the tile's kernel another one. */
+        /* A stride that is zeroed without need would make the tile's kernel another one. An odd one
+         * would cost it its wide loads. */
         for (int axis = 0; axis < piece->inputs[i].rank; axis++) {
             bool may_repeat = i == ATTENTION_MASK || (axis < 2 && problem.extent[axis] > 1);
-            broadcast[i].stride[axis] *= !may_repeat || piece->inputs[i].extent[axis] > 1;
+            bool is_odd = axis < LAST_AXIS && broadcast[i].stride[axis] % 8 != 0;
+            broadcast[i].stride[axis] *=
+                !(may_repeat || is_odd) || piece->inputs[i].extent[axis] > 1;
         }
     }
     return attention_launch(target, &problem, broadcast, result, piece->by_product, built);
