@@ -126,6 +126,9 @@ static void assert_as_named(const check *c, const plan *p) {
     if (names_matrices != has_kernel_with(p, "#define MATRIX_M ")) {
         fail_msg("%s is wrong about its matrices", c->name.text);
     }
+    if (names_matrices && has_kernel_with(p, "#define A_VECTORS ")) {
+        fail_msg("%s has a product without matrices", c->name.text);
+    }
 }
 
 /* So no reference is all zeros, and no tolerance is wide. */

@@ -45,6 +45,7 @@ static yk_status find_context(station *s, trial *t) {
     execute_forget_plans(t->yk);
     t->yk->machine.devices[0].target = s->natural;
     t->yk->graph.training_steps = 0;
+    t->yk->graph.precision = YK_F32;
     return YK_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "base/shape.h"
 #include "check/reference.h"
 #include "check/trial.h"
+#include "runtime/context.h"
 
 #include <math.h>
 
@@ -25,6 +26,11 @@ static void add_operands(trial *t, operand_spec first, operand_spec second, doub
     first.constant = second.constant = row->constant;
     trial_add_operand(t, &first);
     trial_add_operand(t, &second);
+    /* Only mixed precision rounds a gradient, and so lets the backward products use matrices. */
+    const check_variant *variant = &t->check->variant;
+    if (variant->forced && variant->style == KERNEL_MATRIX) {
+        t->yk->graph.precision = variant->type;
+    }
 }
 
 static const float *transposed(trial *t, const operand *x) {

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "base/shape.h"
 #include "formats/elements.h"
+#include "runtime/context.h"
 
 #include <float.h>
 #include <math.h>
@@ -130,8 +131,11 @@ outcome *trial_fetch_with_gradients(trial *t, yk_tensor result, double step) {
         operand *x = &t->operands[i];
         if (!x->constant) {
             loss = loss.context ? loss : weighted_sum(t, result, fetched, step);
-            x->gradient = trial_fetch(t, phrase_format("the gradient of operand %d", i + 1).text,
-                                      yk_differentiate(loss, x->tensor));
+            yk_tensor gradient = yk_differentiate(loss, x->tensor);
+            yk_dtype precision = t->yk->graph.precision;
+            x->gradient =
+                trial_fetch(t, phrase_format("the gradient of operand %d", i + 1).text,
+                            precision == YK_F32 ? gradient : yk_cast(gradient, precision));
         }
     }
     return fetched;
