@@ -46,6 +46,8 @@ static const convolution_case cases[] = {
     {"whole runs of channels, with a stride",
      CONVOLUTION(2, 16, 24, {7, 8}, .size = {3, 3}, .stride = {2, 2}, .padding = {1, 1}),
      {.offset = 8}},
+    {"so few pixels that a phase is a thin product, whose window meets the padding",
+     CONVOLUTION(2, 8, 16, {2, 4}, .size = {3, 3}, .stride = {2, 2}, .padding = {1, 1})},
     {"twelve channels in planes, whatever the kernel prefers",
      CONVOLUTION(2, 12, 12, {5, 6}, .size = {3, 3}, .padding = {1, 1}),
      {.row_major = true}},
