@@ -27,6 +27,8 @@ static yk_context *imagine_gpu(kernel_language language) {
     kernel_target *target = &yk->machine.devices[0].target;
     target->language = language;
     target->shared_bytes = 64 * KIB;
+    target->max_bindings = KERNEL_MAX_BINDINGS;
+    target->byte_storage = target->half_storage = true;
     target->family = language == KERNEL_OPENCL ? FAMILY_INTEL : FAMILY_AMD;
     return yk;
 }
@@ -49,6 +51,11 @@ static plan *plan_resnet18(yk_context *yk) {
 
 static plan *plan_resnet50(yk_context *yk) {
     return plan_classifier(yk_resnet50(pictures(yk, 64, 3, 224), NULL));
+}
+
+static plan *plan_resnet50_in_f16(yk_context *yk) {
+    yk->graph.precision = YK_F16;
+    return plan_resnet50(yk);
 }
 
 static plan *plan_gpt2(yk_context *yk) {
@@ -117,6 +124,7 @@ static void print_plans(kernel_language language) {
         {"cnn", plan_cnn},
         {"resnet18", plan_resnet18},
         {"resnet50", plan_resnet50},
+        {"resnet50-f16", plan_resnet50_in_f16},
         {"gpt2", plan_gpt2},
         {"gpt2-bf16", plan_gpt2_in_bf16},
         {"attention", plan_attentions},

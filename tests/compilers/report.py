@@ -1,7 +1,7 @@
 """Reports what AMD's and Intel's compilers make of the GPU kernels. Nothing is run or timed.
 
 Fails if a default kernel spills, or if on RDNA 2 multiply-adds are under 60% of the vector and
-memory instructions in the main loop of a default f32 matmul or convolution.
+memory instructions in the main loop of a default matmul or convolution, in f32 or in 16 bits.
 """
 
 import argparse
@@ -33,7 +33,7 @@ def find_faults(row: Row) -> list[str]:
     """What would fail the report if the kernel were a default one."""
     figures = row.figures
     faults = figures.spills()
-    if row.target == GATED_TARGET and row.kernel.multiplies_f32:
+    if row.target == GATED_TARGET and row.kernel.is_tiled_product:
         share = figures.mix.share if figures.mix.in_loop else 0
         if share < LEAST_SHARE:
             faults.append(f"has {share:.1%} multiply-adds in its main loop")

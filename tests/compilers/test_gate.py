@@ -92,7 +92,7 @@ class GateTest(unittest.TestCase):
 
     def test_every_block_comes_with_every_operation(self) -> None:
         for kernels in self.kernels.values():
-            tiled = {k.variant for k in kernels if k.is_default and k.multiplies_f32}
+            tiled = {k.variant for k in kernels if k.is_default and k.is_tiled_product}
             operations = {variant.rpartition(" ")[0] for variant in tiled}
             blocks = {variant.rpartition(" ")[2] for variant in tiled}
             self.assertEqual(len(operations), 4)

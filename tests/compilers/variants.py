@@ -27,12 +27,10 @@ class Kernel:
         return self.origin not in OPTIONAL
 
     @property
-    def multiplies_f32(self) -> bool:
-        """Whether it is a matmul or a convolution of f32 operands, with enough rows for tiles."""
-        types = re.findall(r"#define load_[ab]\(i\) TO_FLOAT\(LOAD_(\w+)", self.source)
+    def is_tiled_product(self) -> bool:
+        """Whether it is a matmul or a convolution, with enough rows for tiles."""
         direct = self.variant.endswith(("thin", "depthwise"))
-        tiled = self.operation in ("matmul", "convolution") and not direct
-        return tiled and set(types) == {"F32"}
+        return self.operation in ("matmul", "convolution") and not direct
 
 
 def constants_of(source: str) -> dict[str, int]:
