@@ -11,7 +11,7 @@ install(TARGETS yoke_shared yoke_static EXPORT yoke INCLUDES DESTINATION ${CMAKE
 install(EXPORT yoke NAMESPACE yoke:: FILE yoke-targets.cmake DESTINATION ${package_folder})
 install(DIRECTORY include/yoke TYPE INCLUDE PATTERN mpi.h EXCLUDE)
 install(FILES docs/yoke.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY docs TYPE DOC PATTERN yoke.1 EXCLUDE)
 install(DIRECTORY examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
