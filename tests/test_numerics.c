@@ -60,6 +60,58 @@ static void logsumexp_takes_infinities_as_pytorch_does(void **state) {
     yk_close(yk);
 }
 
+/* A row of n equal logits has the loss log(n), and each the slope 1 / n, less the label's share. */
+static void assert_equal_logits_give_log_n(yk_context *yk, int classes, float smoothing) {
+    static const float levels[] = {1e6F, -1e9F, 3e38F};
+    enum { ROWS = COUNT_OF(levels) };
+    size_t count = ROWS * (size_t)classes;
+    float *x = malloc(3 * count * sizeof *x);
+    assert_non_null(x);
+    float *slopes = x + count;
+    float *expected = slopes + count;
+    for (size_t i = 0; i < count; i++) {
+        x[i] = levels[i / (size_t)classes];
+        expected[i] = (1 - smoothing) * (1 / (float)classes - (float)(i % (size_t)classes == 0));
+    }
+    float losses[ROWS];
+    yk_step_begin(yk);
+    yk_tensor logits = yk_input(yk, x, YK_F32, YK_SHAPE(ROWS, classes));
+    yk_tensor loss = yk_cross_entropy(
+        logits, yk_input(yk, (int32_t[ROWS]){0}, YK_I32, YK_SHAPE(ROWS)),
+        YK_OPTIONS(yk_cross_entropy_options, .smoothing = smoothing, .reduction = YK_REDUCE_NONE));
+    yk_fetch(loss, losses, sizeof losses);
+    yk_fetch(yk_differentiate(yk_sum(loss, 0), logits), slopes, count * sizeof *x);
+    assert_ok(yk, yk_step_end(yk));
+    float log_n = logf((float)classes);
+    assert_close("losses", losses, (float[]){log_n, log_n, log_n}, ROWS, 1e-6);
+    assert_close("slopes", slopes, expected, count, 1e-6);
+    free(x);
+}
+
+/* The longer rows are summed in parts. */
+static void cross_entropy_does_not_depend_on_the_level_of_the_logits(void **state) {
+    (void)state;
+    yk_context *yk = open_devices(1, NULL);
+    assert_equal_logits_give_log_n(yk, 3, 0);
+    assert_equal_logits_give_log_n(yk, 3, 0.25F);
+    assert_equal_logits_give_log_n(yk, 100000, 0);
+    yk_close(yk);
+}
+
+static void the_gradient_of_logsumexp_is_softmax_at_any_level_across_devices(void **state) {
+    (void)state;
+    const float x[4][2] = {{1e6F, -1e9F}, {1e6F, -1e9F}, {1e6F, -1e9F}, {1e6F, -1e9F}};
+    const float quarter[] = {0.25F, 0.25F, 0.25F, 0.25F, 0.25F, 0.25F, 0.25F, 0.25F};
+    float slopes[8];
+    yk_context *yk = open_devices(2, NULL);
+    yk_step_begin(yk);
+    yk_tensor terms = yk_input(yk, x, YK_F32, YK_SHAPE(4, 2));
+    yk_fetch(yk_differentiate(yk_sum(yk_logsumexp(terms, 0), 0), terms), slopes, sizeof slopes);
+    assert_ok(yk, yk_step_end(yk));
+    assert_close("slopes", slopes, quarter, COUNT_OF(slopes), 1e-6);
+    yk_close(yk);
+}
+
 /* Long rows are read in vectors, and most of those do not raise the maximum. */
 static void logsumexp_of_long_rows_sees_late_special_values(void **state) {
     (void)state;
@@ -212,6 +264,8 @@ int main(void) {
         cmocka_unit_test(sums_of_awkward_and_great_lengths_are_exact),
         cmocka_unit_test(argmax_gives_the_first_maximum_across_devices),
         cmocka_unit_test(logsumexp_takes_infinities_as_pytorch_does),
+        cmocka_unit_test(cross_entropy_does_not_depend_on_the_level_of_the_logits),
+        cmocka_unit_test(the_gradient_of_logsumexp_is_softmax_at_any_level_across_devices),
         cmocka_unit_test(logsumexp_of_long_rows_sees_late_special_values),
         cmocka_unit_test(batch_norm_keeps_bf16_in_training_and_in_evaluation),
         cmocka_unit_test(bf16_is_loaded_and_stored_exactly),

@@ -84,8 +84,8 @@ void reduce_include_kinds(builder *b, uint32_t used) {
     builder_include(b, "reduce_kinds");
 }
 
-static bool merges_moments(const reduce_problem *problem) {
-    return problem->merging && problem->kind == REDUCE_MOMENTS;
+static bool merges_states(const reduce_problem *problem) {
+    return problem->merging && reduce_state_components(problem->kind) > 1;
 }
 
 static uint32_t choose_lanes(const arrangement *a) {
@@ -162,7 +162,7 @@ static uint32_t arrange_across(const kernel_target *target, const reduce_problem
 
 static arrangement arrange(const kernel_target *target, const reduce_problem *problem) {
     arrangement a = {reduce_outputs(problem), reduce_terms(problem), reduce_is_inner(problem)};
-    a.wide = wide_suits(target) && !merges_moments(problem) &&
+    a.wide = wide_suits(target) && !merges_states(problem) &&
              (a.inner ? a.length >= WIDE_MIN_RUN : problem->kind == REDUCE_SUM);
     a.across = target->style == KERNEL_SHARED && !a.inner;
     uint32_t parts = (a.wide     ? arrange_wide
@@ -179,7 +179,7 @@ uint32_t reduce_parts(const kernel_target *target, const reduce_problem *problem
 
 static void add_problem(builder *b, const reduce_problem *problem, const arrangement *a) {
     builder_constant(b, "KIND", problem->kind);
-    builder_switch(b, "MERGING", merges_moments(problem));
+    builder_switch(b, "MERGING", merges_states(problem));
     builder_switch(b, "COMPONENTS", (int)problem->components);
     builder_switch(b, "INNER", a->inner);
     builder_argument(b, "KEPT", a->kept);
@@ -251,7 +251,7 @@ bool reduce_launch(const kernel_target *target, const reduce_problem *problem, c
         wide_evaluate(&b, "evaluate_run", source, coordinate_of, 2);
         wide_finish(&b, "finish_run", result, result_coordinates, 3);
     } else {
-        bool vectors = a.inner && !merges_moments(problem) && is_large(&a) &&
+        bool vectors = a.inner && !merges_states(problem) && is_large(&a) &&
                        generate_can_vectorize(source, coordinate_of, 2);
         add_problem(&b, problem, &a);
         add_lanes(&b, &a, vectors);

@@ -8,11 +8,19 @@
 typedef enum reduce_kind {
     REDUCE_SUM, /* of each result of the source, as a component each */
     REDUCE_MAX,
-    REDUCE_LOGSUMEXP,
-    REDUCE_MOMENTS, /* three components: the count, the mean, the sum of squared deviations */
+    REDUCE_LOGSUMEXP, /* two components: the peak, and the sum of exponentials relative to it */
+    REDUCE_MOMENTS,   /* three components: the count, the mean, the sum of squared deviations */
 } reduce_kind;
 
+#define LOGSUMEXP_COMPONENTS 2
 #define MOMENT_COMPONENTS 3
+
+/* How many components depend on each other, and so must be merged together. */
+static inline uint32_t reduce_state_components(reduce_kind kind) {
+    return kind == REDUCE_MOMENTS     ? MOMENT_COMPONENTS
+           : kind == REDUCE_LOGSUMEXP ? LOGSUMEXP_COMPONENTS
+                                      : 1;
+}
 
 typedef struct reduce_problem {
     reduce_kind kind;

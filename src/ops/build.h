@@ -45,7 +45,7 @@ int build_slice(graph *g, int x, int axis, int start, int64_t extent);
 int build_axis(graph *g, int x, int axis);
 
 /* reductions.c */
-extern const op op_sum, op_logsumexp;
+extern const op op_sum;
 
 /* `reduced` has a bit for each axis. These keep an extent of 1. */
 int build_reduce(graph *g, const op *reduction, int x, int32_t reduced);

@@ -11,7 +11,7 @@
 extern const op op_subtract, op_negate;
 
 /* functions.c */
-extern const op op_exp, op_square, op_rsqrt, op_abs, op_sigmoid;
+extern const op op_exp, op_log, op_square, op_rsqrt, op_abs, op_sigmoid;
 
 /* comparisons.c: $0 where $1 is not zero, else 0. */
 extern const op op_mask;

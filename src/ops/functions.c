@@ -18,7 +18,7 @@ static gradient_rule chain_rule;
     { name, OP_ELEMENTWISE, formula, .gradient = chain_rule, .needs_range = true }
 
 const op op_exp = F32_CURVE("exp", "exp($0)");
-static const op op_log = F32_CURVE("log", "logarithm($0)");
+const op op_log = F32_CURVE("log", "logarithm($0)");
 const op op_square = F32_CURVE("square", "$0 * $0");
 const op op_rsqrt = F32_CURVE("rsqrt", "rsqrt($0)");
 const op op_abs = CURVE("abs", "fabs($0)");

@@ -31,13 +31,14 @@ static int at_labels(graph *g, const classification *c, int values) {
 }
 
 /* The mean over the classes of the loss that each would give as the label. */
-static int uniform_losses(graph *g, const classification *c, int total) {
+static int uniform_losses(graph *g, const classification *c, log_sum total) {
+    int gaps = FORMULA(g, &op_subtract, total.peak, c->logits);
     if (c->weights == NO_NODE) {
-        return FORMULA(g, &op_subtract, total, build_mean(g, c->logits, OVER_CLASSES));
+        return FORMULA(g, &op_add, build_mean(g, gaps, OVER_CLASSES), total.rest);
     }
-    int weighted = build_mean(g, FORMULA(g, &op_multiply, c->logits, c->weights), OVER_CLASSES);
-    int scaled = FORMULA(g, &op_multiply, total, build_mean(g, c->weights, OVER_CLASSES));
-    return FORMULA(g, &op_subtract, scaled, weighted);
+    int weighted = build_mean(g, FORMULA(g, &op_multiply, gaps, c->weights), OVER_CLASSES);
+    int scaled = FORMULA(g, &op_multiply, total.rest, build_mean(g, c->weights, OVER_CLASSES));
+    return FORMULA(g, &op_add, weighted, scaled);
 }
 
 static int scaled_by(graph *g, int x, double factor) {
@@ -47,8 +48,8 @@ static int scaled_by(graph *g, int x, double factor) {
 /* Gives [B, 1]. */
 static int sample_losses(graph *g, const classification *c, int sample_weights) {
     int picked = at_labels(g, c, c->logits);
-    int total = build_reduce(g, &op_logsumexp, c->logits, OVER_CLASSES);
-    int loss = FORMULA(g, &op_subtract, total, picked);
+    log_sum total = build_log_sum(g, c->logits, OVER_CLASSES);
+    int loss = FORMULA(g, &op_add, FORMULA(g, &op_subtract, total.peak, picked), total.rest);
     if (sample_weights != NO_NODE) {
         loss = FORMULA(g, &op_multiply, loss, sample_weights);
     }

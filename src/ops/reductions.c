@@ -22,13 +22,20 @@ static void max_gradient(graph *g, int id, int d, int *results) {
     results[0] = FORMULA(g, &op_multiply, share, FORMULA(g, &op_equal, n->inputs[0], id));
 }
 
-static void logsumexp_gradient(graph *g, int id, int d, int *results) {
-    int share = FORMULA(g, &op_exp, FORMULA(g, &op_subtract, input_of(g, id, 0), id));
-    results[0] = FORMULA(g, &op_multiply, d, share);
-}
-
 static int component(graph *g, int x, int32_t reduced, int which) {
     return build_slice(g, x, __builtin_ctz((unsigned)reduced), which, 1);
+}
+
+/* The peak counts as a constant, since what is made of it and of the total does not depend on it.
+ * So `d` is zeros joined to the total's gradient, which is taken from there to spare a kernel. */
+static void exponentials_gradient(graph *g, int id, int d, int *results) {
+    int32_t reduced = graph_node(g, id)->attributes[0];
+    const node *joined = graph_node(g, d);
+    bool is_joined = joined->op->kind == OP_CONCAT && joined->input_count == 2;
+    int slope = is_joined ? joined->inputs[1] : component(g, d, reduced, 1);
+    int peak = FORMULA(g, &op_detach, component(g, id, reduced, 0));
+    int share = FORMULA(g, &op_exp, FORMULA(g, &op_subtract, input_of(g, id, 0), peak));
+    results[0] = FORMULA(g, &op_multiply, slope, share);
 }
 
 /* The count is a constant. The mean's own slope adds nothing to that of the squares. */
@@ -56,8 +63,9 @@ static const op op_two_sums = {"two sums", OP_REDUCE, .kernel = &(const op_kerne
                                .gradient = two_sums_gradient};
 const op op_sum = {"sum", OP_REDUCE, .kernel = &(const op_kernel){REDUCE_SUM},
                    .gradient = sum_gradient};
-const op op_logsumexp = {"logsumexp", OP_REDUCE, .kernel = &(const op_kernel){REDUCE_LOGSUMEXP},
-                         .gradient = logsumexp_gradient};
+static const op op_exponentials = {"logsumexp", OP_REDUCE,
+                                   .kernel = &(const op_kernel){REDUCE_LOGSUMEXP},
+                                   .gradient = exponentials_gradient};
 const op op_max = {"max", OP_REDUCE, .kernel = &(const op_kernel){REDUCE_MAX},
                    .gradient = max_gradient};
 
@@ -88,6 +96,12 @@ moments build_moments(graph *g, int x, int32_t reduced) {
     int all = reduce_to_components(g, &op_moments, x, NO_NODE, reduced, MOMENT_COMPONENTS);
     int mean = component(g, all, reduced, 1);
     return (moments){mean, component(g, all, reduced, 2)};
+}
+
+log_sum build_log_sum(graph *g, int x, int32_t reduced) {
+    int both = reduce_to_components(g, &op_exponentials, x, NO_NODE, reduced, LOGSUMEXP_COMPONENTS);
+    int peak = FORMULA(g, &op_detach, component(g, both, reduced, 0));
+    return (log_sum){peak, FORMULA(g, &op_log, component(g, both, reduced, 1))};
 }
 
 void build_two_sums(graph *g, int a, int b, int32_t reduced, int sums[2]) {
@@ -122,7 +136,11 @@ int build_mean(graph *g, int x, int32_t reduced) {
 }
 
 static int logsumexp(graph *g, int x, int32_t reduced) {
-    return build_reduce(g, &op_logsumexp, x, reduced);
+    if (!reduced) {
+        return x;
+    }
+    log_sum parts = build_log_sum(g, x, reduced);
+    return FORMULA(g, &op_add, parts.peak, parts.rest);
 }
 
 static int maximum(graph *g, int x, int32_t reduced) {

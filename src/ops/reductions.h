@@ -22,8 +22,16 @@ typedef struct moments {
     int squares; /* the sum of squared distances from the mean */
 } moments;
 
+/* The log-sum-exp is the sum of these two. Large terms would round the rest away, so subtract the
+ * peak from them first. */
+typedef struct log_sum {
+    int peak;
+    int rest;
+} log_sum;
+
 /* Each of these takes one pass and one exchange between devices, and needs an axis to reduce. */
 moments build_moments(graph *g, int x, int32_t reduced);
+log_sum build_log_sum(graph *g, int x, int32_t reduced);
 void build_two_sums(graph *g, int a, int b, int32_t reduced, int sums[2]);
 
 #endif

@@ -37,18 +37,17 @@ void stack_merge(planner *p, const stack *s, const merging *how, const fused *gi
     fused result = *given;
     fused_reorder(&store, 1, &order);
     fused_reorder(&result, 1, &order);
-    /* Only moments have components that depend on each other. */
-    bool moments = how->kind == REDUCE_MOMENTS;
+    uint32_t components = reduce_state_components(how->kind);
     reduce_problem problem = {
         .kind = how->kind,
         .merging = true,
         .rank = store.rank,
         .reduced = 1,
-        .components = moments ? MOMENT_COMPONENTS : 1,
-        .component_axis = moments ? how->component_axis : -1,
+        .components = components,
+        .component_axis = components > 1 ? how->component_axis : -1,
     };
     for (int axis = 0; axis < problem.rank; axis++) {
-        bool is_component = moments && axis == how->component_axis + 1;
+        bool is_component = components > 1 && axis == how->component_axis + 1;
         problem.extent[axis] = is_component ? 1 : store.extent[axis];
     }
     fused source;

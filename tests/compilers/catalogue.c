@@ -166,8 +166,8 @@ static void print_products(const kernel_target *target, uint32_t m, uint32_t n) 
                     .stride = {stride, stride},
                     .padding = {size / 2, size / 2}};
         convolution_problem problems[] = {
-            {CONVOLUTION_FORWARD, n / 16, 8, m, w},
-            {CONVOLUTION_INPUT_GRADIENT, n / 16, m, 8, w},
+            {CONVOLUTION_FORWARD, m / 16, 8, n, w},
+            {CONVOLUTION_INPUT_GRADIENT, m / 16, n, 8, w},
             {CONVOLUTION_WEIGHT_GRADIENT, 4, n / size / size, m, w},
         };
         for (size_t i = 0; i < COUNT_OF(problems); i++) {
