@@ -52,6 +52,38 @@ static void f32_and_other_styles_use_no_matrices(void **state) {
     assert_int_equal(assert_sum_of_eights(open_devices(1, &options)), 0);
 }
 
+/* A reshape gives the new axes odd strides. The window's centre alone meets the pixel, so each
+ * result is the sum of its sample's channels. */
+static void a_padded_window_finds_the_one_pixel_of_a_reshaped_row(void **state) {
+    (void)state;
+    require_matrices();
+    enum { SAMPLES = 4, CHANNELS = 32, OUTPUTS = 8 };
+    static float ones[OUTPUTS * CHANNELS * 9];
+    float levels[SAMPLES];
+    float expected[SAMPLES * OUTPUTS];
+    float found[SAMPLES * OUTPUTS];
+    for (size_t i = 0; i < COUNT_OF(ones); i++) {
+        ones[i] = 1;
+    }
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        size_t sample = i / OUTPUTS;
+        levels[sample] = (float)(sample + 1);
+        expected[i] = CHANNELS * levels[sample];
+    }
+    yk_context *yk = open_devices(1, &(yk_options){.precision = YK_F16});
+    yk_step_begin(yk);
+    yk_tensor rows = yk_matmul(yk_input(yk, levels, YK_F32, YK_SHAPE(SAMPLES, 1)),
+                               yk_constant(yk, ones, YK_F32, YK_SHAPE(1, CHANNELS)));
+    yk_fetch(yk_convolve(yk_reshape(rows, YK_SHAPE(SAMPLES, CHANNELS, 1, 1)),
+                         yk_constant(yk, ones, YK_F32, YK_SHAPE(OUTPUTS, CHANNELS, 3, 3)),
+                         YK_OPTIONS(yk_window_options, .padding = 1)),
+             found, sizeof found);
+    assert_int_equal(count_matrix_kernels(yk), 2);
+    assert_ok(yk, yk_step_end(yk));
+    assert_memory_equal(found, expected, sizeof found);
+    yk_close(yk);
+}
+
 static void a_driver_that_multiplies_wrongly_is_found_out_before_use(void **state) {
     (void)state;
     require_matrices();
@@ -124,6 +156,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_gpu_sums_f16_with_matrices_in_f32),
         cmocka_unit_test(f32_and_other_styles_use_no_matrices),
+        cmocka_unit_test(a_padded_window_finds_the_one_pixel_of_a_reshaped_row),
         cmocka_unit_test(a_driver_that_multiplies_wrongly_is_found_out_before_use),
         cmocka_unit_test(a_driver_with_one_subgroup_size_is_not_asked_for_it),
         cmocka_unit_test(a_driver_with_one_rounding_mode_still_rounds_f16_itself),

@@ -62,14 +62,16 @@ static void add_stride(builder *b, const char *role, const char *name, uint32_t 
     builder_stride(b, phrase_format("%s_%s", role, name).text, stride);
 }
 
-/* Strides that the shader will not use are left at 0, so that they take no argument. */
+/* Strides that the shader will not use are left at 0, so that they take no argument. That of an
+ * axis of extent 1 may be odd, and the padding would then split an address into terms that are no
+ * whole runs. */
 static void add_picture(builder *b, const char *name, const tensor *t, bool even) {
     const uint32_t *stride = t->view.stride;
     add_stride(b, "GROUP", name, stride[GROUP]);
     add_stride(b, "SAMPLE", name, even ? 0 : stride[OUTER]);
     add_stride(b, "CHANNEL", name, stride[CHANNEL]);
-    add_stride(b, "ROW", name, even ? 0 : stride[ROW]);
-    add_stride(b, "COLUMN", name, stride[COLUMN]);
+    add_stride(b, "ROW", name, even || t->extent[ROW] == 1 ? 0 : stride[ROW]);
+    add_stride(b, "COLUMN", name, even || t->extent[COLUMN] > 1 ? stride[COLUMN] : 0);
 }
 
 /* The input gradient sums over the weight's outer axis, and has a column for each of its channels.
