@@ -67,7 +67,8 @@ variant(mixed NEEDS mesa-vulkan-drivers chromium-common pocl-opencl-icd OPENCL
         DEVICES vulkan:0,vulkan:1,opencl:0)
 
 # lavapipe 26 crashes in some of the shaders that the layer has rewritten.
-variant(gpu_assisted NEEDS mesa-vulkan-drivers/bookworm GPU_ASSISTED SET YOKE_KERNELS=shared)
+variant(gpu_assisted NEEDS mesa-vulkan-drivers/bookworm GPU_ASSISTED SET YOKE_KERNELS=shared
+        UNDER ${checkers}/gpu_assisted.sh)
 
 set(oclgrind_environment YOKE_KERNELS=shared OCLGRIND_CHECK_API=1 OCLGRIND_DATA_RACES=1
                          OCLGRIND_MAX_ERRORS=10)
