@@ -2,7 +2,8 @@
 
 A file has the `losses`, any data that the program named, and for each tensor `end/NAME`: the
 error that a match allows, then a sketch of its final value. Weights start as Yoke starts them,
-or else from `noise` by the rule in `start/NAME`.
+or else from `noise` by the rule in `start/NAME`. A program that is also run in f16 has the errors
+that a match allows there in `f16/losses` and `f16/NAME`.
 """
 
 from collections.abc import Callable
@@ -30,6 +31,10 @@ from torch.overrides import TorchFunctionMode
 FOLDER = Path(__file__).resolve().parent.parent / "data" / "runs"
 SKETCH_SIZE = 31
 MAX_SEEDS = 500
+# A run in f16 may be this many times as far from f64 as the worst of so many under autocast.
+F16_MULTIPLE = 3
+F16_RUNS = 8
+F16_LOSS_SCALE = 1024
 
 
 class Run(TorchFunctionMode):
@@ -55,7 +60,8 @@ class Run(TorchFunctionMode):
             self.note_distances(args[0] - args[1])
         elif func is functional.max_pool2d:
             planes = args[0].flatten(0, 1)[:, None]
-            windows = functional.unfold(planes, 3, padding=1, stride=2)  # a ResNet's
+            size = args[1]  # 3 in a ResNet, and 2 in cnn
+            windows = functional.unfold(planes, size, padding=(size - 1) // 2, stride=2)
             best, second = windows.topk(2, dim=1).values.unbind(1)
             self.note_distances((best - second).where(best > 0, torch.nan))
         return func(*args, **(kwargs or {}))
@@ -134,6 +140,32 @@ class Run(TorchFunctionMode):
         self.streams.end_step()
 
 
+class AutocastRun(Run):
+    """An execution under f16 autocast. Each `trial` moves the starting weights by less than f16
+    resolves, so that other roundings happen and other ReLUs flip."""
+
+    def __init__(self, seed: int, trial: int) -> None:
+        super().__init__(seed, torch.float32)
+        self.trial = trial
+
+    def adopt(self, model: nn.Module) -> None:
+        for value in model.parameters():
+            nudge = noise(self.trial, value.numel()).view(value.shape)
+            value.data *= 1 + 2**-14 * nudge
+        super().adopt(model)
+
+    def minimize(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+        scaler = torch.amp.GradScaler("cpu", F16_LOSS_SCALE)
+        optimizer.zero_grad()
+        with torch.autocast("cpu", enabled=False):
+            torch.autograd.backward(scaler.scale(loss))
+            scaler.step(optimizer)
+            scaler.update()
+        assert scaler.get_scale() == F16_LOSS_SCALE, "a gradient overflowed"
+        self.losses.append(loss.item())
+        self.streams.end_step()
+
+
 def execute(program: Callable[[Run], None], seed: int, dtype: torch.dtype) -> Run:
     run = Run(seed, dtype)
     with run:
@@ -164,7 +196,29 @@ def find_clear_runs(program: Callable[[Run], None]) -> tuple[int, Run, Run]:
     raise AssertionError("the program has too many kinks to stay clear of")
 
 
-def record(name: str, program: Callable[[Run], None]) -> None:
+def changes(run: Run) -> dict[str, Tensor]:
+    return {key: end.double() - run.start[key] for key, end in run.state().items()}
+
+
+def autocast_errors(
+    program: Callable[[Run], None], seed: int, double: Run
+) -> dict[str, float]:
+    """The worst distance from f64 of each tensor's change, and the worst relative error of a loss."""
+    exact = changes(double)
+    worst = dict.fromkeys([*exact, "losses"], 0.0)
+    for trial in range(F16_RUNS):
+        run = AutocastRun(seed, trial)
+        # The cache would keep the first step's casts of the weights.
+        with torch.autocast("cpu", torch.float16, cache_enabled=False):
+            program(run)
+        for key, change in changes(run).items():
+            worst[key] = max(worst[key], change.dist(exact[key]).item())
+        for near, loss in zip(run.losses, double.losses, strict=True):
+            worst["losses"] = max(worst["losses"], abs(near / loss - 1))
+    return worst
+
+
+def record(name: str, program: Callable[[Run], None], f16: bool = False) -> None:
     """Also checks that f32 follows f64."""
     torch.set_num_threads(1)
     seed, double, single = find_clear_runs(program)
@@ -184,6 +238,9 @@ def record(name: str, program: Callable[[Run], None]) -> None:
         entries[f"end/{key}"] = torch.cat(
             [allowed[None], sketch(value, SKETCH_SIZE)]
         ).float()
+    if f16:
+        for key, distance in autocast_errors(program, seed, double).items():
+            entries[f"f16/{key}"] = torch.tensor([F16_MULTIPLE * distance])
     FOLDER.mkdir(exist_ok=True)
     save_file(entries, FOLDER / f"{name}.safetensors")
     losses = " ".join(f"{loss:.4f}" for loss in double.losses)

@@ -121,17 +121,28 @@ static double worse(double worst, double error, double allowed, const char *what
     return fmax(worst, multiple);
 }
 
+static double allowed_error(const run *r, const char *name, double in_f32) {
+    if (!r->f16) {
+        return in_f32;
+    }
+    float *recorded = run_read(r, phrase_format("f16/%s", name).text, &(yk_shape){0});
+    double allowed = *recorded;
+    free(recorded);
+    return allowed;
+}
+
 double run_loss_error(const run *r) {
     assert_int_equal(r->loss_count, run_recorded_losses(r));
     float *expected = run_read(r, "losses", &(yk_shape){0});
+    double allowed = allowed_error(r, "losses", 1e-4);
     double worst = 0;
     for (size_t i = 0; i < r->loss_count; i++) {
         phrase what = phrase_format("loss %zu", i + 1);
         double loss = r->losses[i];
-        worst = worse(worst, fabs(loss / expected[i] - 1), 1e-4, what.text, "PyTorch");
+        worst = worse(worst, fabs(loss / expected[i] - 1), allowed, what.text, "PyTorch");
         if (r->has_first) {
             worst =
-                worse(worst, fabs(loss / r->first_losses[i] - 1), 1e-4, what.text, "one device");
+                worse(worst, fabs(loss / r->first_losses[i] - 1), allowed, what.text, "one device");
         }
     }
     free(expected);
@@ -148,10 +159,11 @@ static double tensor_error(const run *r, const safetensors_entry *recorded,
     float *end = read_as(&r->recorded, recorded, YK_F32); /* the allowed error, then the sketch */
     float *values = read_as(saved, entry, YK_F32);
     double error = sketch_distance(values, NULL, count, end + 1, MIN(count, SKETCH_SIZE));
-    double worst = worse(0, error, end[0], name, "PyTorch");
+    double allowed = allowed_error(r, name, end[0]);
+    double worst = worse(0, error, allowed, name, "PyTorch");
     if (first->count > 0) {
         float *alone = read_as(first, find_entry(first, name), YK_F32);
-        worst = worse(worst, distance(values, alone, count), end[0], name, "one device");
+        worst = worse(worst, distance(values, alone, count), allowed, name, "one device");
         free(alone);
     }
     free(values);

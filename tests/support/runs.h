@@ -2,7 +2,8 @@
  * in tests/data/runs, and against the same steps on one device.
  *
  * A match has each loss within 1e-4 relative, and each tensor's L2 error within 1e-3 of how far
- * training moved it, plus f32 rounding. */
+ * training moved it, plus f32 rounding. In f16, the errors may be three times the worst that
+ * PyTorch's own autocast made, which the file then has. */
 #ifndef YOKE_TESTS_RUNS_H
 #define YOKE_TESTS_RUNS_H
 
@@ -16,6 +17,7 @@ enum { RUN_MAX_LOSSES = 8 };
 typedef struct run {
     safetensors_file recorded;
     const char *folder;
+    bool f16; /* selects the errors that a match allows */
     /* The attempt in progress notes its losses, and saves its weights at this path. */
     float losses[RUN_MAX_LOSSES];
     size_t loss_count;
