@@ -1,6 +1,7 @@
 /* What the planner does for a GPU's speed: orders in memory, work in products' epilogues, waves and
  * bundles. No device is involved. The whole models' tests and `yoke check` have the values. */
 #include "base/numbers.h"
+#include "support/contexts.h"
 #include "support/imagined.h"
 #include "support/testing.h"
 
@@ -211,6 +212,56 @@ static void small_updates_share_kernels(void **state) {
     plan_finish(yk, p);
 }
 
+/* A class token has no batch axis, so its block has all the rows. */
+static void a_token_in_a_concatenation_does_not_make_the_whole_batch_exist(void **state) {
+    (void)state;
+    enum { SAMPLES = 256, PATCHES = 63, WIDTH = 64 };
+    yk_context *yk = imagine(1, GIB, YK_OPTIONS(yk_placement_options, .micro_batches = 32));
+    yk_tensor x = yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(SAMPLES, PATCHES, 4)), "in", WIDTH);
+    yk_tensor token = yk_parameter(yk, "token", YK_SHAPE(1, 1, WIDTH), NULL);
+    x = yk_concat((yk_tensor[]){yk_expand(token, YK_SHAPE(SAMPLES, 1, WIDTH)), x}, 2, 1);
+    plan *p = plan_training(yk, yk_mean(yk_square(yk_linear(x, "out", 8)), YK_ALL_AXES));
+    assert_in_range(plan_scratch_bytes(p, 0), 1, sizeof(float) * SAMPLES * PATCHES * WIDTH / 2);
+    plan_finish(yk, p);
+}
+
+/* Flattening copies the features, which the gradient's tiles then wait for. */
+static void the_tiles_of_a_large_gradient_do_not_share_a_wave(void **state) {
+    (void)state;
+    enum { CLASSES = 65536, FEATURES = 512 * 4 * 4 };
+    yk_context *yk = imagine(1, 256 * MIB, NULL);
+    yk->machine.devices[0].memory_bytes = 8 * GIB;
+    assert_ok(yk, yk_freeze(yk, "features", true));
+    yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(BATCH, 3, 4, 4));
+    x = yk_flatten(yk_relu(yk_conv2d(x, "features", 512, 1, NULL)));
+    plan *p = plan_classifier(yk_linear(x, "head", CLASSES));
+    assert_in_range(plan_scratch_bytes(p, 0), 1, sizeof(float) * CLASSES * FEATURES / 2);
+    plan_finish(yk, p);
+}
+
+/* The winners take twice the bytes of the 16-bit maxima, which just fit. */
+static void a_max_pools_winners_fit_the_largest_buffer(void **state) {
+    (void)state;
+    yk_context *yk = imagine(1, 2 * ACTIVATION_ELEMENTS, NULL);
+    yk->graph.precision = YK_F16;
+    yk_tensor x = yk_max_pool(convolve(pictures(yk), "first", 1), 3,
+                              YK_OPTIONS(yk_window_options, .stride = 1, .padding = 1));
+    plan_finish(yk, plan_training(yk, yk_mean(x, YK_ALL_AXES)));
+}
+
+static void a_read_keeps_a_product_and_not_the_casts_of_its_operands(void **state) {
+    (void)state;
+    yk_context *yk = imagine_matrices(1);
+    yk_tensor weight = yk_slice(yk_parameter(yk, "w", YK_SHAPE(65, 48), NULL), 0, 0, 64);
+    plan *p = plan_read(yk, yk_matmul(imagine_batch(yk, YK_F32, YK_SHAPE(8, 64)), weight));
+    assert_true(p->kept.count > 0);
+    for (int i = 0; i < p->kept.count; i++) {
+        const node *n = &yk->executor.program.nodes.items[p->kept.items[i].node];
+        assert_true(n->type == YK_F32 || (n->dims[0] == 8 && n->dims[1] == 48));
+    }
+    plan_finish(yk, p);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pictures_stay_channels_last_through_every_kind_of_layer),
@@ -223,6 +274,10 @@ int main(void) {
         cmocka_unit_test(a_max_pool_takes_one_kernel_in_each_direction),
         cmocka_unit_test(a_normalized_layer_takes_six_barriers),
         cmocka_unit_test(small_updates_share_kernels),
+        cmocka_unit_test(a_token_in_a_concatenation_does_not_make_the_whole_batch_exist),
+        cmocka_unit_test(the_tiles_of_a_large_gradient_do_not_share_a_wave),
+        cmocka_unit_test(a_max_pools_winners_fit_the_largest_buffer),
+        cmocka_unit_test(a_read_keeps_a_product_and_not_the_casts_of_its_operands),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,14 +8,6 @@
 
 #include <pthread.h>
 
-static uint64_t scratch_bytes(const plan *p, int device) {
-    uint64_t total = 0;
-    for (int i = 0; i < p->devices[device].chunks[AREA_SCRATCH].count; i++) {
-        total += p->devices[device].chunks[AREA_SCRATCH].items[i];
-    }
-    return total;
-}
-
 static void random_placements_have_no_race_and_no_deadlock(void **state) {
     (void)state;
     for (int round = 0; round < random_rounds(45); round++) {
@@ -54,7 +46,7 @@ a_large_classifier_sends_the_same_for_any_class_count_and_keeps_no_logits(void *
         sent[i] = p->devices[1].sent_bytes;
         assert_int_equal(p->devices[1].samples, ROWS / 4);
         /* A quarter of the weight's gradient, and tiles of the logits and of their gradient. */
-        assert_true(scratch_bytes(p, 1) < (uint64_t)classes * FEATURES + 160 * MIB);
+        assert_true(plan_scratch_bytes(p, 1) < (uint64_t)classes * FEATURES + 160 * MIB);
         plan_finish(yk, p);
     }
     assert_int_equal(sent[0], sent[1]);
@@ -94,7 +86,7 @@ static yk_tensor next_token_loss(yk_tensor x, yk_tensor labels) {
 
 /* A device's part of the logits is 977 MiB, and the weight has 122 MiB. */
 static void assert_frugal(const plan *p) {
-    assert_in_range(scratch_bytes(p, 1), 0, 320 * MIB);
+    assert_in_range(plan_scratch_bytes(p, 1), 0, 320 * MIB);
     assert_in_range(p->devices[1].sent_bytes, 0, MIB);
 }
 
@@ -124,7 +116,7 @@ static void accuracy_in_a_pipeline_keeps_no_logits(void **state) {
     yk_tensor logits = yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(ROWS, 4)), "head", MANY);
     yk_tensor loss = yk_cross_entropy(logits, imagine_batch(yk, YK_I32, YK_SHAPE(ROWS)), NULL);
     plan *p = plan_training(yk, yk_add(loss, yk_mean(yk_argmax(logits, 1), 0)));
-    assert_in_range(scratch_bytes(p, 0), 0, 320 * MIB);
+    assert_in_range(plan_scratch_bytes(p, 0), 0, 320 * MIB);
     plan_finish(yk, p);
 }
 
@@ -134,7 +126,7 @@ static void a_classifier_that_may_not_be_split_still_keeps_no_logits(void **stat
     yk_context *yk = imagine(4, GIB, YK_OPTIONS(yk_placement_options, .replicate = "head"));
     plan *p = plan_many_classes(yk, CLASSES);
     assert_true(p->devices[1].sent_bytes > sizeof(float) * CLASSES * FEATURES);
-    assert_true(scratch_bytes(p, 1) < sizeof(float) * CLASSES * ROWS / 4 / 3);
+    assert_true(plan_scratch_bytes(p, 1) < sizeof(float) * CLASSES * ROWS / 4 / 3);
     plan_finish(yk, p);
 }
 
@@ -163,20 +155,21 @@ static plan *plan_deep_network(yk_context *yk) {
     return plan_classifier(x);
 }
 
-static uint64_t deep_scratch_bytes(const yk_placement_options *placement) {
+static uint64_t deep_plan_scratch_bytes(const yk_placement_options *placement) {
     yk_context *yk = imagine(1, GIB, placement);
     plan *p = plan_deep_network(yk);
-    uint64_t bytes = scratch_bytes(p, 0);
+    uint64_t bytes = plan_scratch_bytes(p, 0);
     plan_finish(yk, p);
     return bytes;
 }
 
 static void recomputing_and_micro_batches_save_activations(void **state) {
     (void)state;
-    uint64_t plain = deep_scratch_bytes(NULL);
+    uint64_t plain = deep_plan_scratch_bytes(NULL);
     uint64_t recomputed =
-        deep_scratch_bytes(YK_OPTIONS(yk_placement_options, .recompute = "block*"));
-    uint64_t accumulated = deep_scratch_bytes(YK_OPTIONS(yk_placement_options, .micro_batches = 8));
+        deep_plan_scratch_bytes(YK_OPTIONS(yk_placement_options, .recompute = "block*"));
+    uint64_t accumulated =
+        deep_plan_scratch_bytes(YK_OPTIONS(yk_placement_options, .micro_batches = 8));
     print_message("recomputed %.3f, in 8 micro-batches %.3f\n", (double)recomputed / (double)plain,
                   (double)accumulated / (double)plain);
     assert_true(recomputed < plain / 2);

@@ -111,12 +111,14 @@ static int64_t count_made(const value *v, int device, const box *b) {
 }
 
 /* Gives the place for a tile's by-product, which counts as made from here on. The node is a
- * kernel's or a copy of one. False if its own kernel has run already. */
+ * kernel's or a copy of one. False if it would exceed a buffer, or if its own kernel has run
+ * already. */
 static bool begin_by_product(planner *p, int id, const block *tile, piece *made) {
     const node *n = planner_node(p, id);
     int kernel = n->op->kind == OP_KERNEL ? id : n->inputs[0];
     box b = place_box(p, &(use){id, trace_axes(p->program, kernel).output}, &tile->box);
-    if (count_made(&p->values[id], (int)tile->device, &b) > 0) {
+    if ((uint64_t)box_elements(&b) * dtype_size(n->type) > p->machine->max_buffer_bytes ||
+        count_made(&p->values[id], (int)tile->device, &b) > 0) {
         return false;
     }
     *made = joins_place_result(p, id, &(block){tile->device, b});

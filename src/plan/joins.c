@@ -45,7 +45,7 @@ static bool place_in_join(planner *p, int id, int part, const block *where, piec
     const node *input = planner_node(p, part);
     int axis = joined_axis(n);
     if (input->rank != n->rank || input->type != n->type || axis == n->batch_axis ||
-        where->box.extent[axis] != input->dims[axis]) {
+        input->batch_axis != n->batch_axis || where->box.extent[axis] != input->dims[axis]) {
         return false;
     }
     block whole = *where;

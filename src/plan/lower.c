@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "plan/precision.h"
 
 static void lower_fetch(planner *p, int which) {
     int id = p->program->fetches.items[which];
@@ -53,7 +54,8 @@ static void begin_value(planner *p, int id) {
     }
 }
 
-/* Tells the plan where a node lies. A read keeps what it computed, but for transient values. */
+/* Tells the plan where a node lies. A read keeps what it computed, but for transient values, and
+ * casts that no later program could find. */
 static void end_value(planner *p, int id) {
     const value *v = &p->values[id];
     const note *known = &p->notes[id];
@@ -64,7 +66,8 @@ static void end_value(planner *p, int id) {
     *l = (layout){.merging = v->merging, .divided = known->split_axis + 1};
     l->order = v->merging.completeness == COMPLETE ? p->orders[id] : l->order;
     bool keeps = p->program->mode == PROGRAM_READ && planner_node(p, id)->op->kind != OP_STORED &&
-                 known->class_axis < 0 && v->made.count > 0;
+                 known->class_axis < 0 && !precision_is_factor(planner_node(p, id)) &&
+                 v->made.count > 0;
     for (int i = 0; i < v->made.count; i++) {
         LIST_ADD(&p->plan->memory, l->blocks, v->made.items[i].block);
         if (keeps) {

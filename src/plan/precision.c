@@ -58,9 +58,14 @@ static int as_factor(rewriter *r, int id, yk_dtype type) {
         rounded = add_node(r, n, r->result->sources.items[id]);
     } else {
         rounded = add_cast(r, id, type);
+        r->result->program.nodes.items[rounded].attributes[0] = true;
     }
     r->rounded.items[id] = rounded;
     return rounded;
+}
+
+bool precision_is_factor(const node *n) {
+    return n->op == &op_to_float && n->attributes[0];
 }
 
 /* A source's node in the type that the host, or a stored value, expects of it. */

@@ -31,6 +31,9 @@ typedef struct rounded_program {
 bool precision_rewrite(const program *source, const precision_choice *choices,
                        rounded_program *result);
 
+/* Whether the node is such a cast for products. No recorded node has its value. */
+bool precision_is_factor(const node *n);
+
 void rounded_program_free(rounded_program *p);
 
 #endif

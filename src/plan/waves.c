@@ -44,7 +44,7 @@ static int number_waves(planner *p, const int *order, int count, int tail) {
             const action *before = &p->actions.items[a->after.items[d]];
             if (before->device == a->device && action_stage(before) == action_stage(a)) {
                 a->wave = MAX(a->wave, before->wave + 1);
-                sets_pace &= before->task != a->task;
+                sets_pace &= before->task != a->task || !action_keeps_order(before);
             }
         }
         if (sets_pace) {

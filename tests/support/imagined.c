@@ -92,3 +92,11 @@ void plan_finish(yk_context *yk, plan *p) {
     plan_destroy(p);
     yk_close(yk);
 }
+
+uint64_t plan_scratch_bytes(const plan *p, int device) {
+    uint64_t total = 0;
+    for (int i = 0; i < p->devices[device].chunks[AREA_SCRATCH].count; i++) {
+        total += p->devices[device].chunks[AREA_SCRATCH].items[i];
+    }
+    return total;
+}

@@ -25,6 +25,8 @@ plan *plan_classifier(yk_tensor logits);
 /* On the first device. */
 int plan_count_kernels(const plan *p, const char *shader);
 
+uint64_t plan_scratch_bytes(const plan *p, int device);
+
 /* Fails the test if the plan has a fault, and frees both. */
 void plan_finish(yk_context *yk, plan *p);
 
