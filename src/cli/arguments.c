@@ -135,8 +135,8 @@ void arguments_list_common(const arguments *given, text *lines) {
     static const char *const own[] = {"--log",     "--trace",   "--workers", "--devices",
                                       "--kernels", "--timeout", "--json"};
     /* Hosts may have these in different places. */
-    static const char *const files[] = {"--data",       "--init",   "--save",
-                                        "--checkpoint", "--resume", "--logits"};
+    static const char *const files[] = {"--data",      "--val",        "--init",   "--save",
+                                        "--save-best", "--checkpoint", "--resume", "--logits"};
     for (size_t i = 0; i < option_count; i++) {
         const option *known = &option_table[i];
         if (given->words[i] && is_among(known, files, COUNT_OF(files))) {

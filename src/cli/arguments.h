@@ -27,7 +27,7 @@ typedef enum model_size {
     MODEL_SIZES,
 } model_size;
 
-#define MAX_OPTIONS 80
+#define MAX_OPTIONS 96
 
 /* What was not given has the table's default, or else is NULL or 0, but -1 for `weight_decay` and
  * `decay_factor`. An int is the place of a word among those of its option. */
@@ -37,8 +37,10 @@ typedef struct arguments {
     const char *words[MAX_OPTIONS]; /* for each option that was given, its value or "" */
 
     const char *data;
+    const char *val;
     const char *init;
     const char *save;
+    const char *save_best;
     const char *logits;
     const char *checkpoint;
     const char *resume;
@@ -47,6 +49,8 @@ typedef struct arguments {
     const char *junit;
     const char *kernels_to;
     int64_t checkpoint_every;
+    bool no_checkpoint;
+    bool overwrite;
     bool carry_on;
 
     int64_t sizes[MODEL_SIZES];
@@ -56,6 +60,7 @@ typedef struct arguments {
     int64_t batch;
     int64_t epochs;
     int64_t steps;
+    int64_t eval_every;
     uint64_t seed;
     bool no_shuffle;
 
@@ -83,6 +88,9 @@ typedef struct arguments {
     float deviation[3];
     const char *normalize;
     int64_t sequence;
+    const char *token_type;
+    double val_fraction;
+    bool skip_damaged;
     int64_t workers;
 
     const char *devices;
