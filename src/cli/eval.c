@@ -1,4 +1,6 @@
 /* yoke eval */
+#include "cli/job_data.h"
+#include "cli/job_weights.h"
 #include "cli/outputs.h"
 #include "cli/score.h"
 

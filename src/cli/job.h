@@ -17,16 +17,6 @@ typedef struct job {
     yk_context *yk;
 } job;
 
-/* Checks the model's name and the options that every job needs, and sizes it for --init. */
-yk_status job_choose_model(job *work);
-
-/* For a part of the data. They point into the job. */
-yk_dataset_options job_data_options(job *work, yk_dataset_part part);
-
-/* Opens a part of --data; the training part first, if both. --imagine needs no data, and then
- * gets one blank batch. */
-yk_status job_open_data(job *work, yk_dataset_part part);
-
 /* Sizes the model for the data that is open, opens the devices, and loads --init unless they
  * are imagined. */
 yk_status job_start(job *work);

@@ -1,5 +1,7 @@
 /* yoke predict */
 #include "cli/job.h"
+#include "cli/job_data.h"
+#include "cli/job_weights.h"
 
 #include "base/numbers.h"
 

@@ -2,6 +2,8 @@
 
 #include "base/numbers.h"
 #include "cli/checkpoints.h"
+#include "cli/job_data.h"
+#include "cli/job_weights.h"
 #include "cli/outputs.h"
 #include "runtime/soundness.h"
 
@@ -95,14 +97,6 @@ static yk_status create_optimizer(trainer *run) {
     return given->eval_layers ? yk_set_scope_training(yk, given->eval_layers, false) : YK_OK;
 }
 
-static yk_status open_data(job *work) {
-    const arguments *given = work->call->given;
-    TRY(job_open_data(work, YK_PART_TRAINING));
-    bool tests =
-        yk_dataset_describe(work->training)->has_test_part && (given->epochs || !given->steps);
-    return tests ? job_open_data(work, YK_PART_TEST) : YK_OK;
-}
-
 yk_status trainer_prepare(trainer *run) {
     job *work = &run->work;
     const invocation *call = work->call;
@@ -112,7 +106,7 @@ yk_status trainer_prepare(trainer *run) {
     TRY(outputs_check(call));
     TRY(job_choose_model(work));
     TRY(resumes ? checkpoint_inherit_model(run) : YK_OK);
-    TRY(open_data(work));
+    TRY(job_open_training(work));
     TRY(resumes ? checkpoint_inherit_progress(run) : YK_OK);
     count_steps(run);
     TRY(job_start(work));

@@ -1,0 +1,20 @@
+/* Opening the data of a job, and checking it against the model. */
+#ifndef YOKE_CLI_JOB_DATA_H
+#define YOKE_CLI_JOB_DATA_H
+
+#include "cli/job.h"
+
+/* For a part of the data. They point into the job. */
+yk_dataset_options job_data_options(job *work, yk_dataset_part part);
+
+/* Opens a part of --data; the training part first, if both. --imagine needs no data, and then
+ * gets one blank batch. */
+yk_status job_open_data(job *work, yk_dataset_part part);
+
+/* Opens the training part, and the held-out part if the run will score it. */
+yk_status job_open_training(job *work);
+
+/* Gives the model its number of classes if it has none yet, and checks the labels against it. */
+yk_status job_fit_classes(job *work);
+
+#endif

@@ -1,0 +1,18 @@
+/* What --init decides for a job: the model's sizes and weights, and how pictures are prepared. */
+#ifndef YOKE_CLI_JOB_WEIGHTS_H
+#define YOKE_CLI_JOB_WEIGHTS_H
+
+#include "cli/job.h"
+
+/* Checks the model's name and the options that every job needs, and sizes it for --init. */
+yk_status job_choose_model(job *work);
+
+yk_transform job_choose_transform(const job *work);
+
+/* Whether the model has another number of classes than its weights. */
+bool job_has_new_head(const job *work);
+
+/* Loads --init into the open context. */
+yk_status job_load_weights(const job *work);
+
+#endif
