@@ -3,40 +3,20 @@
 #include "base/input.h"
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "formats/byte_stream.h"
 
 #include <stdlib.h>
-#include <zlib.h>
 
 /* Deflate expands no further, so a header that promises more is refused before any allocation. */
 enum { MAX_DEFLATE_RATIO = 1032 };
 #define MAX_UNPACKED_BYTES (4 * GIB)
 
-typedef struct idx_stream {
-    const input_file *input;
-    gzFile bytes; /* zlib passes a file that is not gzipped through */
-} idx_stream;
-
-static yk_status check_stream(const idx_stream *stream, bool ended_early, yk_failure *failure) {
-    int error = Z_OK;
-    gzerror(stream->bytes, &error);
-    const char *path = stream->input->path;
-    if (error == Z_MEM_ERROR) {
-        return FAIL_HOST_MEMORY(failure);
-    }
-    if (error == Z_ERRNO) {
-        return FAIL(failure, YK_ERROR_INPUT, "cannot read %s: input error", path);
-    }
-    if (error != Z_OK || ended_early) {
-        return FAIL(failure, YK_ERROR_INPUT, "%s is %s; copy or download it again", path,
-                    error == Z_DATA_ERROR ? "damaged: its gzip data or checksum is wrong"
-                                          : "truncated");
-    }
-    return YK_OK;
-}
-
-static yk_status read_exactly(const idx_stream *stream, void *data, size_t bytes,
-                              yk_failure *failure) {
-    return check_stream(stream, gzfread(data, 1, bytes, stream->bytes) < bytes, failure);
+static yk_status read_exactly(byte_stream *stream, void *data, size_t bytes, yk_failure *failure) {
+    size_t given = 0;
+    TRY(byte_stream_read(stream, data, bytes, &given, failure));
+    return given < bytes ? FAIL(failure, YK_ERROR_INPUT,
+                                "%s is truncated; copy or download it again", stream->input->path)
+                         : YK_OK;
 }
 
 static bool type_from_code(uint8_t code, element_type *type) {
@@ -54,7 +34,7 @@ static bool type_from_code(uint8_t code, element_type *type) {
     return false;
 }
 
-static yk_status read_header(const idx_stream *stream, file_array *array, yk_failure *failure) {
+static yk_status read_header(byte_stream *stream, file_array *array, yk_failure *failure) {
     uint8_t word[4];
     TRY(read_exactly(stream, word, sizeof word, failure));
     if (word[0] || word[1] || !type_from_code(word[2], &array->type) || word[3] < 1 ||
@@ -81,7 +61,7 @@ static yk_status refuse_surplus(const file_array *array, yk_failure *failure) {
                 shape_phrase(array->shape).text);
 }
 
-static yk_status unpack(const idx_stream *stream, file_array *array, uint64_t bytes,
+static yk_status unpack(byte_stream *stream, file_array *array, uint64_t bytes,
                         yk_failure *failure) {
     if (bytes > MAX_UNPACKED_BYTES) {
         return FAIL(failure, YK_ERROR_INPUT,
@@ -97,18 +77,17 @@ static yk_status unpack(const idx_stream *stream, file_array *array, uint64_t by
                     phrase_bytes(bytes).text, array->input.path);
     }
     TRY(read_exactly(stream, array->unpacked, (size_t)bytes, failure));
-    /* Reading past the last element makes zlib verify the checksum. Once it has seen the end of the
-     * file it would not look for a missing one, unless it is told to forget that. */
-    gzclearerr(stream->bytes);
-    return gzgetc(stream->bytes) >= 0 ? refuse_surplus(array, failure)
-                                      : check_stream(stream, false, failure);
+    /* Reading past the last element verifies the checksum. */
+    size_t surplus = 0;
+    TRY(byte_stream_read(stream, &(uint8_t){0}, 1, &surplus, failure));
+    return surplus ? refuse_surplus(array, failure) : YK_OK;
 }
 
-static yk_status read_array(const idx_stream *stream, file_array *array, yk_failure *failure) {
+static yk_status read_array(byte_stream *stream, file_array *array, yk_failure *failure) {
     TRY(read_header(stream, array, failure));
     array->offset = 4 + 4 * (uint64_t)array->shape.rank;
     uint64_t bytes = (uint64_t)shape_elements(array->shape) * element_size(array->type);
-    bool packed = !gzdirect(stream->bytes);
+    bool packed = stream->packed;
     if ((array->offset + bytes) / (packed ? MAX_DEFLATE_RATIO : 1) > array->input.bytes) {
         return FAIL(failure, YK_ERROR_INPUT,
                     "%s is truncated: its %s cannot hold the shape %s in its header; copy or "
@@ -125,10 +104,12 @@ static yk_status read_array(const idx_stream *stream, file_array *array, yk_fail
 yk_status idx_open(const char *path, file_array *array, yk_failure *failure) {
     *array = (file_array){.name = "the array", .big_endian = true};
     TRY(input_file_open(path, &array->input, failure));
-    idx_stream stream = {&array->input, gzopen(path, "rbe")};
-    yk_status status = stream.bytes ? read_array(&stream, array, failure)
-                                    : FAIL(failure, YK_ERROR_INPUT, "cannot open %s", path);
-    gzclose(stream.bytes);
+    byte_stream stream;
+    yk_status status = byte_stream_open(&array->input, &stream, failure);
+    if (status == YK_OK) {
+        status = read_array(&stream, array, failure);
+    }
+    byte_stream_close(&stream);
     if (status != YK_OK) {
         array_close(array);
     }
