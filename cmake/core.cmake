@@ -2,20 +2,20 @@
 # names, for the command and the tests.
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
-find_package(JPEG REQUIRED)
-find_package(PNG 1.6.31 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+include(cmake/pictures.cmake)
 
 # The internal headers, and the libraries that they use.
 add_library(yoke_internals INTERFACE)
 target_include_directories(yoke_internals INTERFACE include src)
 target_link_libraries(yoke_internals INTERFACE Threads::Threads ZLIB::ZLIB PkgConfig::JANSSON
-                                               PkgConfig::XXHASH JPEG::JPEG PNG::PNG m)
+                                               PkgConfig::XXHASH PkgConfig::UTF8PROC yoke_pictures m)
 # The same as files and names, for those who link the static library.
-set(needed_libraries ${JANSSON_LINK_LIBRARIES} ${XXHASH_LINK_LIBRARIES} ${JPEG_LIBRARY_RELEASE}
-                     ${PNG_LIBRARY_RELEASE} ${ZLIB_LIBRARY_RELEASE} pthread m)
+set(needed_libraries ${JANSSON_LINK_LIBRARIES} ${XXHASH_LINK_LIBRARIES} ${UTF8PROC_LINK_LIBRARIES}
+                     ${picture_libraries} ${ZLIB_LIBRARY_RELEASE} pthread m)
 
 file(GLOB shaders CONFIGURE_DEPENDS shaders/*.kernel)
 add_custom_command(

@@ -7,7 +7,8 @@
     build_packages=(
         gcc g++ make cmake pkgconf
         libvulkan-dev libshaderc-dev glslang-dev spirv-tools ocl-icd-opencl-dev
-        libjansson-dev libjpeg-dev libpng-dev libxxhash-dev zlib1g-dev
+        libjansson-dev libutf8proc-dev libxxhash-dev zlib1g-dev
+        libgif-dev libjpeg-dev libnetpbm-dev libpng-dev libstb-dev libtiff-dev libwebp-dev
         mesa-vulkan-drivers
     )
     data_packages=(dataset-fashion-mnist)
