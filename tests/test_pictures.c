@@ -268,7 +268,7 @@ static void a_picture_that_lacks_pixels_is_refused_wherever_it_is_cut(void **sta
     }
     scratch_name page = scratch_file(*state, "page.jpg");
     write_bytes(page.path, "<html>Not found</html>", 22);
-    assert_picture_refused(page.path, "neither JPEG nor PNG");
+    assert_picture_refused(page.path, "is not JPEG, PNG, WebP");
 }
 
 /* Under the sanitizers, this shows that damage leads nowhere outside the buffers. */

@@ -1,18 +1,39 @@
 #include "formats/picture_decoder.h"
 
-#include "base/input.h"
+#include "base/names.h"
+#include "base/numbers.h"
 #include "formats/foreign.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+bool picture_has_ending(const char *path) {
+    static const char *const endings[] = {".jpg",  ".jpeg", ".jpe", ".jfif", ".png",
+                                          ".webp", ".gif",  ".tif", ".tiff", ".bmp",
+                                          ".ppm",  ".pgm",  ".pbm", ".pnm"};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        found = found || name_has_ending(path, endings[i]);
+    }
+    return found;
+}
+
 yk_status decoding_refuse(const decoding *work, const char *cause) {
     return FAIL(work->failure, YK_ERROR_INPUT,
                 "cannot read the picture %s: %s; replace or remove it", work->path, cause);
 }
 
-yk_status decoding_take_size(decoding *work, uint32_t height, uint32_t width) {
+yk_status decoding_refuse_kind(const decoding *work, const char *kind) {
+    return FAIL(work->failure, YK_ERROR_INPUT,
+                "cannot read the picture %s: it is %s; convert it to PNG, or remove it", work->path,
+                kind);
+}
+
+yk_status decoding_check_size(decoding *work, uint32_t height, uint32_t width) {
+    if (height == 0 || width == 0) {
+        return decoding_refuse(work, "it has no pixels");
+    }
     if (height > PICTURE_MAX_SIDE || width > PICTURE_MAX_SIDE ||
         (int64_t)height * width > PICTURE_MAX_PIXELS) {
         return FAIL(work->failure, YK_ERROR_INPUT,
@@ -22,6 +43,11 @@ yk_status decoding_take_size(decoding *work, uint32_t height, uint32_t width) {
     }
     work->height = height;
     work->width = width;
+    return YK_OK;
+}
+
+yk_status decoding_take_size(decoding *work, uint32_t height, uint32_t width) {
+    TRY(decoding_check_size(work, height, width));
     if (work->header_only) {
         return YK_OK;
     }
@@ -82,33 +108,69 @@ static picture upright(const decoding *work) {
     return result;
 }
 
-static yk_status decode_by_content(decoding *work, const input_file *input) {
-    uint8_t start[4];
+typedef struct picture_format {
+    const char *start; /* "?" stands for any byte, and "0" for a zero */
+    yk_status (*decode)(decoding *work);
+    /* Without its end mark a file is cut short, or has a trailer, and only decoding tells which.
+     * The decoders of formats that have none compare the header with the file's size. */
+    const char *end;
+} picture_format;
+
+static const picture_format formats[] = {
+    {"\xFF\xD8", decode_jpeg, "\xFF\xD9"},
+    {"\x89PNG", decode_png, "IEND????"},
+    {"GIF8", decode_gif, "0;"},
+    {"RIFF????WEBP", decode_webp, ""},
+    {"II*0", decode_tiff, ""},
+    {"MM0*", decode_tiff, ""},
+    {"II+0", decode_tiff, ""},
+    {"MM0+", decode_tiff, ""},
+    {"BM", decode_bmp, ""},
+    {"P1", decode_netpbm, ""},
+    {"P2", decode_netpbm, ""},
+    {"P3", decode_netpbm, ""},
+    {"P4", decode_netpbm, ""},
+    {"P5", decode_netpbm, ""},
+    {"P6", decode_netpbm, ""},
+};
+
+static bool has_mark(const uint8_t *bytes, const char *mark) {
+    bool found = true;
+    for (size_t i = 0; found && mark[i]; i++) {
+        found = mark[i] == '?' || bytes[i] == (mark[i] == '0' ? 0 : (uint8_t)mark[i]);
+    }
+    return found;
+}
+
+static yk_status decode_by_content(decoding *work) {
+    const input_file *input = work->input;
+    uint8_t start[12] = {0};
     uint8_t end[8];
     if (input->bytes < sizeof end) {
         return decoding_refuse(work, input->bytes ? "it is truncated" : "it is empty");
     }
-    TRY(input_file_read(input, 0, start, sizeof start, work->failure));
+    TRY(input_file_read(input, 0, start, (size_t)MIN(sizeof start, input->bytes), work->failure));
     TRY(input_file_read(input, input->bytes - sizeof end, end, sizeof end, work->failure));
-    /* Without its end mark a file is cut short, or has a trailer, and only decoding tells which. */
-    if (memcmp(start, "\xFF\xD8", 2) == 0) {
-        work->header_only = work->header_only && memcmp(end + 6, "\xFF\xD9", 2) == 0;
-        return decode_jpeg(work);
+    for (const picture_format *format = formats; format < formats + COUNT_OF(formats); format++) {
+        if (has_mark(start, format->start)) {
+            work->header_only =
+                work->header_only && has_mark(end + sizeof end - strlen(format->end), format->end);
+            return format->decode(work);
+        }
     }
-    if (memcmp(start, "\x89PNG", 4) == 0) {
-        work->header_only = work->header_only && memcmp(end, "IEND", 4) == 0;
-        return decode_png(work);
+    if (has_mark(start, "????ftyp")) {
+        return decoding_refuse_kind(work, "an AVIF or HEIC picture, or a film");
     }
     TRY(foreign_check(input, work->failure));
-    return decoding_refuse(work, "its content is neither JPEG nor PNG");
+    return decoding_refuse(work, "its content is not " PICTURE_FORMATS);
 }
 
 static yk_status decode(const char *path, bool header_only, picture *result, yk_failure *failure) {
     *result = (picture){0};
     input_file input;
     TRY(input_file_open(path, &input, failure));
-    decoding work = {path, fopen(path, "rbe"), header_only, failure};
-    yk_status status = work.stream ? decode_by_content(&work, &input)
+    decoding work = {path, &input, fopen(path, "rbe"), header_only, failure};
+    yk_status status = work.stream ? decode_by_content(&work)
                                    : FAIL(failure, YK_ERROR_INPUT, "cannot open %s", path);
     if (work.stream) {
         fclose(work.stream);

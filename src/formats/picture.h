@@ -1,4 +1,4 @@
-/* JPEG and PNG files, told apart by their content. */
+/* JPEG, PNG, WebP, GIF, TIFF, BMP and Netpbm files, told apart by their content. */
 #ifndef YOKE_FORMATS_PICTURE_H
 #define YOKE_FORMATS_PICTURE_H
 
@@ -7,7 +7,11 @@
 #include <stddef.h>
 
 #define PICTURE_MAX_PIXELS (INT64_C(1) << 27)
-#define PICTURE_MAX_SIDE 65500 /* libjpeg's own */
+#define PICTURE_MAX_SIDE 65500             /* libjpeg's own */
+#define PICTURE_MAX_BUFFER_BYTES (1 << 30) /* of a WebP file, or a TIFF file's strip or tile */
+
+/* For messages. */
+#define PICTURE_FORMATS "JPEG, PNG, WebP, GIF, TIFF, BMP, PPM, PGM or PBM"
 
 /* As a viewer shows it: turned and mirrored as its EXIF orientation says. The red byte of a pixel,
  * which green and blue follow, is pixels[origin + y * row_step + x * column_step]. */
@@ -20,12 +24,16 @@ typedef struct picture {
     ptrdiff_t column_step;
 } picture;
 
+/* Whether a name ends as those of pictures do, in any case. */
+bool picture_has_ending(const char *path);
+
 /* Both fail with YK_ERROR_INPUT, name the file, and then leave no pixels. */
 
-/* Gives the size without pixels. It reads little of a whole file, yet refuses a truncated one. */
+/* Gives the size without pixels. It decodes as little as it can, yet refuses a truncated file. */
 yk_status picture_measure(const char *path, picture *measured, yk_failure *failure);
 
-/* Gives the colours that Pillow's convert("RGB") does, but the high bytes of 16-bit grey. */
+/* Gives the colours that Pillow's convert("RGB") does, but the high bytes of 16-bit grey. Of an
+ * animation, or of several pages, it gives the first. */
 yk_status picture_read(const char *path, picture *decoded, yk_failure *failure);
 
 #endif

@@ -30,11 +30,9 @@ static void on_error(j_common_ptr jpeg) {
     give_up(jpeg->client_data, jpeg->err->msg_code == JWRN_JPEG_EOF ? "it is truncated" : message);
 }
 
-/* After these warnings libjpeg would make up the pixels that it could not read. */
+/* As in Pillow, a file that ends early is refused, and libjpeg reads on past other damage. */
 static void on_message(j_common_ptr jpeg, int level) {
-    int code = jpeg->err->msg_code;
-    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER ||
-                      code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC)) {
+    if (level < 0 && jpeg->err->msg_code == JWRN_JPEG_EOF) {
         on_error(jpeg);
     }
 }
