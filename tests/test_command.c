@@ -4,7 +4,6 @@
 #include "base/numbers.h"
 
 #include <math.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 #include <yoke/version.h>
@@ -173,7 +172,7 @@ static void an_unknown_device_gives_status_2(void **state) {
 
 static void missing_truncated_and_mismatched_data_give_status_2(void **state) {
     assert_fails(*state, "train mlp --data absent" SAVING, 2, "absent");
-    assert_fails(*state, "train mlp --data out" SAVING, 2, "train-images-idx3-ubyte");
+    assert_fails(*state, "train mlp --data out", 2, "train-images-idx3-ubyte");
     assert_fails(*state, TRAIN_MLP " --init absent" SAVING, 2, "absent");
     assert_int_equal(truncate(scratch_file(*state, "data.safetensors").path, 1000), 0);
     assert_fails(*state, TRAIN_MLP SAVING, 2, "data.safetensors is truncated");
@@ -238,21 +237,12 @@ static void weights_that_are_not_finite_give_status_2(void **state) {
                  "ruined: \"fc1.weight\" has a value that is not finite");
 }
 
-static void without_a_checkpoint_an_interrupt_leaves_no_file(void **state) {
-    const int signals[] = {SIGINT, SIGTERM};
-    for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        process_result result = process_run(*state, TRAIN_MLP " --json --steps 2000000000" SAVING,
-                                            (process_options){.signal = signals[i]});
-        assert_true(result.status == -signals[i]);
-        assert_nothing_written(*state);
-    }
-}
-
 static void output_that_nobody_reads_ends_the_run(void **state) {
     const process_output outputs[] = {OUTPUT_UNREAD_PIPE, OUTPUT_CLOSED};
     for (size_t i = 0; i < COUNT_OF(outputs); i++) {
-        process_result result = process_run(*state, TRAIN_MLP " --json --steps 2000000000" SAVING,
-                                            (process_options){.output = outputs[i]});
+        process_result result =
+            process_run(*state, TRAIN_MLP " --json --steps 2000000000 --no-checkpoint" SAVING,
+                        (process_options){.output = outputs[i]});
         assert_process_failed(&result, 1, "standard output");
         assert_nothing_written(*state);
     }
@@ -278,7 +268,6 @@ int main(void) {
         COMMAND_TEST(an_unwritable_file_is_found_before_training),
         COMMAND_TEST(a_run_that_diverges_saves_nothing),
         COMMAND_TEST(weights_that_are_not_finite_give_status_2),
-        COMMAND_TEST(without_a_checkpoint_an_interrupt_leaves_no_file),
         COMMAND_TEST(output_that_nobody_reads_ends_the_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -69,8 +69,9 @@ static long step_after(const char *words, const char *lead) {
 static phrase fault_after_a_checkpoint(const char *folder, const char *kind, int devices) {
     for (int submission = 16;; submission += submission / 2) {
         phrase fault = phrase_format("%s 2 vkQueueSubmit %d", kind, submission);
-        process_result result = train(folder, devices, "--checkpoint run --checkpoint-every 2",
-                                      phrase_format("lose 2 vkQueueSubmit %d", submission).text);
+        process_result result =
+            train(folder, devices, "--checkpoint run --checkpoint-every 2 --overwrite",
+                  phrase_format("lose 2 vkQueueSubmit %d", submission).text);
         assert_process_failed(&result, 1, "device 1 (vulkan:0, ");
         assert_contains(result.errors, "the device was lost");
         if (strstr(result.errors, "--resume run")) {
@@ -90,7 +91,8 @@ static void a_lost_device_ends_the_run_and_leaves_a_whole_checkpoint(void **stat
 static void a_run_carries_on_without_each_device_that_fails(void **state) {
     phrase first = fault_after_a_checkpoint(*state, "drop", 3);
     process_result result = train(
-        *state, 3, "--checkpoint run --checkpoint-every 2 --carry-on --save carried --log log",
+        *state, 3,
+        "--checkpoint run --checkpoint-every 2 --carry-on --save carried --log log --overwrite",
         phrase_format("%s, lose 4 vkQueueSubmit 2", first.text).text);
     assert_int_equal(result.status, 0);
     assert_contains(result.errors, "did not run to its end");
@@ -111,7 +113,8 @@ static void a_run_carries_on_without_each_device_that_fails(void **state) {
 static void a_hang_before_any_checkpoint_starts_the_run_again(void **state) {
     train_well(*state, 1, "--seed 9 --checkpoint run", "");
     process_result result =
-        train(*state, 2, "--shares 3,1 --timeout 5 --checkpoint run --carry-on --save carried",
+        train(*state, 2,
+              "--shares 3,1 --timeout 5 --checkpoint run --overwrite --carry-on --save carried",
               "hang 1 vkQueueSubmit 1");
     assert_int_equal(result.status, 0);
     assert_contains(result.errors, "made no progress in 5 s");
@@ -176,7 +179,7 @@ static void in_f16_overflowing_gradients_are_saved_and_overflowing_weights_are_n
     write_samples(scratch_file(*state, "data.safetensors").path, (float[PIXELS]){10000},
                   YK_SHAPE(1, 1, SIDE, SIDE), (int32_t[]){0}, 1);
     json_t *events = process_events(
-        *state, TRAIN_MLP " --json --precision f16 --classes 3 --steps 2 --checkpoint run");
+        *state, TRAIN_MLP " --json --precision f16 --classes 3 --steps 2 --checkpoint other");
     assert_true(number(json_array_get(events, 0), "loss") > 10);
     assert_true(number(json_array_get(events, 0), "loss") ==
                 number(json_array_get(events, 2), "loss"));

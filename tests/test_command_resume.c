@@ -65,9 +65,9 @@ static long step_named_in(const process_result *result, const char *stream, cons
 static void a_signal_finishes_the_step_and_saves(void **state) {
     const int signals[] = {SIGINT, SIGTERM};
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        process_result result =
-            process_run(*state, TRAIN_MLP " --json --steps 2000000000 --checkpoint run" SAVING,
-                        (process_options){.signal = signals[i]});
+        process_result result = process_run(
+            *state, TRAIN_MLP " --json --steps 2000000000 --checkpoint run --overwrite" SAVING,
+            (process_options){.signal = signals[i]});
         assert_true(result.status == -signals[i]);
         assert_nothing_written(*state);
         long end = step_named_in(&result, result.errors, "stopped after step ") + 2;
@@ -134,7 +134,7 @@ static void a_run_that_meets_a_damaged_picture_is_saved(void **state) {
     run_well(*state, TRAIN_ON_PICTURES " --save straight");
     for (size_t i = 1; i < COUNT_OF(paths); i++) {
         damage_pixels(scratch_file(*state, paths[i]));
-        assert_fails(*state, TRAIN_ON_PICTURES " --checkpoint run" SAVING, 2,
+        assert_fails(*state, TRAIN_ON_PICTURES " --checkpoint run --overwrite" SAVING, 2,
                      phrase_format("saved after step %zu;", i).text);
         put_picture(*state, paths[i], "red.png");
         run_well(*state, TRAIN_ON_PICTURES " --resume run --save resumed");
@@ -165,7 +165,7 @@ static void a_run_of_the_first_release_goes_on(void **state) {
 }
 
 static void a_refused_run_leaves_the_log_alone(void **state) {
-    assert_fails(*state, TRAIN_MLP " --freeze absent --log out/weights", 2, "absent");
+    assert_fails(*state, TRAIN_MLP " --freeze absent --overwrite --log out/weights", 2, "absent");
     assert_fails(*state, TRAIN_MLP " --freeze absent --trace out/weights", 2, "absent");
 }
 

@@ -159,7 +159,8 @@ static void the_log_has_each_step_with_its_scheduled_rate(void **state) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         json_t *events = process_events(
             *state,
-            phrase_format("train mlp --data idx --hidden 12 --batch 8 --json --lr 0.1 --log log %s",
+            phrase_format("train mlp --data idx --hidden 12 --batch 8 --json --lr 0.1 --overwrite "
+                          "--log log %s",
                           cases[i].options)
                 .text);
         char *content = read_bytes(scratch_file(*state, "log").path, NULL);

@@ -36,6 +36,7 @@ set(common_environment
     MESA_SHADER_CACHE_DIR=${YOKE_TEST_CACHE}
     POCL_CACHE_DIR=${YOKE_TEST_CACHE}/pocl
     YOKE_PROFILE_DIR=${YOKE_TEST_CACHE}/profile
+    XDG_STATE_HOME=${YOKE_TEST_CACHE}/state
     XDG_CACHE_HOME=${YOKE_TEST_CACHE})
 if(YOKE_SANITIZE)
   # PoCL's LLVM swaps a thread's signal stack, which ASan would fail to unmap when the thread ends.

@@ -39,7 +39,7 @@ static bool is_named(int descriptor, const char *path) {
 
 /* A writer holds a lock on its temporary file, so one without a lock was left by a killed process.
  */
-static void remove_if_abandoned(const char *path) {
+void output_file_remove_abandoned(const char *path) {
     int descriptor = open(path, O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
     if (descriptor >= 0) {
         if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 && is_named(descriptor, path)) {
@@ -63,7 +63,7 @@ static yk_status create_temporary(output_file *file, yk_failure *failure) {
             return FAIL_HOST_MEMORY(failure);
         }
         const char *name = file->temporary.data;
-        remove_if_abandoned(name);
+        output_file_remove_abandoned(name);
         file->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (file->descriptor < 0 && errno != EEXIST) {
             return fail_to_write(file->path, strerror(errno), failure);
@@ -149,4 +149,12 @@ yk_status output_file_close(output_file *file, yk_status status, yk_failure *fai
     close(file->descriptor); /* last, since it holds the lock; fsync has reported any fault */
     release(file);
     return status;
+}
+
+void output_make_folders_above(char *path) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
 }

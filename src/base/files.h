@@ -17,4 +17,11 @@ yk_status output_file_write(output_file *file, const void *data, size_t bytes, y
  * otherwise removes it. Returns the first failure. */
 yk_status output_file_close(output_file *file, yk_status status, yk_failure *failure);
 
+/* Removes a temporary file, unless its writer is still at work. */
+void output_file_remove_abandoned(const char *path);
+
+/* Makes the folders above a file, for their owner alone, as far as it can. It changes the path only
+ * while it runs. */
+void output_make_folders_above(char *path);
+
 #endif

@@ -10,7 +10,6 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "words are written as they lie in memory");
 
-#define MAGIC "YOKECKPT"
 #define VERSION 1
 #define MAX_INDEX_BYTES (64 * MIB)
 #define CHECKSUM_BYTES sizeof(uint64_t)
@@ -59,7 +58,7 @@ yk_status checkpoint_writer_open(checkpoint_writer *w, const char *path, checkpo
                     path);
     }
     header first = {.version = VERSION, .sizes = sizes};
-    memcpy(first.magic, MAGIC, sizeof first.magic);
+    memcpy(first.magic, CHECKPOINT_MAGIC, sizeof first.magic);
     TRY(create_hash(&w->hash, failure));
     TRY(output_file_open(path, &w->file, failure));
     TRY(checkpoint_write(w, &first, sizeof first, failure));
@@ -116,7 +115,7 @@ static yk_status read_header(checkpoint_reader *r, yk_failure *failure) {
     header first = {0};
     size_t present = MIN(r->file.bytes, sizeof first);
     TRY(checkpoint_read(r, &first, present, failure));
-    if (memcmp(first.magic, MAGIC, MIN(present, sizeof first.magic)) != 0) {
+    if (memcmp(first.magic, CHECKPOINT_MAGIC, MIN(present, sizeof first.magic)) != 0) {
         return FAIL(
             failure, YK_ERROR_INPUT,
             "%s is not a Yoke checkpoint; if it holds weights, load it with yk_weights_load "

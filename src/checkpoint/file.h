@@ -8,6 +8,9 @@
 
 #include <xxhash.h>
 
+/* The first bytes of every version. */
+#define CHECKPOINT_MAGIC "YOKECKPT"
+
 typedef struct checkpoint_sizes {
     uint64_t index;
     uint64_t extra;

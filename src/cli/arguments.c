@@ -82,6 +82,14 @@ void arguments_free(arguments *parsed) {
     free((void *)parsed->operands);
 }
 
+void arguments_forget(arguments *given, const char *name) {
+    for (size_t i = 0; i < option_count; i++) {
+        if (strcmp(option_table[i].name, name) == 0) {
+            given->words[i] = NULL;
+        }
+    }
+}
+
 void arguments_describe(command_id command, console *out) {
     enum { COLUMN = 20 };
     const char *heading = NULL;

@@ -49,9 +49,11 @@ typedef struct arguments {
     const char *junit;
     const char *kernels_to;
     int64_t checkpoint_every;
+    double checkpoint_seconds;
     bool no_checkpoint;
     bool overwrite;
     bool carry_on;
+    bool restarts; /* no option: --resume was dropped, since it names the absent --checkpoint */
 
     int64_t sizes[MODEL_SIZES];
     int64_t norm_group;
@@ -121,6 +123,9 @@ typedef struct arguments {
 yk_status arguments_parse(command_id command, const char *command_name, char *const *words,
                           size_t count, arguments *parsed, yk_failure *failure);
 void arguments_free(arguments *parsed);
+
+/* Makes an option count as not given. Its field stays. */
+void arguments_forget(arguments *given, const char *name);
 
 /* A line for each option that the command takes. */
 void arguments_describe(command_id command, console *out);

@@ -1,40 +1,46 @@
 #include "cli/checkpoints.h"
 
+#include "cli/file_kinds.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Whose defaults a run has. A checkpoint that does not say is of release 1.0. */
+enum { DEFAULTS_OF_RELEASE_1 = 1, CURRENT_DEFAULTS };
 
 static char *describe_run(const trainer *run) {
     const job *work = &run->work;
     const yk_dataset_info *data = yk_dataset_describe(work->training);
     yk_dataset_position position = yk_dataset_tell(work->training);
     char *recipe = recipe_encode(data->recipe);
-    json_t *described =
-        json_pack("{s:o, s:o, s:s, s:I, s:I, s:I, s:I, s:f, s:I, s:I}", "options",
-                  arguments_remember(work->call->given), "model", model_remember(&work->model),
-                  "recipe", recipe, "samples", (json_int_t)data->samples, "step",
-                  (json_int_t)run->done.step, "epoch", (json_int_t)position.epoch, "sample",
-                  (json_int_t)position.sample, "loss_sum", run->done.loss_sum, "labelled",
-                  (json_int_t)run->done.labelled, "cosine_steps", (json_int_t)run->cosine_steps);
+    json_t *described = json_pack(
+        "{s:o, s:o, s:s, s:I, s:I, s:I, s:I, s:f, s:I, s:I, s:i, s:f, s:I, s:f}", "options",
+        arguments_remember(work->call->given), "model", model_remember(&work->model), "recipe",
+        recipe, "samples", (json_int_t)data->samples, "step", (json_int_t)run->done.step, "epoch",
+        (json_int_t)position.epoch, "sample", (json_int_t)position.sample, "loss_sum",
+        run->done.loss_sum, "labelled", (json_int_t)run->done.labelled, "cosine_steps",
+        (json_int_t)run->cosine_steps, "defaults",
+        work->from_release_1 ? DEFAULTS_OF_RELEASE_1 : CURRENT_DEFAULTS, "seconds", run->seconds,
+        "best_step", (json_int_t)run->best.step, "best_loss", run->best.loss);
     char *words = json_dumps(described, JSON_COMPACT);
     json_decref(described);
     free(recipe);
     return words;
 }
 
-yk_status checkpoint_save(trainer *run) {
+yk_status checkpoint_save(trainer *run, const char *path) {
     const invocation *call = run->work.call;
     char *extra = describe_run(run);
     if (!extra) {
         return FAIL_HOST_MEMORY(call->failure);
     }
     interrupts_hold(call->signals);
-    yk_status status =
-        yk_checkpoint_save(run->work.yk, call->given->checkpoint, extra, strlen(extra));
+    yk_status status = yk_checkpoint_save(run->work.yk, path, extra, strlen(extra));
     interrupts_release(call->signals);
     free(extra);
     if (status == YK_OK) {
-        run->saved = (saved_run){call->given->checkpoint, run->done.step};
+        run->saved = (saved_run){path, run->done.step};
     }
     return job_check(&run->work, status);
 }
@@ -43,13 +49,27 @@ static int64_t resumed_count(const trainer *run, const char *key) {
     return json_integer_value(json_object_get(run->resumed, key));
 }
 
-yk_status checkpoint_inherit_options(trainer *run) {
-    const invocation *call = run->work.call;
+/* Gives NULL for extra bytes that are not JSON. */
+static yk_status read_description(const char *path, json_t **described, yk_failure *failure) {
     void *extra = NULL;
     size_t bytes = 0;
-    TRY(yk_checkpoint_read_extra(call->given->resume, &extra, &bytes, call->failure));
-    run->resumed = json_loadb(extra, bytes, 0, NULL);
+    TRY(yk_checkpoint_read_extra(path, &extra, &bytes, failure));
+    *described = json_loadb(extra, bytes, 0, NULL);
     yk_checkpoint_free_extra(extra);
+    return YK_OK;
+}
+
+double checkpoint_training_seconds(const char *path) {
+    json_t *described = NULL;
+    read_description(path, &described, NULL);
+    double seconds = json_number_value(json_object_get(described, "seconds"));
+    json_decref(described);
+    return seconds;
+}
+
+yk_status checkpoint_inherit_options(trainer *run) {
+    const invocation *call = run->work.call;
+    TRY(read_description(call->given->resume, &run->resumed, call->failure));
     const json_t *options = json_object_get(run->resumed, "options");
     int64_t step = resumed_count(run, "step");
     if (!json_is_object(options) || step < 0 || step > INT64_MAX / 4) {
@@ -58,6 +78,13 @@ yk_status checkpoint_inherit_options(trainer *run) {
                     call->given->resume);
     }
     run->saved = (saved_run){call->given->resume, step};
+    run->work.from_release_1 = resumed_count(run, "defaults") <= DEFAULTS_OF_RELEASE_1;
+    run->seconds = json_number_value(json_object_get(run->resumed, "seconds"));
+    /* Only the first rank need see that file, and all ranks follow any that finds a new best. */
+    if (call->launch->rank > 0 || file_kind_of(call->given->save_best) != FILE_NOTHING) {
+        run->best = (best_score){resumed_count(run, "best_step"),
+                                 json_number_value(json_object_get(run->resumed, "best_loss"))};
+    }
     return arguments_inherit(call->given, options, call->out, call->failure);
 }
 

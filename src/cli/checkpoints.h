@@ -4,8 +4,11 @@
 
 #include "cli/trainer.h"
 
-/* To --checkpoint. */
-yk_status checkpoint_save(trainer *run);
+/* The path must outlive the run. */
+yk_status checkpoint_save(trainer *run, const char *path);
+
+/* How long the run in that file had trained, or 0 if it does not tell. */
+double checkpoint_training_seconds(const char *path);
 
 /* The stages of --resume, in their order: first of all; once the model is chosen; once the data is
  * open; and once the optimizer exists. */

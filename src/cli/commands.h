@@ -3,6 +3,7 @@
 #define YOKE_CLI_COMMANDS_H
 
 #include "cli/arguments.h"
+#include "cli/claims.h"
 #include "cli/console.h"
 #include "cli/interrupts.h"
 #include "cli/launch.h"
@@ -13,6 +14,7 @@ typedef struct invocation {
     interrupts *signals;
     yk_failure *failure; /* main prints it */
     const launched *launch;
+    claim_list *claims; /* on its output files */
 } invocation;
 
 yk_status command_devices(const invocation *call);

@@ -87,6 +87,10 @@ void interrupts_defer(interrupts *watch) {
     atomic_store(&watch->deferring, true);
 }
 
+bool interrupts_are_deferred(const interrupts *watch) {
+    return atomic_load(&watch->deferring);
+}
+
 bool interrupts_pending(const interrupts *watch) {
     return atomic_load(&watch->pending) != 0;
 }

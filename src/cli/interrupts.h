@@ -28,6 +28,7 @@ void interrupts_stop(interrupts *watch, bool succeeded);
 
 /* From now on the first signal only becomes pending. */
 void interrupts_defer(interrupts *watch);
+bool interrupts_are_deferred(const interrupts *watch);
 bool interrupts_pending(const interrupts *watch);
 
 /* Between these a signal waits, so that it leaves no temporary file. */

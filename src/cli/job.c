@@ -74,7 +74,7 @@ yk_status job_check(const job *work, yk_status status) {
 /* Ctrl-C also ends the reader of a pipe, and a hang-up takes the terminal away. */
 yk_status job_poll_signals(const job *work, bool *stopping) {
     const invocation *call = work->call;
-    TRY(call->given->checkpoint ? YK_OK : console_check(call->out, call->failure));
+    TRY(interrupts_are_deferred(call->signals) ? YK_OK : console_check(call->out, call->failure));
     *stopping = interrupts_pending(call->signals) || call->out->error;
     return job_check(work, yk_any_rank(work->yk, stopping));
 }

@@ -32,8 +32,8 @@ yk_tensor job_labels(const job *work, const yk_batch *batch);
 /* Passes on the status of a call on the context, with its words. */
 yk_status job_check(const job *work, yk_status status);
 
-/* Whether any rank should stop: for a signal, or, with --checkpoint, because standard output has
- * failed. Without it that is an error. */
+/* Whether any rank should stop: for a signal, or because standard output has failed. The second is
+ * an error in a command that does not defer signals to save its work. */
 yk_status job_poll_signals(const job *work, bool *stopping);
 
 #endif

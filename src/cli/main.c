@@ -96,9 +96,11 @@ static yk_status run_parsed(const command *chosen, arguments *given, console *ou
     if (out->quiet) {
         given->log = given->trace = NULL;
     }
+    claim_list claims = {0};
     if (status == YK_OK) {
-        status = chosen->run(&(invocation){given, out, &signals, failure, ranks});
+        status = chosen->run(&(invocation){given, out, &signals, failure, ranks, &claims});
     }
+    claims_release(&claims);
     if (status == YK_OK) {
         launch_end(ranks, 0); /* the others wait for this one, which may now die of a signal */
     }

@@ -7,8 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char header[] =
-    "step,epoch,samples,loss,learning_rate,seconds,test_loss,test_accuracy\n";
+static const char header[] = METRICS_LOG_HEADER;
 
 static yk_status check(const metrics_log *log, bool worked, yk_failure *failure) {
     return worked

@@ -4,6 +4,8 @@
 
 #include "cli/score.h"
 
+#define METRICS_LOG_HEADER "step,epoch,samples,loss,learning_rate,seconds,test_loss,test_accuracy\n"
+
 /* Starts as {path}. */
 typedef struct metrics_log {
     const char *path; /* NULL if there is no log; then the calls do nothing */

@@ -44,12 +44,11 @@ static yk_status score_batch(const job *work, const logit_sink *sink, tally *tot
     return sink ? output_file_write(sink->file, sink->batch, bytes, work->call->failure) : YK_OK;
 }
 
-yk_status score_model(const job *work, const logit_sink *sink, score *result) {
+static yk_status score_all(const job *work, const logit_sink *sink, score *result) {
     int64_t samples = yk_dataset_describe(work->test)->samples;
     progress pass = progress_begin(work->call->out, (phrase){"test"},
                                    DIVIDE_UP(samples, work->call->given->batch));
     tally total = {0};
-    yk_set_training(work->yk, false);
     while (total.samples < samples) {
         bool stopping;
         TRY(job_poll_signals(work, &stopping));
@@ -59,8 +58,14 @@ yk_status score_model(const job *work, const logit_sink *sink, score *result) {
         progress_advance(&pass, total.samples - before,
                          total.loss / (double)MAX(total.labelled, 1));
     }
-    yk_set_training(work->yk, true);
     double labelled = (double)total.labelled;
     *result = (score){total.loss / labelled, total.correct / labelled, samples};
     return YK_OK;
+}
+
+yk_status score_model(const job *work, const logit_sink *sink, score *result) {
+    yk_set_training(work->yk, false);
+    yk_status status = score_all(work, sink, result);
+    yk_set_training(work->yk, true);
+    return status;
 }

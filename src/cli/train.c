@@ -1,7 +1,9 @@
 /* yoke train: the loop over epochs and steps, and what it reports. */
 #include "cli/carry_on.h"
+#include "cli/file_kinds.h"
 #include "cli/meter.h"
 #include "cli/metrics_log.h"
+#include "cli/outputs.h"
 #include "cli/progress.h"
 #include "cli/saving.h"
 #include "cli/verify.h"
@@ -55,6 +57,9 @@ static void introduce(const trainer *run) {
                        work->call->given->resume, run->done.step);
     } else if (run->resumed) {
         console_line(out, "resuming after step %" PRId64, run->done.step);
+    } else if (work->call->given->restarts) {
+        console_line(out, "starting afresh, since %s holds no checkpoint yet",
+                     work->call->given->checkpoint);
     }
 }
 
@@ -90,6 +95,7 @@ static yk_status train_step(session *s) {
     s->last = (step_metrics){run->done.step + 1, position.epoch + 1,
                              .learning_rate = yk_optimizer_learning_rate(run->optimizer)};
     float loss = 0;
+    bool compiles = !s->started;
     yk_batch batch = trainer_record_step(run, &loss);
     yk_status status = s->started ? job_check(work, yk_step_end(work->yk)) : end_first_step(s);
     if (status != YK_OK) {
@@ -107,18 +113,11 @@ static yk_status train_step(session *s) {
     s->last.samples = batch.size;
     s->last.loss = loss;
     s->last.seconds = clock_seconds() - start;
+    run->seconds += compiles ? 0 : s->last.seconds;
     console_json(work->call->out, json_pack("{s:s, s:I, s:f, s:f}", "event", "step", "step",
                                             (json_int_t)s->last.step, "loss", s->last.loss,
                                             "learning_rate", s->last.learning_rate));
     return YK_OK;
-}
-
-/* The log comes first, so that it lacks no step of a checkpoint. */
-static yk_status record_step(session *s, const score *test) {
-    const invocation *call = s->run.work.call;
-    TRY(metrics_log_write(&s->log, &s->last, test, call->failure));
-    int64_t every = call->given->checkpoint_every;
-    return every && s->last.step % every == 0 && goes_on(s) ? saving_write(&s->run, false) : YK_OK;
 }
 
 static progress begin_pass(const trainer *run) {
@@ -131,39 +130,60 @@ static progress begin_pass(const trainer *run) {
     return progress_begin(run->work.call->out, label, steps);
 }
 
-/* Up to the end of the epoch, or of the run. */
-static yk_status train_pass(session *s) {
-    const job *work = &s->run.work;
-    progress pass = begin_pass(&s->run);
-    meter_start(&s->later_meter, work->yk);
-    do {
-        TRY(train_step(s));
-        progress_advance(&pass, s->last.samples, epoch_loss(s));
-        TRY(ended_an_epoch(s) ? YK_OK : record_step(s, NULL));
-    } while (goes_on(s) && !ended_an_epoch(s));
-    return stop_meter(work, &s->later_meter);
+/* A run that asks for scores gets one for its last weights, wherever it ends. */
+static bool is_time_to_test(const session *s) {
+    const arguments *given = s->run.work.call->given;
+    int64_t step = s->run.done.step;
+    bool asks = given->val || given->val_fraction > 0 || given->eval_every || given->save_best;
+    return s->run.work.test && (ended_an_epoch(s) || (asks && step == s->run.total_steps) ||
+                                (given->eval_every && step % given->eval_every == 0));
 }
 
-static void report_epoch(const session *s, const score *test) {
+static yk_status run_test_pass(trainer *run, score *result) {
+    TRY(saving_secure_weights(run));
+    run->is_testing = true;
+    TRY(score_model(&run->work, NULL, result));
+    run->is_testing = false;
+    return YK_OK;
+}
+
+/* `test` is NULL unless a test pass followed the step. */
+static void report_loss(const session *s, const score *test) {
     console *out = s->run.work.call->out;
+    bool is_epoch = ended_an_epoch(s);
+    const char *unit = is_epoch ? "epoch" : "step";
+    int64_t number = is_epoch ? s->last.epoch : s->last.step;
     phrase tested = test ? phrase_format("  test loss %.4f  test accuracy %.2f%%", test->loss,
                                          100 * test->accuracy)
                          : (phrase){""};
-    console_line(out, "epoch %" PRId64 "  loss %.4f%s", s->last.epoch, epoch_loss(s), tested.text);
-    console_json(out, json_pack("{s:s, s:I, s:o, s:o*, s:o*}", "event", "epoch", "epoch",
-                                (json_int_t)s->last.epoch, "loss", json_measure(epoch_loss(s)),
-                                "test_loss", test ? json_measure(test->loss) : NULL,
-                                "test_accuracy", test ? json_measure(test->accuracy) : NULL));
+    console_line(out, "%s %" PRId64 "  loss %.4f%s", unit, number, epoch_loss(s), tested.text);
+    if (is_epoch || test) {
+        console_json(out,
+                     json_pack("{s:s, s:I, s:o, s:o*, s:o*}", "event", is_epoch ? "epoch" : "test",
+                               unit, (json_int_t)number, "loss", json_measure(epoch_loss(s)),
+                               "test_loss", test ? json_measure(test->loss) : NULL, "test_accuracy",
+                               test ? json_measure(test->accuracy) : NULL));
+    }
 }
 
-static yk_status end_epoch(session *s) {
-    const job *work = &s->run.work;
+/* The log and the best weights come first, so that they lack nothing that a checkpoint has. */
+static yk_status record_step(session *s, const score *test) {
+    TRY(metrics_log_write(&s->log, &s->last, test, s->run.work.call->failure));
+    TRY(test ? saving_note_score(&s->run, test) : YK_OK);
+    return goes_on(s) ? saving_keep_up(&s->run) : YK_OK;
+}
+
+/* After a step that ends an epoch or the run, or is to be tested. */
+static yk_status take_stock(session *s) {
     score result = {0};
-    yk_status status = work->test ? score_model(work, NULL, &result) : YK_OK;
+    bool tests = is_time_to_test(s);
+    yk_status status = tests ? run_test_pass(&s->run, &result) : YK_OK;
     s->stopping |= status == YK_ERROR_CANCELLED;
-    const score *test = work->test && status == YK_OK ? &result : NULL;
-    report_epoch(s, test);
-    s->run.done = (run_progress){s->run.done.step};
+    const score *test = tests && status == YK_OK ? &result : NULL;
+    report_loss(s, test);
+    if (ended_an_epoch(s)) {
+        s->run.done = (run_progress){s->run.done.step};
+    }
     if (status != YK_OK && status != YK_ERROR_CANCELLED) {
         metrics_log_write(&s->log, &s->last, NULL, NULL);
         return status;
@@ -171,15 +191,27 @@ static yk_status end_epoch(session *s) {
     return record_step(s, test);
 }
 
-static yk_status train_epochs(session *s) {
-    console *out = s->run.work.call->out;
-    while (goes_on(s)) {
-        TRY(train_pass(s));
-        if (ended_an_epoch(s)) {
-            TRY(end_epoch(s));
-        } else {
-            console_line(out, "step %" PRId64 "  loss %.4f", s->run.done.step, epoch_loss(s));
+/* Up to the next step after which the run takes stock. */
+static yk_status train_stretch(session *s, progress *pass) {
+    const job *work = &s->run.work;
+    meter_start(&s->later_meter, work->yk);
+    for (;;) {
+        TRY(train_step(s));
+        progress_advance(pass, s->last.samples, epoch_loss(s));
+        if (!goes_on(s) || ended_an_epoch(s) || is_time_to_test(s)) {
+            return stop_meter(work, &s->later_meter);
         }
+        TRY(record_step(s, NULL));
+    }
+}
+
+static yk_status train_epochs(session *s) {
+    while (goes_on(s)) {
+        progress pass = begin_pass(&s->run);
+        do {
+            TRY(train_stretch(s, &pass));
+            TRY(take_stock(s));
+        } while (goes_on(s) && !ended_an_epoch(s));
     }
     return YK_OK;
 }
@@ -199,31 +231,28 @@ static yk_status train(session *s) {
     TRY(trainer_prepare(run));
     s->prepared = true;
     introduce(run);
-    if (call->given->checkpoint) {
+    if (call->given->checkpoint || !call->given->no_checkpoint) {
         interrupts_defer(call->signals);
     }
+    autosave_schedule(run->saves, call->given, 0);
     int64_t first_step = run->done.step;
     yk_status status = job_regroup(&run->work, train_epochs(s));
     if (status != YK_OK) {
         bool has_run = run->done.step > first_step || status == YK_ERROR_DEVICE;
         return has_run ? write_trace(s, saving_rescue(run, status)) : status;
     }
-    bool finished = run->done.step >= run->total_steps;
-    TRY(write_trace(s, saving_write(run, finished)));
-    if (finished) {
+    TRY(write_trace(s, saving_conclude(run)));
+    if (run->done.step >= run->total_steps) {
         meter_report(&s->first_meter, &s->later_meter, run->work.yk, call->out);
-    } else {
-        console_notice(call->out, "stopped after step %" PRId64 "; go on with --resume %s",
-                       run->done.step, call->given->checkpoint);
     }
     return YK_OK;
 }
 
 /* Trains on the devices that are left. `again` tells that it has failed, and fewer are to go on. */
-static yk_status attempt(invocation call, survivors *rest, bool *again) {
+static yk_status attempt(invocation call, autosave *saves, survivors *rest, bool *again) {
     arguments given = carry_on_arguments(call.given, rest);
     call.given = &given;
-    session s = {.run = {.work = {.call = &call}}, .log = {given.log}};
+    session s = {.run = {.work = {.call = &call}, .saves = saves}, .log = {given.log}};
     yk_status status = job_regroup(&s.run.work, train(&s));
     *again = status != YK_OK && carry_on_prepare(&s.run, rest);
     bool is_retry = rest->devices.length > 0;
@@ -235,12 +264,26 @@ static yk_status attempt(invocation call, survivors *rest, bool *again) {
     return status;
 }
 
+/* A job that is requeued runs one command, both before it has a checkpoint and after. */
+static void start_afresh_if_unsaved(arguments *given) {
+    given->restarts = given->resume && given->checkpoint &&
+                      outputs_are_same(given->resume, given->checkpoint) &&
+                      file_kind_of(given->resume) == FILE_NOTHING;
+    if (given->restarts) {
+        given->resume = NULL;
+        arguments_forget(given, "--resume");
+    }
+}
+
 yk_status command_train(const invocation *call) {
+    start_afresh_if_unsaved(call->given);
+    autosave saves = {0};
     survivors rest = {0};
     yk_status status = YK_OK;
     for (bool again = true; again;) {
-        status = attempt(*call, &rest, &again);
+        status = attempt(*call, &saves, &rest, &again);
     }
     carry_on_free(&rest);
+    autosave_free(&saves);
     return status;
 }

@@ -47,11 +47,11 @@ int64_t trainer_steps_in_epochs(const trainer *run, int64_t epochs) {
     if (epochs <= 0) {
         return 0;
     }
-    int64_t batch = run->work.call->given->batch;
     int64_t samples = yk_dataset_describe(run->work.training)->samples;
     int64_t taken = yk_dataset_tell(run->work.training).sample;
-    int64_t whole = DIVIDE_UP(samples, batch);
-    return DIVIDE_UP(samples - taken, batch) + MIN(epochs - 1, INT64_MAX / 4 / whole) * whole;
+    int64_t whole = batches_count(run->batches, samples);
+    return batches_count(run->batches, samples - taken) +
+           MIN(epochs - 1, INT64_MAX / 4 / whole) * whole;
 }
 
 static void count_steps(trainer *run) {
@@ -108,8 +108,9 @@ yk_status trainer_prepare(trainer *run) {
     TRY(resumes ? checkpoint_inherit_model(run) : YK_OK);
     TRY(job_open_training(work));
     TRY(resumes ? checkpoint_inherit_progress(run) : YK_OK);
-    count_steps(run);
     TRY(job_start(work));
+    TRY(batches_choose(work, &run->batches));
+    count_steps(run);
     TRY(job_check(work, create_optimizer(run)));
     return resumes ? checkpoint_load(run) : YK_OK;
 }
@@ -120,9 +121,12 @@ void trainer_close(trainer *run) {
     names_free(&run->resumed_recipe.class_names);
 }
 
-static yk_tensor record_loss(const job *work, yk_batch *batch) {
+static yk_tensor record_loss(const trainer *run, yk_batch *batch) {
+    const job *work = &run->work;
+    int64_t left =
+        yk_dataset_describe(work->training)->samples - yk_dataset_tell(work->training).sample;
     yk_step_begin(work->yk);
-    *batch = yk_dataset_next(work->training, work->yk, work->call->given->batch);
+    *batch = yk_dataset_next(work->training, work->yk, batches_next_size(run->batches, left));
     yk_tensor logits = model_logits(&work->model, batch->inputs);
     return yk_cross_entropy(logits, job_labels(work, batch), NULL);
 }
@@ -131,7 +135,7 @@ yk_status trainer_repeat_loss(const trainer *run, float *loss) {
     const job *work = &run->work;
     yk_dataset_position next = yk_dataset_tell(work->training);
     yk_dataset_seek(work->training, run->last_batch, NULL);
-    yk_fetch(record_loss(work, &(yk_batch){0}), loss, sizeof *loss);
+    yk_fetch(record_loss(run, &(yk_batch){0}), loss, sizeof *loss);
     yk_status status = soundness_try_step(work->yk);
     yk_dataset_seek(work->training, next, NULL);
     return job_check(work, status);
@@ -139,7 +143,7 @@ yk_status trainer_repeat_loss(const trainer *run, float *loss) {
 
 yk_batch trainer_record_step(const trainer *run, float *loss) {
     yk_batch batch;
-    yk_tensor mean = record_loss(&run->work, &batch);
+    yk_tensor mean = record_loss(run, &batch);
     yk_minimize(run->optimizer, mean);
     yk_fetch(mean, loss, sizeof *loss);
     return batch;

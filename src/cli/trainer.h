@@ -2,7 +2,8 @@
 #ifndef YOKE_CLI_TRAINER_H
 #define YOKE_CLI_TRAINER_H
 
-#include "cli/job.h"
+#include "cli/autosave.h"
+#include "cli/batches.h"
 #include "formats/recipe.h"
 
 /* How far a run has come. With the data's position, a checkpoint keeps this. */
@@ -18,12 +19,24 @@ typedef struct saved_run {
     int64_t step;
 } saved_run;
 
-/* Starts as {.work = {.call = call}}. */
+/* What --save-best holds. */
+typedef struct best_score {
+    int64_t step; /* 0 if it holds nothing of this run */
+    double loss;
+} best_score;
+
+/* Starts as {.work = {.call = call}}, and for train also with `saves`. */
 typedef struct trainer {
     job work;
     yk_optimizer *optimizer;
+    batching batches;
     run_progress done;
+    double seconds;  /* in steps since the run's very start, but for those that compiled */
+    bool is_testing; /* a test pass has begun, and has not succeeded */
+    autosave *saves;
     saved_run saved;
+    best_score best;
+    bool has_saved_weights;
     yk_dataset_position last_batch; /* of the step that ended last, if `saved` is older */
     int64_t total_steps;
     int64_t cosine_steps; /* the length of that schedule, if the total decides it; else 0 */

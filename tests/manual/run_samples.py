@@ -85,6 +85,8 @@ def run_commands() -> None:
             arguments = [STAND_INS.get(word, word) for word in line]
             if line[0] == "train":
                 arguments += ["--steps", "2" if "--resume" in line else "1"]
+                if "--resume" not in line:  # each page starts its own run
+                    Path("run.ckpt").unlink(missing_ok=True)
             elif line[0] == "check":
                 arguments += ["elementwise.exp"]
             run(yoke, *arguments)

@@ -45,4 +45,12 @@ expect 0 'resuming after step 2' '--resume run --verify' '--resume run --verify 
 
 # The first rank fails between two steps, when the second has begun the next.
 ln -s absent/log log
-expect 1 'rank 0: .*saved after step 1' '--checkpoint run --log log' '--checkpoint run'
+expect 1 'rank 0: .*saved after step 1' '--checkpoint new --log log' '--checkpoint new'
+
+# The first rank names the checkpoint that nobody asked for, and any rank's clock calls for it.
+export XDG_STATE_HOME=$folder/state
+expect 0 'left a checkpoint.* under the same launcher' '--checkpoint-seconds 1e-3' \
+    '--checkpoint-seconds 1e-3'
+left=(state/yoke/runs/*)
+((${#left[@]} == 1))
+expect 0 'saved weights' "--resume ${left[0]} --save weights" "--resume ${left[0]} --save weights"

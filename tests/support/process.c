@@ -59,16 +59,22 @@ static _Noreturn void become_command(const char *folder, const char *line,
 }
 
 /* Keeps as much as fits. */
-static void drain(int reader, pid_t child, int signal_number, process_result *result) {
+static void drain(int reader, pid_t child, const char *folder, const process_options *options,
+                  process_result *result) {
     size_t length = 0;
+    bool acted = false;
     char piece[1024];
     for (ssize_t got = 0; (got = read(reader, piece, sizeof piece)) > 0;) {
-        if (length == 0 && signal_number) {
-            kill(child, signal_number);
-        }
         if (length + (size_t)got < sizeof result->output) {
             memcpy(result->output + length, piece, (size_t)got);
             length += (size_t)got;
+        }
+        if (!acted && (!options->signal_after || strstr(result->output, options->signal_after))) {
+            acted = true;
+            if (options->meanwhile) {
+                options->meanwhile(folder);
+            }
+            kill(child, options->signal); /* 0 sends none */
         }
     }
     close(reader);
@@ -105,7 +111,7 @@ process_result process_run(const char *folder, const char *line, process_options
     close(ends[WRITER]);
     process_result result = {0};
     if (ends[READER] >= 0) {
-        drain(ends[READER], child, options.signal, &result);
+        drain(ends[READER], child, folder, &options, &result);
     }
     int status = 0;
     assert_int_equal(waitpid(child, &status, 0), child);

@@ -14,10 +14,12 @@ typedef enum process_output {
 
 typedef struct process_options {
     process_output output;
-    const char *const *environment; /* "NAME=value", up to a NULL */
-    int signal;                     /* sent at the first output */
-    bool in_background;             /* it starts with that signal ignored, as a shell's jobs do */
-    const char *example;            /* runs this program of `examples`, beside the command */
+    const char *const *environment;        /* "NAME=value", up to a NULL */
+    int signal;                            /* sent at the first output */
+    const char *signal_after;              /* or else once the output has these words */
+    void (*meanwhile)(const char *folder); /* runs just before that, also without a signal */
+    bool in_background;  /* it starts with that signal ignored, as a shell's jobs do */
+    const char *example; /* runs this program of `examples`, beside the command */
 } process_options;
 
 typedef struct process_result {
