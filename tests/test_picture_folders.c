@@ -1,5 +1,6 @@
 /* Folders of pictures, as people have them. */
 #include "support/contexts.h"
+#include "support/data_parts.h"
 #include "support/datasets.h"
 #include "support/pictures.h"
 #include "support/testing.h"
@@ -9,14 +10,6 @@
 
 #include <stdlib.h>
 #include <unistd.h>
-
-#define PUT(folder, ...) put_all(folder, (const char *[]){__VA_ARGS__, NULL})
-
-static void put_all(const char *folder, const char *const *paths) {
-    for (; *paths; paths++) {
-        put_picture(folder, *paths, "red.png");
-    }
-}
 
 /* Gives, and checks, words such as "a,b: 001". Closes the data. */
 static void assert_labels(yk_dataset *data, const char *expected) {
@@ -40,14 +33,10 @@ static void assert_labels(yk_dataset *data, const char *expected) {
     yk_dataset_close(data);
 }
 
-static void keep_notice(void *notices, const char *message) {
-    text_add(notices, "%s\n", message);
-}
-
 static void classes_are_sorted_by_code_point_and_strays_are_passed_over(void **state) {
     PUT(*state, "été/un café.JPG", "b/1.jpeg", "b/trip/2.Png", "Z z/1.png", "10/1.png", "9/1.png");
     PUT(*state, ".hidden/1.png", "b/._1.jpeg", "__MACOSX/b/1.png", "b/@eaDir/1.png", ".DS_Store");
-    PUT(*state, "9/Thumbs.db", "b/3.webp", "cover.png", "notes/read me.txt");
+    PUT(*state, "9/Thumbs.db", "b/3.heic", "cover.png", "notes/read me.txt");
     assert_int_equal(symlink("9", scratch_file(*state, "linked").path), 0);
     text notices = {0};
     assert_labels(open_data(*state, YK_OPTIONS(yk_dataset_options, .on_notice = keep_notice,
@@ -60,23 +49,11 @@ static void classes_are_sorted_by_code_point_and_strays_are_passed_over(void **s
 
 static void a_test_part_is_labelled_by_the_training_classes(void **state) {
     PUT(*state, "train/a/1.png", "train/b/1.png", "train/c/1.png", "test/unlabelled.png");
-    assert_labels(open_part(*state, YK_PART_TEST), "a,b,c: 012");
     PUT(*state, "val/c/1.png", "val/c/2.png");
     assert_labels(open_part(*state, YK_PART_TRAINING), "a,b,c: 012");
     assert_labels(open_part(*state, YK_PART_TEST), "a,b,c: 22");
     PUT(*state, "val/B/1.png");
     assert_data_refused(*state, YK_PART_TEST, "val has the class \"B\"");
-}
-
-static void train_may_be_a_class(void **state) {
-    PUT(*state, "bus/1.png", "train/1.png", "train/steam/1.png");
-    assert_labels(open_part(*state, YK_PART_TRAINING), "bus,train: 011");
-    PUT(*state, "val/1.png");
-    text notices = {0};
-    yk_dataset_close(open_data(
-        *state, YK_OPTIONS(yk_dataset_options, .on_notice = keep_notice, .user = &notices)));
-    assert_contains(text_string(&notices), "one class only, \"steam\"");
-    text_free(&notices);
 }
 
 static void a_recipe_travels_with_the_weights(void **state) {
@@ -159,7 +136,7 @@ static void folders_that_cannot_be_data_are_refused(void **state) {
     PUT(*state, "flat/1.png", "latin/caf\xE9/1.png", "loop/a/1.png", "broken/a/1.png");
     assert_int_equal(symlink(".", scratch_file(*state, "loop/a/again").path), 0);
     assert_int_equal(symlink("gone", scratch_file(*state, "broken/a/2.png").path), 0);
-    static const char *const cases[][2] = {{"flat", "a sub-folder of JPEG or PNG pictures"},
+    static const char *const cases[][2] = {{"flat", "a sub-folder of pictures"},
                                            {"latin", "is not UTF-8"},
                                            {"loop", "16 folders deep"},
                                            {"broken", "2.png: No such file"}};
@@ -172,7 +149,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(classes_are_sorted_by_code_point_and_strays_are_passed_over),
         SCRATCH_TEST(a_test_part_is_labelled_by_the_training_classes),
-        SCRATCH_TEST(train_may_be_a_class),
         SCRATCH_TEST(a_recipe_travels_with_the_weights),
         SCRATCH_TEST(pictures_keep_their_size_only_if_it_is_small_and_the_same),
         SCRATCH_TEST(the_first_unreadable_picture_is_named_whichever_thread_meets_it),

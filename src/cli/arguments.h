@@ -93,6 +93,9 @@ typedef struct arguments {
     const char *token_type;
     double val_fraction;
     bool skip_damaged;
+    bool no_parts;
+    bool keep_labels;
+    const char *channel_axis;
     int64_t workers;
 
     const char *devices;

@@ -50,18 +50,19 @@ static yk_status evaluate(job *work) {
     }
     TRY(outputs_check(work->call));
     TRY(job_choose_model(work));
-    TRY(job_open_data(work, YK_PART_TEST));
+    TRY(job_open_scored(work));
     TRY(job_start(work));
     score result = {0};
     TRY(work->call->given->logits ? score_and_save(work, &result)
                                   : score_model(work, NULL, &result));
     console *out = work->call->out;
-    console_line(out, "loss %.4f  accuracy %.2f%%  %" PRId64 " samples", result.loss,
-                 100 * result.accuracy, result.samples);
+    console_line(out, "loss %.4f  accuracy %.2f%%  %" PRId64 " samples  on %s", result.loss,
+                 100 * result.accuracy, result.samples, work->scored_part);
     console_json(out,
-                 json_pack("{s:s, s:o, s:o, s:I}", "event", "done", "loss",
+                 json_pack("{s:s, s:o, s:o, s:I, s:o}", "event", "done", "loss",
                            json_measure(result.loss), "accuracy", json_measure(result.accuracy),
-                           "samples", (json_int_t)result.samples));
+                           "samples", (json_int_t)result.samples, "scored_on",
+                           json_text(work->scored_part)));
     return YK_OK;
 }
 

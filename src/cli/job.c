@@ -5,10 +5,24 @@
 #include "runtime/imagining.h"
 #include "runtime/ranks.h"
 
+#include <inttypes.h>
+
+static void list_data(const char *role, const yk_dataset *data, text *lines) {
+    if (!data) {
+        text_add(lines, "no %s data\n", role);
+        return;
+    }
+    const yk_dataset_info *info = yk_dataset_describe(data);
+    text_add(lines, "%s data of %" PRId64 " samples whose contents hash to %016" PRIx64 "\n", role,
+             info->samples, info->fingerprint);
+}
+
 static yk_status compare_options(const job *work) {
     text lines = {0};
     text_add(&lines, "the model %s\n", work->model.name);
     arguments_list_common(work->call->given, &lines);
+    list_data("training", work->training, &lines);
+    list_data("held-out", work->test, &lines);
     yk_status status = lines.failed ? FAIL_HOST_MEMORY(work->call->failure)
                                     : ranks_compare_lines(work->yk, &lines, work->call->failure);
     text_free(&lines);

@@ -15,6 +15,7 @@ typedef struct job {
     yk_transform transform;
     yk_dataset *training; /* either may be NULL */
     yk_dataset *test;
+    const char *scored_part; /* the name of `test`, such as "val/", while that is open */
     yk_context *yk;
 } job;
 

@@ -7,11 +7,11 @@
 /* For a part of the data. They point into the job. */
 yk_dataset_options job_data_options(job *work, yk_dataset_part part);
 
-/* Opens a part of --data; the training part first, if both. --imagine needs no data, and then
- * gets one blank batch. */
-yk_status job_open_data(job *work, yk_dataset_part part);
+/* Opens what eval scores: --val, else the held-out part of --data, else all of that. */
+yk_status job_open_scored(job *work);
 
-/* Opens the training part, and the held-out part if the run will score it. */
+/* Opens the training part, and the held-out part if the run will score it. --imagine needs no data,
+ * and then gets one blank batch. */
 yk_status job_open_training(job *work);
 
 /* Gives the model its number of classes if it has none yet, and checks the labels against it. */

@@ -98,6 +98,12 @@ const option option_table[] = {
      "hold out this part of the training data, chosen by --seed"},
     {"--skip-damaged", "", VALUE_NONE, FIELD(skip_damaged), WITH_DATA, REMEMBERED, NULL,
      "leave out pictures that cannot be read, and list them"},
+    {"--no-parts", "", VALUE_NONE, FIELD(no_parts), WITH_DATA, FIXED, NULL,
+     "each folder in --data is a class, even one that is named train"},
+    {"--channel-axis", "first|last", VALUE_TEXT, FIELD(channel_axis), WITH_DATA, FIXED, NULL,
+     "where stored inputs have their channels (as their shape shows)"},
+    {"--keep-labels", "", VALUE_NONE, FIELD(keep_labels), WITH_DATA, FIXED, NULL,
+     "do not shift labels that equal their tokens"},
     {"--workers", "N", VALUE_COUNT, FIELD(workers), WITH_MODEL, FORGOTTEN, NULL,
      "threads that read ahead (one a core, up to 16)"},
 

@@ -36,6 +36,7 @@ struct yk_dataset {
     yk_dataset_info info;
     yk_recipe recipe;
     yk_transform recipe_transform;
+    phrase stored_type;
     uint64_t seed;
     yk_dataset_position position;
 
@@ -105,8 +106,21 @@ static void describe(yk_dataset *dataset) {
         .sample_shape = dataset->transform.shape,
         .input_type = source->input_type,
         .label_shape = source->label_shape,
-        .has_test_part = source->has_test_part,
-        .recipe = &dataset->recipe};
+        .has_test_part = source->test_part_name.length > 0,
+        .recipe = &dataset->recipe,
+        .part_name = text_string(&source->part_name),
+        .test_part_name = source->test_part_name.length ? source->test_part_name.data : NULL,
+        .stored_type = source_has_pictures(source) ? NULL : dataset->stored_type.text,
+        .channels_last = source->channels_last,
+        .labels_shifted = source->labels_shifted,
+        .left_out = (const char *const *)source->left_out.items,
+        .left_out_count = source->left_out.count,
+        .damaged = source->damaged,
+        .fingerprint = source->fingerprint};
+    dataset->stored_type = phrase_format("%s", element_name(source->inputs.type));
+    for (char *letter = dataset->stored_type.text; *letter; letter++) {
+        *letter = (char)(*letter >= 'A' ? *letter - 'A' + 'a' : *letter);
+    }
 }
 
 static yk_status prepare(yk_dataset *dataset, const source_request *request) {
@@ -133,6 +147,21 @@ static yk_status prepare(yk_dataset *dataset, const source_request *request) {
     return YK_OK;
 }
 
+/* NULL if they are all in range. */
+static const char *find_option_fault(const yk_dataset_options *options) {
+    if (!(options->test_fraction >= 0 && options->test_fraction < 1)) {
+        return "the test fraction must be at least 0, and below 1";
+    }
+    if (options->test_fraction > 0 && options->test_path) {
+        return "give either a test path or a test fraction";
+    }
+    if ((unsigned)options->token_type > YK_TOKENS_I64 ||
+        (unsigned)options->channel_axis > YK_CHANNELS_LAST) {
+        return "the token type or the channel axis is unknown";
+    }
+    return NULL;
+}
+
 static yk_status read_request(const char *call, const yk_dataset_options *options,
                               source_request *request) {
     yk_dataset_options *chosen = &request->options;
@@ -146,6 +175,10 @@ static yk_status read_request(const char *call, const yk_dataset_options *option
                     "%s: the sequence length must not be negative, and the threads must be from 0 "
                     "to %d",
                     call, MAX_THREADS);
+    }
+    const char *fault = find_option_fault(chosen);
+    if (fault) {
+        return FAIL(request->failure, YK_ERROR_ARGUMENT, "%s: %s", call, fault);
     }
     if (chosen->threads == 0) {
         uint32_t cores = system_cores();
@@ -330,6 +363,7 @@ static void note_reading(const yk_dataset *dataset, yk_context *yk) {
                              t->random_crop,
                              t->flip};
     ranks_note_reading(yk, facts, sizeof facts);
+    ranks_note_reading(yk, &dataset->info.fingerprint, sizeof dataset->info.fingerprint);
     ranks_note_reading(yk, t->mean, sizeof t->mean);
     ranks_note_reading(yk, t->deviation, sizeof t->deviation);
     ranks_note_reading(yk, &dataset->chance_key, sizeof dataset->chance_key);

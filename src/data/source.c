@@ -6,46 +6,6 @@
 #include <string.h>
 #include <yoke/ops.h>
 
-static yk_status find_in_folder(const source_request *request, const folder_listing *folder,
-                                data_source *source) {
-    if (source_is_idx(folder)) {
-        return source_find_idx(request, folder, source);
-    }
-    return source_is_tokens(folder) ? source_find_tokens(request, folder, source)
-                                    : source_find_pictures(request, folder, source);
-}
-
-static yk_status find(const source_request *request, data_source *source) {
-    if (!input_is_folder(request->path)) {
-        return name_has_ending(request->path, ".bin") ? source_find_tokens(request, NULL, source)
-                                                      : source_find_safetensors(request, source);
-    }
-    folder_listing folder;
-    yk_status status = folder_list(request->path, &folder, request->failure);
-    if (status == YK_OK) {
-        status = find_in_folder(request, &folder, source);
-    }
-    folder_listing_free(&folder);
-    return status;
-}
-
-yk_status source_open(const source_request *request, data_source *source) {
-    TRY(find(request, source));
-    return source_has_pictures(source) ? source_check_pictures(request, source)
-                                       : source_check_arrays(source, request->failure);
-}
-
-yk_status source_open_pictures(const source_request *request, const char *const *paths,
-                               size_t count, data_source *source) {
-    for (size_t i = 0; i < count; i++) {
-        TRY(names_add(&source->pictures, paths[i], request->failure));
-        if (!LIST_TRY_ADD(source->picture_labels, YK_IGNORED_LABEL)) {
-            return FAIL_HOST_MEMORY(request->failure);
-        }
-    }
-    return source_check_pictures(request, source);
-}
-
 data_source source_blank(yk_shape shape) {
     yk_shape sample = {shape.rank - 1};
     memcpy(sample.dims, shape.dims + 1, (size_t)sample.rank * sizeof *sample.dims);
@@ -66,6 +26,31 @@ void source_close(data_source *source) {
     free(source->picture_labels.items);
     free(source->picture_sizes);
     names_free(&source->class_names);
+    free(source->rows);
+    text_free(&source->part_name);
+    text_free(&source->test_part_name);
+    names_free(&source->left_out);
+}
+
+void source_notify(const source_request *request, text *message) {
+    if (request->options.on_notice && !message->failed) {
+        request->options.on_notice(request->options.user, message->data);
+    }
+    text_free(message);
+}
+
+void source_drop_pictures(data_source *source, const bool *dropped) {
+    int kept = 0;
+    for (int i = 0; i < source->pictures.count; i++) {
+        if (dropped[i]) {
+            free(source->pictures.items[i]);
+            continue;
+        }
+        source->pictures.items[kept] = source->pictures.items[i];
+        source->picture_labels.items[kept++] = source->picture_labels.items[i];
+    }
+    source->pictures.count = kept;
+    source->picture_labels.count = kept;
 }
 
 bool source_has_pictures(const data_source *source) {
@@ -77,6 +62,31 @@ bool source_has_pixels(const data_source *source) {
            (source->input_type == YK_F32 && source->inputs.type == ELEMENT_U8);
 }
 
+static uint64_t row_of(const data_source *source, int64_t sample) {
+    return (uint64_t)(source->rows ? source->rows[sample] : sample);
+}
+
+/* Reads [H, W, C] as [C, H, W]. */
+static yk_status read_transposed(const data_source *source, uint64_t first, yk_dtype type,
+                                 void *planes, yk_failure *failure) {
+    size_t count = (size_t)shape_elements(source->sample_shape);
+    size_t channels = (size_t)source->sample_shape.dims[0];
+    void *stored = malloc(count * dtype_size(type));
+    yk_status status = stored ? array_read(&source->inputs, first, count, type, stored, failure)
+                              : FAIL_HOST_MEMORY(failure);
+    for (size_t channel = 0, to = 0; status == YK_OK && channel < channels; channel++) {
+        for (size_t from = channel; from < count; from += channels, to++) {
+            if (type == YK_U8) {
+                ((uint8_t *)planes)[to] = ((const uint8_t *)stored)[from];
+            } else {
+                ((float *)planes)[to] = ((const float *)stored)[from];
+            }
+        }
+    }
+    free(stored);
+    return status;
+}
+
 yk_status source_read_inputs(const data_source *source, int64_t sample, yk_dtype type, void *inputs,
                              yk_failure *failure) {
     size_t count = (size_t)shape_elements(source->sample_shape);
@@ -84,7 +94,9 @@ yk_status source_read_inputs(const data_source *source, int64_t sample, yk_dtype
         memset(inputs, 0, count * dtype_size(type));
         return YK_OK;
     }
-    TRY(array_read(&source->inputs, (uint64_t)sample * count, count, type, inputs, failure));
+    uint64_t first = row_of(source, sample) * count;
+    TRY(source->channels_last ? read_transposed(source, first, type, inputs, failure)
+                              : array_read(&source->inputs, first, count, type, inputs, failure));
     if (type == YK_F32 && source_has_pixels(source)) {
         for (size_t i = 0; i < count; i++) {
             ((float *)inputs)[i] /= 255;
@@ -104,14 +116,10 @@ yk_status source_read_labels(const data_source *source, int64_t sample, int32_t 
         memset(labels, 0, count * sizeof *labels);
         return YK_OK;
     }
-    return array_read(&source->labels, (uint64_t)sample * count, count, YK_I32, labels, failure);
-}
-
-const char *source_file_named(const folder_listing *folder, const char *name) {
-    for (int i = 0; i < folder->files.count; i++) {
-        if (strcmp(path_name(folder->files.items[i]), name) == 0) {
-            return folder->files.items[i];
-        }
+    uint64_t first = row_of(source, sample) * count;
+    if (source->labels_shifted) {
+        first++;
+        labels[--count] = YK_IGNORED_LABEL;
     }
-    return NULL;
+    return array_read(&source->labels, first, count, YK_I32, labels, failure);
 }

@@ -4,6 +4,7 @@
 #define YOKE_DATA_SOURCE_H
 
 #include "base/folder.h"
+#include "base/text.h"
 #include "formats/array.h"
 
 #include <yoke/data.h>
@@ -32,20 +33,30 @@ typedef struct data_source {
     yk_dtype input_type;
     yk_shape label_shape;
     largest_value largest;
-    bool has_test_part;
     bool blank; /* it has no files, and reads as zeros */
 
     file_array inputs;
     file_array labels;
     bool labels_overlap; /* they are the inputs, one element on */
+    bool labels_shifted; /* each row is read from its second label on, and ends with an ignored one
+                          */
+    bool channels_last;
+    int64_t *rows; /* of the arrays, for each sample; NULL if the part has them all */
 
     name_list pictures; /* paths */
     LIST(int32_t) picture_labels;
     picture_size *picture_sizes; /* as they were when the data was opened */
     name_list class_names;
+    int64_t damaged;
+
+    text part_name;
+    text test_part_name; /* empty if there is no held-out data */
+    name_list left_out;
+    uint64_t fingerprint;
 } data_source;
 
-/* Both start from {0}, and leave a source that source_close takes, after a failure too. */
+/* source_parts.c. Both start from {0}, and leave a source that source_close takes, after a failure
+ * too. */
 yk_status source_open(const source_request *request, data_source *source);
 yk_status source_open_pictures(const source_request *request, const char *const *paths,
                                size_t count, data_source *source);
@@ -66,22 +77,41 @@ yk_status source_read_inputs(const data_source *source, int64_t sample, yk_dtype
 yk_status source_read_labels(const data_source *source, int64_t sample, int32_t *labels,
                              yk_failure *failure);
 
-/* The kinds, each in a file of its name. */
-bool source_is_idx(const folder_listing *folder);
-yk_status source_find_idx(const source_request *request, const folder_listing *folder,
-                          data_source *source);
-yk_status source_find_safetensors(const source_request *request, data_source *source);
-bool source_is_tokens(const folder_listing *folder);
-yk_status source_find_tokens(const source_request *request, const folder_listing *folder,
-                             data_source *source); /* `folder` is NULL for a file */
-yk_status source_find_pictures(const source_request *request, const folder_listing *folder,
+/* Gives the words to the options' `on_notice`, and frees them. */
+void source_notify(const source_request *request, text *message);
+
+/* The kinds, each in a file of its name. `path` is that of a part. The folder `skipped`, which may
+ * be NULL, is no class. */
+yk_status source_find_idx(const source_request *request, const char *path, data_source *source);
+yk_status source_find_safetensors(const source_request *request, const char *path,
+                                  data_source *source);
+yk_status source_find_tokens(const source_request *request, const char *path, data_source *source);
+yk_status source_find_pictures(const source_request *request, const char *path, const char *skipped,
                                data_source *source);
 
-/* source_checks.c. These read what a kind has found, and fill in the rest. */
-yk_status source_check_arrays(data_source *source, yk_failure *failure);
-yk_status source_check_pictures(const source_request *request, data_source *source);
+/* source_classes.c. Labels the pictures of the part at `path` by the `known` classes. */
+yk_status source_adopt_classes(const source_request *request, const char *path,
+                               const name_list *known, data_source *source);
 
-/* The path of the file with this name, or NULL. */
-const char *source_file_named(const folder_listing *folder, const char *name);
+/* source_axes.c. Decides whether the inputs are tokens, and what the axes of the arrays mean. */
+yk_status source_read_axes(const source_request *request, data_source *source);
+
+/* source_array_checks.c. Reads every number, and fills in the rest. */
+yk_status source_check_arrays(const source_request *request, data_source *source);
+
+/* source_picture_checks.c. The first reads every picture, and fills in the rest. It adds a line to
+ * `damage` for each that cannot be read, and leaves that one out. The second fails with the lines,
+ * or gives them as notices if such pictures are to be skipped. */
+yk_status source_check_pictures(const source_request *request, bool decodes, data_source *source,
+                                name_list *damage);
+yk_status source_report_damage(const source_request *request, bool can_skip,
+                               const name_list *damage);
+
+/* source_split.c. Keeps the requested side of `test_fraction`. Pictures are split before they are
+ * checked, and arrays after. `path` is that of the part. */
+yk_status source_split(const source_request *request, const char *path, data_source *source);
+
+/* Removes the pictures for which `dropped` is true. */
+void source_drop_pictures(data_source *source, const bool *dropped);
 
 #endif

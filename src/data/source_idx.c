@@ -1,62 +1,40 @@
-/* A folder of IDX files under MNIST's names. */
+/* Two IDX files under names like MNIST's. */
 #include "data/source.h"
 
 #include "base/numbers.h"
-#include "base/text.h"
+#include "data/part_names.h"
 #include "formats/idx.h"
 
-/* The files of one part. One that is absent is NULL. */
-typedef struct part_files {
-    const char *prefix;
-    const char *images;
-    const char *labels;
-} part_files;
-
-static const char *find_file(const folder_listing *folder, const char *prefix, const char *content,
-                             int rank) {
-    /* Some unpackers turn the dash before "idx" into a dot. */
+/* `path` is that of either file of the part, and `content` is "images" or "labels". */
+static yk_status open_file(const char *path, const char *content, int rank, file_array *array,
+                           yk_failure *failure) {
     static const struct {
         char separator;
         const char *ending;
     } spellings[] = {{'-', ""}, {'.', ""}, {'-', ".gz"}, {'.', ".gz"}};
-    const char *path = NULL;
-    for (size_t i = 0; i < COUNT_OF(spellings) && !path; i++) {
-        phrase name = phrase_format("%s-%s%cidx%d-ubyte%s", prefix, content, spellings[i].separator,
-                                    rank, spellings[i].ending);
-        path = source_file_named(folder, name.text);
+    int prefix = (int)(path_name(path) - path) + (int)part_name_idx_prefix(path_name(path));
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        text name = {0};
+        text_add(&name, "%.*s-%s%cidx%d-ubyte%s", prefix, path, content, spellings[i].separator,
+                 rank, spellings[i].ending);
+        bool exists = input_exists(text_string(&name));
+        yk_status status = exists ? idx_open(name.data, array, failure) : YK_OK;
+        text_free(&name);
+        if (exists) {
+            return status;
+        }
     }
-    return path;
+    return FAIL(failure, YK_ERROR_INPUT,
+                "there is no %.*s-%s-idx%d-ubyte, gzipped or not; IDX data is a file of images "
+                "and one of labels",
+                prefix, path, content, rank);
 }
 
-static part_files find_part(const folder_listing *folder, const char *prefix) {
-    return (part_files){prefix, find_file(folder, prefix, "images", 3),
-                        find_file(folder, prefix, "labels", 1)};
-}
-
-/* Half of a part counts, so that the missing half is reported. */
-static bool has_part(const folder_listing *folder, const char *prefix) {
-    part_files part = find_part(folder, prefix);
-    return part.images || part.labels;
-}
-
-bool source_is_idx(const folder_listing *folder) {
-    return has_part(folder, "train") || has_part(folder, "t10k");
-}
-
-yk_status source_find_idx(const source_request *request, const folder_listing *folder,
-                          data_source *source) {
-    source->has_test_part = has_part(folder, "t10k");
-    bool use_test = request->options.part == YK_PART_TEST && source->has_test_part;
-    part_files part = find_part(folder, use_test ? "t10k" : "train");
-    if (!part.images || !part.labels) {
-        return FAIL(request->failure, YK_ERROR_INPUT,
-                    "the folder %s has no %s-%s-ubyte, gzipped or not, beside its other IDX files",
-                    request->path, part.prefix, part.images ? "labels-idx1" : "images-idx3");
-    }
-    TRY(idx_open(part.images, &source->inputs, request->failure));
+yk_status source_find_idx(const source_request *request, const char *path, data_source *source) {
+    TRY(open_file(path, "images", 3, &source->inputs, request->failure));
     yk_shape shape = source->inputs.shape;
     if (shape.rank == 3) {
         source->inputs.shape = YK_SHAPE(shape.dims[0], 1, shape.dims[1], shape.dims[2]);
     }
-    return idx_open(part.labels, &source->labels, request->failure);
+    return open_file(path, "labels", 1, &source->labels, request->failure);
 }

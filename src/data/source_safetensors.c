@@ -1,28 +1,57 @@
 /* A safetensors file with `inputs` and `labels`. */
 #include "data/source.h"
 
+#include "base/numbers.h"
 #include "formats/safetensors.h"
+
+static yk_status refuse_keys(const safetensors_file *file, const char *name, yk_failure *failure) {
+    enum { SHOWN = 5 };
+    text keys = {0};
+    for (size_t i = 0; i < MIN(file->count, SHOWN); i++) {
+        text_add(&keys, "%s\"%.100s\"", i ? ", " : "", file->entries[i].name);
+    }
+    failure_set(
+        failure, YK_ERROR_INPUT,
+        "%s has no tensor \"%s\", but %s%s; a file of data holds \"inputs\" and \"labels\", "
+        "so save the samples under those keys",
+        file->input.path, name, file->count ? text_string(&keys) : "is empty",
+        file->count > SHOWN ? " and more" : "");
+    text_free(&keys);
+    return YK_ERROR_INPUT;
+}
 
 static yk_status find_array(const safetensors_file *file, const char *name, file_array *array,
                             yk_failure *failure) {
     const safetensors_entry *entry = safetensors_find(file, name);
     if (!entry) {
-        return FAIL(failure, YK_ERROR_INPUT,
-                    "%s has no tensor \"%s\"; a file of data holds \"inputs\" and \"labels\"",
-                    file->input.path, name);
+        return refuse_keys(file, name, failure);
     }
     *array = (file_array){
         .name = name, .type = entry->type, .shape = entry->shape, .offset = entry->offset};
     return input_file_open(file->input.path, &array->input, failure);
 }
 
-yk_status source_find_safetensors(const source_request *request, data_source *source) {
-    safetensors_file file;
-    TRY(safetensors_open(request->path, &file, request->failure));
-    yk_status status = find_array(&file, "inputs", &source->inputs, request->failure);
-    if (status == YK_OK) {
-        status = find_array(&file, "labels", &source->labels, request->failure);
+static yk_status take_arrays(const safetensors_file *file, data_source *source,
+                             yk_failure *failure) {
+    bool has_ids = !safetensors_find(file, "inputs") && safetensors_find(file, "input_ids");
+    TRY(find_array(file, has_ids ? "input_ids" : "inputs", &source->inputs, failure));
+    TRY(find_array(file, "labels", &source->labels, failure));
+    const safetensors_entry *inputs = safetensors_find(file, source->inputs.name);
+    const safetensors_entry *labels = safetensors_find(file, source->labels.name);
+    for (size_t i = 0; i < file->count; i++) {
+        if (&file->entries[i] != inputs && &file->entries[i] != labels) {
+            phrase name = phrase_format("the tensor \"%.100s\"", file->entries[i].name);
+            TRY(names_add(&source->left_out, name.text, failure));
+        }
     }
+    return YK_OK;
+}
+
+yk_status source_find_safetensors(const source_request *request, const char *path,
+                                  data_source *source) {
+    safetensors_file file;
+    TRY(safetensors_open(path, &file, request->failure));
+    yk_status status = take_arrays(&file, source, request->failure);
     safetensors_close(&file);
     return status;
 }

@@ -26,22 +26,26 @@ expect() {
     fi
 }
 
-# damage FILE BYTES: changes the byte so far before its end, which opening the file does not read.
+# damage FILE BYTES: changes the byte so far before its end.
 damage() {
     printf x | dd of="$1" bs=1 seek=$(($(stat -c %s "$1") - $2)) conv=notrunc status=none
 }
 
 expect 2 'rank 0 has no --flip, and rank 1 has --flip' '' --flip
 
-damage data/b/3.png 25
-expect 2 'rank 1: .*b/3.png.*saved after step 2' '--checkpoint run' '--checkpoint run'
-cp whole.png data/b/3.png
+# The same names, sizes and labels, but one picture has a further byte after its end.
+cp -r data other
+printf x >>other/b/3.png
+expect 2 'rank 0 has training data of 6 samples.*rank 1 has training data of 6' '' '--data other'
+cp whole.png other/b/3.png
+expect 0 'step 2 ' '--steps 2 --checkpoint run' '--steps 2 --checkpoint run --data other'
 
 expect 2 'rank 1: .*absent' '--resume run' '--resume absent'
 cp run damaged
 damage damaged 40
 expect 2 'rank 1: .*damaged' '--resume run' '--resume damaged'
-expect 0 'resuming after step 2' '--resume run --verify' '--resume run --verify --workers 1'
+expect 0 'resuming after step 2' '--resume run --verify --epochs 1' \
+    '--resume run --verify --epochs 1 --workers 1'
 
 # The first rank fails between two steps, when the second has begun the next.
 ln -s absent/log log

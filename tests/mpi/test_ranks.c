@@ -430,6 +430,23 @@ static void a_data_set_that_is_read_differently_is_found_out(void **state) {
     yk_dataset_close(data);
 }
 
+/* The labels are the same, and no rank reads another's inputs. */
+static void data_whose_contents_differ_is_found_out(void **state) {
+    scratch_name path = scratch_file(*state, phrase_format("samples %d", own_rank()).text);
+    write_samples(path.path, (float[]){1, 2, 3, own_rank() == 1 ? 5 : 4}, YK_SHAPE(4, 1),
+                  (int32_t[]){0, 1, 0, 1}, 4);
+    yk_dataset *data = NULL;
+    assert_int_equal(yk_dataset_open(path.path, NULL, &data, NULL), YK_OK);
+    yk_context *yk = open_world(1, NULL);
+    float found[4];
+    yk_step_begin(yk);
+    yk_fetch(yk_dataset_next(data, yk, 4).inputs, found, sizeof found);
+    assert_int_equal(yk_step_end(yk), YK_ERROR_ARGUMENT);
+    assert_contains(yk_error(yk), "rank 1 reads a data set with");
+    yk_close(yk);
+    yk_dataset_close(data);
+}
+
 /* Each rank reads its own pictures, of an odd number of bytes, and all get the whole batch. */
 static void pixels_that_travel_as_bytes_reach_every_rank(void **state) {
     uint8_t pixels[5 * 3 * 3];
@@ -504,6 +521,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_step_that_one_rank_leaves_is_left_by_all_or_found_out),
         cmocka_unit_test(other_weights_are_found_out_after_they_have_moved),
         SCRATCH_TEST(a_data_set_that_is_read_differently_is_found_out),
+        SCRATCH_TEST(data_whose_contents_differ_is_found_out),
         SCRATCH_TEST(pixels_that_travel_as_bytes_reach_every_rank),
         cmocka_unit_test(a_cancelled_rank_ends_the_others),
         SCRATCH_TEST(the_first_rank_saves_and_the_run_resumes_on_one),
