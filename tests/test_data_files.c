@@ -70,6 +70,8 @@ static void a_bare_file_of_wider_ids_is_refused_until_its_type_is_given(void **s
         assert_ids(name.path, (yk_dataset_options){.token_type = YK_TOKENS_I32}, ids);
         write_tokens(name.path, (token_format){8}, ids, TOKENS);
         assert_source_refused(name.path, usual, "--token-type i64");
+        assert_source_refused(name.path, (yk_dataset_options){.token_type = YK_TOKENS_U32},
+                              "--token-type i64");
         assert_ids(name.path, (yk_dataset_options){.token_type = YK_TOKENS_I64}, ids);
         write_tokens(name.path, (token_format){4, .big_endian = true}, ids, TOKENS);
         assert_source_refused(name.path, usual, "--token-type");
@@ -128,6 +130,9 @@ static void files_of_other_kinds_are_named_for_what_they_are(void **state) {
         {"story.bin", CONTENT("Once upon a time, there was\n"), "looks like text"},
         {"story.bin",
          CONTENT("\xD0\x96\xD0\xB8\xD0\xBB\xD0\xB8 \xD0\xB1\xD1\x8B\xD0\xBB\xD0\xB8\n"),
+         "looks like text"},
+        {"log.bin",
+         CONTENT("\033[31mOnce upon a time\033[0m, there was a log\0 with a stray byte.\n"),
          "looks like text"},
         {"story.txt", CONTENT("\xFF\xFEO\0n\0c\0e\0"), "run its tokenizer"},
         {"rows.jsonl", CONTENT("{\"text\": \"Once upon a time\"}\n"), "looks like text"},

@@ -80,12 +80,15 @@ static bool holds_tokens(file_kind kind) {
     return kind == FILE_BIN || kind == FILE_NPY;
 }
 
+static bool is_of_like_kind(const part_file *a, const part_file *b) {
+    return a->kind == b->kind || (holds_tokens(a->kind) && holds_tokens(b->kind));
+}
+
 static file_choice choose_held_out(const name_list *files, const part_file *training) {
     file_choice choice = {0};
     for (int i = 0; i < files->count; i++) {
         part_file file = read_name(files->items[i]);
-        bool suits = !training->path || file.kind == training->kind ||
-                     (holds_tokens(file.kind) && holds_tokens(training->kind));
+        bool suits = !training->path || is_of_like_kind(&file, training);
         int order = part_name_compare(&file.name, &choice.best.name, &training->name);
         if (order == 0) {
             order = (choice.best.kind == training->kind) - (file.kind == training->kind);
@@ -101,7 +104,8 @@ static file_choice choose_held_out(const name_list *files, const part_file *trai
 static bool might_be_held_out(const char *path, const part_file *training) {
     part_file file = read_name(path);
     const char *name = path_name(path);
-    return file.kind == training->kind || part_name_read(name, strlen(name)).role > ROLE_TRAINING;
+    return is_of_like_kind(&file, training) ||
+           part_name_read(name, strlen(name)).role > ROLE_TRAINING;
 }
 
 yk_status layout_find_files(const layout_request *request, const folder_listing *folder,
@@ -110,7 +114,8 @@ yk_status layout_find_files(const layout_request *request, const folder_listing 
     if (training.rival) {
         return FAIL(request->failure, YK_ERROR_INPUT,
                     "%s has several files for training, such as %s and %s, and one is read; name "
-                    "it with --data and the held-out one with --val, or join them into one",
+                    "it with --data and the held-out one with --val, or np.concatenate their "
+                    "arrays into one file",
                     request->path, path_name(training.best.path), path_name(training.rival));
     }
     file_choice held_out = choose_held_out(&folder->files, &training.best);

@@ -16,10 +16,6 @@ typedef struct top_folders {
     const picture_folder *named; /* the one that the options give as the held-out data, or NULL */
 } top_folders;
 
-#define EACH_FOLDER(folder, top)                          \
-    for (const picture_folder *folder = (top)->all.items; \
-         (top)->all.count > 0 && (folder) < (top)->all.items + (top)->all.count; (folder)++)
-
 bool layout_has_pictures(const folder_listing *folder) {
     bool found = false;
     for (int i = 0; i < folder->folders.count && !found; i++) {
@@ -52,7 +48,8 @@ static yk_status look_at_all(top_folders *top) {
         TRY(folder.name.role == ROLE_NONE && status == YK_ERROR_INPUT ? YK_OK : status);
     }
     const char *test_path = request->options->test_path;
-    EACH_FOLDER(folder, top) {
+    for (int i = 0; i < top->all.count; i++) {
+        const picture_folder *folder = &top->all.items[i];
         if (test_path && (input_is_same(folder->entry, test_path) ||
                           input_is_same(text_string(&folder->path), test_path))) {
             top->named = folder;
@@ -73,7 +70,8 @@ static yk_status refuse_doubt(const top_folders *top, const picture_folder *part
 
 static yk_status choose_training(const top_folders *top, const picture_folder **chosen) {
     const picture_folder *rival = NULL;
-    EACH_FOLDER(folder, top) {
+    for (int i = 0; i < top->all.count; i++) {
+        const picture_folder *folder = &top->all.items[i];
         if (folder->name.role != ROLE_TRAINING || !has_classes(folder) || folder == top->named) {
             continue;
         }
@@ -96,7 +94,8 @@ static const picture_folder *choose_held_out(const top_folders *top,
                                              const picture_folder *training) {
     const picture_folder *best = NULL;
     bool tied = false;
-    EACH_FOLDER(folder, top) {
+    for (int i = 0; i < top->all.count; i++) {
+        const picture_folder *folder = &top->all.items[i];
         if (folder->name.role <= ROLE_TRAINING || folder->name.role == ROLE_UNLABELLED ||
             !has_classes(folder)) {
             continue;
@@ -129,7 +128,8 @@ typedef struct neighbours {
 
 static neighbours judge_neighbours(const top_folders *top, const picture_folder *training) {
     neighbours found = {0};
-    EACH_FOLDER(folder, top) {
+    for (int i = 0; i < top->all.count; i++) {
+        const picture_folder *folder = &top->all.items[i];
         if (folder == training) {
             continue;
         }
@@ -184,7 +184,8 @@ static yk_status decide_with_training(const top_folders *top, const picture_fold
  * under names that Yoke does not know. */
 static const picture_folder *find_twin(const top_folders *top, const picture_folder *first) {
     const picture_folder *twin = NULL;
-    EACH_FOLDER(folder, top) {
+    for (int i = 0; i < top->all.count; i++) {
+        const picture_folder *folder = &top->all.items[i];
         if (!twin && folder != first && !folder->has_pictures && !first->has_pictures &&
             picture_folder_shared(first, &folder->classes) >= 2) {
             twin = folder;
@@ -210,7 +211,8 @@ static yk_status look_inside(const top_folders *top, data_layout *layout) {
 static yk_status decide_without_training(const top_folders *top, data_layout *layout) {
     const picture_folder *held_out = top->named ? top->named : choose_held_out(top, NULL);
     int named_parts = 0;
-    EACH_FOLDER(folder, top) {
+    for (int i = 0; i < top->all.count; i++) {
+        const picture_folder *folder = &top->all.items[i];
         named_parts += folder->name.role > ROLE_TRAINING;
     }
     if (held_out && named_parts == top->all.count) {
@@ -221,7 +223,8 @@ static yk_status decide_without_training(const top_folders *top, data_layout *la
         return take_classes(top, layout);
     }
     enum { MOST_PARTS = 8 }; /* comparing each pair of many classes would be slow */
-    EACH_FOLDER(folder, top) {
+    for (int i = 0; i < top->all.count; i++) {
+        const picture_folder *folder = &top->all.items[i];
         bool compares = top->all.count <= MOST_PARTS && folder != top->named;
         const picture_folder *twin = compares ? find_twin(top, folder) : NULL;
         if (twin && twin == top->named && top->all.count == 2) {
@@ -234,7 +237,8 @@ static yk_status decide_without_training(const top_folders *top, data_layout *la
 
 /* Without sub-folders, "train" is a part only beside a held-out folder. It then has no labels. */
 static const picture_folder *find_flat_training(const top_folders *top) {
-    EACH_FOLDER(folder, top) {
+    for (int i = 0; i < top->all.count; i++) {
+        const picture_folder *folder = &top->all.items[i];
         if (folder->name.role == ROLE_TRAINING && folder != top->named &&
             judge_neighbours(top, folder).any_held_out) {
             return folder;

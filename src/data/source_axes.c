@@ -83,13 +83,14 @@ static yk_channel_axis guess_channel_axis(yk_shape sample, const yk_recipe *like
     if (like && shape_equal(like->sample_shape, channels_first(sample))) {
         return YK_CHANNELS_LAST;
     }
-    if (is_grey_or_colour(dims[0]) || dims[2] >= dims[0] || dims[1] == dims[2]) {
+    if (is_grey_or_colour(dims[0]) || dims[1] == dims[2]) {
         return YK_CHANNELS_FIRST;
     }
     if (is_grey_or_colour(dims[2])) {
         return YK_CHANNELS_LAST;
     }
-    return dims[2] <= MOST_COLOURS || dims[0] == dims[1] ? YK_CHANNELS_DEFAULT : YK_CHANNELS_FIRST;
+    bool might_be_last = dims[2] < dims[0] && (dims[2] <= MOST_COLOURS || dims[0] == dims[1]);
+    return might_be_last ? YK_CHANNELS_DEFAULT : YK_CHANNELS_FIRST;
 }
 
 static yk_status find_channels(const source_request *request, data_source *source) {

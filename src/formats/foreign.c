@@ -66,16 +66,25 @@ static bool is_utf8(const file_start *start) {
     return step > 0;
 }
 
-/* Binary numbers soon have a byte that is a control character. */
+/* Escape is left out, since logs are coloured with it. */
+static size_t count_controls(const uint8_t *data, size_t bytes) {
+    size_t count = 0;
+    for (size_t at = 0; at < bytes; at++) {
+        count += data[at] < '\t' || (data[at] > '\r' && data[at] < ' ' && data[at] != '\033');
+    }
+    return count;
+}
+
+/* In binary numbers, a tenth of the bytes or more are control characters. A safetensors file has
+ * them only in the 8 bytes before its JSON. */
 static bool is_text(const file_start *start) {
-    enum { ENOUGH_IN_UTF8 = 12, ENOUGH_IN_ANY_ENCODING = 256 };
+    enum { ENOUGH_IN_UTF8 = 12, ENOUGH_IN_ANY_ENCODING = 256, BYTES_FOR_A_STRAY = 48 };
     if (HAS_AT(start, 0, "\xFF\xFE") && start->data[2] && !start->data[3]) {
         return true; /* UTF-16, as Windows writes it */
     }
-    for (size_t at = 0; at < start->bytes; at++) {
-        if (start->data[at] < '\t' || (start->data[at] > '\r' && start->data[at] < ' ')) {
-            return false;
-        }
+    if (count_controls(start->data, MIN(start->bytes, 8)) > 0 ||
+        count_controls(start->data, start->bytes) > start->bytes / BYTES_FOR_A_STRAY) {
+        return false;
     }
     return start->bytes >= ENOUGH_IN_ANY_ENCODING ||
            (start->bytes >= ENOUGH_IN_UTF8 && is_utf8(start)) || HAS_ENDING(start, ".txt", ".csv");
@@ -83,9 +92,9 @@ static bool is_text(const file_start *start) {
 
 /* A short magic number counts only with its usual name, since two tokens could spell it. */
 static bool is_archive(const file_start *start) {
-    return HAS_AT(start, 0, "PK\3\4") || HAS_AT(start, 257, "ustar") ||
-           HAS_AT(start, 0, "\3757zXZ") || HAS_AT(start, 0, "\x28\xB5\x2F\xFD") ||
-           HAS_AT(start, 0, "7z\xBC\xAF") ||
+    return HAS_AT(start, 0, "PK\3\4") || HAS_AT(start, 257, "ustar\0") ||
+           HAS_AT(start, 257, "ustar  \0") || HAS_AT(start, 0, "\3757zXZ") ||
+           HAS_AT(start, 0, "\x28\xB5\x2F\xFD") || HAS_AT(start, 0, "7z\xBC\xAF") ||
            (HAS_AT(start, 0, "\x1F\x8B\x08") && start->data[3] < 0x20) ||
            (HAS_AT(start, 0, "BZh") && HAS_ENDING(start, ".bz2"));
 }

@@ -136,14 +136,29 @@ static const char *judge(const evidence *found) {
                : NULL;
 }
 
-static yk_status check_16_bits(const input_file *input, yk_failure *failure) {
-    evidence found = {0};
+static yk_status gather(const input_file *input, evidence *found, yk_failure *failure) {
     uint64_t stride = MAX(input->bytes / WINDOWS / sizeof(double) * sizeof(double), WINDOW_BYTES);
     for (uint64_t at = 0; at < input->bytes; at += stride) {
         uint8_t window[WINDOW_BYTES];
         size_t bytes = (size_t)MIN(sizeof window, input->bytes - at);
         TRY(input_file_read(input, at, window, bytes, failure));
-        weigh(window, bytes, &found);
+        weigh(window, bytes, found);
+    }
+    return YK_OK;
+}
+
+static yk_status check_width(const input_file *input, yk_token_type type, yk_failure *failure) {
+    evidence found = {0};
+    TRY(gather(input, &found, failure));
+    if (type != YK_TOKENS_DEFAULT) {
+        bool wider = (type == YK_TOKENS_U32 || type == YK_TOKENS_I32) &&
+                     found.words >= ENOUGH_WORDS && found.little_endian.low > 0 &&
+                     !found.odd_words_used;
+        return wider ? FAIL(failure, YK_ERROR_INPUT,
+                            "%s does not hold 32-bit tokens, since every second one would be 0; "
+                            "read it with --token-type i64",
+                            input->path)
+                     : YK_OK;
     }
     const char *verdict = judge(&found);
     return verdict ? FAIL(failure, YK_ERROR_INPUT,
@@ -191,7 +206,7 @@ yk_status tokens_open(const char *path, yk_token_type type, file_array *tokens,
     }
     TRY(foreign_check_data(&tokens->input, failure));
     TRY(take_bare(tokens, types[type], failure));
-    return type == YK_TOKENS_DEFAULT ? check_16_bits(&tokens->input, failure) : YK_OK;
+    return check_width(&tokens->input, type, failure);
 }
 
 yk_status tokens_open_as_release_1(const char *path, file_array *tokens, yk_failure *failure) {
