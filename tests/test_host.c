@@ -8,6 +8,7 @@
 #include "hal/unusable_gpus.h"
 #include "hal/vulkan/objects.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -207,6 +208,70 @@ static void an_entry_stays_readable_while_threads_replace_it(void **state) {
     assert_int_equal(scratch_count(*state), 1);
 }
 
+static uint64_t bytes_in(const char *folder) {
+    glob_t files;
+    uint64_t total = 0;
+    assert_int_equal(glob(scratch_file(folder, "*").path, 0, NULL, &files), 0);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        struct stat facts;
+        assert_int_equal(stat(files.gl_pathv[i], &facts), 0);
+        total += (uint64_t)facts.st_size;
+    }
+    globfree(&files);
+    return total;
+}
+
+/* Makes an entry look as if it was last used so many seconds after 1970 began. */
+static void date_entry(disk_cache_key key, time_t seconds) {
+    char path[PATH_MAX];
+    assert_true(disk_cache_path(key, path));
+    struct timespec times[2] = {{seconds}, {seconds}};
+    assert_int_equal(utimensat(AT_FDCWD, path, times, 0), 0);
+}
+
+/* Stores 4 MiB in entries that are all newer than 1970's first day, and older than now. */
+static void store_four_mebibytes(const char *folder, uint64_t most_bytes) {
+    static const char filler[8 * KIB];
+    for (int i = 0; i < 512; i++) {
+        disk_cache_key key = key_of("filler", phrase_format("%d", i).text);
+        assert_true(disk_cache_store(key, filler, sizeof filler));
+        date_entry(key, 100000 + i);
+        assert_true(i % 64 != 63 || bytes_in(folder) <= most_bytes);
+    }
+}
+
+static void the_cache_stays_within_its_limit_and_keeps_what_is_used(void **state) {
+    setenv("YOKE_CACHE_DIR", *state, 1);
+    setenv("YOKE_CACHE_MIB", "1", 1);
+    scratch_name stranger = put(*state, "0123.txt", "not an entry");
+    assert_int_equal(utimensat(AT_FDCWD, stranger.path, (struct timespec[2]){{1}, {1}}, 0), 0);
+    disk_cache_store(key_of("a", "used"), "result", 6);
+    disk_cache_store(key_of("a", "unused"), "result", 6);
+    date_entry(key_of("a", "used"), 1);
+    date_entry(key_of("a", "unused"), 2);
+    assert_true(holds(key_of("a", "used"), "result"));
+    store_four_mebibytes(*state, MIB);
+    assert_true(bytes_in(*state) > MIB / 4);
+    assert_true(holds(key_of("a", "used"), "result"));
+    assert_false(holds(key_of("a", "unused"), ""));
+    assert_int_equal(access(stranger.path, F_OK), 0);
+    unsetenv("YOKE_CACHE_MIB");
+}
+
+static void a_profile_is_never_evicted(void **state) {
+    setenv("YOKE_CACHE_DIR", *state, 1);
+    setenv("YOKE_PROFILE_DIR", *state, 1);
+    setenv("YOKE_CACHE_MIB", "1", 1);
+    disk_cache_key profile = key_of("a", "profile");
+    profile.in_profile = true;
+    disk_cache_store(profile, "choices", 7);
+    date_entry(profile, 1);
+    store_four_mebibytes(*state, UINT64_MAX);
+    assert_true(holds(profile, "choices"));
+    unsetenv("YOKE_CACHE_MIB");
+    unsetenv("YOKE_PROFILE_DIR");
+}
+
 int main(void) {
     umask(022);
     const struct CMUnitTest tests[] = {
@@ -218,6 +283,8 @@ int main(void) {
         SCRATCH_TEST(the_cache_gives_back_only_intact_entries_of_the_same_key),
         SCRATCH_TEST(a_cache_that_cannot_be_written_only_misses),
         SCRATCH_TEST(an_entry_stays_readable_while_threads_replace_it),
+        SCRATCH_TEST(the_cache_stays_within_its_limit_and_keeps_what_is_used),
+        SCRATCH_TEST(a_profile_is_never_evicted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

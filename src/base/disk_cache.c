@@ -1,6 +1,7 @@
 /* An entry is a file named after its key: a checksum, then the data. */
 #include "base/disk_cache.h"
 
+#include "base/cache_eviction.h"
 #include "base/input.h"
 #include "base/numbers.h"
 #include "base/system.h"
@@ -16,6 +17,7 @@
 #include <xxhash.h>
 
 #define MAX_ENTRY_BYTES (256 * MIB)
+#define DEFAULT_LIMIT_BYTES (256 * MIB)
 
 disk_cache_key disk_cache_key_of(const char *const *parts, size_t count) {
     XXH128_hash_t chain[2] = {{0}};
@@ -72,6 +74,9 @@ void *disk_cache_load(disk_cache_key key, size_t *bytes) {
     input_file file = {0};
     bool opened = entry_path(key, "", path) && input_file_open(path, &file, NULL) == YK_OK;
     void *data = opened ? read_entry(&file, key, bytes) : NULL;
+    if (data && !key.in_profile) {
+        cache_note_use(file.descriptor);
+    }
     input_file_close(&file);
     return data;
 }
@@ -81,6 +86,36 @@ static void make_folders_above(char *path) {
         *slash = '\0';
         mkdir(path, 0700);
         *slash = '/';
+    }
+}
+
+/* A value that is not a whole number of MiB gives the default. */
+static uint64_t limit_bytes(void) {
+    const char *given = system_variable("YOKE_CACHE_MIB");
+    if (!given || given[strspn(given, "0123456789")] != '\0') {
+        return DEFAULT_LIMIT_BYTES;
+    }
+    uint64_t mebibytes = strtoull(given, NULL, 10);
+    return MIN(mebibytes, UINT64_MAX / MIB) * MIB;
+}
+
+/* Leaves the folder in `path`, and gives the name. */
+static const char *cut_off_name(char *path) {
+    char *slash = strrchr(path, '/');
+    *slash = '\0';
+    return slash + 1;
+}
+
+/* Profiles are named like entries, so a folder that holds them too is left alone. */
+static void make_room(char *added_path) {
+    const char *name = cut_off_name(added_path);
+    char profiles[PATH_MAX];
+    bool has_profiles = entry_path((disk_cache_key){.in_profile = true}, "", profiles);
+    if (has_profiles) {
+        cut_off_name(profiles);
+    }
+    if (!has_profiles || !input_is_same(added_path, profiles)) {
+        cache_evict(added_path, name, limit_bytes());
     }
 }
 
@@ -103,6 +138,9 @@ bool disk_cache_store(disk_cache_key key, const void *data, size_t bytes) {
     if (close(file) != 0 || !written || rename(temporary, path) != 0) {
         unlink(temporary);
         return false;
+    }
+    if (!key.in_profile) {
+        make_room(path);
     }
     return true;
 }

@@ -1,5 +1,6 @@
 /* Results kept between runs, in YOKE_CACHE_DIR, else $XDG_CACHE_HOME/yoke, else ~/.cache/yoke.
- * Threads and processes may share it. A missing, full or damaged cache only costs time. */
+ * Threads and processes may share it. A missing, full or damaged cache only costs time. It holds
+ * at most YOKE_CACHE_MIB, or 256 MiB; the entries of the profile are never removed. */
 #ifndef YOKE_BASE_DISK_CACHE_H
 #define YOKE_BASE_DISK_CACHE_H
 
