@@ -139,7 +139,7 @@ static void timing_the_placements_changes_no_state_and_is_done_once(void **state
     }
 }
 
-static void wrong_options_are_refused_and_unused_terms_are_told(void **state) {
+static void wrong_options_are_refused_and_an_empty_stage_is_told(void **state) {
     (void)state;
     static const struct {
         yk_placement_options options;
@@ -154,18 +154,12 @@ static void wrong_options_are_refused_and_unused_terms_are_told(void **state) {
         {{.recompute = "a,,b"}, "yk_set_placement"},
     };
     twin r;
-    twin_open(&r, 2, (yk_options){0},
-              YK_OPTIONS(yk_placement_options, .replicate = "fc1,haed", .recompute = "blokc"));
+    twin_open(&r, 2, (yk_options){0}, NULL);
     for (size_t i = 0; i < COUNT_OF(refusals); i++) {
         assert_int_equal(yk_set_placement(r.yk, &refusals[i].options), YK_ERROR_ARGUMENT);
         assert_contains(yk_error(r.yk), refusals[i].words);
     }
     float loss;
-    assert_ok(r.yk, twin_step(&r, wide_loss, false, 8, &loss));
-    assert_string_equal(
-        text_string(&r.notices),
-        "the placement's `replicate` names \"haed\", which is no parameter of this step\n"
-        "the placement's `recompute` names \"blokc\", which is no scope of this step\n");
     assert_ok(r.yk,
               yk_set_placement(r.yk, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE,
                                                 .stages = "fc*|fc7")));
@@ -216,7 +210,7 @@ int main(void) {
         cmocka_unit_test(a_model_beyond_one_device_trains_on_four),
         cmocka_unit_test(micro_batches_refuse_batch_norm_and_tell_of_work_across_the_batch),
         SCRATCH_TEST(timing_the_placements_changes_no_state_and_is_done_once),
-        cmocka_unit_test(wrong_options_are_refused_and_unused_terms_are_told),
+        cmocka_unit_test(wrong_options_are_refused_and_an_empty_stage_is_told),
         cmocka_unit_test(the_best_classes_of_a_split_layer_are_found_in_tiles),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -98,8 +98,9 @@ YK_API yk_tensor yk_gradient_norm(yk_optimizer *optimizer);
 
 /* Freezes or thaws the parameters that a filter picks, now or when they are created, for the calls
  * above that follow. Their gradients are not computed. The latest call that picks a parameter
- * decides. If a term matches no parameter when the next step that trains ends, that step fails and
- * the call is forgotten. */
+ * decides. While a term has matched no parameter, every step that trains fails. To mend that, call
+ * again with the right filter, which replaces the refused one, or with the refused filter and the
+ * opposite value, which withdraws it. */
 YK_API yk_status yk_freeze(yk_context *yk, const char *filter, bool frozen);
 
 /* Backward passes start from the loss times a scale, so that small gradients survive f16. Gradients

@@ -18,8 +18,8 @@ typedef enum yk_placement {
 
 #define YK_MAX_MICRO_BATCHES 1024
 
-/* The strings are name filters (see parameters.h), and are copied. A term that matches nothing in
- * the first step that trains gives a notice. */
+/* The strings are name filters (see parameters.h), and are copied. While a term matches nothing,
+ * every step that trains fails. */
 typedef struct yk_placement_options {
     size_t size;
     yk_placement kind;

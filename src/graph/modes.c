@@ -1,22 +1,14 @@
 #include "graph/modes.h"
 
-#include "base/filter.h"
-
 #include <stdio.h>
 #include <yoke/context.h>
 
-/* A filter that picks a layer without parameters, such as a dropout, is no typing error. */
-static void note_matches(name_rules *rules, const char *layer) {
-    for (int i = 0; i < rules->count; i++) {
-        name_rule *rule = &rules->items[i];
-        rule->checked = rule->checked || filter_matches(rule->filter, layer);
-    }
-}
-
+/* The rules hear of each layer, since a filter may pick one without parameters, such as a dropout.
+ */
 bool graph_is_training(graph *g, const char *name) {
     char layer[2 * GRAPH_MAX_NAME];
     snprintf(layer, sizeof layer, "%s%s", g->scope, name ? name : "");
-    note_matches(&g->evaluating, layer);
+    name_rules_note(&g->evaluating, layer);
     return g->training && !name_rules_on(&g->evaluating, layer);
 }
 
@@ -37,7 +29,7 @@ bool yk_is_training(const yk_context *yk) {
 }
 
 void graph_look_up_autocast(graph *g) {
-    note_matches(&g->f32_scopes, g->scope);
+    name_rules_note(&g->f32_scopes, g->scope);
     g->in_f32_scope = name_rules_on(&g->f32_scopes, g->scope);
 }
 

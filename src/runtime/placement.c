@@ -211,28 +211,33 @@ static bool term_is_used(const yk_context *yk, const filter_term *wanted, bool o
     return false;
 }
 
-static void check_terms(yk_context *yk, const char *option, const char *filter, bool of_scopes) {
-    filter_term next;
-    for (const char *rest = filter; filter && filter_next_term(&rest, &next);) {
+static yk_status check_terms(const yk_context *yk, const char *option, const char *filter,
+                             bool of_scopes, yk_failure *failure) {
+    for (filter_term next; filter_next_term(&filter, &next);) {
         if (!term_is_used(yk, &next, of_scopes)) {
-            context_notice(yk, "the placement's %s names \"%.*s\", which is no %s of this step",
-                           option, next.length, next.pattern, of_scopes ? "scope" : "parameter");
+            return FAIL(failure, YK_ERROR_ARGUMENT,
+                        "the placement's %s names \"%.*s\", which is no %s of this step; filters "
+                        "take full names, with their scopes. Set the placement again without it",
+                        option, next.length, next.pattern, of_scopes ? "scope" : "parameter");
         }
     }
+    return YK_OK;
 }
 
-static void check_filters(yk_context *yk) {
+static yk_status check_filters(yk_context *yk, yk_failure *failure) {
     const yk_placement_options *o = &yk->placement.options;
-    check_terms(yk, "`split`", o->split, false);
-    check_terms(yk, "`replicate`", o->replicate, false);
-    check_terms(yk, "`recompute`", o->recompute, true);
+    TRY(check_terms(yk, "`split`", o->split, false, failure));
+    TRY(check_terms(yk, "`replicate`", o->replicate, false, failure));
+    TRY(check_terms(yk, "`recompute`", o->recompute, true, failure));
     for (const char *rest = o->stages; rest;) {
         text filter = {0};
         rest = stages_next(rest, &filter);
-        check_terms(yk, "`stages`", text_string(&filter), false);
+        yk_status status = check_terms(yk, "`stages`", text_string(&filter), false, failure);
         text_free(&filter);
+        TRY(status);
     }
     yk->placement.checked = true;
+    return YK_OK;
 }
 
 static yk_status count_micro_batches(yk_context *yk, yk_failure *failure) {
@@ -254,8 +259,8 @@ static yk_status count_micro_batches(yk_context *yk, yk_failure *failure) {
                     scope, p->micro_batches, remedy);
     }
     p->micro_batches = 1;
-    if (!s->told_of_whole_batch && !s->trying) {
-        s->told_of_whole_batch = true;
+    if (!s->told_of_turns && !s->trying) {
+        s->told_of_turns = true;
         context_notice(yk,
                        "the batch norm \"%s\" takes its statistics over the whole batch, so the "
                        "pipeline has no micro-batches, and its devices take turns; %s",
@@ -298,15 +303,13 @@ static void tell_of_read(yk_context *yk) {
 yk_status placement_apply(yk_context *yk, yk_failure *failure) {
     placement_state *s = &yk->placement;
     bool training = trains(&yk->executor.program);
+    TRY(training && !s->checked ? check_filters(yk, failure) : YK_OK);
     TRY(count_micro_batches(yk, failure));
     if (!choose_places(yk, training ? FIRMNESS_SETTLED : FIRMNESS_PROVISIONAL) ||
         (yk->executor.program.mode == PROGRAM_READ && !remember_classifiers(yk))) {
         return FAIL_HOST_MEMORY(failure);
     }
     TRY(s->unmoved ? move_parameters(yk, failure) : YK_OK);
-    if (training && !s->checked) {
-        check_filters(yk);
-    }
     if (training) {
         tell_of_read(yk);
     }
@@ -319,8 +322,8 @@ yk_status placement_apply(yk_context *yk, yk_failure *failure) {
 void placement_note_plan(yk_context *yk, const plan *p) {
     placement_state *s = &yk->placement;
     int id = p->whole_batch_node;
-    if (id >= 0 && !s->told_of_whole_batch && !s->trying) {
-        s->told_of_whole_batch = true;
+    if (id >= 0 && !s->told_of_waiting && !s->trying) {
+        s->told_of_waiting = true;
         const char *scope = label_scope(yk, id, -1);
         context_notice(yk,
                        "work across the batch needs all of %s %s%s%s%s, so every micro-batch waits "

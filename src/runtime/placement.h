@@ -37,7 +37,8 @@ typedef struct placement_state {
     bool trying;  /* and while it does, notices wait */
     bool unmoved; /* some layouts do not follow their places yet */
     bool checked; /* the filters' terms */
-    bool told_of_whole_batch;
+    bool told_of_turns;
+    bool told_of_waiting;
     bool told_of_read;
     bool told_of_stage;
 } placement_state;

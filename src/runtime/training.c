@@ -37,22 +37,51 @@ bool training_find_idle_term(const yk_context *yk, const char *filter, const cha
     return false;
 }
 
-/* A wrong rule is dropped, or it would fail every later step too. */
-static void check_rules(yk_context *yk, name_rules *rules, const char *call) {
+/* A mistyped filter stays and fails every step, since to go on without it would train another model
+ * than the program asked for. `on_word` and `off_word` are the call's arguments for a rule's `on`.
+ */
+static void check_rules(yk_context *yk, name_rules *rules, const char *call, const char *on_word,
+                        const char *off_word) {
     graph *g = &yk->graph;
-    for (int i = 0; i < rules->count && !graph_failed(g); i++) {
-        name_rule *rule = &rules->items[i];
-        phrase idle;
-        if (!rule->checked && training_find_idle_term(yk, rule->filter, NULL, &idle)) {
-            g->call = call;
-            graph_refuse(g,
-                         "\"%s\" in the filter \"%s\" matches nothing in the model; filters take "
-                         "full names, with their scopes",
-                         idle.text, rule->filter);
-            name_rules_remove(rules, i);
-        } else {
-            rule->checked = true;
+    if (graph_failed(g) || !name_rules_need_check(rules)) {
+        return;
+    }
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        if (!parameter_at(yk, i)->buffer) {
+            name_rules_note(rules, parameter_at(yk, i)->info.name);
         }
+    }
+    filter_term idle;
+    const name_rule *wrong = name_rules_find_mistake(rules, &idle);
+    if (wrong) {
+        g->call = call;
+        graph_refuse(g,
+                     "\"%.*s\" in the filter \"%s\" matches nothing in the model; filters take "
+                     "full names, with their scopes. Give the right filter in its place, or "
+                     "withdraw it with %s(yk, \"%s\", %s)",
+                     idle.length, idle.pattern, wrong->filter, call, wrong->filter,
+                     wrong->on ? off_word : on_word);
+    }
+}
+
+static bool rounds_a_product(const graph *g) {
+    for (int id = 0; g->precision != YK_F32 && id < g->count; id++) {
+        if (graph_node(g, id)->op->factors) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void check_filters(yk_context *yk) {
+    graph *g = &yk->graph;
+    bool trains = training_step_trains(yk);
+    if (trains) {
+        check_rules(yk, &yk->training.frozen, "yk_freeze", "true", "false");
+        check_rules(yk, &g->evaluating, "yk_set_scope_training", "false", "true");
+    }
+    if (name_rules_need_check(&g->f32_scopes) && (trains || rounds_a_product(g))) {
+        check_rules(yk, &g->f32_scopes, "yk_set_scope_autocast", "false", "true");
     }
 }
 
@@ -79,11 +108,7 @@ void training_finish_recording(yk_context *yk) {
     if (training_check_loaded(yk, &failure) != YK_OK) {
         graph_fail(&yk->graph, &failure);
     }
-    if (training_step_trains(yk)) {
-        check_rules(yk, &yk->training.frozen, "yk_freeze");
-        check_rules(yk, &yk->graph.evaluating, "yk_set_scope_training");
-        check_rules(yk, &yk->graph.f32_scopes, "yk_set_scope_autocast");
-    }
+    check_filters(yk);
     gradients_keep(yk);
     kept_record_updates(yk);
 }
