@@ -60,7 +60,7 @@ static void the_language_means_what_c_does(void **state) {
         AS_IN_C(floor(-0.5) + ceil(0.5) * 3 + sqrt(seven) + exp(0.5) + log(seven)),
         AS_IN_C(pow(-0.5, 3) + sin(seven) + cos(seven) + tanh(0.5) + erf(0.5)),
         {"abs(-seven) / 2 + abs(-half) + min(seven, 3) / 2 + max(half, 0)", 5},
-        {"seven / 0 + seven % 0 + (2147483647 + seven < 0) + ((int)1e30 > 0)", 9},
+        {"seven / 0 + seven % 0 + (2147483647 + seven < 0) + ((int)1e30 == 2147483647)", 9},
         {"load(0, 1, 2) + load(0, -1, 0) + load(0, 0, 3) + load(0, 2147483647, -2147483647)", 6},
         {"extent(0, 0) * 100 + extent(0, 1) * 10 + (result_extent(0) > at(0))", 431},
         {"sum + main + b0 + trips", 39},
@@ -307,6 +307,15 @@ static void the_example_passes_its_check_and_learns(void **state) {
     assert_contains(result.output, "the learned decay is 0.800");
 }
 
+static void equal_options_give_the_same_op_again(void **state) {
+    const char *source = "return load(0, at(0));";
+    yk_custom_op *first = create(*state, "b->b", source, NULL, NULL);
+    assert_ptr_equal(create(*state, "b->b", source, NULL, NULL), first);
+    assert_ptr_not_equal(create(*state, ".->b", source, NULL, NULL), first);
+    assert_ptr_not_equal(create(*state, "b->b", source, NULL, first), first);
+    assert_ptr_not_equal(create(*state, "b->b", "return -load(0, at(0));", NULL, NULL), first);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_language_means_what_c_does),
@@ -319,6 +328,7 @@ int main(void) {
         cmocka_unit_test(misuse_names_the_op_and_the_next_step_works),
         cmocka_unit_test(a_scalar_comes_from_integers_on_all_devices),
         cmocka_unit_test(the_example_passes_its_check_and_learns),
+        cmocka_unit_test(equal_options_give_the_same_op_again),
     };
     return cmocka_run_group_tests(tests, open_two, close_two);
 }

@@ -259,6 +259,25 @@ static void batch_statistics_cover_all_shards_and_survive_a_large_mean(void **st
     yk_close(yk);
 }
 
+/* The weight is zero, so all logits of a row are equal, and the mask of -1e9 on the last row
+ * changes nothing. With the label 0, each row adds [-2, 1, 1] / 9 times its feature, of 1, 2 or 3.
+ */
+static void a_masked_row_has_its_share_of_a_heads_gradient(void **state) {
+    (void)state;
+    float slopes[3];
+    yk_context *yk = open_devices(1, NULL);
+    yk_step_begin(yk);
+    yk_tensor weight = yk_parameter(yk, "head", YK_SHAPE(1, 3), NULL);
+    yk_tensor logits =
+        yk_add(yk_matmul(yk_input(yk, (float[]){1, 2, 3}, YK_F32, YK_SHAPE(3, 1)), weight),
+               yk_input(yk, (float[]){0, 0, -1e9F}, YK_F32, YK_SHAPE(3, 1)));
+    yk_backward(yk_cross_entropy(logits, yk_input(yk, (int32_t[3]){0}, YK_I32, YK_SHAPE(3)), NULL));
+    yk_fetch(yk_gradient(weight), slopes, sizeof slopes);
+    assert_ok(yk, yk_step_end(yk));
+    assert_close("slopes", slopes, (float[]){-4.0F / 3, 2.0F / 3, 2.0F / 3}, 3, 1e-6);
+    yk_close(yk);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sums_of_awkward_and_great_lengths_are_exact),
@@ -272,6 +291,7 @@ int main(void) {
         cmocka_unit_test(random_bits_are_threefry),
         cmocka_unit_test(dropout_masks_depend_on_the_step_and_the_use_but_not_on_devices),
         cmocka_unit_test(batch_statistics_cover_all_shards_and_survive_a_large_mean),
+        cmocka_unit_test(a_masked_row_has_its_share_of_a_heads_gradient),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

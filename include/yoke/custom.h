@@ -32,9 +32,9 @@ typedef struct yk_custom_options {
     uint32_t constant_inputs;
 } yk_custom_options;
 
-/* Checks the source, and copies the strings. The context owns the op until it closes, so create it
- * once and not in each step. On failure *custom is NULL, yk_error has the words, with the line of a
- * fault in the source, and the context is as it was. */
+/* Checks the source, and copies the strings. The context owns the op until it closes, and equal
+ * options give the same op again. On failure *custom is NULL, yk_error has the words, with the line
+ * of a fault in the source, and the context is as it was. */
 YK_API yk_status yk_custom_create(yk_context *yk, const yk_custom_options *options,
                                   yk_custom_op **custom);
 

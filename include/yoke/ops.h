@@ -114,6 +114,12 @@ YK_API yk_tensor yk_logsumexp(yk_tensor x, int axis);
 YK_API yk_tensor yk_max(yk_tensor x, int axis);
 YK_API yk_tensor yk_min(yk_tensor x, int axis);
 
+/* Exact i32 results for an i32 input, which the calls above round to f32. A sum that does not fit
+ * wraps round, as in PyTorch with dtype=int32. Each axis of a sum has at most 2^24 elements. */
+YK_API yk_tensor yk_sum_i32(yk_tensor x, int axis);
+YK_API yk_tensor yk_max_i32(yk_tensor x, int axis);
+YK_API yk_tensor yk_min_i32(yk_tensor x, int axis);
+
 /* The sum of squared distances from the mean, over the count less `correction`, which must leave at
  * least 1. A correction of 1 gives the unbiased variance, which is torch.var's default. */
 YK_API yk_tensor yk_variance(yk_tensor x, int axis, int correction);

@@ -31,6 +31,9 @@ REDUCTION(sum, yk_sum(x[0], axis), s->sum)
 REDUCTION(mean, yk_mean(x[0], axis), s->mean)
 REDUCTION(max, yk_max(x[0], axis), s->greatest)
 REDUCTION(min, yk_min(x[0], axis), s->least)
+REDUCTION(sum_i32, yk_sum_i32(x[0], axis), s->sum)
+REDUCTION(max_i32, yk_max_i32(x[0], axis), s->greatest)
+REDUCTION(min_i32, yk_min_i32(x[0], axis), s->least)
 REDUCTION(argmax, yk_argmax(x[0], axis), s->winner)
 REDUCTION(logsumexp, yk_logsumexp(x[0], axis), s->log_sum_exp)
 REDUCTION(variance, yk_variance(x[0], axis, 1), s->deviations / (s->count - 1))
@@ -82,6 +85,10 @@ static const op_row rows[] = {
     {{"max", EACH_STYLE}, OF(max), {{{5, 67}}}, 1, 1},
     {{"max.parts", EACH_STYLE, true}, OF(max), {{{1101, 3}, .constant = true}}, 0},
     {{"min"}, OF(min), {{{37, 5}}}, 0, 1},
+    /* The operands pass through floats, so only the sums go beyond 2^24. */
+    {{"sum_i32"}, OF(sum_i32), {{{5, 67}, -4e6, 16e6, .integers = true}}, 1},
+    {{"max_i32"}, OF(max_i32), {{{5, 67}, -16e6, 16e6, .integers = true}}, 1},
+    {{"min_i32"}, OF(min_i32), {{{37, 5}, -16e6, 16e6, .integers = true}}, 0},
     {{"argmax"}, OF(argmax), {{{5, 67}, .step = 0.25, .constant = true}}, 1},
     {{"logsumexp", EACH_STYLE}, OF(logsumexp), {{{5, 67}, -8, 8}}, 1, 67},
     {{"logsumexp.vectors", EACH_STYLE}, OF(logsumexp), {{{3, 2052}, -8, 8}}, 1, 2052},

@@ -148,7 +148,15 @@ static int parse_choice(translator *t, const char *what, int count) {
     return number.value;
 }
 
-static value parse_load(translator *t, int line) {
+static void add_positions(translator *t, const value *position, int count) {
+    for (int axis = 0; axis < count; axis++) {
+        text_add(t->out, "%sv%d", axis ? ", " : "", position[axis].number);
+    }
+    text_add(t->out, "%s); ", count == 0 ? "0" : "");
+}
+
+/* With the type INT, this is a load with its cast, which takes an i32 element without rounding. */
+static value parse_load(translator *t, int line, value_type type) {
     int input = parse_choice(t, "input", t->signature->input_count);
     int rank = t->signature->ranks[input];
     value position[YK_MAX_RANK] = {{0}};
@@ -163,18 +171,21 @@ static value parse_load(translator *t, int line) {
                      rank);
     }
     value loaded = declare(t, FLOAT);
-    text_add(t->out, "READ_INPUT%d(%s", input, rank == 0 ? "0" : "");
-    for (int axis = 0; axis < count; axis++) {
-        text_add(t->out, "%sv%d", axis ? ", " : "", position[axis].number);
+    text_add(t->out, "READ_INPUT%d(", input);
+    add_positions(t, position, count);
+    if (type == FLOAT) {
+        return loaded;
     }
-    text_add(t->out, "); ");
-    return loaded;
+    value exact = declare(t, INT);
+    text_add(t->out, "INT_OF_INPUT%d(v%d, ", input, loaded.number);
+    add_positions(t, position, count);
+    return exact;
 }
 
 static value parse_arguments(translator *t, token name) {
     const custom_signature *s = t->signature;
     if (token_is(name, "load")) {
-        return parse_load(t, name.line);
+        return parse_load(t, name.line, FLOAT);
     }
     if (token_is(name, "at") || token_is(name, "result_extent")) {
         int axis = parse_choice(t, "axis", s->ranks[s->input_count]);
@@ -229,12 +240,22 @@ bool translator_accept_type(translator *t, value_type *type) {
 
 static value parse_operand(translator *t);
 
+static value parse_int_load(translator *t) {
+    int line = scanner_take(&t->in).line;
+    scanner_expect(&t->in, "(");
+    value loaded = parse_load(t, line, INT);
+    scanner_expect(&t->in, ")");
+    return loaded;
+}
+
 /* After a bracket: a cast, or an expression. */
 static value parse_bracketed(translator *t) {
     value_type type;
     if (translator_accept_type(t, &type)) {
         scanner_expect(&t->in, ")");
-        return translator_convert(t, parse_operand(t), type);
+        return type == INT && token_is(t->in.current, "load")
+                   ? parse_int_load(t)
+                   : translator_convert(t, parse_operand(t), type);
     }
     value inner = translator_parse_expression(t);
     scanner_expect(&t->in, ")");

@@ -215,6 +215,27 @@ static yk_custom_op *settle(graph *g, const yk_custom_op *described, const text 
     return custom;
 }
 
+static bool is_same(const yk_custom_op *custom, const yk_custom_op *described, const text *body) {
+    bool same = strcmp(custom->name, described->name) == 0 &&
+                custom->gradient == described->gradient && custom->user == described->user &&
+                custom->constant_inputs == described->constant_inputs &&
+                custom->signature.input_count == described->signature.input_count;
+    for (int i = 0; same && i <= custom->signature.input_count; i++) {
+        same = strcmp(custom->declared.letters[i], described->declared.letters[i]) == 0;
+    }
+    return same && strcmp(custom->body, text_string(body)) == 0;
+}
+
+/* A program that creates its op in every step would otherwise leak an op and a plan each time. */
+static yk_custom_op *find_or_settle(graph *g, const yk_custom_op *described, const text *body) {
+    for (int i = 0; i < g->custom_ops.count; i++) {
+        if (is_same(g->custom_ops.items[i], described, body)) {
+            return g->custom_ops.items[i];
+        }
+    }
+    return settle(g, described, body);
+}
+
 static bool is_name(const char *name) {
     size_t length = name ? strspn(name, SMALL_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") : 0;
     return length > 0 && length < CUSTOM_MAX_NAME && !name[length];
@@ -242,7 +263,7 @@ static yk_status create(yk_context *yk, const yk_custom_options *o, yk_custom_op
             custom_translate(o->source, &described.signature, &body, &described.has_loops, failure);
     }
     if (status == YK_OK) {
-        *made = settle(graph_of(yk), &described, &body);
+        *made = find_or_settle(graph_of(yk), &described, &body);
         status = *made ? YK_OK : FAIL_HOST_MEMORY(failure);
     }
     text_free(&body);

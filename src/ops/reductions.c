@@ -2,13 +2,14 @@
 
 #include "base/shape.h"
 #include "ops/elementwise.h"
+#include "ops/integers.h"
 #include "ops/op_kernel.h"
 
 #include <inttypes.h>
 #include <yoke/ops.h>
 
-static const op op_winner_rank = {"argmax", OP_ELEMENTWISE,
-                                  "$0 == $1 || is_nan($0) ? -TO_FLOAT($2) : LOWEST_FLOAT"};
+static const op op_winner_rank = {
+    "argmax", OP_ELEMENTWISE, "$0 == $1 || is_nan(TO_FLOAT($0)) ? -TO_FLOAT($2) : LOWEST_FLOAT"};
 static const op op_rank_to_position = {"argmax", OP_ELEMENTWISE, "TO_INT(-$0)"};
 
 static void sum_gradient(graph *g, int id, int d, int *results) {
@@ -161,7 +162,9 @@ static int argmax(graph *g, int x, int32_t reduced) {
         return graph_refuse(g, "axis %d of the input %s has more than %d elements", axis,
                             shape_phrase(shape).text, MAX_EXACT_POSITION);
     }
-    int best = maximum(g, x, reduced);
+    bool integers = graph_node(g, x)->type == YK_I32;
+    x = integers ? x : build_cast(g, x, YK_F32);
+    int best = (integers ? build_integer_max : maximum)(g, x, reduced);
     int ranks = FORMULA(g, &op_winner_rank, x, best, build_positions(g, shape, axis));
     int first = maximum(g, ranks, reduced);
     return graph_add(g, (node_spec){&op_rank_to_position, YK_I32, graph_shape(g, first), {first}});
@@ -186,38 +189,59 @@ static int drop_axes(graph *g, int x, int32_t reduced) {
     return build_reshape(g, x, to);
 }
 
-static yk_tensor reduce(const char *call, reducer *build, yk_tensor x, int axis) {
+/* What a reducer is given. */
+typedef enum operand_form { AS_F32, AS_IT_IS, ONLY_I32 } operand_form;
+
+static yk_tensor reduce(const char *call, reducer *build, operand_form form, yk_tensor x,
+                        int axis) {
     int id;
     graph *g = call_with(call, 1, &x, &id);
     if (!g) {
         return call_failed(x, x);
     }
+    yk_dtype type = graph_node(g, id)->type;
+    if (form == ONLY_I32 && type != YK_I32) {
+        return call_result(g, graph_refuse(g, "the input is %s; cast it to i32", dtype_name(type)));
+    }
     int32_t reduced = build_axis_bits(g, id, axis);
-    return call_result(g, drop_axes(g, build(g, build_cast(g, id, YK_F32), reduced), reduced));
+    id = form == AS_F32 ? build_cast(g, id, YK_F32) : id;
+    return call_result(g, drop_axes(g, build(g, id, reduced), reduced));
 }
 
 yk_tensor yk_sum(yk_tensor x, int axis) {
-    return reduce(__func__, sum, x, axis);
+    return reduce(__func__, sum, AS_F32, x, axis);
 }
 
 yk_tensor yk_mean(yk_tensor x, int axis) {
-    return reduce(__func__, build_mean, x, axis);
+    return reduce(__func__, build_mean, AS_F32, x, axis);
 }
 
 yk_tensor yk_logsumexp(yk_tensor x, int axis) {
-    return reduce(__func__, logsumexp, x, axis);
+    return reduce(__func__, logsumexp, AS_F32, x, axis);
 }
 
 yk_tensor yk_max(yk_tensor x, int axis) {
-    return reduce(__func__, maximum, x, axis);
+    return reduce(__func__, maximum, AS_F32, x, axis);
 }
 
 yk_tensor yk_argmax(yk_tensor x, int axis) {
-    return reduce(__func__, argmax, x, axis);
+    return reduce(__func__, argmax, AS_IT_IS, x, axis);
 }
 
 yk_tensor yk_min(yk_tensor x, int axis) {
-    return reduce(__func__, minimum, x, axis);
+    return reduce(__func__, minimum, AS_F32, x, axis);
+}
+
+yk_tensor yk_sum_i32(yk_tensor x, int axis) {
+    return reduce(__func__, build_integer_sum, ONLY_I32, x, axis);
+}
+
+yk_tensor yk_max_i32(yk_tensor x, int axis) {
+    return reduce(__func__, build_integer_max, ONLY_I32, x, axis);
+}
+
+yk_tensor yk_min_i32(yk_tensor x, int axis) {
+    return reduce(__func__, build_integer_min, ONLY_I32, x, axis);
 }
 
 yk_tensor yk_variance(yk_tensor x, int axis, int correction) {

@@ -1,8 +1,9 @@
 /* Top-k as k rounds of reductions, so that the last axis can be cut like any other. Each round
  * takes the best of the elements that come after the last round's. */
 #include "base/shape.h"
-#include "ops/build.h"
+#include "ops/elementwise.h"
 #include "ops/gather.h"
+#include "ops/integers.h"
 #include "ops/joins.h"
 #include "ops/op_kernel.h"
 #include "ops/reductions.h"
@@ -24,18 +25,40 @@ static const op op_rank = {"top_k", OP_ELEMENTWISE,
                                        ": LOWEST_FLOAT"};
 static const op op_position = {"top_k", OP_ELEMENTWISE, "TO_INT(-$0)"};
 
+/* The same for integers, which f32 would round. */
+#define INTEGER_COMES_AFTER "($0 < $2 || ($0 == $2 && TO_FLOAT($1) > -$3))"
+
+static const op op_remaining_integer = {"top_k", OP_ELEMENTWISE,
+                                        INTEGER_COMES_AFTER " ? $0 : -2147483647 - 1"};
+static const op op_integer_rank = {"top_k", OP_ELEMENTWISE,
+                                   INTEGER_COMES_AFTER " && $0 == $4 ? -TO_FLOAT($1) "
+                                                       ": LOWEST_FLOAT",
+                                   .stops_gradient = true};
+
+/* The greatest of the elements that come after `best`. The operands are those of COMES_AFTER. */
+static int next_greatest(graph *g, const int operands[NODE_MAX_INPUTS], int32_t reduced) {
+    if (graph_node(g, operands[0])->type == YK_I32) {
+        return build_integer_max(g, build_typed(g, &op_remaining_integer, YK_I32, operands),
+                                 reduced);
+    }
+    return build_reduce(g, &op_greatest, build_formula(g, &op_remaining, operands), reduced);
+}
+
 static int find_positions(graph *g, int x, int k) {
     yk_shape shape = graph_shape(g, x);
     int last = shape.rank - 1;
-    int best = graph_scalar(g, NAN);
+    bool integers = graph_node(g, x)->type == YK_I32;
+    x = integers ? x : build_cast(g, x, YK_F32);
+    /* Every element comes after this value at the position -1. The cast saturates. */
+    int best = integers ? build_cast(g, graph_scalar(g, 0x1p31), YK_I32) : graph_scalar(g, NAN);
     int rank = graph_scalar(g, 1);
     joined found[YK_MAX_TOP];
     for (int round = 0; round < k; round++) {
         int positions = build_positions(g, shape, last);
-        int next = build_reduce(g, &op_greatest,
-                                FORMULA(g, &op_remaining, x, positions, best, rank), 1 << last);
-        rank = build_reduce(g, &op_greatest, FORMULA(g, &op_rank, x, positions, best, rank, next),
-                            1 << last);
+        int next = next_greatest(g, (int[NODE_MAX_INPUTS]){x, positions, best, rank}, 1 << last);
+        int ranks =
+            FORMULA(g, integers ? &op_integer_rank : &op_rank, x, positions, best, rank, next);
+        rank = build_reduce(g, &op_greatest, ranks, 1 << last);
         best = next;
         found[round] = (joined){
             graph_add(g, (node_spec){&op_position, YK_I32, graph_shape(g, rank), {rank}}), 1};
@@ -61,7 +84,7 @@ yk_tensor yk_top_k(yk_tensor x, int k, yk_tensor *positions) {
             k, shape_phrase(shape).text, YK_MAX_TOP);
         return *positions = call_failed(x, x);
     }
-    int found = find_positions(g, build_cast(g, id, YK_F32), k);
+    int found = find_positions(g, id, k);
     *positions = call_result(g, found);
     return call_result(g, build_gather(g, id, last, found));
 }
