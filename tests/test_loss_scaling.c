@@ -1,4 +1,7 @@
 /* Dynamic loss scaling, with gradients that really pass through f16. */
+#include "runtime/context.h"
+#include "support/json_fields.h"
+#include "support/scratch.h"
 #include "support/training.h"
 
 #include <math.h>
@@ -124,6 +127,48 @@ static void gradients_that_no_scale_can_help_give_one_notice(void **state) {
     yk_close(yk);
 }
 
+/* Gives how many of the step's kernels there are, and how many ask for the preserve mode. */
+static void count_kernels(yk_context *yk, const char *folder, size_t *all, size_t *preserving) {
+    scratch_name list = scratch_file(folder, "kernels");
+    const char *words = NULL;
+    assert_ok(yk,
+              yk_explain(yk, YK_OPTIONS(yk_explain_options, .kernels_path = list.path), &words));
+    json_t *kernels = read_json_lines(list.path);
+    *all = json_array_size(kernels);
+    *preserving = 0;
+    for (size_t i = 0; i < *all; i++) {
+        *preserving +=
+            strstr(string(json_array_get(kernels, i), "source"), "#define PRESERVE_MODE") != NULL;
+    }
+    json_decref(kernels);
+}
+
+/* No CPU driver loses an infinity, so this looks at what the devices are asked to do. */
+static void an_overflow_is_sought_before_any_root_by_kernels_that_preserve_it(void **state) {
+    yk_context *yk = open_devices(DEVICES, NULL);
+    yk_optimizer *optimizer = sgd(yk, 1, NULL);
+    bool offered = strstr(yk_device_at(yk, 0)->features, "f32-preserve") != NULL;
+    assert_true(offered || !strstr(yk_device_at(yk, 0)->driver, "llvmpipe"));
+    for (int scaled = 0; scaled < 2; scaled++) {
+        assert_ok(yk, yk_set_loss_scaling(yk, YK_OPTIONS(yk_loss_scaling_options, .off = !scaled)));
+        yk_step_begin(yk);
+        yk_minimize(optimizer, half_loss(yk, "w", (float[]){1, scaled ? INFINITY : 1, 1}));
+        size_t all = 0;
+        size_t preserving = 0;
+        count_kernels(yk, *state, &all, &preserving);
+        assert_true(all > 0);
+        assert_int_equal(preserving, scaled && offered ? all : 0);
+        const program *planned = &yk->executor.program;
+        for (int id = 0; id < planned->nodes.count; id++) {
+            const char *formula = planned->nodes.items[id].op->formula;
+            assert_true(!formula || !strstr(formula, "sqrt"));
+        }
+        assert_ok(yk, yk_step_end(yk));
+        assert_value(yk, "w", -2);
+    }
+    yk_close(yk);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_overflow_on_one_device_skips_the_update_on_all),
@@ -131,6 +176,7 @@ int main(void) {
         cmocka_unit_test(the_scale_doubles_after_a_run_of_good_updates),
         ON_TWO(an_overflow_in_a_gathered_gradient_skips_the_later_update),
         cmocka_unit_test(gradients_that_no_scale_can_help_give_one_notice),
+        SCRATCH_TEST(an_overflow_is_sought_before_any_root_by_kernels_that_preserve_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

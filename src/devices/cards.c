@@ -12,7 +12,7 @@
     .max_binding_bytes = 4 * GIB - 4, .max_allocation_bytes = 4 * GIB - 4,              \
     .max_groups = {65535, 65535}, .max_group_size = 1024, .max_loop_trips = UINT32_MAX, \
     .max_bindings = HAL_MAX_BINDINGS, .host_import = true, .byte_storage = true,        \
-    .half_storage = true
+    .half_storage = true, .preserve_mode = true
 
 /* RADV shows no transfer queue by default. */
 #define RADV_LIMITS COMMON_LIMITS, .shared_bytes = 64 * KIB, .subgroup_size = 64

@@ -69,6 +69,7 @@ kernel_target device_kernel_target(const hal_info *info, const kernel_style *for
         .byte_storage = limits->byte_storage,
         .half_storage = limits->half_storage,
         .half_rounding = limits->half_rounding,
+        .preserve_mode = limits->preserve_mode,
     };
 }
 

@@ -122,6 +122,9 @@ bool builder_end(builder *b, const char *shader, uint32_t group_size, uint32_t g
              "\n#define BYTE_STORAGE %d\n#define HALF_STORAGE %d\n#define HALF_ROUNDING %d\n",
              b->bytes && b->target->byte_storage, b->halves && b->target->half_storage,
              b->halves && b->target->half_rounding);
+    if (b->target->preserve_mode && b->target->detects_overflow) {
+        text_add(&source, "#define PRESERVE_MODE\n");
+    }
     add_shader(&source, glsl ? "prelude_glsl" : "prelude_opencl");
     add_shader(&source, "common");
     text_add(&source, "%s%s", text_string(&b->defines), text_string(&b->functions));

@@ -61,9 +61,11 @@ typedef struct kernel_target {
     uint64_t max_buffer_bytes;
     uint32_t max_bindings; /* see kernel_max_bindings */
     gpu_family family;
-    bool byte_storage; /* these three are as in hal_limits */
+    bool byte_storage; /* these four are as in hal_limits */
     bool half_storage;
     bool half_rounding;
+    bool preserve_mode;
+    bool detects_overflow; /* the run depends on infinities and NaNs, so kernels use that mode */
     matrix_unit matrix;
     uint8_t settings[KNOB_COUNT]; /* rows of the knobs' tables; row 0 is the default */
     /* If not 0, shared and matrix products may take only this row of their table of shapes, counted

@@ -28,10 +28,14 @@ static int add_squares(const yk_optimizer *optimizer, int first, int end) {
     return counts ? sum_of_squares(yk, p) : NO_NODE;
 }
 
-int optimizer_build_norm(const yk_optimizer *optimizer) {
+gradient_norm optimizer_build_norm(const yk_optimizer *optimizer) {
     graph *g = &optimizer->context->graph;
     int total = add_squares(optimizer, 0, optimizer->context->parameters.all.count);
-    return total == NO_NODE ? graph_scalar(g, 0) : FORMULA(g, &op_root, total);
+    if (total == NO_NODE) {
+        int zero = graph_scalar(g, 0);
+        return (gradient_norm){zero, zero};
+    }
+    return (gradient_norm){total, FORMULA(g, &op_root, total)};
 }
 
 yk_tensor yk_gradient_norm(yk_optimizer *optimizer) {
@@ -40,5 +44,5 @@ yk_tensor yk_gradient_norm(yk_optimizer *optimizer) {
         return (yk_tensor){optimizer ? optimizer->context : NULL};
     }
     bool consumed = optimizer->norm_step == g->step;
-    return call_result(g, consumed ? optimizer->norm : optimizer_build_norm(optimizer));
+    return call_result(g, consumed ? optimizer->norm : optimizer_build_norm(optimizer).root);
 }

@@ -56,7 +56,12 @@ settings optimizer_settings(const yk_optimizer *optimizer, const parameter *p,
 double schedule_factor(const yk_optimizer_options *options, int64_t updates);
 yk_status schedule_check(const yk_optimizer_options *options, yk_failure *failure);
 
+typedef struct gradient_norm {
+    int squares; /* their sum, before its root is taken */
+    int root;
+} gradient_norm;
+
 /* norm.c: the joint L2 norm of the gradients that an update would consume now. */
-int optimizer_build_norm(const yk_optimizer *optimizer);
+gradient_norm optimizer_build_norm(const yk_optimizer *optimizer);
 
 #endif

@@ -190,7 +190,8 @@ static update begin_update(yk_optimizer *optimizer) {
     yk_context *yk = optimizer->context;
     graph *g = &yk->graph;
     update u = {optimizer, g};
-    optimizer->norm = optimizer_build_norm(optimizer);
+    gradient_norm norm = optimizer_build_norm(optimizer);
+    optimizer->norm = norm.root;
     optimizer->norm_step = g->step;
     optimizer->tally.overflowed = 0;
     if (optimizer->options.clip_norm > 0) {
@@ -198,7 +199,8 @@ static update begin_update(yk_optimizer *optimizer) {
         u.clip_factor = FORMULA(g, &op_clip_factor, optimizer->norm, limit);
     }
     if (yk->training.scaling.scale != 0) {
-        u.overflowed = FORMULA(g, &op_not_finite, optimizer->norm);
+        /* Vulkan need not keep an infinity or a NaN through a root, in any float mode. */
+        u.overflowed = FORMULA(g, &op_not_finite, norm.squares);
         if (!LIST_TRY_ADD(yk->fetches, (fetch){u.overflowed, &optimizer->tally.overflowed})) {
             graph_fail_memory(g);
         }

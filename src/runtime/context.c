@@ -78,6 +78,7 @@ static yk_status open_context(yk_context *yk, const yk_options *options, bool im
                   : YK_OK);
     yk->machine = manager_machine(yk->manager);
     yk->machine.gradient_type = options->gradient_exchange;
+    loss_scaling_aim_kernels(yk);
     return shares_read(yk, options->shares, failure);
 }
 

@@ -8,6 +8,19 @@
 #define DEFAULT_SCALE 65536
 #define DEFAULT_GROWTH_STEPS 2000
 
+void loss_scaling_aim_kernels(yk_context *yk) {
+    bool on = yk->training.scaling.scale != 0;
+    bool changed = false;
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        kernel_target *target = &yk->machine.devices[d].target;
+        changed |= target->detects_overflow != on;
+        target->detects_overflow = on;
+    }
+    if (changed) {
+        execute_forget_plans(yk);
+    }
+}
+
 yk_status yk_set_loss_scaling(yk_context *yk, const yk_loss_scaling_options *options) {
     if (!yk) {
         return YK_ERROR_ARGUMENT;
@@ -28,6 +41,7 @@ yk_status yk_set_loss_scaling(yk_context *yk, const yk_loss_scaling_options *opt
         .scale = o.off ? 0 : scale,
         .growth_steps = o.growth_steps ? o.growth_steps : DEFAULT_GROWTH_STEPS,
     };
+    loss_scaling_aim_kernels(yk);
     return YK_OK;
 }
 

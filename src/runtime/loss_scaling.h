@@ -14,6 +14,11 @@ typedef struct loss_scaling {
     bool floor_reported;
 } loss_scaling;
 
+/* Scaling finds an overflow by the infinities and NaNs that reach the gradients, and Vulkan lets a
+ * compiler assume that there are none. So while scaling is on, kernels ask to preserve them where
+ * the device offers that. Call this when the machine is new, or scaling has changed. */
+void loss_scaling_aim_kernels(yk_context *yk);
+
 /* The node times the scale, and divided by it. While scaling is off, both give the node itself. */
 int loss_scaling_apply(yk_context *yk, int id);
 int loss_scaling_remove(yk_context *yk, int id);

@@ -13,13 +13,19 @@ static void *link_features(half_features *f, bool bytes, bool arithmetic, const 
     return chain;
 }
 
-/* Whether a kernel can ask for IEEE's conversion to f16. ANV has one rounding mode for all widths,
- * so there it asks for f32 to round to even too. It must be free to leave f32's denormals alone. */
-static bool rounds_exactly(vulkan_physical *physical) {
+/* Needs Vulkan 1.2. */
+static VkPhysicalDeviceFloatControlsProperties float_controls(const vulkan_physical *physical) {
     VkPhysicalDeviceFloatControlsProperties controls = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES};
     VkPhysicalDeviceProperties2 core = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &controls};
     vkGetPhysicalDeviceProperties2(physical->handle, &core);
+    return controls;
+}
+
+/* Whether a kernel can ask for IEEE's conversion to f16. ANV has one rounding mode for all widths,
+ * so there it asks for f32 to round to even too. It must be free to leave f32's denormals alone. */
+static bool rounds_exactly(vulkan_physical *physical) {
+    VkPhysicalDeviceFloatControlsProperties controls = float_controls(physical);
     physical->rounds_all_widths =
         controls.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
     return controls.shaderRoundingModeRTEFloat16 && controls.shaderDenormPreserveFloat16 &&
@@ -39,6 +45,8 @@ void halves_describe(vulkan_physical *physical) {
     limits->half_storage = f.storage.storageBuffer16BitAccess;
     limits->byte_storage = f.bytes.storageBuffer8BitAccess;
     limits->half_rounding = physical->float16 && rounds_exactly(physical);
+    limits->preserve_mode =
+        is_1_2 && float_controls(physical).shaderSignedZeroInfNanPreserveFloat32;
     if (limits->byte_storage) {
         info_add_feature(&physical->info, "8-bit-storage");
     }
@@ -47,6 +55,9 @@ void halves_describe(vulkan_physical *physical) {
     }
     if (limits->half_rounding) {
         info_add_feature(&physical->info, "f16-rounding");
+    }
+    if (limits->preserve_mode) {
+        info_add_feature(&physical->info, "f32-preserve");
     }
 }
 
