@@ -88,18 +88,20 @@ static void the_listed_kernels_are_those_of_a_steady_step(void **state) {
 
 /* With equal samples each device has half of the gradient, and one half arrives as 0.8 of itself.
  */
-static void verify_fails_on_a_reduction_that_scales_a_gradient_by_nine_tenths(void **state) {
+static void assert_nine_tenths_fail(void **state, const char *options) {
     float inputs[8 * PIXELS];
     for (int i = 0; i < 8 * PIXELS; i++) {
         inputs[i] = (float)(i % PIXELS) / PIXELS;
     }
     write_samples(scratch_file(*state, "data.safetensors").path, inputs, YK_SHAPE(8, PIXELS),
                   (int32_t[]){2, 2, 2, 2, 2, 2, 2, 2}, 8);
-    phrase line = phrase_format("train " WIDE_MLP " --verify %s" SAVING, devices_option(2).text);
+    phrase line =
+        phrase_format("train " WIDE_MLP " --verify %s %s" SAVING, options, devices_option(2).text);
     process_result result =
         process_run(*state, line.text,
                     (process_options){.environment = (const char *[]){DAMAGED_SHARDS, NULL}});
-    assert_process_failed(&result, 1, "on 1 of 5 results: the worst, gradient fc1.weight");
+    assert_process_failed(&result, 1, "results: the worst, gradient fc1.weight");
+    assert_contains(result.errors, "on 1 of ");
     assert_nothing_written(*state);
     json_t *event = json_loads(result.output, 0, NULL);
     assert_field(event, "result", "\"failed\"");
@@ -107,6 +109,23 @@ static void verify_fails_on_a_reduction_that_scales_a_gradient_by_nine_tenths(vo
     assert_true(number(worst, "tolerance") < 0.031);
     assert_true(fabs(number(worst, "difference") - 0.1) < 1e-5);
     json_decref(event);
+}
+
+static void verify_fails_on_a_reduction_that_scales_a_gradient_by_nine_tenths(void **state) {
+    assert_nine_tenths_fail(state, "--precision f32");
+    assert_nine_tenths_fail(state, "--precision bf16");
+    assert_nine_tenths_fail(state, "--precision f16");
+}
+
+static void verify_on_one_device_does_not_say_that_it_passed(void **state) {
+    const char *line =
+        "train mlp --data data.safetensors --hidden 256 --batch 8 --steps 1 --verify";
+    process_result result = process_run(*state, line, (process_options){0});
+    assert_int_equal(result.status, 0);
+    assert_contains(result.output, "verify: nothing was compared");
+    assert_null(strstr(result.output, "passed"));
+    result = process_run(*state, phrase_format("%s --json", line).text, (process_options){0});
+    assert_contains(result.output, "\"result\":\"skipped\"");
 }
 
 static void queues_without_a_clock_show_their_submissions(void **state) {
@@ -136,6 +155,7 @@ int main(void) {
         COMMAND_TEST(verifying_and_tracing_change_no_bit),
         COMMAND_TEST(the_listed_kernels_are_those_of_a_steady_step),
         COMMAND_TEST(verify_fails_on_a_reduction_that_scales_a_gradient_by_nine_tenths),
+        COMMAND_TEST(verify_on_one_device_does_not_say_that_it_passed),
         COMMAND_TEST(queues_without_a_clock_show_their_submissions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

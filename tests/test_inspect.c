@@ -377,6 +377,60 @@ static void plans_that_keep_missing_the_cache_get_one_notice(void **state) {
     yk_close(yk);
 }
 
+static void a_pipeline_tells_of_its_batch_norm_and_of_work_across_the_batch(void **state) {
+    (void)state;
+    notices heard = {0};
+    yk_context *yk = open_devices(2, YK_OPTIONS(yk_options, .on_notice = hear, .user = &heard));
+    yk_optimizer *adamw = create_adamw(yk);
+    assert_ok(yk,
+              yk_set_placement(yk, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE)));
+    yk_minimize(adamw, begin_step(yk, false));
+    json_decref(explain(yk));
+    assert_contains(heard.last, "so the pipeline has no micro-batches");
+    yk_step_begin(yk);
+    yk_tensor x = yk_linear(yk_linear(random_input(yk, YK_SHAPE(8, 4)), "a", 4), "b", 4);
+    yk_minimize(adamw, yk_mean(yk_square(yk_subtract(x, yk_mean(x, 0))), YK_ALL_AXES));
+    assert_ok(yk, yk_step_end(yk));
+    assert_int_equal(heard.count, 2);
+    assert_contains(heard.last, "work across the batch needs all of");
+    yk_close(yk);
+}
+
+static void verify_says_that_one_device_leaves_nothing_to_compare(void **state) {
+    (void)state;
+    notices heard = {0};
+    yk_context *yk = open_devices(1, YK_OPTIONS(yk_options, .on_notice = hear, .user = &heard));
+    yk_backward(begin_step(yk, false));
+    assert_ok(yk, yk_verify(yk, NULL));
+    assert_null(yk_difference_at(yk, 0));
+    assert_contains(heard.last, "compared nothing");
+    assert_contains(heard.last, phrase_format("%s,%s", test_device(), test_device()).text);
+    yk_close(yk);
+}
+
+/* As in a deep network, a last bit that depends on the order of a sum decides how a 16-bit value
+ * rounds, and that is amplified. The second of two devices adds the terms 2^-16 to each other, so
+ * they count. One device adds each to 257, where it is lost. So bf16 rounds up to 258 on two
+ * devices, and to the even 256 on one. The gradient is the distance from 255. */
+static void verify_takes_amplified_rounding_for_no_fault(void **state) {
+    (void)state;
+    yk_context *yk =
+        open_devices(2, YK_OPTIONS(yk_options, .precision = YK_BF16, .kernels = "register"));
+    yk_step_begin(yk);
+    yk_tensor terms = yk_input(yk, (float[]){257, 0, 0x1p-16F, 0x1p-16F}, YK_F32, YK_SHAPE(4, 1));
+    yk_tensor ones = yk_full(yk, YK_SHAPE(4, 1), 1);
+    yk_tensor sums = yk_matmul(ones, yk_reshape(yk_sum(terms, 0), YK_SHAPE(1, 1)));
+    yk_tensor excess = yk_shift(yk_cast(sums, YK_F32), -255);
+    yk_backward(
+        yk_mean(yk_multiply(excess, yk_parameter(yk, "w", YK_SHAPE(1), NULL)), YK_ALL_AXES));
+    assert_int_equal(yk_verify(yk, YK_OPTIONS(yk_verify_options, .gradient_tolerance = 0.75)),
+                     YK_ERROR_DEVICE);
+    assert_ok(yk, yk_verify(yk, NULL));
+    assert_string_equal(yk_difference_at(yk, 0)->name, "w");
+    assert_ok(yk, yk_step_end(yk));
+    yk_close(yk);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_explanation_tells_where_values_live_and_how_they_are_reduced),
@@ -390,6 +444,9 @@ int main(void) {
         SCRATCH_TEST(a_trace_stops_at_its_limit_with_a_notice),
         cmocka_unit_test(heavy_work_that_every_device_repeats_gets_one_notice),
         cmocka_unit_test(plans_that_keep_missing_the_cache_get_one_notice),
+        cmocka_unit_test(a_pipeline_tells_of_its_batch_norm_and_of_work_across_the_batch),
+        cmocka_unit_test(verify_says_that_one_device_leaves_nothing_to_compare),
+        cmocka_unit_test(verify_takes_amplified_rounding_for_no_fault),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

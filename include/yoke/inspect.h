@@ -27,16 +27,20 @@ typedef struct yk_verify_options {
     size_t size;
     /* For gradients, and for what the step computes after its first one. Default: 0.03 for one that
      * differs in length alone, rising to 0.08 for one that has turned, as rounding makes it do when
-     * it flips a ReLU; with 16-bit precision, to 0.75. */
+     * it flips a ReLU. */
     double gradient_tolerance;
-    /* For the other buffers and fetched values. Default: 0.001; with 16-bit precision, 0.03. */
+    /* For the other buffers and fetched values. Default: 0.001. */
     double value_tolerance;
 } yk_verify_options;
 
 /* Computes the step's gradients, new buffers and fetched values on all devices, and again on one,
  * which must have room for that. Then compares the replicas of every parameter. Fails with
  * YK_ERROR_DEVICE, naming the worst, if a difference exceeds its tolerance or replicas differ.
- * Gradients that overflow at the loss scale are left out, with a notice. */
+ *
+ * A 16-bit step that is outside a default tolerance, or overflows at the loss scale, is repeated in
+ * f32. That must be within the tolerance, and the 16-bit results get three times their distance
+ * from f32's on top. With one device it compares nothing, lists no difference and gives a notice.
+ */
 YK_API yk_status yk_verify(yk_context *yk, const yk_verify_options *options);
 
 /* The library owns these and may append fields. */

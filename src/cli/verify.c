@@ -25,12 +25,19 @@ yk_status verify_open_step(const job *work) {
     yk_status status = job_check(work, yk_verify(work->yk, NULL));
     if (yk_difference_at(work->yk, 0)) {
         show_differences(work, status == YK_OK);
+    } else if (status == YK_OK) {
+        console_line(work->call->out, "verify: nothing was compared");
+        console_json(work->call->out, json_pack("{s:s, s:s, s:[]}", "event", "verify", "result",
+                                                "skipped", "differences"));
     }
     return status;
 }
 
 yk_status verify_replicas(const job *work) {
     TRY(job_check(work, yk_replicas_check(work->yk)));
-    console_line(work->call->out, "verify: passed, and the replicas are equal after the update");
+    if (yk_difference_at(work->yk, 0)) {
+        console_line(work->call->out,
+                     "verify: passed, and the replicas are equal after the update");
+    }
     return YK_OK;
 }

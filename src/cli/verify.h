@@ -4,7 +4,8 @@
 
 #include "cli/job.h"
 
-/* Compares the open step with one device, and shows the differences. */
+/* Compares the open step with one device, and shows the differences, or that there are none to
+ * show because the run has one device. */
 yk_status verify_open_step(const job *work);
 
 /* After that step: its update must have left the replicas equal. */

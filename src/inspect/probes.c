@@ -46,6 +46,7 @@ void probes_free(yk_context *yk, probe_list *probes) {
 
 /* An update of a value that lies on the parameter's owners takes the way of the step's own. */
 static yk_status aim_at_owners(yk_context *yk, probe *p, yk_failure *failure) {
+    stored_free(yk->manager, &p->target); /* of an earlier run */
     p->target = (stored){p->owner->info.shape, YK_F32};
     if (!layout_on_owners(&p->target.layout, &p->owner->value.layout)) {
         return FAIL_HOST_MEMORY(failure);
@@ -56,7 +57,27 @@ static yk_status aim_at_owners(yk_context *yk, probe *p, yk_failure *failure) {
     return stored_allocate(yk->manager, &p->target, LIFETIME_STEP, failure);
 }
 
-static yk_status run_on_owners(yk_context *yk, probe_list *probes, fetch *fetches,
+static void swap_kept(const graph *g, int *kept) {
+    for (int id = 0; id < g->count; id++) {
+        int other = kept[id];
+        kept[id] = graph_record(g, id)->kept;
+        graph_record(g, id)->kept = other;
+    }
+}
+
+static yk_status execute_from_the_start(yk_context *yk, const demand *d, yk_failure *failure) {
+    int *kept = calloc((size_t)yk->graph.count, sizeof *kept);
+    if (!kept) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    swap_kept(&yk->graph, kept);
+    yk_status status = execute(yk, d, failure);
+    swap_kept(&yk->graph, kept);
+    free(kept);
+    return status;
+}
+
+static yk_status run_on_owners(yk_context *yk, probe_list *probes, fetch *fetches, bool afresh,
                                yk_failure *failure) {
     int first_update = yk->updates.count;
     demand d = {PROGRAM_STEP, fetches};
@@ -69,7 +90,7 @@ static yk_status run_on_owners(yk_context *yk, probe_list *probes, fetch *fetche
             fetches[d.fetch_count++] = (fetch){p->node, p->together};
         }
     }
-    TRY(execute(yk, &d, failure));
+    TRY((afresh ? execute_from_the_start : execute)(yk, &d, failure));
     for (probe *p = probes->items; p < probes->items + probes->count; p++) {
         if (p->owner) {
             TRY(stored_read(yk->manager, &p->target, 0, (int64_t)p->count, p->together, failure));
@@ -79,22 +100,15 @@ static yk_status run_on_owners(yk_context *yk, probe_list *probes, fetch *fetche
     return YK_OK;
 }
 
-yk_status probes_run_together(yk_context *yk, probe_list *probes, yk_failure *failure) {
+yk_status probes_run_together(yk_context *yk, probe_list *probes, bool afresh,
+                              yk_failure *failure) {
     int updates = yk->updates.count;
     fetch *fetches = calloc((size_t)probes->count, sizeof *fetches);
     yk_status status =
-        fetches ? run_on_owners(yk, probes, fetches, failure) : FAIL_HOST_MEMORY(failure);
+        fetches ? run_on_owners(yk, probes, fetches, afresh, failure) : FAIL_HOST_MEMORY(failure);
     free(fetches);
     yk->updates.count = updates;
     return status;
-}
-
-static void swap_kept(const graph *g, int *kept) {
-    for (int id = 0; id < g->count; id++) {
-        int other = kept[id];
-        kept[id] = graph_record(g, id)->kept;
-        graph_record(g, id)->kept = other;
-    }
 }
 
 /* What the step's reads have kept came from all devices, so it is computed again. */
@@ -115,10 +129,14 @@ static bool extract_from_the_start(yk_context *yk, const probe_list *probes) {
     return done;
 }
 
+/* A device that has the whole batch anyway would only be compared with itself. */
 static int roomiest_device(const machine *m) {
-    int chosen = 0;
-    for (int d = 1; d < m->device_count; d++) {
-        chosen = m->devices[d].memory_bytes > m->devices[chosen].memory_bytes ? d : chosen;
+    int only = machine_only_worker(m);
+    int chosen = only == 0 ? 1 : 0;
+    for (int d = chosen + 1; d < m->device_count; d++) {
+        if (d != only && m->devices[d].memory_bytes > m->devices[chosen].memory_bytes) {
+            chosen = d;
+        }
     }
     return chosen;
 }

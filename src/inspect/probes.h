@@ -24,9 +24,11 @@ typedef LIST(probe) probe_list;
 yk_status probes_collect(yk_context *yk, probe_list *probes, yk_failure *failure);
 void probes_free(yk_context *yk, probe_list *probes);
 
-yk_status probes_run_together(yk_context *yk, probe_list *probes, yk_failure *failure);
+/* With `afresh`, what the step's reads have kept is computed again. */
+yk_status probes_run_together(yk_context *yk, probe_list *probes, bool afresh, yk_failure *failure);
 
-/* Call after that: it takes as many micro-batches, which may be what makes the step fit. */
+/* Call after that: it takes as many micro-batches, which may be what makes the step fit. The
+ * context has several devices. */
 yk_status probes_run_alone(yk_context *yk, const probe_list *probes, yk_failure *failure);
 
 #endif

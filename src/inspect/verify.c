@@ -1,87 +1,157 @@
-/* Judges the differences between a step on all devices and on one. */
-#include "base/numbers.h"
+/* Judges the differences between a step on all devices and on one.
+ *
+ * A deep network amplifies 16-bit rounding until it can hide a fault or look like one. So where a
+ * 16-bit step is outside f32's tolerances, the step is repeated in f32. That must meet them, and it
+ * shows how far rounding moves each result, which the 16-bit step is then allowed on top. */
 #include "base/options.h"
-#include "inspect/probes.h"
+#include "inspect/distances.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* Rounding can flip a ReLU or a maximum, which turns a gradient and hardly changes its length. A
- * fault that scales or drops a part does change that. So a gradient's tolerance grows with the part
- * of its difference that is at right angles to it, up to a limit. */
-#define LEAST_GRADIENT_TOLERANCE 0.03
-#define ALLOWANCE_FOR_TURNING 1.25
+/* Two runs that round independently are 1.4 times as far from each other as from the exact one. */
+#define ALLOWANCE_FOR_ROUNDING 3
 
-typedef struct limits {
-    double gradient;
-    double value;
-} limits;
+/* With fewer elements, a result may by chance be far nearer to f32's than its rounding suggests. */
+#define TELLING_ELEMENTS 64
 
-static const limits in_32_bits = {0.08, 0.001};
-static const limits in_16_bits = {0.75, 0.03};
+/* Each array has an element for each probe. */
+typedef struct verification {
+    yk_context *yk;
+    yk_verify_options options;
+    probe_list probes;
+    distance *own;      /* all devices from one, in the run's precision; then the verdicts */
+    distance *rounding; /* one device in that precision, from the same device in f32 */
+    distance *in_f32;   /* all devices from one */
+} verification;
 
-/* A result that is zero by its mathematics, like the gradient of a bias before a batch norm, is all
- * rounding. So a root mean square counts as at least this, or for a gradient, this much of the
- * largest gradient's. */
-#define SMALLEST_SCALE 0.001
-
-static double reference_scale(const probe *p) {
-    double sum = 0;
-    for (size_t i = 0; i < p->count; i++) {
-        sum += isfinite(p->alone[i]) ? (double)p->alone[i] * p->alone[i] : 0;
-    }
-    return sqrt(sum / (double)p->count);
+/* The caller's tolerance for a result, or a negative number. */
+static double given_tolerance(const verification *v, const distance *d) {
+    return option_number(
+        d->follows_backward ? v->options.gradient_tolerance : v->options.value_tolerance, -1);
 }
 
-/* Relative to the one-device result. */
-typedef struct distance {
-    double whole;
-    double sideways;
-} distance;
+/* The tolerance may be zero. */
+static double severity(double difference, double tolerance) {
+    return difference > 0 ? difference / tolerance : 0;
+}
 
-/* Elements that are not finite either way agree. */
-static distance measure_distance(const probe *p, double smallest_scale) {
-    double squares = 0;
-    double product = 0;
-    for (size_t i = 0; i < p->count; i++) {
-        if (!isfinite(p->together[i]) != !isfinite(p->alone[i])) {
-            return (distance){INFINITY};
-        }
-        if (isfinite(p->alone[i])) {
-            double difference = (double)p->together[i] - p->alone[i];
-            squares += difference * difference / (double)p->count;
-            product += difference * p->alone[i] / (double)p->count;
+static yk_status run_alone(verification *v) {
+    yk_failure *error = &v->yk->error;
+    yk_status status = probes_run_alone(v->yk, &v->probes, error);
+    return status == YK_OK
+               ? YK_OK
+               : FAIL(error, status, "cannot run the step on one device, to verify it: %s",
+                      error->message);
+}
+
+static bool needs_f32(const verification *v) {
+    bool rounds = v->yk->graph.precision != YK_F32 || v->yk->machine.gradient_type != YK_F32;
+    for (const distance *d = v->own; rounds && d < v->own + v->probes.count; d++) {
+        if (given_tolerance(v, d) < 0 && (d->overflowed || d->difference > d->tolerance)) {
+            return true;
         }
     }
-    if (squares == 0) {
-        return (distance){0};
-    }
-    double scale = reference_scale(p);
-    double along = scale > 0 ? product / scale : 0;
-    scale = fmax(scale, smallest_scale);
-    return (distance){sqrt(squares) / scale, sqrt(fmax(squares - along * along, 0)) / scale};
+    return false;
 }
 
-static bool keeps_32_bits(const yk_context *yk) {
-    return yk->graph.precision == YK_F32 && yk->machine.gradient_type == YK_F32;
+/* A plan's key has the types of its values, but not that in which gradients travel. */
+static void set_precision(yk_context *yk, yk_dtype values, yk_dtype exchange) {
+    yk->graph.precision = values;
+    if (yk->machine.gradient_type != exchange) {
+        yk->machine.gradient_type = exchange;
+        execute_forget_plans(yk);
+    }
 }
 
-static double choose_tolerance(const yk_context *yk, const yk_verify_options *options,
-                               bool after_backward, distance apart) {
-    limits usual = keeps_32_bits(yk) ? in_32_bits : in_16_bits;
-    if (!after_backward) {
-        return option_number(options->value_tolerance, usual.value);
+static yk_status measure_in_f32(verification *v) {
+    for (probe *p = v->probes.items; p < v->probes.items + v->probes.count; p++) {
+        float *rounded = p->alone;
+        p->alone = p->together;
+        p->together = rounded;
     }
-    double allowed = LEAST_GRADIENT_TOLERANCE + ALLOWANCE_FOR_TURNING * apart.sideways;
-    return option_number(options->gradient_tolerance, fmin(allowed, usual.gradient));
+    TRY(run_alone(v));
+    distances_measure(v->yk, &v->probes, v->rounding);
+    TRY(probes_run_together(v->yk, &v->probes, true, &v->yk->error));
+    distances_measure(v->yk, &v->probes, v->in_f32);
+    return YK_OK;
 }
 
-static int first_gradient_node(const graph *g) {
-    int id = 0;
-    while (id < g->count && !graph_node(g, id)->backward) {
-        id++;
+static yk_status repeat_in_f32(verification *v) {
+    yk_context *yk = v->yk;
+    yk_dtype values = yk->graph.precision;
+    yk_dtype exchange = yk->machine.gradient_type;
+    set_precision(yk, YK_F32, YK_F32);
+    yk_status status = measure_in_f32(v);
+    set_precision(yk, values, exchange);
+    return status == YK_OK ? YK_OK
+                           : FAIL(&yk->error, status,
+                                  "the step must be repeated in f32, to tell a fault from 16-bit "
+                                  "rounding: %s",
+                                  yk->error.message);
+}
+
+/* How far 16 bits move a result, on the scale of its own difference; infinite if that cannot be
+ * told. */
+static double rounding_of(const verification *v, int index) {
+    const distance *own = &v->own[index];
+    /* Terms that cancel in f32 do not once they have travelled in bf16. */
+    bool cancels = own->follows_backward && own->is_nearly_zero;
+    if (own->overflowed || (cancels && v->yk->machine.gradient_type != YK_F32)) {
+        return INFINITY;
     }
-    return id;
+    const distance *found = &v->rounding[index];
+    double rounding = found->difference * (own->scale > 0 ? found->scale / own->scale : 1);
+    for (int i = 0; v->probes.items[index].count < TELLING_ELEMENTS && i < v->probes.count; i++) {
+        const distance *other = &v->rounding[i];
+        if (other->follows_backward == own->follows_backward && !other->is_nearly_zero) {
+            rounding = fmax(rounding, other->difference);
+        }
+    }
+    return rounding;
+}
+
+/* Each result's verdict is the worse of its two comparisons. */
+static void weigh_in_f32(verification *v) {
+    for (int i = 0; i < v->probes.count; i++) {
+        distance *own = &v->own[i];
+        const distance *exact = &v->in_f32[i];
+        if (given_tolerance(v, own) >= 0) {
+            continue;
+        }
+        own->tolerance += ALLOWANCE_FOR_ROUNDING * rounding_of(v, i);
+        if (isinf(own->tolerance) || severity(exact->difference, exact->tolerance) >=
+                                         severity(own->difference, own->tolerance)) {
+            *own = *exact;
+        }
+    }
+}
+
+static bool has_overflow(const verification *v) {
+    for (int i = 0; i < v->probes.count; i++) {
+        if (v->own[i].overflowed) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static yk_status measure(verification *v) {
+    yk_context *yk = v->yk;
+    TRY(probes_run_together(yk, &v->probes, false, &yk->error));
+    TRY(run_alone(v));
+    distances_measure(yk, &v->probes, v->own);
+    bool overflowed = has_overflow(v);
+    if (needs_f32(v)) {
+        TRY(repeat_in_f32(v));
+        weigh_in_f32(v);
+    }
+    if (overflowed) {
+        context_notice(
+            yk, "the gradients overflow at the loss scale %g, so in this step they are %s",
+            yk_loss_scale(yk), has_overflow(v) ? "not verified" : "verified only in f32");
+    }
+    return YK_OK;
 }
 
 static char *name_of(const yk_context *yk, const probe *p) {
@@ -94,58 +164,31 @@ static char *name_of(const yk_context *yk, const probe *p) {
     return name.data;
 }
 
-/* The tolerance may be zero. */
-static double severity(const yk_difference *d) {
-    return d->difference > 0 ? d->difference / d->tolerance : 0;
-}
-
 static int worst_first(const void *a, const void *b) {
-    double first = severity(a);
-    double second = severity(b);
-    return (first < second) - (first > second);
+    const yk_difference *first = a;
+    const yk_difference *second = b;
+    double one = severity(first->difference, first->tolerance);
+    double other = severity(second->difference, second->tolerance);
+    return (one < other) - (one > other);
 }
 
-/* Near its limit f16 overflows in one run and not in the other, and the update is then skipped. */
-static bool has_overflowed(const yk_context *yk, const probe_list *probes) {
-    bool finite = true;
-    for (const probe *p = probes->items; p < probes->items + probes->count; p++) {
-        for (size_t i = 0; p->kind == PROBE_GRADIENT && finite && i < p->count; i++) {
-            finite = isfinite(p->together[i]) && isfinite(p->alone[i]);
-        }
-    }
-    return !finite && yk_loss_scale(yk) > 1;
-}
-
-static yk_status measure(yk_context *yk, const probe_list *probes, const yk_verify_options *o) {
+static yk_status list_differences(const verification *v) {
     static const char *const kinds[] = {
         [PROBE_GRADIENT] = "gradient", [PROBE_BUFFER] = "buffer", [PROBE_FETCH] = "fetch"};
-    const probe *end = probes->items + probes->count;
-    double largest = 0;
-    for (const probe *p = probes->items; p < end; p++) {
-        largest = p->kind == PROBE_GRADIENT ? fmax(largest, reference_scale(p)) : largest;
-    }
-    int backward = first_gradient_node(&yk->graph);
-    bool overflowed = has_overflowed(yk, probes);
-    if (overflowed) {
-        context_notice(
-            yk,
-            "the gradients overflow at the loss scale %g, so they are not verified in this step",
-            yk_loss_scale(yk));
-    }
-    inspection *seen = &yk->inspection;
-    for (const probe *p = probes->items; p < end; p++) {
-        bool gradient = p->kind == PROBE_GRADIENT;
-        bool after_backward = gradient || p->source >= backward;
-        if (after_backward && overflowed) {
+    inspection *seen = &v->yk->inspection;
+    for (int i = 0; i < v->probes.count; i++) {
+        const probe *p = &v->probes.items[i];
+        const distance *d = &v->own[i];
+        if (d->overflowed) {
             continue;
         }
-        char *name = name_of(yk, p);
-        distance apart = measure_distance(p, SMALLEST_SCALE * (gradient ? largest : 1));
-        yk_difference found = {kinds[p->kind], name, apart.whole,
-                               choose_tolerance(yk, o, after_backward, apart)};
+        double given = given_tolerance(v, d);
+        char *name = name_of(v->yk, p);
+        yk_difference found = {kinds[p->kind], name, d->difference,
+                               given >= 0 ? given : d->tolerance};
         if (!name || !LIST_TRY_ADD(seen->differences, found)) {
             free(name);
-            return FAIL_HOST_MEMORY(&yk->error);
+            return FAIL_HOST_MEMORY(&v->yk->error);
         }
     }
     if (seen->differences.count > 0) {
@@ -165,29 +208,39 @@ static yk_status judge(yk_context *yk) {
         return YK_OK;
     }
     const yk_difference *worst = seen->differences.items;
-    return FAIL(&yk->error, YK_ERROR_DEVICE,
-                "these devices disagree with one device on %d of %d results: the worst, %s %s, "
-                "differs by %.2g, and the tolerance is %.2g; %s",
-                failed, seen->differences.count, worst->kind, worst->name, worst->difference,
-                worst->tolerance,
-                keeps_32_bits(yk) ? "try the devices in pairs to find a faulty one"
-                                  : "verify in f32, to tell a fault from 16-bit rounding");
+    return FAIL(
+        &yk->error, YK_ERROR_DEVICE,
+        "these devices disagree with one device on %d of %d results: the worst, %s %s, "
+        "differs by %.2g, and the tolerance is %.2g; try the devices in pairs to find a faulty one",
+        failed, seen->differences.count, worst->kind, worst->name, worst->difference,
+        worst->tolerance);
 }
 
-static yk_status compare(yk_context *yk, probe_list *probes, const yk_verify_options *options) {
-    TRY(probes_collect(yk, probes, &yk->error));
-    if (probes->count == 0) {
+static yk_status compare(verification *v) {
+    yk_context *yk = v->yk;
+    TRY(probes_collect(yk, &v->probes, &yk->error));
+    size_t count = (size_t)v->probes.count;
+    if (count == 0) {
         return FAIL(&yk->error, YK_ERROR_ARGUMENT,
                     "yk_verify: the step has no gradient, new buffer or fetch to compare; call it "
                     "just before yk_step_end");
     }
-    TRY(probes_run_together(yk, probes, &yk->error));
-    yk_status status = probes_run_alone(yk, probes, &yk->error);
-    if (status != YK_OK) {
-        return FAIL(&yk->error, status, "cannot run the step on one device, to verify it: %s",
-                    yk->error.message);
+    if (yk->machine.device_count == 1) {
+        const char *id = yk_device_at(yk, 0)->id;
+        context_notice(yk,
+                       "verifying compared nothing, since there is only one device; to compare two "
+                       "logical ones, name the devices %s,%s",
+                       id, id);
+        return YK_OK;
     }
-    TRY(measure(yk, probes, options));
+    v->own = calloc(3 * count, sizeof *v->own);
+    if (!v->own) {
+        return FAIL_HOST_MEMORY(&yk->error);
+    }
+    v->rounding = v->own + count;
+    v->in_f32 = v->rounding + count;
+    TRY(measure(v));
+    TRY(list_differences(v));
     return judge(yk);
 }
 
@@ -205,9 +258,10 @@ yk_status yk_verify(yk_context *yk, const yk_verify_options *options) {
                     __func__, gradient_tolerance, value_tolerance);
     }
     TRY(step_preview(yk, __func__, true));
-    probe_list probes = {0};
-    yk_status status = compare(yk, &probes, &chosen);
-    probes_free(yk, &probes);
+    verification v = {yk, chosen};
+    yk_status status = compare(&v);
+    probes_free(yk, &v.probes);
+    free(v.own);
     return status == YK_OK ? yk_replicas_check(yk) : status;
 }
 
