@@ -186,6 +186,25 @@ static void in_f16_overflowing_gradients_are_saved_and_overflowing_weights_are_n
     json_decref(events);
 }
 
+static void assert_times_out(const char *folder, const char *command, const char *fault) {
+    phrase line = phrase_format("%s --timeout 1 %s", command, devices_option(1).text);
+    phrase setting = phrase_format("YOKE_FAULT=%s", fault);
+    phrase profiles = phrase_format("YOKE_PROFILE_DIR=%s/out", folder);
+    /* What a hung driver holds looks leaked. */
+    const char *environment[] = {setting.text, profiles.text, "LSAN_OPTIONS=detect_leaks=0", NULL};
+    process_result result =
+        process_run(folder, line.text, (process_options){.environment = environment});
+    assert_process_failed(&result, 1, "vulkan:0 made no progress in 1 s while ");
+    assert_nothing_written(folder);
+}
+
+/* Bench opens its device once to choose it, so it measures on the second one that is opened. A
+ * loaded host may meet the time-out in an earlier call than the blocked one. */
+static void tune_and_bench_leave_a_driver_that_hangs_behind(void **state) {
+    assert_times_out(*state, "tune", "block 1 vkCreateComputePipelines 1");
+    assert_times_out(*state, "bench copy/to-device", "block 2 vkAllocateMemory 2");
+}
+
 int main(void) {
     name_test_device();
     const struct CMUnitTest tests[] = {
@@ -196,6 +215,7 @@ int main(void) {
         COMMAND_TEST(a_run_that_diverges_leaves_its_checkpoint),
         COMMAND_TEST(an_optimizers_state_that_overflows_leaves_the_checkpoint),
         COMMAND_TEST(in_f16_overflowing_gradients_are_saved_and_overflowing_weights_are_not),
+        COMMAND_TEST(tune_and_bench_leave_a_driver_that_hangs_behind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -20,8 +20,8 @@ typedef struct yk_options {
     const char *shares;
     /* Keys initial weights and dropout. */
     uint64_t seed;
-    /* The longest time without progress. Default: 60, and 600 on CPU drivers and while compiling.
-     */
+    /* The longest time without progress. Default: 60, and 600 on CPU drivers. Opening and closing
+     * a device get at least 60, and compiling at least 600. */
     double timeout_seconds;
     /* Fail instead of falling back to a CPU driver that was not named. */
     bool refuse_cpu_fallback;
@@ -48,7 +48,10 @@ typedef struct yk_options {
     yk_dtype gradient_exchange;
 } yk_options;
 
-/* Opens the devices. On failure *yk is NULL. */
+/* Opens the devices. On failure *yk is NULL.
+ *
+ * In a child that is forked after this, each call that needs the context's devices fails at once
+ * with YK_ERROR_ARGUMENT, and yk_close leaves them to the parent. */
 YK_API yk_status yk_open(const yk_options *options, yk_context **yk, yk_failure *failure);
 
 /* Frees the context with its parameters and optimizers. It returns even if a device hangs. NULL is
@@ -77,8 +80,8 @@ YK_API yk_status yk_wait(yk_context *yk);
 YK_API void yk_set_training(yk_context *yk, bool training);
 
 /* With false, the layers that a filter picks (see parameters.h) evaluate even while the context
- * trains; true ends that. The latest call that picks a layer decides. If the filter has matched
- * nothing when the next step that trains ends, that step fails and the call is forgotten. */
+ * trains; true ends that. The latest call that picks a layer decides. While a term has matched
+ * nothing, every step that trains fails, until the filter is mended as yk_freeze describes. */
 YK_API yk_status yk_set_scope_training(yk_context *yk, const char *filter, bool training);
 
 /* For a layer in the current scope. */
@@ -87,8 +90,8 @@ YK_API bool yk_is_training(const yk_context *yk);
 /* With false, the scopes that a filter picks (see parameters.h) opt out of mixed precision, as
  * under PyTorch's autocast(enabled=False): the calls that follow in them, and their gradients,
  * round neither operands nor results. True ends that. The latest call that picks a scope decides.
- * If the filter has matched nothing when the next step that trains ends, that step fails and the
- * call is forgotten. With the precision YK_F32 it changes no result. */
+ * While a term has matched nothing, every step that trains or has a 16-bit product fails, until the
+ * filter is mended as yk_freeze describes. With the precision YK_F32 it changes no result. */
 YK_API yk_status yk_set_scope_autocast(yk_context *yk, const char *filter, bool enabled);
 
 /* Puts "name." before the names of the layers and parameters up to the matching yk_scope_end. Each

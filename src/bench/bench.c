@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "bench/session.h"
+#include "devices/supervisor.h"
 #include "devices/target.h"
 
 #include <string.h>
@@ -81,21 +82,18 @@ static bool repeats_earlier(const chosen_devices *chosen, size_t index) {
     return false;
 }
 
-static yk_status run_on_device(session s, const char *id) {
+static yk_status run_on_runner(runner *r, void *outer, yk_failure *failure) {
+    session s = *(const session *)outer;
     const char *kernels = s.options->kernels ? s.options->kernels : system_variable("YOKE_KERNELS");
     kernel_style style;
     bool forced = kernels && kernel_style_parse(kernels, &style);
-    runner r;
-    yk_status status = runner_open(&r, id, s.failure);
-    if (status == YK_OK) {
-        s.runner = &r;
-        s.devices = id;
-        s.discrete = hal_device_info(r.device)->type == YK_DEVICE_DISCRETE;
-        s.target = runner_target(&r, forced ? &style : NULL);
-        status = run_on_one(&s);
-    }
-    runner_close(&r);
-    return status == YK_OK ? YK_OK : FAIL(s.failure, status, "%s: %s", id, s.failure->message);
+    const hal_info *info = hal_device_info(r->device);
+    s.failure = failure;
+    s.runner = r;
+    s.devices = info->id;
+    s.discrete = info->type == YK_DEVICE_DISCRETE;
+    s.target = runner_target(r, forced ? &style : NULL);
+    return run_on_one(&s);
 }
 
 yk_status bench_run(const bench_options *options, yk_failure *failure) {
@@ -105,7 +103,10 @@ yk_status bench_run(const bench_options *options, yk_failure *failure) {
     chosen_devices chosen = {0};
     yk_status status = choose_devices(&s, &chosen);
     for (size_t i = 0; status == YK_OK && i < chosen.count; i++) {
-        status = repeats_earlier(&chosen, i) ? YK_OK : run_on_device(s, chosen.ids[i].text);
+        if (!repeats_earlier(&chosen, i)) {
+            status = supervise_named(chosen.ids[i].text, options->timeout_seconds, run_on_runner,
+                                     &s, s.failure);
+        }
     }
     if (status == YK_OK) {
         s.devices = text_string(&chosen.joined);

@@ -24,9 +24,11 @@ typedef struct bench_options {
     void (*on_result)(void *user, const bench_result *result);
     void (*on_notice)(void *user, const char *message); /* may be NULL */
     void *user;
+    double timeout_seconds; /* as in yk_options */
 } bench_options;
 
-/* An unknown name is YK_ERROR_ARGUMENT. A wrong result is YK_ERROR_DEVICE. */
+/* An unknown name is YK_ERROR_ARGUMENT. A wrong result is YK_ERROR_DEVICE. The callbacks may run on
+ * another thread, while the caller waits. */
 yk_status bench_run(const bench_options *options, yk_failure *failure);
 
 /* Adds a line for each benchmark that the names pick, whatever its size. It needs no device. */

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/threads.h"
+#include "devices/supervisor.h"
 #include "runtime/context.h"
 
 #include <yoke/yoke.h>
@@ -56,13 +57,10 @@ static yk_status time_uploads(runner *r, hal_buffer **staging, hardware *h, yk_f
     return time_upload(r, *staging, 4, 1, &h->submission_seconds, failure);
 }
 
-static yk_status measure_link(const char *id, hardware *h, yk_failure *failure) {
-    runner r;
+static yk_status measure_link(runner *r, void *rates, yk_failure *failure) {
     hal_buffer *staging = NULL;
-    yk_status status = runner_open(&r, id, failure);
-    status = status == YK_OK ? time_uploads(&r, &staging, h, failure) : status;
+    yk_status status = time_uploads(r, &staging, rates, failure);
     hal_buffer_destroy(staging);
-    runner_close(&r);
     return status;
 }
 
@@ -174,7 +172,8 @@ static yk_status open_field(const session *s, resnet_task task, trial_field *f) 
 /* The runs take turns, so that all see the same disturbances. */
 static yk_status compare(const session *s, trial_field *f, prediction *result) {
     *result = (prediction){f->devices};
-    TRY(measure_link(yk_device_at(f->all.trainer.yk, 0)->id, &result->rates, s->failure));
+    TRY(supervise_named(yk_device_at(f->all.trainer.yk, 0)->id, s->options->timeout_seconds,
+                        measure_link, &result->rates, s->failure));
     contender contenders[] = {
         {trainer_run, &f->alone[0].trainer}, {run_side_by_side, f}, {trainer_run, &f->all.trainer}};
     TRY(session_measure(s, contenders, COUNT_OF(contenders), STEP_SAMPLE_SECONDS));

@@ -48,6 +48,7 @@ void session_notice(const session *s, const char *message) {
 yk_status session_open(const session *s, const bench_options *options, yk_context **yk) {
     return yk_open(YK_OPTIONS(yk_options, .devices = options->devices, .shares = options->shares,
                               .kernels = options->kernels, .refuse_cpu_fallback = true,
+                              .timeout_seconds = s->options->timeout_seconds,
                               .on_notice = options->on_notice, .user = options->user),
                    yk, s->failure);
 }

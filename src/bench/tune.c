@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "devices/probe.h"
+#include "devices/supervisor.h"
 #include "devices/target.h"
 #include "kernels/knobs.h"
 
@@ -206,24 +207,35 @@ static yk_status turn(runner *r, kernel_target *target, kernel_knob knob,
     return YK_OK;
 }
 
-yk_status tune_device(const hal_info *info, const tune_options *options, uint8_t *settings,
-                      yk_failure *failure) {
-    runner r = {0};
-    TRY(hal_open(info, 0, 1, &r.device, failure));
-    kernel_target target = runner_target(&r, NULL);
+typedef struct tuning {
+    const tune_options *options;
+    uint8_t settings[KNOB_COUNT];
+} tuning;
+
+static yk_status turn_knobs(runner *r, void *argument, yk_failure *failure) {
+    tuning *t = argument;
+    const tune_options *options = t->options;
+    const hal_info *info = hal_device_info(r->device);
+    kernel_target target = runner_target(r, NULL);
     target.matrix = device_matrix_unit(info, YK_F16);
     if (target.matrix.m == 0) {
         target.matrix = device_matrix_unit(info, YK_BF16);
     }
-    yk_status status = YK_OK;
-    for (kernel_knob knob = 0; knob < KNOB_COUNT && status == YK_OK; knob++) {
+    for (kernel_knob knob = 0; knob < KNOB_COUNT; knob++) {
         if (options->knobs[knob] && knob_applies(&target, knob)) {
-            status = turn(&r, &target, knob, options, failure);
+            TRY(turn(r, &target, knob, options, failure));
         } else if (options->knobs[knob] && options->on_left_out) {
             options->on_left_out(options->user, knob_name(knob));
         }
     }
-    runner_close(&r);
-    memcpy(settings, target.settings, sizeof target.settings);
-    return status;
+    memcpy(t->settings, target.settings, sizeof t->settings);
+    return YK_OK;
+}
+
+yk_status tune_device(const hal_info *info, const tune_options *options, uint8_t *settings,
+                      yk_failure *failure) {
+    tuning t = {options};
+    TRY(supervise(info, options->timeout_seconds, turn_knobs, &t, failure));
+    memcpy(settings, t.settings, sizeof t.settings);
+    return YK_OK;
 }

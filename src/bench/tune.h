@@ -21,10 +21,11 @@ typedef struct tune_options {
     /* For a knob to turn that the device has no use for. May be NULL. */
     void (*on_left_out)(void *user, const char *knob);
     void *user;
+    double timeout_seconds; /* for each call of the driver; 0 for the defaults of yk_options */
 } tune_options;
 
 /* Gives the settings for the device's profile. A knob without any right setting is YK_ERROR_DEVICE.
- */
+ * The callbacks run on another thread, while the caller waits. */
 yk_status tune_device(const hal_info *info, const tune_options *options, uint8_t *settings,
                       yk_failure *failure);
 

@@ -52,6 +52,7 @@ yk_status command_bench(const invocation *call) {
                              .name_count = given->operand_count,
                              .on_result = show_result,
                              .on_notice = show_notice,
-                             .user = &table};
+                             .user = &table,
+                             .timeout_seconds = given->timeout};
     return given->list ? show_names(call, &options) : bench_run(&options, call->failure);
 }

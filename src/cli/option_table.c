@@ -166,8 +166,9 @@ const option option_table[] = {
      "layers that backward computes again, to save memory"},
     {"--kernels", "NAME", VALUE_TEXT, FIELD(kernels), COMMAND_CHECK | RUNNING, FORGOTTEN, NULL,
      "force shared, register, plain or, in 16 bits, matrix kernels (by device)"},
-    {"--timeout", "SECONDS", VALUE_SECONDS, FIELD(timeout), COMMAND_CHECK | WITH_MODEL, FORGOTTEN,
-     NULL, "the longest time without progress (60; 600 on CPU drivers)"},
+    {"--timeout", "SECONDS", VALUE_SECONDS, FIELD(timeout),
+     COMMAND_BENCH | COMMAND_CHECK | COMMAND_TUNE | WITH_MODEL, FORGOTTEN, NULL,
+     "the longest time without progress (60; 600 on CPU drivers)"},
     {"--verify", "", VALUE_NONE, FIELD(verify), COMMAND_TRAIN, FORGOTTEN, NULL,
      "compare the first step with one device, and stop if they differ"},
 

@@ -84,12 +84,9 @@ static yk_status tune_and_keep(const invocation *call, tune_options options,
     console_line(call->out, "%s  %s", device->id, device->name);
     options.user = &(tuning_table){call->out, device};
     uint8_t settings[KNOB_COUNT];
-    yk_status status = tune_device(device, &options, settings, call->failure);
-    if (status != YK_OK) {
-        return FAIL(call->failure, status, "%s: %s", device->id, call->failure->message);
-    }
+    TRY(tune_device(device, &options, settings, call->failure));
     interrupts_hold(call->signals);
-    status = profile_write(device, settings, call->failure);
+    yk_status status = profile_write(device, settings, call->failure);
     interrupts_release(call->signals);
     TRY(status);
     show_profile(call->out, device);
@@ -116,7 +113,8 @@ static bool follows_a_twin(const yk_device_list *list, int index) {
 yk_status command_tune(const invocation *call) {
     tune_options options = {.on_start = show_start,
                             .on_result = show_result,
-                            .on_left_out = call->given->operand_count ? show_left_out : NULL};
+                            .on_left_out = call->given->operand_count ? show_left_out : NULL,
+                            .timeout_seconds = call->given->timeout};
     TRY(choose_knobs(call->given, options.knobs, call->failure));
     yk_device_list *list = NULL;
     TRY(yk_device_list_open(call->given->devices, &list, call->failure));

@@ -8,6 +8,11 @@
 void crew_init(crew *c) {
     mutex_init(&c->lock);
     condition_init(&c->progress);
+    c->made_in = fork_mark();
+}
+
+bool crew_is_inherited(const crew *c) {
+    return fork_inherited(c->made_in);
 }
 
 static void fail_locked(crew *c, const worker *culprit, const yk_failure *failure) {
@@ -22,6 +27,9 @@ static void fail_locked(crew *c, const worker *culprit, const yk_failure *failur
 }
 
 void crew_fail(crew *c, const yk_failure *failure) {
+    if (crew_is_inherited(c)) {
+        return;
+    }
     mutex_lock(&c->lock);
     fail_locked(c, NULL, failure);
     mutex_unlock(&c->lock);
@@ -98,6 +106,15 @@ void worker_end(worker *w) {
     worker_begin(w, 0, (phrase){""});
 }
 
+void worker_end_or_stop(worker *w) {
+    mutex_lock(&w->crew->lock);
+    w->limit = 0;
+    while (w->abandoned) {
+        condition_wait(&w->wake, &w->crew->lock);
+    }
+    mutex_unlock(&w->crew->lock);
+}
+
 void worker_sleep(worker *w) {
     w->limit = 0;
     condition_wait(&w->wake, &w->crew->lock);
@@ -131,6 +148,11 @@ static void wait_a_little(crew *c, double seconds) {
 
 yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument,
                     yk_failure *failure) {
+    if (crew_is_inherited(c)) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "this process was forked after yk_open, and only its parent can use that "
+                    "context; fork before the first call of Yoke, or start the child with exec");
+    }
     mutex_lock(&c->lock);
     while (c->fatal.status == YK_OK && !done(argument)) {
         wait_a_little(c, POLL_SECONDS);

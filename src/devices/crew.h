@@ -5,12 +5,17 @@
 #ifndef YOKE_DEVICES_CREW_H
 #define YOKE_DEVICES_CREW_H
 
+#include "base/forks.h"
 #include "base/text.h"
 #include "base/threads.h"
 
 #include <yoke/context.h>
 
 #define CREW_MAX_WORKERS (3 * YK_MAX_LOCAL_DEVICES)
+
+/* The default time-outs in seconds: on GPUs, and on CPU drivers and while compiling. */
+#define GPU_PATIENCE 60.0
+#define SLOW_PATIENCE 600.0
 
 typedef struct worker worker;
 typedef yk_status worker_job(worker *w, void *argument, yk_failure *failure);
@@ -39,9 +44,14 @@ typedef struct crew {
     yk_failure fatal;      /* the first failure after which nothing can go on */
     const worker *culprit; /* whose it is, or NULL */
     bool closing;
+    process_mark made_in; /* never changes, and needs no lock */
 } crew;
 
 void crew_init(crew *c);
+
+/* Whether this is a forked child, which has none of the workers. There crew_wait and crew_finish
+ * fail at once, crew_fail does nothing, and nothing else may be called. */
+bool crew_is_inherited(const crew *c);
 
 /* NULL if no thread can be started. `leader` may be NULL. */
 worker *crew_hire(crew *c, phrase label, const worker *leader);
@@ -76,6 +86,10 @@ void worker_begin(worker *w, double limit, phrase activity);
 
 /* A job has left the driver. Until it begins something else, it cannot be abandoned. */
 void worker_end(worker *w);
+
+/* As worker_end, for a job that goes on to use its caller's memory. If the worker was abandoned
+ * meanwhile, the caller has left, so this never returns. */
+void worker_end_or_stop(worker *w);
 
 /* A job, holding the lock, waits for other workers. */
 void worker_sleep(worker *w);

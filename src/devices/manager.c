@@ -6,8 +6,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define GPU_PATIENCE 60.0
-#define SLOW_PATIENCE 600.0
 #define MIN_BUFFER_BYTES 4096
 #define MAX_CHUNK_BYTES GIB /* keeps every element's index within 31 bits */
 
@@ -282,6 +280,9 @@ static bool close_devices(manager *m) {
 }
 
 void manager_close(manager *m) {
+    if (crew_is_inherited(&m->crew)) {
+        return; /* the drivers' objects are the parent's */
+    }
     manager_cancel(m);
     crew_settle(&m->crew);
     if (!close_devices(m)) {
@@ -313,6 +314,9 @@ static bool has_failed(const device *d) {
 }
 
 yk_device_usage manager_usage(manager *m, int index) {
+    if (crew_is_inherited(&m->crew)) {
+        return (yk_device_usage){0};
+    }
     mutex_lock(&m->crew.lock);
     yk_device_usage usage =
         manager_is_local(m, index) ? manager_device(m, index)->usage : m->known[index].usage;

@@ -1,7 +1,8 @@
 /* The device manager: it opens the devices, owns their memory and their workers, and replays plans.
  *
  * One run is in flight at a time, and each call that needs the devices first waits for it. After a
- * device fails or the manager is cancelled, every call gives that failure. */
+ * device fails or the manager is cancelled, every call gives that failure. In a forked child every
+ * call fails at once, and closing does nothing. */
 #ifndef YOKE_DEVICES_MANAGER_H
 #define YOKE_DEVICES_MANAGER_H
 

@@ -341,6 +341,7 @@ static yk_status prepare(manager *m, replay *r, const run_data *data, yk_failure
 }
 
 yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *failure) {
+    TRY(manager_health(m, failure));
     TRY(timeline_make_room(m, r->plan, failure));
     TRY(prepare(m, r, data, failure));
     TRY(m->group ? exchange_begin(m, r, data, failure) : YK_OK);

@@ -13,26 +13,11 @@
 #define USUAL_PATIENCE 600
 #define STORAGE_ALIGNMENT 16
 
-static yk_status open_named(const hal_inventory *inventory, const char *name, hal_device **device,
-                            yk_failure *failure) {
-    for (size_t i = 0; i < inventory->count; i++) {
-        const hal_info *info = &inventory->devices[i];
-        if (strcmp(info->id, name) == 0 || strcmp(info->pci_address, name) == 0) {
-            return hal_open(info, 0, 1, device, failure);
-        }
-    }
-    return FAIL(failure, YK_ERROR_NO_DEVICE, "there is no device %s", name);
-}
-
 yk_status runner_open(runner *r, const char *name, yk_failure *failure) {
     *r = (runner){0};
-    hal_inventory inventory = {0};
-    yk_status status = survey_enumerate(&inventory, failure);
-    if (status == YK_OK) {
-        status = open_named(&inventory, name, &r->device, failure);
-    }
-    hal_inventory_free(&inventory);
-    return status;
+    hal_info info;
+    TRY(survey_find(name, &info, failure));
+    return hal_open(&info, 0, 1, &r->device, failure);
 }
 
 void runner_free_storages(runner *r) {

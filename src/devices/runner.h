@@ -15,7 +15,8 @@ typedef struct runner {
     double patience; /* seconds for a list, after which the device is abandoned; 0 for 600 */
 } runner;
 
-/* Opens the device with this id or PCI address. A runner that failed to open may be closed. */
+/* Opens the device with this id or PCI address, on the caller's thread, where a driver that hangs
+ * would hold it for ever: commands use supervisor.h. A runner that failed to open may be closed. */
 yk_status runner_open(runner *r, const char *name, yk_failure *failure);
 void runner_close(runner *r);
 

@@ -5,6 +5,7 @@
 #include "devices/crew.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define ENUMERATION_SECONDS 60
 
@@ -39,6 +40,28 @@ yk_status survey_enumerate(hal_inventory *inventory, yk_failure *failure) {
         *inventory = e->inventory;
         free(e);
     }
+    return status;
+}
+
+static yk_status find_named(const hal_inventory *inventory, const char *name, hal_info *found,
+                            yk_failure *failure) {
+    for (size_t i = 0; i < inventory->count; i++) {
+        const hal_info *info = &inventory->devices[i];
+        if (strcmp(info->id, name) == 0 || strcmp(info->pci_address, name) == 0) {
+            *found = *info;
+            return YK_OK;
+        }
+    }
+    return FAIL(failure, YK_ERROR_NO_DEVICE, "there is no device %s", name);
+}
+
+yk_status survey_find(const char *name, hal_info *found, yk_failure *failure) {
+    hal_inventory inventory = {0};
+    yk_status status = survey_enumerate(&inventory, failure);
+    if (status == YK_OK) {
+        status = find_named(&inventory, name, found, failure);
+    }
+    hal_inventory_free(&inventory);
     return status;
 }
 

@@ -20,6 +20,9 @@ struct yk_device_list {
 /* As hal_enumerate, on a worker that is abandoned if a driver hangs. */
 yk_status survey_enumerate(hal_inventory *inventory, yk_failure *failure);
 
+/* Describes the device with this id or PCI address. */
+yk_status survey_find(const char *name, hal_info *found, yk_failure *failure);
+
 /* As yk_device_list_open, for cards_enumerate's devices, all of which are chosen. */
 yk_status survey_imagine(const char *cards, yk_device_list **list, yk_failure *failure);
 

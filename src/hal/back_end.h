@@ -23,6 +23,7 @@ typedef struct back_end back_end;
 struct hal_device {
     const back_end *calls;
     hal_info info;
+    hal_observer observer;
     bool abandoned;
 };
 

@@ -1,4 +1,5 @@
 /* The calls of hal.h on devices and their objects: check, allocate, and call the back end. */
+#include "base/forks.h"
 #include "base/numbers.h"
 #include "base/process_lock.h"
 #include "hal/back_end.h"
@@ -34,6 +35,7 @@ yk_status hal_open(const hal_info *info, uint32_t ordinal, uint32_t count, hal_d
         hal_close(opened);
         return status;
     }
+    fork_guard_exit(opened);
     *device = opened;
     return YK_OK;
 }
@@ -43,12 +45,31 @@ void hal_close(hal_device *device) {
         bool locked = process_lock_take();
         device->calls->close(device);
         process_lock_release(locked);
+        fork_unguard_exit(device);
     }
     free(device);
 }
 
 void hal_abandon(hal_device *device) {
     device->abandoned = true;
+}
+
+void hal_observe(hal_device *device, hal_observer observer) {
+    device->observer = observer;
+}
+
+static void enter_driver(const hal_device *device, const char *activity, bool compiles) {
+    if (device->observer.before) {
+        device->observer.before(device->observer.user, activity, compiles);
+    }
+}
+
+/* Passes on the status of the call. */
+static yk_status leave_driver(const hal_device *device, yk_status status) {
+    if (device->observer.after) {
+        device->observer.after(device->observer.user);
+    }
+    return status;
 }
 
 const hal_info *hal_device_info(const hal_device *device) {
@@ -69,7 +90,9 @@ static yk_status make_buffer(hal_buffer wanted, hal_buffer **buffer, yk_failure 
         return FAIL_HOST_MEMORY(failure);
     }
     *made = wanted;
-    yk_status status = wanted.device->calls->buffer_create(made, failure);
+    enter_driver(wanted.device, "allocating memory", false);
+    yk_status status =
+        leave_driver(wanted.device, wanted.device->calls->buffer_create(made, failure));
     if (status != YK_OK) {
         hal_buffer_destroy(made);
         return FAIL(failure, status, "cannot %s %s of %s memory: %s",
@@ -103,7 +126,9 @@ yk_status hal_buffer_import(hal_device *device, void *pages, uint64_t bytes, hal
 
 void hal_buffer_destroy(hal_buffer *buffer) {
     if (buffer && !buffer->device->abandoned) {
+        enter_driver(buffer->device, "freeing memory", false);
         buffer->device->calls->buffer_destroy(buffer);
+        leave_driver(buffer->device, YK_OK);
     }
     free(buffer);
 }
@@ -112,20 +137,27 @@ void *hal_buffer_host(const hal_buffer *buffer) {
     return buffer->host;
 }
 
+/* `call` is the back end's flush or invalidation, or NULL if it needs none. */
+static yk_status synchronize(yk_status (*call)(hal_range, yk_failure *), hal_range range,
+                             yk_failure *failure) {
+    TRY(check_host_range(range, failure));
+    if (!range.bytes || !call) {
+        return YK_OK;
+    }
+    enter_driver(range.buffer->device, "synchronizing its staging memory", false);
+    return leave_driver(range.buffer->device, call(range, failure));
+}
+
 yk_status hal_buffer_flush(hal_buffer *buffer, uint64_t offset, uint64_t bytes,
                            yk_failure *failure) {
-    const back_end *calls = buffer->device->calls;
-    hal_range range = {buffer, offset, bytes};
-    TRY(check_host_range(range, failure));
-    return bytes && calls->buffer_flush ? calls->buffer_flush(range, failure) : YK_OK;
+    return synchronize(buffer->device->calls->buffer_flush, (hal_range){buffer, offset, bytes},
+                       failure);
 }
 
 yk_status hal_buffer_invalidate(hal_buffer *buffer, uint64_t offset, uint64_t bytes,
                                 yk_failure *failure) {
-    const back_end *calls = buffer->device->calls;
-    hal_range range = {buffer, offset, bytes};
-    TRY(check_host_range(range, failure));
-    return bytes && calls->buffer_invalidate ? calls->buffer_invalidate(range, failure) : YK_OK;
+    return synchronize(buffer->device->calls->buffer_invalidate, (hal_range){buffer, offset, bytes},
+                       failure);
 }
 
 yk_status hal_program_create(hal_device *device, const hal_source *source, hal_program **program,
@@ -137,7 +169,8 @@ yk_status hal_program_create(hal_device *device, const hal_source *source, hal_p
         return FAIL_HOST_MEMORY(failure);
     }
     *made = (hal_program){device, source->binding_count, source->group_size};
-    yk_status status = device->calls->program_create(made, source, failure);
+    enter_driver(device, "compiling a kernel", true);
+    yk_status status = leave_driver(device, device->calls->program_create(made, source, failure));
     if (status != YK_OK) {
         hal_program_destroy(made);
         return FAIL(failure, status, "cannot build kernel %s: %s", source->name,
@@ -149,7 +182,9 @@ yk_status hal_program_create(hal_device *device, const hal_source *source, hal_p
 
 void hal_program_destroy(hal_program *program) {
     if (program && !program->device->abandoned) {
+        enter_driver(program->device, "freeing a kernel", false);
         program->device->calls->program_destroy(program);
+        leave_driver(program->device, YK_OK);
     }
     free(program);
 }
@@ -168,7 +203,9 @@ yk_status hal_list_create(hal_device *device, hal_queue queue, const hal_command
         made->timer_count =
             MAX(made->timer_count, commands[i].kind == HAL_BARRIER ? 0 : commands[i].timer);
     }
-    yk_status status = device->calls->list_create(made, commands, count, failure);
+    enter_driver(device, "recording commands", false);
+    yk_status status =
+        leave_driver(device, device->calls->list_create(made, commands, count, failure));
     if (status != YK_OK) {
         hal_list_destroy(made);
         return status;
@@ -179,7 +216,9 @@ yk_status hal_list_create(hal_device *device, hal_queue queue, const hal_command
 
 void hal_list_destroy(hal_list *list) {
     if (list && !list->device->abandoned) {
+        enter_driver(list->device, "freeing commands", false);
         list->device->calls->list_destroy(list);
+        leave_driver(list->device, YK_OK);
     }
     free(list);
 }
@@ -196,7 +235,8 @@ yk_status hal_list_submit(hal_list *list, const hal_list *after, yk_failure *fai
         return FAIL(failure, YK_ERROR_ARGUMENT,
                     "a list can only follow a submitted list of the device's other queue");
     }
-    TRY(list->device->calls->list_submit(list, after, failure));
+    enter_driver(list->device, "submitting work", false);
+    TRY(leave_driver(list->device, list->device->calls->list_submit(list, after, failure)));
     list->ever_submitted = true;
     list->in_flight = true;
     return YK_OK;
@@ -211,7 +251,9 @@ yk_status hal_list_wait(hal_list *list, double timeout_seconds, double *busy_sec
         return FAIL(failure, YK_ERROR_ARGUMENT, "a list was awaited that is not in flight");
     }
     double seconds = timeout_seconds > 0 ? MIN(timeout_seconds, LONGEST_WAIT_SECONDS) : 0;
-    yk_status status = list->device->calls->list_wait(list, seconds, busy_seconds, failure);
+    enter_driver(list->device, "running its work", false);
+    yk_status status = leave_driver(
+        list->device, list->device->calls->list_wait(list, seconds, busy_seconds, failure));
     if (status == YK_ERROR_TIMEOUT) {
         return FAIL(failure, status, "submitted work did not finish within %g s", seconds);
     }

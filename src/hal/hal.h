@@ -42,6 +42,7 @@ typedef struct hal_limits {
     bool byte_storage;  /* Vulkan: a shader can load and store 8 bits */
     bool half_storage;  /* Vulkan: a shader can load and store 16 bits */
     bool half_rounding; /* Vulkan: and can ask for f16 that rounds, overflows and fades as IEEE's */
+    bool preserve_mode; /* Vulkan: it can ask that f32 arithmetic keep infinities and NaNs */
 } hal_limits;
 
 #define HAL_MAX_MATRIX_SHAPES 16
@@ -113,6 +114,16 @@ void hal_close(hal_device *device);
 /* For a device whose work does not end. From then on it takes no submission, and destroying its
  * objects or closing it leaves the driver's share of them, which that work may still use. */
 void hal_abandon(hal_device *device);
+
+/* Hears of each call that may enter the device's driver, on the thread that makes it. */
+typedef struct hal_observer {
+    void (*before)(void *user, const char *activity, bool compiles);
+    void (*after)(void *user);
+    void *user;
+} hal_observer;
+
+/* For the calls that follow on the device and its objects, but for hal_close. */
+void hal_observe(hal_device *device, hal_observer observer);
 
 /* As enumerated, but with this logical device's limits, and less the memory that opening took. */
 const hal_info *hal_device_info(const hal_device *device);

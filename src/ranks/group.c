@@ -1,6 +1,7 @@
 #include "ranks/group.h"
 
 #include "base/clock.h"
+#include "base/forks.h"
 #include "base/numbers.h"
 
 #include <stdio.h>
@@ -28,6 +29,7 @@ typedef struct note {
 
 struct rank_group {
     transport *transport;
+    process_mark made_in;
     double patience[2];
     group_watch *watch;
     void *user;
@@ -81,6 +83,9 @@ void group_break(rank_group *g, const yk_failure *failure) {
         return;
     }
     g->broken = *failure;
+    if (fork_inherited(g->made_in)) {
+        return; /* the transport is the parent's, and its ranks go on */
+    }
     failure_set(&g->spoken, failure->status, "rank %d: %s", group_rank(g), failure->message);
     parcel *last_words = g->parcels + 2 * (size_t)group_size(g);
     for (int rank = 0; rank < group_size(g); rank++) {
@@ -337,6 +342,7 @@ yk_status group_open(transport *t, rank_group **result, yk_failure *failure) {
     yk_status status = g ? YK_OK : FAIL_HOST_MEMORY(failure);
     if (g) {
         g->transport = t;
+        g->made_in = fork_mark();
         g->notes = calloc((size_t)t->size, sizeof *g->notes);
         g->parcels = calloc(3 * (size_t)t->size, sizeof *g->parcels);
         g->listening = (parcel){true, ANY_RANK, TAG_LAST_WORDS, &g->heard, sizeof g->heard};
@@ -360,7 +366,7 @@ void group_leave(rank_group *g) {
 }
 
 void group_close(rank_group *g) {
-    if (g) {
+    if (g && !fork_inherited(g->made_in)) {
         release(g, g->transport);
     }
 }

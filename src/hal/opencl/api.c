@@ -1,10 +1,20 @@
 #include "hal/opencl/api.h"
 
+#include "base/forks.h"
 #include "base/library.h"
 #include "base/numbers.h"
 #include "base/system.h"
 
+#include <stdatomic.h>
+
 #define FUNCTION_ROW(name) {#name, offsetof(opencl_api, name)},
+
+bool opencl_claim_drivers(void) {
+    static _Atomic process_mark first; /* global, like the drivers' own state */
+    process_mark earlier = 0;
+    return atomic_compare_exchange_strong(&first, &earlier, fork_mark()) ||
+           !fork_inherited(earlier);
+}
 
 yk_status opencl_load(opencl_api *cl, yk_failure *failure) {
     static const library_function functions[] = {OPENCL_FUNCTIONS(FUNCTION_ROW)};

@@ -31,6 +31,11 @@ typedef struct opencl_api {
 /* Loads the library that YOKE_OPENCL_LIBRARY names, else the system's loader. */
 yk_status opencl_load(opencl_api *cl, yk_failure *failure);
 
+/* Call before the drivers are started. False in a child that was forked after its parent had
+ * started them: they start their threads once for each process, and would wait for those for ever.
+ */
+bool opencl_claim_drivers(void);
+
 /* Words a code other than CL_SUCCESS, and gives whether it is a lack of memory. */
 bool opencl_explain(cl_int code, const char *call, yk_failure *failure);
 

@@ -13,6 +13,11 @@ typedef struct device_list {
 } device_list;
 
 static yk_status list_devices(const opencl_api *cl, device_list *list, yk_failure *failure) {
+    if (!opencl_claim_drivers()) {
+        return FAIL(failure, YK_ERROR_NO_DEVICE,
+                    "this process was forked after its parent had started the OpenCL drivers; "
+                    "fork before the first call of Yoke, or start the child with exec");
+    }
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint count = 0;
     cl_int code = cl->clGetPlatformIDs(MAX_PLATFORMS, platforms, &count);

@@ -1,0 +1,76 @@
+#include "devices/supervisor.h"
+
+#include "devices/crew.h"
+#include "devices/survey.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* All that a driver's call can reach lies here or on the worker's stack, and is leaked with a
+ * worker that hangs. */
+typedef struct supervision {
+    crew crew;
+    worker *worker;
+    hal_info info;
+    double patience;
+    double compile_patience;
+    supervised_work *work;
+    void *argument;
+} supervision;
+
+static void before_call(void *user, const char *activity, bool compiles) {
+    supervision *s = user;
+    worker_begin(s->worker, compiles ? s->compile_patience : s->patience,
+                 phrase_format("%s", activity));
+}
+
+static void after_call(void *user) {
+    worker_end_or_stop(((supervision *)user)->worker);
+}
+
+static yk_status supervised_job(worker *w, void *argument, yk_failure *failure) {
+    (void)w;
+    supervision *s = argument;
+    runner r = {.patience = INFINITY}; /* the crew sets the limit */
+    before_call(s, "being opened", false);
+    yk_status status = hal_open(&s->info, 0, 1, &r.device, failure);
+    after_call(s);
+    TRY(status);
+    hal_observe(r.device, (hal_observer){before_call, after_call, s});
+    status = s->work(&r, s->argument, failure);
+    runner_free_storages(&r);
+    before_call(s, "being closed", false);
+    hal_close(r.device);
+    return status;
+}
+
+yk_status supervise(const hal_info *info, double timeout_seconds, supervised_work *work,
+                    void *argument, yk_failure *failure) {
+    supervision *s = calloc(1, sizeof *s);
+    if (!s) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    double usual = info->type == YK_DEVICE_CPU ? SLOW_PATIENCE : GPU_PATIENCE;
+    s->info = *info;
+    s->patience = timeout_seconds > 0 ? timeout_seconds : usual;
+    s->compile_patience = timeout_seconds > 0 ? timeout_seconds : SLOW_PATIENCE;
+    s->work = work;
+    s->argument = argument;
+    crew_init(&s->crew);
+    s->worker = crew_hire(&s->crew, phrase_format("%s", info->id), NULL);
+    if (s->worker) {
+        crew_start(s->worker, supervised_job, s);
+    }
+    yk_status status = s->worker ? crew_finish(&s->crew, failure) : FAIL_HOST_MEMORY(failure);
+    if (crew_close(&s->crew)) {
+        free(s);
+    }
+    return status;
+}
+
+yk_status supervise_named(const char *id, double timeout_seconds, supervised_work *work,
+                          void *argument, yk_failure *failure) {
+    hal_info info;
+    TRY(survey_find(id, &info, failure));
+    return supervise(&info, timeout_seconds, work, argument, failure);
+}
