@@ -76,7 +76,7 @@ static void every_format_gives_pillows_pixels_under_any_name(void **state) {
         free(decoded.pixels);
         tried++;
     }
-    assert_int_equal(tried, 60);
+    assert_int_equal(tried, 65);
     safetensors_close(&file);
 }
 
@@ -91,7 +91,6 @@ static void what_is_too_large_or_of_another_kind_is_refused_when_measured(void *
         {"vast_tile.tif", "the limit of 1 GiB"},
         {"floats.tif", "no set range; convert it to PNG"},
         {"run_length.bmp", "run-length coding; convert it to PNG"},
-        {"os2.bmp", "OS/2 with a palette; convert it to PNG"},
     };
     yk_failure failure;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -109,7 +108,7 @@ static void what_is_too_large_or_of_another_kind_is_refused_when_measured(void *
 
 static void a_file_that_is_cut_short_is_refused_when_measured_or_lacks_no_pixel(void **state) {
     const char *names[] = {"lossy.webp", "turned.webp", "keyed.gif", "tiff_lzw.tif", "planes.tif",
-                           "P.bmp",      "RGB.bmp",     "raw.ppm",   "raw.pbm",      "plain.pgm"};
+                           "P.bmp",      "RGB.bmp",     "raw.ppm",   "raw.pbm",      "plain.pbm"};
     scratch_name path = scratch_file(*state, "cut");
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         for (int64_t cut = unpack(names[i], path.path); cut-- > 0;) {

@@ -13,6 +13,8 @@ static const decoding *current;
 typedef struct netpbm_reader {
     struct pam header;
     tuple *row;
+    FILE *lined; /* a plain file's rest, and a line's end after it */
+    bool ran_out;
     jmp_buf escape;
 } netpbm_reader;
 
@@ -29,6 +31,17 @@ static uint8_t to_byte(const struct pam *header, sample value) {
     return (uint8_t)(header->depth == 1 && header->maxval > UINT8_MAX
                          ? lrint(share * UINT16_MAX) >> 8
                          : lrint(share * UINT8_MAX));
+}
+
+/* libnetpbm needs a space after the last number of a plain file, and Pillow does not. */
+static ssize_t read_lined(void *user, char *bytes, size_t room) {
+    netpbm_reader *reader = user;
+    size_t count = fread(bytes, 1, room, current->stream);
+    if (count == 0 && !reader->ran_out) {
+        reader->ran_out = true;
+        bytes[count++] = '\n';
+    }
+    return (ssize_t)count;
 }
 
 static void read_rows(netpbm_reader *reader, const decoding *work) {
@@ -58,13 +71,19 @@ static yk_status read_guarded(netpbm_reader *reader, decoding *work) {
         return YK_ERROR_INPUT;
     }
     struct pam *header = &reader->header;
-    pnm_readpaminit(work->stream, header, PAM_STRUCT_SIZE(tuple_type));
+    pnm_readpaminit(work->stream, header,
+                    offsetof(struct pam, tuple_type) + sizeof header->tuple_type);
     header->plainformat = header->format == PBM_FORMAT || header->format == PGM_FORMAT ||
                           header->format == PPM_FORMAT;
     work->header_only = work->header_only && !header->plainformat;
     TRY(decoding_take_size(work, (uint32_t)header->height, (uint32_t)header->width));
     if ((uint64_t)ftello(work->stream) + raster_bytes(header) > work->input->bytes) {
         return decoding_refuse(work, "it is truncated");
+    }
+    if (header->plainformat) {
+        header->file = reader->lined =
+            fopencookie(reader, "r", (cookie_io_functions_t){read_lined});
+        TRY(reader->lined ? YK_OK : FAIL_HOST_MEMORY(work->failure));
     }
     if (!work->header_only) {
         read_rows(reader, work);
@@ -84,6 +103,9 @@ yk_status decode_netpbm(decoding *work) {
     pm_setusererrormsgfn(NULL);
     current = NULL;
     pthread_mutex_unlock(&lock);
+    if (reader.lined) {
+        fclose(reader.lined);
+    }
     pnm_freepamrow(reader.row);
     return status;
 }

@@ -35,6 +35,8 @@ static yk_status read_guarded(png_structp png, png_infop info, decoding *work) {
     png_init_io(png, work->stream);
     /* The limits are checked below, with a better message. */
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    /* As in Pillow, the checksum within the compressed pixels is enough. */
+    png_set_crc_action(png, PNG_CRC_WARN_USE, PNG_CRC_DEFAULT);
     /* Texts and profiles go unused, and could unpack to any size. */
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);

@@ -157,9 +157,14 @@ def bmp_files() -> dict[str, bytes]:
     modes = ("1", "L", "P", "RGB", "RGBA")
     masks = (0xFF0000, 0xFF00, 0xFF, 0xFF000000)
     nibbles = noise(4)[:, 0].astype("u1").tobytes()
+    os2_header = struct.pack("<IHHHH", 12, WIDTH, HEIGHT, 1, 4)
+    rgba = drawn("RGBA").tobytes()
     return {f"{mode}.bmp": encoded(drawn(mode), "BMP") for mode in modes} | {
         "top_down.bmp": patched(encoded(drawn("RGB"), "BMP"), 22, "<i", -HEIGHT),
-        "masks.bmp": bmp(bmp_header(124, 32, 3, *masks), b"", drawn("RGBA").tobytes()),
+        "masks.bmp": bmp(bmp_header(124, 32, 3, *masks), b"", rgba),
+        "short_masks.bmp": bmp(bmp_header(56, 32, 3, *masks), b"", rgba),
+        "gap.bmp": bmp(bmp_header(40, 32, 0), b"unused", rgba),
+        "os2.bmp": bmp(os2_header, bytes(range(48)), nibbles),
         "nibbles.bmp": bmp(bmp_header(40, 4, 0), bytes(range(0, 256, 4)), nibbles),
     }
 
@@ -171,6 +176,7 @@ def netpbm_files() -> dict[str, bytes]:
         "raw.pbm": encoded(drawn("1"), "PPM"),
         "plain.ppm": netpbm(3, 255),
         "plain.pgm": netpbm(2, 156),
+        "unended.pgm": netpbm(2, 255).rstrip(),
         "plain.pbm": netpbm(1, 1),
         "shallow.ppm": netpbm(6, 30),
         "deep.ppm": netpbm(6, 65535),
@@ -178,16 +184,18 @@ def netpbm_files() -> dict[str, bytes]:
     }
 
 
-def jpeg_files() -> dict[str, bytes]:
-    """Damage that libjpeg only warns of."""
+def damaged_files() -> dict[str, bytes]:
+    """Damage that Pillow reads past."""
     larger = drawn("RGB").resize((24, 20))
     whole = encoded(larger, "JPEG", optimize=True)
     progressive = encoded(larger, "JPEG", progressive=True)
+    png = encoded(drawn("RGB"), "PNG")
     restarts = encoded(larger, "JPEG", optimize=True, restart_marker_blocks=1)
     return {
         "short_scan.jpg": whole[:-12] + whole[-2:],
         "short_progressive.jpg": progressive[:-12] + progressive[-2:],
         "wrong_code.jpg": whole[:-40] + b"\xff\0" * 4 + whole[-32:],
+        "wrong_checksum.png": png[:-16] + bytes(4) + png[-12:],
         "lost_restart.jpg": restarts.replace(b"\xff\xd1", b""),
     }
 
@@ -197,7 +205,6 @@ def refused_files() -> dict[str, bytes]:
     canvas = (side - 1).to_bytes(3, "little") * 2
     animated = webp_files()["animated.webp"]
     rows = (bytes([WIDTH, 1]) + b"\0\0") * HEIGHT + b"\0\1"
-    os2_header = struct.pack("<IHHHH", 12, WIDTH, HEIGHT, 1, 4)
     return {
         "vast.webp": animated[:24] + canvas + animated[30:],
         "vast.gif": patched(gif_files()["palette.gif"], 6, "<HH", side, side),
@@ -209,7 +216,6 @@ def refused_files() -> dict[str, bytes]:
         "vast.ppm": f"P6 {side} {side} 255\n".encode(),
         "floats.tif": encoded(drawn("L").convert("F"), "TIFF"),
         "run_length.bmp": bmp(bmp_header(40, 8, 1), bytes(1024), rows),
-        "os2.bmp": bmp(os2_header, bytes(range(48)), bytes(4 * HEIGHT)),
     }
 
 
@@ -222,7 +228,7 @@ def pixels(name: str, data: bytes) -> Any:
 
 def main() -> None:
     readable = webp_files() | gif_files() | tiff_files() | bmp_files()
-    readable |= netpbm_files() | jpeg_files()
+    readable |= netpbm_files() | damaged_files()
     tensors = {f"pixels/{name}": pixels(name, data) for name, data in readable.items()}
     for name, data in (readable | refused_files()).items():
         tensors[f"file/{name}"] = np.frombuffer(data, "u1")
