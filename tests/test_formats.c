@@ -133,7 +133,7 @@ static void headers_that_break_the_specification_are_refused(void **state) {
         {"{" ENTRY("a", "F32", "[0.5]", 0, 0) "}", 0, "impossible shape"},
         {"{" ENTRY("a", "F32", "1", 0, 4) "}", 4, "impossible shape"},
         {"{" ENTRY("a", "F32", "[1,1,1,1,1,1,1]", 0, 4) "}", 4, "7 axes"},
-        {"{" ENTRY("a", "C64", "[1]", 0, 8) "}", 8, "C64"},
+        {"{" ENTRY("a", "Q64", "[1]", 0, 8) "}", 8, "Q64"},
         {"{" ENTRY("\xFF", "F32", "[1]", 0, 4) "}", 4, "0xff"},
         {"{\"a\":{\"dtype\":\"F32\",\"shape\":[]}}", 4, "data_offsets"},
         {"{\"a\":1}", 0, "entry \"a\""},

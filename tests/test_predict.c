@@ -63,8 +63,9 @@ static void predictions_use_the_names_and_the_preprocessing_of_the_training(void
 static void classes_without_names_are_numbered(void **state) {
     put_colours(*state);
     save_identity(*state);
-    process_result result = process_run(
-        *state, "predict mlp --init identity --image-size 1 blue.png", (process_options){0});
+    process_result result =
+        process_run(*state, "predict mlp --init identity --image-size 1 --normalize none blue.png",
+                    (process_options){0});
     assert_int_equal(result.status, 0);
     /* e / (e + 2), and 1 / (e + 2) */
     assert_string_equal(result.output, "blue.png: 2 57.6%, 0 21.2%, 1 21.2%\n");
@@ -73,8 +74,8 @@ static void classes_without_names_are_numbered(void **state) {
 static void bad_requests_name_their_cause(void **state) {
     static const char *const cases[][2] = {
         {"predict mlp red.png", "--init is missing"},
-        {"predict mlp --init identity", "name the JPEG or PNG pictures"},
-        {"predict cnn --init identity red.png", "lacks the last layer of cnn"},
+        {"predict mlp --init identity", "name the pictures"},
+        {"predict cnn --init identity red.png", "lacks \"conv1.weight\", with which cnn starts"},
         {"predict mlp --init identity red.png absent.png", "absent.png: No such file"},
         {"predict mlp --init identity --image-size 1 red.png cut.png", "cut.png: it is truncated"},
     };

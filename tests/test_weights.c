@@ -2,6 +2,7 @@
 #include "support/contexts.h"
 #include "support/scratch.h"
 #include "support/testing.h"
+#include "support/weight_files.h"
 
 #include "base/numbers.h"
 #include "base/shape.h"
@@ -27,28 +28,17 @@ static scratch_name write_weights(const char *folder, const char *first, const c
     return name;
 }
 
-static void assert_value(yk_context *yk, const char *name, float expected) {
-    float value = 0;
-    assert_int_equal(yk_parameter_read(yk, name, &value, sizeof value), YK_OK);
-    assert_true(value == expected);
-}
-
-static yk_status use_parameter(yk_context *yk, const char *name) {
-    yk_step_begin(yk);
-    yk_parameter(yk, name, YK_SHAPE(1), NULL);
-    return yk_step_end(yk);
-}
-
 static void wrapper_prefixes_are_dropped_and_the_scope_is_added(void **state) {
     scratch_name file = write_weights(*state, "_orig_mod.module.a", "module._orig_mod.n", -7);
     yk_context *yk = open_devices(2, NULL);
     assert_int_equal(yk_weights_load(yk, file.path, YK_OPTIONS(yk_weights_options, .scope = "net")),
                      YK_OK);
     assert_int_equal(yk_parameter_count(yk), 2);
-    assert_value(yk, "net.a", 2);
+    assert_number(yk, "net.a", 2);
     int32_t counter = 0;
     assert_int_equal(yk_parameter_read(yk, "net.n", &counter, sizeof counter), YK_OK);
     assert_true(counter == -7);
+    assert_int_equal(use_parameter(yk, "net.a"), YK_OK);
     assert_int_equal(use_parameter(yk, "head.a"), YK_OK);
     assert_int_equal(use_parameter(yk, "net.b"), YK_ERROR_INPUT);
     assert_contains(yk_error(yk), file.path);
@@ -62,6 +52,7 @@ static void missing_names_can_be_allowed(void **state) {
     assert_int_equal(
         yk_weights_load(yk, file.path, YK_OPTIONS(yk_weights_options, .allow_missing = true)),
         YK_OK);
+    assert_int_equal(use_parameter(yk, "a"), YK_OK);
     assert_int_equal(use_parameter(yk, "b"), YK_OK);
     yk_close(yk);
 }
@@ -71,7 +62,7 @@ static void a_refused_file_changes_nothing(void **state) {
         const char *second;
         int64_t counter;
         const char *expected;
-    } cases[] = {{"n", INT64_C(1) << 40, "32-bit"}, {"module.a", 0, "both"}, {"z", 0, "\"z\""}};
+    } cases[] = {{"n", INT64_C(1) << 40, "32-bit"}, {"z", 0, "\"z\""}};
     yk_context *yk = open_devices(1, NULL);
     assert_int_equal(yk_parameter_write(yk, "a", &(float){1}, YK_F32, YK_SHAPE(1)), YK_OK);
     assert_int_equal(yk_parameter_write(yk, "z", (int32_t[2]){0}, YK_I32, YK_SHAPE(2)), YK_OK);
@@ -80,7 +71,7 @@ static void a_refused_file_changes_nothing(void **state) {
         assert_int_equal(yk_weights_load(yk, file.path, NULL), YK_ERROR_INPUT);
         assert_contains(yk_error(yk), file.path);
         assert_contains(yk_error(yk), cases[i].expected);
-        assert_value(yk, "a", 1);
+        assert_number(yk, "a", 1);
         assert_int_equal(yk_parameter_count(yk), 2);
     }
     assert_int_equal(use_parameter(yk, "new"), YK_OK);
@@ -109,47 +100,6 @@ static void saving_what_was_loaded_gives_the_same_bytes_on_any_devices(void **st
     safetensors_close(&saved);
 }
 
-/* An F32 [1] under each name, whose value is the number at the name's end, or else 0. */
-#define WRITE_NAMED(folder, file, ...) \
-    write_named(folder, file, (const char *[]){__VA_ARGS__, NULL})
-
-static scratch_name write_named(const char *folder, const char *file, const char *const *names) {
-    float values[16];
-    text header = {0};
-    size_t count = 0;
-    for (; names[count]; count++) {
-        int length = (int)strcspn(names[count], " ");
-        values[count] = strtof(names[count] + length, NULL);
-        text_add(&header, "%s\"%.*s\":{\"dtype\":\"F32\",\"shape\":[1],\"data_offsets\":[%zu,%zu]}",
-                 count ? "," : "{", length, names[count], 4 * count, 4 * count + 4);
-    }
-    text_add(&header, "}");
-    scratch_name name = scratch_file(folder, file);
-    write_safetensors(name.path, text_string(&header), values, count * sizeof *values);
-    text_free(&header);
-    return name;
-}
-
-static void assert_load_refused(yk_context *yk, const char *path, const yk_weights_options *options,
-                                const char *expected) {
-    size_t count = yk_parameter_count(yk);
-    assert_int_equal(yk_weights_load(yk, path, options), YK_ERROR_INPUT);
-    assert_contains(yk_error(yk), expected);
-    assert_int_equal(yk_parameter_count(yk), count);
-}
-
-static void assert_keys(const char *path, const char *expected) {
-    yk_weights *weights = NULL;
-    assert_int_equal(yk_weights_open(path, &weights, NULL), YK_OK);
-    text keys = {0};
-    for (size_t i = 0; yk_weights_at(weights, i); i++) {
-        text_add(&keys, "%s%s", i ? " " : "", yk_weights_at(weights, i)->key);
-    }
-    assert_string_equal(text_string(&keys), expected);
-    text_free(&keys);
-    yk_weights_close(weights);
-}
-
 static void a_part_is_loaded_and_saved_under_another_prefix(void **state) {
     scratch_name file = WRITE_NAMED(*state, "in", "body.a 1", "body.b 2", "bodyguard 3", "top 4");
     yk_context *yk = open_devices(1, NULL);
@@ -161,7 +111,8 @@ static void a_part_is_loaded_and_saved_under_another_prefix(void **state) {
                                   YK_OPTIONS(yk_weights_options, .scope = "encoder.",
                                              .file_scope = "body", .filter = "!*.b,!absent")));
     assert_int_equal(yk_parameter_count(yk), 1);
-    assert_value(yk, "encoder.a", 1);
+    assert_number(yk, "encoder.a", 1);
+    assert_ok(yk, use_parameter(yk, "encoder.a"));
     assert_int_equal(use_parameter(yk, "encoder.c"), YK_ERROR_INPUT);
     assert_ok(yk, use_parameter(yk, "encoder.b"));
     assert_ok(yk, use_parameter(yk, "encoder.bn.num_batches_tracked"));
@@ -197,7 +148,8 @@ static void keep_notice(void *notices, const char *message) {
 }
 
 static void a_head_of_another_size_is_replaced_with_a_notice(void **state) {
-    scratch_name file = WRITE_NAMED(*state, "in", "fc.weight 2", "fc.bias 3", "fc2.weight 4");
+    scratch_name file =
+        WRITE_NAMED(*state, "in", "fc.weight 2", "fc.bias 3", "fc2.weight 4", "body");
     for (int64_t classes = 1; classes <= 2; classes++) {
         text notices = {0};
         yk_context *yk =
@@ -205,12 +157,13 @@ static void a_head_of_another_size_is_replaced_with_a_notice(void **state) {
         assert_ok(
             yk, yk_weights_load(yk, file.path,
                                 YK_OPTIONS(yk_weights_options, .head = "fc", .classes = classes)));
-        assert_int_equal(yk_parameter_count(yk), classes == 1 ? 3 : 1);
+        assert_int_equal(yk_parameter_count(yk), classes == 1 ? 4 : 2);
         assert_int_equal(strstr(text_string(&notices), "\"fc\" is replaced by a new one with 2") !=
                              NULL,
                          classes == 2);
         yk_step_begin(yk);
         yk_parameter(yk, "fc.bias", YK_SHAPE(classes), NULL);
+        yk_parameter(yk, "body", YK_SHAPE(1), NULL);
         assert_ok(yk, yk_step_end(yk));
         assert_contains(text_string(&notices), "fc2.weight"); /* as unused */
         assert_int_equal(use_parameter(yk, "fc2.bias"), YK_ERROR_INPUT);
@@ -228,7 +181,7 @@ static void a_tied_weight_is_one_parameter_under_two_keys(void **state) {
     for (int round = 0; round < 2; round++) {
         assert_ok(yk, yk_weights_load(yk, file.path, tied));
         assert_int_equal(yk_parameter_count(yk), 1);
-        assert_value(yk, "table", 3);
+        assert_number(yk, "table", 3);
         assert_ok(yk, yk_weights_save(yk, file.path, tied));
         assert_keys(file.path, "head table");
     }
@@ -285,8 +238,8 @@ static void shards_load_through_their_index_or_their_folder(void **state) {
         "\"c\":\"2.safetensors\",\"b\":\"1.safetensors\"}}\r\n";
     write_bytes(index.path, good, strlen(good));
     assert_ok(yk, yk_weights_load(yk, *state, NULL));
-    assert_value(yk, "b", 2);
-    assert_value(yk, "c", 3);
+    assert_number(yk, "b", 2);
+    assert_number(yk, "c", 3);
     yk_close(yk);
 }
 
@@ -331,7 +284,7 @@ static void a_file_that_exceeds_the_devices_changes_nothing(void **state) {
     assert_ok(yk, yk_parameter_write(yk, "a", &(float){1}, YK_F32, YK_SHAPE(1)));
     assert_int_equal(yk_weights_load(yk, write_long(*state).path, NULL), YK_ERROR_MEMORY);
     assert_int_equal(yk_parameter_count(yk), 1);
-    assert_value(yk, "a", 1);
+    assert_number(yk, "a", 1);
     assert_ok(yk, use_parameter(yk, "new"));
     yk_close(yk);
 }

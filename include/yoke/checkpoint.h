@@ -11,9 +11,22 @@
  * shares and placement, and the caller's `extra` bytes, such as a position in the data.
  *
  * The file is replaced whole and synced, or else keeps its earlier content. The save is refused
- * after a device has failed. */
+ * after a device has failed. It is also refused, with YK_ERROR_ARGUMENT, if a parameter, a buffer
+ * or an optimizer's state holds a NaN or an infinity. A buffer may hold minus infinity. */
 YK_API yk_status yk_checkpoint_save(yk_context *yk, const char *path, const void *extra,
                                     size_t extra_bytes);
+
+typedef struct yk_checkpoint_options {
+    size_t size;
+    const void *extra;
+    size_t extra_bytes;
+    /* Save NaNs and infinities too, as for examining a run that has diverged. */
+    bool allow_not_finite;
+} yk_checkpoint_options;
+
+/* As yk_checkpoint_save, with options. */
+YK_API yk_status yk_checkpoint_save_with(yk_context *yk, const char *path,
+                                         const yk_checkpoint_options *options);
 
 /* Restores that state, between steps, before or after the model's first. Create the same kinds of
  * optimizers in the same order first: their options, like freezing, are the program's.

@@ -1,8 +1,9 @@
 /* Weight files: safetensors under PyTorch's keys.
  *
- * A path to read names a file, the index of a sharded one (model.safetensors.index.json), or a
- * folder that holds either. Leading "module." and "_orig_mod." are dropped from its keys. Values
- * pass through host memory in pieces, so a tensor may be larger than that. */
+ * A path to read names a file, the index of a sharded one (model.safetensors.index.json), a folder
+ * that holds either, or a checkpoint. A key that starts with "module." or "_orig_mod." also serves
+ * without that prefix, unless another key is exactly that. Values pass through host memory in
+ * pieces, so a tensor may be larger than that. */
 #ifndef YOKE_WEIGHTS_H
 #define YOKE_WEIGHTS_H
 
@@ -31,7 +32,7 @@ typedef struct yk_weights_options {
      * lacks. */
     bool allow_missing;
     /* Loading: the last layer, such as "fc", and the outputs that it is to have. If the file's has
-     * another number, it is left out, with a notice. */
+     * another number, or the file has none, the layer starts at random, with a notice. */
     const char *head;
     int64_t classes;
 
@@ -39,18 +40,25 @@ typedef struct yk_weights_options {
     const yk_recipe *recipe;
     const yk_text_pair *metadata;
     size_t metadata_count;
+
+    /* Loading: let the next step use nothing of the file, as when two models take turns. */
+    bool used_later;
+    /* Saving: write NaNs and infinities too, as for examining a run that has diverged. */
+    bool allow_not_finite;
 } yk_weights_options;
 
 /* Loads a file between steps, before or after the model's first. Floats become f32, and integers
  * and booleans i32. A parameter that the file lacks, or has in another shape, is an error: now if
- * it exists, else at its first use. Entries that the next step does not use give a notice. A file
- * that is refused changes nothing; only a read that fails after all checks can leave parameters
- * that existed partly replaced. */
+ * it exists, else at its first use. Entries that the next step does not use give a notice. If that
+ * step uses parameters but none of the file's, as after a mistyped scope, it fails with
+ * YK_ERROR_INPUT, and so do such steps until the next load. A file that is refused changes nothing;
+ * only a read that fails after all checks can leave parameters that existed partly replaced. */
 YK_API yk_status yk_weights_load(yk_context *yk, const char *path,
                                  const yk_weights_options *options);
 
 /* Saves parameters and buffers between steps, i32 as I64 like PyTorch's counters. The file is
- * replaced whole or not at all. */
+ * replaced whole or not at all. A NaN or an infinity is refused with YK_ERROR_ARGUMENT, but a
+ * buffer may hold minus infinity, as attention masks do. */
 YK_API yk_status yk_weights_save(yk_context *yk, const char *path,
                                  const yk_weights_options *options);
 

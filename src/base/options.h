@@ -11,6 +11,7 @@
 #define FIRST_SIZE(options) _Generic((options), \
     UP_TO(yk_attention_options, name), \
     UP_TO(yk_batch_norm_options, group_size), \
+    UP_TO(yk_checkpoint_options, allow_not_finite), \
     UP_TO(yk_conv2d_options, bias), \
     UP_TO(yk_cross_entropy_options, smoothing), \
     UP_TO(yk_custom_options, constant_inputs), \

@@ -139,6 +139,16 @@ static yk_status read_header(checkpoint_reader *r, yk_failure *failure) {
     return check_length(r, expected, expected, failure);
 }
 
+bool checkpoint_is_at(const char *path) {
+    input_file file = {0};
+    header first;
+    bool found = input_file_open(path, &file, NULL) == YK_OK &&
+                 input_file_read(&file, 0, first.magic, sizeof first.magic, NULL) == YK_OK &&
+                 memcmp(first.magic, CHECKPOINT_MAGIC, sizeof first.magic) == 0;
+    input_file_close(&file);
+    return found;
+}
+
 static yk_status read_part(checkpoint_reader *r, uint64_t bytes, char **part, yk_failure *failure) {
     *part = calloc(bytes + 1, 1);
     return *part ? checkpoint_read(r, *part, bytes, failure) : FAIL_HOST_MEMORY(failure);

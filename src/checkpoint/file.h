@@ -40,6 +40,9 @@ typedef struct checkpoint_reader {
     XXH64_state_t *hash;
 } checkpoint_reader;
 
+/* Whether a file starts as checkpoints do. */
+bool checkpoint_is_at(const char *path);
+
 /* Reads and checks all that precedes the tensors. Close the reader after a failure too. */
 yk_status checkpoint_reader_open(checkpoint_reader *r, const char *path, yk_failure *failure);
 

@@ -1,6 +1,8 @@
 /* From a context to a checkpoint. */
+#include "base/options.h"
 #include "base/shape.h"
 #include "checkpoint/file.h"
+#include "checkpoint/finite.h"
 #include "checkpoint/index.h"
 #include "optim/optimizer.h"
 #include "runtime/tuning.h"
@@ -10,12 +12,15 @@
 
 typedef struct saving {
     yk_context *context;
+    const char *path; /* NULL on the ranks that do not write */
+    yk_checkpoint_options options;
     checkpoint_index index;
     LIST(stored_link) values; /* one for each entry */
     char *placement;
     bool lacks_memory;
     checkpoint_writer writer;
-    size_t element_size; /* of the value that is being written */
+    const index_entry *entry; /* that is being written */
+    const parameter *owner;   /* of that entry, unless it is a kept tensor */
 } saving;
 
 static void add_entry(saving *s, index_entry entry, stored *value) {
@@ -102,52 +107,84 @@ static yk_status describe(saving *s, yk_failure *failure) {
     return s->lacks_memory ? FAIL_HOST_MEMORY(failure) : YK_OK;
 }
 
-static yk_status write_front(saving *s, const char *path, const void *extra, size_t extra_bytes,
-                             yk_failure *failure) {
+static yk_status write_front(saving *s, yk_failure *failure) {
     char *index;
     size_t index_bytes;
     TRY(index_encode(&s->index, &index, &index_bytes, failure));
-    checkpoint_sizes sizes = {index_bytes, extra_bytes};
+    checkpoint_sizes sizes = {index_bytes, s->options.extra_bytes};
     for (int i = 0; i < s->index.entries.count; i++) {
         sizes.tensors += index_entry_bytes(&s->index.entries.items[i]);
     }
-    yk_status status = checkpoint_writer_open(&s->writer, path, sizes, index, extra, failure);
+    yk_status status =
+        checkpoint_writer_open(&s->writer, s->path, sizes, index, s->options.extra, failure);
     free(index);
     return status;
+}
+
+/* A kept tensor may hold anything. Under loss scaling so may a gathered gradient, whose overflow
+ * only has the next update skipped. */
+static yk_status check_finite(const saving *s, const float *piece, size_t count,
+                              yk_failure *failure) {
+    static const char *const whats[] = {[ENTRY_PARAMETER] = "",
+                                        [ENTRY_GRADIENT] = "the gathered gradient of ",
+                                        [ENTRY_OPTIMIZER_STATE] = "the optimizer's state for "};
+    entry_role role = s->entry->role;
+    if (!s->path || s->options.allow_not_finite || s->entry->type != YK_F32 || role == ENTRY_KEPT ||
+        (role == ENTRY_GRADIENT && s->index.loss_scale != 0)) {
+        return YK_OK;
+    }
+    return finite_check_piece(piece, count, s->owner->buffer, whats[role], s->owner->info.name,
+                              s->path, failure);
 }
 
 static yk_status write_piece(void *user, int64_t first, int64_t count, void *data,
                              yk_failure *failure) {
     (void)first;
     saving *s = user;
-    return checkpoint_write(&s->writer, data, (size_t)count * s->element_size, failure);
+    TRY(check_finite(s, data, (size_t)count, failure));
+    return checkpoint_write(&s->writer, data, (size_t)count * dtype_size(s->entry->type), failure);
 }
 
-static yk_status save(saving *s, const char *path, const void *extra, size_t extra_bytes,
-                      yk_failure *failure) {
+static yk_status write_all(saving *s, yk_failure *failure) {
     TRY(describe(s, failure));
-    TRY(write_front(s, path, extra, extra_bytes, failure));
+    TRY(write_front(s, failure));
     for (int i = 0; i < s->values.count; i++) {
-        stored *value = s->values.items[i].stored;
-        s->element_size = dtype_size(value->type);
-        TRY(stored_read_pieces(s->context->manager, value, write_piece, s, failure));
+        s->entry = &s->index.entries.items[i];
+        if (s->entry->role == ENTRY_PARAMETER) {
+            s->owner = parameter_find(s->context, s->entry->name);
+        }
+        TRY(stored_read_pieces(s->context->manager, s->values.items[i].stored, write_piece, s,
+                               failure));
     }
     return YK_OK;
 }
 
-yk_status yk_checkpoint_save(yk_context *yk, const char *path, const void *extra,
-                             size_t extra_bytes) {
-    TRY(context_between_steps(yk, __func__));
+static yk_status save(const char *call, yk_context *yk, const char *path,
+                      const yk_checkpoint_options *options) {
+    TRY(context_between_steps(yk, call));
     TRY(training_check_loaded(yk, &yk->error));
-    if (!path || (!extra && extra_bytes > 0)) {
-        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the path or the extra bytes are NULL",
-                    __func__);
-    }
     saving s = {yk};
-    yk_status status = save(&s, ranks_begin_saving(yk, path), extra, extra_bytes, &yk->error);
+    OPTIONS_READ(s.options, options);
+    if (!path || (!s.options.extra && s.options.extra_bytes > 0)) {
+        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the path or the extra bytes are NULL",
+                    call);
+    }
+    s.path = ranks_begin_saving(yk, path);
+    yk_status status = write_all(&s, &yk->error);
     status = ranks_end_saving(yk, checkpoint_writer_close(&s.writer, status, &yk->error));
     index_free(&s.index);
     free(s.values.items);
     free(s.placement);
     return status;
+}
+
+yk_status yk_checkpoint_save(yk_context *yk, const char *path, const void *extra,
+                             size_t extra_bytes) {
+    return save(__func__, yk, path,
+                YK_OPTIONS(yk_checkpoint_options, .extra = extra, .extra_bytes = extra_bytes));
+}
+
+yk_status yk_checkpoint_save_with(yk_context *yk, const char *path,
+                                  const yk_checkpoint_options *options) {
+    return save(__func__, yk, path, options);
 }

@@ -3,17 +3,16 @@
 #include "base/folder.h"
 #include "base/input.h"
 #include "base/numbers.h"
+#include "io/weights_file.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The metadata of gpt2's weights, whose shapes do not show all of its sizes. */
-#define SIZES_KEY "yoke.model"
-
 struct model_kind {
     const char *name;
     yk_tensor (*logits)(yk_tensor x, const yk_model_options *options); /* NULL for gpt2 */
+    const char *first_layer;
     const char *head;
     model_size size_count; /* it has the sizes before this one */
     bool has_batch_norm;
@@ -22,11 +21,11 @@ struct model_kind {
 };
 
 static const model_kind models[] = {
-    {"mlp", yk_mlp, "fc2", MODEL_HIDDEN + 1, false, {3, {1, 28, 28}}, 10},
-    {"cnn", yk_cnn, "fc", MODEL_CLASSES + 1, true, {3, {1, 28, 28}}, 10},
-    {"resnet18", yk_resnet18, "fc", MODEL_CLASSES + 1, true, {3, {3, 224, 224}}, 1000},
-    {"resnet50", yk_resnet50, "fc", MODEL_CLASSES + 1, true, {3, {3, 224, 224}}, 1000},
-    {"gpt2", NULL, NULL, MODEL_SIZES, false, {1, {1024}}, 50257},
+    {"mlp", yk_mlp, "fc1", "fc2", MODEL_HIDDEN + 1, false, {3, {1, 28, 28}}, 10},
+    {"cnn", yk_cnn, "conv1", "fc", MODEL_CLASSES + 1, true, {3, {1, 28, 28}}, 10},
+    {"resnet18", yk_resnet18, "conv1", "fc", MODEL_CLASSES + 1, true, {3, {3, 224, 224}}, 1000},
+    {"resnet50", yk_resnet50, "conv1", "fc", MODEL_CLASSES + 1, true, {3, {3, 224, 224}}, 1000},
+    {"gpt2", NULL, "wte", NULL, MODEL_SIZES, false, {1, {1024}}, 50257},
 };
 
 /* As the options are named. */
@@ -149,7 +148,7 @@ void model_take_usual_classes(model *m) {
 }
 
 static yk_status read_stated_sizes(model *m, const yk_weights *weights, yk_failure *failure) {
-    const char *saved = yk_weights_metadata(weights, SIZES_KEY);
+    const char *saved = yk_weights_metadata(weights, MODEL_KEY);
     if (saved) {
         json_t *remembered = json_loads(saved, 0, NULL);
         yk_status status = model_inherit(m, remembered, "--init", failure);
@@ -185,6 +184,65 @@ static yk_status measure_gpt2(model *m, const yk_weights *weights, yk_failure *f
     return YK_OK;
 }
 
+/* The shortest key that ends with a dot and `wanted`, or NULL. */
+static const char *find_under_prefix(const yk_weights *weights, const char *wanted) {
+    const char *found = NULL;
+    for (size_t i = 0; yk_weights_at(weights, i); i++) {
+        const char *key = yk_weights_at(weights, i)->key;
+        if (name_has_ending(key, phrase_format(".%s", wanted).text) &&
+            (!found || strlen(key) < strlen(found))) {
+            found = key;
+        }
+    }
+    return found;
+}
+
+static yk_status refuse_other_keys(const model *m, const yk_weights *weights, const char *path,
+                                   yk_failure *failure) {
+    phrase wanted = phrase_format("%s.weight", m->kind->first_layer);
+    const char *prefixed = find_under_prefix(weights, wanted.text);
+    text words = {0};
+    weights_add_first_keys(weights, &words);
+    if (prefixed && !weights->is_checkpoint && weights->shards.files.count == 1) {
+        text_add(
+            &words,
+            ". If \"%s\" is that weight, take the prefix off the keys with\n"
+            "  import safetensors.torch\n"
+            "  state = safetensors.torch.load_file(\"%s\")\n"
+            "  prefix = \"%.*s\"\n"
+            "  safetensors.torch.save_file({k.split(prefix, 1)[1]: v for k, v in state.items() "
+            "if prefix in k}, \"renamed.safetensors\")",
+            prefixed, weights->shards.path, (int)(strlen(prefixed) - strlen(wanted.text)),
+            prefixed);
+    } else {
+        text_add(&words, ". Name the model that the file is for, or rename its keys to those of %s",
+                 m->reads_tokens         ? "GPT2LMHeadModel in transformers"
+                 : model_is_published(m) ? "the ResNets of torchvision and timm"
+                                         : "the model, which docs/models.md gives");
+    }
+    yk_status status = FAIL(failure, YK_ERROR_INPUT, "%s lacks \"%s\", with which %s starts; %s",
+                            path, wanted.text, m->name, text_string(&words));
+    text_free(&words);
+    return status;
+}
+
+const char *model_last_layer(const model *m) {
+    return m->kind->head;
+}
+
+bool model_is_published(const model *m) {
+    return m->kind->logits == yk_resnet18 || m->kind->logits == yk_resnet50;
+}
+
+yk_status model_check_keys(const model *m, const yk_weights *weights, const char *path,
+                           yk_failure *failure) {
+    /* The embedding of GPT-2 may be stored as the head that is tied to it. */
+    bool tied = m->reads_tokens && extent_of(weights, "lm_head", 0) && extent_of(weights, "wpe", 0);
+    return tied || extent_of(weights, m->kind->first_layer, 0)
+               ? YK_OK
+               : refuse_other_keys(m, weights, path, failure);
+}
+
 yk_status model_measure(model *m, const yk_weights *weights, yk_failure *failure) {
     if (m->reads_tokens) {
         return measure_gpt2(m, weights, failure);
@@ -212,7 +270,7 @@ yk_status model_save(const model *m, yk_context *yk, const char *path, const yk_
     char *sizes = json_dumps(remembered, JSON_COMPACT);
     yk_status status = yk_gpt2_save(yk, path,
                                     YK_OPTIONS(yk_weights_options, .recipe = recipe,
-                                               .metadata = &(yk_text_pair){SIZES_KEY, sizes},
+                                               .metadata = &(yk_text_pair){MODEL_KEY, sizes},
                                                .metadata_count = 1));
     free(sizes);
     json_decref(remembered);

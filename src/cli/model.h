@@ -3,6 +3,7 @@
 #define YOKE_CLI_MODEL_H
 
 #include "cli/arguments.h"
+#include "formats/recipe.h"
 
 #include <yoke/yoke.h>
 
@@ -16,14 +17,26 @@ typedef struct model {
     double epsilon;             /* of gpt2; likewise */
     int64_t norm_group;
     double dropout;
-    int64_t loaded_classes; /* that the weights have, or 0 */
+    int64_t loaded_classes;  /* that the weights have, or 0 */
+    stored_recipe published; /* from the files beside weights that have no recipe of their own */
 } model;
 
 /* From the first operand and the options that give sizes, which must suit it. */
 yk_status model_choose(model *chosen, const arguments *given, yk_failure *failure);
 
+/* Refuses weights that lack the model's first layer, and shows their keys. `path` is for messages.
+ */
+yk_status model_check_keys(const model *m, const yk_weights *weights, const char *path,
+                           yk_failure *failure);
+
 /* Takes the sizes that no option gave from weights, and for gpt2 from a config.json beside them. */
 yk_status model_measure(model *m, const yk_weights *weights, yk_failure *failure);
+
+/* The last layer, such as "fc"; NULL for gpt2. */
+const char *model_last_layer(const model *m);
+
+/* Whether weights for it are published that expect their pixels normalised. */
+bool model_is_published(const model *m);
 
 /* Whether the path is a config.json that can size the model, or a folder with one. */
 bool model_has_config(const model *m, const char *path);

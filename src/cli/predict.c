@@ -38,24 +38,9 @@ static yk_status check_request(const job *work) {
                     "wrote");
     }
     if (given->operand_count < 2) {
-        return FAIL(failure, YK_ERROR_ARGUMENT, "name the JPEG or PNG pictures after the model");
+        return FAIL(failure, YK_ERROR_ARGUMENT, "name the pictures after the model");
     }
-    if (work->model.loaded_classes == 0) {
-        return FAIL(failure, YK_ERROR_INPUT,
-                    "%s lacks the last layer of %s; check that the file is for this model",
-                    given->init, work->model.name);
-    }
-    return YK_OK;
-}
-
-static void warn_of_unknown_recipe(const job *work) {
-    const arguments *given = work->call->given;
-    if (work->recipe->sample_shape.rank == 0 && !given->image_size && !given->resize) {
-        console_notice(work->call->out,
-                       "%s does not say how its pictures were prepared; ImageNet models usually "
-                       "need --resize 256 --image-size 224 --normalize imagenet",
-                       given->init);
-    }
+    return job_check_head(work);
 }
 
 static yk_status prepare(predictor *run) {
@@ -68,7 +53,6 @@ static yk_status prepare(predictor *run) {
     yk_dataset_options options = job_data_options(work, YK_PART_TEST);
     TRY(yk_dataset_open_pictures(run->pictures, (size_t)run->picture_count, &options, &work->test,
                                  work->call->failure));
-    warn_of_unknown_recipe(work);
     TRY(job_start(work));
     yk_set_training(work->yk, false);
     run->classes = model_classes(&work->model);

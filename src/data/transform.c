@@ -16,10 +16,19 @@ static bool is_sized(const yk_transform *t) {
     return t->resize || t->height || t->width;
 }
 
-static bool normalises(const yk_transform *t) {
+/* A deviation of 1 changes nothing, but keeps a recipe's normalisation out. */
+static bool states_normalisation(const yk_transform *t) {
     bool any = false;
     for (int channel = 0; channel < 3; channel++) {
         any = any || t->mean[channel] != 0 || t->deviation[channel] != 0;
+    }
+    return any;
+}
+
+static bool normalises(const yk_transform *t) {
+    bool any = false;
+    for (int channel = 0; channel < 3; channel++) {
+        any = any || t->mean[channel] != 0 || option_number(t->deviation[channel], 1) != 1;
     }
     return any;
 }
@@ -43,7 +52,7 @@ static void inherit(yk_transform *t, const yk_recipe *like, bool picture_files) 
         t->height = old.height;
         t->width = old.width;
     }
-    if (!normalises(t)) {
+    if (!states_normalisation(t)) {
         memcpy(t->mean, old.mean, sizeof t->mean);
         memcpy(t->deviation, old.deviation, sizeof t->deviation);
     }
@@ -84,11 +93,11 @@ static yk_status check_suits(const yk_transform *t, const char *path, yk_shape s
     return YK_OK;
 }
 
-/* Only a folder of pictures names its classes. Floats for a model of those have been prepared by
- * someone, and would be normalised twice. */
+/* Only a folder of pictures names its classes, and only a published model's recipe has no shape.
+ * Floats for such models have been prepared by someone, and would be normalised twice. */
 static bool is_prepared(const data_source *source, const yk_recipe *like) {
-    return like->class_name_count > 0 && !source_has_pictures(source) &&
-           element_is_float(source->inputs.type);
+    return (like->class_name_count > 0 || like->sample_shape.rank == 0) &&
+           !source_has_pictures(source) && element_is_float(source->inputs.type);
 }
 
 /* The size that a picture is scaled to, before the window is cut from it. */

@@ -1,4 +1,4 @@
-/* A recipe as the text of a weight file's metadata. */
+/* A recipe as the text of a weight file's metadata, and Yoke's other keys there. */
 #ifndef YOKE_FORMATS_RECIPE_H
 #define YOKE_FORMATS_RECIPE_H
 
@@ -8,6 +8,10 @@
 #include <yoke/data.h>
 
 #define RECIPE_KEY "yoke.recipe"
+/* The command's sizes of gpt2, whose shapes do not show them all. */
+#define MODEL_KEY "yoke.model"
+/* Its presence says that a leading "module." in a key is a part of the parameter's name. */
+#define EXACT_KEYS_KEY "yoke.exact_keys"
 
 /* `view` points into the rest, so it must not move. */
 typedef struct stored_recipe {

@@ -18,12 +18,14 @@ typedef struct safetensors_entry {
     yk_shape shape;  /* here an extent may be 0 */
     uint64_t offset; /* from the start of the file */
     uint64_t bytes;
+    const char *unread_type; /* stands in for `type` if Yoke does not read it, else NULL */
 } safetensors_entry;
 
 typedef struct safetensors_file {
     input_file input;
     safetensors_entry *entries; /* in the order of their bytes */
     size_t count;
+    size_t unread_count;     /* of entries such as 8-bit floats, which follow those `count` */
     struct json_t *metadata; /* may be NULL */
 } safetensors_file;
 
@@ -33,7 +35,8 @@ yk_status safetensors_open(const char *path, safetensors_file *file, yk_failure 
 /* Allowed on {0}, and after a failure to open. */
 void safetensors_close(safetensors_file *file);
 
-/* Both give NULL for an unknown name. */
+/* Both give NULL for an unknown name, and the first also for an entry of a type that is not read.
+ */
 const safetensors_entry *safetensors_find(const safetensors_file *file, const char *name);
 const char *safetensors_metadata(const safetensors_file *file, const char *key);
 

@@ -1,5 +1,6 @@
 #include "formats/safetensors.h"
 
+#include "base/numbers.h"
 #include "base/shape.h"
 #include "formats/array.h"
 #include "formats/foreign.h"
@@ -23,7 +24,9 @@ static yk_status read_header_length(const safetensors_file *file, uint64_t *leng
     }
     TRY(input_file_read(&file->input, 0, start, sizeof start, failure));
     memcpy(length, start, LENGTH_BYTES);
-    if (start[LENGTH_BYTES] != '{' || *length == 0) {
+    /* JSON may start with spaces. Text does too, but then its first bytes are no length. */
+    bool spaced = memchr(" \t\r\n", start[LENGTH_BYTES], 4) && *length <= file->input.bytes;
+    if ((start[LENGTH_BYTES] != '{' && !spaced) || *length == 0) {
         TRY(foreign_check(&file->input, failure));
         return FAIL_DAMAGED(file, failure, "%s",
                             "it does not start with a length and a JSON header");
@@ -50,7 +53,10 @@ static yk_status read_header(const safetensors_file *file, size_t length, json_t
     if (status == YK_OK) {
         json_error_t error;
         *header = json_loadb(json, length, JSON_REJECT_DUPLICATES, &error);
-        status = *header ? YK_OK : FAIL_DAMAGED(file, failure, "in its header, %s", error.text);
+        status = json_is_object(*header)
+                     ? YK_OK
+                     : FAIL_DAMAGED(file, failure, "in its header, %s",
+                                    *header ? "the JSON is not an object" : error.text);
     }
     free(json);
     return status;
@@ -85,8 +91,24 @@ static yk_status parse_shape(const safetensors_file *file, const json_t *extents
     if (!valid || !shape_valid(filled)) {
         return FAIL_DAMAGED(file, failure, "\"%s\" has an impossible shape", entry->name);
     }
-    entry->bytes = (uint64_t)shape_elements(entry->shape) * element_size(entry->type);
     return YK_OK;
+}
+
+/* Gives the bits of an element, or 0 for a type that the format does not have. */
+static uint64_t parse_type(const char *name, safetensors_entry *entry) {
+    static const struct {
+        const char *name;
+        uint64_t bits;
+    } unread[] = {{"F8_E4M3", 8},     {"F8_E4M3FNUZ", 8}, {"F8_E5M2", 8},
+                  {"F8_E5M2FNUZ", 8}, {"F8_E8M0", 8},     {"F6_E2M3", 6},
+                  {"F6_E3M2", 6},     {"F4", 4},          {"C64", 64}};
+    for (size_t i = 0; i < COUNT_OF(unread); i++) {
+        if (strcmp(name, unread[i].name) == 0) {
+            entry->unread_type = unread[i].name;
+            return unread[i].bits;
+        }
+    }
+    return element_from_name(name, &entry->type) ? 8 * element_size(entry->type) : 0;
 }
 
 static yk_status parse_entry(const safetensors_file *file, json_t *fields, uint64_t data_start,
@@ -100,12 +122,14 @@ static yk_status parse_entry(const safetensors_file *file, json_t *fields, uint6
                        "data_offsets", &begin, &end) != 0) {
         return FAIL_DAMAGED(file, failure, "in the entry \"%s\": %s", entry->name, error.text);
     }
-    if (!element_from_name(type, &entry->type)) {
+    uint64_t bits = parse_type(type, entry);
+    if (bits == 0) {
         return FAIL(failure, YK_ERROR_INPUT,
                     "%s: \"%s\" has the type %s, which Yoke does not read; convert it to F32",
                     file->input.path, entry->name, type);
     }
     TRY(parse_shape(file, extents, entry, failure));
+    entry->bytes = DIVIDE_UP((uint64_t)shape_elements(entry->shape) * bits, 8);
     if (begin < 0 || end < begin || (uint64_t)(end - begin) != entry->bytes) {
         return FAIL_DAMAGED(
             file, failure,
@@ -173,14 +197,31 @@ static yk_status check_layout(safetensors_file *file, uint64_t data_start, yk_fa
     return YK_OK;
 }
 
+static int compare_read_first(const void *left, const void *right) {
+    int order = (((const safetensors_entry *)left)->unread_type != NULL) -
+                (((const safetensors_entry *)right)->unread_type != NULL);
+    return order ? order : compare_places(left, right);
+}
+
+static void set_unread_apart(safetensors_file *file) {
+    qsort(file->entries, file->count, sizeof *file->entries, compare_read_first);
+    while (file->count > 0 && file->entries[file->count - 1].unread_type) {
+        file->count--;
+        file->unread_count++;
+    }
+}
+
 static yk_status read_contents(safetensors_file *file, yk_failure *failure) {
     uint64_t length = 0;
     json_t *header = NULL;
     TRY(read_header_length(file, &length, failure));
-    TRY(read_header(file, (size_t)length, &header, failure));
-    yk_status status = parse_entries(file, header, LENGTH_BYTES + length, failure);
+    yk_status status = read_header(file, (size_t)length, &header, failure);
+    status = status == YK_OK ? parse_entries(file, header, LENGTH_BYTES + length, failure) : status;
     json_decref(header);
-    return status == YK_OK ? check_layout(file, LENGTH_BYTES + length, failure) : status;
+    TRY(status);
+    TRY(check_layout(file, LENGTH_BYTES + length, failure));
+    set_unread_apart(file);
+    return YK_OK;
 }
 
 yk_status safetensors_open(const char *path, safetensors_file *file, yk_failure *failure) {
@@ -194,7 +235,7 @@ yk_status safetensors_open(const char *path, safetensors_file *file, yk_failure 
 }
 
 void safetensors_close(safetensors_file *file) {
-    for (size_t i = 0; i < file->count; i++) {
+    for (size_t i = 0; i < file->count + file->unread_count; i++) {
         free(file->entries[i].name);
     }
     free(file->entries);

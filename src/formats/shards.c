@@ -38,7 +38,7 @@ static yk_status add_shard(shard_set *set, const char *name, json_t *map, yk_fai
     text_free(&path);
     TRY(status);
     const safetensors_file *shard = &set->files.items[set->files.count - 1];
-    for (size_t i = 0; i < shard->count; i++) {
+    for (size_t i = 0; i < shard->count + shard->unread_count; i++) {
         const char *listed = json_string_value(json_object_get(map, shard->entries[i].name));
         if (listed && strcmp(listed, name) == 0) {
             json_object_del(map, shard->entries[i].name);
@@ -89,13 +89,15 @@ static yk_status add_index(shard_set *set, yk_failure *failure) {
     return status;
 }
 
-static yk_status open_file(const char *path, shard_set *set, yk_failure *failure) {
+yk_status shards_name(const char *path, shard_set *set, yk_failure *failure) {
     size_t length = (size_t)(path_name(path) - path);
     set->path = strdup(path);
     set->folder = length ? strndup(path, MAX(length - 1, 1)) : strdup(".");
-    if (!set->path || !set->folder) {
-        return FAIL_HOST_MEMORY(failure);
-    }
+    return set->path && set->folder ? YK_OK : FAIL_HOST_MEMORY(failure);
+}
+
+static yk_status open_file(const char *path, shard_set *set, yk_failure *failure) {
+    TRY(shards_name(path, set, failure));
     return name_has_ending(path, ".json") ? add_index(set, failure) : add_file(set, path, failure);
 }
 

@@ -17,4 +17,7 @@ typedef struct shard_set {
 yk_status shards_open(const char *path, shard_set *set, yk_failure *failure);
 void shards_close(shard_set *set);
 
+/* Sets only the path and the folder, for a caller that adds a file itself. */
+yk_status shards_name(const char *path, shard_set *set, yk_failure *failure);
+
 #endif

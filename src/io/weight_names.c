@@ -42,6 +42,11 @@ const char *weight_name_within(const char *name, const char *scope) {
     return strncmp(name, scope, length) == 0 && name[length] == '.' ? name + length + 1 : NULL;
 }
 
+const char *weight_key_unwrap(const char *key) {
+    const char *rest = weight_name_within(key, "module");
+    return rest ? rest : weight_name_within(key, "_orig_mod");
+}
+
 yk_status weight_name_add(name_list *names, const char *scope, const char *rest,
                           yk_failure *failure) {
     int length = (int)scope_length(scope);

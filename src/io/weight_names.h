@@ -13,6 +13,10 @@ yk_status weight_options_read(const char *call, const char *path, const yk_weigh
 /* What follows the scope and its dot, or NULL for a name outside it. The scope may end in a dot. */
 const char *weight_name_within(const char *name, const char *scope);
 
+/* What follows a leading "module." or "_orig_mod.", which DistributedDataParallel and torch.compile
+ * add in either order. NULL if the key has neither. */
+const char *weight_key_unwrap(const char *key);
+
 /* Appends "scope.rest". */
 yk_status weight_name_add(name_list *names, const char *scope, const char *rest,
                           yk_failure *failure);

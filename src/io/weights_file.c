@@ -1,12 +1,15 @@
 #include "io/weights_file.h"
 
+#include "checkpoint/file.h"
+#include "io/checkpoint_weights.h"
+#include "io/weight_names.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-/* DistributedDataParallel and torch.compile add these, in either order. */
 static const char *without_wrappers(const char *key) {
-    while (strncmp(key, "module.", 7) == 0 || strncmp(key, "_orig_mod.", 10) == 0) {
-        key = strchr(key, '.') + 1;
+    while (weight_key_unwrap(key)) {
+        key = weight_key_unwrap(key);
     }
     return key;
 }
@@ -19,7 +22,7 @@ static yk_status gather_entries(yk_weights *weights, yk_failure *failure) {
     const shard_set *shards = &weights->shards;
     size_t total = 0;
     for (int i = 0; i < shards->files.count; i++) {
-        total += shards->files.items[i].count;
+        total += shards->files.items[i].count + shards->files.items[i].unread_count;
     }
     weights->entries = calloc(total + 1, sizeof *weights->entries);
     if (!weights->entries) {
@@ -27,13 +30,32 @@ static yk_status gather_entries(yk_weights *weights, yk_failure *failure) {
     }
     for (int i = 0; i < shards->files.count; i++) {
         const safetensors_file *shard = &shards->files.items[i];
-        for (const safetensors_entry *e = shard->entries; e < shard->entries + shard->count; e++) {
-            weights->entries[weights->info.entries++] = (weight_entry){
-                {without_wrappers(e->name), element_name(e->type), e->shape}, shard, e};
+        for (size_t at = 0; at < shard->count + shard->unread_count; at++) {
+            const safetensors_entry *e = &shard->entries[at];
+            const char *type = e->unread_type ? e->unread_type : element_name(e->type);
+            weights->entries[weights->info.entries++] =
+                (weight_entry){{without_wrappers(e->name), type, e->shape}, shard, e};
         }
     }
     qsort(weights->entries, total, sizeof *weights->entries, compare_keys);
     return YK_OK;
+}
+
+/* Keys stay as they are stored if Yoke says that they are names, or if they would clash. */
+static void restore_exact_keys(yk_weights *weights) {
+    weight_entry *entries = weights->entries;
+    for (size_t i = 1; i < weights->info.entries; i++) {
+        if (compare_keys(&entries[i - 1], &entries[i]) == 0) {
+            entries[i - 1].contested = entries[i].contested = true;
+        }
+    }
+    bool all = yk_weights_metadata(weights, EXACT_KEYS_KEY) != NULL;
+    for (size_t i = 0; i < weights->info.entries; i++) {
+        if (all || entries[i].contested) {
+            entries[i].view.key = entries[i].stored->name;
+        }
+    }
+    qsort(entries, weights->info.entries, sizeof *entries, compare_keys);
 }
 
 static yk_status check_distinct(const yk_weights *weights, yk_failure *failure) {
@@ -41,16 +63,19 @@ static yk_status check_distinct(const yk_weights *weights, yk_failure *failure) 
         const weight_entry *pair = &weights->entries[i - 1];
         if (compare_keys(&pair[0], &pair[1]) == 0) {
             return FAIL(failure, YK_ERROR_INPUT,
-                        "%s holds both \"%s\" and \"%s\", which name one parameter; remove one",
-                        weights->shards.path, pair[0].stored->name, pair[1].stored->name);
+                        "%s has \"%s\" in two shards; copy or download the folder again",
+                        weights->shards.path, pair[0].stored->name);
         }
     }
     return YK_OK;
 }
 
 static yk_status read_headers(const char *path, yk_weights *weights, yk_failure *failure) {
-    TRY(shards_open(path, &weights->shards, failure));
+    weights->is_checkpoint = checkpoint_is_at(path);
+    TRY(weights->is_checkpoint ? checkpoint_weights_open(path, &weights->shards, failure)
+                               : shards_open(path, &weights->shards, failure));
     TRY(gather_entries(weights, failure));
+    restore_exact_keys(weights);
     TRY(check_distinct(weights, failure));
     weights->info.folder = weights->shards.folder;
     weights->info.recipe = &weights->recipe.view;
@@ -93,10 +118,32 @@ const yk_weights_entry *yk_weights_at(const yk_weights *weights, size_t index) {
     return weights && index < weights->info.entries ? &weights->entries[index].view : NULL;
 }
 
+static const weight_entry *find_entry(const yk_weights *weights, const char *key) {
+    return bsearch(&(weight_entry){.view.key = key}, weights->entries, weights->info.entries,
+                   sizeof *weights->entries, compare_keys);
+}
+
 const yk_weights_entry *yk_weights_find(const yk_weights *weights, const char *key) {
-    return weights && key ? bsearch(&(weight_entry){.view.key = key}, weights->entries,
-                                    weights->info.entries, sizeof *weights->entries, compare_keys)
-                          : NULL;
+    if (!weights || !key) {
+        return NULL;
+    }
+    const weight_entry *exact = find_entry(weights, key);
+    const weight_entry *wrapped = find_entry(weights, without_wrappers(key));
+    return exact                                                ? &exact->view
+           : wrapped && strcmp(wrapped->stored->name, key) == 0 ? &wrapped->view
+                                                                : NULL;
+}
+
+void weights_add_first_keys(const yk_weights *weights, text *words) {
+    enum { SHOWN = 3 };
+    text_add(words, weights->info.entries ? "its first keys are" : "it has no tensors");
+    for (size_t i = 0; i < weights->info.entries && i <= SHOWN; i++) {
+        if (i < SHOWN) {
+            text_add(words, "%s \"%.100s\"", i ? "," : "", weights->entries[i].view.key);
+        } else {
+            text_add(words, ", ...");
+        }
+    }
 }
 
 const char *yk_weights_metadata(const yk_weights *weights, const char *key) {

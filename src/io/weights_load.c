@@ -2,6 +2,7 @@
 #include "base/filter.h"
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "io/checkpoint_weights.h"
 #include "io/weight_names.h"
 #include "io/weights_file.h"
 #include "runtime/loading.h"
@@ -17,6 +18,7 @@ enum { PIECE = 4096, MAX_NAMED = 5 };
 typedef struct weight {
     const char *name;
     const weight_entry *entry;
+    bool is_tied; /* so that it has this name alone */
 } weight;
 
 typedef struct loader {
@@ -26,7 +28,9 @@ typedef struct loader {
     const char *path;
     name_list names;
     LIST(weight) chosen;  /* sorted by name */
-    int64_t file_classes; /* of a head that is left out, else 0 */
+    LIST(weight) unread;  /* those of a type that is not read */
+    bool new_head;        /* the file's is left out, or it has none */
+    int64_t file_classes; /* of that head, or 0 */
     text required;        /* a filter of the names in the scope that the file must have */
     yk_failure failure;
 } loader;
@@ -42,22 +46,75 @@ static yk_status read_piece(void *user, int64_t first, int64_t count, void *data
                             type_of(w), data, failure);
 }
 
+/* Whether a term spells out a wrapper, and matches. */
+static bool is_named_by(const char *filter, const char *name) {
+    bool named = false;
+    for (filter_term term; !named && filter_next_term(&filter, &term);) {
+        named = memmem(term.pattern, (size_t)term.length, "module", 6) &&
+                filter_term_matches(&term, name);
+    }
+    return named;
+}
+
+/* Whether the context or the options show that the model has this name. */
+static bool is_known(const loader *load, const char *name) {
+    const yk_weights_options *options = &load->options;
+    bool known = yk_parameter_find(load->yk, name) || is_named_by(options->filter, name) ||
+                 (options->head && weight_name_within(name, options->head));
+    for (size_t i = 0; i < options->tie_count && !known; i++) {
+        known =
+            strcmp(name, options->ties[i].key) == 0 || strcmp(name, options->ties[i].value) == 0;
+    }
+    return known;
+}
+
+/* The stored key comes first, and then the same with one wrapper less at a time. */
+static const char *next_spelling(const weight_entry *entry, const char *key) {
+    return entry->contested ? NULL : weight_key_unwrap(key);
+}
+
+/* The name for one spelling of a key, which the loader keeps. NULL outside the file scope. */
+static yk_status name_for(loader *load, const char *key, const char **name) {
+    const char *rest = weight_name_within(key, load->options.file_scope);
+    TRY(rest ? weight_name_add(&load->names, load->options.scope, rest, &load->failure) : YK_OK);
+    *name = rest ? load->names.items[load->names.count - 1] : NULL;
+    return YK_OK;
+}
+
+/* Takes the most exact spelling that the model is known to have, and else the file's usual one.
+ * The others become second names, since only the first step may show which the model has. */
+static yk_status choose_name(loader *load, const weight_entry *entry, const char **chosen) {
+    *chosen = NULL;
+    bool is_usual = false;
+    for (const char *key = entry->stored->name; key; key = next_spelling(entry, key)) {
+        const char *name = NULL;
+        TRY(name_for(load, key, &name));
+        if (name && is_known(load, name)) {
+            *chosen = name;
+            break;
+        }
+        *chosen = name && !is_usual ? name : *chosen;
+        is_usual = is_usual || (name && key == entry->view.key);
+    }
+    return YK_OK;
+}
+
 static yk_status consider(loader *load, const weight_entry *entry) {
     const yk_weights_options *options = &load->options;
-    const char *rest = weight_name_within(entry->view.key, options->file_scope);
-    if (!rest || entry->stored->bytes == 0) {
-        return YK_OK; /* no layer can ask for an empty parameter */
-    }
-    TRY(weight_name_add(&load->names, options->scope, rest, &load->failure));
-    const char *name = load->names.items[load->names.count - 1];
-    for (size_t i = 0; i < options->tie_count; i++) {
-        if (strcmp(name, options->ties[i].key) == 0) {
-            name = options->ties[i].value;
-            TRY(names_add(&load->names, name, &load->failure));
+    weight w = {.entry = entry};
+    /* No layer can ask for an empty parameter. */
+    TRY(entry->stored->bytes > 0 ? choose_name(load, entry, &w.name) : YK_OK);
+    for (size_t i = 0; w.name && i < options->tie_count; i++) {
+        if (strcmp(w.name, options->ties[i].key) == 0) {
+            w = (weight){options->ties[i].value, entry, true};
+            TRY(names_add(&load->names, w.name, &load->failure));
         }
     }
+    if (!w.name || !filter_matches(options->filter, w.name)) {
+        return YK_OK;
+    }
     bool kept =
-        !filter_matches(options->filter, name) || LIST_TRY_ADD(load->chosen, (weight){name, entry});
+        entry->stored->unread_type ? LIST_TRY_ADD(load->unread, w) : LIST_TRY_ADD(load->chosen, w);
     return kept ? YK_OK : FAIL_HOST_MEMORY(&load->failure);
 }
 
@@ -100,18 +157,28 @@ static void drop_other_head(loader *load) {
     weight *all = load->chosen.items;
     for (int i = 0; i < load->chosen.count; i++) {
         const char *rest = weight_name_within(all[i].name, load->options.head);
-        int64_t outputs = all[i].entry->view.shape.dims[0];
-        if (rest && strcmp(rest, "weight") == 0 && outputs != load->options.classes) {
-            load->file_classes = outputs;
+        if (rest && strcmp(rest, "weight") == 0) {
+            load->file_classes = all[i].entry->view.shape.dims[0];
         }
     }
+    load->new_head = load->file_classes != load->options.classes;
     int kept = 0;
     for (int i = 0; i < load->chosen.count; i++) {
-        if (!load->file_classes || !weight_name_within(all[i].name, load->options.head)) {
+        if (!load->new_head || !weight_name_within(all[i].name, load->options.head)) {
             all[kept++] = all[i];
         }
     }
     load->chosen.count = kept;
+}
+
+/* To the failure's message. */
+static yk_status add_first_keys(loader *load) {
+    text keys = {0};
+    weights_add_first_keys(load->file, &keys);
+    failure_set(&load->failure, YK_ERROR_INPUT, "%s; %s", load->failure.message,
+                text_string(&keys));
+    text_free(&keys);
+    return YK_ERROR_INPUT;
 }
 
 static yk_status choose(loader *load) {
@@ -119,8 +186,10 @@ static yk_status choose(loader *load) {
     for (size_t i = 0; i < load->file->info.entries; i++) {
         TRY(consider(load, &load->file->entries[i]));
     }
-    TRY(weight_names_check(&load->names, load->path, options->file_scope, options->filter,
-                           YK_ERROR_INPUT, &load->failure));
+    if (weight_names_check(&load->names, load->path, options->file_scope, options->filter,
+                           YK_ERROR_INPUT, &load->failure) != YK_OK) {
+        return add_first_keys(load);
+    }
     if (load->chosen.count > 0) {
         qsort(load->chosen.items, (size_t)load->chosen.count, sizeof(weight), compare_names);
     }
@@ -129,8 +198,8 @@ static yk_status choose(loader *load) {
         drop_other_head(load);
     }
     /* Files from before PyTorch 0.4.1 lack the counters, and PyTorch too lets that pass. */
-    text_add(&load->required, "!*num_batches_tracked%s%s,%s", load->file_classes ? ",!" : "",
-             load->file_classes ? options->head : "", options->filter);
+    text_add(&load->required, "!*num_batches_tracked%s%s,%s", load->new_head ? ",!" : "",
+             load->new_head ? options->head : "", options->filter);
     return load->required.failed ? FAIL_HOST_MEMORY(&load->failure) : YK_OK;
 }
 
@@ -182,7 +251,24 @@ static yk_status compare_with_model(loader *load) {
                    "this model, or leave them out with a filter",
                    load->path, faults.count, text_string(&faults.words));
     text_free(&faults.words);
-    return status;
+    return status == YK_OK ? YK_OK : add_first_keys(load);
+}
+
+/* Ends the message `the model uses "NAME", which FILE `. */
+static phrase unread_reason(const weight *w) {
+    return phrase_format("holds as %s, a type that Yoke does not read; convert it to F32 or BF16",
+                         w->entry->view.type);
+}
+
+static yk_status check_unread(loader *load) {
+    for (int i = 0; i < load->unread.count; i++) {
+        const weight *w = &load->unread.items[i];
+        if (yk_parameter_find(load->yk, w->name)) {
+            return FAIL(&load->failure, YK_ERROR_INPUT, "the model uses \"%s\", which %s %s",
+                        w->name, load->path, unread_reason(w).text);
+        }
+    }
+    return YK_OK;
 }
 
 /* Only reading shows whether integers fit. */
@@ -203,7 +289,9 @@ static yk_status prepare(loader *load, const char *path, const yk_weights_option
     for (int i = 0; i < load->chosen.count; i++) {
         TRY(check_integers(&load->chosen.items[i], &load->failure));
     }
-    return compare_with_model(load);
+    TRY(check_unread(load));
+    TRY(compare_with_model(load));
+    return load->file->is_checkpoint ? checkpoint_weights_verify(path, &load->failure) : YK_OK;
 }
 
 /* Takes all the memory first, since new parameters can be taken back and old values cannot. */
@@ -219,6 +307,66 @@ static yk_status write_chosen(loader *load) {
     return YK_OK;
 }
 
+static yk_status add_second_names(loader *load, const weight *w) {
+    const char *stored = w->entry->stored->name;
+    for (const char *key = stored; key && !w->is_tied && next_spelling(w->entry, stored);
+         key = next_spelling(w->entry, key)) {
+        const char *second = NULL;
+        if (name_for(load, key, &second) != YK_OK) {
+            return context_report(load->yk, &load->failure);
+        }
+        TRY(second ? loading_add_name(load->yk, w->name, second) : YK_OK);
+    }
+    return YK_OK;
+}
+
+static yk_status expect_use(const loader *load) {
+    name_list names = {0};
+    yk_failure failure;
+    yk_status status = YK_OK;
+    for (int i = 0; !load->options.used_later && i < load->chosen.count && status == YK_OK; i++) {
+        status = names_add(&names, load->chosen.items[i].name, &failure);
+    }
+    status = status == YK_OK ? loading_expect_use(load->yk, load->path, &names)
+                             : context_report(load->yk, &failure);
+    names_free(&names);
+    return status;
+}
+
+/* Keeps the model from drawing at random what the file should have given. */
+static yk_status require_the_rest(const loader *load) {
+    for (int i = 0; i < load->unread.count; i++) {
+        const weight *w = &load->unread.items[i];
+        TRY(loading_require(load->yk, load->path, w->name, "", unread_reason(w).text));
+    }
+    if (load->options.allow_missing) {
+        return YK_OK;
+    }
+    text reason = {0};
+    text_add(&reason, "lacks; ");
+    weights_add_first_keys(load->file, &reason);
+    text_add(&reason, ". Check that the file is for this model, and that its keys are the "
+                      "model's names; .file_scope of yk_weights_load takes a prefix off them");
+    yk_status status = loading_require(load->yk, load->path, load->options.scope,
+                                       load->required.data, text_string(&reason));
+    text_free(&reason);
+    return status;
+}
+
+static void tell_of_new_head(const loader *load) {
+    const yk_weights_options *options = &load->options;
+    if (load->file_classes) {
+        context_notice(load->yk,
+                       "%s has %" PRId64 " classes, so its head \"%s\" is replaced by a new one "
+                       "with %" PRId64,
+                       load->path, load->file_classes, options->head, options->classes);
+    } else {
+        context_notice(load->yk,
+                       "%s has no head \"%s\", so a new one with %" PRId64 " classes is made",
+                       load->path, options->head, options->classes);
+    }
+}
+
 static yk_status write_all(loader *load) {
     size_t before = yk_parameter_count(load->yk);
     yk_status status = load->chosen.count > 0 ? write_chosen(load) : YK_OK;
@@ -226,15 +374,14 @@ static yk_status write_all(loader *load) {
         loading_truncate(load->yk, before);
         return status;
     }
-    if (load->file_classes) {
-        context_notice(load->yk,
-                       "%s has %" PRId64 " classes, so its head \"%s\" is replaced by a new one "
-                       "with %" PRId64,
-                       load->path, load->file_classes, load->options.head, load->options.classes);
+    if (load->new_head) {
+        tell_of_new_head(load);
     }
-    return load->options.allow_missing
-               ? YK_OK
-               : loading_require(load->yk, load->path, load->options.scope, load->required.data);
+    for (int i = 0; i < load->chosen.count; i++) {
+        TRY(add_second_names(load, &load->chosen.items[i]));
+    }
+    TRY(expect_use(load));
+    return require_the_rest(load);
 }
 
 yk_status yk_weights_load(yk_context *yk, const char *path, const yk_weights_options *options) {
@@ -244,6 +391,7 @@ yk_status yk_weights_load(yk_context *yk, const char *path, const yk_weights_opt
                                                               : context_report(yk, &load.failure);
     text_free(&load.required);
     free(load.chosen.items);
+    free(load.unread.items);
     names_free(&load.names);
     yk_weights_close(load.file);
     return status;

@@ -1,5 +1,6 @@
 /* From parameters to a weight file. */
 #include "base/filter.h"
+#include "checkpoint/finite.h"
 #include "formats/recipe.h"
 #include "formats/safetensors.h"
 #include "io/weight_names.h"
@@ -10,6 +11,7 @@
 
 typedef struct saver {
     yk_context *yk;
+    const char *path; /* NULL on the ranks that do not write */
     yk_weights_options options;
     name_list names; /* of the parameters that were chosen */
     name_list keys;
@@ -28,14 +30,19 @@ static void widen_in_place(uint8_t *data, size_t count) {
     }
 }
 
-static yk_status read_piece(void *yk, const safetensors_value *value, uint64_t first, size_t count,
-                            void *data, yk_failure *failure) {
+static yk_status read_piece(void *user, const safetensors_value *value, uint64_t first,
+                            size_t count, void *data, yk_failure *failure) {
+    const saver *save = user;
+    yk_context *yk = save->yk;
     yk_status status = loading_read(yk, value->origin, (int64_t)first, (int64_t)count, data);
     if (status != YK_OK) {
         return FAIL(failure, status, "%s", yk_error(yk));
     }
     if (value->type == ELEMENT_I64) {
         widen_in_place(data, count);
+    } else if (save->path && !save->options.allow_not_finite) {
+        return finite_check_piece(data, count, parameter_find(yk, value->origin)->buffer, "",
+                                  value->origin, save->path, failure);
     }
     return YK_OK;
 }
@@ -72,9 +79,18 @@ static yk_status choose_values(saver *save) {
                               options->filter, YK_ERROR_ARGUMENT, &save->failure);
 }
 
+/* Whether a key looks wrapped by its parameter's name. A file scope may wrap it on purpose. */
+static bool has_own_wrappers(const saver *save) {
+    bool found = false;
+    for (int i = 0; i < save->keys.count && !found; i++) {
+        found = weight_key_unwrap(save->keys.items[i]) != NULL;
+    }
+    return found && !*save->options.file_scope;
+}
+
 static yk_status gather_metadata(saver *save, size_t *count) {
     const yk_weights_options *options = &save->options;
-    save->metadata = calloc(options->metadata_count + 1, sizeof *save->metadata);
+    save->metadata = calloc(options->metadata_count + 2, sizeof *save->metadata);
     save->recipe = options->recipe ? recipe_encode(options->recipe) : NULL;
     if (!save->metadata || (options->recipe && !save->recipe)) {
         return FAIL_HOST_MEMORY(&save->failure);
@@ -84,6 +100,9 @@ static yk_status gather_metadata(saver *save, size_t *count) {
     }
     if (save->recipe) {
         save->metadata[(*count)++] = (yk_text_pair){RECIPE_KEY, save->recipe};
+    }
+    if (has_own_wrappers(save)) {
+        save->metadata[(*count)++] = (yk_text_pair){EXACT_KEYS_KEY, "true"};
     }
     return YK_OK;
 }
@@ -95,8 +114,9 @@ static yk_status write_file(saver *save, const char *path, const yk_weights_opti
     TRY(gather_metadata(save, &metadata_count));
     safetensors_contents contents = {save->values.items, (size_t)save->values.count,
                                      save->metadata,     metadata_count,
-                                     read_piece,         save->yk};
-    return safetensors_save(ranks_begin_saving(save->yk, path), &contents, &save->failure);
+                                     read_piece,         save};
+    save->path = ranks_begin_saving(save->yk, path);
+    return safetensors_save(save->path, &contents, &save->failure);
 }
 
 yk_status yk_weights_save(yk_context *yk, const char *path, const yk_weights_options *options) {

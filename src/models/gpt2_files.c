@@ -57,19 +57,26 @@ static const char *unsupported_field(const json_t *config) {
 
 static yk_status read_sizes(const json_t *config, const char *path, yk_gpt2_options *o,
                             yk_failure *failure) {
+    /* transformers also takes the names that other models use, and lets those win. */
     const struct {
-        const char *key;
         int64_t *size;
-    } sizes[] = {{"vocab_size", &o->vocabulary}, {"n_positions", &o->positions},
-                 {"n_embd", &o->width},          {"n_layer", &o->layers},
-                 {"n_head", &o->heads},          {"n_inner", &o->hidden}};
+        const char *key;
+        const char *alias;
+    } sizes[] = {{&o->vocabulary, "vocab_size"},
+                 {&o->positions, "n_positions", "max_position_embeddings"},
+                 {&o->width, "n_embd", "hidden_size"},
+                 {&o->layers, "n_layer", "num_hidden_layers"},
+                 {&o->heads, "n_head", "num_attention_heads"},
+                 {&o->hidden, "n_inner"}};
     int found = 0;
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        const json_t *value = field(config, sizes[i].key);
+        const char *key =
+            sizes[i].alias && field(config, sizes[i].alias) ? sizes[i].alias : sizes[i].key;
+        const json_t *value = field(config, key);
         json_int_t size = json_integer_value(value);
         if (value && (size < 1 || size > INT32_MAX)) {
             return FAIL(failure, YK_ERROR_INPUT, "%s: \"%s\" is not a whole number from 1 to %d",
-                        path, sizes[i].key, INT32_MAX);
+                        path, key, INT32_MAX);
         }
         *sizes[i].size = value ? size : *sizes[i].size;
         found += value != NULL;

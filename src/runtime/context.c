@@ -133,12 +133,7 @@ void yk_close(yk_context *yk) {
     training_free(yk);
     parameters_truncate(yk, 0);
     free(yk->parameters.all.items);
-    for (int i = 0; i < yk->requirements.count; i++) {
-        free(yk->requirements.items[i].scope);
-        free(yk->requirements.items[i].source);
-        free(yk->requirements.items[i].filter);
-    }
-    free(yk->requirements.items);
+    loaded_files_free(&yk->loaded);
     for (int i = 0; i < yk->owned.count; i++) {
         free(yk->owned.items[i]);
     }

@@ -6,18 +6,12 @@
 #include "runtime/advice.h"
 #include "runtime/execute.h"
 #include "runtime/inspection.h"
+#include "runtime/loaded_files.h"
 #include "runtime/loading.h"
 #include "runtime/parameters.h"
 #include "runtime/ranks.h"
 #include "runtime/shares.h"
 #include "runtime/training.h"
-
-/* Where a name under `scope` must have come from. */
-typedef struct requirement {
-    char *scope;
-    char *source;
-    char *filter;
-} requirement;
 
 struct yk_context {
     graph graph; /* first: see graph_of */
@@ -35,7 +29,7 @@ struct yk_context {
 
     parameter_table parameters;
     training_state training;
-    LIST(requirement) requirements;
+    loaded_files loaded;
     bool unused_to_report;
     LIST(void *) owned; /* freed with the context */
     executor executor;

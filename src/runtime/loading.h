@@ -2,7 +2,7 @@
 #ifndef YOKE_RUNTIME_LOADING_H
 #define YOKE_RUNTIME_LOADING_H
 
-#include "base/failure.h"
+#include "base/names.h"
 
 /* Keeps a failure for yk_error, and gives its status. */
 yk_status context_report(yk_context *yk, const yk_failure *failure);
@@ -34,9 +34,17 @@ yk_status loading_write_pieces(yk_context *yk, const char *source, const char *n
 /* Reads some elements of a value between steps. The failure is the context's. */
 yk_status loading_read(yk_context *yk, const char *name, int64_t first, int64_t count, void *data);
 
-/* From now on it is an error, naming the file, to create a name that lies under `scope` ("" for
- * all) and that `filter` (NULL for all) picks. */
-yk_status loading_require(yk_context *yk, const char *source, const char *scope,
-                          const char *filter);
+/* From now on it is an error to create a name that lies under `scope` and that `filter` picks; ""
+ * stands for all in both. `reason` ends the message `the model uses "NAME", which SOURCE `. */
+yk_status loading_require(yk_context *yk, const char *source, const char *scope, const char *filter,
+                          const char *reason);
+
+/* These two are for values that a load has written, and will not take back. */
+
+/* Until a step uses the value, it answers to a second name too. That step's choice stays. */
+yk_status loading_add_name(yk_context *yk, const char *name, const char *second);
+
+/* Has the steps that use parameters fail until one uses any of these, if there are any. */
+yk_status loading_expect_use(yk_context *yk, const char *source, const name_list *names);
 
 #endif

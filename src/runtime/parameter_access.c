@@ -116,18 +116,6 @@ yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data,
                 : FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the data is NULL", __func__);
 }
 
-yk_status loading_require(yk_context *yk, const char *source, const char *scope,
-                          const char *filter) {
-    requirement added = {strdup(scope), strdup(source), strdup(filter ? filter : "")};
-    if (added.scope && added.source && added.filter && LIST_TRY_ADD(yk->requirements, added)) {
-        return YK_OK;
-    }
-    free(added.scope);
-    free(added.source);
-    free(added.filter);
-    return FAIL_HOST_MEMORY(&yk->error);
-}
-
 yk_status yk_replicas_check(yk_context *yk) {
     TRY(yk_wait(yk));
     for (int i = 0; i < yk->parameters.all.count; i++) {

@@ -1,5 +1,4 @@
 /* Parameters and buffers inside a step. */
-#include "base/filter.h"
 #include "base/options.h"
 #include "base/random.h"
 #include "base/shape.h"
@@ -32,19 +31,9 @@ static bool check_request(graph *g, const char *name, yk_shape shape,
 static parameter *create(yk_context *yk, const char *name, yk_shape shape,
                          const yk_parameter_options *o) {
     yk_failure failure;
-    for (int i = 0; i < yk->requirements.count; i++) {
-        const requirement *r = &yk->requirements.items[i];
-        if (name_is_under(name, r->scope) && filter_matches(r->filter, name)) {
-            failure_set(
-                &failure, YK_ERROR_INPUT,
-                "the model uses \"%s\", which %s lacks; check that the file is for this model",
-                name, r->source);
-            graph_fail(&yk->graph, &failure);
-            return NULL;
-        }
-    }
     parameter *p = NULL;
-    if (parameter_create(yk, name, o->type, shape, &p, &failure) != YK_OK) {
+    if (loaded_files_check_new(yk, name, &failure) != YK_OK ||
+        parameter_create(yk, name, o->type, shape, &p, &failure) != YK_OK) {
         graph_fail(&yk->graph, &failure);
         return NULL;
     }
@@ -96,6 +85,9 @@ yk_tensor yk_parameter(yk_context *yk, const char *name, yk_shape shape,
         return (yk_tensor){yk};
     }
     parameter *p = parameter_find(yk, full);
+    if (p && !p->claimed && !parameter_rename(yk, p, full)) {
+        graph_fail_memory(g);
+    }
     p = p ? p : create(yk, full, shape, &chosen);
     return call_result(g, p ? use(yk, p, shape, &chosen) : NO_NODE);
 }

@@ -18,7 +18,29 @@ parameter *parameter_find(const yk_context *yk, const char *full_name) {
             return p;
         }
     }
-    return NULL;
+    return loaded_files_find(yk, full_name);
+}
+
+bool parameter_rename(yk_context *yk, parameter *p, const char *full_name) {
+    if (strcmp(p->info.name, full_name) == 0) {
+        return true;
+    }
+    char *name = strdup(full_name);
+    if (!name) {
+        return false;
+    }
+    free((char *)p->info.name);
+    p->info.name = name;
+    p->name_hash = XXH3_64bits(name, strlen(name));
+    /* All are filed anew, since each bucket runs from its newest to its oldest. */
+    memset(yk->parameters.buckets, 0, sizeof yk->parameters.buckets);
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        parameter *each = parameter_at(yk, i);
+        parameter **bucket = &yk->parameters.buckets[each->name_hash % PARAMETER_BUCKETS];
+        each->next_in_bucket = *bucket;
+        *bucket = each;
+    }
+    return true;
 }
 
 parameter *parameter_of_node(const yk_context *yk, int id) {

@@ -67,6 +67,9 @@ typedef struct parameter_table {
 parameter *parameter_at(const yk_context *yk, int index);
 parameter *parameter_find(const yk_context *yk, const char *full_name);
 
+/* Makes the name that it was found by its own. False for lack of memory. */
+bool parameter_rename(yk_context *yk, parameter *p, const char *full_name);
+
 /* The one whose current node this is in the open step, or NULL. */
 parameter *parameter_of_node(const yk_context *yk, int id);
 

@@ -221,6 +221,7 @@ static void run_step(yk_context *yk) {
         graph_refuse(&yk->graph, "a scope is still open: a yk_scope_end is missing");
         return;
     }
+    loaded_files_check_step(yk);
     demand d = finish_recording(yk, true);
     if (!graph_failed(&yk->graph) && training_step_trains(yk)) {
         shares_watch(yk);

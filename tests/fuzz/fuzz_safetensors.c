@@ -58,17 +58,23 @@ static void require_faithful(const safetensors_file *file, const uint8_t *data, 
     memcpy(&length, data, WORD);
     REQUIRE(length <= size - WORD);
     json_t *header = json_loadb((const char *)data + WORD, length, 0, NULL);
-    REQUIRE(header && json_object_size(header) == file->count + (file->metadata != NULL));
+    REQUIRE(header && json_object_size(header) ==
+                          file->count + file->unread_count + (file->metadata != NULL));
     uint64_t end = WORD + length;
     for (const safetensors_entry *e = file->entries; e < file->entries + file->count; e++) {
         require_as_in_header(e, header, WORD + length);
-        REQUIRE(e->offset == end && e->bytes <= size - end);
+        REQUIRE(e->offset >= end && e->offset <= size && e->bytes <= size - e->offset);
         REQUIRE(safetensors_find(file, e->name) == e);
         require_elements(&(file_array){file->input, e->name, e->type, .offset = e->offset},
-                         data + end, e->bytes / element_size(e->type));
-        end += e->bytes;
+                         data + e->offset, e->bytes / element_size(e->type));
+        end = e->offset + e->bytes;
     }
-    REQUIRE(end == size);
+    uint64_t filled = WORD + length;
+    for (size_t i = 0; i < file->count + file->unread_count; i++) {
+        REQUIRE((file->entries[i].unread_type != NULL) == (i >= file->count));
+        filled += file->entries[i].bytes;
+    }
+    REQUIRE(filled == size);
     json_decref(header);
 }
 

@@ -90,6 +90,8 @@ static void train(yk_dataset *data) {
         printf("loss %a, explained as %c\n", (double)value, *explanation);
     }
     REQUIRE(yk_trace_end(yk, "trace.json"));
+    REQUIRE(yk_checkpoint_save_with(yk, "checkpoint",
+                                    EDGE(yk_checkpoint_options, .allow_not_finite = true)));
 }
 
 /* These steps are only recorded. */
