@@ -55,6 +55,8 @@ static plan *plan_resnet50(yk_context *yk) {
 
 static plan *plan_resnet50_in_f16(yk_context *yk) {
     yk->graph.precision = YK_F16;
+    kernel_target *target = &yk->machine.devices[0].target;
+    target->preserve_mode = target->detects_overflow = target->language == KERNEL_GLSL;
     return plan_resnet50(yk);
 }
 
