@@ -28,6 +28,7 @@ class Run:
 def train(arguments: argparse.Namespace, shares: str) -> Run:
     command = [arguments.yoke, "train", arguments.model, "--json", "--optimizer", "sgd"]
     command += [
+        "--no-checkpoint",
         "--data",
         arguments.data,
         "--devices",

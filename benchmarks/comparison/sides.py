@@ -95,4 +95,5 @@ def training_command(host: Host, work: Work, device: Device, steps: int) -> list
     words = [
         word for key, value in options.items() for word in (f"--{key}", str(value))
     ]
-    return [host.program("yoke"), "train", work.model, "--json", "--no-shuffle", *words]
+    flags = ["--json", "--no-shuffle", "--no-checkpoint"]
+    return [host.program("yoke"), "train", work.model, *flags, *words]
