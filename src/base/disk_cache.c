@@ -2,6 +2,7 @@
 #include "base/disk_cache.h"
 
 #include "base/cache_eviction.h"
+#include "base/files.h"
 #include "base/input.h"
 #include "base/numbers.h"
 #include "base/system.h"
@@ -81,14 +82,6 @@ void *disk_cache_load(disk_cache_key key, size_t *bytes) {
     return data;
 }
 
-static void make_folders_above(char *path) {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-}
-
 /* A value that is not a whole number of MiB gives the default. */
 static uint64_t limit_bytes(void) {
     const char *given = system_variable("YOKE_CACHE_MIB");
@@ -126,7 +119,7 @@ bool disk_cache_store(disk_cache_key key, const void *data, size_t bytes) {
     if (!entry_path(key, "", path) || !entry_path(key, ".XXXXXX", temporary)) {
         return false;
     }
-    make_folders_above(path);
+    output_make_folders_above(path);
     rmdir(path); /* a file cannot be renamed over a folder */
     int file = mkostemp(temporary, O_CLOEXEC);
     if (file < 0) {

@@ -153,16 +153,23 @@ static void report_loss(const session *s, const score *test) {
     bool is_epoch = ended_an_epoch(s);
     const char *unit = is_epoch ? "epoch" : "step";
     int64_t number = is_epoch ? s->last.epoch : s->last.step;
-    phrase tested = test ? phrase_format("  test loss %.4f  test accuracy %.2f%%", test->loss,
-                                         100 * test->accuracy)
-                         : (phrase){""};
-    console_line(out, "%s %" PRId64 "  loss %.4f%s", unit, number, epoch_loss(s), tested.text);
+    json_t *event = json_pack("{s:s, s:I, s:o}", "event", is_epoch ? "epoch" : "test", unit,
+                              (json_int_t)number, "loss", json_measure(epoch_loss(s)));
+    phrase line = phrase_format("%s %" PRId64 "  loss %.4f", unit, number, epoch_loss(s));
+    if (test) {
+        const char *part = s->run.work.scored_part;
+        console_line(out, "%s  test loss %.4f  test accuracy %.2f%%  on %s", line.text, test->loss,
+                     100 * test->accuracy, part);
+        json_object_set_new(event, "test_loss", json_measure(test->loss));
+        json_object_set_new(event, "test_accuracy", json_measure(test->accuracy));
+        json_object_set_new(event, "scored_on", json_text(part));
+    } else {
+        console_line(out, "%s", line.text);
+    }
     if (is_epoch || test) {
-        console_json(out,
-                     json_pack("{s:s, s:I, s:o, s:o*, s:o*}", "event", is_epoch ? "epoch" : "test",
-                               unit, (json_int_t)number, "loss", json_measure(epoch_loss(s)),
-                               "test_loss", test ? json_measure(test->loss) : NULL, "test_accuracy",
-                               test ? json_measure(test->accuracy) : NULL));
+        console_json(out, event);
+    } else {
+        json_decref(event);
     }
 }
 
