@@ -31,6 +31,7 @@ add_case(manpage COMMAND python3 -B scripts/manpage --check $<TARGET_FILE:yoke> 
 device_test(check LONG discrete NEVER_VALIDATED)
 device_test(checkpoints vulkan)
 device_test(command vulkan)
+device_test(command_data vulkan)
 device_test(command_inspect discrete)
 device_test(command_models LONG vulkan)
 device_test(command_resume LONG vulkan)

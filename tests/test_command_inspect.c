@@ -103,7 +103,7 @@ static void assert_nine_tenths_fail(void **state, const char *options) {
     assert_process_failed(&result, 1, "results: the worst, gradient fc1.weight");
     assert_contains(result.errors, "on 1 of ");
     assert_nothing_written(*state);
-    json_t *event = json_loads(result.output, 0, NULL);
+    json_t *event = json_loads(strchr(result.output, '\n'), 0, NULL); /* after the event "data" */
     assert_field(event, "result", "\"failed\"");
     const json_t *worst = json_array_get(json_object_get(event, "differences"), 0);
     assert_true(number(worst, "tolerance") < 0.031);

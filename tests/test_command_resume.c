@@ -108,36 +108,39 @@ static void a_run_whose_output_fails_is_saved(void **state) {
     assert_int_equal(result.status, 1);
     assert_contains(result.errors, "cannot write to standard output");
     result = process_run(*state, TRAIN_MLP " --resume run --steps 1", (process_options){0});
-    assert_int_equal(step_named_in(&result, result.errors, "reached its end, at step "), 2);
+    assert_int_equal(step_named_in(&result, result.errors, "reached its end, at step "), 1);
 }
 
-/* Opening the data reads only a picture's header and end. */
-static void damage_pixels(scratch_name png) {
-    size_t bytes = 0;
-    char *content = read_bytes(png.path, &bytes);
-    char *chunk = memmem(content, bytes, "IDAT", 4);
-    assert_non_null(chunk);
-    memset(chunk + 4, 0, 4);
-    write_bytes(png.path, content, bytes);
-    free(content);
+static const char *const pictures[] = {"pictures/train/a/1.png", "pictures/train/b/1.png",
+                                       "pictures/val/a/1.png"};
+
+static void damage_training_picture(const char *folder) {
+    write_bytes(scratch_file(folder, pictures[1]).path, "", 0);
 }
 
-#define TRAIN_ON_PICTURES \
-    "train mlp --data pictures --hidden 2 --batch 1 --no-shuffle --epochs 2 --json"
+static void damage_held_out_picture(const char *folder) {
+    write_bytes(scratch_file(folder, pictures[2]).path, "", 0);
+}
 
-static void a_run_that_meets_a_damaged_picture_is_saved(void **state) {
-    const char *paths[] = {"pictures/train/a/1.png", "pictures/train/b/1.png",
-                           "pictures/val/a/1.png"};
-    for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        put_picture(*state, paths[i], "red.png");
+#define TRAIN_ON_PICTURES "train mlp --data pictures --hidden 2 --batch 1 --no-shuffle --json"
+
+static void a_run_whose_picture_is_damaged_under_it_is_saved(void **state) {
+    void (*const damages[])(const char *) = {damage_training_picture, damage_held_out_picture};
+    for (size_t i = 0; i < COUNT_OF(pictures); i++) {
+        put_picture(*state, pictures[i], "red.png");
     }
-    run_well(*state, TRAIN_ON_PICTURES " --save straight");
-    for (size_t i = 1; i < COUNT_OF(paths); i++) {
-        damage_pixels(scratch_file(*state, paths[i]));
-        assert_fails(*state, TRAIN_ON_PICTURES " --checkpoint run --overwrite" SAVING, 2,
-                     phrase_format("saved after step %zu;", i).text);
-        put_picture(*state, paths[i], "red.png");
-        run_well(*state, TRAIN_ON_PICTURES " --resume run --save resumed");
+    for (size_t i = 0; i < COUNT_OF(damages); i++) {
+        process_result result =
+            process_run(*state, TRAIN_ON_PICTURES " --epochs 1000000 --checkpoint run --overwrite",
+                        (process_options){.meanwhile = damages[i]});
+        assert_process_failed(&result, 2, pictures[i + 1]);
+        long steps = step_named_in(&result, result.errors, "saved after step ") + 2;
+        put_picture(*state, pictures[i + 1], "red.png");
+        run_well(*state,
+                 phrase_format(TRAIN_ON_PICTURES " --steps %ld --save straight", steps).text);
+        run_well(*state,
+                 phrase_format(TRAIN_ON_PICTURES " --steps %ld --resume run --save resumed", steps)
+                     .text);
         assert_true(same_files(*state, "straight", "resumed"));
     }
 }
@@ -216,7 +219,7 @@ int main(void) {
         COMMAND_TEST(a_failed_run_keeps_its_last_periodic_checkpoint),
         COMMAND_TEST(an_interrupt_from_kill_reaches_a_background_job),
         COMMAND_TEST(a_run_whose_output_fails_is_saved),
-        COMMAND_TEST(a_run_that_meets_a_damaged_picture_is_saved),
+        COMMAND_TEST(a_run_whose_picture_is_damaged_under_it_is_saved),
         COMMAND_TEST(a_run_of_the_first_release_goes_on),
         COMMAND_TEST(a_refused_run_leaves_the_log_alone),
         COMMAND_TEST(a_resumed_log_has_each_step_once),

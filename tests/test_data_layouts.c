@@ -195,13 +195,22 @@ static void a_class_is_the_same_in_either_unicode_form(void **state) {
     assert_part("d", training, "train/ bar," DECOMPOSED ": 011");
 }
 
+/* The header and the end stay whole. */
+static void damage_in_the_middle(const char *path) {
+    size_t bytes = 0;
+    char *content = read_bytes(path, &bytes);
+    content[bytes - 25] ^= 0x55;
+    write_bytes(path, content, bytes);
+    free(content);
+}
+
 static void all_damaged_pictures_are_listed_at_once_and_can_be_skipped(void **state) {
     (void)state;
     static const char *const damaged[] = {"d/train/a/2.png", "d/train/a/3.png", "d/train/b/2.png",
                                           "d/train/b/3.png", "d/val/b/2.png"};
     PUT("d", "train/a/1.png", "train/b/1.png", "val/b/1.png");
     for (size_t i = 0; i < COUNT_OF(damaged); i++) {
-        assert_int_equal(truncate(put_picture(".", damaged[i], "rgb.png").path, 200), 0);
+        damage_in_the_middle(put_picture(".", damaged[i], "rgb.png").path);
     }
     assert_int_equal(truncate(damaged[1], 0), 0);
     yk_failure failure = assert_source_refused("d", training, "5 pictures cannot be read");
@@ -219,6 +228,34 @@ static void all_damaged_pictures_are_listed_at_once_and_can_be_skipped(void **st
     text_free(&notices);
     assert_int_equal(unlink("d/val/b/1.png"), 0);
     assert_source_refused("d", HELD_OUT(.skip_damaged = true), "1 picture cannot be read");
+}
+
+static void a_picture_that_changes_after_it_was_cached_is_checked_again(void **state) {
+    (void)state;
+    enum { COUNT = 300, DAMAGED = 40 };
+    size_t bytes = 0;
+    char *content = read_bytes(put_picture(".", "d/a/0.png", "rgb.png").path, &bytes);
+    for (int i = 1; i < COUNT; i++) {
+        write_bytes(phrase_format("d/a/%d.png", i).text, content, bytes);
+    }
+    data_source first = open_source("d", training);
+    assert_int_equal(scratch_count(".cache"), 1);
+    data_source again = open_source("d", training);
+    assert_int_equal(again.fingerprint, first.fingerprint);
+    assert_int_equal(again.picture_sizes[COUNT - 1].width, 22);
+    for (int i = 0; i < DAMAGED; i++) {
+        write_bytes(phrase_format("d/a/%d.png", i).text, content, bytes / 2);
+    }
+    text notices = {0};
+    assert_source_refused("d", TRAINING(.on_notice = keep_notice, .user = &notices),
+                          "40 pictures cannot be read");
+    for (int i = 0; i < DAMAGED; i++) {
+        assert_contains(text_string(&notices), phrase_format("d/a/%d.png", i).text);
+    }
+    text_free(&notices);
+    source_close(&first);
+    source_close(&again);
+    free(content);
 }
 
 /* A bit for each sample of the part, whose label is its number. */
@@ -298,6 +335,7 @@ int main(void) {
         FOLDER_TEST(a_renamed_class_leaves_the_others_their_labels),
         FOLDER_TEST(a_class_is_the_same_in_either_unicode_form),
         FOLDER_TEST(all_damaged_pictures_are_listed_at_once_and_can_be_skipped),
+        FOLDER_TEST(a_picture_that_changes_after_it_was_cached_is_checked_again),
         FOLDER_TEST(a_fraction_divides_every_kind_of_data_by_the_seed),
         FOLDER_TEST(the_fingerprint_depends_on_contents_and_not_on_places),
     };

@@ -1,4 +1,5 @@
 /* yoke explain */
+#include "cli/data_report.h"
 #include "cli/trainer.h"
 
 #include <string.h>
@@ -13,7 +14,9 @@ static yk_status explain(trainer *run) {
     const char *explanation = NULL;
     TRY(job_check(&run->work, yk_explain(run->work.yk, &options, &explanation)));
     if (options.json) {
-        console_json(call->out, json_loads(explanation, 0, NULL));
+        json_t *object = json_loads(explanation, 0, NULL);
+        json_object_set_new(object, "data", data_report_json(&run->work));
+        console_json(call->out, object);
     } else {
         console_line(call->out, "%.*s", (int)strlen(explanation) - 1, explanation);
     }
@@ -21,7 +24,7 @@ static yk_status explain(trainer *run) {
 }
 
 yk_status command_explain(const invocation *call) {
-    trainer run = {.work = {.call = call}};
+    trainer run = {.work = {.call = call, .explains = true}};
     yk_status status = job_regroup(&run.work, explain(&run));
     trainer_close(&run);
     return status;

@@ -12,6 +12,7 @@ typedef struct job {
     yk_weights *weights;     /* the headers of --init, unless the run is resumed */
     const yk_recipe *recipe; /* of those weights or of the checkpoint; or NULL */
     bool from_release_1;     /* the checkpoint is of release 1.0, so the run keeps its defaults */
+    bool explains;           /* its JSON is one object, so it prints no events */
     yk_transform transform;
     yk_dataset *training; /* either may be NULL */
     yk_dataset *test;

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "cli/data_report.h"
 #include "cli/job_weights.h"
 
 #include <inttypes.h>
@@ -138,7 +139,9 @@ static yk_status open_part(job *work, yk_dataset_part part) {
 }
 
 yk_status job_open_scored(job *work) {
-    return open_part(work, YK_PART_TEST);
+    TRY(open_part(work, YK_PART_TEST));
+    data_report(work);
+    return YK_OK;
 }
 
 static yk_status open_held_out(job *work) {
@@ -161,7 +164,9 @@ yk_status job_open_training(job *work) {
         return open_blank_data(work);
     }
     TRY(open_part(work, YK_PART_TRAINING));
-    return open_held_out(work);
+    TRY(open_held_out(work));
+    data_report(work);
+    return YK_OK;
 }
 
 static int64_t classes_in(const yk_dataset *data) {

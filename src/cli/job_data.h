@@ -7,6 +7,8 @@
 /* For a part of the data. They point into the job. */
 yk_dataset_options job_data_options(job *work, yk_dataset_part part);
 
+/* Both open data, and report what they found. */
+
 /* Opens what eval scores: --val, else the held-out part of --data, else all of that. */
 yk_status job_open_scored(job *work);
 

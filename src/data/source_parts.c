@@ -198,7 +198,8 @@ static yk_status check_pictures(const source_request *request, const data_parts 
                                 data_source *source) {
     const yk_dataset_options *options = &request->options;
     name_list damage = {0};
-    yk_status status = source_check_pictures(request, false, source, &damage);
+    bool decodes = !options->as_release_1 || options->skip_damaged;
+    yk_status status = source_check_pictures(request, decodes, source, &damage);
     if (status == YK_OK && damage.count > 0 && !options->skip_damaged &&
         options->part == YK_PART_TRAINING && parts->held_out) {
         add_held_out_damage(request, parts, text_string(&source->test_part_name), &damage);

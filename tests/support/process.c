@@ -58,6 +58,18 @@ static _Noreturn void become_command(const char *folder, const char *line,
     _exit(127);
 }
 
+/* Past what a run says of its data, in lines or as an event, before it opens the devices. */
+static char *after_data_report(char *output) {
+    bool in_report =
+        strncmp(output, "data in ", 8) == 0 || strncmp(output, "{\"event\":\"data\"", 15) == 0;
+    while (in_report) {
+        output += strcspn(output, "\n");
+        output += *output != '\0';
+        in_report = *output == ' ';
+    }
+    return output;
+}
+
 /* Keeps as much as fits. */
 static void drain(int reader, pid_t child, const char *folder, const process_options *options,
                   process_result *result) {
@@ -69,7 +81,9 @@ static void drain(int reader, pid_t child, const char *folder, const process_opt
             memcpy(result->output + length, piece, (size_t)got);
             length += (size_t)got;
         }
-        if (!acted && (!options->signal_after || strstr(result->output, options->signal_after))) {
+        const char *awaited = options->signal_after;
+        if (!acted && (awaited ? strstr(result->output, awaited) != NULL
+                               : *after_data_report(result->output) != '\0')) {
             acted = true;
             if (options->meanwhile) {
                 options->meanwhile(folder);
@@ -126,7 +140,7 @@ json_t *process_events(const char *folder, const char *line) {
         fail_msg("yoke %s gave %d: %s", line, result.status, result.errors);
     }
     json_t *events = json_array();
-    for (char *rest = result.output; rest && *rest;) {
+    for (char *rest = after_data_report(result.output); rest && *rest;) {
         json_t *event = json_loads(strsep(&rest, "\n"), 0, NULL);
         assert_true(json_is_object(event));
         json_array_append_new(events, event);

@@ -15,7 +15,7 @@ typedef enum process_output {
 typedef struct process_options {
     process_output output;
     const char *const *environment;        /* "NAME=value", up to a NULL */
-    int signal;                            /* sent at the first output */
+    int signal;                            /* sent at the first output after the data report */
     const char *signal_after;              /* or else once the output has these words */
     void (*meanwhile)(const char *folder); /* runs just before that, also without a signal */
     bool in_background;  /* it starts with that signal ignored, as a shell's jobs do */
@@ -32,7 +32,8 @@ typedef struct process_result {
  * than Yoke print on standard error, so that a checker's report is seen. */
 process_result process_run(const char *folder, const char *line, process_options options);
 
-/* Asserts success, and gives an array of the lines of output, which must all be JSON objects. */
+/* Asserts success, and gives an array of the lines of output, which must all be JSON objects.
+ * The event "data" is left out. */
 json_t *process_events(const char *folder, const char *line);
 
 /* Asserts the status, and one message, which holds the expected words. */
