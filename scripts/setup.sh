@@ -26,6 +26,9 @@
     current_packages=(
         libvulkan-headers=1.4.341 libvulkan-loader=1.4.341 vulkan-validation-layers=1.4.341
         mesa-lavapipe=26.2 "$current_shaderc"
+        # Without versions, so that a new release is met here before users meet it.
+        giflib jansson libjpeg-turbo libpng libtiff libutf8proc libwebp-base netpbm xxhash zlib
+        ocl-icd opencl-headers openmpi
     )
     workflow_packages=(actionlint=1.7)
 }
@@ -88,13 +91,16 @@ require_packages() {
 }
 
 # require_conda PREFIX PACKAGE...
+# Makes the prefix anew if it was made for other packages.
 require_conda() {
     if ! command -v micromamba >/dev/null; then
         echo "This takes ${*:2} from conda-forge. Install micromamba first." >&2
         return 1
     fi
-    [[ -d $1/conda-meta ]] ||
+    if ! grep -qsxF "${*:2}" "$1/conda-meta/asked-for"; then
         micromamba create --yes --quiet --prefix "$1" --channel conda-forge "${@:2}"
+        echo "${*:2}" >"$1/conda-meta/asked-for"
+    fi
 }
 
 # require_backports FOLDER PACKAGE...
