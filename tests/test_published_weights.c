@@ -91,7 +91,7 @@ static void pixels_are_refused_while_their_normalisation_is_unknown(void **state
     put_identity(*state, NULL, NULL);
     const char *lines[] = {"predict mlp --init m --image-size 1 colours/a/1.png",
                            "eval mlp --init m --image-size 1 --data colours",
-                           "train mlp --init m --image-size 1 --data colours" SAVING};
+                           "train mlp --init m --image-size 1 --data colours --save out/weights"};
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         assert_fails(*state, lines[i], 2, "--normalize none");
     }

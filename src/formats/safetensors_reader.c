@@ -5,6 +5,7 @@
 #include "formats/array.h"
 #include "formats/foreign.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
@@ -25,7 +26,7 @@ static yk_status read_header_length(const safetensors_file *file, uint64_t *leng
     TRY(input_file_read(&file->input, 0, start, sizeof start, failure));
     memcpy(length, start, LENGTH_BYTES);
     /* JSON may start with spaces. Text does too, but then its first bytes are no length. */
-    bool spaced = memchr(" \t\r\n", start[LENGTH_BYTES], 4) && *length <= file->input.bytes;
+    bool spaced = isspace(start[LENGTH_BYTES]) && *length <= file->input.bytes;
     if ((start[LENGTH_BYTES] != '{' && !spaced) || *length == 0) {
         TRY(foreign_check(&file->input, failure));
         return FAIL_DAMAGED(file, failure, "%s",

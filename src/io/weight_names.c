@@ -43,8 +43,8 @@ const char *weight_name_within(const char *name, const char *scope) {
 }
 
 const char *weight_key_unwrap(const char *key) {
-    const char *rest = weight_name_within(key, "module");
-    return rest ? rest : weight_name_within(key, "_orig_mod");
+    bool wrapped = strncmp(key, "module.", 7) == 0 || strncmp(key, "_orig_mod.", 10) == 0;
+    return wrapped ? strchr(key, '.') + 1 : NULL;
 }
 
 yk_status weight_name_add(name_list *names, const char *scope, const char *rest,

@@ -109,7 +109,8 @@ static void require_same_state(const checkpoint_index *loaded, const uint8_t *lo
 
 static void require_nothing_lost(yk_context *yk, const parts *p, const checkpoint_index *loaded) {
     phrase path = fuzz_path("saved");
-    REQUIRE_OK(yk_checkpoint_save(yk, path.text, NULL, 0), yk_error(yk));
+    const yk_checkpoint_options anything = {sizeof anything, .allow_not_finite = true};
+    REQUIRE_OK(yk_checkpoint_save_with(yk, path.text, &anything), yk_error(yk));
     checkpoint_reader r = {0};
     checkpoint_index saved = {0};
     yk_failure failure;
