@@ -76,7 +76,7 @@ static void every_format_gives_pillows_pixels_under_any_name(void **state) {
         free(decoded.pixels);
         tried++;
     }
-    assert_int_equal(tried, 65);
+    assert_int_equal(tried, 66);
     safetensors_close(&file);
 }
 

@@ -6,8 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Pillow does without the empty block after the last pixel, so the file's end stands for one.
+ * giflib refuses such a block anywhere among the pixels. */
 static int read_bytes(GifFileType *gif, GifByteType *bytes, int count) {
-    return (int)fread(bytes, 1, (size_t)count, gif->UserData);
+    int read = (int)fread(bytes, 1, (size_t)count, gif->UserData);
+    if (read == 0 && count == 1) {
+        bytes[read++] = 0;
+    }
+    return read;
 }
 
 static yk_status refuse(const decoding *work, int error) {

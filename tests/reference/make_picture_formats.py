@@ -195,6 +195,7 @@ def damaged_files() -> dict[str, bytes]:
         "short_scan.jpg": whole[:-12] + whole[-2:],
         "short_progressive.jpg": progressive[:-12] + progressive[-2:],
         "wrong_code.jpg": whole[:-40] + b"\xff\0" * 4 + whole[-32:],
+        "unended.gif": encoded(drawn("P"), "GIF")[:-2],
         "wrong_checksum.png": png[:-16] + bytes(4) + png[-12:],
         "lost_restart.jpg": restarts.replace(b"\xff\xd1", b""),
     }
