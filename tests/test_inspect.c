@@ -431,6 +431,41 @@ static void verify_takes_amplified_rounding_for_no_fault(void **state) {
     yk_close(yk);
 }
 
+/* The f32 run cannot use what the read has kept in f16, and must leave the run's types as they
+ * were.
+ */
+static void gradients_that_overflow_in_f16_are_verified_in_f32(void **state) {
+    (void)state;
+    notices heard = {0};
+    yk_context *yk =
+        open_devices(2, YK_OPTIONS(yk_options, .precision = YK_F16, .gradient_exchange = YK_BF16,
+                                   .on_notice = hear, .user = &heard));
+    assert_ok(yk, yk_set_loss_scaling(yk, YK_OPTIONS(yk_loss_scaling_options, .scale = 0x1p30)));
+    yk_optimizer *sgd = NULL;
+    assert_ok(yk, yk_optimizer_create(yk, YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD), &sgd));
+    yk_step_begin(yk);
+    yk_tensor w = yk_parameter(yk, "w", YK_SHAPE(FEATURES, 16), NULL);
+    yk_tensor loss = yk_sum(yk_matmul(random_input(yk, YK_SHAPE(4, FEATURES)), w), YK_ALL_AXES);
+    yk_minimize(sgd, yk_square(yk_shift(loss, 1)));
+    assert_ok(yk, yk_read(loss, &(float){0}, sizeof(float)));
+    json_t *before = explain(yk);
+    assert_ok(yk, yk_verify(yk, NULL));
+    assert_contains(heard.last, "verified only in f32");
+    bool has_gradient = false;
+    for (size_t i = 0; yk_difference_at(yk, i); i++) {
+        has_gradient |= strcmp(yk_difference_at(yk, i)->name, "w") == 0;
+    }
+    assert_true(has_gradient);
+    json_t *after = explain(yk);
+    assert_true(
+        json_equal(json_object_get(before, "reductions"), json_object_get(after, "reductions")));
+    assert_ok(yk, yk_step_end(yk));
+    assert_int_equal(yk_optimizer_update_count(sgd), 0);
+    json_decref(before);
+    json_decref(after);
+    yk_close(yk);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_explanation_tells_where_values_live_and_how_they_are_reduced),
@@ -447,6 +482,7 @@ int main(void) {
         cmocka_unit_test(a_pipeline_tells_of_its_batch_norm_and_of_work_across_the_batch),
         cmocka_unit_test(verify_says_that_one_device_leaves_nothing_to_compare),
         cmocka_unit_test(verify_takes_amplified_rounding_for_no_fault),
+        cmocka_unit_test(gradients_that_overflow_in_f16_are_verified_in_f32),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
