@@ -45,15 +45,19 @@ static yk_status check_finite(const trainer *run) {
 /* Weights can be finite and ruined all the same, above all for f16. Finding out costs a forward
  * pass, which is only worth it where a file `replaces` an earlier one. A pass that cannot run is no
  * reason to lose the run: if a device has failed, the save is refused anyway. */
-static yk_status check_sound(const trainer *run, bool replaces) {
+static yk_status check_loss(const trainer *run, bool replaces) {
     const job *work = &run->work;
-    TRY(check_finite(run));
     replaces &= run->done.step > run->saved.step;
     TRY(job_check(work, yk_any_rank(work->yk, &replaces)));
     float loss = 0;
     return replaces && trainer_repeat_loss(run, &loss) == YK_OK && !isfinite(loss)
                ? saving_refuse_divergence(run, "the loss after the update")
                : YK_OK;
+}
+
+static yk_status check_sound(const trainer *run, bool replaces) {
+    TRY(check_finite(run));
+    return check_loss(run, replaces);
 }
 
 /* In the first place that takes it. */
@@ -84,13 +88,18 @@ static yk_status write_named(trainer *run) {
     return status;
 }
 
+/* The forward pass counts as a third of a step. Timing it would count the compiling that only the
+ * first one needs, and put the next checkpoint off for an hour. */
 static yk_status write_checkpoint(trainer *run) {
     const arguments *given = given_to(run);
     double start = clock_seconds();
     bool has_own = run->saved.path && run->saved.path != given->resume;
-    TRY(check_sound(run, given->checkpoint ? input_exists(given->checkpoint) : has_own));
+    TRY(check_finite(run));
+    double cost = clock_seconds() - start + run->seconds / (double)MAX(run->done.step, 1) / 3;
+    TRY(check_loss(run, given->checkpoint ? input_exists(given->checkpoint) : has_own));
+    start = clock_seconds();
     yk_status status = given->checkpoint ? write_named(run) : write_automatic(run);
-    autosave_schedule(run->saves, given, clock_seconds() - start);
+    autosave_schedule(run->saves, given, cost + clock_seconds() - start);
     return status;
 }
 
