@@ -79,16 +79,25 @@ static void folders_that_cannot_be_matched_with_the_head_are_refused(void **stat
 }
 
 static void eval_scores_the_fraction_that_training_held_out(void **state) {
-    json_t *events = process_events(*state, TRAIN_MLP " --val-fraction 0.2 --seed 5 --json" SAVING);
+    json_t *events = process_events(*state, TRAIN_MLP
+                                    " --val-fraction 0.2 --seed 5 --json --checkpoint run" SAVING);
     assert_string_equal(outline(events).text, "sssed"); /* 24 samples in batches of 8 */
-    json_t *scores = process_events(*state, "eval mlp --data data.safetensors --batch 8 --init "
-                                            "out/weights --val-fraction 0.2 --seed 5 --json");
-    const json_t *done = json_array_get(scores, 0);
-    assert_field(done, "samples", "6");
-    assert_string_equal(string(done, "scored_on"), "20% of the training data");
-    assert_true(number(done, "loss") == number(json_array_get(events, 3), "test_loss"));
+    const char *files[] = {"out/weights", "run"};
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        phrase line = phrase_format(
+            "eval mlp --data data.safetensors --batch 8 --json --init %s --val-fraction 0.2",
+            files[i]);
+        json_t *scores = process_events(*state, line.text);
+        const json_t *done = json_array_get(scores, 0);
+        assert_field(done, "samples", "6");
+        assert_string_equal(string(done, "scored_on"), "20% of the training data");
+        assert_true(number(done, "loss") == number(json_array_get(events, 3), "test_loss"));
+        json_decref(scores);
+        process_result other =
+            process_run(*state, phrase_format("%s --seed 0", line.text).text, (process_options){0});
+        assert_process_failed(&other, 2, "--val-fraction 0.2 --seed 5");
+    }
     json_decref(events);
-    json_decref(scores);
 }
 
 static void a_resumed_run_keeps_its_fraction(void **state) {

@@ -82,12 +82,12 @@ void arguments_free(arguments *parsed) {
     free((void *)parsed->operands);
 }
 
+bool arguments_has(const arguments *given, const char *name) {
+    return given->words[find_option(COMMAND_TRAIN, name) - option_table] != NULL;
+}
+
 void arguments_forget(arguments *given, const char *name) {
-    for (size_t i = 0; i < option_count; i++) {
-        if (strcmp(option_table[i].name, name) == 0) {
-            given->words[i] = NULL;
-        }
-    }
+    given->words[find_option(COMMAND_TRAIN, name) - option_table] = NULL;
 }
 
 void arguments_describe(command_id command, console *out) {

@@ -127,7 +127,9 @@ yk_status arguments_parse(command_id command, const char *command_name, char *co
                           size_t count, arguments *parsed, yk_failure *failure);
 void arguments_free(arguments *parsed);
 
-/* Makes an option count as not given. Its field stays. */
+/* Both take the name of an option of train. The second makes it count as not given, and leaves its
+ * field. */
+bool arguments_has(const arguments *given, const char *name);
 void arguments_forget(arguments *given, const char *name);
 
 /* A line for each option that the command takes. */

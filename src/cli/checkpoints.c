@@ -67,6 +67,14 @@ double checkpoint_training_seconds(const char *path) {
     return seconds;
 }
 
+json_t *checkpoint_options(const char *path) {
+    json_t *described = NULL;
+    read_description(path, &described, NULL);
+    json_t *options = json_incref(json_object_get(described, "options"));
+    json_decref(described);
+    return options;
+}
+
 yk_status checkpoint_inherit_options(trainer *run) {
     const invocation *call = run->work.call;
     TRY(read_description(call->given->resume, &run->resumed, call->failure));

@@ -1,4 +1,5 @@
 /* yoke eval */
+#include "cli/held_out.h"
 #include "cli/job_data.h"
 #include "cli/job_weights.h"
 #include "cli/outputs.h"
@@ -50,6 +51,7 @@ static yk_status evaluate(job *work) {
     }
     TRY(outputs_check(work->call));
     TRY(job_choose_model(work));
+    TRY(held_out_follow_weights(work));
     TRY(job_open_scored(work));
     TRY(job_start(work));
     score result = {0};

@@ -262,16 +262,20 @@ yk_status model_load(const model *m, yk_context *yk, const char *path, bool new_
     return yk_weights_load(yk, path, new_head ? &with_new_head : NULL);
 }
 
-yk_status model_save(const model *m, yk_context *yk, const char *path, const yk_recipe *recipe) {
+yk_status model_save(const model *m, yk_context *yk, const char *path, const yk_recipe *recipe,
+                     yk_text_pair note) {
+    yk_text_pair metadata[2] = {note};
+    yk_weights_options options = {.size = sizeof options,
+                                  .recipe = recipe,
+                                  .metadata = metadata,
+                                  .metadata_count = note.value != NULL};
     if (!m->reads_tokens) {
-        return yk_weights_save(yk, path, YK_OPTIONS(yk_weights_options, .recipe = recipe));
+        return yk_weights_save(yk, path, &options);
     }
     json_t *remembered = model_remember(m);
     char *sizes = json_dumps(remembered, JSON_COMPACT);
-    yk_status status = yk_gpt2_save(yk, path,
-                                    YK_OPTIONS(yk_weights_options, .recipe = recipe,
-                                               .metadata = &(yk_text_pair){MODEL_KEY, sizes},
-                                               .metadata_count = 1));
+    metadata[options.metadata_count++] = (yk_text_pair){MODEL_KEY, sizes};
+    yk_status status = yk_gpt2_save(yk, path, &options);
     free(sizes);
     json_decref(remembered);
     return status;

@@ -55,9 +55,11 @@ json_t *model_remember(const model *m);
 /* Takes those, which must not contradict the command line. `path` is for messages. */
 yk_status model_inherit(model *m, const json_t *remembered, const char *path, yk_failure *failure);
 
-/* These two report through the context. `new_head` allows another number of classes. */
+/* These two report through the context. `new_head` allows another number of classes. `note` is
+ * further metadata, unless its value is NULL. */
 yk_status model_load(const model *m, yk_context *yk, const char *path, bool new_head);
-yk_status model_save(const model *m, yk_context *yk, const char *path, const yk_recipe *recipe);
+yk_status model_save(const model *m, yk_context *yk, const char *path, const yk_recipe *recipe,
+                     yk_text_pair note);
 
 int64_t model_classes(const model *m);
 

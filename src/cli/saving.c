@@ -4,6 +4,7 @@
 #include "base/input.h"
 #include "base/numbers.h"
 #include "cli/checkpoints.h"
+#include "cli/held_out.h"
 #include "cli/resume_command.h"
 #include "runtime/soundness.h"
 
@@ -105,9 +106,11 @@ static yk_status write_checkpoint(trainer *run) {
 
 static yk_status write_weights(const job *work, const char *path) {
     const invocation *call = work->call;
+    phrase words;
+    yk_text_pair held_out = held_out_describe(call->given, &words);
     interrupts_hold(call->signals);
-    yk_status status =
-        model_save(&work->model, work->yk, path, yk_dataset_describe(work->training)->recipe);
+    yk_status status = model_save(&work->model, work->yk, path,
+                                  yk_dataset_describe(work->training)->recipe, held_out);
     interrupts_release(call->signals);
     return job_check(work, status);
 }

@@ -49,6 +49,11 @@ struct yk_dataset {
     uint64_t chance_key;
 };
 
+/* A record holds a sample's inputs, which may be bytes, and then its labels. */
+static size_t label_offset(const yk_dataset *dataset) {
+    return ROUND_UP(dataset->input_bytes, sizeof(int32_t));
+}
+
 /* Fisher and Yates. The bias of taking a remainder is below samples / 2^64. */
 static void shuffle(int64_t *order, int64_t samples, uint64_t key) {
     for (int64_t place = 0; place < samples; place++) {
@@ -90,7 +95,7 @@ static yk_status make_record(const void *user, int64_t number, void *made, yk_fa
     int64_t sample = sample_at(dataset, place);
     TRY(transform_read(&dataset->transform, &dataset->source, sample,
                        random_bits(dataset->chance_key, (uint64_t)sample), made, failure));
-    void *labels = (uint8_t *)made + dataset->input_bytes;
+    void *labels = (uint8_t *)made + label_offset(dataset);
     return source_read_labels(&dataset->source, sample, labels, failure);
 }
 
@@ -133,7 +138,7 @@ static yk_status prepare(yk_dataset *dataset, const source_request *request) {
     dataset->label_bytes = (size_t)shape_elements(info->label_shape) * sizeof(int32_t);
     prefetch_job job = {.make = make_record,
                         .user = dataset,
-                        .record_bytes = dataset->input_bytes + dataset->label_bytes,
+                        .record_bytes = label_offset(dataset) + dataset->label_bytes,
                         .records = info->samples,
                         .threads = request->options.threads};
     job.run =
@@ -303,7 +308,7 @@ static void copy_record(void *user, int64_t number, const void *made) {
     memcpy(rows->inputs + (size_t)(place - rows->first) * dataset->input_bytes, made,
            dataset->input_bytes);
     memcpy((uint8_t *)rows->labels + row * dataset->label_bytes,
-           (const uint8_t *)made + dataset->input_bytes, dataset->label_bytes);
+           (const uint8_t *)made + label_offset(dataset), dataset->label_bytes);
 }
 
 /* Gives the number of the first record. */

@@ -4,8 +4,18 @@
 #include "base/numbers.h"
 #include "formats/safetensors.h"
 
+#include <string.h>
+
 static yk_status refuse_keys(const safetensors_file *file, const char *name, yk_failure *failure) {
     enum { SHOWN = 5 };
+    for (size_t i = file->count; i < file->count + file->unread_count; i++) {
+        if (strcmp(file->entries[i].name, name) == 0) {
+            return FAIL(
+                failure, YK_ERROR_INPUT,
+                "%s: \"%s\" has the type %s, which Yoke does not read; save it as F16 or F32",
+                file->input.path, name, file->entries[i].unread_type);
+        }
+    }
     text keys = {0};
     for (size_t i = 0; i < MIN(file->count, SHOWN); i++) {
         text_add(&keys, "%s\"%.100s\"", i ? ", " : "", file->entries[i].name);
@@ -38,7 +48,7 @@ static yk_status take_arrays(const safetensors_file *file, data_source *source,
     TRY(find_array(file, "labels", &source->labels, failure));
     const safetensors_entry *inputs = safetensors_find(file, source->inputs.name);
     const safetensors_entry *labels = safetensors_find(file, source->labels.name);
-    for (size_t i = 0; i < file->count; i++) {
+    for (size_t i = 0; i < file->count + file->unread_count; i++) {
         if (&file->entries[i] != inputs && &file->entries[i] != labels) {
             phrase name = phrase_format("the tensor \"%.100s\"", file->entries[i].name);
             TRY(names_add(&source->left_out, name.text, failure));

@@ -24,8 +24,7 @@ static const char *find_disagreement(const intent *a, const intent *b) {
         return "has other initial or loaded weights";
     }
     if (a->reading != b->reading) {
-        return "reads a data set with other contents, or another size, position, order or "
-               "transform";
+        return "reads a data set with another size, content, position, order or transform";
     }
     if (a->inputs != b->inputs) {
         return "has other input data; yk_input takes the same whole batch on every rank, and "
