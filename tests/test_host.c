@@ -255,6 +255,13 @@ static void the_cache_stays_within_its_limit_and_keeps_what_is_used(void **state
     assert_true(holds(key_of("a", "used"), "result"));
     assert_false(holds(key_of("a", "unused"), ""));
     assert_int_equal(access(stranger.path, F_OK), 0);
+
+    /* What is known of a large folder of pictures is one entry. */
+    static char large[MIB / 2];
+    memset(large, 'x', sizeof large - 1);
+    disk_cache_store(key_of("a", "large"), large, strlen(large));
+    assert_true(holds(key_of("a", "large"), large));
+    assert_true(bytes_in(*state) <= MIB);
     unsetenv("YOKE_CACHE_MIB");
 }
 

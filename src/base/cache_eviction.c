@@ -1,5 +1,6 @@
-/* Names are hashes, so their first digits divide the entries into 16 even parts. Each part has a
- * 16th of the limit, and a store only needs the sizes in its own part to know that all is well. */
+/* Listing a large folder after every store would be slow, and processes share no count of its
+ * bytes. So each store lists it with a chance that grows with the entry's size, and trimming starts
+ * so far below the limit that some store is all but certain to do so in time. */
 #include "base/cache_eviction.h"
 
 #include "base/arena.h"
@@ -13,14 +14,15 @@
 #include <time.h>
 #include <unistd.h>
 
+#define NAME_DIGITS 32
 #define DIGITS "0123456789abcdef"
-#define PARTS 16
+#define LISTINGS_WHILE_IT_FILLS 2048
 #define TEMPORARY_SUFFIX_BYTES 7 /* ".XXXXXX" */
 #define BLOCK_BYTES 4096         /* what even a short file takes of a disk */
 #define USE_RESOLUTION_SECONDS 3600
 
 typedef struct entry {
-    char name[CACHE_NAME_DIGITS + TEMPORARY_SUFFIX_BYTES + 1];
+    char name[NAME_DIGITS + TEMPORARY_SUFFIX_BYTES + 1];
     uint64_t bytes;
     struct timespec used;
 } entry;
@@ -28,22 +30,20 @@ typedef struct entry {
 typedef LIST(entry) entry_list;
 
 static bool is_entry_name(const char *name) {
-    if (strspn(name, DIGITS) != CACHE_NAME_DIGITS) {
+    if (strspn(name, DIGITS) != NAME_DIGITS) {
         return false;
     }
-    const char *suffix = name + CACHE_NAME_DIGITS;
+    const char *suffix = name + NAME_DIGITS;
     return !*suffix || (*suffix == '.' && strlen(suffix) == TEMPORARY_SUFFIX_BYTES);
 }
 
 /* Gives the bytes of those that it has listed. */
-static uint64_t list_part(DIR *folder, char digit, entry_list *entries) {
+static uint64_t list_entries(DIR *folder, entry_list *entries) {
     uint64_t total = 0;
-    entries->count = 0;
-    rewinddir(folder);
     // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream
     for (const struct dirent *next; (next = readdir(folder));) {
         struct stat facts;
-        if (next->d_name[0] != digit || !is_entry_name(next->d_name) ||
+        if (!is_entry_name(next->d_name) ||
             fstatat(dirfd(folder), next->d_name, &facts, AT_SYMLINK_NOFOLLOW) != 0 ||
             !S_ISREG(facts.st_mode)) {
             continue;
@@ -63,31 +63,27 @@ static int oldest_first(const void *first, const void *second) {
                                 : (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
 }
 
-static void trim_part(DIR *folder, char digit, uint64_t most_bytes, entry_list *entries) {
-    uint64_t total = list_part(folder, digit, entries);
-    if (entries->count > 0) {
-        qsort(entries->items, (size_t)entries->count, sizeof(entry), oldest_first);
-    }
-    for (int i = 0; i < entries->count && total > most_bytes; i++) {
-        unlinkat(dirfd(folder), entries->items[i].name, 0);
-        total -= entries->items[i].bytes;
-    }
-}
-
-/* When one part is full, all lose up to a quarter, so that this is seldom needed. */
-void cache_evict(const char *folder, const char *added, uint64_t limit_bytes) {
-    DIR *open = opendir(folder);
-    if (!open) {
-        return;
-    }
+/* From seven eighths of the limit down to three quarters, so that this is seldom needed. */
+static void trim(DIR *folder, uint64_t limit_bytes) {
     entry_list entries = {0};
-    uint64_t part_bytes = limit_bytes / PARTS;
-    bool full = list_part(open, added[0], &entries) > part_bytes;
-    for (int part = 0; full && part < PARTS; part++) {
-        trim_part(open, DIGITS[part], part_bytes / 4 * 3, &entries);
+    uint64_t total = list_entries(folder, &entries);
+    if (entries.count > 0 && total > limit_bytes / 8 * 7) {
+        qsort(entries.items, (size_t)entries.count, sizeof(entry), oldest_first);
+        for (int i = 0; i < entries.count && total > limit_bytes / 4 * 3; i++) {
+            unlinkat(dirfd(folder), entries.items[i].name, 0);
+            total -= entries.items[i].bytes;
+        }
     }
     free(entries.items);
-    closedir(open);
+}
+
+void cache_evict(const char *folder, uint64_t added_bytes, uint64_t hash, uint64_t limit_bytes) {
+    uint64_t interval = MAX(limit_bytes / LISTINGS_WHILE_IT_FILLS, 1);
+    DIR *open = hash % interval < ROUND_UP(added_bytes, BLOCK_BYTES) ? opendir(folder) : NULL;
+    if (open) {
+        trim(open, limit_bytes);
+        closedir(open);
+    }
 }
 
 /* Many file systems keep no time of access, so the time of change stands in for it. */

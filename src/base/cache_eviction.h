@@ -4,12 +4,10 @@
 
 #include <stdint.h>
 
-/* An entry's name has so many hexadecimal digits. */
-#define CACHE_NAME_DIGITS 32
-
-/* Call after the entry `added` was stored. It touches only files that are named like entries, or
- * like their temporary files. Threads and processes may do this at the same time. */
-void cache_evict(const char *folder, const char *added, uint64_t limit_bytes);
+/* Call after an entry was stored, with its size and a hash of its name. It touches only files that
+ * are named like entries, or like their temporary files. Threads and processes may do this at the
+ * same time. */
+void cache_evict(const char *folder, uint64_t added_bytes, uint64_t hash, uint64_t limit_bytes);
 
 /* Notes that the entry in this open file has been used. */
 void cache_note_use(int descriptor);

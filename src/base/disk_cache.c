@@ -92,23 +92,21 @@ static uint64_t limit_bytes(void) {
     return MIN(mebibytes, UINT64_MAX / MIB) * MIB;
 }
 
-/* Leaves the folder in `path`, and gives the name. */
-static const char *cut_off_name(char *path) {
-    char *slash = strrchr(path, '/');
-    *slash = '\0';
-    return slash + 1;
+static bool folder_path(disk_cache_key key, char path[PATH_MAX]) {
+    char *slash = entry_path(key, "", path) ? strrchr(path, '/') : NULL;
+    if (slash) {
+        *slash = '\0';
+    }
+    return slash != NULL;
 }
 
 /* Profiles are named like entries, so a folder that holds them too is left alone. */
-static void make_room(char *added_path) {
-    const char *name = cut_off_name(added_path);
+static void make_room(disk_cache_key added, size_t bytes) {
+    char folder[PATH_MAX];
     char profiles[PATH_MAX];
-    bool has_profiles = entry_path((disk_cache_key){.in_profile = true}, "", profiles);
-    if (has_profiles) {
-        cut_off_name(profiles);
-    }
-    if (!has_profiles || !input_is_same(added_path, profiles)) {
-        cache_evict(added_path, name, limit_bytes());
+    bool has_profiles = folder_path((disk_cache_key){.in_profile = true}, profiles);
+    if (folder_path(added, folder) && !(has_profiles && input_is_same(folder, profiles))) {
+        cache_evict(folder, bytes, added.words[1], limit_bytes());
     }
 }
 
@@ -133,7 +131,7 @@ bool disk_cache_store(disk_cache_key key, const void *data, size_t bytes) {
         return false;
     }
     if (!key.in_profile) {
-        make_room(path);
+        make_room(key, sizeof sum + bytes);
     }
     return true;
 }
