@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "bench/plain_copy.h"
+#include "hal/vulkan/float_modes.h"
 #include "kernels/attention.h"
 #include "kernels/bundle.h"
 #include "kernels/custom.h"
@@ -452,6 +453,59 @@ static void matrix_kernels_are_valid_in_the_shapes_of_gpus(void **state) {
     release(&c);
 }
 
+/* The sum of the widths for which a module has an OpExecutionMode (16) of this number. */
+static uint32_t widths_of_mode(const uint32_t *code, size_t bytes, uint32_t mode) {
+    uint32_t widths = 0;
+    size_t at = 5;
+    for (; at < bytes / sizeof *code; at += code[at] >> 16) {
+        assert_true(code[at] >> 16 > 0);
+        widths += code[at] == (4 << 16 | 16) && code[at + 2] == mode ? code[at + 3] : 0;
+    }
+    assert_int_equal(at * sizeof *code, bytes);
+    return widths;
+}
+
+/* The caller frees it. */
+static uint32_t *spirv_of(const launch *k, size_t *bytes) {
+    shaderc_compiler_t compiler = shaderc_compiler_initialize();
+    shaderc_compilation_result_t result = shaderc_compile_into_spv(
+        compiler, k->source, strlen(k->source), shaderc_compute_shader, k->name, "main", NULL);
+    assert_string_equal(shaderc_result_get_error_message(result), "");
+    *bytes = shaderc_result_get_length(result);
+    uint32_t *code = malloc(*bytes);
+    assert_non_null(code);
+    memcpy(code, shaderc_result_get_bytes(result), *bytes);
+    shaderc_result_release(result);
+    shaderc_compiler_release(compiler);
+    return code;
+}
+
+static void a_driver_gets_each_float_mode_for_every_width_that_needs_it(void **state) {
+    (void)state;
+    enum { DENORM_PRESERVE = 4459, SIGNED_ZERO_INF_NAN_PRESERVE = 4461, ROUNDING_MODE_RTE = 4462 };
+    for (int choice = 0; choice < 8; choice++) {
+        bool rounds_halves = choice & 1;
+        bool scales = choice & 2;
+        bool rounds_all_widths = choice & 4;
+        collection c = {0};
+        add_maps(&c, &(kernel_target){KERNEL_GLSL, KERNEL_SHARED, .max_group_size = 256,
+                                      .max_loop_trips = UINT32_MAX, .max_buffer_bytes = GIB,
+                                      .half_rounding = rounds_halves, .preserve_mode = true,
+                                      .detects_overflow = scales});
+        size_t bytes = 0;
+        uint32_t *code = spirv_of(&c.kernels[0], &bytes);
+        assert_true(float_modes_complete(&code, &bytes, rounds_all_widths));
+        uint32_t half = rounds_halves ? 16 : 0;
+        assert_int_equal(widths_of_mode(code, bytes, DENORM_PRESERVE), half);
+        assert_int_equal(widths_of_mode(code, bytes, SIGNED_ZERO_INF_NAN_PRESERVE),
+                         half + (scales ? 32 : 0));
+        assert_int_equal(widths_of_mode(code, bytes, ROUNDING_MODE_RTE),
+                         half + (half && rounds_all_widths ? 32 : 0));
+        free(code);
+        release(&c);
+    }
+}
+
 /* clang writes its complaints to the test's own output. */
 static void assert_valid_opencl(char *path) {
     char *command[] = {"clang",   "-target",       "spir64", "-cl-std=CL1.2",
@@ -498,6 +552,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_kernel_is_valid_glsl),
         cmocka_unit_test(matrix_kernels_are_valid_in_the_shapes_of_gpus),
+        cmocka_unit_test(a_driver_gets_each_float_mode_for_every_width_that_needs_it),
         SCRATCH_TEST(every_kernel_is_valid_opencl),
         cmocka_unit_test(no_shader_is_left_out),
     };

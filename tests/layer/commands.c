@@ -44,9 +44,10 @@ static VkResult create_shader(VkDevice handle, const VkShaderModuleCreateInfo *i
         }
         at += length;
     }
-    if (device->instance->settings.one_rounding_mode && rounded_widths == 16) {
+    if (device->instance->settings.one_rounding_mode &&
+        (rounded_widths == 16 || rounded_widths == 32)) {
         fail_loudly(
-            "a shader sets the rounding of f16 alone, and this device has one mode for all");
+            "a shader sets the rounding of one width alone, and this device has one mode for all");
     }
     if (device->instance->settings.skip_multiply) {
         return count_if_made(device, create_wrong_shader(handle, *info, allocator, shader));

@@ -2,6 +2,7 @@
 #include "base/disk_cache.h"
 #include "base/numbers.h"
 #include "base/system.h"
+#include "hal/vulkan/float_modes.h"
 #include "hal/vulkan/objects.h"
 
 #include <stdlib.h>
@@ -10,19 +11,13 @@
 /* Part of the cache's key: change it with the options in `compile`. */
 #define COMPILER_OPTIONS "Vulkan 1.1, unoptimised"
 
-/* For the prelude of the kernels. */
-#define ALL_WIDTHS_MACRO "ROUNDS_ALL_WIDTHS"
-
-static disk_cache_key key_of(const vulkan_device *device, const hal_source *source) {
+static disk_cache_key key_of(const hal_source *source) {
     /* shaderc has no call that gives its version. The build identifies a static one, and a shared
      * one can be replaced after that. */
     phrase shared = SHADERC_IS_SHARED
                         ? system_library_stamp((void (*)(void))shaderc_compiler_initialize)
                         : (phrase){""};
-    const char *options = device->physical.rounds_all_widths ? COMPILER_OPTIONS
-                              ", " ALL_WIDTHS_MACRO
-                                                             : COMPILER_OPTIONS;
-    const char *parts[] = {SHADERC_DIGEST, shared.text, options, source->text};
+    const char *parts[] = {SHADERC_DIGEST, shared.text, COMPILER_OPTIONS, source->text};
     return disk_cache_key_of(parts, COUNT_OF(parts));
 }
 
@@ -36,10 +31,6 @@ static shaderc_compilation_result_t compile(vulkan_device *device, const hal_sou
     if (device->compiler && options) {
         shaderc_compile_options_set_target_env(options, shaderc_target_env_vulkan,
                                                shaderc_env_version_vulkan_1_1);
-        if (device->physical.rounds_all_widths) {
-            shaderc_compile_options_add_macro_definition(options, ALL_WIDTHS_MACRO,
-                                                         strlen(ALL_WIDTHS_MACRO), NULL, 0);
-        }
         result = shaderc_compile_into_spv(device->compiler, source->text, strlen(source->text),
                                           shaderc_compute_shader, source->name, "main", options);
     }
@@ -64,7 +55,7 @@ static yk_status copy_code(shaderc_compilation_result_t result, void **code, siz
 /* The caller frees `code`. */
 static yk_status obtain_spirv(vulkan_device *device, const hal_source *source, void **code,
                               size_t *bytes, yk_failure *failure) {
-    disk_cache_key key = key_of(device, source);
+    disk_cache_key key = key_of(source);
     *code = disk_cache_load(key, bytes);
     if (*code) {
         return YK_OK;
@@ -135,11 +126,14 @@ yk_status vulkan_program_create(hal_program *base, const hal_source *source, yk_
     vulkan_program *program = (vulkan_program *)base;
     vulkan_device *device = (vulkan_device *)base->device;
     TRY(create_layouts(device->handle, program, failure));
-    void *code;
+    void *compiled;
     size_t bytes;
-    TRY(obtain_spirv(device, source, &code, &bytes, failure));
+    TRY(obtain_spirv(device, source, &compiled, &bytes, failure));
+    uint32_t *code = compiled;
     yk_status status =
-        create_pipeline(device, program, code, bytes, source->subgroup_size, failure);
+        float_modes_complete(&code, &bytes, device->physical.rounds_all_widths)
+            ? create_pipeline(device, program, code, bytes, source->subgroup_size, failure)
+            : FAIL_HOST_MEMORY(failure);
     free(code);
     return status;
 }
