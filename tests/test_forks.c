@@ -17,6 +17,7 @@ typedef struct run {
     yk_context *yk;
     yk_optimizer *optimizer;
     const char *folder;
+    yk_dataset *data;
 } run;
 
 static bool is_sanitized(void) {
@@ -111,9 +112,37 @@ static void a_child_is_refused_at_once_and_the_parent_goes_on(void **state) {
     }
 }
 
+static int close_the_parents_data(run r) {
+    yk_step_begin(r.yk);
+    EXPECT(yk_dataset_next(r.data, r.yk, 2).size == 0);
+    EXPECT(is_refused(r, yk_step_end(r.yk)));
+    EXPECT(yk_dataset_seek(r.data, (yk_dataset_position){1, 0}, NULL) == YK_OK);
+    yk_dataset_close(r.data);
+    yk_close(r.yk);
+    return ALL_WELL;
+}
+
+static void a_child_closes_a_data_set_whose_threads_it_lacks(void **state) {
+    scratch_name file = scratch_file(*state, "data.safetensors");
+    write_samples(file.path, (float[]){1, 2, 3, 4}, YK_SHAPE(4, 1), (int32_t[]){0, 1, 0, 1}, 4);
+    run r = {open_devices(1, NULL)};
+    assert_int_equal(yk_dataset_open(file.path, NULL, &r.data, NULL), YK_OK);
+    for (int step = 0; step < 2; step++) {
+        float found[2];
+        yk_step_begin(r.yk);
+        yk_fetch(yk_dataset_next(r.data, r.yk, 2).inputs, found, sizeof found);
+        assert_ok(r.yk, yk_step_end(r.yk));
+        assert_close("inputs", found, step ? (float[]){3, 4} : (float[]){1, 2}, 2, 0);
+        assert_child_succeeds(close_the_parents_data, r);
+    }
+    yk_dataset_close(r.data);
+    yk_close(r.yk);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_child_is_refused_at_once_and_the_parent_goes_on),
+        SCRATCH_TEST(a_child_closes_a_data_set_whose_threads_it_lacks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 #include "data/prefetch.h"
 
+#include "base/forks.h"
 #include "base/numbers.h"
 #include "base/threads.h"
 
@@ -16,6 +17,7 @@ struct prefetcher {
     bool *ready;
     int64_t slots;
 
+    process_mark served_in;
     mutex lock;
     condition for_workers;
     condition for_reader;
@@ -69,6 +71,22 @@ static void *work(void *argument) {
     return NULL;
 }
 
+static void begin_without_threads(prefetcher *p) {
+    p->served_in = fork_mark();
+    p->started = p->busy = 0;
+    p->running = false;
+    mutex_init(&p->lock);
+    condition_init(&p->for_workers);
+    condition_init(&p->for_reader);
+}
+
+/* A forked child has none of the threads, and one of them may have held the lock. */
+static void forget_a_parents_threads(prefetcher *p) {
+    if (fork_inherited(p->served_in)) {
+        begin_without_threads(p);
+    }
+}
+
 yk_status prefetch_create(const prefetch_job *job, prefetcher **created, yk_failure *failure) {
     prefetcher *p = calloc(1, sizeof *p);
     thread *threads = calloc((size_t)job->threads, sizeof *threads);
@@ -79,9 +97,7 @@ yk_status prefetch_create(const prefetch_job *job, prefetcher **created, yk_fail
     }
     p->job = *job;
     p->threads = threads;
-    mutex_init(&p->lock);
-    condition_init(&p->for_workers);
-    condition_init(&p->for_reader);
+    begin_without_threads(p);
     *created = p;
     return YK_OK;
 }
@@ -90,6 +106,7 @@ void prefetch_free(prefetcher *p) {
     if (!p) {
         return;
     }
+    forget_a_parents_threads(p);
     mutex_lock(&p->lock);
     p->closing = true;
     condition_wake(&p->for_workers);
@@ -107,6 +124,7 @@ void prefetch_free(prefetcher *p) {
 }
 
 void prefetch_stop(prefetcher *p) {
+    forget_a_parents_threads(p);
     mutex_lock(&p->lock);
     p->running = false;
     while (p->busy > 0) {
@@ -137,6 +155,7 @@ static yk_status start_threads(prefetcher *p, yk_failure *failure) {
 }
 
 yk_status prefetch_expect(prefetcher *p, int64_t first, int64_t count, yk_failure *failure) {
+    forget_a_parents_threads(p);
     int64_t affordable = MAX((int64_t)(MAX_RING_BYTES / p->job.record_bytes), 1);
     int64_t slots = MIN(MIN(2 * count, p->job.records), affordable);
     if (p->running && p->taken == first && p->slots >= slots) {
