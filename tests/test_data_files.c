@@ -96,6 +96,37 @@ static void ids_of_16_bits_that_look_wider_can_be_read(void **state) {
     assert_ids(name.path, (yk_dataset_options){.as_release_1 = true}, ids);
 }
 
+static void a_bare_file_of_single_bytes_is_refused(void **state) {
+    scratch_name name = scratch_file(*state, "ids.bin");
+    static const uint32_t vocabularies[] = {4, 27, 65, 128};
+    for (size_t i = 0; i < COUNT_OF(vocabularies); i++) {
+        uint8_t ids[2000];
+        uint32_t seed = 1;
+        for (size_t at = 0; at < sizeof ids; at++) {
+            seed = seed * 1664525 + 1013904223;
+            ids[at] = (uint8_t)((seed >> 16) % vocabularies[i]);
+        }
+        write_bytes(name.path, ids, sizeof ids);
+        assert_source_refused(name.path, usual, "8-bit integers");
+    }
+}
+
+/* GPT-2's padding token has no byte that is a control character. */
+static void tokens_that_start_with_padding_are_not_text(void **state) {
+    enum { COUNT = 1024, GPT2_PADDING = 50256 };
+    scratch_name name = scratch_file(*state, "ids.bin");
+    for (int padding = 500; padding <= 600; padding += 100) {
+        int32_t ids[COUNT];
+        for (int i = 0; i < COUNT; i++) {
+            ids[i] = i < padding ? GPT2_PADDING : i * 31 % 2000;
+        }
+        write_tokens(name.path, (token_format){2}, ids, COUNT);
+        data_source source = open_source(name.path, usual);
+        assert_int_equal(source.largest.value, GPT2_PADDING);
+        source_close(&source);
+    }
+}
+
 static void headers_that_do_not_describe_tokens_are_refused(void **state) {
     static const struct {
         token_format format;
@@ -207,6 +238,21 @@ static void labels_that_equal_the_tokens_are_shifted(void **state) {
     assert_second_labels(name.path, usual, (int32_t[]){6, 0, 0, 0});
 }
 
+static void floats_of_8_bits_are_refused_as_inputs_and_left_out_beside_them(void **state) {
+    scratch_name name = scratch_file(*state, "data");
+    write_bytes_and_labels(name.path, "F8_E4M3", YK_SHAPE(2, 2), "abcd", YK_SHAPE(2), "\0\1");
+    assert_source_refused(name.path, usual, "\"inputs\" has the type F8_E4M3");
+    write_safetensors(name.path,
+                      "{\"inputs\":{\"dtype\":\"U8\",\"shape\":[1,1],\"data_offsets\":[0,1]},"
+                      "\"labels\":{\"dtype\":\"U8\",\"shape\":[1],\"data_offsets\":[1,2]},"
+                      "\"extra\":{\"dtype\":\"F8_E5M2\",\"shape\":[1],\"data_offsets\":[2,3]}}",
+                      "a\1b", 3);
+    data_source source = open_source(name.path, usual);
+    assert_int_equal(source.left_out.count, 1);
+    assert_string_equal(source.left_out.items[0], "the tensor \"extra\"");
+    source_close(&source);
+}
+
 static void labels_may_be_a_column(void **state) {
     scratch_name name = scratch_file(*state, "data");
     write_bytes_and_labels(name.path, "U8", YK_SHAPE(2, 2), "abcd", YK_SHAPE(2, 1), "\3\1");
@@ -265,6 +311,9 @@ int main(void) {
         SCRATCH_TEST(headers_that_do_not_describe_tokens_are_refused),
         SCRATCH_TEST(files_of_other_kinds_are_named_for_what_they_are),
         SCRATCH_TEST(labels_that_equal_the_tokens_are_shifted),
+        SCRATCH_TEST(a_bare_file_of_single_bytes_is_refused),
+        SCRATCH_TEST(tokens_that_start_with_padding_are_not_text),
+        SCRATCH_TEST(floats_of_8_bits_are_refused_as_inputs_and_left_out_beside_them),
         SCRATCH_TEST(labels_may_be_a_column),
         SCRATCH_TEST(pictures_may_have_their_channels_last),
     };

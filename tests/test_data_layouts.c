@@ -89,6 +89,9 @@ static void training_data_is_not_scored_in_place_of_a_doubtful_part(void **state
     put_part("twins", "pruefen", "a", "b");
     assert_source_refused("twins", training, "--data twins/lernen");
     assert_part("twins", TRAINING(.test_path = "twins/pruefen"), "lernen/ a,b: 01");
+    put_part("voc", "test", "a", "b");
+    put_part("voc", "trainval", "a", "b");
+    assert_source_refused("voc", training, "--data voc/trainval");
     assert_part("twins", TRAINING(.no_parts = true), "twins/ lernen,pruefen: 0011");
 }
 
@@ -154,8 +157,80 @@ static void files_are_parts_under_their_usual_names(void **state) {
                 "the training data in train.bin: 11");
     assert_int_equal(rename("1/test.bin", "1/other.bin"), 0);
     assert_contains(assert_source_refused("1", held_out, "other.bin").message, "--val");
-    write_part_file("4/fineweb_train_000002.bin", 1);
-    assert_source_refused("4", training, "several files for training");
+    assert_int_equal(mkdir("repository", 0700), 0);
+    assert_int_equal(rename("5", "repository/data"), 0);
+    assert_part("repository", held_out, "data/val.safetensors: 22");
+}
+
+static void write_shard(const char *path, size_t bytes, const int32_t *ids, size_t count) {
+    write_tokens(path, (token_format){bytes, .magic = bytes == 2 ? 20240520 : 20240801}, ids,
+                 count);
+}
+
+static void shards_of_tokens_are_joined_in_the_order_of_their_numbers(void **state) {
+    (void)state;
+    write_shard("web_train_9.bin", 2, (int32_t[]){0, 1, 2, 3}, 4);
+    write_shard("web_train_10.bin", 2, (int32_t[]){4}, 1);
+    write_shard("web_train_11.bin", 2, (int32_t[]){5, 6, 7, 8, 9}, 5);
+    write_shard("web_val_000.bin", 2, (int32_t[]){7}, 1);
+    write_shard("web_val_001.bin", 2, (int32_t[]){8, 9}, 2);
+    assert_part(".", TRAINING(.sequence_length = 1),
+                "web_train_9.bin to web_train_11.bin: 123456789");
+    assert_part(".", HELD_OUT(.sequence_length = 1), "web_val_000.bin to web_val_001.bin: 89");
+    assert_part("web_train_9.bin", TRAINING(.sequence_length = 1), "web_train_9.bin: 123");
+    assert_left_out(".", training, "");
+    assert_left_out(".", TRAINING(.sequence_length = 1, .test_fraction = 0.5),
+                    "web_val_000.bin web_val_001.bin");
+    data_source source = open_source(".", TRAINING(.sequence_length = 3));
+    int32_t ids[3];
+    assert_int_equal(source.samples, 3);
+    assert_int_equal(source_read_inputs(&source, 1, YK_I32, ids, NULL), YK_OK);
+    assert_memory_equal(ids, ((int32_t[]){3, 4, 5}), sizeof ids);
+    source_close(&source);
+
+    write_shard("web_train_10.bin", 4, (int32_t[]){4}, 1);
+    assert_source_refused(".", training, "web_train_10.bin has U32 [1], which cannot be joined");
+    assert_int_equal(unlink("web_train_10.bin"), 0);
+    assert_source_refused(".", training, "web_train_9.bin and web_train_11.bin");
+}
+
+static void only_files_that_are_numbered_as_shards_are_joined(void **state) {
+    (void)state;
+    static const char *const names[][2] = {
+        {"train-00000-of-00002.safetensors", "train-00001-of-00002.safetensors"},
+        {"gpt_1_train.bin", "gpt_2_train.bin"},
+        {"train_v1.bin", "train_v2.bin"},
+        {"train_16.bin", "train_32.bin"},
+        {"train_1.bin", "train_2.npy"},
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        phrase root = phrase_format("%zu", i);
+        assert_int_equal(mkdir(root.text, 0700), 0);
+        write_part_file(scratch_file(root.text, names[i][0]).path, 1);
+        write_part_file(scratch_file(root.text, names[i][1]).path, 2);
+        if (i > 0) {
+            assert_source_refused(root.text, training, "several files for training");
+        }
+    }
+    assert_part("0", training, phrase_format("%s to %s: 1122", names[0][0], names[0][1]).text);
+    write_samples(scratch_file("0", names[0][1]).path, (float[]){0, 1}, YK_SHAPE(2, 1),
+                  (int32_t[]){1}, 1);
+    assert_source_refused("0", training, "as many labels as samples");
+}
+
+static void parts_further_down_are_not_taken_for_one_class(void **state) {
+    (void)state;
+    put_part("deep/ILSVRC/Data/CLS-LOC", "train", "a", "b");
+    assert_part("deep", training, "ILSVRC/Data/CLS-LOC/train/ a,b: 01");
+    put_part("d/data", "train", "a", "b");
+    put_part("d/data", "val", "b", "b");
+    PUT("d", "data/cover.png");
+    assert_part("d", held_out, "data/val/ a,b: 11");
+    PUT("d", "samples/1.png");
+    assert_source_refused("d", training, "--data d/data");
+    assert_part("d", TRAINING(.no_parts = true), "d/ data,samples: 000001");
+    PUT("kinds", "land/train/1.png", "land/bus/1.png", "sea/1.png");
+    assert_part("kinds", training, "kinds/ land,sea: 001");
 }
 
 static void idx_files_are_parts_under_other_prefixes(void **state) {
@@ -331,6 +406,9 @@ int main(void) {
         FOLDER_TEST(a_held_out_folder_among_the_classes_is_no_class),
         FOLDER_TEST(classes_beside_a_class_named_train_are_not_dropped),
         FOLDER_TEST(files_are_parts_under_their_usual_names),
+        FOLDER_TEST(shards_of_tokens_are_joined_in_the_order_of_their_numbers),
+        FOLDER_TEST(only_files_that_are_numbered_as_shards_are_joined),
+        FOLDER_TEST(parts_further_down_are_not_taken_for_one_class),
         FOLDER_TEST(idx_files_are_parts_under_other_prefixes),
         FOLDER_TEST(a_renamed_class_leaves_the_others_their_labels),
         FOLDER_TEST(a_class_is_the_same_in_either_unicode_form),

@@ -16,6 +16,8 @@ typedef struct data_layout {
     text doubtful;       /* is left out, but might be meant as the held-out data */
     bool names_training; /* the name of `training` says that it is for training */
     name_list left_out;
+    name_list training_shards; /* the files that follow `training` as its further shards */
+    name_list held_out_shards;
 } data_layout;
 
 typedef struct layout_request {
@@ -28,6 +30,9 @@ typedef struct layout_request {
  * failure too. */
 yk_status data_layout_find(const layout_request *request, data_layout *layout);
 void data_layout_free(data_layout *layout);
+
+/* The further shards of a part. `path` must be the layout's own string; any other gives NULL. */
+const name_list *data_layout_shards(const data_layout *layout, const char *path);
 
 /* The rest is for the layout's own files, each of which knows one kind of folder. */
 
@@ -44,6 +49,10 @@ yk_status layout_find_pictures(const layout_request *request, const folder_listi
 
 yk_status layout_find_as_release_1(const layout_request *request, const folder_listing *folder,
                                    data_layout *layout);
+
+/* Finds the layout of `entry`, which is all that the folder has of data. */
+yk_status layout_look_inside(const layout_request *request, const folder_listing *folder,
+                             const char *entry, data_layout *layout);
 
 /* Adds each entry that is no part, and holds none, to `left_out`. */
 yk_status layout_leave_out_rest(const layout_request *request, const folder_listing *folder,

@@ -4,6 +4,7 @@
 #include "base/input.h"
 #include "base/numbers.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* In the order in which they are preferred. */
@@ -14,12 +15,30 @@ typedef struct part_file {
     file_kind kind;
     size_t stem; /* the length of the name without its ending */
     part_name name;
+    size_t number_at; /* where its name has a shard's number; 0 if it has none */
 } part_file;
 
 typedef struct file_choice {
     part_file best;
     const char *rival; /* is just as good */
 } file_choice;
+
+#define DIGITS "0123456789"
+
+/* A shard's number stands alone after the word of its part, as in train-00003-of-00008. Numbers
+ * elsewhere tell data sets apart, as in cifar10_train and train_v2. */
+static size_t find_shard_number(const char *name, size_t stem) {
+    enum { MOST_DIGITS = 9 };
+    static const char separators[] = "_-.";
+    for (size_t at = 1; at < stem; at++) {
+        size_t digits = strspn(name + at, DIGITS);
+        if (digits > 0 && digits <= MOST_DIGITS && strchr(separators, name[at - 1]) &&
+            strchr(separators, name[at + digits]) && part_name_read(name, at).role != ROLE_NONE) {
+            return at;
+        }
+    }
+    return 0;
+}
 
 static part_file read_name(const char *path) {
     static const char *const endings[] = {
@@ -33,6 +52,7 @@ static part_file read_name(const char *path) {
         }
     }
     file.name = part_name_read(name, file.stem);
+    file.number_at = file.kind == FILE_IDX ? 0 : find_shard_number(name, file.stem);
     return file;
 }
 
@@ -47,7 +67,20 @@ bool layout_has_files(const folder_listing *folder, bool beside_pictures) {
     return false;
 }
 
+static bool are_shards(const part_file *a, const part_file *b) {
+    if (!a->number_at || a->number_at != b->number_at) {
+        return false;
+    }
+    const char *number = path_name(a->path) + a->number_at;
+    const char *other = path_name(b->path) + b->number_at;
+    return strncmp(path_name(a->path), path_name(b->path), a->number_at) == 0 &&
+           strcmp(number + strspn(number, DIGITS), other + strspn(other, DIGITS)) == 0;
+}
+
 static bool is_same_part(const part_file *a, const part_file *b) {
+    if (are_shards(a, b)) {
+        return true;
+    }
     return a->kind == FILE_IDX && b->kind == FILE_IDX && a->stem == b->stem &&
            strncmp(path_name(a->path), path_name(b->path), a->stem) == 0;
 }
@@ -59,6 +92,52 @@ static void consider(file_choice *choice, const part_file *file, int order) {
     } else if (order == 0 && !choice->rival && !is_same_part(file, &choice->best)) {
         choice->rival = file->path;
     }
+}
+
+typedef struct shard {
+    long number;
+    const char *path;
+} shard;
+
+static int compare_shards(const void *left, const void *right) {
+    const shard *a = left;
+    const shard *b = right;
+    return a->number == b->number ? strcmp(a->path, b->path) : (a->number > b->number) * 2 - 1;
+}
+
+/* Makes the first shard the best file, and lists the others in order. Files whose numbers do not
+ * count on, such as train_16.bin and train_32.bin, are rivals. */
+static yk_status gather_shards(const name_list *files, file_choice *choice, name_list *later,
+                               yk_failure *failure) {
+    if (!choice->best.number_at || choice->rival) {
+        return YK_OK;
+    }
+    shard *shards = calloc((size_t)files->count, sizeof *shards);
+    if (!shards) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    size_t count = 0;
+    for (int i = 0; i < files->count; i++) {
+        part_file file = read_name(files->items[i]);
+        if (are_shards(&file, &choice->best)) {
+            shards[count++] =
+                (shard){strtol(path_name(file.path) + file.number_at, NULL, 10), file.path};
+        }
+    }
+    qsort(shards, count, sizeof *shards, compare_shards);
+    choice->best.path = shards[0].path;
+    yk_status status = YK_OK;
+    for (size_t i = 1; i < count && status == YK_OK && !choice->rival; i++) {
+        if (shards[i].number == shards[i - 1].number + 1) {
+            status = names_add(later, shards[i].path, failure);
+        } else {
+            choice->best.path = shards[i - 1].path;
+            choice->rival = shards[i].path;
+            names_free(later);
+        }
+    }
+    free(shards);
+    return status;
 }
 
 static file_choice choose_training(const name_list *files) {
@@ -111,14 +190,16 @@ static bool might_be_held_out(const char *path, const part_file *training) {
 yk_status layout_find_files(const layout_request *request, const folder_listing *folder,
                             data_layout *layout) {
     file_choice training = choose_training(&folder->files);
+    TRY(gather_shards(&folder->files, &training, &layout->training_shards, request->failure));
     if (training.rival) {
         return FAIL(request->failure, YK_ERROR_INPUT,
-                    "%s has several files for training, such as %s and %s, and one is read; name "
-                    "it with --data and the held-out one with --val, or np.concatenate their "
-                    "arrays into one file",
+                    "%s has several files for training, such as %s and %s. Name one with --data, "
+                    "and the held-out one with --val. Shards are joined if their names count on "
+                    "without a gap, as train_001.bin and train_002.bin do",
                     request->path, path_name(training.best.path), path_name(training.rival));
     }
     file_choice held_out = choose_held_out(&folder->files, &training.best);
+    TRY(gather_shards(&folder->files, &held_out, &layout->held_out_shards, request->failure));
     layout->names_training = training.best.path != NULL;
     text_add(&layout->training, "%s", training.best.path ? training.best.path : "");
     text_add(held_out.rival ? &layout->doubtful : &layout->held_out, "%s",

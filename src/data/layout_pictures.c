@@ -197,15 +197,23 @@ static const picture_folder *find_twin(const top_folders *top, const picture_fol
 /* An archive's own folder, around the parts or the classes. */
 static bool is_wrapper(const top_folders *top) {
     const picture_folder *only = top->all.count == 1 ? top->all.items : NULL;
-    return only && !only->has_pictures && only->classes.count >= 2 &&
-           !recipe_has_class(top->request->options->like, path_name(only->entry));
+    return only && !recipe_has_class(top->request->options->like, path_name(only->entry)) &&
+           (folder_holds_parts(only->entry) || (!only->has_pictures && only->classes.count >= 2));
 }
 
-static yk_status look_inside(const top_folders *top, data_layout *layout) {
-    layout_request inner = *top->request;
-    inner.path = top->all.items[0].entry;
-    TRY(data_layout_find(&inner, layout));
-    return layout_leave_out_rest(top->request, top->listing, layout);
+/* A class that has parts of its own would bring its held-out pictures into the training. */
+static yk_status take_classes_without_parts(const top_folders *top, data_layout *layout) {
+    for (int i = 0; i < top->all.count; i++) {
+        const picture_folder *folder = &top->all.items[i];
+        if (has_classes(folder) && folder_holds_parts(folder->entry)) {
+            return FAIL(top->request->failure, YK_ERROR_INPUT,
+                        "cannot tell whether \"%s\" in %s is a class or the data, since it has a "
+                        "folder for training. If each folder beside it is a class too, and all "
+                        "their pictures are to be used, give --no-parts. Otherwise give --data %s",
+                        path_name(folder->entry), top->request->path, folder->entry);
+        }
+    }
+    return take_classes(top, layout);
 }
 
 static yk_status decide_without_training(const top_folders *top, data_layout *layout) {
@@ -230,9 +238,15 @@ static yk_status decide_without_training(const top_folders *top, data_layout *la
         if (twin && twin == top->named && top->all.count == 2) {
             return take_parts(top, folder, NULL, layout);
         }
-        TRY(twin ? refuse_doubt(top, folder, twin) : YK_OK);
+        if (twin) {
+            return folder->name.role > ROLE_TRAINING ? refuse_doubt(top, twin, folder)
+                                                     : refuse_doubt(top, folder, twin);
+        }
     }
-    return is_wrapper(top) ? look_inside(top, layout) : take_classes(top, layout);
+    if (is_wrapper(top)) {
+        return layout_look_inside(top->request, top->listing, top->all.items[0].entry, layout);
+    }
+    return take_classes_without_parts(top, layout);
 }
 
 /* Without sub-folders, "train" is a part only beside a held-out folder. It then has no labels. */

@@ -49,6 +49,30 @@ static yk_status list_content(picture_folder *folder, yk_failure *failure) {
     return status;
 }
 
+static bool holds_parts(const char *path, int depth) {
+    picture_folder folder = {0};
+    text_add(&folder.path, "%s", path);
+    bool listed = depth <= MAX_FOLDER_DEPTH && list_content(&folder, NULL) == YK_OK;
+    bool training = false;
+    bool held_out = false;
+    for (int i = 0; listed && i < folder.classes.count; i++) {
+        part_name name = part_name_read(folder.classes.items[i], strlen(folder.classes.items[i]));
+        training |= name.role == ROLE_TRAINING;
+        held_out |= name.role > ROLE_TRAINING;
+    }
+    bool found = training && held_out;
+    if (listed && folder.classes.count == 1 && !folder.has_pictures) {
+        text_add(&folder.path, "/%s", folder.classes.items[0]);
+        found = training || holds_parts(text_string(&folder.path), depth + 1);
+    }
+    picture_folder_free(&folder);
+    return found;
+}
+
+bool folder_holds_parts(const char *path) {
+    return holds_parts(path, 0);
+}
+
 /* Archives unpack as seg_train/seg_train/, and data sets have val/images/. */
 static bool only_wraps(const picture_folder *folder, const yk_recipe *like) {
     if (folder->name.role == ROLE_NONE || folder->has_pictures || folder->classes.count != 1) {

@@ -20,6 +20,10 @@ typedef struct picture_folder {
 /* At any depth. A folder that cannot be listed has none. */
 bool folder_holds_pictures(const char *path);
 
+/* Whether it has a folder of pictures that is named for training, alone or beside a held-out one.
+ * It looks through folders that hold just one other. */
+bool folder_holds_parts(const char *path);
+
 /* A class of `like`, which may be NULL, is never taken for a wrapper. Free the folder after a
  * failure too. */
 yk_status picture_folder_look(const char *entry, const yk_recipe *like, picture_folder *folder,

@@ -89,6 +89,9 @@ yk_status source_find_tokens(const source_request *request, const char *path, da
 yk_status source_find_pictures(const source_request *request, const char *path, const char *skipped,
                                data_source *source);
 
+/* source_tokens.c. Cuts the tokens into sequences, once any shards have been joined. */
+yk_status source_cut_tokens(const source_request *request, data_source *source);
+
 /* source_classes.c. Labels the pictures of the part at `path` by the `known` classes. */
 yk_status source_adopt_classes(const source_request *request, const char *path,
                                const name_list *known, data_source *source);

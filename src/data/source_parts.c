@@ -61,6 +61,19 @@ static void add_name(text *name, const char *root, const char *path) {
     text_add(name, "%s%s", shown, input_is_folder(path) && !name_has_ending(path, "/") ? "/" : "");
 }
 
+static const name_list *later_shards(const data_parts *parts, const char *path) {
+    const name_list *own = data_layout_shards(&parts->own, path);
+    return own ? own : data_layout_shards(&parts->other, path);
+}
+
+static void add_part_name(text *name, const char *root, const data_parts *parts, const char *path) {
+    const name_list *shards = later_shards(parts, path);
+    add_name(name, root, path);
+    if (shards->count > 0) {
+        text_add(name, " to %s", path_name(shards->items[shards->count - 1]));
+    }
+}
+
 static void name_parts(const source_request *request, const data_parts *parts, const char *path,
                        data_source *source) {
     const yk_dataset_options *options = &request->options;
@@ -68,7 +81,7 @@ static void name_parts(const source_request *request, const data_parts *parts, c
     if (options->test_fraction > 0) {
         text_add(test_name, "%g%% of the training data", 100 * options->test_fraction);
     } else if (parts->held_out) {
-        add_name(test_name, options->test_path ? "" : request->path, parts->held_out);
+        add_part_name(test_name, options->test_path ? "" : request->path, parts, parts->held_out);
     }
     text *name = &source->part_name;
     if (options->part == YK_PART_TEST && parts->held_out) {
@@ -80,7 +93,7 @@ static void name_parts(const source_request *request, const data_parts *parts, c
     } else if (options->part == YK_PART_TEST) {
         text_add(name, parts->own.names_training ? "the training data in " : "all of ");
     }
-    add_name(name, request->path, path);
+    add_part_name(name, request->path, parts, path);
 }
 
 static yk_status add_left_out(const source_request *request, const char *path, name_list *names) {
@@ -98,7 +111,11 @@ static yk_status list_left_out(const source_request *request, const data_parts *
     yk_status status = YK_OK;
     const char *own = path_or_null(&parts->own.held_out);
     if (own && parts->held_out && !input_is_same(own, parts->held_out)) {
+        const name_list *shards = &parts->own.held_out_shards;
         status = add_left_out(request, own, &all);
+        for (int i = 0; i < shards->count && status == YK_OK; i++) {
+            status = add_left_out(request, shards->items[i], &all);
+        }
     }
     const name_list *lists[] = {&parts->own.left_out, &parts->other.left_out, &source->left_out};
     for (size_t list = 0; list < COUNT_OF(lists); list++) {
@@ -150,6 +167,42 @@ static yk_status open_arrays(const source_request *request, const char *path, da
         !(request->options.test_path && request->options.part == YK_PART_TEST);
     return tokens ? source_find_tokens(&current, path, source)
                   : source_find_safetensors(request, path, source);
+}
+
+static yk_status join_shard(const source_request *request, const char *path, data_source *source) {
+    data_source shard = {0};
+    yk_status status = open_arrays(request, path, &shard);
+    if (status == YK_OK && (shard.labels_overlap != source->labels_overlap ||
+                            shard.inputs.shape.dims[0] != shard.labels.shape.dims[0] ||
+                            source->inputs.shape.dims[0] != source->labels.shape.dims[0])) {
+        status =
+            FAIL(request->failure, YK_ERROR_INPUT,
+                 "%s cannot be joined to %s; the shards must be of one kind, and each needs as "
+                 "many labels as samples",
+                 path, source->inputs.input.path);
+    }
+    if (status == YK_OK) {
+        status = array_append(&source->inputs, &shard.inputs, request->failure);
+    }
+    if (status == YK_OK) {
+        status = array_append(&source->labels, &shard.labels, request->failure);
+    }
+    for (int i = 0; i < shard.left_out.count && status == YK_OK; i++) {
+        if (names_find(&source->left_out, shard.left_out.items[i]) < 0) {
+            status = names_add(&source->left_out, shard.left_out.items[i], request->failure);
+        }
+    }
+    source_close(&shard);
+    return status;
+}
+
+static yk_status open_shards(const source_request *request, const char *first,
+                             const name_list *later, data_source *source) {
+    TRY(open_arrays(request, first, source));
+    for (int i = 0; i < later->count; i++) {
+        TRY(join_shard(request, later->items[i], source));
+    }
+    return source->labels_overlap ? source_cut_tokens(request, source) : YK_OK;
 }
 
 static yk_status list_quietly(const source_request *request, const data_parts *parts,
@@ -245,7 +298,7 @@ static yk_status open_part(const source_request *request, const data_parts *part
     if (input_is_folder(path)) {
         TRY(open_pictures(request, parts, path, source));
     } else {
-        TRY(open_arrays(request, path, source));
+        TRY(open_shards(request, path, later_shards(parts, path), source));
         TRY(source_check_arrays(request, source));
         TRY(request->options.test_fraction > 0 ? source_split(request, path, source) : YK_OK);
     }

@@ -27,10 +27,15 @@ yk_status source_find_tokens(const source_request *request, const char *path, da
     file_array *tokens = &source->inputs;
     TRY(options->as_release_1 ? tokens_open_as_release_1(path, tokens, request->failure)
                               : tokens_open(path, options->token_type, tokens, request->failure));
-    TRY(cut_samples(tokens, options->sequence_length, request->failure));
     source->labels = *tokens;
     source->labels.input = (input_file){0};
-    source->labels.offset += element_size(tokens->type);
     source->labels_overlap = true;
     return input_file_open(path, &source->labels.input, request->failure);
+}
+
+yk_status source_cut_tokens(const source_request *request, data_source *source) {
+    TRY(cut_samples(&source->inputs, request->options.sequence_length, request->failure));
+    array_drop_first(&source->labels);
+    source->labels.shape = source->inputs.shape;
+    return YK_OK;
 }

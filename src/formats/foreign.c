@@ -75,6 +75,15 @@ static size_t count_controls(const uint8_t *data, size_t bytes) {
     return count;
 }
 
+/* Leaves out 16-bit numbers that repeat the one before, as padding tokens do. */
+static size_t count_varied(const file_start *start) {
+    size_t count = MIN(start->bytes, 2);
+    for (size_t at = 2; at + 2 <= start->bytes; at += 2) {
+        count += memcmp(start->data + at, start->data + at - 2, 2) ? 2 : 0;
+    }
+    return count;
+}
+
 /* In binary numbers, a tenth of the bytes or more are control characters. A safetensors file has
  * them only in the 8 bytes before its JSON. */
 static bool is_text(const file_start *start) {
@@ -82,12 +91,14 @@ static bool is_text(const file_start *start) {
     if (HAS_AT(start, 0, "\xFF\xFE") && start->data[2] && !start->data[3]) {
         return true; /* UTF-16, as Windows writes it */
     }
+    size_t controls = count_controls(start->data, start->bytes);
+    size_t varied = count_varied(start);
     if (count_controls(start->data, MIN(start->bytes, 8)) > 0 ||
-        count_controls(start->data, start->bytes) > start->bytes / BYTES_FOR_A_STRAY) {
+        controls > varied / BYTES_FOR_A_STRAY) {
         return false;
     }
-    return start->bytes >= ENOUGH_IN_ANY_ENCODING ||
-           (start->bytes >= ENOUGH_IN_UTF8 && is_utf8(start)) || HAS_ENDING(start, ".txt", ".csv");
+    return varied >= ENOUGH_IN_ANY_ENCODING || (start->bytes >= ENOUGH_IN_UTF8 && is_utf8(start)) ||
+           HAS_ENDING(start, ".txt", ".csv");
 }
 
 /* A short magic number counts only with its usual name, since two tokens could spell it. */

@@ -81,7 +81,8 @@ typedef struct evidence {
     halves little_endian;
     halves big_endian;
     bool odd_words_used;
-    bool fractions[2]; /* as f32 and as f64, some number is no id */
+    bool fractions[2];       /* as f32 and as f64, some number is no id */
+    bool bytes_seen[2][256]; /* at the even and at the odd places */
 } evidence;
 
 static void widen(halves *largest, uint32_t word) {
@@ -93,6 +94,9 @@ static bool is_id(double value) {
 }
 
 static void weigh(const uint8_t *window, size_t bytes, evidence *found) {
+    for (size_t at = 0; at < bytes; at++) {
+        found->bytes_seen[at % 2][window[at]] = true;
+    }
     for (size_t at = 0; at + sizeof(int32_t) <= bytes; at += sizeof(int32_t)) {
         int32_t word = 0;
         float single = 0;
@@ -119,6 +123,20 @@ static bool are_wide_ids(halves largest, int64_t words) {
     return words > 1 && largest.high <= allowed && largest.low > 64 * largest.high;
 }
 
+/* 16-bit ids use their upper byte only when the lower one has run through all its values. Ids of
+ * one byte have the same few values in both places. */
+static bool are_single_bytes(const evidence *found) {
+    enum { MOST_VALUES = 192 };
+    int either = 0;
+    int both = 0;
+    for (size_t value = 0; value < COUNT_OF(found->bytes_seen[0]); value++) {
+        either += found->bytes_seen[0][value] || found->bytes_seen[1][value];
+        both += found->bytes_seen[0][value] && found->bytes_seen[1][value];
+    }
+    return found->words >= ENOUGH_WORDS && both > 1 && either <= MOST_VALUES &&
+           4 * both >= 3 * either;
+}
+
 /* NULL if they may be 16-bit ids. */
 static const char *judge(const evidence *found) {
     if (are_wide_ids(found->little_endian, found->words)) {
@@ -127,6 +145,10 @@ static const char *judge(const evidence *found) {
                      "it with --token-type u32"
                    : "64-bit integers, since three 16-bit numbers in four are 0 or nearly so; "
                      "read it with --token-type i64";
+    }
+    if (are_single_bytes(found)) {
+        return "8-bit integers, since its even and odd bytes have the same few values; save it "
+               "with np.save(\"train.npy\", np.fromfile(path, \"u1\"))";
     }
     bool all_zero = found->little_endian.high == 0 && found->little_endian.low == 0;
     bool floats = !all_zero && !(found->fractions[0] && found->fractions[1]);
