@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -80,6 +81,18 @@ static void a_signal_saves_the_state_beside_the_weights(void **state) {
         assert_contains(result.errors, "--resume out/weights.yoke-");
         assert_int_equal(count_in(*state, "out"), 2 + i);
         assert_goes_on(*state, &result, step_after(&result, "stopped after step "));
+    }
+}
+
+static void the_warning_of_a_scheduler_saves_the_state(void **state) {
+    const int signals[] = {SIGUSR1, SIGUSR2, SIGXCPU};
+    assert_int_equal(setrlimit(RLIMIT_CORE, &(struct rlimit){0}), 0);
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        process_result result =
+            process_run(*state, FOR_EVER, (process_options){.signal = signals[i]});
+        assert_true(result.status == -signals[i]);
+        assert_contains(result.errors, "stopped after step ");
+        assert_int_equal(count_in(*state, "state/yoke/runs"), 1 + i);
     }
 }
 
@@ -379,6 +392,7 @@ int main(void) {
     name_test_device();
     const struct CMUnitTest tests[] = {
         SAVING_TEST(a_signal_saves_the_state_beside_the_weights),
+        SAVING_TEST(the_warning_of_a_scheduler_saves_the_state),
         SAVING_TEST(a_closed_pipe_saves_the_state_in_the_state_folder),
         SAVING_TEST(a_resumed_run_keeps_its_progress_and_leaves_its_checkpoint),
         SAVING_TEST(a_killed_run_goes_on_from_the_checkpoint_that_it_wrote_by_itself),

@@ -30,6 +30,11 @@ static int take_signal(const interrupts *watch) {
     return number < 0 || shielded ? 0 : number;
 }
 
+/* The kernel repeats SIGXCPU for each further second of processor time. */
+static bool insists(int number, double deferred_at) {
+    return number != SIGXCPU && clock_seconds() - deferred_at > REPEAT_SECONDS;
+}
+
 static void *await_signal(void *user) {
     interrupts *watch = user;
     double deferred_at = 0;
@@ -42,7 +47,7 @@ static void *await_signal(void *user) {
         } else if (atomic_load(&watch->deferring) && !interrupts_pending(watch)) {
             atomic_store(&watch->pending, number);
             deferred_at = clock_seconds();
-        } else if (!interrupts_pending(watch) || clock_seconds() - deferred_at > REPEAT_SECONDS) {
+        } else if (!interrupts_pending(watch) || insists(number, deferred_at)) {
             interrupts_hold(watch);
             die_of(number);
         }
@@ -51,7 +56,8 @@ static void *await_signal(void *user) {
 }
 
 yk_status interrupts_start(interrupts *watch, yk_failure *failure) {
-    static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
+    /* Batch schedulers send the last three as a warning that the job's time is running out. */
+    static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU};
     *watch = (interrupts){.writing = PTHREAD_MUTEX_INITIALIZER};
     sigemptyset(&watch->signals);
     sigaddset(&watch->signals, WAKE_UP);
