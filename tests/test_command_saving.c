@@ -3,6 +3,7 @@
 
 #include "base/input.h"
 #include "base/numbers.h"
+#include "base/text.h"
 
 #include <math.h>
 #include <signal.h>
@@ -175,6 +176,22 @@ static void without_a_state_folder_the_working_folder_serves(void **state) {
     write_bytes(scratch_file(*state, "state").path, "x", 1);
     process_result result = process_run(*state, FOR_EVER, (process_options){.signal = SIGINT});
     assert_contains(result.errors, "--resume mlp.yoke-");
+    assert_goes_on(*state, &result, step_after(&result, "stopped after step "));
+}
+
+/* Not even root can write in /proc. */
+static void the_temporary_folder_is_the_last_resort(void **state) {
+    write_bytes(scratch_file(*state, "state").path, "x", 1);
+    const char *earlier = getenv("TMPDIR");
+    scratch_name usual = scratch_file(earlier ? earlier : "/tmp", ".");
+    text line = {0};
+    text_add(&line, FOR_EVER " --data %s", scratch_file(*state, "data.safetensors").path);
+    assert_int_equal(setenv("TMPDIR", *state, 1), 0);
+    process_result result =
+        process_run("/proc", text_string(&line), (process_options){.signal = SIGTERM});
+    assert_int_equal(setenv("TMPDIR", usual.path, 1), 0);
+    text_free(&line);
+    assert_int_equal(count_in(*state, phrase_format("yoke-runs-%u", (unsigned)geteuid()).text), 1);
     assert_goes_on(*state, &result, step_after(&result, "stopped after step "));
 }
 
@@ -401,6 +418,7 @@ int main(void) {
         SAVING_TEST(no_checkpoint_writes_none),
         SAVING_TEST(short_runs_neither_pile_up_nor_push_out_a_long_one),
         SAVING_TEST(without_a_state_folder_the_working_folder_serves),
+        SAVING_TEST(the_temporary_folder_is_the_last_resort),
         SAVING_TEST(the_advised_command_is_quoted_for_a_shell),
         SAVING_TEST(a_repeated_command_replaces_no_earlier_work),
         SAVING_TEST(one_command_serves_a_requeued_job),

@@ -26,9 +26,28 @@ enum { KEPT = 4, LONGEST_STEM = 160 };
 /* Checkpoints may take this part of a run's time. */
 #define MOST_COST 0.01
 
+/* Other users can write there too, so the folder must be this user's alone. */
+static bool add_temporary_stem(text *path, const char *stem) {
+    const char *parent = system_variable("TMPDIR");
+    text folder = {0};
+    text_add(&folder, "%s/yoke-runs-%u", parent ? parent : "/tmp", (unsigned)geteuid());
+    mkdir(text_string(&folder), 0700);
+    struct stat facts;
+    bool is_own = lstat(text_string(&folder), &facts) == 0 && S_ISDIR(facts.st_mode) &&
+                  facts.st_uid == geteuid() && !(facts.st_mode & (S_IWGRP | S_IWOTH));
+    if (is_own) {
+        text_add(path, "%s/%s", text_string(&folder), stem);
+    }
+    text_free(&folder);
+    return is_own;
+}
+
 /* Adds the folder and the stem. False if there is no such place. */
 static bool add_stem(text *path, const arguments *given, autosave_place place) {
     const char *stem = given->operands[0];
+    if (place == AUTOSAVE_TEMPORARY_FOLDER) {
+        return add_temporary_stem(path, stem);
+    }
     if (place == AUTOSAVE_WORKING_FOLDER) {
         text_add(path, "%s", stem);
         return true;

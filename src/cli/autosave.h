@@ -9,6 +9,7 @@ typedef enum autosave_place {
     AUTOSAVE_BESIDE_WEIGHTS,
     AUTOSAVE_STATE_FOLDER,
     AUTOSAVE_WORKING_FOLDER,
+    AUTOSAVE_TEMPORARY_FOLDER, /* in a container, often all that the user can write */
     AUTOSAVE_PLACES,
 } autosave_place;
 
