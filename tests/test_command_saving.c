@@ -215,6 +215,8 @@ static void a_repeated_command_replaces_no_earlier_work(void **state) {
     assert_fails(*state, TRAIN_IDX " --save-best best", 2, "--overwrite");
     assert_fails(*state, TRAIN_IDX " --resume run.before --checkpoint run", 2, "--overwrite");
     assert_fails(*state, TRAIN_IDX " --resume run --log out/weights", 2, "--overwrite");
+    run_well(*state, TRAIN_IDX " --steps 2 --seed 1 --checkpoint other");
+    assert_fails(*state, TRAIN_IDX " --resume other --log log", 2, "the log of another run");
     assert_fails(*state, TRAIN_IDX " --checkpoint out/weights", 2, "is no checkpoint");
     assert_fails(*state, TRAIN_IDX " --save run", 2, "would overwrite the checkpoint run");
     for (size_t i = 0; i < COUNT_OF(files); i++) {

@@ -135,10 +135,32 @@ static void weights_under_other_keys_are_shown_with_the_way_to_rename_them(void 
     assert_fails(*state, "eval gpt2 --init m --data idx", 2, "first keys are \"model.fc1.bias\"");
 }
 
+/* The red picture gives the first logit, so it is right only if its folder has the label 0. */
+static void folders_get_the_labels_that_the_config_gives_their_names(void **state) {
+    put_identity(*state, NULL, NULL);
+    const char *line = "eval mlp --init m --data colours --normalize none --image-size 1 --json";
+    const struct {
+        const char *config;
+        double accuracy;
+    } cases[] = {
+        {"{\"label_names\": [\"b\", \"a\", \"c\"]}", 1.0 / 3},
+        {"{\"id2label\": {\"2\": \"a\", \"0\": \"b\", \"1\": \"c\"}}", 0},
+        {"{\"id2label\": {\"0\": \"LABEL_0\", \"1\": \"LABEL_1\", \"2\": \"LABEL_2\"}}", 1},
+        {"{\"label_names\": [\"b\", \"b\", \"a\"]}", 1}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        put_text(*state, "m/config.json", cases[i].config);
+        assert_true(fabs(first_number(*state, line, "accuracy") - cases[i].accuracy) < 1e-6);
+    }
+    put_text(*state, "m/config.json", "{\"label_names\": [\"x\", \"y\", \"z\"]}");
+    assert_fails(*state, line, 2, "with --classes 3");
+    assert_true(first_number(*state, phrase_format("%s --classes 3", line).text, "accuracy") == 1);
+}
+
 int main(void) {
     name_test_device();
     const struct CMUnitTest tests[] = {
         COMMAND_TEST(pictures_are_prepared_as_the_config_beside_the_weights_says),
+        COMMAND_TEST(folders_get_the_labels_that_the_config_gives_their_names),
         COMMAND_TEST(floats_are_taken_as_they_are_beside_a_config),
         COMMAND_TEST(pixels_are_refused_while_their_normalisation_is_unknown),
         COMMAND_TEST(weights_without_a_last_layer_get_one_with_classes),

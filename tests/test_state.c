@@ -260,6 +260,7 @@ static void a_scope_can_evaluate_while_the_rest_trains(void **state) {
         yk_minimize(optimizer, yk_sum(y, YK_ALL_AXES));
         if (round == 0) {
             assert_refused(yk, "yk_set_scope_training: \"haed\" in the filter");
+            assert_ok(yk, yk_set_scope_training(yk, "haed", true));
         }
     }
     assert_ok(yk, yk_step_end(yk));

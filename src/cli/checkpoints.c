@@ -1,6 +1,7 @@
 #include "cli/checkpoints.h"
 
 #include "cli/file_kinds.h"
+#include "cli/metrics_log.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -15,14 +16,15 @@ static char *describe_run(const trainer *run) {
     yk_dataset_position position = yk_dataset_tell(work->training);
     char *recipe = recipe_encode(data->recipe);
     json_t *described = json_pack(
-        "{s:o, s:o, s:s, s:I, s:I, s:I, s:I, s:f, s:I, s:I, s:i, s:f, s:I, s:f}", "options",
+        "{s:o, s:o, s:s, s:I, s:I, s:I, s:I, s:f, s:I, s:I, s:i, s:f, s:I, s:f, s:f}", "options",
         arguments_remember(work->call->given), "model", model_remember(&work->model), "recipe",
         recipe, "samples", (json_int_t)data->samples, "step", (json_int_t)run->done.step, "epoch",
         (json_int_t)position.epoch, "sample", (json_int_t)position.sample, "loss_sum",
         run->done.loss_sum, "labelled", (json_int_t)run->done.labelled, "cosine_steps",
         (json_int_t)run->cosine_steps, "defaults",
         work->from_release_1 ? DEFAULTS_OF_RELEASE_1 : CURRENT_DEFAULTS, "seconds", run->seconds,
-        "best_step", (json_int_t)run->best.step, "best_loss", run->best.loss);
+        "best_step", (json_int_t)run->best.step, "best_loss", run->best.loss, "loss",
+        run->last_loss);
     char *words = json_dumps(described, JSON_COMPACT);
     json_decref(described);
     free(recipe);
@@ -87,11 +89,19 @@ yk_status checkpoint_inherit_options(trainer *run) {
     }
     run->saved = (saved_run){call->given->resume, step};
     run->work.from_release_1 = resumed_count(run, "defaults") <= DEFAULTS_OF_RELEASE_1;
+    run->last_loss = json_number_value(json_object_get(run->resumed, "loss"));
     run->seconds = json_number_value(json_object_get(run->resumed, "seconds"));
     /* Only the first rank need see that file, and all ranks follow any that finds a new best. */
     if (call->launch->rank > 0 || file_kind_of(call->given->save_best) != FILE_NOTHING) {
         run->best = (best_score){resumed_count(run, "best_step"),
                                  json_number_value(json_object_get(run->resumed, "best_loss"))};
+    }
+    if (call->given->log && !call->given->overwrite && run->last_loss != 0 &&
+        metrics_log_contradicts(call->given->log, step, run->last_loss)) {
+        return FAIL(call->failure, YK_ERROR_ARGUMENT,
+                    "--log %s is the log of another run than the one in %s; choose another name, "
+                    "or add --overwrite to write on in it",
+                    call->given->log, call->given->resume);
     }
     return arguments_inherit(call->given, options, call->out, call->failure);
 }

@@ -75,6 +75,7 @@ void job_close(job *work) {
     yk_dataset_close(work->training);
     yk_dataset_close(work->test);
     yk_weights_close(work->weights);
+    names_free(&work->model.published.class_names);
 }
 
 yk_tensor job_labels(const job *work, const yk_batch *batch) {

@@ -132,7 +132,17 @@ static yk_status open_part(job *work, yk_dataset_part part) {
     }
     yk_dataset_options options = job_data_options(work, part);
     yk_dataset **opened = part == YK_PART_TEST ? &work->test : &work->training;
-    TRY(yk_dataset_open(given->data ? given->data : named, &options, opened, work->call->failure));
+    yk_failure *failure = work->call->failure;
+    yk_status status =
+        yk_dataset_open(given->data ? given->data : named, &options, opened, failure);
+    int published = work->training ? 0 : work->model.published.class_names.count;
+    if (status == YK_ERROR_INPUT && published > 0) {
+        return FAIL(failure, status,
+                    "%s. The config.json of --init names the classes; with --classes %d, the "
+                    "folders are numbered in their order instead",
+                    failure->message, published);
+    }
+    TRY(status);
     TRY(check_kind_of_data(work, named, yk_dataset_describe(*opened)));
     work->scored_part = work->test ? yk_dataset_describe(work->test)->part_name : NULL;
     return work->training && work->test ? check_parts_agree(work, named) : YK_OK;

@@ -54,14 +54,23 @@ static bool has_own_recipe(const job *work) {
 static yk_status read_published_recipe(job *work) {
     const arguments *given = work->call->given;
     yk_failure *failure = work->call->failure;
+    const char *folder = yk_weights_describe(work->weights)->folder;
+    stored_recipe *published = &work->model.published;
+    published->transform.size = sizeof published->transform;
+    published->view = *work->recipe;
+    published->view.transform = &published->transform;
+    /* With --classes, the folders are numbered in their order. */
+    if (published->view.class_name_count == 0 && !given->sizes[MODEL_CLASSES]) {
+        TRY(preprocessing_read_classes(folder, work->model.loaded_classes, &published->class_names,
+                                       failure));
+        published->view.class_names = (const char *const *)published->class_names.items;
+        published->view.class_name_count = published->class_names.count;
+    }
+    work->recipe = &published->view;
     if (gives_normalization(given) && (given->image_size || given->resize)) {
         return YK_OK;
     }
-    stored_recipe *published = &work->model.published;
-    published->view.transform = &published->transform;
-    work->recipe = &published->view;
-    yk_status status = preprocessing_read(yk_weights_describe(work->weights)->folder,
-                                          &published->transform, failure);
+    yk_status status = preprocessing_read(folder, &published->transform, failure);
     return status == YK_ERROR_INPUT
                ? FAIL(failure, status,
                       "%s. With --image-size and --normalize, that file is not read",

@@ -1,5 +1,7 @@
 #include "cli/metrics_log.h"
 
+#include "cli/file_kinds.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
@@ -63,4 +65,18 @@ void metrics_log_close(metrics_log *log) {
     if (log->file) {
         fclose(log->file);
     }
+}
+
+bool metrics_log_contradicts(const char *path, int64_t step, double loss) {
+    FILE *file = file_kind_of(path) == FILE_LOG ? fopen(path, "re") : NULL;
+    bool contradicts = false;
+    for (char line[256]; file && fgets(line, sizeof line, file);) {
+        if (strchr(line, '\n') && strtoll(line, NULL, 10) == step) {
+            contradicts = !strstr(line, phrase_format(",%.9g,", loss).text);
+        }
+    }
+    if (file) {
+        fclose(file);
+    }
+    return contradicts;
 }

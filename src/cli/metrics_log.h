@@ -27,4 +27,7 @@ yk_status metrics_log_write(metrics_log *log, const step_metrics *row, const sco
                             yk_failure *failure);
 void metrics_log_close(metrics_log *log);
 
+/* Whether the log at that path has another loss for this step. */
+bool metrics_log_contradicts(const char *path, int64_t step, double loss);
+
 #endif

@@ -15,11 +15,11 @@ enum {
 
 const option option_table[] = {
     {"--data", "PATH", VALUE_TEXT, FIELD(data), WITH_DATA, FORGOTTEN, NULL,
-     "a folder of pictures or IDX files, a .safetensors or a .bin file", "Files"},
+     "pictures, IDX files, .safetensors samples, or .bin or .npy tokens", "Files"},
     {"--val", "PATH", VALUE_TEXT, FIELD(val), WITH_DATA, FORGOTTEN, NULL,
      "the held-out data, to be scored (the held-out part of --data)"},
     {"--init", "FILE", VALUE_TEXT, FIELD(init), WITH_MODEL, FORGOTTEN, NULL,
-     "weights to load, as safetensors"},
+     "weights to load: a safetensors file, a model's folder or a checkpoint"},
     {"--save", "FILE", VALUE_TEXT, FIELD(save), COMMAND_TRAIN, FORGOTTEN, NULL,
      "where to write the trained weights"},
     {"--save-best", "FILE", VALUE_TEXT, FIELD(save_best), COMMAND_TRAIN, FORGOTTEN, NULL,
@@ -91,7 +91,7 @@ const option option_table[] = {
     {"--flip", "", VALUE_NONE, FIELD(flip), TRAINING, REMEMBERED, NULL,
      "mirror half of the training pictures"},
     {"--sequence", "N", VALUE_COUNT, FIELD(sequence), WITH_DATA, FIXED, NULL,
-     "tokens in a sample of a .bin file (as for --init, else --positions)"},
+     "tokens in a sample of a token file (as for --init, else --positions)"},
     {"--token-type", "u16|u32|i32|i64", VALUE_TEXT, FIELD(token_type), WITH_DATA, FIXED, NULL,
      "of a token file that does not state it (u16)"},
     {"--val-fraction", "X", VALUE_FRACTION, FIELD(val_fraction), WITH_DATA, FIXED, NULL,

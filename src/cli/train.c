@@ -111,7 +111,7 @@ static yk_status train_step(session *s) {
     run->done.loss_sum += loss * (double)batch.labelled;
     run->done.labelled += batch.labelled;
     s->last.samples = batch.size;
-    s->last.loss = loss;
+    s->last.loss = run->last_loss = loss;
     s->last.seconds = clock_seconds() - start;
     run->seconds += compiles ? 0 : s->last.seconds;
     console_json(work->call->out, json_pack("{s:s, s:I, s:f, s:f}", "event", "step", "step",

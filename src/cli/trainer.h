@@ -31,8 +31,9 @@ typedef struct trainer {
     yk_optimizer *optimizer;
     batching batches;
     run_progress done;
-    double seconds;  /* in steps since the run's very start, but for those that compiled */
-    bool is_testing; /* a test pass has begun, and has not succeeded */
+    double last_loss; /* by which a resumed run knows its log; 0 if it is unknown */
+    double seconds;   /* in steps since the run's very start, but for those that compiled */
+    bool is_testing;  /* a test pass has begun, and has not succeeded */
     autosave *saves;
     saved_run saved;
     best_score best;

@@ -63,10 +63,11 @@ static yk_status relabel(const source_request *request, const char *path, class_
                          data_source *source) {
     TRY(match_by_name(request, match));
     if (match->unknown > 0 && request->options.part == YK_PART_TEST) {
-        return FAIL(request->failure, YK_ERROR_INPUT,
-                    "%s has the class \"%s\", which is not among the %d classes of the training "
-                    "pictures; rename or remove that folder, or name other pictures with --val",
-                    path, match->first_unknown, match->known->count);
+        return FAIL(
+            request->failure, YK_ERROR_INPUT,
+            "%s has the class \"%s\", which is not among the %d classes that the model "
+            "was trained on; rename or remove that folder, or name other pictures with --val",
+            path, match->first_unknown, match->known->count);
     }
     if (match->unknown == match->own->count ||
         (match->unknown > 0 && request->options.as_release_1)) {

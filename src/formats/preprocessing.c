@@ -155,17 +155,22 @@ static yk_status read_fields(config *c, const json_t *root, bool is_processor) {
     return *fault.text ? FAIL(c->failure, YK_ERROR_INPUT, "%s: %s", c->path, fault.text) : YK_OK;
 }
 
-static yk_status read_file(config *c, bool is_processor) {
+static yk_status read_json(const config *c, json_t **root) {
     input_file file = {0};
-    json_t *root = NULL;
     yk_status status = input_file_open(c->path, &file, c->failure);
     if (status == YK_OK && file.bytes > PREPROCESSING_MAX_BYTES) {
         status = FAIL(c->failure, YK_ERROR_INPUT, "%s is larger than the limit of 16 MiB", c->path);
     }
-    status = status == YK_OK ? json_read(&file, 0, &root, c->failure) : status;
+    status = status == YK_OK ? json_read(&file, 0, root, c->failure) : status;
+    input_file_close(&file);
+    return status;
+}
+
+static yk_status read_file(config *c, bool is_processor) {
+    json_t *root = NULL;
+    yk_status status = read_json(c, &root);
     status = status == YK_OK ? read_fields(c, root, is_processor) : status;
     json_decref(root);
-    input_file_close(&file);
     return status;
 }
 
@@ -199,4 +204,41 @@ yk_status preprocessing_read(const char *folder, yk_transform *result, yk_failur
     *result = (yk_transform){.size = sizeof *result};
     TRY(add_file(folder, true, result, failure));
     return add_file(folder, false, result, failure);
+}
+
+/* transformers calls a class LABEL_0 and so on until someone names it. */
+static const char *class_name(const json_t *listed, size_t label) {
+    const char *name = json_string_value(
+        json_is_array(listed) ? json_array_get(listed, label)
+                              : json_object_get(listed, phrase_format("%zu", label).text));
+    return name && *name && strcmp(name, phrase_format("LABEL_%zu", label).text) != 0 ? name : NULL;
+}
+
+static bool names_each_once(const json_t *listed, size_t count) {
+    json_t *seen = json_object();
+    bool fits = json_array_size(listed) + json_object_size(listed) == count;
+    for (size_t label = 0; fits && label < count; label++) {
+        fits = json_object_set(seen, class_name(listed, label), json_true()) == 0;
+    }
+    fits = fits && json_object_size(seen) == count;
+    json_decref(seen);
+    return fits;
+}
+
+yk_status preprocessing_read_classes(const char *folder, int64_t count, name_list *names,
+                                     yk_failure *failure) {
+    text path = {0};
+    text_add(&path, "%s/config.json", folder);
+    json_t *root = NULL;
+    read_json(&(config){text_string(&path)}, &root);
+    const json_t *listed =
+        field(root, "label_names") ? field(root, "label_names") : field(root, "id2label");
+    yk_status status = path.failed ? FAIL_HOST_MEMORY(failure) : YK_OK;
+    size_t named = names_each_once(listed, (size_t)count) ? (size_t)count : 0;
+    for (size_t label = 0; status == YK_OK && label < named; label++) {
+        status = names_add(names, class_name(listed, label), failure);
+    }
+    json_decref(root);
+    text_free(&path);
+    return status;
 }

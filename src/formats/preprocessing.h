@@ -3,7 +3,7 @@
 #ifndef YOKE_FORMATS_PREPROCESSING_H
 #define YOKE_FORMATS_PREPROCESSING_H
 
-#include "base/failure.h"
+#include "base/names.h"
 
 #include <yoke/data.h>
 
@@ -14,5 +14,11 @@
  * rest. So the deviations are 0 if no file states a normalisation, and 1 if one says that there is
  * none. Fails with YK_ERROR_INPUT, naming the file and the field. */
 yk_status preprocessing_read(const char *folder, yk_transform *result, yk_failure *failure);
+
+/* Adds the classes that the folder's config.json names, in `label_names` or `id2label`. It adds
+ * none unless there are `count` distinct names that are no placeholders. Fails only for lack of
+ * memory. */
+yk_status preprocessing_read_classes(const char *folder, int64_t count, name_list *names,
+                                     yk_failure *failure);
 
 #endif

@@ -18,6 +18,10 @@ static void try_preprocessing(const char *name, const uint8_t *data, size_t size
     } else {
         require_refusal(status, &failure, YK_ERROR_INPUT, name);
     }
+    name_list names = {0};
+    REQUIRE(preprocessing_read_classes(fuzz_path("").text, 2, &names, &failure) == YK_OK);
+    REQUIRE(names.count == 0 || names.count == 2);
+    names_free(&names);
     REQUIRE(unlink(path.text) == 0);
 }
 
