@@ -2,7 +2,7 @@
 
 Usage: fine_tune.py build/yoke [DEVICES]
 
-It follows the walk-through in docs/files.md on Fashion-MNIST pictures, and fails unless
+It follows docs/fine-tuning.md on Fashion-MNIST pictures, and fails unless
 Yoke's accuracy is within 2 points of PyTorch's mean over three seeds, and torchvision
 predicts from the saved file what `yoke predict` does. It needs torchvision, safetensors
 and huggingface_hub, and downloads the weights.

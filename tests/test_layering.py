@@ -17,7 +17,7 @@ nn/        layers -> the public API
 ```"""
 
 SOUND_TREE = {
-    "docs/design.md": DESIGN,
+    "docs/internals/design.md": DESIGN,
     "include/yoke/yoke.h": "#include <stdint.h>\nint yk_step(void);\n",
     "src/base/list.h": "#include <yoke/yoke.h>\n",
     "src/low/box.h": '#include "base/list.h"\n/* yk_step */ char *s = "yk_step";\n',
@@ -78,13 +78,17 @@ class Layering(unittest.TestCase):
     def test_a_cycle_fails(self) -> None:
         for words in "boxes", "lists":
             design = DESIGN.replace(words, "-> top")
-            self.assert_found("docs/design.md", design, "low/ lead back to it")
+            self.assert_found(
+                "docs/internals/design.md", design, "low/ lead back to it"
+            )
 
     def test_the_block_and_the_folders_must_agree(self) -> None:
         self.assert_found("src/new/a.c", "", "src/new has no line")
-        self.assert_found("docs/design.md", "No block.", "src/base has no line")
+        self.assert_found(
+            "docs/internals/design.md", "No block.", "src/base has no line"
+        )
         design = DESIGN.replace("-> mid", "-> mid, gone")
-        self.assert_found("docs/design.md", design, "there is no src/gone")
+        self.assert_found("docs/internals/design.md", design, "there is no src/gone")
 
 
 if __name__ == "__main__":

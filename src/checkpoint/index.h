@@ -1,5 +1,5 @@
-/* A checkpoint's index: all of the state but the tensors' elements. docs/checkpoints.md defines the
- * bytes, which every later release must go on reading. */
+/* A checkpoint's index: all of the state but the tensors' elements. docs/internals/formats.md
+ * defines the bytes, which every later release must go on reading. */
 #ifndef YOKE_CHECKPOINT_INDEX_H
 #define YOKE_CHECKPOINT_INDEX_H
 

@@ -218,7 +218,7 @@ static yk_status refuse_other_keys(const model *m, const yk_weights *weights, co
         text_add(&words, ". Name the model that the file is for, or rename its keys to those of %s",
                  m->reads_tokens         ? "GPT2LMHeadModel in transformers"
                  : model_is_published(m) ? "the ResNets of torchvision and timm"
-                                         : "the model, which docs/models.md gives");
+                                         : "the model, which docs/files.md gives");
     }
     yk_status status = FAIL(failure, YK_ERROR_INPUT, "%s lacks \"%s\", with which %s starts; %s",
                             path, wanted.text, m->name, text_string(&words));

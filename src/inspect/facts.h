@@ -1,4 +1,4 @@
-/* An explanation: first the facts of a plan as JSON, then text from those. docs/inspecting.md lists
+/* An explanation: first the facts of a plan as JSON, then text from those. docs/command.md lists
  * the fields. The plan is that of the program that was last extracted. */
 #ifndef YOKE_INSPECT_FACTS_H
 #define YOKE_INSPECT_FACTS_H

@@ -22,7 +22,7 @@ typedef struct kernel_totals {
 /* The times are 0 if `rates` is NULL. */
 kernel_totals kernels_total(const device_plan *own, const card_rates *rates);
 
-/* Writes a line of JSON for each kernel of the first device. docs/inspecting.md lists the fields.
+/* Writes a line of JSON for each kernel of the first device. docs/command.md lists the fields.
  */
 yk_status kernels_write(const yk_context *yk, const plan *p, const char *path, yk_failure *failure);
 

@@ -26,7 +26,8 @@ static yk_status list_parameters(const checkpoint_index *index, uint64_t offset,
     return YK_OK;
 }
 
-/* docs/checkpoints.md describes the extra bytes of `yoke train`. Other programs' mean nothing. */
+/* docs/internals/formats.md describes the extra bytes of `yoke train`. Other programs' mean
+ * nothing. */
 static yk_status gather_metadata(const checkpoint_reader *reader, safetensors_file *file,
                                  yk_failure *failure) {
     json_t *run = json_loadb(reader->extra, reader->sizes.extra, 0, NULL);

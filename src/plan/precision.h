@@ -1,6 +1,6 @@
 /* Mixed precision, by the rules of PyTorch's autocast. Recorded nodes are f32, so that neither ops
  * nor callers see it. One function chooses a type for each node of a recorded step, and another
- * rewrites a program to have those types. docs/precision.md states the rules. */
+ * rewrites a program to have those types. docs/training.md states the rules. */
 #ifndef YOKE_PLAN_PRECISION_H
 #define YOKE_PLAN_PRECISION_H
 

@@ -1,5 +1,6 @@
 /* VK_LAYER_YOKE_discrete makes a CPU driver behave like a discrete GPU, so that tests run the code
- * that real GPUs need, and fail where a real GPU would. docs/testing.md lists what it changes.
+ * that real GPUs need, and fail where a real GPU would. docs/internals/test-drivers.md lists what
+ * it changes.
  *
  * Each file intercepts one group of calls and lists them in a table of hooks. */
 #ifndef YOKE_TESTS_LAYER_LAYER_H

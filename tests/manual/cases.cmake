@@ -1,8 +1,10 @@
 # The manual's samples. Each PAGE.c here is a program that includes the C blocks of that page.
+# hosts.c has the MPI program of devices.md, which needs a launcher.
 set(manual ${CMAKE_CURRENT_LIST_DIR})
 set(samples ${CMAKE_CURRENT_BINARY_DIR}/manual)
 
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md
+     ${PROJECT_SOURCE_DIR}/docs/internals/*.md)
 add_custom_command(
   OUTPUT ${samples}/extracted
   COMMAND python3 -B ${manual}/pages.py ${samples}/blocks

@@ -6,4 +6,4 @@ static yk_status train(yk_context *yk) {
     return yk_replicas_check(yk);
 }
 
-#include "hosts/1.inc"
+#include "devices/3.inc"

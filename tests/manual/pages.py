@@ -9,7 +9,9 @@ from itertools import takewhile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+USER_PAGES = sorted(ROOT.glob("docs/*.md"))
+INTERNAL_PAGES = sorted(ROOT.glob("docs/internals/*.md"))
+PAGES = [ROOT / "README.md", *USER_PAGES, *INTERNAL_PAGES]
 # api.md has only declarations, and the samples of install.md have their own test.
 SAMPLED_PAGES = [page for page in PAGES if page.name not in ("api.md", "install.md")]
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)

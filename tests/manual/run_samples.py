@@ -17,13 +17,13 @@ from pathlib import Path
 
 from pages import SAMPLED_PAGES, yoke_lines
 
-# The other pages' lines check, tune or time the devices, or need a launcher or a layer.
+# The other pages' lines check, tune or time the devices, or need a layer.
 PAGES_WITH_RUNS = (
     "README",
     "checkpoints",
     "command",
     "devices",
-    "files",
+    "fine-tuning",
     "from-pytorch",
 )
 STAND_INS = {
@@ -77,10 +77,17 @@ def run_commands() -> None:
     pretrained = "--data photos --classes 10 --steps 1 --save resnet18.safetensors"
     run(yoke, "train", "cnn", *pretrained.split())
     write("cnn/model.safetensors", Path("resnet18.safetensors").read_bytes())
+    sizes = "--classes 16 --positions 4 --width 8 --layers 1 --heads 2"
+    pretrained = "--data tokens.bin --steps 1 --save distilgpt2/model.safetensors"
+    run(yoke, "train", "gpt2", *sizes.split(), *pretrained.split())
     for page in (page for page in SAMPLED_PAGES if page.stem in PAGES_WITH_RUNS):
         for line in yoke_lines(page):
             # Tuning takes minutes, and its profile would change other tests' kernels.
             if line[0] == "tune" or any("opencl:" in word for word in line):
+                continue
+            if (
+                "/shared/photos" in line
+            ):  # it is for several hosts, and needs a launcher
                 continue
             arguments = [STAND_INS.get(word, word) for word in line]
             if line[0] == "train":

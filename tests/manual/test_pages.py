@@ -7,10 +7,20 @@ import unittest
 from pathlib import Path
 
 import api_reference
-from pages import FENCE, PAGES, ROOT, SAMPLED_PAGES, blocks, yoke_lines
+from pages import (
+    FENCE,
+    INTERNAL_PAGES,
+    PAGES,
+    ROOT,
+    SAMPLED_PAGES,
+    USER_PAGES,
+    blocks,
+    yoke_lines,
+)
 
-# These are about the library's inside, and may quote it.
-QUOTING_PAGES = ("check.md", "design.md", "kernels.md")
+MAX_USER_PAGES = 16
+# Their comments and messages send readers to pages.
+SOURCE_FOLDERS = ("benchmarks", "examples", "include", "scripts", "shaders", "src")
 
 
 def read_all(pattern: str) -> str:
@@ -36,6 +46,24 @@ class Pages(unittest.TestCase):
                     self.assertTrue(target.exists())
                     self.assertTrue(not anchor or anchor in anchors(target))
 
+    def test_the_readme_links_to_every_page(self) -> None:
+        readme = read_all("README.md")
+        for page in USER_PAGES + INTERNAL_PAGES:
+            link = f"]({page.relative_to(ROOT)})"
+            self.assertTrue(link in readme, f"README.md has no link to {page.name}")
+
+    def test_the_manual_for_users_stays_short(self) -> None:
+        self.assertLessEqual(len(USER_PAGES), MAX_USER_PAGES)
+
+    def test_each_page_that_the_source_names_exists(self) -> None:
+        for folder in SOURCE_FOLDERS:
+            for file in filter(Path.is_file, (ROOT / folder).rglob("*")):
+                if file.suffix == ".pyc":
+                    continue
+                for name in re.findall(rb"docs/[\w/-]+\.md", file.read_bytes()):
+                    with self.subTest(f"{file.name} names {name.decode()}"):
+                        self.assertTrue((ROOT / name.decode()).exists())
+
     def test_the_reference_is_that_of_the_headers(self) -> None:
         fresh = read_all("docs/api.md") == api_reference.reference()
         self.assertTrue(fresh, "docs/api.md is stale: run scripts/reference")
@@ -53,7 +81,7 @@ class Pages(unittest.TestCase):
         for block in (block for page in SAMPLED_PAGES for block in blocks(page, "c")):
             with self.subTest(f"{block.page.name}:{block.line}"):
                 include = f'#include "{block.file}"'
-                quotes = block.page.name in QUOTING_PAGES and all(
+                quotes = block.page in INTERNAL_PAGES and all(
                     line == "..." or line in source
                     for line in map(str.strip, block.text.splitlines())
                 )

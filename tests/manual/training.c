@@ -47,11 +47,22 @@ static void kept_tensors(yk_context *yk) {
     close_context(yk);
 }
 
+static void mixed_precision(void) {
+    yk_context *yk;
+    yk_failure failure = {0};
+#include "training/6.inc"
+    expect_no_failure(&failure);
+#include "training/7.inc"
+    end_step_with(yk_linear(yk_linear(begin_step(yk), "attention.rotary", 4), "head", 4));
+    close_context(yk);
+}
+
 int main(void) {
     groups(open_context());
     several_optimizers(open_context());
     gradient_penalty(open_context());
     freezing(open_context());
     kept_tensors(open_context());
+    mixed_precision();
     return 0;
 }

@@ -1,4 +1,4 @@
-"""Writes tests/data/version1.checkpoint from docs/checkpoints.md, without the library.
+"""Writes tests/data/version1.checkpoint from docs/internals/formats.md, without the library.
 
 Every release must open that file, so it never changes.
 """

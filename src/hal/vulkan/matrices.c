@@ -170,7 +170,7 @@ void matrices_describe(const vulkan_instance *instance, vulkan_physical *physica
     if (old) {
         snprintf(found->lacking, sizeof found->lacking,
                  "the driver offers %s this build's %s too old for cooperative matrices; "
-                 "docs/tuning.md says how to get current ones",
+                 "docs/install.md says how to get current ones",
                  offered ? "some, but" : "none, and", old);
         return;
     }

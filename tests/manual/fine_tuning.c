@@ -31,7 +31,7 @@ static void publish_gpt2(yk_context *yk, yk_dataset *data) {
 
 static void new_head(yk_context *yk, yk_dataset *data, const char *path) {
     yk_set_training(yk, false);
-#include "models/1.inc"
+#include "fine_tuning/1.inc"
     EXPECT(yk_tensor_shape(logits).dims[1] == 5);
     end_step_with(logits);
     close_context(yk);
@@ -39,7 +39,7 @@ static void new_head(yk_context *yk, yk_dataset *data, const char *path) {
 
 static void backbone(yk_context *yk, yk_dataset *data, const char *path) {
     yk_set_training(yk, false);
-#include "models/2.inc"
+#include "fine_tuning/2.inc"
     EXPECT(yk_tensor_shape(features).dims[1] == 512);
     end_step_with(features);
     EXPECT(yk_parameter_find(yk, "backbone.conv1.weight")->source != NULL);
@@ -48,7 +48,7 @@ static void backbone(yk_context *yk, yk_dataset *data, const char *path) {
 
 static void gpt2(yk_context *yk, yk_dataset *data) {
     yk_failure failure = {0};
-#include "models/3.inc"
+#include "fine_tuning/3.inc"
     expect_no_failure(&failure);
     end_step_with(loss);
     close_context(yk);

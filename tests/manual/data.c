@@ -9,7 +9,7 @@ int main(void) {
     yk_optimizer *adamw = create_optimizer(yk, NULL);
     yk_dataset *data;
     yk_failure failure = {0};
-#include "files/1.inc"
+#include "data/1.inc"
     expect_no_failure(&failure);
     EXPECT(yk_optimizer_update_count(adamw) == 3);
     yk_dataset_close(data);
