@@ -47,11 +47,11 @@ include(cmake/back_ends.cmake)
 include(cmake/libraries.cmake)
 
 # The benchmarks and the double-precision references, for the command and the tests.
-file(GLOB tool_sources CONFIGURE_DEPENDS src/bench/*.c src/check/*.c)
+file(GLOB tool_sources CONFIGURE_DEPENDS src/tools/bench/*.c src/tools/check/*.c)
 add_library(yoke_tools STATIC ${tool_sources})
 target_link_libraries(yoke_tools PUBLIC yoke_core)
 
-file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS src/tools/cli/*.c)
 add_executable(yoke ${command_sources})
 target_link_libraries(yoke PRIVATE yoke_tools)
 if(TARGET yoke_mpi)

@@ -1,8 +1,8 @@
 /* Plans a ResNet's training step for imagined hosts, and plays the plan against stated rates; or
  * checks such a simulation against this machine's devices. */
 #include "base/numbers.h"
-#include "bench/prediction.h"
 #include "runtime/context.h"
+#include "tools/bench/prediction.h"
 
 #include <yoke/yoke.h>
 

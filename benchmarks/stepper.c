@@ -4,10 +4,10 @@
  * "batch_file" and "weights_file" too, it only saves its data for the peers. Otherwise it speaks
  * the protocol of comparison/workers.py, and a request that ends in "trace" leaves a trace of its
  * steps in "trace_file". */
-#include "base/clock.h"
 #include "base/numbers.h"
-#include "bench/session.h"
 #include "formats/safetensors.h"
+#include "os/clock.h"
+#include "tools/bench/session.h"
 
 #include <yoke/yoke.h>
 

@@ -26,8 +26,8 @@ add_custom_command(
   VERBATIM)
 
 # Each back end has a folder below src/hal, which back_ends.cmake adds.
-file(GLOB library_sources CONFIGURE_DEPENDS src/*/*.c)
-list(FILTER library_sources EXCLUDE REGEX "/src/(cli|bench|check|mpi)/[^/]*$")
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER library_sources EXCLUDE REGEX "/src/(tools/(cli|bench|check)|mpi|hal/(vulkan|opencl))/")
 add_library(yoke_objects OBJECT ${library_sources} ${PROJECT_BINARY_DIR}/shader_sources.c)
 target_link_libraries(yoke_objects PUBLIC yoke_internals)
 # objcopy cannot hide names in the objects of link-time optimisation.

@@ -41,7 +41,7 @@ if(YOKE_MPI AND MPI_C_FOUND)
   target_link_libraries(yoke_mpi_objects PUBLIC MPI::MPI_C PRIVATE yoke_internals)
 
   # It has its own copy of the helpers that it uses, none of which keeps any state.
-  add_library(yoke_mpi SHARED src/base/arena.c src/base/clock.c src/base/failure.c src/base/options.c)
+  add_library(yoke_mpi SHARED src/base/arena.c src/os/clock.c src/base/failure.c src/base/options.c)
   target_link_libraries(yoke_mpi PUBLIC yoke_shared MPI::MPI_C PRIVATE yoke_mpi_objects yoke_internals)
   publish_library(yoke_mpi mpi yoke_mpi)
 endif()

@@ -1,6 +1,6 @@
 /* The search for shares, on devices whose times are formulas. */
 #include "base/numbers.h"
-#include "runtime/balance.h"
+#include "runtime/autotune/balance.h"
 #include "support/testing.h"
 
 typedef struct model {

@@ -1,13 +1,13 @@
 /* The rows of `yoke check` leave nothing out, and each can fail. No device is involved. */
 #include "base/filter.h"
 #include "base/shape.h"
-#include "check/trial.h"
 #include "kernels/product_variant.h"
 #include "kernels/sources.h"
 #include "support/contexts.h"
 #include "support/imagined.h"
 #include "support/scratch.h"
 #include "support/testing.h"
+#include "tools/check/trial.h"
 
 #include <float.h>
 #include <glob.h>
@@ -58,7 +58,7 @@ static void every_public_op_has_a_row(void **state) {
             at += strlen(declaration);
             phrase filter = phrase_format("*.%.*s", (int)strcspn(at, "("), at);
             if (!any_matches(&checks, filter.text)) {
-                fail_msg("src/check has no row for yk_%s of %s", filter.text + 2, *path);
+                fail_msg("src/tools/check has no row for yk_%s of %s", filter.text + 2, *path);
             }
         }
         free(header);
@@ -185,7 +185,7 @@ static void every_shader_has_a_row_that_sees_a_small_error(void **state) {
     }
     for (int s = 0; shader_sources[s].name; s++) {
         if (!used[s] && !computes_nothing(shader_sources[s].name)) {
-            fail_msg("no row of src/check uses shaders/%s.kernel", shader_sources[s].name);
+            fail_msg("no row of src/tools/check uses shaders/%s.kernel", shader_sources[s].name);
         }
     }
     free(checks.items);

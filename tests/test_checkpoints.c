@@ -1,6 +1,6 @@
 /* Checkpoint files: the format, damage, and saves that fail. */
-#include "base/files.h"
 #include "base/numbers.h"
+#include "os/output_file.h"
 #include "support/scratch.h"
 #include "support/training.h"
 

@@ -1,9 +1,9 @@
 /* A run of the yoke command loses no work of its own, and destroys none that was there. */
 #include "support/command_runs.h"
 
-#include "base/input.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "os/input.h"
 
 #include <math.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 /* Shares, memory and cancelling, on real logical devices. */
 #include "base/numbers.h"
-#include "base/threads.h"
+#include "os/threads.h"
+#include "runtime/autotune/dry_run.h"
 #include "runtime/context.h"
-#include "runtime/rehearsal.h"
 #include "support/contexts.h"
 #include "support/references.h"
 #include "support/scratch.h"

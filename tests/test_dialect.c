@@ -1,7 +1,6 @@
 /* Every shader compiles in both languages, in each of its variants. No device is involved. */
 #include "base/numbers.h"
 #include "base/text.h"
-#include "bench/plain_copy.h"
 #include "hal/vulkan/float_modes.h"
 #include "kernels/attention.h"
 #include "kernels/bundle.h"
@@ -17,6 +16,7 @@
 #include "support/products.h"
 #include "support/scratch.h"
 #include "support/testing.h"
+#include "tools/bench/plain_copy.h"
 
 #include <shaderc/shaderc.h>
 

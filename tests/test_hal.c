@@ -3,10 +3,10 @@
 #include "support/scratch.h"
 #include "support/testing.h"
 
-#include "base/clock.h"
 #include "base/numbers.h"
 #include "base/random.h"
-#include "base/signal_actions.h"
+#include "os/clock.h"
+#include "os/signal_actions.h"
 
 #include <glob.h>
 #include <pthread.h>

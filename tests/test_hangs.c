@@ -1,6 +1,6 @@
 /* A device that hangs or runs out of memory, under the discrete-GPU layer or the OpenCL mock. */
-#include "devices/device.h"
 #include "devices/runner.h"
+#include "executor/device.h"
 #include "injector/injector.h"
 #include "runtime/context.h"
 #include "support/contexts.h"

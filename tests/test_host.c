@@ -2,11 +2,11 @@
 #include "support/scratch.h"
 #include "support/testing.h"
 
-#include "base/disk_cache.h"
 #include "base/numbers.h"
-#include "base/system.h"
 #include "hal/unusable_gpus.h"
 #include "hal/vulkan/objects.h"
+#include "os/disk_cache.h"
+#include "os/system.h"
 
 #include <fcntl.h>
 #include <glob.h>

@@ -1,7 +1,7 @@
 /* The discrete-GPU layer is only worth having if it bites: each test plants a fault that a CPU
  * driver forgives, beside the correct code. */
-#include "base/clock.h"
 #include "injector/injector.h"
+#include "os/clock.h"
 #include "support/bare_vulkan.h"
 #include "support/child.h"
 #include "support/testing.h"

@@ -1,11 +1,11 @@
 /* Work that exceeds a driver's limits is cut, and matches double precision. The variant caps
  * bindings and allocations at 1 MiB. */
 #include "base/numbers.h"
-#include "check/reference.h"
 #include "support/contexts.h"
 #include "support/imagined.h"
 #include "support/testing.h"
 #include "support/training.h"
+#include "tools/check/reference.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -7,7 +7,7 @@
 #include "support/testing.h"
 
 #include "base/numbers.h"
-#include "devices/device.h"
+#include "executor/device.h"
 #include "runtime/context.h"
 
 #include <dlfcn.h>

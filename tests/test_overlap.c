@@ -1,5 +1,5 @@
 /* Inputs that go to the devices while the step before them runs. */
-#include "devices/device.h"
+#include "executor/device.h"
 #include "runtime/context.h"
 #include "support/training.h"
 

@@ -1,10 +1,10 @@
 /* Plans for several hosts, and the simulator that plays them. */
 #include "base/numbers.h"
-#include "bench/simulation.h"
-#include "devices/remote.h"
+#include "executor/remote.h"
 #include "support/composed.h"
 #include "support/imagined.h"
 #include "support/testing.h"
+#include "tools/bench/simulation.h"
 
 static void spread_over_hosts(yk_context *yk, int devices_of_rank, int hosts) {
     for (int d = 0; d < yk->machine.device_count; d++) {

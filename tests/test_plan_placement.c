@@ -1,10 +1,10 @@
 /* What split parameters, micro-batches, pipelines and recomputing do to a plan. */
 #include "base/numbers.h"
-#include "bench/simulation.h"
 #include "support/composed.h"
 #include "support/contexts.h"
 #include "support/imagined.h"
 #include "support/testing.h"
+#include "tools/bench/simulation.h"
 
 #include <pthread.h>
 

@@ -1,7 +1,7 @@
 /* The precision pass, on graphs without a context or a device. */
 #include "base/numbers.h"
 #include "ops/build.h"
-#include "plan/precision.h"
+#include "plan/rewrite/precision.h"
 #include "support/testing.h"
 
 #include <math.h>

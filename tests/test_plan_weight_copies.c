@@ -1,7 +1,7 @@
 /* The weights' 16-bit copies in programs and in plans. No device is involved. */
 #include "base/numbers.h"
 #include "ops/build.h"
-#include "plan/weight_copies.h"
+#include "plan/rewrite/weight_copies.h"
 #include "support/contexts.h"
 #include "support/imagined.h"
 #include "support/testing.h"

@@ -3,7 +3,7 @@
  * weights in every step. */
 #include "base/numbers.h"
 #include "runtime/context.h"
-#include "runtime/copies.h"
+#include "runtime/state/copies.h"
 #include "support/contexts.h"
 #include "support/scratch.h"
 #include "support/testing.h"

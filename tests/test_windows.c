@@ -3,11 +3,11 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "base/shape.h"
-#include "check/resampling.h"
 #include "support/contexts.h"
 #include "support/doubles.h"
 #include "support/testing.h"
 #include "support/training.h"
+#include "tools/check/resampling.h"
 
 #include <math.h>
 #include <stdlib.h>

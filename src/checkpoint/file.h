@@ -3,8 +3,8 @@
 #ifndef YOKE_CHECKPOINT_FILE_H
 #define YOKE_CHECKPOINT_FILE_H
 
-#include "base/files.h"
-#include "base/input.h"
+#include "os/input.h"
+#include "os/output_file.h"
 
 #include <xxhash.h>
 

@@ -4,7 +4,7 @@
 #include "checkpoint/file.h"
 #include "checkpoint/index.h"
 #include "optim/optimizer.h"
-#include "runtime/tuning.h"
+#include "runtime/autotune/tuning.h"
 
 #include <stdlib.h>
 #include <string.h>

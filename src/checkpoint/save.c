@@ -5,7 +5,7 @@
 #include "checkpoint/finite.h"
 #include "checkpoint/index.h"
 #include "optim/optimizer.h"
-#include "runtime/tuning.h"
+#include "runtime/autotune/tuning.h"
 
 #include <stdlib.h>
 #include <yoke/checkpoint.h>

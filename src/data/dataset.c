@@ -7,11 +7,11 @@
 #include "base/options.h"
 #include "base/random.h"
 #include "base/shape.h"
-#include "base/system.h"
 #include "data/pixels.h"
 #include "data/prefetch.h"
 #include "data/transform.h"
 #include "graph/handles.h"
+#include "os/system.h"
 #include "runtime/ranks.h"
 
 #include <inttypes.h>

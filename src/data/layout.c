@@ -1,6 +1,6 @@
 #include "data/layout.h"
 
-#include "base/input.h"
+#include "os/input.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
 #ifndef YOKE_DATA_LAYOUT_H
 #define YOKE_DATA_LAYOUT_H
 
-#include "base/folder.h"
 #include "data/part_names.h"
+#include "os/folder.h"
 
 #include <yoke/data.h>
 

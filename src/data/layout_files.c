@@ -1,8 +1,8 @@
 /* A folder whose parts are files: of tokens, of samples, or pairs of IDX files. */
 #include "data/layout.h"
 
-#include "base/input.h"
 #include "base/numbers.h"
+#include "os/input.h"
 
 #include <stdlib.h>
 #include <string.h>

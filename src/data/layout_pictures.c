@@ -2,8 +2,8 @@
  * not tell, since "train" is a vehicle too: a part also has sub-folders of its own. */
 #include "data/layout.h"
 
-#include "base/input.h"
 #include "data/picture_folder.h"
+#include "os/input.h"
 
 #include <stdlib.h>
 #include <string.h>

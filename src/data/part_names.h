@@ -2,8 +2,8 @@
 #ifndef YOKE_DATA_PART_NAMES_H
 #define YOKE_DATA_PART_NAMES_H
 
-#include "base/json.h"
 #include "base/text.h"
+#include "formats/json.h"
 
 /* The held-out roles are in the order in which they are preferred. */
 typedef enum part_role {

@@ -2,8 +2,8 @@
 #ifndef YOKE_DATA_PICTURE_FOLDER_H
 #define YOKE_DATA_PICTURE_FOLDER_H
 
-#include "base/folder.h"
 #include "data/part_names.h"
+#include "os/folder.h"
 
 #include <yoke/data.h>
 

@@ -1,8 +1,8 @@
 #include "data/prefetch.h"
 
-#include "base/forks.h"
 #include "base/numbers.h"
-#include "base/threads.h"
+#include "os/forks.h"
+#include "os/threads.h"
 
 #include <stdlib.h>
 

@@ -3,9 +3,9 @@
 #ifndef YOKE_DATA_SOURCE_H
 #define YOKE_DATA_SOURCE_H
 
-#include "base/folder.h"
 #include "base/text.h"
 #include "formats/array.h"
+#include "os/folder.h"
 
 #include <yoke/data.h>
 

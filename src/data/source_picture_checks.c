@@ -2,11 +2,11 @@
  * large folder is cached, and a later run decodes only the files that have changed. */
 #include "data/source.h"
 
-#include "base/disk_cache.h"
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "data/prefetch.h"
 #include "formats/picture.h"
+#include "os/disk_cache.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "devices/cards.h"
 
-#include "base/host_gpus.h"
 #include "base/numbers.h"
+#include "os/host_gpus.h"
 
 #include <stdio.h>
 #include <stdlib.h>

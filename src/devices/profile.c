@@ -2,11 +2,11 @@
  * a JSON object with the settings for each driver. */
 #include "devices/profile.h"
 
-#include "base/disk_cache.h"
-#include "base/input.h"
-#include "base/json.h"
 #include "base/numbers.h"
+#include "formats/json.h"
 #include "kernels/knobs.h"
+#include "os/disk_cache.h"
+#include "os/input.h"
 
 #include <stdlib.h>
 #include <string.h>

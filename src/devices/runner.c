@@ -1,11 +1,11 @@
 #include "devices/runner.h"
 
-#include "base/clock.h"
 #include "base/numbers.h"
 #include "devices/profile.h"
 #include "devices/survey.h"
 #include "devices/target.h"
 #include "kernels/reduce.h"
+#include "os/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "devices/supervisor.h"
 
-#include "devices/crew.h"
 #include "devices/survey.h"
+#include "os/worker_pool.h"
 
 #include <math.h>
 #include <stdlib.h>

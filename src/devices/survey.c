@@ -1,8 +1,8 @@
 #include "devices/survey.h"
 
-#include "base/system.h"
 #include "devices/cards.h"
-#include "devices/crew.h"
+#include "os/system.h"
+#include "os/worker_pool.h"
 
 #include <stdlib.h>
 #include <string.h>

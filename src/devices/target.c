@@ -1,8 +1,8 @@
 #include "devices/target.h"
 
-#include "base/host_gpus.h"
 #include "base/numbers.h"
 #include "kernels/matrix.h"
+#include "os/host_gpus.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,8 +3,8 @@
 #define YOKE_FORMATS_ARRAY_H
 
 #include "base/arena.h"
-#include "base/input.h"
 #include "formats/elements.h"
+#include "os/input.h"
 
 /* A later file of an array that is joined from several. It is opened for each read, since a data
  * set may have more shards than a process has descriptors. */

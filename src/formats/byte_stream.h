@@ -2,7 +2,7 @@
 #ifndef YOKE_FORMATS_BYTE_STREAM_H
 #define YOKE_FORMATS_BYTE_STREAM_H
 
-#include "base/input.h"
+#include "os/input.h"
 
 #include <zlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef YOKE_FORMATS_FOREIGN_H
 #define YOKE_FORMATS_FOREIGN_H
 
-#include "base/input.h"
+#include "os/input.h"
 
 /* Both fail with YK_ERROR_INPUT, and say what the file is and what to do. */
 

@@ -1,9 +1,9 @@
 #include "formats/idx.h"
 
-#include "base/input.h"
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "formats/byte_stream.h"
+#include "os/input.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #ifndef YOKE_FORMATS_PICTURE_DECODER_H
 #define YOKE_FORMATS_PICTURE_DECODER_H
 
-#include "base/input.h"
 #include "formats/picture.h"
+#include "os/input.h"
 
 #include <stdio.h>
 

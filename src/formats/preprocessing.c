@@ -1,7 +1,7 @@
 #include "formats/preprocessing.h"
 
-#include "base/json.h"
 #include "base/numbers.h"
+#include "formats/json.h"
 #include "formats/recipe.h"
 
 #include <math.h>

@@ -3,9 +3,9 @@
 #ifndef YOKE_FORMATS_SAFETENSORS_H
 #define YOKE_FORMATS_SAFETENSORS_H
 
-#include "base/files.h"
-#include "base/input.h"
 #include "formats/elements.h"
+#include "os/input.h"
+#include "os/output_file.h"
 
 #include <yoke/weights.h>
 

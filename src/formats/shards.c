@@ -1,10 +1,10 @@
 #include "formats/shards.h"
 
-#include "base/folder.h"
-#include "base/json.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "formats/foreign.h"
+#include "formats/json.h"
+#include "os/folder.h"
 
 #include <jansson.h>
 #include <stdlib.h>

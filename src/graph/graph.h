@@ -16,7 +16,7 @@
 #define GRAPH_MAX_SCOPES 64
 
 /* Where an f32 node takes its precision from in a mixed-precision run. Ops only state this, and
- * plan/precision.h decides. Views and products need no rule. */
+ * plan/rewrite/precision.h decides. Views and products need no rule. */
 typedef enum precision_rule {
     PRECISION_FULL,        /* it stays f32, as the values inside an op do */
     PRECISION_TRUTH,       /* it stays f32, but holds only 0 and 1, and so widens nothing */

@@ -69,7 +69,7 @@ struct node {
     int32_t region;  /* if not 0, backward computes the node again, with the rest of this region */
     int16_t stage;   /* in a pipeline, its device plus one */
     bool backward;   /* a gradient rule made it */
-    bool classifies; /* an earlier read found that it gives logits; see plan/classes.c */
+    bool classifies; /* an earlier read found that it gives logits; see plan/rewrite/classes.c */
 };
 
 yk_shape node_shape(const node *n);

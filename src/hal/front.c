@@ -1,9 +1,9 @@
 /* The calls of hal.h on devices and their objects: check, allocate, and call the back end. */
-#include "base/forks.h"
 #include "base/numbers.h"
-#include "base/process_lock.h"
 #include "hal/back_end.h"
 #include "hal/checks.h"
+#include "os/forks.h"
+#include "os/process_lock.h"
 
 #include <stdlib.h>
 #include <string.h>

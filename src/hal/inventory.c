@@ -1,10 +1,10 @@
 /* Listing the devices of every API. */
 #include "base/numbers.h"
-#include "base/process_lock.h"
-#include "base/signal_actions.h"
-#include "base/system.h"
 #include "hal/back_end.h"
 #include "hal/unusable_gpus.h"
+#include "os/process_lock.h"
+#include "os/signal_actions.h"
+#include "os/system.h"
 
 #include <stdio.h>
 #include <stdlib.h>

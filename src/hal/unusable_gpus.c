@@ -1,7 +1,7 @@
 #include "hal/unusable_gpus.h"
 
-#include "base/host_gpus.h"
 #include "base/numbers.h"
+#include "os/host_gpus.h"
 
 #include <string.h>
 

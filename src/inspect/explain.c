@@ -1,7 +1,7 @@
 #include "base/options.h"
 #include "inspect/facts.h"
 #include "inspect/kernels.h"
-#include "runtime/copies.h"
+#include "runtime/state/copies.h"
 
 #include <stdlib.h>
 

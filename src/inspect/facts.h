@@ -3,7 +3,7 @@
 #ifndef YOKE_INSPECT_FACTS_H
 #define YOKE_INSPECT_FACTS_H
 
-#include "base/json.h"
+#include "formats/json.h"
 #include "runtime/context.h"
 
 /* Each gives an array, or NULL for lack of memory. */

@@ -1,8 +1,8 @@
 #include "inspect/kernels.h"
 
-#include "base/files.h"
-#include "base/json.h"
 #include "base/numbers.h"
+#include "formats/json.h"
+#include "os/output_file.h"
 #include "runtime/context.h"
 #include "runtime/labels.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/shape.h"
 #include "ops/build.h"
-#include "runtime/copies.h"
+#include "runtime/state/copies.h"
 
 #include <stdlib.h>
 

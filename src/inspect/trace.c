@@ -1,9 +1,9 @@
 /* The devices' timeline as trace-event JSON: a process for each device, a thread for each queue. */
-#include "base/files.h"
-#include "base/json.h"
 #include "base/numbers.h"
 #include "base/options.h"
-#include "devices/timeline.h"
+#include "executor/timeline.h"
+#include "formats/json.h"
+#include "os/output_file.h"
 #include "runtime/context.h"
 #include "runtime/labels.h"
 

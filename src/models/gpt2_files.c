@@ -1,7 +1,7 @@
 /* GPT-2's files as Hugging Face publishes them: config.json and the weights. */
-#include "base/json.h"
 #include "base/numbers.h"
 #include "base/options.h"
+#include "formats/json.h"
 
 #include <jansson.h>
 #include <string.h>

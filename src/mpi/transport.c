@@ -1,7 +1,7 @@
 /* The transport over MPI, with non-blocking calls of MPI 3.0 alone. */
 #include "base/arena.h"
-#include "base/clock.h"
 #include "base/options.h"
+#include "os/clock.h"
 #include "runtime/opening.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "plan/planner.h"
 
-#include "plan/axis_orders.h"
-#include "plan/joins.h"
+#include "plan/lower/joins.h"
+#include "plan/rewrite/axis_orders.h"
 
 #include <stdlib.h>
 #include <string.h>

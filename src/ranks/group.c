@@ -1,8 +1,8 @@
 #include "ranks/group.h"
 
-#include "base/clock.h"
-#include "base/forks.h"
 #include "base/numbers.h"
+#include "os/clock.h"
+#include "os/forks.h"
 
 #include <stdio.h>
 #include <stdlib.h>

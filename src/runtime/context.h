@@ -3,15 +3,15 @@
 #define YOKE_RUNTIME_CONTEXT_H
 
 #include "graph/handles.h"
-#include "runtime/advice.h"
+#include "runtime/autotune/shares.h"
 #include "runtime/execute.h"
 #include "runtime/inspection.h"
-#include "runtime/loaded_files.h"
 #include "runtime/loading.h"
-#include "runtime/parameters.h"
 #include "runtime/ranks.h"
-#include "runtime/shares.h"
+#include "runtime/state/loaded_files.h"
+#include "runtime/state/parameters.h"
 #include "runtime/training.h"
+#include "runtime/warnings.h"
 
 struct yk_context {
     graph graph; /* first: see graph_of */

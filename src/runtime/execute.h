@@ -2,9 +2,9 @@
 #ifndef YOKE_RUNTIME_EXECUTE_H
 #define YOKE_RUNTIME_EXECUTE_H
 
-#include "plan/precision.h"
-#include "plan/weight_copies.h"
-#include "runtime/stored.h"
+#include "plan/rewrite/precision.h"
+#include "plan/rewrite/weight_copies.h"
+#include "runtime/state/stored.h"
 
 #define CACHED_PLANS 32
 

@@ -2,7 +2,7 @@
 #ifndef YOKE_RUNTIME_RANKS_H
 #define YOKE_RUNTIME_RANKS_H
 
-#include "devices/manager.h"
+#include "executor/manager.h"
 
 #include <yoke/tensor.h>
 

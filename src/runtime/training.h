@@ -3,9 +3,9 @@
 #define YOKE_RUNTIME_TRAINING_H
 
 #include "base/name_rules.h"
-#include "runtime/keeping.h"
 #include "runtime/loss_scaling.h"
-#include "runtime/parameters.h"
+#include "runtime/state/keeping.h"
+#include "runtime/state/parameters.h"
 
 #include <yoke/optimizer.h>
 

@@ -2,10 +2,10 @@
  * Each line of the input has the size that a kernel's subgroups are pinned to, or 0; a space; and
  * its path. That ends in ".spv" for SPIR-V, so that a later shaderc than this build's can make it.
  * It gets a line of JSON: the compiler's statistics by their names, and "Assembly". */
-#include "base/folder.h"
-#include "base/input.h"
 #include "base/numbers.h"
 #include "kernels/kernel.h"
+#include "os/folder.h"
+#include "os/input.h"
 
 #include <jansson.h>
 #include <shaderc/shaderc.h>

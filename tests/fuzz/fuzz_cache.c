@@ -1,13 +1,13 @@
 /* An input is a file in the cache; and, with a right checksum, a timed choice in the profile:
  * shares, a placement, or the settings of `yoke tune`. */
-#include "base/disk_cache.h"
-#include "base/folder.h"
 #include "base/numbers.h"
 #include "devices/profile.h"
 #include "harness.h"
 #include "idle_back_end.h"
 #include "json_mutation.h"
 #include "kernels/knobs.h"
+#include "os/disk_cache.h"
+#include "os/folder.h"
 #include "runtime/context.h"
 
 #include <stdio.h>

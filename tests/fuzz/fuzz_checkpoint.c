@@ -6,8 +6,8 @@
 #include "checkpoint/index.h"
 #include "harness.h"
 #include "idle_back_end.h"
+#include "runtime/autotune/tuning.h"
 #include "runtime/context.h"
-#include "runtime/tuning.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,11 +2,11 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "check/attention.h"
 #include "support/contexts.h"
 #include "support/doubles.h"
 #include "support/matrices.h"
 #include "support/testing.h"
+#include "tools/check/attention.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "support/testing.h"
 
 #include "base/numbers.h"
-#include "base/system.h"
+#include "os/system.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "hal/opencl/api.h"
 
-#include "base/forks.h"
-#include "base/library.h"
 #include "base/numbers.h"
-#include "base/system.h"
+#include "os/forks.h"
+#include "os/library.h"
+#include "os/system.h"
 
 #include <stdatomic.h>
 

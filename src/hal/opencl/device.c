@@ -1,6 +1,6 @@
 /* Logical devices, each with a context of its own, and the back end's table. */
-#include "base/clock.h"
 #include "hal/opencl/objects.h"
+#include "os/clock.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Command lists. OpenCL 1.2 cannot record, so a list holds commands that are ready to enqueue. */
-#include "base/clock.h"
 #include "base/numbers.h"
 #include "hal/opencl/objects.h"
+#include "os/clock.h"
 
 #include <stdlib.h>
 

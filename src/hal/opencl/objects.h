@@ -3,9 +3,9 @@
 #define YOKE_HAL_OPENCL_OBJECTS_H
 
 #include "base/arena.h"
-#include "base/latch.h"
 #include "hal/back_end.h"
 #include "hal/opencl/api.h"
+#include "os/latch.h"
 
 /* platforms.c */
 

@@ -1,7 +1,7 @@
 /* Asking a device what it offers. What it does not answer counts as zero. */
 #include "base/numbers.h"
-#include "base/system.h"
 #include "hal/opencl/objects.h"
+#include "os/system.h"
 
 #include <stdio.h>
 #include <stdlib.h>

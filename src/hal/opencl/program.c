@@ -1,7 +1,7 @@
 /* Building programs, from the cached binary where there is one. */
-#include "base/disk_cache.h"
 #include "base/numbers.h"
 #include "hal/opencl/objects.h"
+#include "os/disk_cache.h"
 
 #include <stdlib.h>
 #include <string.h>

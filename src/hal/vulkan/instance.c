@@ -1,7 +1,7 @@
 /* Instances, and listing their devices. */
 #include "base/numbers.h"
-#include "base/system.h"
 #include "hal/vulkan/objects.h"
+#include "os/system.h"
 
 #include <stdio.h>
 #include <stdlib.h>

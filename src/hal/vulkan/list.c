@@ -1,7 +1,7 @@
 /* Command lists: recorded once with their descriptors, and ordered by each queue's timeline. */
-#include "base/clock.h"
 #include "base/numbers.h"
 #include "hal/vulkan/objects.h"
+#include "os/clock.h"
 
 #define RETRY_SECONDS 1e-3
 

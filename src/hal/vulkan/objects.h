@@ -190,7 +190,7 @@ typedef struct vulkan_program {
 yk_status vulkan_program_create(hal_program *base, const hal_source *source, yk_failure *failure);
 void vulkan_program_destroy(hal_program *base);
 
-/* receipt.c */
+/* completion_marker.c */
 
 /* Where a list leaves its timestamps, and the marker that proves that it ran to its end. */
 typedef struct receipt {

@@ -1,9 +1,9 @@
 /* From GLSL, through cached SPIR-V, to a pipeline. Drivers cache their own machine code. */
-#include "base/disk_cache.h"
 #include "base/numbers.h"
-#include "base/system.h"
 #include "hal/vulkan/float_modes.h"
 #include "hal/vulkan/objects.h"
+#include "os/disk_cache.h"
+#include "os/system.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,0 +1,180 @@
+/* Carries a run's messages between ranks, on the caller's thread, while the workers run it. A
+ * letter leaves as soon as its segment has ended, so gradients cross the network beside backward.
+ * To the workers, another rank's segment has ended once its letters have arrived. */
+#include "base/numbers.h"
+#include "executor/device.h"
+
+#include <limits.h>
+#include <string.h>
+
+/* What all ranks must agree on before a run. */
+typedef struct intent {
+    uint64_t plan;
+    uint64_t scalars;
+    uint64_t inputs;
+    uint64_t written;
+    uint64_t reading;
+} intent;
+
+static const char *find_disagreement(const intent *a, const intent *b) {
+    if (a->plan != b->plan) {
+        return "recorded another step: its ops, shapes or placement differ";
+    }
+    if (a->written != b->written) {
+        return "has other initial or loaded weights";
+    }
+    if (a->reading != b->reading) {
+        return "reads a data set with another size, content, position, order or transform";
+    }
+    if (a->inputs != b->inputs) {
+        return "has other input data; yk_input takes the same whole batch on every rank, and "
+               "yk_input_rows asks for a rank's own rows";
+    }
+    return a->scalars != b->scalars ? "has other numbers in its step, such as the learning rate"
+                                    : NULL;
+}
+
+static size_t parcel_bytes(const mail *sorted) {
+    return ((size_t)sorted->letters.count + 1) * sizeof(parcel);
+}
+
+yk_status exchange_begin(manager *m, const replay *r, const run_data *data, yk_failure *failure) {
+    m->room = group_room(m->group, parcel_bytes(&r->mail) + r->mail.bytes);
+    TRY(m->room ? YK_OK : FAIL_HOST_MEMORY(failure));
+    intent own = {r->mail.plan_hash, data->scalars_hash, data->inputs_hash, data->stored_hash,
+                  group_reading(m->group)};
+    TRY(group_meet(m->group, &(meeting){"running a step", YK_OK, !r->has_run, &own, sizeof own},
+                   failure));
+    for (int rank = 1; rank < group_size(m->group); rank++) {
+        const char *fault =
+            find_disagreement(group_payload(m->group, 0), group_payload(m->group, rank));
+        if (fault) {
+            group_note_shared_failure(m->group);
+            return FAIL(failure, YK_ERROR_ARGUMENT, "the ranks disagree: unlike rank 0, rank %d %s",
+                        rank, fault);
+        }
+    }
+    for (int d = 0; d < m->machine.device_count; d++) {
+        m->known[d].completed[LANE_COMPUTE] = m->known[d].completed[LANE_TRANSFER] = 0;
+    }
+    return YK_OK;
+}
+
+static char *content_at(const manager *m, size_t offset) {
+    return (char *)m->room + parcel_bytes(&m->current->mail) + offset;
+}
+
+void *exchange_find(const manager *m, int outbox) {
+    return content_at(m, m->current->mail.offsets[outbox]);
+}
+
+static parcel parcel_of(const manager *m, const letter *l) {
+    int tag = GROUP_FIRST_FREE_TAG + l->device % YK_MAX_LOCAL_DEVICES * LANE_COUNT + (int)l->lane;
+    return (parcel){!manager_is_local(m, l->device), l->peer, tag, content_at(m, l->offset),
+                    l->bytes};
+}
+
+typedef struct survey {
+    int completed[YK_MAX_LOCAL_DEVICES][LANE_COUNT];
+    bool running; /* some device has work */
+    bool finished;
+} survey;
+
+/* Tells the workers what has arrived, and looks at how far they are. */
+static survey meet_workers(manager *m, const parcel *parcels) {
+    const mail *sorted = &m->current->mail;
+    survey seen = {.finished = true};
+    bool news = false;
+    mutex_lock(&m->crew.lock);
+    for (int i = 0, end = 0; i < sorted->letters.count; i = end) {
+        const letter *l = &sorted->letters.items[i];
+        int arrived = INT_MAX;
+        for (; end < sorted->letters.count && parcels[end].tag == parcels[i].tag &&
+               parcels[end].peer == l->peer && parcels[end].receiving == parcels[i].receiving;
+             end++) {
+            arrived =
+                parcels[end].done ? arrived : MIN(arrived, sorted->letters.items[end].segment);
+            seen.finished &= parcels[end].done;
+        }
+        if (parcels[i].receiving) {
+            news |= m->known[l->device].completed[l->lane] != arrived;
+            m->known[l->device].completed[l->lane] = arrived;
+        }
+    }
+    for (int i = 0; i < m->count; i++) {
+        const device *d = &m->devices[i];
+        for (int l = 0; l < LANE_COUNT; l++) {
+            seen.completed[i][l] = d->lanes[l].completed;
+            seen.running |= d->lanes[l].submitted > d->lanes[l].completed;
+            seen.finished &=
+                d->lanes[l].completed == m->current->plan->devices[d->index].lanes[l].count;
+        }
+        if (news) {
+            condition_wake(&d->worker->wake);
+        }
+    }
+    mutex_unlock(&m->crew.lock);
+    return seen;
+}
+
+/* A parcel that has not been started has no data. */
+static yk_status send_ready(manager *m, parcel *parcels, const survey *seen, bool *sending,
+                            yk_failure *failure) {
+    const mail *sorted = &m->current->mail;
+    for (int i = 0; i < sorted->letters.count; i++) {
+        const letter *l = &sorted->letters.items[i];
+        if (!parcels[i].data && l->segment < seen->completed[l->device - m->first][l->lane]) {
+            parcels[i] = parcel_of(m, l);
+            char *next = parcels[i].data;
+            for (int k = l->first; k < l->first + l->count; k++) {
+                size_t bytes = m->current->plan->storages.items[sorted->outboxes.items[k]].bytes;
+                memcpy(next, memory_staged(m, sorted->outboxes.items[k]), bytes);
+                next += bytes;
+            }
+            TRY(group_start(m->group, &parcels[i], failure));
+        }
+        *sending |= !parcels[i].receiving && parcels[i].data && !parcels[i].done;
+    }
+    return YK_OK;
+}
+
+/* MPI makes progress only when it is called. A device that ends a segment wakes the caller anyway,
+ * so a rank that only computes can nap for long. */
+static yk_status carry(manager *m, parcel *parcels, int count, yk_failure *failure) {
+    double limit = group_patience(m->group, !m->current->has_run || m->current->fresh);
+    stall_clock clock = {parcels, count, limit, "running a step"};
+    for (;;) {
+        survey seen = meet_workers(m, parcels);
+        if (seen.finished) {
+            return YK_OK;
+        }
+        bool sending = false;
+        bool progressed = false;
+        TRY(send_ready(m, parcels, &seen, &sending, failure));
+        TRY(group_poll(m->group, &progressed, failure));
+        TRY(stall_clock_tick(&clock, m->group, progressed || seen.running, failure));
+        if (!progressed) {
+            crew_nap(&m->crew,
+                     seen.running && !sending ? GROUP_LONGEST_NAP : stall_clock_nap(&clock));
+        }
+    }
+}
+
+yk_status exchange_carry(manager *m, yk_failure *failure) {
+    const mail *sorted = &m->current->mail;
+    parcel *parcels = m->room;
+    yk_status status = YK_OK;
+    yk_failure own;
+    for (int i = 0; status == YK_OK && i < sorted->letters.count; i++) {
+        parcels[i] = parcel_of(m, &sorted->letters.items[i]);
+        if (parcels[i].receiving) {
+            status = group_start(m->group, &parcels[i], &own);
+        } else {
+            parcels[i].data = NULL;
+        }
+    }
+    if (status != YK_OK || carry(m, parcels, sorted->letters.count, &own) != YK_OK) {
+        crew_fail(&m->crew, &own);
+    }
+    return manager_health(m, failure);
+}

@@ -1,0 +1,326 @@
+#include "base/numbers.h"
+#include "devices/target.h"
+#include "executor/device.h"
+#include "os/system.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define MIN_BUFFER_BYTES 4096
+#define MAX_CHUNK_BYTES GIB /* keeps every element's index within 31 bits */
+
+bool manager_has_peers(const manager *m) {
+    return m->group != NULL;
+}
+
+bool manager_is_local(const manager *m, int index) {
+    return index >= m->first && index < m->first + m->count;
+}
+
+void manager_local_range(const manager *m, int *first, int *end) {
+    *first = m->first;
+    *end = m->first + m->count;
+}
+
+device *manager_device(const manager *m, int index) {
+    return &m->devices[index - m->first];
+}
+
+static yk_status await_workers(manager *m, yk_failure *failure) {
+    return m->imagined ? FAIL(failure, YK_ERROR_ARGUMENT, "imagined cards hold and run nothing")
+                       : manager_wait(m, failure);
+}
+
+yk_status manager_call(device *d, worker_job *job, yk_failure *failure) {
+    TRY(await_workers(d->manager, failure));
+    crew_start(d->worker, job, d);
+    return manager_wait(d->manager, failure);
+}
+
+yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure) {
+    TRY(await_workers(m, failure));
+    for (int i = 0; i < m->count; i++) {
+        crew_start(m->devices[i].worker, job, &m->devices[i]);
+    }
+    return manager_wait(m, failure);
+}
+
+yk_status manager_wait(manager *m, yk_failure *failure) {
+    TRY(group_health(m->group, failure));
+    TRY(crew_finish(&m->crew, failure));
+    return timeline_read_run(m, failure);
+}
+
+void device_tally(device *d, uint64_t *count) {
+    mutex_lock(&d->manager->crew.lock);
+    ++*count;
+    mutex_unlock(&d->manager->crew.lock);
+}
+
+static bool at_once(const void *unused) {
+    (void)unused;
+    return true;
+}
+
+yk_status manager_health(manager *m, yk_failure *failure) {
+    TRY(crew_wait(&m->crew, at_once, NULL, failure));
+    return group_health(m->group, failure);
+}
+
+void manager_cancel(manager *m) {
+    crew_fail(&m->crew, &(yk_failure){YK_ERROR_CANCELLED, "the run was cancelled"});
+}
+
+static yk_status open_job(worker *w, void *argument, yk_failure *failure) {
+    device *d = argument;
+    worker_begin(w, MAX(d->patience, GPU_PATIENCE), phrase_format("being opened"));
+    TRY(hal_open(&d->info, d->ordinal, d->siblings, &d->hal, failure));
+    d->info.limits = hal_device_info(d->hal)->limits;
+    return YK_OK;
+}
+
+static void describe_device(manager *m, int index, const yk_device_list *list,
+                            const yk_options *options) {
+    const selection *s = &list->selection;
+    device *d = &m->devices[index];
+    *d = (device){.manager = m, .index = index, .info = list->inventory.devices[s->chosen[index]]};
+    for (int other = 0; other < s->count; other++) {
+        d->siblings += s->chosen[other] == s->chosen[index];
+        d->ordinal += s->chosen[other] == s->chosen[index] && other < index;
+    }
+    double usual = d->info.type == YK_DEVICE_CPU ? SLOW_PATIENCE : GPU_PATIENCE;
+    d->patience = options->timeout_seconds > 0 ? options->timeout_seconds : usual;
+    d->compile_patience = MAX(d->patience, SLOW_PATIENCE);
+}
+
+/* The first is the device's worker, and leads the later ones. */
+static worker *hire(device *d) {
+    return crew_hire(&d->manager->crew,
+                     phrase_format("device %d (%s, %.100s)", d->index, d->info.id, d->info.name),
+                     d->worker);
+}
+
+static yk_status start_devices(manager *m, yk_failure *failure) {
+    bool hired = true;
+    for (int i = 0; i < m->count; i++) {
+        m->devices[i].worker = hire(&m->devices[i]);
+        hired &= m->devices[i].worker != NULL;
+    }
+    for (int i = 0; hired && i < m->count; i++) {
+        device *d = &m->devices[i];
+        TRY(manager_call(d, open_job, failure));
+        for (lane l = 0; l < (d->info.limits.transfer_queue ? LANE_COUNT : 1); l++) {
+            d->lanes[l] = (lane_state){d, l, hire(d)};
+            hired &= d->lanes[l].watcher != NULL;
+        }
+    }
+    return hired ? YK_OK : FAIL(failure, YK_ERROR_MEMORY, "the host cannot start another thread");
+}
+
+/* All CPU drivers draw on the host's memory. */
+static bool shares_memory(const hal_info *a, const hal_info *b) {
+    return (a->type == YK_DEVICE_CPU && b->type == YK_DEVICE_CPU) || selection_same_card(a, b);
+}
+
+/* Of its part of the free memory, less what opening it took. */
+static uint64_t default_budget(const device *d) {
+    const manager *m = d->manager;
+    uint64_t sharers = 1;
+    for (const device *other = m->devices; other < m->devices + m->count; other++) {
+        sharers += other != d && shares_memory(&d->info, &other->info);
+    }
+    uint64_t part = d->info.free_bytes / sharers;
+    uint64_t taken = m->imagined ? 0 : d->info.free_bytes - hal_device_info(d->hal)->free_bytes;
+    return (part - MIN(part, taken)) / 10 * 9;
+}
+
+static void describe_machine(manager *m, const yk_options *options, const kernel_style *forced) {
+    uint64_t chunk = options->max_buffer_bytes ? options->max_buffer_bytes : MAX_CHUNK_BYTES;
+    uint64_t binding = MAX_CHUNK_BYTES;
+    machine *result = &m->machine;
+    m->shared_outboxes = m->count > 1;
+    for (int i = 0; i < m->count; i++) {
+        const hal_limits *limits = &m->devices[i].info.limits;
+        chunk = MIN(chunk, MIN(limits->max_allocation_bytes, MAX_CHUNK_BYTES));
+        binding = MIN(binding, limits->max_binding_bytes);
+        m->shared_outboxes &= limits->host_import;
+    }
+    result->device_count = m->count;
+    result->max_chunk_bytes = chunk / PLAN_ALIGNMENT * PLAN_ALIGNMENT;
+    result->max_buffer_bytes = MIN(chunk, binding) / PLAN_ALIGNMENT * PLAN_ALIGNMENT;
+    for (int i = 0; i < m->count; i++) {
+        device *d = &m->devices[i];
+        const hal_info *info = &d->info;
+        d->budget = options->max_memory_bytes ? options->max_memory_bytes : default_budget(d);
+        result->devices[i] = (machine_device){
+            .target = device_kernel_target(info, forced),
+            .share = 1.0 / m->count,
+            .memory_bytes = d->budget,
+            .transfer_queue = info->limits.transfer_queue,
+        };
+        machine_guess_rates(&result->devices[i], info->type);
+        if (options->max_dispatch_work) {
+            result->devices[i].max_work = (double)options->max_dispatch_work;
+        }
+        result->devices[i].target.max_buffer_bytes = result->max_buffer_bytes;
+    }
+    m->max_groups = options->max_groups ? options->max_groups : UINT32_MAX;
+}
+
+static yk_status check_options(const yk_options *options, const char *kernels, kernel_style *style,
+                               yk_failure *failure) {
+    if (kernels && !kernel_style_parse(kernels, style)) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "there are no kernels \"%.80s\"; use shared, register, plain or matrix",
+                    kernels);
+    }
+    if (options->max_buffer_bytes && options->max_buffer_bytes < MIN_BUFFER_BYTES) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "max_buffer_bytes must be at least %d",
+                    MIN_BUFFER_BYTES);
+    }
+    if (!isfinite(options->timeout_seconds) || options->timeout_seconds < 0) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "the time-out %g is not a number of seconds",
+                    options->timeout_seconds);
+    }
+    return YK_OK;
+}
+
+yk_status manager_open(const yk_device_list *list, const yk_options *options, manager **result,
+                       yk_failure *failure) {
+    const char *kernels = options->kernels ? options->kernels : system_variable("YOKE_KERNELS");
+    kernel_style style = KERNEL_SHARED;
+    TRY(check_options(options, kernels, &style, failure));
+    manager *m = calloc(1, sizeof *m);
+    device *devices = calloc((size_t)list->selection.count, sizeof *devices);
+    if (!m || !devices) {
+        free(m);
+        free(devices);
+        return FAIL_HOST_MEMORY(failure);
+    }
+    crew_init(&m->crew);
+    m->devices = devices;
+    m->count = list->selection.count;
+    m->imagined = list->imagined;
+    m->epoch = 1;
+    m->lacking_device = -1;
+    for (int i = 0; i < m->count; i++) {
+        describe_device(m, i, list, options);
+    }
+    yk_status status = m->imagined ? YK_OK : start_devices(m, failure);
+    if (status == YK_OK) {
+        describe_machine(m, options, kernels ? &style : NULL);
+        status =
+            manager_settle_kernels(m, &list->inventory, options, kernels ? &style : NULL, failure);
+    }
+    if (status != YK_OK) {
+        manager_close(m);
+        return status;
+    }
+    *result = m;
+    return YK_OK;
+}
+
+static yk_status close_job(worker *w, void *argument, yk_failure *failure) {
+    (void)failure;
+    device *d = argument;
+    worker_begin(w, MAX(d->patience, GPU_PATIENCE), phrase_format("being closed"));
+    for (replay *r = d->manager->replays; r; r = r->next) {
+        replay_destroy_lists(r, d);
+    }
+    for (int i = 0; i < d->programs.count; i++) {
+        hal_program_destroy(d->programs.items[i].program);
+    }
+    memory_destroy_buffers(d);
+    hal_close(d->hal);
+    return YK_OK;
+}
+
+static bool is_responsive(const device *d) {
+    bool responsive = d->worker && !d->worker->abandoned;
+    for (int l = 0; l < LANE_COUNT; l++) {
+        responsive &= !d->lanes[l].watcher || !d->lanes[l].watcher->abandoned;
+    }
+    return responsive;
+}
+
+static void free_replays(manager *m, const replay *spared) {
+    for (replay **link = &m->replays; *link;) {
+        replay *r = *link;
+        if (r == spared) {
+            link = &r->next;
+        } else {
+            *link = r->next;
+            replay_free(r);
+        }
+    }
+}
+
+/* False if a device has hung, before or while closing. */
+static bool close_devices(manager *m) {
+    bool closing[YK_MAX_LOCAL_DEVICES] = {false};
+    bool all_closing = true;
+    for (int i = 0; i < m->count; i++) {
+        device *d = &m->devices[i];
+        closing[i] = is_responsive(d);
+        all_closing &= closing[i] || !d->worker;
+        if (closing[i]) {
+            crew_start(d->worker, close_job, d);
+        }
+    }
+    bool whole = crew_close(&m->crew);
+    bool plans_in_reach = false;
+    for (int i = 0; i < m->count; i++) {
+        plans_in_reach |= closing[i] && m->devices[i].worker->abandoned;
+    }
+    /* A worker that hung earlier knows only the current plan, should it wake. */
+    if (!plans_in_reach) {
+        free_replays(m, whole ? NULL : m->current);
+    }
+    return whole && all_closing;
+}
+
+void manager_close(manager *m) {
+    if (crew_is_inherited(&m->crew)) {
+        return; /* the drivers' objects are the parent's */
+    }
+    manager_cancel(m);
+    crew_settle(&m->crew);
+    if (!close_devices(m)) {
+        return;
+    }
+    for (int i = 0; i < m->count; i++) {
+        memory_free(&m->devices[i]);
+        free(m->devices[i].programs.items);
+    }
+    timeline_clear(m);
+    free(m->known);
+    free(m->devices);
+    free(m);
+}
+
+machine manager_machine(const manager *m) {
+    return m->machine;
+}
+
+/* Lack of memory is not the device's fault. */
+static bool has_failed(const device *d) {
+    const crew *c = &d->manager->crew;
+    bool blamed = c->culprit == d->worker;
+    for (int l = 0; l < LANE_COUNT; l++) {
+        blamed |= c->culprit == d->lanes[l].watcher;
+    }
+    return c->culprit && blamed &&
+           (c->fatal.status == YK_ERROR_DEVICE || c->fatal.status == YK_ERROR_TIMEOUT);
+}
+
+yk_device_usage manager_usage(manager *m, int index) {
+    if (crew_is_inherited(&m->crew)) {
+        return (yk_device_usage){0};
+    }
+    mutex_lock(&m->crew.lock);
+    yk_device_usage usage =
+        manager_is_local(m, index) ? manager_device(m, index)->usage : m->known[index].usage;
+    usage.failed = manager_is_local(m, index) && has_failed(manager_device(m, index));
+    mutex_unlock(&m->crew.lock);
+    return usage;
+}

@@ -1,0 +1,130 @@
+/* The device manager: it opens the devices, owns their memory and their workers, and replays plans.
+ *
+ * One run is in flight at a time, and each call that needs the devices first waits for it. After a
+ * device fails or the manager is cancelled, every call gives that failure. In a forked child every
+ * call fails at once, and closing does nothing. */
+#ifndef YOKE_EXECUTOR_MANAGER_H
+#define YOKE_EXECUTOR_MANAGER_H
+
+#include "devices/survey.h"
+#include "plan/plan.h"
+#include "ranks/group.h"
+
+typedef struct manager manager;
+
+/* A plan with its recorded command lists. */
+typedef struct replay replay;
+
+/* If the list is imagined, it opens nothing, and every call that needs a device fails. */
+yk_status manager_open(const yk_device_list *list, const yk_options *options, manager **result,
+                       yk_failure *failure);
+
+/* If a worker was abandoned, its device stays open, and what it can reach is never freed: the
+ * manager, the current plan, and the pages that all devices import. */
+void manager_close(manager *m);
+
+/* With equal shares. */
+machine manager_machine(const manager *m);
+
+yk_device_usage manager_usage(manager *m, int index);
+void manager_cancel(manager *m);
+
+/* The fatal failure, if there is one, without waiting. */
+yk_status manager_health(manager *m, yk_failure *failure);
+yk_status manager_wait(manager *m, yk_failure *failure);
+
+/* joining.c. From then on devices are numbered over all ranks, a run returns only when this rank's
+ * part is over, and all ranks must run and read together. Writing to another rank's device, or
+ * reserving its memory, does nothing: that rank does the same. */
+yk_status manager_join(manager *m, rank_group *g, const yk_device_list *list,
+                       const yk_options *options, yk_failure *failure);
+const yk_device_info *manager_describe(const manager *m, int index);
+
+/* As group_meet. It brings all devices' usage up to date, and replaces `greatest`, unless that is
+ * NULL, with the greatest of the ranks'. */
+yk_status manager_meet(manager *m, meeting what, double *greatest, yk_failure *failure);
+
+bool manager_has_peers(const manager *m);
+bool manager_is_local(const manager *m, int index);
+void manager_local_range(const manager *m, int *first, int *end);
+
+/* vetting.c */
+
+typedef struct notice_sink {
+    void (*call)(void *user, const char *message); /* may be NULL */
+    void *user;
+} notice_sink;
+
+/* Compares the matrix kernels that the targets of this rank's `devices` would use with the plain
+ * ones. Where they differ, it turns them off in the target, gives a notice and sets `failed`. */
+yk_status manager_vet(manager *m, machine_device *devices, notice_sink to, bool *failed,
+                      yk_failure *failure);
+
+/* memory.c */
+
+typedef enum lifetime {
+    LIFETIME_LASTING,
+    LIFETIME_COPY, /* of weights' copies, which can all go while their weights stay */
+    LIFETIME_STEP, /* its memory stays allocated for later steps */
+    LIFETIME_COUNT,
+} lifetime;
+
+yk_status manager_reserve(manager *m, int index, lifetime life, uint64_t bytes, hal_range *range,
+                          yk_failure *failure);
+void manager_release(manager *m, int index, const hal_range *range);
+
+/* Refuses a plan that cannot fit beside `lasting` further bytes on each device. Frees what earlier
+ * plans left, if that is in the way. */
+yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting,
+                             yk_failure *failure);
+
+/* The device that was last refused for its budget, or -1. */
+int manager_lacking_device(const manager *m);
+
+/* Gives back the scratch, staging and step memory that plans have needed so far. */
+yk_status manager_free_areas(manager *m, yk_failure *failure);
+
+/* transfer.c: between the host and the start of a range, outside any plan. */
+yk_status manager_write(manager *m, int index, const hal_range *range, const void *data,
+                        uint64_t bytes, yk_failure *failure);
+yk_status manager_read(manager *m, int index, const hal_range *range, void *data, uint64_t bytes,
+                       yk_failure *failure);
+
+/* As manager_read, from one of this rank's devices and without the other ranks. */
+yk_status manager_read_own(manager *m, int index, const hal_range *range, void *data,
+                           uint64_t bytes, yk_failure *failure);
+
+/* While it is set, manager_read brings other ranks' bytes to the first rank alone. */
+void manager_read_for_first_rank(manager *m, bool only);
+
+/* replay.c */
+
+/* Takes over the plan, even if it fails. The manager frees the replays that remain when it closes.
+ */
+yk_status replay_create(manager *m, plan *p, replay **result, yk_failure *failure);
+void replay_destroy(manager *m, replay *r);
+const plan *replay_plan(const replay *r);
+
+/* run.c */
+
+typedef struct run_data {
+    const hal_range *slots;
+    const void *const *inputs;
+    const uint32_t *scalars;
+    void *const *fetches;
+
+    /* Of what all ranks must have alike. */
+    uint64_t stored_hash;
+    uint64_t inputs_hash;
+    uint64_t scalars_hash;
+} run_data;
+
+/* The processor time that workers have spent on recording, submitting and awaiting runs, less their
+ * copying of inputs. */
+double manager_host_seconds(manager *m);
+
+/* Starts a run, and returns when it no longer needs `data` and has written the fetches. After a
+ * failure it no longer needs `data` either. */
+yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *failure);
+
+#endif

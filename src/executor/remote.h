@@ -1,0 +1,58 @@
+/* The other ranks' devices, as a manager knows them. */
+#ifndef YOKE_EXECUTOR_REMOTE_H
+#define YOKE_EXECUTOR_REMOTE_H
+
+#include "executor/manager.h"
+
+/* What a rank tells the others of each of its devices. */
+typedef struct portrait {
+    machine_device planned;
+    yk_device_info info; /* its strings are below */
+    char id[32];
+    char name[256];
+    char driver[256];
+    char pci_address[16];
+    bool budget_is_default;
+} portrait;
+
+typedef struct known_device {
+    portrait portrait;
+    yk_device_usage usage;     /* as of the last step */
+    int completed[LANE_COUNT]; /* segments whose messages have arrived; the crew's lock guards it */
+} known_device;
+
+/* One message: some outboxes that a segment fills, packed for another rank. */
+typedef struct letter {
+    int peer;
+    int device; /* that sends */
+    lane lane;
+    int segment;
+    int first; /* of the mail's outboxes */
+    int count;
+    size_t offset; /* in the group's room, after the parcels */
+    size_t bytes;
+} letter;
+
+/* A plan's messages to and from this rank, by peer, device, lane and segment. */
+typedef struct mail {
+    LIST(letter) letters;
+    LIST(int) outboxes;
+    size_t *offsets; /* for each storage that arrives, as in a letter */
+    size_t bytes;
+    uint64_t plan_hash;
+} mail;
+
+/* messages.c. False for lack of memory; it needs mail_free in either case. */
+bool mail_sort(mail *result, const plan *p, const machine *m, int rank);
+void mail_free(mail *sorted);
+
+/* exchange.c: checks that all ranks are about to run the same, and makes room for the messages. */
+yk_status exchange_begin(manager *m, const replay *r, const run_data *data, yk_failure *failure);
+
+/* Carries a started run's messages, until those and this rank's devices are done. */
+yk_status exchange_carry(manager *m, yk_failure *failure);
+
+/* Where another rank's outbox is, once it has arrived. */
+void *exchange_find(const manager *m, int outbox);
+
+#endif

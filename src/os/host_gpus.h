@@ -1,0 +1,25 @@
+/* The GPUs on the PCI bus as the kernel shows them, whether or not a driver offers them. */
+#ifndef YOKE_OS_HOST_GPUS_H
+#define YOKE_OS_HOST_GPUS_H
+
+#include "base/text.h"
+
+enum { PCI_VENDOR_AMD = 0x1002, PCI_VENDOR_NVIDIA = 0x10de, PCI_VENDOR_INTEL = 0x8086 };
+
+typedef enum node_access { NODE_MISSING, NODE_FORBIDDEN, NODE_OPEN } node_access;
+
+typedef struct host_gpu {
+    const char *pci_address;
+    uint32_t vendor;
+    uint32_t model;
+    phrase kernel_driver; /* empty if none is bound */
+    phrase node;          /* the file through which drivers reach it; empty if it has none */
+    node_access access;   /* of this process to the node */
+    phrase node_group;
+} host_gpu;
+
+/* Calls `visit` for each display-class device, in the order of addresses. `root` holds /sys and
+ * /dev: it is empty for this host. */
+void host_gpus_visit(const char *root, void (*visit)(const host_gpu *gpu, void *user), void *user);
+
+#endif

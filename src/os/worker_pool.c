@@ -1,0 +1,238 @@
+#include "os/worker_pool.h"
+
+#include "base/numbers.h"
+#include "os/clock.h"
+
+#define POLL_SECONDS 0.1
+
+void crew_init(crew *c) {
+    mutex_init(&c->lock);
+    condition_init(&c->progress);
+    c->made_in = fork_mark();
+}
+
+bool crew_is_inherited(const crew *c) {
+    return fork_inherited(c->made_in);
+}
+
+static void fail_locked(crew *c, const worker *culprit, const yk_failure *failure) {
+    if (c->fatal.status == YK_OK) {
+        c->fatal = *failure;
+        c->culprit = culprit;
+    }
+    for (int i = 0; i < c->count; i++) {
+        condition_wake(&c->workers[i].wake);
+    }
+    condition_wake(&c->progress);
+}
+
+void crew_fail(crew *c, const yk_failure *failure) {
+    if (crew_is_inherited(c)) {
+        return;
+    }
+    mutex_lock(&c->lock);
+    fail_locked(c, NULL, failure);
+    mutex_unlock(&c->lock);
+}
+
+static yk_failure with_label(const worker *w, const yk_failure *failure) {
+    yk_failure labelled;
+    failure_set(&labelled, failure->status, "%s: %s", w->label.text, failure->message);
+    return labelled;
+}
+
+void worker_fail(worker *w, const yk_failure *failure) {
+    yk_failure labelled = with_label(w, failure);
+    mutex_lock(&w->crew->lock);
+    fail_locked(w->crew, w, &labelled);
+    mutex_unlock(&w->crew->lock);
+}
+
+static void *work(void *argument) {
+    worker *w = argument;
+    crew *c = w->crew;
+    mutex_lock(&c->lock);
+    while (w->job || !c->closing) {
+        if (!w->job) {
+            condition_wait(&w->wake, &c->lock);
+            continue;
+        }
+        mutex_unlock(&c->lock);
+        yk_status status = w->job(w, w->argument, &w->failure);
+        w->failure.status = status;
+        if (status == YK_ERROR_DEVICE) {
+            worker_fail(w, &w->failure);
+        }
+        mutex_lock(&c->lock);
+        w->job = NULL;
+        w->limit = 0;
+        condition_wake(&c->progress);
+    }
+    mutex_unlock(&c->lock);
+    return NULL;
+}
+
+worker *crew_hire(crew *c, phrase label, const worker *leader) {
+    worker *w = &c->workers[c->count];
+    *w = (worker){.crew = c, .label = label, .leader = leader};
+    condition_init(&w->wake);
+    if (!thread_start(&w->thread, work, w)) {
+        condition_destroy(&w->wake);
+        return NULL;
+    }
+    mutex_lock(&c->lock);
+    c->count++;
+    mutex_unlock(&c->lock);
+    return w;
+}
+
+void crew_start(worker *w, worker_job *job, void *argument) {
+    mutex_lock(&w->crew->lock);
+    w->job = job;
+    w->argument = argument;
+    condition_wake(&w->wake);
+    mutex_unlock(&w->crew->lock);
+}
+
+void worker_begin(worker *w, double limit, phrase activity) {
+    mutex_lock(&w->crew->lock);
+    w->activity = activity;
+    w->limit = limit;
+    w->stalled = 0;
+    mutex_unlock(&w->crew->lock);
+}
+
+void worker_end(worker *w) {
+    worker_begin(w, 0, (phrase){""});
+}
+
+void worker_end_or_stop(worker *w) {
+    mutex_lock(&w->crew->lock);
+    w->limit = 0;
+    while (w->abandoned) {
+        condition_wait(&w->wake, &w->crew->lock);
+    }
+    mutex_unlock(&w->crew->lock);
+}
+
+void worker_sleep(worker *w) {
+    w->limit = 0;
+    condition_wait(&w->wake, &w->crew->lock);
+}
+
+static void abandon(worker *hung) {
+    crew *c = hung->crew;
+    for (worker *w = c->workers; w < c->workers + c->count; w++) {
+        w->abandoned |= w == hung || (w->leader == hung && w->job);
+    }
+    yk_failure failure;
+    failure_set(&failure, YK_ERROR_TIMEOUT,
+                "%s made no progress in %g s while %s; if it is only slow, raise the time-out",
+                hung->label.text, hung->limit, hung->activity.text);
+    fail_locked(c, hung, &failure);
+}
+
+/* Time counts in short slices, so that a process that was suspended does not blame its devices. */
+static void wait_a_little(crew *c, double seconds) {
+    double start = clock_seconds();
+    condition_wait_for(&c->progress, &c->lock, seconds);
+    double waited = clock_seconds() - start;
+    for (int i = 0; i < c->count; i++) {
+        worker *w = &c->workers[i];
+        w->stalled += MIN(waited, 2 * POLL_SECONDS);
+        if (w->limit > 0 && w->stalled > w->limit + POLL_SECONDS && !w->abandoned) {
+            abandon(w);
+        }
+    }
+}
+
+yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument,
+                    yk_failure *failure) {
+    if (crew_is_inherited(c)) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "this process was forked after yk_open, and only its parent can use that "
+                    "context; fork before the first call of Yoke, or start the child with exec");
+    }
+    mutex_lock(&c->lock);
+    while (c->fatal.status == YK_OK && !done(argument)) {
+        wait_a_little(c, POLL_SECONDS);
+    }
+    yk_status status = c->fatal.status;
+    if (status != YK_OK) {
+        failure_set(failure, status, "%s", c->fatal.message);
+    }
+    mutex_unlock(&c->lock);
+    return status;
+}
+
+void crew_nap(crew *c, double seconds) {
+    mutex_lock(&c->lock);
+    wait_a_little(c, seconds);
+    mutex_unlock(&c->lock);
+}
+
+void crew_insist(crew *c, bool (*done)(const void *), const void *argument) {
+    mutex_lock(&c->lock);
+    while (!done(argument)) {
+        wait_a_little(c, POLL_SECONDS);
+    }
+    mutex_unlock(&c->lock);
+}
+
+static bool all_idle(const void *argument) {
+    const crew *c = argument;
+    for (int i = 0; i < c->count; i++) {
+        if (c->workers[i].job && !c->workers[i].abandoned) {
+            return false;
+        }
+    }
+    return true;
+}
+
+yk_status crew_finish(crew *c, yk_failure *failure) {
+    TRY(crew_wait(c, all_idle, c, failure));
+    yk_status status = YK_OK;
+    for (int i = c->count - 1; i >= 0; i--) {
+        worker *w = &c->workers[i];
+        if (w->failure.status != YK_OK) {
+            status = w->failure.status;
+            failure_set(failure, status, "%s", with_label(w, &w->failure).message);
+            w->failure.status = YK_OK;
+        }
+    }
+    return status;
+}
+
+void crew_settle(crew *c) {
+    crew_insist(c, all_idle, c);
+    mutex_lock(&c->lock);
+    /* One that came back in the meantime is of use again. */
+    for (int i = 0; i < c->count; i++) {
+        c->workers[i].abandoned &= c->workers[i].job != NULL;
+    }
+    mutex_unlock(&c->lock);
+}
+
+bool crew_close(crew *c) {
+    crew_settle(c);
+    mutex_lock(&c->lock);
+    c->closing = true;
+    for (int i = 0; i < c->count; i++) {
+        condition_wake(&c->workers[i].wake);
+    }
+    mutex_unlock(&c->lock);
+
+    bool whole = true;
+    for (int i = 0; i < c->count; i++) {
+        whole &= !c->workers[i].abandoned;
+        (c->workers[i].abandoned ? thread_abandon : thread_join)(&c->workers[i].thread);
+    }
+    for (int i = 0; whole && i < c->count; i++) {
+        condition_destroy(&c->workers[i].wake);
+    }
+    if (whole) {
+        condition_destroy(&c->progress);
+        mutex_destroy(&c->lock);
+    }
+    return whole;
+}

@@ -1,0 +1,201 @@
+/* Owners update their shards in place, then publish the first value of the update, which alone can
+ * have replicas. Devices round differently, so replicas that each did the update would drift.
+ *
+ * A weight's 16-bit copy is one more result of the update's kernel. If the weight has replicas,
+ * each device instead rounds its own once it is published, so that no copy travels. */
+#include "plan/lower/lower.h"
+#include "plan/lower/tree.h"
+
+/* Where new content for some of a stored value goes on a device. False if it has no such block. */
+static bool find_target(planner *p, int id, int device, const box *b, piece *target) {
+    const value *v = &p->values[id];
+    for (int i = 0; i < v->made.count; i++) {
+        const piece *made = &v->made.items[i];
+        if (made->block.device == device && box_contains(&made->block.box, b)) {
+            bool rehearsal = p->program->mode == PROGRAM_REHEARSAL;
+            *target = rehearsal ? emit_piece(p, device, b, made->view.type) : piece_within(made, b);
+            LIST_ADD(&p->scratch, p->results, target->view.storage);
+            return true;
+        }
+    }
+    return false;
+}
+
+static int count_storages(const fused *work) {
+    int count = 0;
+    for (int i = 0; i < work->expression.operand_count; i++) {
+        int first = 0;
+        while (work->operands[first].storage != work->operands[i].storage) {
+            first++;
+        }
+        count += first == i;
+    }
+    return count;
+}
+
+/* How the work would read a term where it reads the sum. Both are dense. */
+static view view_of_term(const view *of_sum, const piece *addend) {
+    view result = *of_sum;
+    result.storage = addend->view.storage;
+    result.type = addend->view.type;
+    result.offset += addend->view.offset;
+    return result;
+}
+
+/* Makes the load of one operand the sum of two, and renumbers the terms after it. */
+static void load_both(fused *work, int operand, const addition *a) {
+    const expression old = work->expression;
+    const view of_sum = work->operands[operand];
+    expression *e = &work->expression;
+    int numbers[EXPRESSION_MAX_TERMS] = {0};
+    e->term_count = 0;
+    for (int i = 0; i < old.term_count; i++) {
+        term next = old.terms[i];
+        for (int k = 0; k < TERM_MAX_INPUTS; k++) {
+            next.inputs[k] = numbers[next.inputs[k]];
+        }
+        if (next.kind == TERM_LOAD && next.operand == operand) {
+            work->operands[operand] = view_of_term(&of_sum, &a->terms[0]);
+            view second = view_of_term(&of_sum, &a->terms[1]);
+            int first = expression_add(e, next);
+            next = (term){.formula = "$0 + $1", .inputs = {first, fused_load(work, &second)}};
+        }
+        numbers[i] = expression_add(e, next);
+    }
+    for (int i = 0; i < e->result_count; i++) {
+        e->results[i] = numbers[old.results[i]];
+    }
+}
+
+/* An update takes the last sum of its gradient's tree itself, which saves writing and reading it.
+ * Nothing then needs that sum's kernel, unless it is older than `first_storage`, and so is shared.
+ */
+static void absorb_addition(const planner *p, int first_storage, fused *work) {
+    const addition *a = &p->latest_addition;
+    const expression *e = &work->expression;
+    bool fits = e->term_count + 2 <= EXPRESSION_MAX_TERMS &&
+                e->operand_count < EXPRESSION_MAX_OPERANDS &&
+                count_storages(work) + e->result_count < KERNEL_USUAL_BINDINGS;
+    if (!fits || a->sum.view.storage < first_storage || !piece_is_dense(&a->terms[0], 0) ||
+        !piece_is_dense(&a->terms[1], 0)) {
+        return;
+    }
+    int readers = 0;
+    int operand = 0;
+    for (int i = 0; i < e->operand_count; i++) {
+        readers += work->operands[i].storage == a->sum.view.storage;
+        operand = work->operands[i].storage == a->sum.view.storage ? i : operand;
+    }
+    if (readers == 1) {
+        load_both(work, operand, a);
+    }
+}
+
+/* `copy` is the leaf that takes the first result too, or -1. */
+static piece update_tile(planner *p, const task *t, const placement *w, const block *tile,
+                         int copy) {
+    const node *n = planner_node(p, t->node);
+    fused work;
+    emit_begin_fused(&work, &tile->box, 0);
+    int first_storage = p->plan->storages.count;
+    bind_recipe(p, w, &t->result, w->uses, tile, &work);
+    piece target = {0};
+    if (copy >= 0 && find_target(p, copy, (int)tile->device, &tile->box, &target)) {
+        fused_result(&work, work.expression.results[0], &target.view);
+    }
+    absorb_addition(p, first_storage, &work);
+    for (int i = n->input_count / 2 * 2 - 2; i >= 0; i -= 2) {
+        find_target(p, n->inputs[i], (int)tile->device, &tile->box, &target);
+        work.outputs[i / 2] = target.view;
+    }
+    emit_map(p, (int)tile->device, &work);
+    return target;
+}
+
+/* Brings the bytes to a host whose first receiver is `relay`, and gives the piece that it passes
+ * on. One message serves all the devices of a rank. */
+static piece publish_on_host(planner *p, int id, const piece *from, int relay) {
+    const machine *m = p->machine;
+    piece passed = *from;
+    if (relay != from->block.device && find_target(p, id, relay, &from->block.box, &passed)) {
+        emit_copy(p, from, &passed);
+        p->downloads.items[passed.view.storage].count = 0;
+    }
+    for (int d = 0; d < m->device_count; d++) {
+        piece replica;
+        if (d != relay && m->devices[d].host == m->devices[relay].host &&
+            find_target(p, id, d, &from->block.box, &replica)) {
+            emit_copy(p, m->devices[d].rank == m->devices[relay].rank ? from : &passed, &replica);
+        }
+    }
+    return passed;
+}
+
+/* Between hosts, down the tree that the gradient came up. */
+static void publish(planner *p, int id, const piece *updated) {
+    const machine *m = p->machine;
+    int owner = (int)updated->block.device;
+    int devices[YK_MAX_DEVICES];
+    for (int d = 0; d < m->device_count; d++) {
+        devices[d] = d;
+    }
+    tree_edge edges[YK_MAX_DEVICES];
+    tree_build(m, devices, m->device_count, owner, edges);
+    p->parts[owner] = publish_on_host(p, id, updated, owner);
+    for (int i = m->device_count - 2; i >= 0; i--) {
+        const tree_edge *e = &edges[i];
+        if (m->devices[e->parent].host != m->devices[e->child].host) {
+            p->parts[e->child] = publish_on_host(p, id, &p->parts[e->parent], e->child);
+        }
+    }
+}
+
+/* The replicas of a block follow each other. */
+static bool has_replicas(const layout *l) {
+    return l->blocks.count > 1 && box_contains(&l->blocks.items[0].box, &l->blocks.items[1].box);
+}
+
+static void round_replicas(planner *p, int weight, int copy) {
+    const value *v = &p->values[weight];
+    for (int i = 0; i < v->made.count; i++) {
+        const piece *replica = &v->made.items[i];
+        piece target;
+        if (find_target(p, copy, (int)replica->block.device, &replica->block.box, &target)) {
+            emit_copy(p, replica, &target);
+        }
+    }
+}
+
+void lower_update(planner *p, const task *t) {
+    const node *n = planner_node(p, t->node);
+    int stored = n->inputs[0];
+    int copy = n->input_count % 2 ? n->inputs[n->input_count - 1] : -1;
+    layout owners = p->program->layouts.items[planner_node(p, stored)->attributes[0]];
+    bool replicated = has_replicas(&owners);
+    /* A copy that is being refreshed has no owners, and every device fills its own blocks. */
+    bool publishes = owners.shards.count > 0;
+    if (!publishes) {
+        owners.shards.items = owners.blocks.items;
+        owners.shards.count = owners.blocks.count;
+    }
+    placement w;
+    place_task(p, t, &w);
+    cuts_place(p, &w, &(cuts){.split_loop = -1, .owners = &owners}, &(slab){0});
+    p->cause = (cause){PURPOSE_COMPUTE, t->node, -1};
+    piece *updated = ARENA_NEW(&p->scratch, piece, w.tiles.count);
+    for (int i = 0; i < w.tiles.count; i++) {
+        updated[i] = update_tile(p, t, &w, &w.tiles.items[i], replicated ? -1 : copy);
+    }
+    p->cause = (cause){PURPOSE_PUBLISH, stored, -1};
+    /* An earlier download of these storages holds their old content. */
+    for (int i = 0; i < w.tiles.count; i++) {
+        p->downloads.items[updated[i].view.storage].count = 0;
+    }
+    for (int i = 0; publishes && i < w.tiles.count; i++) {
+        publish(p, stored, &updated[i]);
+    }
+    if (replicated && copy >= 0) {
+        p->cause = (cause){PURPOSE_COMPUTE, copy, -1};
+        round_replicas(p, stored, copy);
+    }
+}

@@ -1,0 +1,151 @@
+/* Choosing a placement by timing, and keeping choices so that a run repeats bit for bit. */
+#include "runtime/autotune/dry_run.h"
+#include "runtime/context.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <xxhash.h>
+
+static const char *const names[STRATEGY_COUNT] = {
+    [STRATEGY_DATA] = "data",
+    [STRATEGY_PIPELINE] = "pipeline",
+    [STRATEGY_REPLICATED] = "data without splitting",
+};
+
+void placement_describe(const yk_context *yk, text *description) {
+    const yk_placement_options *o = &yk->placement.options;
+    text_add(description, "%d %d\n%s\n%s\n%s\n%s\n", (int)o->kind, o->micro_batches,
+             o->stages ? o->stages : "", o->split ? o->split : "", o->replicate ? o->replicate : "",
+             o->recompute ? o->recompute : "");
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        text_add(description, "%" PRId64 "\n", (int64_t)(1e9 * yk->machine.devices[d].share));
+    }
+}
+
+static void adopt(yk_context *yk, strategy chosen) {
+    yk->placement.strategy = chosen;
+    placement_unsettle(yk);
+}
+
+static bool splits_any(const yk_context *yk) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        if (parameter_at(yk, i)->place.where == PLACE_SPLIT) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* If nothing fits, it fails as the last one did. */
+static yk_status time_strategies(yk_context *yk, const demand *d, strategy *best, text *times,
+                                 yk_failure *failure) {
+    double least = INFINITY;
+    strategy end = STRATEGY_COUNT;
+    for (strategy s = 0; s < end; s++) {
+        adopt(yk, s);
+        trial t = {0};
+        yk_status status = rehearsal_time(yk, d, &t, failure);
+        TRY(status == YK_ERROR_MEMORY ? YK_OK : status);
+        text_add(times, "%s%s %s", s ? ", " : "", names[s],
+                 status == YK_OK ? phrase_format("%.1f ms", 1e3 * t.seconds).text : "does not fit");
+        if (status == YK_OK && t.seconds < least) {
+            least = t.seconds;
+            *best = s;
+        }
+        end = s == STRATEGY_DATA && !splits_any(yk) ? STRATEGY_REPLICATED : end;
+        TRY(manager_free_areas(yk->manager, failure));
+    }
+    return isfinite(least) ? YK_OK : YK_ERROR_MEMORY;
+}
+
+/* STRATEGY_COUNT if the profile has none. */
+static yk_status recall(yk_context *yk, disk_cache_key key, strategy *chosen, yk_failure *failure) {
+    text name = {0};
+    yk_status status = rehearsal_recall(yk, key, &name, failure);
+    for (*chosen = 0;
+         *chosen < STRATEGY_COUNT && strcmp(text_string(&name), names[*chosen]) != 0;) {
+        ++*chosen;
+    }
+    text_free(&name);
+    return status;
+}
+
+yk_status placement_choose(yk_context *yk, const demand *d, yk_failure *failure) {
+    placement_state *s = &yk->placement;
+    if (s->options.kind != YK_PLACE_AUTO || s->timed || machine_only_worker(&yk->machine) >= 0) {
+        return YK_OK;
+    }
+    if (!extract_program(yk, d)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    disk_cache_key key = rehearsal_key(yk, "placement");
+    strategy chosen;
+    TRY(recall(yk, key, &chosen, failure));
+    text times = {0};
+    yk_status status = YK_OK;
+    if (chosen != STRATEGY_COUNT) {
+        text_add(&times, "as measured before");
+    } else {
+        s->trying = true;
+        chosen = STRATEGY_DATA;
+        status = time_strategies(yk, d, &chosen, &times, failure);
+        s->trying = false;
+        if (status == YK_OK && !disk_cache_store(key, names[chosen], strlen(names[chosen]))) {
+            text_add(&times, "; the profile cannot be written, so name it to repeat the run");
+        }
+    }
+    adopt(yk, chosen);
+    s->timed = status == YK_OK;
+    if (s->timed) {
+        context_notice(yk, "the placement is \"%s\" (%s)", names[chosen], text_string(&times));
+    }
+    text_free(&times);
+    return status;
+}
+
+static phrase circumstances(const yk_context *yk) {
+    text description = {0};
+    rehearsal_describe_devices(yk, &description);
+    placement_describe(yk, &description);
+    uint64_t hash = XXH64(text_string(&description), description.length, 0);
+    text_free(&description);
+    return phrase_format("%016" PRIx64, hash);
+}
+
+json_t *placement_export(const yk_context *yk) {
+    json_t *places = json_object();
+    for (int i = 0; places && i < yk->parameters.all.count; i++) {
+        const parameter *p = parameter_at(yk, i);
+        if (p->place.firmness == FIRMNESS_SETTLED &&
+            json_object_set_new(places, p->info.name, json_integer(p->place.where)) != 0) {
+            json_decref(places);
+            return NULL;
+        }
+    }
+    return json_pack("{s:s, s:b, s:i, s:o}", "for", circumstances(yk).text, "timed",
+                     yk->placement.timed, "strategy", (int)yk->placement.strategy, "places",
+                     places);
+}
+
+void placement_import(yk_context *yk, const json_t *saved) {
+    json_t *here = json_string(circumstances(yk).text);
+    bool applies = json_equal(here, json_object_get(saved, "for"));
+    json_decref(here);
+    json_int_t chosen = json_integer_value(json_object_get(saved, "strategy"));
+    if (!applies || chosen < 0 || chosen >= STRATEGY_COUNT) {
+        return;
+    }
+    adopt(yk, (strategy)chosen);
+    yk->placement.timed = json_is_true(json_object_get(saved, "timed"));
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(yk, i);
+        const json_t *entry = json_object_get(json_object_get(saved, "places"), p->info.name);
+        json_int_t where = json_is_integer(entry) ? json_integer_value(entry) : -1;
+        if (where >= 0 && where < PLACE_HOME + yk->machine.device_count &&
+            (where != PLACE_SPLIT || p->info.shape.rank > 0)) {
+            yk->placement.unmoved |= p->place.where != where;
+            p->place = (residence){(int)where, FIRMNESS_SETTLED};
+        }
+    }
+}

@@ -1,0 +1,109 @@
+/* Deciding where parameters live, and telling the planner of stages, regions and micro-batches. */
+#ifndef YOKE_RUNTIME_PLACEMENT_PLACEMENT_H
+#define YOKE_RUNTIME_PLACEMENT_PLACEMENT_H
+
+#include "runtime/execute.h"
+
+#include <jansson.h>
+#include <yoke/placement.h>
+
+/* Where a parameter lives: one of these, or PLACE_HOME plus a device. */
+enum { PLACE_REPLICATED, PLACE_SPLIT, PLACE_HOME };
+
+typedef enum firmness {
+    FIRMNESS_GUESSED,     /* from its size */
+    FIRMNESS_PROVISIONAL, /* from a program that does not train */
+    FIRMNESS_SETTLED,
+} firmness;
+
+typedef struct residence {
+    int where;
+    firmness firmness;
+    uint32_t step; /* that chose it */
+} residence;
+
+/* What YK_PLACE_AUTO chooses from. Checkpoints hold these numbers. */
+typedef enum strategy {
+    STRATEGY_DATA,
+    STRATEGY_PIPELINE,
+    STRATEGY_REPLICATED,
+    STRATEGY_COUNT,
+} strategy;
+
+typedef struct placement_state {
+    yk_placement_options options; /* owns its strings */
+    strategy strategy;
+    bool timed;   /* YK_PLACE_AUTO has chosen */
+    bool trying;  /* and while it does, notices wait */
+    bool unmoved; /* some layouts do not follow their places yet */
+    bool checked; /* the filters' terms */
+    bool told_of_turns;
+    bool told_of_waiting;
+    bool told_of_read;
+    bool told_of_stage;
+} placement_state;
+
+/* A parameter of the executor's program. */
+typedef struct placed_leaf {
+    struct parameter *parameter;
+    int node;
+    int first_use; /* in the graph; stages_choose finds it */
+} placed_leaf;
+
+typedef struct placed_leaves {
+    placed_leaf *items; /* in the order of their nodes */
+    int count;
+} placed_leaves;
+
+/* Gives the parameters of the program that was just extracted their places, and marks its nodes. */
+yk_status placement_apply(yk_context *yk, yk_failure *failure);
+
+/* Says once if a plan's micro-batches have to wait for each other. */
+void placement_note_plan(yk_context *yk, const plan *p);
+
+/* Has all places chosen anew, as after a change of the shares. */
+void placement_unsettle(yk_context *yk);
+
+/* For a step that does not run: the next one chooses again what this one has settled. */
+void placement_abandon(yk_context *yk);
+
+void placement_free(placement_state *s);
+
+/* splitting.c */
+
+/* For a new parameter, which may be loaded before any step shows its use. */
+int splitting_guess(const yk_context *yk, const char *name, yk_shape shape, uint64_t bytes);
+
+/* This and stages_choose write a place for every leaf. False for lack of memory. */
+bool splitting_choose(const yk_context *yk, const placed_leaves *leaves, int *places);
+
+/* stages.c */
+
+/* Gives the first filter of yk_placement_options.stages, and the rest of them or NULL. */
+const char *stages_next(const char *stages, text *filter);
+
+/* Sorts the leaves by their first use. */
+bool stages_choose(yk_context *yk, const placed_leaves *leaves, int *places);
+
+/* Sets the stages of the program's nodes. False for lack of memory. */
+bool stages_mark(yk_context *yk);
+
+/* placement_choice.c */
+
+/* Call before each step that trains. With YK_PLACE_AUTO, this times the first. */
+yk_status placement_choose(yk_context *yk, const demand *d, yk_failure *failure);
+
+/* Appends the options and the shares, which the choices depend on. */
+void placement_describe(const yk_context *yk, text *description);
+
+/* For checkpoints: the choices so far, or NULL for lack of memory. They are restored, once the
+ * parameters exist, only on the same devices and with the same options; anything else is ignored.
+ */
+json_t *placement_export(const yk_context *yk);
+void placement_import(yk_context *yk, const json_t *saved);
+
+/* memory_report.c: adds the largest tensors, and what to try, to the refusal of a plan that cannot
+ * fit. */
+void room_explain(yk_context *yk, const plan *p, yk_failure *failure);
+
+#endif

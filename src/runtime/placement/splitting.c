@@ -1,0 +1,168 @@
+/* Which parameters to divide among the devices, instead of replicating them. */
+#include "base/filter.h"
+#include "base/numbers.h"
+#include "plan/place/split.h"
+#include "runtime/context.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Gradients travel beside backward, while a split layer's exchanges hold it up. */
+#define MIN_SPLIT_BYTES (4 * MIB)
+#define MIN_SAVING 8
+#define SURELY_LARGE_BYTES (64 * MIB)
+
+#define ON_TRIAL (-1) /* in place of a place */
+
+/* A replica needs as much again for its gradient, and activations need room too. */
+static uint64_t room_for_replicas(const machine *m) {
+    uint64_t room = UINT64_MAX;
+    for (int d = 0; d < m->device_count; d++) {
+        room = MIN(room, m->devices[d].memory_bytes / 3);
+    }
+    return room;
+}
+
+static bool picks(const char *filter, const char *name) {
+    return filter && filter_matches(filter, name);
+}
+
+static bool is_forced(const yk_context *yk, const char *name, yk_shape shape) {
+    const yk_placement_options *o = &yk->placement.options;
+    return shape.rank > 0 && picks(o->split, name) && !picks(o->replicate, name);
+}
+
+static bool is_allowed(const yk_context *yk, const char *name, yk_shape shape) {
+    return shape.rank > 0 && shape.dims[0] >= yk->machine.device_count &&
+           machine_only_worker(&yk->machine) < 0 && yk->placement.strategy != STRATEGY_REPLICATED &&
+           !picks(yk->placement.options.replicate, name);
+}
+
+int splitting_guess(const yk_context *yk, const char *name, yk_shape shape, uint64_t bytes) {
+    bool large = bytes >= SURELY_LARGE_BYTES ||
+                 yk->parameters.replica_bytes + bytes > room_for_replicas(&yk->machine);
+    return is_forced(yk, name, shape) || (large && is_allowed(yk, name, shape)) ? PLACE_SPLIT
+                                                                                : PLACE_REPLICATED;
+}
+
+typedef struct chooser {
+    const yk_context *context;
+    const program *program;
+    const placed_leaves *leaves;
+    int *places;
+    division division;
+} chooser;
+
+static uint64_t bytes_of(const chooser *c, int leaf) {
+    return node_bytes(&c->program->nodes.items[c->leaves->items[leaf].node]);
+}
+
+static bool is_open(const chooser *c, int leaf) {
+    const parameter *p = c->leaves->items[leaf].parameter;
+    return c->places[leaf] == PLACE_REPLICATED && p->place.firmness != FIRMNESS_SETTLED &&
+           is_allowed(c->context, p->info.name, p->info.shape);
+}
+
+/* Spreads the division of the leaves that have this place. */
+static void divide(const chooser *c, int place) {
+    memset(c->division.axis, 0xFF, 3 * (size_t)c->program->nodes.count * sizeof(int));
+    for (int i = 0; i < c->leaves->count; i++) {
+        if (c->places[i] == place) {
+            c->division.axis[c->leaves->items[i].node] = 0;
+        }
+    }
+    split_spread(c->program, &c->division);
+}
+
+/* 0 unless the leaf is a large matrix that may still be split. */
+static int64_t candidate_rows(const chooser *c, int leaf) {
+    yk_shape shape = c->leaves->items[leaf].parameter->info.shape;
+    bool large = shape.rank == 2 && bytes_of(c, leaf) >= MIN_SPLIT_BYTES;
+    return large && is_open(c, leaf) ? shape.dims[0] : 0;
+}
+
+/* Splits the candidates from `first` to before `end` that have as many rows as the first, if
+ * together they save enough. */
+static void try_to_split(const chooser *c, int first, int end) {
+    int64_t rows = candidate_rows(c, first);
+    double bytes = 0;
+    for (int i = first; rows > 0 && i < end; i++) {
+        if (candidate_rows(c, i) == rows) {
+            c->places[i] = ON_TRIAL;
+            bytes += (double)bytes_of(c, i);
+        }
+    }
+    if (bytes == 0) {
+        return;
+    }
+    divide(c, ON_TRIAL);
+    bool saves = MIN_SAVING * split_traffic(c->program, &c->division) < bytes;
+    for (int i = first; i < end; i++) {
+        if (c->places[i] == ON_TRIAL) {
+            c->places[i] = saves ? PLACE_SPLIT : PLACE_REPLICATED;
+        }
+    }
+}
+
+/* Heads whose logits meet, such as a teacher's and a student's, save only if all are split. */
+static void split_to_save_traffic(const chooser *c) {
+    for (int i = 0; i < c->leaves->count; i++) {
+        try_to_split(c, i, i + 1);
+    }
+    for (int i = 0; i < c->leaves->count; i++) {
+        try_to_split(c, i, c->leaves->count);
+    }
+}
+
+static void split_to_fit(const chooser *c) {
+    for (;;) {
+        uint64_t replicated = 0;
+        int largest = -1;
+        for (int i = 0; i < c->leaves->count; i++) {
+            replicated += c->places[i] == PLACE_REPLICATED ? bytes_of(c, i) : 0;
+            if (is_open(c, i) && (largest < 0 || bytes_of(c, i) > bytes_of(c, largest))) {
+                largest = i;
+            }
+        }
+        if (largest < 0 || replicated <= room_for_replicas(&c->context->machine)) {
+            return;
+        }
+        c->places[largest] = PLACE_SPLIT;
+    }
+}
+
+/* A classifier's bias goes with its weight, or its gradient would still travel. */
+static void split_followers(const chooser *c) {
+    divide(c, PLACE_SPLIT);
+    for (int i = 0; i < c->leaves->count; i++) {
+        if (is_open(c, i) && c->division.wish[c->leaves->items[i].node] == 0) {
+            c->places[i] = PLACE_SPLIT;
+        }
+    }
+}
+
+bool splitting_choose(const yk_context *yk, const placed_leaves *leaves, int *places) {
+    const program *source = &yk->executor.program;
+    size_t count = (size_t)source->nodes.count;
+    int *marks = malloc(4 * count * sizeof *marks);
+    if (!marks) {
+        return false;
+    }
+    for (int i = 0; i < leaves->count; i++) {
+        const parameter *p = leaves->items[i].parameter;
+        /* What a read has kept follows that read's choice, and hides the reasons for it. */
+        bool read_split = yk->kept.count > 0 && p->place.firmness == FIRMNESS_PROVISIONAL &&
+                          p->place.where == PLACE_SPLIT;
+        bool split = read_split || is_forced(yk, p->info.name, p->info.shape);
+        places[i] = p->place.firmness == FIRMNESS_SETTLED ? p->place.where
+                    : split                               ? PLACE_SPLIT
+                                                          : PLACE_REPLICATED;
+    }
+    chooser c = {
+        yk, source, leaves, places, {marks, marks + count, marks + 2 * count, marks + 3 * count}};
+    split_to_save_traffic(&c);
+    split_to_fit(&c);
+    split_followers(&c);
+    free(marks);
+    return true;
+}

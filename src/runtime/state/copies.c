@@ -1,0 +1,220 @@
+#include "runtime/state/copies.h"
+
+#include "base/numbers.h"
+#include "kernels/wide.h"
+#include "plan/rewrite/axis_orders.h"
+#include "runtime/context.h"
+
+#include <stdlib.h>
+
+/* The pools that hold stored values lose some of their memory to gaps, and to their last chunks. */
+#define GAP_PART 4
+#define LAST_CHUNK_PART 32
+#define MIN_LAST_CHUNK_BYTES (512 * KIB)
+
+/* The orders in which a step would store the program's values. A read's own would lack padding. */
+static const axis_order *orders_in_step(const yk_context *yk, arena *memory) {
+    program step = yk->executor.program;
+    step.mode = PROGRAM_STEP;
+    for (int d = 0; d < yk->machine.device_count; d++) {
+        if (axis_orders_suit(&yk->machine.devices[d].target)) {
+            return choose_axis_orders(&step, &yk->machine.devices[d].target, memory);
+        }
+    }
+    return ARENA_NEW(memory, axis_order, step.nodes.count);
+}
+
+/* A copy that has memory keeps its order, so that programs which differ do not refill it in turn.
+ * One without memory is only what some earlier program asked for, such as one that was explained.
+ */
+static bool provide_copies(yk_context *yk, arena *memory) {
+    const program *source = &yk->executor.program;
+    int *casts = ARENA_NEW(memory, int, source->layouts.count);
+    weight_copies_find_casts(source, yk->graph.precision, casts);
+    const axis_order *orders = NULL;
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        stored *weight = &parameter_at(yk, i)->value;
+        if (weight->copy && weight->copy->ranges) {
+            continue;
+        }
+        stored_drop_copy(yk->manager, weight);
+        int leaf = extract_find_stored(yk, weight);
+        int cast = leaf < 0 ? -1 : casts[source->nodes.items[leaf].attributes[0]];
+        if (cast >= 0) {
+            orders = orders ? orders : orders_in_step(yk, memory);
+            if (!stored_add_copy(weight, yk->graph.precision, &orders[cast])) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* Puts each copy after its weight among the executor's stored values. */
+static bool list_copies(executor *e, arena *memory) {
+    int count = e->stored.count;
+    stored_link *weights = ARENA_NEW(memory, stored_link, count);
+    for (int i = 0; i < count; i++) {
+        weights[i] = e->stored.items[i];
+    }
+    e->stored.count = 0;
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++) {
+        stored *copy = weights[i].stored->copy;
+        ok = LIST_TRY_ADD(e->stored, weights[i]) &&
+             (!copy || LIST_TRY_ADD(e->stored, (stored_link){copy}));
+    }
+    return ok;
+}
+
+/* The two programs trade their lists, so that both keep their memory for the next step. */
+static bool use_copies(yk_context *yk, arena *memory) {
+    executor *e = &yk->executor;
+    const layout **copies = ARENA_NEW(memory, const layout *, e->stored.count);
+    for (int i = 0; i < e->stored.count; i++) {
+        const stored *copy = e->stored.items[i].stored->copy;
+        copies[i] = copy ? &copy->layout : NULL;
+    }
+    if (!weight_copies_rewrite(&e->program, yk->graph.precision, copies, &e->copied)) {
+        return false;
+    }
+    program placed = e->program;
+    e->program = e->copied.program;
+    e->copied.program = placed;
+    return list_copies(e, memory) &&
+           extract_renumber(yk, e->copied.places.items, e->copied.sources.items);
+}
+
+static bool apply_in(yk_context *yk, arena *memory) {
+    if (setjmp(*memory->escape)) {
+        return false;
+    }
+    return provide_copies(yk, memory) && use_copies(yk, memory);
+}
+
+bool copies_suit(const machine *m) {
+    bool suit = false;
+    for (int d = 0; d < m->device_count; d++) {
+        suit |= !wide_suits(&m->devices[d].target);
+    }
+    return suit;
+}
+
+bool copies_apply(yk_context *yk) {
+    if (yk->graph.precision == YK_F32 || yk->executor.without_copies ||
+        !copies_suit(&yk->machine)) {
+        return true;
+    }
+    jmp_buf out_of_memory;
+    arena memory = {.escape = &out_of_memory};
+    bool done = apply_in(yk, &memory);
+    arena_free(&memory);
+    return done;
+}
+
+static void add_bytes(const stored *s, uint64_t *bytes) {
+    for (int b = 0; b < s->layout.blocks.count; b++) {
+        bytes[s->layout.blocks.items[b].device] +=
+            ROUND_UP(stored_block_bytes(s, b), PLAN_ALIGNMENT);
+    }
+}
+
+static void add_if_outside(const yk_context *yk, const stored *s, uint64_t *bytes) {
+    if (s->ranges && extract_find_stored(yk, s) < 0) {
+        add_bytes(s, bytes);
+        if (s->copy) {
+            add_bytes(s->copy, bytes);
+        }
+    }
+}
+
+/* All that lies in a device's pools while the plan runs. What earlier reads kept for this program
+ * is counted twice, which errs on the safe side. */
+static void count_stored(const yk_context *yk, const plan *p, uint64_t *bytes) {
+    for (const storage *s = p->storages.items; s < p->storages.items + p->storages.count; s++) {
+        bytes[s->device] += s->area == AREA_SLOT ? ROUND_UP(s->bytes, PLAN_ALIGNMENT) : 0;
+    }
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        const parameter *owner = parameter_at(yk, i);
+        add_if_outside(yk, &owner->value, bytes);
+        for (const companion *c = owner->companions; c; c = c->next) {
+            for (int k = 0; k < COMPANION_VALUES; k++) {
+                add_if_outside(yk, &c->values[k], bytes);
+            }
+        }
+    }
+    for (int i = 0; i < yk->training.kept.count; i++) {
+        if (yk->training.kept.items[i].content) {
+            add_if_outside(yk, &yk->training.kept.items[i].content->value, bytes);
+        }
+    }
+    for (int i = 0; i < yk->kept.count; i++) {
+        add_if_outside(yk, yk->kept.items[i].stored, bytes);
+    }
+}
+
+static uint64_t bytes_of_areas(const device_plan *own) {
+    uint64_t bytes = 0;
+    for (area a = 0; a < AREA_COUNT; a++) {
+        for (int i = 0; i < own->chunks[a].count; i++) {
+            bytes += own->chunks[a].items[i];
+        }
+    }
+    return bytes;
+}
+
+static bool has_copies(const yk_context *yk) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        if (parameter_at(yk, i)->value.copy) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool copies_crowd(const yk_context *yk, const plan *p) {
+    if (!has_copies(yk)) {
+        return false;
+    }
+    uint64_t pooled[YK_MAX_DEVICES] = {0};
+    count_stored(yk, p, pooled);
+    bool crowded = false;
+    for (int d = 0; d < p->device_count; d++) {
+        uint64_t budget = yk->machine.devices[d].memory_bytes;
+        uint64_t lost = pooled[d] / GAP_PART + MAX(budget / LAST_CHUNK_PART, MIN_LAST_CHUNK_BYTES);
+        crowded |= bytes_of_areas(&p->devices[d]) + pooled[d] + lost > budget;
+    }
+    return crowded;
+}
+
+static bool add_refresh(const yk_context *yk, int leaf, stored *weight, side_program *refresh) {
+    const executor *e = &yk->executor;
+    bool ok = weight_copies_add_refresh(&refresh->program, &e->program, leaf, weight->copy->type,
+                                        &weight->copy->layout) &&
+              LIST_TRY_ADD(refresh->stored, (stored_link){weight}) &&
+              LIST_TRY_ADD(refresh->stored, (stored_link){weight->copy});
+    while (ok && refresh->ids.count < refresh->program.nodes.count) {
+        ok = LIST_TRY_ADD(refresh->ids, e->ids.items[leaf]);
+    }
+    return ok;
+}
+
+bool copies_find_stale(const yk_context *yk, side_program *refresh) {
+    const executor *e = &yk->executor;
+    refresh->program.micro_batches = 1;
+    bool ok = true;
+    for (int i = 0; ok && i < e->stored.count; i++) {
+        stored *weight = e->stored.items[i].stored;
+        if (weight->copy && !weight->copy->current) {
+            ok = add_refresh(yk, extract_find_stored(yk, weight), weight, refresh);
+        }
+    }
+    return ok;
+}
+
+void copies_drop(yk_context *yk) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        stored_drop_copy(yk->manager, &parameter_at(yk, i)->value);
+    }
+    yk->executor.without_copies = false;
+}

@@ -1,0 +1,280 @@
+#include "runtime/state/stored.h"
+
+#include "base/numbers.h"
+#include "base/shape.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#define PIECE_ELEMENTS (INT64_C(1) << 22)
+
+void stored_hash_layout(stored *s) {
+    const layout *l = &s->layout;
+    uint64_t hash = XXH3_64bits(&l->merging, sizeof l->merging);
+    hash = XXH3_64bits_withSeed(&l->order, sizeof l->order, hash);
+    hash = XXH3_64bits_withSeed(l->blocks.items, (size_t)l->blocks.count * sizeof(block), hash);
+    s->layout_hash =
+        XXH3_64bits_withSeed(l->shards.items, (size_t)l->shards.count * sizeof(block), hash);
+}
+
+static int device_of(const stored *s, int index) {
+    return (int)s->layout.blocks.items[index].device;
+}
+
+uint64_t stored_block_bytes(const stored *s, int index) {
+    const box *b = &s->layout.blocks.items[index].box;
+    uint64_t elements = (uint64_t)box_elements(b);
+    if (s->layout.order.padded) {
+        int64_t row = b->extent[axis_order_axis(&s->layout.order, (int)b->rank - 1)];
+        elements = elements / (uint64_t)row * padded_extent((uint32_t)row);
+    }
+    return elements * dtype_size(s->type);
+}
+
+bool stored_add_copy(stored *s, yk_dtype type, const axis_order *order) {
+    stored *copy = malloc(sizeof *copy);
+    if (!copy) {
+        return false;
+    }
+    *copy = (stored){s->shape, type, {.divided = s->layout.divided, .order = *order}};
+    s->copy = copy;
+    for (int i = 0; i < s->layout.blocks.count; i++) {
+        if (!LIST_TRY_ADD(copy->layout.blocks, s->layout.blocks.items[i])) {
+            stored_drop_copy(NULL, s);
+            return false;
+        }
+    }
+    stored_hash_layout(copy);
+    return true;
+}
+
+void stored_drop_copy(manager *m, stored *s) {
+    if (s->copy) {
+        stored_free(m, s->copy);
+        free(s->copy);
+        s->copy = NULL;
+    }
+}
+
+void stored_note_change(stored *s) {
+    s->current = false;
+    if (s->copy) {
+        s->copy->current = false;
+    }
+}
+
+static int64_t first_element(const stored *s, int index) {
+    return box_first_element(&s->layout.blocks.items[index].box, s->shape);
+}
+
+/* The replicas of a tile follow each other. */
+static bool is_replica(const stored *s, int index) {
+    return index > 0 && first_element(s, index) == first_element(s, index - 1);
+}
+
+yk_status stored_allocate(manager *m, stored *s, lifetime life, yk_failure *failure) {
+    s->ranges = calloc((size_t)s->layout.blocks.count, sizeof *s->ranges);
+    yk_status status = s->ranges ? YK_OK : FAIL_HOST_MEMORY(failure);
+    for (int i = 0; status == YK_OK && i < s->layout.blocks.count; i++) {
+        status = manager_reserve(m, device_of(s, i), life, stored_block_bytes(s, i), &s->ranges[i],
+                                 failure);
+    }
+    if (status != YK_OK) {
+        stored_release(m, s);
+    }
+    return status;
+}
+
+static yk_status draw_piece(void *user, int64_t first, int64_t count, void *data,
+                            yk_failure *failure) {
+    (void)failure;
+    const stored *s = user;
+    initializer_draw(&s->initial, s->type, first, count, data);
+    return YK_OK;
+}
+
+yk_status stored_prepare(manager *m, stored *s, yk_failure *failure) {
+    if (s->ranges) {
+        return YK_OK;
+    }
+    yk_status status = stored_write_pieces(m, s, draw_piece, s, failure);
+    if (status != YK_OK) {
+        stored_release(m, s);
+    }
+    return status;
+}
+
+/* What a block has of a run of elements: its bytes on the device, and their offset in the run. */
+static bool find_overlap(const stored *s, int index, int64_t first, int64_t count, hal_range *range,
+                         size_t *offset) {
+    int64_t block_first = first_element(s, index);
+    int64_t start = MAX(first, block_first);
+    int64_t end =
+        MIN(first + count, block_first + box_elements(&s->layout.blocks.items[index].box));
+    if (start >= end) {
+        return false;
+    }
+    size_t size = dtype_size(s->type);
+    *range = s->ranges[index];
+    range->offset += (uint64_t)(start - block_first) * size;
+    range->bytes = (uint64_t)(end - start) * size;
+    *offset = (size_t)(start - first) * size;
+    return true;
+}
+
+yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, const void *data,
+                       yk_failure *failure) {
+    stored_note_change(s);
+    TRY(s->ranges ? YK_OK : stored_allocate(m, s, LIFETIME_LASTING, failure));
+    if (manager_has_peers(m)) {
+        s->written_hash = XXH3_64bits_withSeed(data, (size_t)count * dtype_size(s->type),
+                                               first ? s->written_hash : 0);
+    }
+    for (int i = 0; i < s->layout.blocks.count; i++) {
+        hal_range range;
+        size_t offset;
+        if (find_overlap(s, i, first, count, &range, &offset)) {
+            TRY(manager_write(m, device_of(s, i), &range, (const char *)data + offset, range.bytes,
+                              failure));
+        }
+    }
+    return YK_OK;
+}
+
+yk_status stored_read(manager *m, stored *s, int64_t first, int64_t count, void *data,
+                      yk_failure *failure) {
+    TRY(stored_prepare(m, s, failure));
+    int nearest;
+    manager_local_range(m, &nearest, &(int){0});
+    for (int i = 0; i < s->layout.blocks.count; i++) {
+        hal_range range;
+        size_t offset;
+        bool replicated =
+            is_replica(s, i) || (i + 1 < s->layout.blocks.count && is_replica(s, i + 1));
+        if ((!replicated || device_of(s, i) == nearest) &&
+            find_overlap(s, i, first, count, &range, &offset)) {
+            TRY((replicated ? manager_read_own : manager_read)(
+                m, device_of(s, i), &range, (char *)data + offset, range.bytes, failure));
+        }
+    }
+    return YK_OK;
+}
+
+/* Calls `first_stage` and then `second_stage` on each piece. */
+static yk_status pass_pieces(const stored *s, stored_piece *first_stage, void *first_user,
+                             stored_piece *second_stage, void *second_user, yk_failure *failure) {
+    int64_t total = shape_elements(s->shape);
+    void *data = malloc((size_t)MIN(total, PIECE_ELEMENTS) * dtype_size(s->type));
+    yk_status status = data ? YK_OK : FAIL_HOST_MEMORY(failure);
+    for (int64_t first = 0; status == YK_OK && first < total; first += PIECE_ELEMENTS) {
+        int64_t count = MIN(PIECE_ELEMENTS, total - first);
+        status = first_stage(first_user, first, count, data, failure);
+        if (status == YK_OK) {
+            status = second_stage(second_user, first, count, data, failure);
+        }
+    }
+    free(data);
+    return status;
+}
+
+typedef struct visit {
+    manager *manager;
+    stored *value;
+    int differing_device;
+} visit;
+
+static yk_status write_piece(void *user, int64_t first, int64_t count, void *data,
+                             yk_failure *failure) {
+    const visit *a = user;
+    return stored_write(a->manager, a->value, first, count, data, failure);
+}
+
+static yk_status read_piece(void *user, int64_t first, int64_t count, void *data,
+                            yk_failure *failure) {
+    const visit *a = user;
+    return stored_read(a->manager, a->value, first, count, data, failure);
+}
+
+yk_status stored_write_pieces(manager *m, stored *s, stored_piece *fill, void *user,
+                              yk_failure *failure) {
+    return pass_pieces(s, fill, user, write_piece, &(visit){m, s}, failure);
+}
+
+yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void *user,
+                             yk_failure *failure) {
+    return pass_pieces(s, read_piece, &(visit){m, s}, consume, user, failure);
+}
+
+static bool same_blocks(const layout *a, const layout *b) {
+    return a->blocks.count == b->blocks.count &&
+           memcmp(a->blocks.items, b->blocks.items, (size_t)a->blocks.count * sizeof(block)) == 0;
+}
+
+yk_status stored_rearrange(manager *m, stored *s, const layout *next, yk_failure *failure) {
+    stored_drop_copy(m, s);
+    stored moved = *s;
+    moved.layout = *next;
+    moved.ranges = NULL;
+    stored_hash_layout(&moved);
+    if (s->ranges && same_blocks(&s->layout, next)) {
+        moved.ranges = s->ranges;
+        s->ranges = NULL;
+    } else if (s->ranges) {
+        yk_status status = stored_write_pieces(m, &moved, read_piece, &(visit){m, s}, failure);
+        if (status != YK_OK) {
+            stored_free(m, &moved);
+            return status;
+        }
+        /* What was read from other ranks is alike on all, whatever each had loaded. */
+        moved.written_hash = s->written_hash;
+    }
+    stored_free(m, s);
+    *s = moved;
+    return YK_OK;
+}
+
+static yk_status compare_replicas(void *user, int64_t first, int64_t count, void *data,
+                                  yk_failure *failure) {
+    visit *a = user;
+    const stored *s = a->value;
+    char *replica = malloc((size_t)count * dtype_size(s->type));
+    yk_status status = replica ? YK_OK : FAIL_HOST_MEMORY(failure);
+    for (int i = 0; status == YK_OK && i < s->layout.blocks.count; i++) {
+        hal_range range;
+        size_t offset;
+        /* Each rank has read its own replica, which need not be the first. */
+        if ((is_replica(s, i) || manager_has_peers(a->manager)) &&
+            find_overlap(s, i, first, count, &range, &offset)) {
+            status =
+                manager_read(a->manager, device_of(s, i), &range, replica, range.bytes, failure);
+            if (status == YK_OK && a->differing_device < 0 &&
+                memcmp(replica, (char *)data + offset, range.bytes) != 0) {
+                a->differing_device = device_of(s, i);
+            }
+        }
+    }
+    free(replica);
+    return status;
+}
+
+yk_status stored_find_difference(manager *m, stored *s, int *device, yk_failure *failure) {
+    visit a = {m, s, -1};
+    yk_status status = stored_read_pieces(m, s, compare_replicas, &a, failure);
+    *device = a.differing_device;
+    return status;
+}
+
+void stored_release(manager *m, stored *s) {
+    stored_drop_copy(m, s);
+    for (int i = 0; m && s->ranges && i < s->layout.blocks.count; i++) {
+        manager_release(m, device_of(s, i), &s->ranges[i]);
+    }
+    free(s->ranges);
+    s->ranges = NULL;
+}
+
+void stored_free(manager *m, stored *s) {
+    stored_release(m, s);
+    layout_free(&s->layout);
+}

@@ -1,0 +1,26 @@
+/* Checks the simulator against this machine: it measures the rates of one device, plays the plan of
+ * several against them, and then compares that with their measured step. */
+#ifndef YOKE_TOOLS_BENCH_PREDICTION_H
+#define YOKE_TOOLS_BENCH_PREDICTION_H
+
+#include "tools/bench/resnet.h"
+#include "tools/bench/simulation.h"
+
+/* Seconds are of one step, and medians. */
+typedef struct prediction {
+    int devices;
+    hardware rates;         /* of a device beside busy ones */
+    double alone_seconds;   /* measured, with one device's batch */
+    double crowded_seconds; /* likewise, while each other device does the same by itself */
+    double predicted_seconds;
+    double measured_seconds;
+} prediction;
+
+/* `devices` are two or more that are alike, and the task's batch is each one's. */
+yk_status prediction_run(const char *devices, resnet_task task, prediction *result,
+                         yk_failure *failure);
+
+/* The plan of the step that is open on a context. */
+yk_status prediction_plan(yk_context *yk, plan **result);
+
+#endif

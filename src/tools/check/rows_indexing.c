@@ -1,0 +1,131 @@
+/* Ops that move, pick and make elements. Nothing here rounds. */
+#include "tools/check/differences.h"
+
+#include <math.h>
+
+/* Of the views' operand. */
+enum { ROWS = 5, MIDDLE = 3, LAST = 7, PLANE = MIDDLE * LAST };
+
+enum { TOP = 3, PADDING = 2 };
+
+static double at(const trial *t, int which, size_t index) {
+    return t->operands[which].values[index];
+}
+
+static size_t extent(const trial *t, int which, int axis) {
+    return (size_t)t->operands[which].shape.dims[axis];
+}
+
+/* The op of the tensors x, then element i of its result. */
+#define MOVE(name, op, value)                                           \
+    static yk_tensor build_##name(const trial *t, const yk_tensor *x) { \
+        (void)t;                                                        \
+        return op;                                                      \
+    }                                                                   \
+    static void reference_##name(const trial *t, double *y) {           \
+        for (size_t i = 0; i < t->outcomes[0].count; i++) {             \
+            y[i] = value;                                               \
+        }                                                               \
+    }
+
+/* Element i of x[0] with its axes reversed. */
+static double reversed(const trial *t, size_t i) {
+    return at(t, 0, i % ROWS * PLANE + i / ROWS % MIDDLE * LAST + i / ROWS / MIDDLE);
+}
+
+static double joined(const trial *t, size_t i) {
+    size_t first = extent(t, 0, 1);
+    size_t second = extent(t, 1, 1);
+    size_t row = i / (first + second);
+    size_t column = i % (first + second);
+    return column < first ? at(t, 0, row * first + column)
+                          : at(t, 1, row * second + column - first);
+}
+
+/* Two come before the last axis, and its last one goes. */
+static double padded(const trial *t, size_t i) {
+    size_t width = LAST + PADDING - 1;
+    return i % width < PADDING ? -2.5 : at(t, 0, i / width * LAST + i % width - PADDING);
+}
+
+/* Along the middle axis. */
+static double gathered(const trial *t, size_t i) {
+    size_t row = i / (extent(t, 1, 1) * LAST);
+    return at(t, 0, row * PLANE + (size_t)at(t, 1, i) * LAST + i % LAST);
+}
+
+static double looked_up(const trial *t, size_t i) {
+    size_t width = extent(t, 0, 1);
+    return at(t, 0, (size_t)at(t, 1, i / width) * width + i % width);
+}
+
+/* The element of its line that just i mod TOP others exceed. */
+static double ranked(const trial *t, size_t i) {
+    size_t width = extent(t, 0, 1);
+    const double *line = t->operands[0].values + i / TOP * width;
+    double found = INFINITY;
+    for (size_t rank = 0; rank <= i % TOP; rank++) {
+        double bound = found;
+        found = -INFINITY;
+        for (size_t j = 0; j < width; j++) {
+            found = line[j] < bound ? fmax(found, line[j]) : found;
+        }
+    }
+    return found;
+}
+
+static yk_tensor times_constant(const trial *t, yk_tensor x) {
+    const operand *factors = &t->operands[1];
+    return yk_multiply(x, yk_constant(t->yk, factors->floats, YK_F32, factors->shape));
+}
+
+MOVE(reshape, yk_reshape(yk_transpose(x[0], 0, 2), YK_SHAPE(-1, LAST)), reversed(t, i))
+MOVE(flatten, yk_flatten(x[0]), at(t, 0, i))
+MOVE(transpose, yk_transpose(x[0], 0, -1), reversed(t, i))
+MOVE(permute, yk_permute(x[0], YK_SHAPE(2, 0, 1)),
+     at(t, 0, i % ((size_t)ROWS * MIDDLE) * LAST + i / ROWS / MIDDLE))
+MOVE(slice, yk_slice(x[0], -1, 3, 2), at(t, 0, i / 2 * LAST + 3 + i % 2))
+MOVE(concat, yk_concat(x, 2, 1), joined(t, i))
+MOVE(pad, yk_pad(x[0], -1, PADDING, -1, -2.5), padded(t, i))
+MOVE(gather, yk_gather(x[0], 1, x[1]), gathered(t, i))
+MOVE(lookup, yk_lookup(x[0], x[1]), looked_up(t, i))
+MOVE(top_k, yk_top_k(x[0], TOP, NULL), ranked(t, i))
+MOVE(one_hot, yk_one_hot(x[0], LAST), at(t, 0, i / LAST) == (double)(i % LAST))
+MOVE(arange, yk_add(x[0], yk_arange(t->yk, LAST)), at(t, 0, i) + (double)(i % LAST))
+MOVE(expand, yk_expand(x[0], YK_SHAPE(2, ROWS, MIDDLE, LAST)),
+     at(t, 0, i / PLANE % ROWS * LAST + i % LAST))
+MOVE(full, yk_multiply(x[0], yk_full(t->yk, YK_SHAPE(ROWS, MIDDLE, 1), -2.5)), at(t, 0, i) * -2.5)
+MOVE(constant, times_constant(t, x[0]), at(t, 0, i) * at(t, 1, i % LAST))
+MOVE(broadcast, yk_multiply(x[0], x[1]),
+     at(t, 0, i / PLANE * LAST + i % LAST) * at(t, 1, i / LAST % MIDDLE))
+
+#define OF(name) build_##name, reference_##name
+#define OP(name) {#name}, OF(name)
+#define BOX \
+    { {ROWS, MIDDLE, LAST}, .step = COARSE }
+#define INDICES(last, ...) \
+    { {__VA_ARGS__}, 0, last, .integers = true }
+
+static const op_row rows[] = {
+    {OP(reshape), {BOX}},
+    {OP(flatten), {BOX}},
+    {{"transpose", EACH_HALF}, OF(transpose), {BOX}},
+    {OP(permute), {BOX}},
+    {OP(slice), {BOX}},
+    {{"concat", EACH_HALF}, OF(concat), {{{5, 3}}, {{5, 8}}}},
+    {OP(pad), {BOX}},
+    {{"gather", EACH_STYLE}, OF(gather), {BOX, INDICES(MIDDLE - 1, ROWS, 6, LAST)}},
+    {{"lookup", EACH_STYLE | EACH_HALF}, OF(lookup), {{{19, 67}}, INDICES(18, 5, 6)}},
+    {{"lookup.large"}, OF(lookup), {{{3, 2}}, INDICES(2, 70001)}},
+    {OP(top_k), {{{5, 37}}}},
+    {OP(one_hot), {INDICES(LAST - 1, 37)}},
+    {OP(arange), {BOX}},
+    {OP(expand), {{{ROWS, 1, LAST}, .step = COARSE}}},
+    {OP(full), {BOX}},
+    {OP(constant), {BOX, {{LAST}, .step = COARSE, .constant = true}}},
+    {{"multiply.broadcast"},
+     OF(broadcast),
+     {{{ROWS, 1, LAST}, .step = COARSE}, {{1, MIDDLE, 1}, .step = COARSE}}},
+};
+
+const family indexing_family = {"indexing", REACH_DEVICE, run_op_row, FAMILY_ROWS(rows)};

@@ -1,0 +1,79 @@
+/* Pooling and upsampling. */
+#include "base/shape.h"
+#include "tools/check/differences.h"
+#include "tools/check/resampling.h"
+
+enum { SAMPLES = 2, CHANNELS = 3, CHANNELS_IN_RUNS = 8 };
+
+typedef struct picture_row {
+    row_head head;
+    resample_problem problem; /* a sliding window's output is left out */
+    bool channels_last;       /* on a GPU */
+} picture_row;
+
+/* A depthwise convolution with ones changes nothing but the order in memory. */
+static yk_tensor as_convolved(trial *t, yk_tensor x) {
+    yk_tensor ones = yk_full(t->yk, YK_SHAPE(CHANNELS_IN_RUNS, 1, 1, 1), 1);
+    return yk_convolve(x, ones, YK_OPTIONS(yk_window_options, .groups = CHANNELS_IN_RUNS));
+}
+
+static void run(trial *t) {
+    const picture_row *row = trial_row(t);
+    resample_problem p = row->problem;
+    int channels = row->channels_last ? CHANNELS_IN_RUNS : CHANNELS;
+    window *w = &p.window;
+    /* Coarse values tie, and the first must win. */
+    const operand *x = trial_add_operand(
+        t, &(operand_spec){{SAMPLES, channels, w->input[0], w->input[1]}, 0, 1, COARSE});
+    yk_tensor input;
+    trial_upload_operands(t, &input);
+    yk_tensor result = row->channels_last ? as_convolved(t, resample_op(as_convolved(t, input), &p))
+                                          : resample_op(input, &p);
+    outcome *y = trial_fetch_with_gradients(t, result, COARSE);
+    w->output[0] = (uint32_t)y->shape.dims[2];
+    w->output[1] = (uint32_t)y->shape.dims[3];
+    for (int plane = 0; plane < SAMPLES * channels; plane++) {
+        int64_t from = plane * shape_span(x->shape, 2, 4);
+        int64_t to = plane * shape_span(y->shape, 2, 4);
+        reference_resampling(&p, x->floats + from, t->flowing_back.floats + to, y->expected + to,
+                             x->gradient->expected + from);
+    }
+    if (p.mode == RESAMPLE_BLEND) {
+        size_t terms = MAX(x->count / y->count, y->count / x->count);
+        outcome_allow(y, CHAIN_UNITS + 4.0 * (double)terms);
+        outcome_allow(x->gradient, CHAIN_UNITS + 4.0 * (double)terms);
+    }
+}
+
+#define SLIDING(side, by, around)                                                        \
+    {                                                                                    \
+        {9, 11}, .size = {side, side}, .stride = {by, by}, .padding = { around, around } \
+    }
+
+static const picture_row rows[] = {
+    {{"max_pool.2x2", EACH_STYLE | EACH_HALF},
+     {RESAMPLE_WINDOW, RESAMPLE_MAXIMA, {{8, 16}, .size = {2, 2}, .stride = {2, 2}}}},
+    {{"max_pool.overlapping"}, {RESAMPLE_WINDOW, RESAMPLE_MAXIMA, SLIDING(3, 2, 1)}},
+    {{"max_pool.channels_last"}, {RESAMPLE_WINDOW, RESAMPLE_MAXIMA, SLIDING(3, 2, 1)}, true},
+    {{"max_pool.tall"},
+     {RESAMPLE_WINDOW,
+      RESAMPLE_MAXIMA,
+      {{53, 41}, .size = {3, 3}, .stride = {1, 1}, .padding = {1, 1}}}},
+    {{"max_pool.wide"},
+     {RESAMPLE_WINDOW,
+      RESAMPLE_MAXIMA,
+      {{2, 6200}, .size = {4, 4}, .stride = {3, 3}, .padding = {1, 1}}}},
+    {{"average_pool", EACH_STYLE}, {RESAMPLE_WINDOW, RESAMPLE_BLEND, SLIDING(3, 2, 1)}},
+    {{"adaptive_average_pool"}, {RESAMPLE_ADAPTIVE, RESAMPLE_BLEND, {{9, 11}, {4, 3}}}},
+    {{"adaptive_max_pool"}, {RESAMPLE_ADAPTIVE, RESAMPLE_MAXIMA, {{9, 11}, {4, 3}}}},
+    {{"adaptive_max_pool.channels_last"},
+     {RESAMPLE_ADAPTIVE, RESAMPLE_MAXIMA, {{9, 11}, {4, 3}}},
+     true},
+    {{"adaptive_max_pool.large"}, {RESAMPLE_ADAPTIVE, RESAMPLE_MAXIMA, {{91, 101}, {1, 2}}}},
+    {{"upsample.nearest"}, {RESAMPLE_NEAREST, RESAMPLE_BLEND, {{5, 3}, {11, 7}}}},
+    {{"upsample.bilinear"}, {RESAMPLE_BILINEAR, RESAMPLE_BLEND, {{5, 3}, {11, 7}}}},
+    {{"upsample.channels_last"}, {RESAMPLE_BILINEAR, RESAMPLE_BLEND, {{5, 3}, {11, 7}}}, true},
+    {{"upsample.aligned"}, {RESAMPLE_BILINEAR_ALIGNED, RESAMPLE_BLEND, {{5, 3}, {11, 7}}}},
+};
+
+const family pictures_family = {"pictures", REACH_DEVICE, run, FAMILY_ROWS(rows)};

@@ -1,0 +1,243 @@
+/* Matmul and convolution in every variant. The operands are so coarse that f32 holds each partial
+ * sum exactly, in any order and rounding mode, so no error is allowed. The first operand has as
+ * many bits as that leaves, which shows a device that multiplies or adds in less than f32. */
+#include "base/shape.h"
+#include "runtime/context.h"
+#include "tools/check/reference.h"
+#include "tools/check/trial.h"
+
+#include <math.h>
+
+#define SECOND_STEP 0.25
+
+typedef struct product_row {
+    row_head head;
+    void (*run)(trial *t);
+    matmul_problem matmul;
+    convolution_problem convolution; /* without the window's output */
+    bool constant;                   /* no gradients */
+} product_row;
+
+/* `terms` is of the longest sum that the first operand is in. */
+static void add_operands(trial *t, operand_spec first, operand_spec second, double terms) {
+    const product_row *row = trial_row(t);
+    first.step = fmax(exp2(ceil(log2(terms))) * 0x1p-24 / SECOND_STEP, 0x1p-12);
+    second.step = SECOND_STEP;
+    first.constant = second.constant = row->constant;
+    trial_add_operand(t, &first);
+    trial_add_operand(t, &second);
+    /* Only mixed precision rounds a gradient, and so lets the backward products use matrices. */
+    const check_variant *variant = &t->check->variant;
+    if (variant->forced && variant->style == KERNEL_MATRIX) {
+        t->yk->graph.precision = variant->type;
+    }
+}
+
+static const float *transposed(trial *t, const operand *x) {
+    size_t rows = (size_t)x->shape.dims[1];
+    size_t columns = (size_t)x->shape.dims[2];
+    float *turned = ARENA_NEW(&t->memory, float, x->count);
+    for (size_t i = 0; i < x->count; i++) {
+        size_t within = i % (rows * columns);
+        turned[i - within + within % columns * rows + within / columns] = x->floats[i];
+    }
+    return turned;
+}
+
+static void expect_matmul(outcome *o, matmul_problem problem, const float *a, const float *b) {
+    for (size_t i = 0; i < o->count; i++) {
+        o->expected[i] = reference_matmul(&problem, a, b, i).value;
+    }
+}
+
+/* With its gradients, a product takes the kernel's plain form and both transposed ones. */
+static void run_matmul(trial *t) {
+    matmul_problem p = ((const product_row *)trial_row(t))->matmul;
+    int64_t batches = matmul_batches(&p);
+    add_operands(t, (operand_spec){{batches, p.m, p.k}}, (operand_spec){{batches, p.k, p.n}},
+                 MAX(p.m, p.k));
+    yk_tensor x[2];
+    trial_upload_operands(t, x);
+    const operand *a = &t->operands[0];
+    const operand *b = &t->operands[1];
+    expect_matmul(trial_fetch_with_gradients(t, yk_matmul(x[0], x[1]), SECOND_STEP), p, a->floats,
+                  b->floats);
+    if (a->gradient) {
+        const float *d = t->flowing_back.floats;
+        expect_matmul(a->gradient, (matmul_problem){p.m, p.k, p.n}, d, transposed(t, b));
+        expect_matmul(b->gradient, (matmul_problem){p.k, p.n, p.m}, transposed(t, a), d);
+    }
+}
+
+/* A bias and a ReLU run inside the product's kernel. */
+static void run_epilogue(trial *t) {
+    matmul_problem p = ((const product_row *)trial_row(t))->matmul;
+    add_operands(t, (operand_spec){{p.m, p.k}}, (operand_spec){{p.k, p.n}}, p.k + 1);
+    const operand *bias = trial_add_operand(t, &(operand_spec){{p.n}, .step = SECOND_STEP});
+    yk_tensor x[3];
+    trial_upload_operands(t, x);
+    outcome *o = trial_fetch(t, "the result", yk_relu(yk_add(yk_matmul(x[0], x[1]), x[2])));
+    expect_matmul(o, p, t->operands[0].floats, t->operands[1].floats);
+    for (size_t i = 0; i < o->count; i++) {
+        o->expected[i] = fmax(o->expected[i] + bias->values[i % p.n], 0);
+    }
+}
+
+/* Fetches a product of the first two operands, and gives it with its values as they are stored. */
+static const double *fetch_product(trial *t, const yk_tensor *x, yk_tensor *product) {
+    *product = yk_matmul(x[0], x[1]);
+    outcome *o = trial_fetch(t, "the product", *product);
+    expect_matmul(o, ((const product_row *)trial_row(t))->matmul, t->operands[0].floats,
+                  t->operands[1].floats);
+    for (size_t i = 0; i < o->count; i++) {
+        o->expected[i] = round_to_type(o->expected[i], o->type);
+    }
+    return o->expected;
+}
+
+static void check_column_variances(trial *t, const yk_tensor *x, size_t rows) {
+    yk_tensor product;
+    const double *y = fetch_product(t, x, &product);
+    outcome *o = trial_fetch(t, "the columns' variances", yk_variance(product, 0, 0));
+    for (size_t column = 0; column < o->count; column++) {
+        double mean = 0;
+        for (size_t row = 0; row < rows; row++) {
+            mean += y[row * o->count + column] / (double)rows;
+        }
+        for (size_t row = 0; row < rows; row++) {
+            o->expected[column] += pow(y[row * o->count + column] - mean, 2) / (double)rows;
+        }
+    }
+    outcome_allow(o, CHAIN_UNITS + (double)rows);
+}
+
+/* On a GPU, a product's kernel may go on to reduce its columns, or to store a second result. */
+static void run_followers(trial *t) {
+    matmul_problem p = ((const product_row *)trial_row(t))->matmul;
+    trial_add_operand(t, &(operand_spec){{p.m, p.k}, .step = SECOND_STEP});
+    trial_add_operand(t, &(operand_spec){{p.k, p.n}, .step = SECOND_STEP});
+    const operand *signs = trial_add_operand(t, &(operand_spec){{p.m, p.n}, .step = 1});
+    yk_tensor x[3];
+    trial_upload_operands(t, x);
+    check_column_variances(t, x, p.m);
+
+    yk_tensor product;
+    const double *y = fetch_product(t, x, &product);
+    outcome *sums = trial_fetch(t, "the columns' sums", yk_sum(yk_multiply(product, x[2]), 0));
+    fetch_product(t, x, &product);
+    outcome *second = trial_fetch(t, "the second result", yk_multiply(product, x[2]));
+    for (size_t i = 0; i < second->count; i++) {
+        second->expected[i] = y[i] * signs->values[i];
+        sums->expected[i % p.n] += second->expected[i];
+    }
+}
+
+/* `o` may be NULL. */
+static void expect_convolution(outcome *o, convolution_problem p, convolution_direction direction,
+                               const operand *first, const operand *second) {
+    p.direction = direction;
+    for (size_t i = 0; o && i < o->count; i++) {
+        o->expected[i] = reference_convolution(&p, first->floats, second->floats, i).value;
+    }
+}
+
+/* The transposed convolution goes from y to x, and so has the same three directions. */
+static void convolve(trial *t, bool transposes) {
+    convolution_problem p = ((const product_row *)trial_row(t))->convolution;
+    window *w = &p.window;
+    uint32_t spare[2];
+    for (int axis = 0; axis < 2; axis++) {
+        uint32_t room =
+            w->input[axis] + 2 * w->padding[axis] - (w->size[axis] - 1) * w->dilation[axis] - 1;
+        w->output[axis] = room / w->stride[axis] + 1;
+        spare[axis] = room % w->stride[axis];
+    }
+    int64_t groups = MAX(p.groups, 1);
+    operand_spec images[] = {{{p.batch, groups * p.in_channels, w->input[0], w->input[1]}},
+                             {{p.batch, groups * p.out_channels, w->output[0], w->output[1]}}};
+    add_operands(t, images[transposes],
+                 (operand_spec){{groups * p.out_channels, p.in_channels, w->size[0], w->size[1]}},
+                 MAX(MAX(p.in_channels, p.out_channels) * w->size[0] * w->size[1],
+                     p.batch * w->output[0] * w->output[1]));
+    yk_tensor tensors[2];
+    trial_upload_operands(t, tensors);
+    yk_tensor result = (transposes ? yk_convolve_transposed : yk_convolve)(
+        tensors[0], tensors[1],
+        YK_OPTIONS(yk_window_options, .stride = (int32_t)w->stride[0],
+                   .padding = (int32_t)w->padding[0], .dilation = (int32_t)w->dilation[0],
+                   .groups = (int32_t)groups,
+                   .output_padding = transposes ? (int32_t)spare[0] : 0));
+    outcome *fetched = trial_fetch_with_gradients(t, result, SECOND_STEP);
+
+    const operand *given = &t->operands[0];
+    const operand *weight = &t->operands[1];
+    const operand *x = transposes ? &t->flowing_back : given;
+    const operand *y = transposes ? given : &t->flowing_back;
+    expect_convolution(transposes ? given->gradient : fetched, p, CONVOLUTION_FORWARD, x, weight);
+    expect_convolution(transposes ? fetched : given->gradient, p, CONVOLUTION_INPUT_GRADIENT, y,
+                       weight);
+    expect_convolution(weight->gradient, p, CONVOLUTION_WEIGHT_GRADIENT, x, y);
+}
+
+static void run_convolution(trial *t) {
+    convolve(t, false);
+}
+
+static void run_transposed(trial *t) {
+    convolve(t, true);
+}
+
+/* The batch, the channels in and out of each group, the input, and a square window. */
+#define CONVOLUTION(batch, in, out, groups, height, width, side, by, around, apart)       \
+    .convolution = {                                                                      \
+        CONVOLUTION_FORWARD,                                                              \
+        batch,                                                                            \
+        in,                                                                               \
+        out,                                                                              \
+        {{height, width}, {0}, {side, side}, {by, by}, {around, around}, {apart, apart}}, \
+        groups}
+
+#define EVERYWHERE (EACH_STYLE | EACH_HALF | MATRIX_UNITS)
+
+static const product_row rows[] = {
+    {{"matmul.odd", EVERYWHERE}, run_matmul, {37, 29, 45}},
+    {{"matmul.vectors", EVERYWHERE}, run_matmul, {44, 36, 56}},
+    {{"matmul.stacks", EACH_STYLE}, run_matmul, {20, 12, 24, 1, {3}}},
+    {{"matmul.epilogue", EACH_STYLE}, run_epilogue, {44, 36, 52}},
+    {{"matmul.followers", MATRIX_UNITS}, run_followers, {75, 40, 24}},
+    {{"matmul.followers_in_blocks.large", EACH_MATRIX_SHAPE}, run_followers, {300, 136, 24}},
+    {{"matmul.parts", EVERYWHERE, true}, run_matmul, {12, 8, 4100}, .constant = true},
+    {{"matmul.thin", EACH_STYLE, true}, run_matmul, {2, 3, 1027, 1, {3}}},
+    {{"matmul.large", EACH_STYLE}, run_matmul, {5, 3, 200000}, .constant = true},
+    {{"matmul.blocks.large", EACH_SHAPE | EACH_MATRIX_SHAPE | EACH_SETTING},
+     run_matmul,
+     {136, 264, 72}},
+    {{"convolve.3x3", EVERYWHERE}, run_convolution, CONVOLUTION(2, 5, 7, 0, 6, 7, 3, 1, 1, 1)},
+    {{"convolve.1x1", EACH_STYLE | MATRIX_UNITS},
+     run_convolution,
+     CONVOLUTION(2, 12, 20, 0, 4, 6, 1, 1, 0, 1)},
+    {{"convolve.strided_groups", EACH_STYLE | MATRIX_UNITS},
+     run_convolution,
+     CONVOLUTION(2, 5, 6, 2, 9, 11, 3, 2, 1, 3)},
+    {{"convolve.strided_runs", MATRIX_UNITS},
+     run_convolution,
+     CONVOLUTION(2, 32, 16, 0, 7, 6, 3, 2, 1, 1)},
+    {{"convolve.three_channels", MATRIX_UNITS},
+     run_convolution,
+     CONVOLUTION(2, 3, 8, 0, 9, 10, 5, 2, 2, 1)},
+    {{"convolve.depthwise_runs"}, run_convolution, CONVOLUTION(2, 1, 1, 12, 7, 6, 3, 2, 1, 1)},
+    {{"convolve.depthwise", EACH_STYLE, true},
+     run_convolution,
+     CONVOLUTION(3, 1, 1, 5, 10, 11, 3, 1, 1, 1)},
+    {{"convolve.blocks.large", EACH_SHAPE | EACH_MATRIX_SHAPE},
+     run_convolution,
+     CONVOLUTION(2, 8, 132, 0, 8, 18, 3, 1, 1, 1),
+     .constant = true},
+    {{"convolve_transposed"}, run_transposed, CONVOLUTION(2, 5, 7, 0, 8, 10, 3, 2, 1, 1)},
+};
+
+static void run(trial *t) {
+    ((const product_row *)trial_row(t))->run(t);
+}
+
+const family products_family = {"products", REACH_DEVICE, run, FAMILY_ROWS(rows)};

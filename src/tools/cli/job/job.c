@@ -1,0 +1,95 @@
+#include "tools/cli/job/job.h"
+
+#include "runtime/imagining.h"
+#include "runtime/ranks.h"
+#include "tools/cli/job/job_data.h"
+#include "tools/cli/job/job_weights.h"
+
+#include <inttypes.h>
+
+static void list_data(const char *role, const yk_dataset *data, text *lines) {
+    if (!data) {
+        text_add(lines, "no %s data\n", role);
+        return;
+    }
+    const yk_dataset_info *info = yk_dataset_describe(data);
+    text_add(lines, "%s data of %" PRId64 " samples whose contents hash to %016" PRIx64 "\n", role,
+             info->samples, info->fingerprint);
+}
+
+static yk_status compare_options(const job *work) {
+    text lines = {0};
+    text_add(&lines, "the model %s\n", work->model.name);
+    arguments_list_common(work->call->given, &lines);
+    list_data("training", work->training, &lines);
+    list_data("held-out", work->test, &lines);
+    yk_status status = lines.failed ? FAIL_HOST_MEMORY(work->call->failure)
+                                    : ranks_compare_lines(work->yk, &lines, work->call->failure);
+    text_free(&lines);
+    return status;
+}
+
+static yk_status open_devices(job *work) {
+    static const yk_dtype precisions[] = {YK_F32, YK_F16, YK_BF16};
+    static const yk_placement placements[] = {YK_PLACE_DATA, YK_PLACE_PIPELINE, YK_PLACE_AUTO};
+    const arguments *given = work->call->given;
+    const yk_options options = {.size = sizeof options,
+                                .devices = given->imagine ? given->imagine : given->devices,
+                                .shares = given->shares,
+                                .seed = given->seed,
+                                .timeout_seconds = given->timeout,
+                                .kernels = given->kernels,
+                                .precision = precisions[given->precision],
+                                .gradient_exchange = given->gradient_exchange ? YK_BF16 : YK_F32,
+                                .on_notice = console_message,
+                                .user = work->call->out};
+    yk_failure *failure = work->call->failure;
+    TRY(given->imagine ? context_imagine(&options, &work->yk, failure)
+                       : launch_open(work->call->launch, &options, &work->yk, failure));
+    TRY(compare_options(work));
+    if (given->f32_layers) {
+        TRY(job_check(work, yk_set_scope_autocast(work->yk, given->f32_layers, false)));
+    }
+    const yk_placement_options placement = {.size = sizeof placement,
+                                            .kind = placements[given->placement],
+                                            .micro_batches = (int32_t)given->accumulate,
+                                            .stages = given->stages,
+                                            .split = given->split,
+                                            .replicate = given->replicate,
+                                            .recompute = given->recompute};
+    return job_check(work, yk_set_placement(work->yk, &placement));
+}
+
+yk_status job_start(job *work) {
+    TRY(job_fit_classes(work));
+    TRY(open_devices(work));
+    return work->weights && !work->call->given->imagine ? job_load_weights(work) : YK_OK;
+}
+
+yk_status job_regroup(const job *work, yk_status status) {
+    return ranks_regroup(work->yk, status, work->call->failure);
+}
+
+void job_close(job *work) {
+    yk_close(work->yk);
+    yk_dataset_close(work->training);
+    yk_dataset_close(work->test);
+    yk_weights_close(work->weights);
+    names_free(&work->model.published.class_names);
+}
+
+yk_tensor job_labels(const job *work, const yk_batch *batch) {
+    return work->model.reads_tokens ? yk_reshape(batch->labels, YK_SHAPE(-1)) : batch->labels;
+}
+
+yk_status job_check(const job *work, yk_status status) {
+    return status == YK_OK ? YK_OK : FAIL(work->call->failure, status, "%s", yk_error(work->yk));
+}
+
+/* Ctrl-C also ends the reader of a pipe, and a hang-up takes the terminal away. */
+yk_status job_poll_signals(const job *work, bool *stopping) {
+    const invocation *call = work->call;
+    TRY(interrupts_are_deferred(call->signals) ? YK_OK : console_check(call->out, call->failure));
+    *stopping = interrupts_pending(call->signals) || call->out->error;
+    return job_check(work, yk_any_rank(work->yk, stopping));
+}

@@ -1,0 +1,25 @@
+/* The test pass. */
+#ifndef YOKE_TOOLS_CLI_JOB_SCORE_H
+#define YOKE_TOOLS_CLI_JOB_SCORE_H
+
+#include "os/output_file.h"
+#include "tools/cli/job/job.h"
+
+/* Means over the samples whose label is not ignored. */
+typedef struct score {
+    double loss;
+    double accuracy;
+    int64_t samples; /* ignored ones too */
+} score;
+
+/* Where logits go, a batch at a time. */
+typedef struct logit_sink {
+    output_file *file; /* may be NULL */
+    float *batch;      /* room for one */
+} logit_sink;
+
+/* Runs the job's test data in evaluation mode; `sink` may be NULL. A loss that is not finite is a
+ * failure, and a request to stop gives YK_ERROR_CANCELLED, without words. */
+yk_status score_model(const job *work, const logit_sink *sink, score *result);
+
+#endif
