@@ -17,7 +17,7 @@ target_link_libraries(yoke_internals INTERFACE Threads::Threads ZLIB::ZLIB PkgCo
 set(needed_libraries ${JANSSON_LINK_LIBRARIES} ${XXHASH_LINK_LIBRARIES} ${UTF8PROC_LINK_LIBRARIES}
                      ${picture_libraries} ${ZLIB_LIBRARY_RELEASE} pthread m)
 
-file(GLOB shaders CONFIGURE_DEPENDS shaders/*.kernel)
+file(GLOB_RECURSE shaders CONFIGURE_DEPENDS shaders/*.kernel)
 add_custom_command(
   OUTPUT shader_sources.c
   COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/shaders -DOUTPUT=shader_sources.c

@@ -1,5 +1,6 @@
-# Script mode: writes OUTPUT, a C file that holds every shader of FOLDER (src/kernels/sources.h).
-file(GLOB shaders "${FOLDER}/*.kernel")
+# Script mode: writes OUTPUT, a C file that holds every shader below FOLDER, by its file's
+# name (src/kernels/sources.h).
+file(GLOB_RECURSE shaders "${FOLDER}/*.kernel")
 set(arrays "")
 set(rows "")
 foreach(path IN LISTS shaders)

@@ -185,7 +185,7 @@ static void every_shader_has_a_row_that_sees_a_small_error(void **state) {
     }
     for (int s = 0; shader_sources[s].name; s++) {
         if (!used[s] && !computes_nothing(shader_sources[s].name)) {
-            fail_msg("no row of src/tools/check uses shaders/%s.kernel", shader_sources[s].name);
+            fail_msg("no row of src/tools/check uses the shader %s", shader_sources[s].name);
         }
     }
     free(checks.items);

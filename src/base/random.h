@@ -1,4 +1,4 @@
-/* Counter-based random bits. shaders/common.kernel has the same generator for devices. */
+/* Counter-based random bits. shaders/common/common.kernel has the same generator for devices. */
 #ifndef YOKE_BASE_RANDOM_H
 #define YOKE_BASE_RANDOM_H
 

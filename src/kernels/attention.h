@@ -1,5 +1,5 @@
 /* Attention of q [B, H, T, D] over k [B, H, S, D] and v [B, H, S, E], without a matrix of scores.
- * shaders/attention.kernel has the formulas.
+ * shaders/attention/attention.kernel has the formulas.
  *
  * A query's statistics are a peak, which none of its scores exceeds, and the inverse of the total
  * of its exponentials relative to that. Together they are its log-sum-exp. They are kept apart

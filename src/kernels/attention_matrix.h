@@ -1,4 +1,5 @@
-/* Attention with cooperative matrices, for 16-bit operands: shaders/attention_matrix.kernel. */
+/* Attention with cooperative matrices, for 16-bit operands:
+ * shaders/attention/attention_matrix.kernel. */
 #ifndef YOKE_KERNELS_ATTENTION_MATRIX_H
 #define YOKE_KERNELS_ATTENTION_MATRIX_H
 

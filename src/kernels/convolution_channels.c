@@ -1,5 +1,5 @@
-/* Channels-last convolution. shaders/convolution_channels.kernel has the table of what A, B, m, n
- * and k are in each direction. */
+/* Channels-last convolution. shaders/pictures/convolution_channels.kernel has the table of what A,
+ * B, m, n and k are in each direction. */
 #include "base/numbers.h"
 #include "kernels/axis_order.h"
 #include "kernels/convolution_window.h"

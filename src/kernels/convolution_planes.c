@@ -1,5 +1,5 @@
-/* Convolution of tensors in dense planes. shaders/convolution_planes.kernel has the table of what
- * A, B, m, n and k are in each direction. */
+/* Convolution of tensors in dense planes. shaders/pictures/convolution_planes.kernel has the table
+ * of what A, B, m, n and k are in each direction. */
 #include "base/numbers.h"
 #include "kernels/axis_order.h"
 #include "kernels/convolution_window.h"

@@ -1,5 +1,5 @@
-/* What the forms of convolution share: the geometry of shaders/convolution_window.kernel. Each form
- * says how large its product is, and builds its launch. */
+/* What the forms of convolution share: the geometry of shaders/pictures/convolution_window.kernel.
+ * Each form says how large its product is, and builds its launch. */
 #ifndef YOKE_KERNELS_CONVOLUTION_WINDOW_H
 #define YOKE_KERNELS_CONVOLUTION_WINDOW_H
 

@@ -1,4 +1,5 @@
-/* Translates a custom op's source, a subset of C, into statements for shaders/custom.kernel.
+/* Translates a custom op's source, a subset of C, into statements for
+ * shaders/elementwise/custom.kernel.
  *
  * Nothing that the user wrote reaches a driver but the digits of numbers: each operation becomes
  * one statement on numbered values, with its conversions spelled out. So what is accepted compiles,

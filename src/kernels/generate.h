@@ -42,8 +42,9 @@ void generate_named_finish(builder *b, const char *name, const fused *work,
 void generate_named_evaluate(builder *b, const char *name, const fused *work,
                              const int *coordinate_of, int coordinates, bool vectors);
 
-/* For shaders/rows.kernel: defines four_lanes name(coordinates..., float value, row_registers row),
- * which gives the results as evaluate does. With `stores`, it stores them if row.stores is set. */
+/* For shaders/reductions/rows.kernel: defines four_lanes name(coordinates..., float value,
+ * row_registers row), which gives the results as evaluate does. With `stores`, it stores them if
+ * row.stores is set. */
 void generate_stage(builder *b, const char *name, const fused *work, const int *coordinate_of,
                     int coordinates, bool vectors, bool stores);
 

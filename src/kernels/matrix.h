@@ -1,4 +1,4 @@
-/* What the kernels with cooperative matrices share: shaders/matrix.kernel. */
+/* What the kernels with cooperative matrices share: shaders/common/matrix.kernel. */
 #ifndef YOKE_KERNELS_MATRIX_H
 #define YOKE_KERNELS_MATRIX_H
 

@@ -1,4 +1,4 @@
-/* Cooperative matrices, for 16-bit operands: shaders/product_matrix.kernel. */
+/* Cooperative matrices, for 16-bit operands: shaders/products/product_matrix.kernel. */
 #include "base/numbers.h"
 #include "kernels/matrix.h"
 #include "kernels/product_kinds.h"

@@ -1,4 +1,4 @@
-/* Packed panels, for OpenCL's CPU drivers: shaders/product_packed.kernel. */
+/* Packed panels, for OpenCL's CPU drivers: shaders/cpu/product_packed.kernel. */
 #include "base/numbers.h"
 #include "kernels/product_kinds.h"
 #include "kernels/wide.h"

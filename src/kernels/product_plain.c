@@ -1,4 +1,4 @@
-/* The baseline, and batches of products with few rows: shaders/product_plain.kernel. */
+/* The baseline, and batches of products with few rows: shaders/products/product_plain.kernel. */
 #include "base/numbers.h"
 #include "kernels/map.h"
 #include "kernels/product_kinds.h"

@@ -1,4 +1,4 @@
-/* Tiles in registers, for Vulkan's CPU drivers and Rusticl: shaders/product_register.kernel. */
+/* Tiles in registers, for Vulkan's CPU drivers and Rusticl: shaders/cpu/product_register.kernel. */
 #include "base/numbers.h"
 #include "kernels/product_kinds.h"
 

@@ -1,4 +1,4 @@
-/* Tiles in shared memory, for GPUs: shaders/product_shared.kernel. */
+/* Tiles in shared memory, for GPUs: shaders/products/product_shared.kernel. */
 #include "base/numbers.h"
 #include "kernels/product_kinds.h"
 

@@ -25,7 +25,7 @@ typedef struct arrangement {
     uint32_t length;
     bool inner;
     bool wide;
-    bool across; /* shaders/reduce_across.kernel */
+    bool across; /* shaders/reductions/reduce_across.kernel */
     uint32_t group_size;
     uint32_t lanes;
     uint32_t slots; /* outputs of a workgroup */

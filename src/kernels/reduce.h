@@ -52,14 +52,15 @@ bool reduce_is_inner(const reduce_problem *problem);
 uint32_t reduce_group_size(const kernel_target *target);
 
 /* For a reduction that is not inner, on a GPU, in one part: defines all that
- * shaders/reduce_across.kernel needs but what it does with its results. Gives the workgroups. */
+ * shaders/reductions/reduce_across.kernel needs but what it does with its results. Gives the
+ * workgroups. */
 uint32_t reduce_add_across(builder *b, const reduce_problem *problem, const fused *source);
 
 /* For generate.h: the output and the term; and the part, the component and the output. */
 void reduce_source_coordinates(const reduce_problem *problem, int *coordinate_of);
 void reduce_result_coordinates(const reduce_problem *problem, int rank, int *coordinate_of);
 
-/* Appends shaders/reduce_kinds.kernel. `used` has a bit for each kind. */
+/* Appends shaders/reductions/reduce_kinds.kernel. `used` has a bit for each kind. */
 void reduce_include_kinds(builder *b, uint32_t used);
 
 #endif

@@ -16,7 +16,7 @@
 /* Not so a driver with a loop limit, such as Rusticl on llvmpipe. */
 bool wide_suits(const kernel_target *target);
 
-/* As builder_begin, with shaders/wide.kernel. */
+/* As builder_begin, with shaders/cpu/wide.kernel. */
 void wide_begin(builder *b, const kernel_target *target);
 
 /* Defines `float16 load16_name(uint i)` for an operand that builder_input has defined. */

@@ -1,5 +1,5 @@
 /* Functions of one tensor, activations among them. Each has a first and a second derivative. The
- * formulas call shaders/common.kernel where a driver's own function is missing or poor. */
+ * formulas call shaders/common/common.kernel where a driver's own function is missing or poor. */
 #include "ops/elementwise.h"
 
 #include "base/numbers.h"
