@@ -1,4 +1,5 @@
-# Each tests/test_NAME.c is one cmocka program. cases.cmake says how CTest runs them.
+# Each test_NAME.c is one cmocka program, in the folder that is named after the part of src/ that it
+# tests. cases.cmake says how CTest runs them.
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 # It holds all of the library and the tools, so that the shader compiler is linked once and not into
@@ -15,14 +16,16 @@ if(YOKE_SANITIZE MATCHES "address|thread")
   endforeach()
 endif()
 
-file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+file(GLOB test_sources CONFIGURE_DEPENDS */test_*.c)
+# These have needs of their own, so their folders build them.
+list(FILTER test_sources EXCLUDE REGEX "/test_(oclgrind|ranks|mock_rules)\\.c$")
 foreach(source IN LISTS test_sources)
   get_filename_component(program "${source}" NAME_WE)
   add_executable(${program} ${source})
   target_link_libraries(${program} PRIVATE test_support)
 endforeach()
 
-file(GLOB op_families CONFIGURE_DEPENDS ops/*.c)
+file(GLOB op_families CONFIGURE_DEPENDS ops/table/*.c)
 target_sources(test_ops PRIVATE ${op_families})
 target_include_directories(test_dialect SYSTEM PRIVATE ${SHADERC_INCLUDE_DIR})
 target_compile_definitions(test_dialect PRIVATE ${shaderc_abilities})

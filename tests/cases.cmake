@@ -1,4 +1,4 @@
-# How CTest runs the test programs: one line for each tests/test_NAME.c. variants.cmake defines the
+# How CTest runs the test programs: one line for each test_NAME.c. variants.cmake defines the
 # variants. Those after LONG are left to .ci/run, and those after MANUAL to `ctest -L manual`.
 include(${CMAKE_CURRENT_LIST_DIR}/variants.cmake)
 
@@ -24,8 +24,8 @@ host_test(plan_precision)
 host_test(plan_weight_copies)
 host_test(preprocessing)
 host_test(selection)
-add_case(layering COMMAND python3 -B tests/test_layering.py LABELS host)
-add_case(show_skips COMMAND python3 -B tests/test_show_skips.py LABELS host)
+add_case(layering COMMAND python3 -B tests/scripts/test_layering.py LABELS host)
+add_case(show_skips COMMAND python3 -B tests/scripts/test_show_skips.py LABELS host)
 add_case(manpage COMMAND python3 -B scripts/manpage --check $<TARGET_FILE:yoke> LABELS host)
 
 device_test(check LONG discrete NEVER_VALIDATED)

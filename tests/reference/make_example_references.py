@@ -1,4 +1,4 @@
-"""Records a PyTorch program of each example's structure, for tests/test_examples.c.
+"""Records a PyTorch program of each example's structure, for tests/examples/test_examples.c.
 
 Where an example reads a data set, the run's own file is that data set.
 """

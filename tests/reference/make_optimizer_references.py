@@ -1,4 +1,4 @@
-"""Writes tests/data/optimizers.safetensors: PyTorch's f64 runs for tests/test_optimizers.c.
+"""Writes tests/data/optimizers.safetensors: PyTorch's f64 runs for tests/optim/test_optimizers.c.
 
 Parameter i starts as noise(i + 1). Its gradient in step s is the sum of the rows of
 noise(100 + 10 * s + i). Each case has the weights after every step, and the rates and the norms.

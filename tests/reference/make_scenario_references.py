@@ -1,4 +1,4 @@
-"""Records the programs of tests/test_compositions.c and tests/test_scenarios.c."""
+"""Records the programs of tests/runtime/test_compositions.c and tests/runtime/test_scenarios.c."""
 
 from collections.abc import Sequence
 from functools import partial

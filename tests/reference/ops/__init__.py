@@ -1,4 +1,4 @@
-"""PyTorch twins of the rows in tests/ops. Each module has ROWS."""
+"""PyTorch twins of the rows in tests/ops/table. Each module has ROWS."""
 
 from collections.abc import Callable
 

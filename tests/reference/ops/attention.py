@@ -1,4 +1,4 @@
-"""The twins of tests/ops/attention.c."""
+"""The twins of tests/ops/table/attention.c."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The twins of tests/ops/custom.c."""
+"""The twins of tests/ops/table/custom.c."""
 
 import torch
 from torch import Tensor

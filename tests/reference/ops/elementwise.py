@@ -1,4 +1,4 @@
-"""The twins of tests/ops/elementwise.c."""
+"""The twins of tests/ops/table/elementwise.c."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""The twins of tests/ops/indexing.c."""
+"""The twins of tests/ops/table/indexing.c."""
 
 from math import prod
 

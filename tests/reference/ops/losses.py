@@ -1,4 +1,4 @@
-"""The twins of tests/ops/losses.c."""
+"""The twins of tests/ops/table/losses.c."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""The twins of tests/ops/norms.c."""
+"""The twins of tests/ops/table/norms.c."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""The twins of tests/ops/products.c."""
+"""The twins of tests/ops/table/products.c."""
 
 from torch import Tensor
 

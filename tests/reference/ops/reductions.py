@@ -1,4 +1,4 @@
-"""The twins of tests/ops/reductions.c."""
+"""The twins of tests/ops/table/reductions.c."""
 
 from . import Rows
 

@@ -1,4 +1,4 @@
-"""The twins of tests/ops/second_order.c."""
+"""The twins of tests/ops/table/second_order.c."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""The twins of tests/ops/windows.c."""
+"""The twins of tests/ops/table/windows.c."""
 
 import torch
 from torch import Tensor

@@ -11,7 +11,7 @@ NO_MATRICES = "Skipped for lack of cooperative matrices: none\n" + SKIPPED
 
 class ShowSkipsTest(unittest.TestCase):
     def test_the_status_follows_the_output_unless_the_program_failed(self) -> None:
-        script = Path(__file__).with_name("show_skips.sh")
+        script = Path(__file__).parents[1] / "show_skips.sh"
         for output, status, expected in (
             (PASSED, 0, 0),
             (PASSED + SKIPPED, 0, 0),

@@ -1,5 +1,6 @@
-/* The table of ops that tests/test_ops.c checks. A family is tests/ops/FAMILY.c, its PyTorch twin
- * tests/reference/ops/FAMILY.py, and tests/data/ops/FAMILY.safetensors, which the twin makes. */
+/* The table of ops that tests/ops/test_ops.c checks. A family is tests/ops/table/FAMILY.c, its
+ * PyTorch twin tests/reference/ops/FAMILY.py, and tests/data/ops/FAMILY.safetensors, which the twin
+ * makes. */
 #ifndef YOKE_TESTS_OPS_TABLE_H
 #define YOKE_TESTS_OPS_TABLE_H
 

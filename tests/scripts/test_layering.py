@@ -6,7 +6,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-SCRIPT = Path(__file__).resolve().parent.parent / "scripts/layers"
+SCRIPT = Path(__file__).resolve().parents[2] / "scripts/layers"
 
 DESIGN = """```
 base/      lists

@@ -1,4 +1,5 @@
-/* Custom ops: their language, their errors and their check. tests/ops/custom.c has their values. */
+/* Custom ops: their language, their errors and their check. tests/ops/table/custom.c has their
+ * values. */
 #include "base/numbers.h"
 #include "base/text.h"
 #include "support/contexts.h"

@@ -1,8 +1,8 @@
-/* Checks each row of tests/ops: against PyTorch on 1, 2, 3 and 5 devices, and against finite
+/* Checks each row of tests/ops/table: against PyTorch on 1, 2, 3 and 5 devices, and against finite
  * differences. YOKE_TEST_ONLY picks rows, named "family.row", by a pattern with stars, and
  * YOKE_TEST_ROWS limits how many of each family. */
 #include "base/shape.h"
-#include "ops/table.h"
+#include "ops/table/table.h"
 #include "support/contexts.h"
 #include "support/references.h"
 #include "support/testing.h"
