@@ -103,7 +103,7 @@ static void code_entry(coder *c, const checkpoint_index *index, index_entry *e) 
     }
     if (e->role == ENTRY_OPTIMIZER_STATE) {
         e->optimizer = code_number(c, e->optimizer, index->optimizers.count - 1);
-        e->slot = code_number(c, e->slot, COMPANION_VALUES - 1);
+        e->slot = code_number(c, e->slot, OPTIMIZER_STATE_VALUES - 1);
         e->updates = code_number(c, e->updates, MAX_COUNT);
     }
 }

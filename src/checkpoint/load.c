@@ -91,13 +91,13 @@ static yk_status prepare(restoring *r) {
     return reserve_parameters(r);
 }
 
-/* Companions keep their memory, for the state that is about to be read. */
+/* Optimizer states keep their memory, for the state that is about to be read. */
 static void forget_state(yk_context *yk) {
     kept_release_all(yk);
     for (int i = 0; i < yk->parameters.all.count; i++) {
         parameter *p = parameter_at(yk, i);
         p->has_gathered = false;
-        for (companion *c = p->companions; c; c = c->next) {
+        for (optimizer_state *c = p->optimizer_states; c; c = c->next) {
             c->updates = 0;
         }
     }
@@ -107,8 +107,9 @@ static void forget_state(yk_context *yk) {
 static void release_stale_state(yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
         const parameter *p = parameter_at(yk, i);
-        for (companion *c = p->companions; c; c = c->next) {
-            for (int slot = 0; !companion_has_content(p, c) && slot < COMPANION_VALUES; slot++) {
+        for (optimizer_state *c = p->optimizer_states; c; c = c->next) {
+            for (int slot = 0; !optimizer_state_has_content(p, c) && slot < OPTIMIZER_STATE_VALUES;
+                 slot++) {
                 stored_release(yk->manager, &c->values[slot]);
             }
         }
@@ -159,8 +160,8 @@ static yk_status find_destination(const restoring *r, const index_entry *e, stor
         return YK_OK;
     }
     bool is_gradient = e->role == ENTRY_GRADIENT;
-    companion *c =
-        parameter_companion(yk, p, is_gradient ? (void *)p : optimizer_at(yk, e->optimizer));
+    optimizer_state *c =
+        parameter_optimizer_state(yk, p, is_gradient ? (void *)p : optimizer_at(yk, e->optimizer));
     if (!c) {
         return FAIL_HOST_MEMORY(&yk->error);
     }

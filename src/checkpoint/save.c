@@ -31,9 +31,9 @@ static void add_entry(saving *s, index_entry entry, stored *value) {
 }
 
 static void describe_state(saving *s, const parameter *p, int optimizer) {
-    companion *c =
-        parameter_find_companion(p, s->context->training.optimizers.items[optimizer].optimizer);
-    for (int slot = 0; c && c->updates > 0 && slot < COMPANION_VALUES; slot++) {
+    optimizer_state *c = parameter_find_optimizer_state(
+        p, s->context->training.optimizers.items[optimizer].optimizer);
+    for (int slot = 0; c && c->updates > 0 && slot < OPTIMIZER_STATE_VALUES; slot++) {
         if (c->values[slot].ranges) {
             index_entry entry = {ENTRY_OPTIMIZER_STATE, .optimizer = optimizer, .slot = slot,
                                  .updates = c->updates};
@@ -46,7 +46,7 @@ static void describe_parameter(saving *s, parameter *p) {
     bool used = p->claimed || p->used_before_loading;
     add_entry(s, (index_entry){ENTRY_PARAMETER, p->info.name, .used = used}, &p->value);
     if (p->has_gathered) {
-        add_entry(s, (index_entry){ENTRY_GRADIENT}, parameter_find_companion(p, p)->values);
+        add_entry(s, (index_entry){ENTRY_GRADIENT}, parameter_find_optimizer_state(p, p)->values);
     }
     for (int i = 0; i < s->context->training.optimizers.count; i++) {
         describe_state(s, p, i);

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define USUAL_PATIENCE 600
+#define USUAL_TIMEOUT 600
 #define STORAGE_ALIGNMENT 16
 
 yk_status runner_open(runner *r, const char *name, yk_failure *failure) {
@@ -179,7 +179,7 @@ yk_status job_run(const job *j, const runner *r, uint32_t repeats, double *secon
     double start = clock_seconds();
     yk_status status = hal_list_submit(list, NULL, failure);
     if (status == YK_OK) {
-        status = hal_list_wait(list, r->patience > 0 ? r->patience : USUAL_PATIENCE, NULL, failure);
+        status = hal_list_wait(list, r->timeout > 0 ? r->timeout : USUAL_TIMEOUT, NULL, failure);
     }
     *seconds = (clock_seconds() - start) / repeats;
     if (status == YK_ERROR_TIMEOUT) {

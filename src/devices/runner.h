@@ -12,7 +12,7 @@
 typedef struct runner {
     hal_device *device;
     hal_range storages[RUNNER_STORAGES]; /* what views' storage numbers stand for */
-    double patience; /* seconds for a list, after which the device is abandoned; 0 for 600 */
+    double timeout; /* seconds for a list, after which the device is abandoned; 0 for 600 */
 } runner;
 
 /* Opens the device with this id or PCI address, on the caller's thread, where a driver that hangs

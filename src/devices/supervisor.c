@@ -9,18 +9,18 @@
 /* All that a driver's call can reach lies here or on the worker's stack, and is leaked with a
  * worker that hangs. */
 typedef struct supervision {
-    crew crew;
+    worker_pool worker_pool;
     worker *worker;
     hal_info info;
-    double patience;
-    double compile_patience;
+    double timeout;
+    double compile_timeout;
     supervised_work *work;
     void *argument;
 } supervision;
 
 static void before_call(void *user, const char *activity, bool compiles) {
     supervision *s = user;
-    worker_begin(s->worker, compiles ? s->compile_patience : s->patience,
+    worker_begin(s->worker, compiles ? s->compile_timeout : s->timeout,
                  phrase_format("%s", activity));
 }
 
@@ -31,7 +31,7 @@ static void after_call(void *user) {
 static yk_status supervised_job(worker *w, void *argument, yk_failure *failure) {
     (void)w;
     supervision *s = argument;
-    runner r = {.patience = INFINITY}; /* the crew sets the limit */
+    runner r = {.timeout = INFINITY}; /* the worker pool sets the limit */
     before_call(s, "being opened", false);
     yk_status status = hal_open(&s->info, 0, 1, &r.device, failure);
     after_call(s);
@@ -50,19 +50,20 @@ yk_status supervise(const hal_info *info, double timeout_seconds, supervised_wor
     if (!s) {
         return FAIL_HOST_MEMORY(failure);
     }
-    double usual = info->type == YK_DEVICE_CPU ? SLOW_PATIENCE : GPU_PATIENCE;
+    double usual = info->type == YK_DEVICE_CPU ? SLOW_TIMEOUT : GPU_TIMEOUT;
     s->info = *info;
-    s->patience = timeout_seconds > 0 ? timeout_seconds : usual;
-    s->compile_patience = timeout_seconds > 0 ? timeout_seconds : SLOW_PATIENCE;
+    s->timeout = timeout_seconds > 0 ? timeout_seconds : usual;
+    s->compile_timeout = timeout_seconds > 0 ? timeout_seconds : SLOW_TIMEOUT;
     s->work = work;
     s->argument = argument;
-    crew_init(&s->crew);
-    s->worker = crew_hire(&s->crew, phrase_format("%s", info->id), NULL);
+    worker_pool_init(&s->worker_pool);
+    s->worker = worker_pool_add(&s->worker_pool, phrase_format("%s", info->id), NULL);
     if (s->worker) {
-        crew_start(s->worker, supervised_job, s);
+        worker_pool_start(s->worker, supervised_job, s);
     }
-    yk_status status = s->worker ? crew_finish(&s->crew, failure) : FAIL_HOST_MEMORY(failure);
-    if (crew_close(&s->crew)) {
+    yk_status status =
+        s->worker ? worker_pool_finish(&s->worker_pool, failure) : FAIL_HOST_MEMORY(failure);
+    if (worker_pool_close(&s->worker_pool)) {
         free(s);
     }
     return status;

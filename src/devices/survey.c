@@ -10,7 +10,7 @@
 #define ENUMERATION_SECONDS 60
 
 typedef struct enumeration {
-    crew crew;
+    worker_pool worker_pool;
     hal_inventory inventory;
 } enumeration;
 
@@ -24,19 +24,19 @@ yk_status survey_enumerate(hal_inventory *inventory, yk_failure *failure) {
     if (!e) {
         return FAIL_HOST_MEMORY(failure);
     }
-    crew_init(&e->crew);
-    worker *w = crew_hire(&e->crew, phrase_format("a driver"), NULL);
+    worker_pool_init(&e->worker_pool);
+    worker *w = worker_pool_add(&e->worker_pool, phrase_format("a driver"), NULL);
     if (w) {
-        crew_start(w, enumerate_job, &e->inventory);
+        worker_pool_start(w, enumerate_job, &e->inventory);
     }
-    yk_status status = w ? crew_finish(&e->crew, failure) : FAIL_HOST_MEMORY(failure);
+    yk_status status = w ? worker_pool_finish(&e->worker_pool, failure) : FAIL_HOST_MEMORY(failure);
     if (status == YK_ERROR_TIMEOUT) {
         failure_set(failure, status,
                     "a driver did not list its devices within %d s; VK_DRIVER_FILES and "
                     "OCL_ICD_VENDORS can leave it out",
                     ENUMERATION_SECONDS);
     }
-    if (crew_close(&e->crew)) {
+    if (worker_pool_close(&e->worker_pool)) {
         *inventory = e->inventory;
         free(e);
     }

@@ -14,8 +14,8 @@ typedef struct cursor {
 
 static bool has_taken_inputs(const device *d) {
     const device_plan *own = &d->manager->current->plan->devices[d->index];
-    return d->lanes[LANE_COMPUTE].completed >= own->arrival_segments &&
-           d->lanes[LANE_TRANSFER].completed >= own->early_segments;
+    return d->queues[QUEUE_COMPUTE].completed >= own->arrival_segments &&
+           d->queues[QUEUE_TRANSFER].completed >= own->early_segments;
 }
 
 static bool can_decide(const void *argument) {
@@ -25,8 +25,8 @@ static bool can_decide(const void *argument) {
 
 /* Once the run is over the workers pack, which they do side by side. */
 static bool await_room(device *d) {
-    crew *c = &d->manager->crew;
-    bool healthy = crew_wait(c, can_decide, d, NULL) == YK_OK;
+    worker_pool *c = &d->manager->worker_pool;
+    bool healthy = worker_pool_wait(c, can_decide, d, NULL) == YK_OK;
     mutex_lock(&c->lock);
     bool running = d->submitting;
     mutex_unlock(&c->lock);
@@ -52,10 +52,10 @@ static bool offer_piece(cursor *at, const run_data *data) {
         return false;
     }
     run_pack_input(m, data, c);
-    mutex_lock(&m->crew.lock);
+    mutex_lock(&m->worker_pool.lock);
     d->ahead.packed++;
     condition_wake(&d->worker->wake);
-    mutex_unlock(&m->crew.lock);
+    mutex_unlock(&m->worker_pool.lock);
     return true;
 }
 
@@ -74,9 +74,9 @@ void ahead_send(manager *m, const replay *r, const run_data *data) {
 }
 
 void ahead_forget(manager *m) {
-    mutex_lock(&m->crew.lock);
+    mutex_lock(&m->worker_pool.lock);
     for (int i = 0; i < m->count; i++) {
         m->devices[i].ahead = (ahead_state){0};
     }
-    mutex_unlock(&m->crew.lock);
+    mutex_unlock(&m->worker_pool.lock);
 }

@@ -29,10 +29,10 @@ typedef struct compiled_program {
     hal_program *program;
 } compiled_program;
 
-/* How far a lane has got in the current run. The crew's lock guards the counts. */
-typedef struct lane_state {
+/* How far a queue has got in the current run. The worker pool's lock guards the counts. */
+typedef struct queue_state {
     struct device *device;
-    lane lane;
+    queue_kind queue;
     worker *watcher; /* waits for its submissions; NULL if the device lacks the queue */
     int submitted;
     int completed;
@@ -41,9 +41,9 @@ typedef struct lane_state {
     int launched;
     int landed;
     int flights[PLAN_MAX_IN_FLIGHT]; /* the segments of those in between, as a ring */
-} lane_state;
+} queue_state;
 
-/* How many of the next run's early inputs have got so far. The crew's lock guards it. */
+/* How many of the next run's early inputs have got so far. The worker pool's lock guards it. */
 typedef struct ahead_state {
     int packed;
     int submitted;
@@ -63,9 +63,9 @@ typedef struct device {
     uint32_t ordinal; /* among the logical devices of its physical one */
     uint32_t siblings;
     hal_device *hal;
-    worker *worker;  /* makes every driver call but the waits */
-    double patience; /* seconds without progress */
-    double compile_patience;
+    worker *worker; /* makes every driver call but the waits */
+    double timeout; /* seconds without progress */
+    double compile_timeout;
 
     uint64_t budget;
     uint64_t allocated; /* device memory */
@@ -84,7 +84,7 @@ typedef struct device {
     } job;
     vetting vetting;
 
-    lane_state lanes[LANE_COUNT];
+    queue_state queues[QUEUE_COUNT];
     ahead_state ahead;
     int packed_ahead; /* of the current run's early inputs */
     bool inputs_packed;
@@ -98,14 +98,14 @@ struct replay {
     bool fresh;       /* it has not run since it was recorded */
     uint64_t work[YK_MAX_DEVICES];
     int *labels[YK_MAX_DEVICES]; /* of its commands, if it was recorded for a timeline */
-    hal_list **lists[YK_MAX_DEVICES][LANE_COUNT];
+    hal_list **lists[YK_MAX_DEVICES][QUEUE_COUNT];
     bool has_run;
-    mail mail;
+    message_table message_table;
     replay *next;
 };
 
 struct manager {
-    crew crew;
+    worker_pool worker_pool;
     int count; /* of this rank's devices */
     int first; /* the index of the first of them */
     device *devices;
@@ -118,12 +118,12 @@ struct manager {
     replay *replays;
     replay *current; /* that the workers are running, recording or destroying */
     run_data data;
-    double host_seconds; /* see manager_host_seconds; the crew's lock guards it */
+    double host_seconds; /* see manager_host_seconds; the worker pool's lock guards it */
     timeline timeline;
 
     rank_group *group;   /* NULL without other ranks, and then the rest is unused */
     known_device *known; /* for each device of the machine */
-    void *room;          /* of the current run's parcels and letters */
+    void *room;          /* of the current run's messages, and the transport's records of them */
     bool reads_for_first_rank;
 };
 
@@ -160,7 +160,7 @@ void *memory_staged(const manager *m, int id);
 /* Whether an upload from another device goes through its inbox. */
 bool memory_needs_inbox(const manager *m, const command *c);
 
-/* run.c: waits for a list without a limit, which is the caller of the crew's to set. */
+/* run.c: waits for a list without a limit, which is the caller of the worker pool's to set. */
 yk_status device_await(hal_list *list, double *busy_seconds, yk_failure *failure);
 
 /* Copies a box of one of the current plan's inputs to its staging. */

@@ -1,6 +1,6 @@
 /* Carries a run's messages between ranks, on the caller's thread, while the workers run it. A
- * letter leaves as soon as its segment has ended, so gradients cross the network beside backward.
- * To the workers, another rank's segment has ended once its letters have arrived. */
+ * message leaves as soon as its segment has ended, so gradients cross the network beside backward.
+ * To the workers, another rank's segment has ended once its messages have arrived. */
 #include "base/numbers.h"
 #include "executor/device.h"
 
@@ -34,17 +34,18 @@ static const char *find_disagreement(const intent *a, const intent *b) {
                                     : NULL;
 }
 
-static size_t parcel_bytes(const mail *sorted) {
-    return ((size_t)sorted->letters.count + 1) * sizeof(parcel);
+static size_t message_bytes(const message_table *sorted) {
+    return ((size_t)sorted->planned.count + 1) * sizeof(rank_message);
 }
 
 yk_status exchange_begin(manager *m, const replay *r, const run_data *data, yk_failure *failure) {
-    m->room = group_room(m->group, parcel_bytes(&r->mail) + r->mail.bytes);
+    m->room = group_room(m->group, message_bytes(&r->message_table) + r->message_table.bytes);
     TRY(m->room ? YK_OK : FAIL_HOST_MEMORY(failure));
-    intent own = {r->mail.plan_hash, data->scalars_hash, data->inputs_hash, data->stored_hash,
-                  group_reading(m->group)};
-    TRY(group_meet(m->group, &(meeting){"running a step", YK_OK, !r->has_run, &own, sizeof own},
-                   failure));
+    intent own = {r->message_table.plan_hash, data->scalars_hash, data->inputs_hash,
+                  data->stored_hash, group_reading(m->group)};
+    TRY(group_exchange_status(
+        m->group, &(status_exchange){"running a step", YK_OK, !r->has_run, &own, sizeof own},
+        failure));
     for (int rank = 1; rank < group_size(m->group); rank++) {
         const char *fault =
             find_disagreement(group_payload(m->group, 0), group_payload(m->group, rank));
@@ -55,126 +56,126 @@ yk_status exchange_begin(manager *m, const replay *r, const run_data *data, yk_f
         }
     }
     for (int d = 0; d < m->machine.device_count; d++) {
-        m->known[d].completed[LANE_COMPUTE] = m->known[d].completed[LANE_TRANSFER] = 0;
+        m->known[d].completed[QUEUE_COMPUTE] = m->known[d].completed[QUEUE_TRANSFER] = 0;
     }
     return YK_OK;
 }
 
 static char *content_at(const manager *m, size_t offset) {
-    return (char *)m->room + parcel_bytes(&m->current->mail) + offset;
+    return (char *)m->room + message_bytes(&m->current->message_table) + offset;
 }
 
 void *exchange_find(const manager *m, int outbox) {
-    return content_at(m, m->current->mail.offsets[outbox]);
+    return content_at(m, m->current->message_table.offsets[outbox]);
 }
 
-static parcel parcel_of(const manager *m, const letter *l) {
-    int tag = GROUP_FIRST_FREE_TAG + l->device % YK_MAX_LOCAL_DEVICES * LANE_COUNT + (int)l->lane;
-    return (parcel){!manager_is_local(m, l->device), l->peer, tag, content_at(m, l->offset),
-                    l->bytes};
+static rank_message message_of(const manager *m, const planned_message *l) {
+    int tag = GROUP_FIRST_FREE_TAG + l->device % YK_MAX_LOCAL_DEVICES * QUEUE_COUNT + (int)l->queue;
+    return (rank_message){!manager_is_local(m, l->device), l->peer, tag, content_at(m, l->offset),
+                          l->bytes};
 }
 
 typedef struct survey {
-    int completed[YK_MAX_LOCAL_DEVICES][LANE_COUNT];
+    int completed[YK_MAX_LOCAL_DEVICES][QUEUE_COUNT];
     bool running; /* some device has work */
     bool finished;
 } survey;
 
 /* Tells the workers what has arrived, and looks at how far they are. */
-static survey meet_workers(manager *m, const parcel *parcels) {
-    const mail *sorted = &m->current->mail;
+static survey meet_workers(manager *m, const rank_message *messages) {
+    const message_table *sorted = &m->current->message_table;
     survey seen = {.finished = true};
     bool news = false;
-    mutex_lock(&m->crew.lock);
-    for (int i = 0, end = 0; i < sorted->letters.count; i = end) {
-        const letter *l = &sorted->letters.items[i];
+    mutex_lock(&m->worker_pool.lock);
+    for (int i = 0, end = 0; i < sorted->planned.count; i = end) {
+        const planned_message *l = &sorted->planned.items[i];
         int arrived = INT_MAX;
-        for (; end < sorted->letters.count && parcels[end].tag == parcels[i].tag &&
-               parcels[end].peer == l->peer && parcels[end].receiving == parcels[i].receiving;
+        for (; end < sorted->planned.count && messages[end].tag == messages[i].tag &&
+               messages[end].peer == l->peer && messages[end].receiving == messages[i].receiving;
              end++) {
             arrived =
-                parcels[end].done ? arrived : MIN(arrived, sorted->letters.items[end].segment);
-            seen.finished &= parcels[end].done;
+                messages[end].done ? arrived : MIN(arrived, sorted->planned.items[end].segment);
+            seen.finished &= messages[end].done;
         }
-        if (parcels[i].receiving) {
-            news |= m->known[l->device].completed[l->lane] != arrived;
-            m->known[l->device].completed[l->lane] = arrived;
+        if (messages[i].receiving) {
+            news |= m->known[l->device].completed[l->queue] != arrived;
+            m->known[l->device].completed[l->queue] = arrived;
         }
     }
     for (int i = 0; i < m->count; i++) {
         const device *d = &m->devices[i];
-        for (int l = 0; l < LANE_COUNT; l++) {
-            seen.completed[i][l] = d->lanes[l].completed;
-            seen.running |= d->lanes[l].submitted > d->lanes[l].completed;
+        for (int l = 0; l < QUEUE_COUNT; l++) {
+            seen.completed[i][l] = d->queues[l].completed;
+            seen.running |= d->queues[l].submitted > d->queues[l].completed;
             seen.finished &=
-                d->lanes[l].completed == m->current->plan->devices[d->index].lanes[l].count;
+                d->queues[l].completed == m->current->plan->devices[d->index].queues[l].count;
         }
         if (news) {
             condition_wake(&d->worker->wake);
         }
     }
-    mutex_unlock(&m->crew.lock);
+    mutex_unlock(&m->worker_pool.lock);
     return seen;
 }
 
-/* A parcel that has not been started has no data. */
-static yk_status send_ready(manager *m, parcel *parcels, const survey *seen, bool *sending,
+/* A message that has not been started has no data. */
+static yk_status send_ready(manager *m, rank_message *messages, const survey *seen, bool *sending,
                             yk_failure *failure) {
-    const mail *sorted = &m->current->mail;
-    for (int i = 0; i < sorted->letters.count; i++) {
-        const letter *l = &sorted->letters.items[i];
-        if (!parcels[i].data && l->segment < seen->completed[l->device - m->first][l->lane]) {
-            parcels[i] = parcel_of(m, l);
-            char *next = parcels[i].data;
+    const message_table *sorted = &m->current->message_table;
+    for (int i = 0; i < sorted->planned.count; i++) {
+        const planned_message *l = &sorted->planned.items[i];
+        if (!messages[i].data && l->segment < seen->completed[l->device - m->first][l->queue]) {
+            messages[i] = message_of(m, l);
+            char *next = messages[i].data;
             for (int k = l->first; k < l->first + l->count; k++) {
                 size_t bytes = m->current->plan->storages.items[sorted->outboxes.items[k]].bytes;
                 memcpy(next, memory_staged(m, sorted->outboxes.items[k]), bytes);
                 next += bytes;
             }
-            TRY(group_start(m->group, &parcels[i], failure));
+            TRY(group_start(m->group, &messages[i], failure));
         }
-        *sending |= !parcels[i].receiving && parcels[i].data && !parcels[i].done;
+        *sending |= !messages[i].receiving && messages[i].data && !messages[i].done;
     }
     return YK_OK;
 }
 
 /* MPI makes progress only when it is called. A device that ends a segment wakes the caller anyway,
  * so a rank that only computes can nap for long. */
-static yk_status carry(manager *m, parcel *parcels, int count, yk_failure *failure) {
-    double limit = group_patience(m->group, !m->current->has_run || m->current->fresh);
-    stall_clock clock = {parcels, count, limit, "running a step"};
+static yk_status carry(manager *m, rank_message *messages, int count, yk_failure *failure) {
+    double limit = group_timeout(m->group, !m->current->has_run || m->current->fresh);
+    stall_clock clock = {messages, count, limit, "running a step"};
     for (;;) {
-        survey seen = meet_workers(m, parcels);
+        survey seen = meet_workers(m, messages);
         if (seen.finished) {
             return YK_OK;
         }
         bool sending = false;
         bool progressed = false;
-        TRY(send_ready(m, parcels, &seen, &sending, failure));
+        TRY(send_ready(m, messages, &seen, &sending, failure));
         TRY(group_poll(m->group, &progressed, failure));
         TRY(stall_clock_tick(&clock, m->group, progressed || seen.running, failure));
         if (!progressed) {
-            crew_nap(&m->crew,
-                     seen.running && !sending ? GROUP_LONGEST_NAP : stall_clock_nap(&clock));
+            worker_pool_nap(&m->worker_pool,
+                            seen.running && !sending ? GROUP_LONGEST_NAP : stall_clock_nap(&clock));
         }
     }
 }
 
 yk_status exchange_carry(manager *m, yk_failure *failure) {
-    const mail *sorted = &m->current->mail;
-    parcel *parcels = m->room;
+    const message_table *sorted = &m->current->message_table;
+    rank_message *messages = m->room;
     yk_status status = YK_OK;
     yk_failure own;
-    for (int i = 0; status == YK_OK && i < sorted->letters.count; i++) {
-        parcels[i] = parcel_of(m, &sorted->letters.items[i]);
-        if (parcels[i].receiving) {
-            status = group_start(m->group, &parcels[i], &own);
+    for (int i = 0; status == YK_OK && i < sorted->planned.count; i++) {
+        messages[i] = message_of(m, &sorted->planned.items[i]);
+        if (messages[i].receiving) {
+            status = group_start(m->group, &messages[i], &own);
         } else {
-            parcels[i].data = NULL;
+            messages[i].data = NULL;
         }
     }
-    if (status != YK_OK || carry(m, parcels, sorted->letters.count, &own) != YK_OK) {
-        crew_fail(&m->crew, &own);
+    if (status != YK_OK || carry(m, messages, sorted->planned.count, &own) != YK_OK) {
+        worker_pool_fail(&m->worker_pool, &own);
     }
     return manager_health(m, failure);
 }

@@ -11,9 +11,9 @@ typedef struct introduction {
     uint64_t host;
     uint64_t max_buffer_bytes;
     uint64_t max_chunk_bytes;
-    double patience[2];
+    double timeout[2];
     int count;
-    portrait devices[YK_MAX_LOCAL_DEVICES];
+    remote_device devices[YK_MAX_LOCAL_DEVICES];
 } introduction;
 
 _Static_assert(sizeof(introduction) <= GROUP_MAX_PAYLOAD, "an introduction fits a meeting");
@@ -27,7 +27,7 @@ static void introduce(const manager *m, const yk_device_list *list, const yk_opt
     own->max_chunk_bytes = m->machine.max_chunk_bytes;
     own->count = m->count;
     for (int i = 0; i < m->count; i++) {
-        portrait *p = &own->devices[i];
+        remote_device *p = &own->devices[i];
         p->planned = m->machine.devices[i];
         p->info = *yk_device_list_at(list, list->selection.chosen[i]);
         p->budget_is_default = options->max_memory_bytes == 0;
@@ -35,8 +35,8 @@ static void introduce(const manager *m, const yk_device_list *list, const yk_opt
         COPY_TEXT(p->name, p->info.name);
         COPY_TEXT(p->driver, p->info.driver);
         COPY_TEXT(p->pci_address, p->info.pci_address);
-        own->patience[0] = MAX(own->patience[0], m->devices[i].patience);
-        own->patience[1] = MAX(own->patience[1], m->devices[i].compile_patience);
+        own->timeout[0] = MAX(own->timeout[0], m->devices[i].timeout);
+        own->timeout[1] = MAX(own->timeout[1], m->devices[i].compile_timeout);
     }
 }
 
@@ -61,7 +61,7 @@ static void add_rank(manager *m, int rank) {
     all->max_buffer_bytes = MIN(all->max_buffer_bytes, other->max_buffer_bytes);
     all->max_chunk_bytes = MIN(all->max_chunk_bytes, other->max_chunk_bytes);
     for (int i = 0; i < other->count; i++) {
-        portrait *p = &m->known[all->device_count].portrait;
+        remote_device *p = &m->known[all->device_count].remote;
         *p = other->devices[i];
         p->info.id = p->id;
         p->info.name = p->name;
@@ -74,7 +74,7 @@ static void add_rank(manager *m, int rank) {
     }
 }
 
-static bool share_memory(const portrait *a, const portrait *b) {
+static bool share_memory(const remote_device *a, const remote_device *b) {
     bool cpus = a->info.type == YK_DEVICE_CPU && b->info.type == YK_DEVICE_CPU;
     return a->planned.host == b->planned.host &&
            (cpus || (a->pci_address[0] && strcmp(a->pci_address, b->pci_address) == 0));
@@ -82,11 +82,11 @@ static bool share_memory(const portrait *a, const portrait *b) {
 
 /* Each rank has divided a card's memory among its own logical devices only. */
 static uint64_t divided_budget(const manager *m, int index) {
-    const portrait *own = &m->known[index].portrait;
+    const remote_device *own = &m->known[index].remote;
     uint64_t of_rank = 1;
     uint64_t of_host = 1;
     for (int d = 0; own->budget_is_default && d < m->machine.device_count; d++) {
-        const portrait *other = &m->known[d].portrait;
+        const remote_device *other = &m->known[d].remote;
         of_host += d != index && share_memory(own, other);
         of_rank += d != index && share_memory(own, other) && other->info.rank == own->info.rank;
     }
@@ -99,12 +99,12 @@ static yk_status watch(void *m, yk_failure *failure) {
 
 static yk_status build_machine(manager *m, yk_failure *failure) {
     int total = 0;
-    double patience[2] = {0};
+    double timeout[2] = {0};
     for (int rank = 0; rank < group_size(m->group); rank++) {
         const introduction *other = group_payload(m->group, rank);
         total += other->count;
-        patience[0] = MAX(patience[0], other->patience[0]);
-        patience[1] = MAX(patience[1], other->patience[1]);
+        timeout[0] = MAX(timeout[0], other->timeout[0]);
+        timeout[1] = MAX(timeout[1], other->timeout[1]);
     }
     if (total > YK_MAX_DEVICES || total < 1) {
         return FAIL(failure, YK_ERROR_ARGUMENT, "the ranks have %d devices, and the limit is %d",
@@ -126,7 +126,7 @@ static yk_status build_machine(manager *m, yk_failure *failure) {
         m->devices[i].index = m->first + i;
         m->devices[i].budget = m->machine.devices[m->first + i].memory_bytes;
     }
-    group_set_patience(m->group, patience[0], patience[1]);
+    group_set_timeout(m->group, timeout[0], timeout[1]);
     group_set_watch(m->group, watch, m);
     return YK_OK;
 }
@@ -137,18 +137,19 @@ yk_status manager_join(manager *m, rank_group *g, const yk_device_list *list,
     introduction *own = calloc(1, sizeof *own);
     TRY(own ? YK_OK : FAIL_HOST_MEMORY(failure));
     introduce(m, list, options, own);
-    size_t bytes = offsetof(introduction, devices) + (size_t)m->count * sizeof(portrait);
-    yk_status status =
-        group_meet(g, &(meeting){"opening its devices", YK_OK, true, own, bytes}, failure);
+    size_t bytes = offsetof(introduction, devices) + (size_t)m->count * sizeof(remote_device);
+    yk_status status = group_exchange_status(
+        g, &(status_exchange){"opening its devices", YK_OK, true, own, bytes}, failure);
     free(own);
     return status == YK_OK ? build_machine(m, failure) : status;
 }
 
 const yk_device_info *manager_describe(const manager *m, int index) {
-    return &m->known[index].portrait.info;
+    return &m->known[index].remote.info;
 }
 
-yk_status manager_meet(manager *m, meeting what, double *greatest, yk_failure *failure) {
+yk_status manager_exchange_status(manager *m, status_exchange what, double *greatest,
+                                  yk_failure *failure) {
     if (!m->group) {
         return what.status;
     }
@@ -161,7 +162,7 @@ yk_status manager_meet(manager *m, meeting what, double *greatest, yk_failure *f
     }
     what.payload = &own;
     what.bytes = offsetof(struct report, usage) + (size_t)m->count * sizeof *own.usage;
-    TRY(group_meet(m->group, &what, failure));
+    TRY(group_exchange_status(m->group, &what, failure));
     for (int d = 0, first = 0; d < m->machine.device_count; d++) {
         int rank = m->machine.devices[d].rank;
         const struct report *other = group_payload(m->group, rank);

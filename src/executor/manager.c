@@ -33,28 +33,28 @@ static yk_status await_workers(manager *m, yk_failure *failure) {
 
 yk_status manager_call(device *d, worker_job *job, yk_failure *failure) {
     TRY(await_workers(d->manager, failure));
-    crew_start(d->worker, job, d);
+    worker_pool_start(d->worker, job, d);
     return manager_wait(d->manager, failure);
 }
 
 yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure) {
     TRY(await_workers(m, failure));
     for (int i = 0; i < m->count; i++) {
-        crew_start(m->devices[i].worker, job, &m->devices[i]);
+        worker_pool_start(m->devices[i].worker, job, &m->devices[i]);
     }
     return manager_wait(m, failure);
 }
 
 yk_status manager_wait(manager *m, yk_failure *failure) {
     TRY(group_health(m->group, failure));
-    TRY(crew_finish(&m->crew, failure));
+    TRY(worker_pool_finish(&m->worker_pool, failure));
     return timeline_read_run(m, failure);
 }
 
 void device_tally(device *d, uint64_t *count) {
-    mutex_lock(&d->manager->crew.lock);
+    mutex_lock(&d->manager->worker_pool.lock);
     ++*count;
-    mutex_unlock(&d->manager->crew.lock);
+    mutex_unlock(&d->manager->worker_pool.lock);
 }
 
 static bool at_once(const void *unused) {
@@ -63,17 +63,17 @@ static bool at_once(const void *unused) {
 }
 
 yk_status manager_health(manager *m, yk_failure *failure) {
-    TRY(crew_wait(&m->crew, at_once, NULL, failure));
+    TRY(worker_pool_wait(&m->worker_pool, at_once, NULL, failure));
     return group_health(m->group, failure);
 }
 
 void manager_cancel(manager *m) {
-    crew_fail(&m->crew, &(yk_failure){YK_ERROR_CANCELLED, "the run was cancelled"});
+    worker_pool_fail(&m->worker_pool, &(yk_failure){YK_ERROR_CANCELLED, "the run was cancelled"});
 }
 
 static yk_status open_job(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
-    worker_begin(w, MAX(d->patience, GPU_PATIENCE), phrase_format("being opened"));
+    worker_begin(w, MAX(d->timeout, GPU_TIMEOUT), phrase_format("being opened"));
     TRY(hal_open(&d->info, d->ordinal, d->siblings, &d->hal, failure));
     d->info.limits = hal_device_info(d->hal)->limits;
     return YK_OK;
@@ -88,16 +88,16 @@ static void describe_device(manager *m, int index, const yk_device_list *list,
         d->siblings += s->chosen[other] == s->chosen[index];
         d->ordinal += s->chosen[other] == s->chosen[index] && other < index;
     }
-    double usual = d->info.type == YK_DEVICE_CPU ? SLOW_PATIENCE : GPU_PATIENCE;
-    d->patience = options->timeout_seconds > 0 ? options->timeout_seconds : usual;
-    d->compile_patience = MAX(d->patience, SLOW_PATIENCE);
+    double usual = d->info.type == YK_DEVICE_CPU ? SLOW_TIMEOUT : GPU_TIMEOUT;
+    d->timeout = options->timeout_seconds > 0 ? options->timeout_seconds : usual;
+    d->compile_timeout = MAX(d->timeout, SLOW_TIMEOUT);
 }
 
 /* The first is the device's worker, and leads the later ones. */
 static worker *hire(device *d) {
-    return crew_hire(&d->manager->crew,
-                     phrase_format("device %d (%s, %.100s)", d->index, d->info.id, d->info.name),
-                     d->worker);
+    return worker_pool_add(
+        &d->manager->worker_pool,
+        phrase_format("device %d (%s, %.100s)", d->index, d->info.id, d->info.name), d->worker);
 }
 
 static yk_status start_devices(manager *m, yk_failure *failure) {
@@ -109,9 +109,9 @@ static yk_status start_devices(manager *m, yk_failure *failure) {
     for (int i = 0; hired && i < m->count; i++) {
         device *d = &m->devices[i];
         TRY(manager_call(d, open_job, failure));
-        for (lane l = 0; l < (d->info.limits.transfer_queue ? LANE_COUNT : 1); l++) {
-            d->lanes[l] = (lane_state){d, l, hire(d)};
-            hired &= d->lanes[l].watcher != NULL;
+        for (queue_kind l = 0; l < (d->info.limits.transfer_queue ? QUEUE_COUNT : 1); l++) {
+            d->queues[l] = (queue_state){d, l, hire(d)};
+            hired &= d->queues[l].watcher != NULL;
         }
     }
     return hired ? YK_OK : FAIL(failure, YK_ERROR_MEMORY, "the host cannot start another thread");
@@ -197,7 +197,7 @@ yk_status manager_open(const yk_device_list *list, const yk_options *options, ma
         free(devices);
         return FAIL_HOST_MEMORY(failure);
     }
-    crew_init(&m->crew);
+    worker_pool_init(&m->worker_pool);
     m->devices = devices;
     m->count = list->selection.count;
     m->imagined = list->imagined;
@@ -223,7 +223,7 @@ yk_status manager_open(const yk_device_list *list, const yk_options *options, ma
 static yk_status close_job(worker *w, void *argument, yk_failure *failure) {
     (void)failure;
     device *d = argument;
-    worker_begin(w, MAX(d->patience, GPU_PATIENCE), phrase_format("being closed"));
+    worker_begin(w, MAX(d->timeout, GPU_TIMEOUT), phrase_format("being closed"));
     for (replay *r = d->manager->replays; r; r = r->next) {
         replay_destroy_lists(r, d);
     }
@@ -237,8 +237,8 @@ static yk_status close_job(worker *w, void *argument, yk_failure *failure) {
 
 static bool is_responsive(const device *d) {
     bool responsive = d->worker && !d->worker->abandoned;
-    for (int l = 0; l < LANE_COUNT; l++) {
-        responsive &= !d->lanes[l].watcher || !d->lanes[l].watcher->abandoned;
+    for (int l = 0; l < QUEUE_COUNT; l++) {
+        responsive &= !d->queues[l].watcher || !d->queues[l].watcher->abandoned;
     }
     return responsive;
 }
@@ -264,10 +264,10 @@ static bool close_devices(manager *m) {
         closing[i] = is_responsive(d);
         all_closing &= closing[i] || !d->worker;
         if (closing[i]) {
-            crew_start(d->worker, close_job, d);
+            worker_pool_start(d->worker, close_job, d);
         }
     }
-    bool whole = crew_close(&m->crew);
+    bool whole = worker_pool_close(&m->worker_pool);
     bool plans_in_reach = false;
     for (int i = 0; i < m->count; i++) {
         plans_in_reach |= closing[i] && m->devices[i].worker->abandoned;
@@ -280,11 +280,11 @@ static bool close_devices(manager *m) {
 }
 
 void manager_close(manager *m) {
-    if (crew_is_inherited(&m->crew)) {
+    if (worker_pool_is_inherited(&m->worker_pool)) {
         return; /* the drivers' objects are the parent's */
     }
     manager_cancel(m);
-    crew_settle(&m->crew);
+    worker_pool_settle(&m->worker_pool);
     if (!close_devices(m)) {
         return;
     }
@@ -304,23 +304,23 @@ machine manager_machine(const manager *m) {
 
 /* Lack of memory is not the device's fault. */
 static bool has_failed(const device *d) {
-    const crew *c = &d->manager->crew;
+    const worker_pool *c = &d->manager->worker_pool;
     bool blamed = c->culprit == d->worker;
-    for (int l = 0; l < LANE_COUNT; l++) {
-        blamed |= c->culprit == d->lanes[l].watcher;
+    for (int l = 0; l < QUEUE_COUNT; l++) {
+        blamed |= c->culprit == d->queues[l].watcher;
     }
     return c->culprit && blamed &&
            (c->fatal.status == YK_ERROR_DEVICE || c->fatal.status == YK_ERROR_TIMEOUT);
 }
 
 yk_device_usage manager_usage(manager *m, int index) {
-    if (crew_is_inherited(&m->crew)) {
+    if (worker_pool_is_inherited(&m->worker_pool)) {
         return (yk_device_usage){0};
     }
-    mutex_lock(&m->crew.lock);
+    mutex_lock(&m->worker_pool.lock);
     yk_device_usage usage =
         manager_is_local(m, index) ? manager_device(m, index)->usage : m->known[index].usage;
     usage.failed = manager_is_local(m, index) && has_failed(manager_device(m, index));
-    mutex_unlock(&m->crew.lock);
+    mutex_unlock(&m->worker_pool.lock);
     return usage;
 }

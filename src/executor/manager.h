@@ -40,9 +40,10 @@ yk_status manager_join(manager *m, rank_group *g, const yk_device_list *list,
                        const yk_options *options, yk_failure *failure);
 const yk_device_info *manager_describe(const manager *m, int index);
 
-/* As group_meet. It brings all devices' usage up to date, and replaces `greatest`, unless that is
- * NULL, with the greatest of the ranks'. */
-yk_status manager_meet(manager *m, meeting what, double *greatest, yk_failure *failure);
+/* As group_exchange_status. It brings all devices' usage up to date, and replaces `greatest`,
+ * unless that is NULL, with the greatest of the ranks'. */
+yk_status manager_exchange_status(manager *m, status_exchange what, double *greatest,
+                                  yk_failure *failure);
 
 bool manager_has_peers(const manager *m);
 bool manager_is_local(const manager *m, int index);

@@ -28,7 +28,7 @@ static void count_device_memory(device *d, uint64_t added, uint64_t removed) {
 static yk_status create_pool_chunk_job(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
     pool_chunk *chunk = d->job.chunk;
-    worker_begin(w, d->patience, phrase_format("allocating %s", phrase_bytes(chunk->bytes).text));
+    worker_begin(w, d->timeout, phrase_format("allocating %s", phrase_bytes(chunk->bytes).text));
     device_tally(d, &d->usage.allocations);
     return hal_buffer_create(d->hal, HAL_MEMORY_DEVICE, chunk->bytes, &chunk->buffer, failure);
 }
@@ -36,7 +36,7 @@ static yk_status create_pool_chunk_job(worker *w, void *argument, yk_failure *fa
 static yk_status destroy_pool_chunk_job(worker *w, void *argument, yk_failure *failure) {
     (void)failure;
     device *d = argument;
-    worker_begin(w, d->patience, phrase_format("freeing memory"));
+    worker_begin(w, d->timeout, phrase_format("freeing memory"));
     hal_buffer_destroy(d->job.chunk->buffer);
     d->job.chunk->buffer = NULL;
     return YK_OK;
@@ -203,7 +203,7 @@ static yk_status create_buffer(device *d, device *owner, area a, area_chunk *chu
     if (chunk->bytes == 0 || (owner != d && !chunk->pages)) {
         return YK_OK;
     }
-    worker_begin(d->worker, d->patience,
+    worker_begin(d->worker, d->timeout,
                  phrase_format("allocating %s", phrase_bytes(chunk->bytes).text));
     device_tally(d, &d->usage.allocations);
     if (!chunk->pages) {
@@ -238,7 +238,7 @@ static yk_status keep_chunk(device *d, device *owner, area a, area_chunk *chunk,
 
 static yk_status destroy_buffers_job(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
-    worker_begin(w, d->patience, phrase_format("freeing memory"));
+    worker_begin(w, d->timeout, phrase_format("freeing memory"));
     return visit_replaced(d->manager, d, destroy_buffer, failure);
 }
 

@@ -9,7 +9,7 @@
 typedef struct item {
     int peer;
     int device;
-    int lane;
+    int queue;
     int segment;
     int outbox;
 } item;
@@ -25,7 +25,7 @@ typedef struct sorter {
 
 static void deliver(sorter *s, int outbox, int receiver) {
     const outbox_source *from = &s->origins[outbox];
-    item added = {0, from->device, (int)from->lane, from->segment, outbox};
+    item added = {0, from->device, (int)from->queue, from->segment, outbox};
     int sender = s->machine->devices[added.device].rank;
     added.peer = sender == s->rank ? receiver : sender;
     if (sender != receiver && (sender == s->rank || receiver == s->rank)) {
@@ -53,7 +53,7 @@ static void find_items(sorter *s) {
 static int compare_items(const void *first, const void *second) {
     const item *a = first;
     const item *b = second;
-    const int differences[] = {a->peer - b->peer, a->device - b->device, a->lane - b->lane,
+    const int differences[] = {a->peer - b->peer, a->device - b->device, a->queue - b->queue,
                                a->segment - b->segment};
     for (size_t i = 0; i < COUNT_OF(differences); i++) {
         if (differences[i]) {
@@ -63,17 +63,19 @@ static int compare_items(const void *first, const void *second) {
     return a->outbox - b->outbox;
 }
 
-static bool add_item(mail *result, const item *next, size_t bytes) {
-    letter *last = result->letters.count ? &result->letters.items[result->letters.count - 1] : NULL;
+static bool add_item(message_table *result, const item *next, size_t bytes) {
+    planned_message *last =
+        result->planned.count ? &result->planned.items[result->planned.count - 1] : NULL;
     bool joins = last && last->peer == next->peer && last->device == next->device &&
-                 (int)last->lane == next->lane && last->segment == next->segment &&
-                 last->bytes + bytes <= PARCEL_MAX_BYTES;
-    if (!joins && !LIST_TRY_ADD(result->letters,
-                                (letter){next->peer, next->device, (lane)next->lane, next->segment,
-                                         result->outboxes.count, .offset = result->bytes})) {
+                 (int)last->queue == next->queue && last->segment == next->segment &&
+                 last->bytes + bytes <= MESSAGE_MAX_BYTES;
+    if (!joins && !LIST_TRY_ADD(result->planned,
+                                (planned_message){next->peer, next->device, (queue_kind)next->queue,
+                                                  next->segment, result->outboxes.count,
+                                                  .offset = result->bytes})) {
         return false;
     }
-    last = &result->letters.items[result->letters.count - 1];
+    last = &result->planned.items[result->planned.count - 1];
     last->count++;
     last->bytes += bytes;
     result->offsets[next->outbox] = result->bytes;
@@ -81,7 +83,7 @@ static bool add_item(mail *result, const item *next, size_t bytes) {
     return LIST_TRY_ADD(result->outboxes, next->outbox);
 }
 
-static void pack_letters(sorter *s, mail *result) {
+static void pack_messages(sorter *s, message_table *result) {
     qsort(s->items.items, (size_t)s->items.count, sizeof(item), compare_items);
     for (int i = 0; !s->lacks_memory && i < s->items.count; i++) {
         const item *next = &s->items.items[i];
@@ -111,24 +113,25 @@ static uint64_t hash_plan(const plan *p) {
     return hash;
 }
 
-bool mail_sort(mail *result, const plan *p, const machine *m, int rank) {
+bool message_table_sort(message_table *result, const plan *p, const machine *m, int rank) {
     size_t storages = (size_t)p->storages.count + 1;
-    *result = (mail){.offsets = calloc(storages, sizeof(size_t)), .plan_hash = hash_plan(p)};
+    *result =
+        (message_table){.offsets = calloc(storages, sizeof(size_t)), .plan_hash = hash_plan(p)};
     sorter s = {p, m, rank, plan_find_outbox_sources(p)};
     s.lacks_memory = !result->offsets || !s.origins;
     if (!s.lacks_memory) {
         find_items(&s);
     }
     if (s.items.items) {
-        pack_letters(&s, result);
+        pack_messages(&s, result);
     }
     free(s.origins);
     free(s.items.items);
     return !s.lacks_memory;
 }
 
-void mail_free(mail *sorted) {
-    free(sorted->letters.items);
+void message_table_free(message_table *sorted) {
+    free(sorted->planned.items);
     free(sorted->outboxes.items);
     free(sorted->offsets);
 }

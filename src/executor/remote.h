@@ -5,7 +5,7 @@
 #include "executor/manager.h"
 
 /* What a rank tells the others of each of its devices. */
-typedef struct portrait {
+typedef struct remote_device {
     machine_device planned;
     yk_device_info info; /* its strings are below */
     char id[32];
@@ -13,38 +13,39 @@ typedef struct portrait {
     char driver[256];
     char pci_address[16];
     bool budget_is_default;
-} portrait;
+} remote_device;
 
 typedef struct known_device {
-    portrait portrait;
-    yk_device_usage usage;     /* as of the last step */
-    int completed[LANE_COUNT]; /* segments whose messages have arrived; the crew's lock guards it */
+    remote_device remote;
+    yk_device_usage usage;      /* as of the last step */
+    int completed[QUEUE_COUNT]; /* segments whose messages have arrived; the worker pool's lock
+                                   guards it */
 } known_device;
 
 /* One message: some outboxes that a segment fills, packed for another rank. */
-typedef struct letter {
+typedef struct planned_message {
     int peer;
     int device; /* that sends */
-    lane lane;
+    queue_kind queue;
     int segment;
-    int first; /* of the mail's outboxes */
+    int first; /* of the table's outboxes */
     int count;
-    size_t offset; /* in the group's room, after the parcels */
+    size_t offset; /* in the group's room, after the transport's records */
     size_t bytes;
-} letter;
+} planned_message;
 
-/* A plan's messages to and from this rank, by peer, device, lane and segment. */
-typedef struct mail {
-    LIST(letter) letters;
+/* A plan's messages to and from this rank, by peer, device, queue and segment. */
+typedef struct message_table {
+    LIST(planned_message) planned;
     LIST(int) outboxes;
-    size_t *offsets; /* for each storage that arrives, as in a letter */
+    size_t *offsets; /* for each storage that arrives, as in a message */
     size_t bytes;
     uint64_t plan_hash;
-} mail;
+} message_table;
 
-/* messages.c. False for lack of memory; it needs mail_free in either case. */
-bool mail_sort(mail *result, const plan *p, const machine *m, int rank);
-void mail_free(mail *sorted);
+/* messages.c. False for lack of memory; it needs message_table_free in either case. */
+bool message_table_sort(message_table *result, const plan *p, const machine *m, int rank);
+void message_table_free(message_table *sorted);
 
 /* exchange.c: checks that all ranks are about to run the same, and makes room for the messages. */
 yk_status exchange_begin(manager *m, const replay *r, const run_data *data, yk_failure *failure);

@@ -21,14 +21,14 @@ yk_status replay_create(manager *m, plan *p, replay **result, yk_failure *failur
     }
     r->plan = p;
     r->slots = calloc((size_t)p->slot_count + 1, sizeof *r->slots);
-    bool complete =
-        r->slots && (!m->group || mail_sort(&r->mail, p, &m->machine, group_rank(m->group)));
+    bool complete = r->slots && (!m->group || message_table_sort(&r->message_table, p, &m->machine,
+                                                                 group_rank(m->group)));
     for (int d = m->first; d < m->first + m->count; d++) {
         for (int i = 0; i < p->devices[d].commands.count; i++) {
             r->work[d] += (uint64_t)p->devices[d].commands.items[i].work;
         }
-        for (int l = 0; l < LANE_COUNT; l++) {
-            r->lists[d][l] = calloc((size_t)p->devices[d].lanes[l].count + 1, sizeof(hal_list *));
+        for (int l = 0; l < QUEUE_COUNT; l++) {
+            r->lists[d][l] = calloc((size_t)p->devices[d].queues[l].count + 1, sizeof(hal_list *));
             complete &= r->lists[d][l] != NULL;
         }
     }
@@ -47,20 +47,20 @@ const plan *replay_plan(const replay *r) {
 
 void replay_free(replay *r) {
     for (int d = 0; d < r->plan->device_count; d++) {
-        for (int l = 0; l < LANE_COUNT; l++) {
+        for (int l = 0; l < QUEUE_COUNT; l++) {
             free(r->lists[d][l]);
         }
         free(r->labels[d]);
     }
     free(r->slots);
-    mail_free(&r->mail);
+    message_table_free(&r->message_table);
     plan_destroy(r->plan);
     free(r);
 }
 
 void replay_destroy_lists(replay *r, const device *d) {
-    for (int l = 0; l < LANE_COUNT; l++) {
-        for (int i = 0; i < r->plan->devices[d->index].lanes[l].count; i++) {
+    for (int l = 0; l < QUEUE_COUNT; l++) {
+        for (int i = 0; i < r->plan->devices[d->index].queues[l].count; i++) {
             hal_list_destroy(r->lists[d->index][l][i]);
             r->lists[d->index][l][i] = NULL;
         }
@@ -70,7 +70,7 @@ void replay_destroy_lists(replay *r, const device *d) {
 static yk_status destroy_job(worker *w, void *argument, yk_failure *failure) {
     (void)failure;
     device *d = argument;
-    worker_begin(w, d->patience, phrase_format("freeing command lists"));
+    worker_begin(w, d->timeout, phrase_format("freeing command lists"));
     replay_destroy_lists(d->manager->current, d);
     return YK_OK;
 }
@@ -101,7 +101,7 @@ static yk_status find_program(device *d, const command *c, hal_program **found,
     }
     const launch *l = c->launch;
     TRY(manager_health(d->manager, failure));
-    worker_begin(d->worker, d->compile_patience, phrase_format("compiling the kernel %s", l->name));
+    worker_begin(d->worker, d->compile_timeout, phrase_format("compiling the kernel %s", l->name));
     hal_source source = {l->name, l->source, (uint32_t)l->binding_count, l->group_size,
                          l->subgroup_size};
     TRY(hal_program_create(d->hal, &source, found, failure));
@@ -178,12 +178,12 @@ static yk_status add_segment(device *d, const replay *r, const segment *s, hal_c
 
 static yk_status record_lanes(device *d, replay *r, hal_commands *commands, yk_failure *failure) {
     const device_plan *own = &r->plan->devices[d->index];
-    for (int l = 0; l < LANE_COUNT; l++) {
-        for (int i = 0; i < own->lanes[l].count; i++) {
+    for (int l = 0; l < QUEUE_COUNT; l++) {
+        for (int i = 0; i < own->queues[l].count; i++) {
             commands->count = 0;
-            TRY(add_segment(d, r, &own->lanes[l].items[i], commands, failure));
-            worker_begin(d->worker, d->patience, phrase_format("recording a command list"));
-            hal_queue queue = l == LANE_COMPUTE ? HAL_QUEUE_COMPUTE : HAL_QUEUE_TRANSFER;
+            TRY(add_segment(d, r, &own->queues[l].items[i], commands, failure));
+            worker_begin(d->worker, d->timeout, phrase_format("recording a command list"));
+            hal_queue queue = l == QUEUE_COMPUTE ? HAL_QUEUE_COMPUTE : HAL_QUEUE_TRANSFER;
             TRY(hal_list_create(d->hal, queue, commands->items, (size_t)commands->count,
                                 &r->lists[d->index][l][i], failure));
             device_tally(d, &d->usage.recordings);

@@ -11,7 +11,7 @@
 
 /* A segment of the current run, or one of the next that goes ahead. */
 typedef struct flight {
-    lane lane;
+    queue_kind queue;
     int segment;
 } flight;
 
@@ -31,15 +31,15 @@ void run_pack_input(const manager *m, const run_data *data, const host_copy *c) 
 
 void run_count_host_time(manager *m, double start) {
     double seconds = clock_thread_seconds() - start;
-    mutex_lock(&m->crew.lock);
+    mutex_lock(&m->worker_pool.lock);
     m->host_seconds += seconds;
-    mutex_unlock(&m->crew.lock);
+    mutex_unlock(&m->worker_pool.lock);
 }
 
 double manager_host_seconds(manager *m) {
-    mutex_lock(&m->crew.lock);
+    mutex_lock(&m->worker_pool.lock);
     double seconds = m->host_seconds;
-    mutex_unlock(&m->crew.lock);
+    mutex_unlock(&m->worker_pool.lock);
     return seconds;
 }
 
@@ -53,10 +53,10 @@ static void pack_inputs(device *d) {
             run_pack_input(m, &m->data, c);
         }
     }
-    mutex_lock(&m->crew.lock);
+    mutex_lock(&m->worker_pool.lock);
     d->inputs_packed = true;
-    condition_wake(&m->crew.progress);
-    mutex_unlock(&m->crew.lock);
+    condition_wake(&m->worker_pool.progress);
+    mutex_unlock(&m->worker_pool.lock);
 }
 
 static void fill_inboxes(device *d, const segment *s) {
@@ -101,10 +101,10 @@ static bool is_ready(const device *d, const segment *s) {
     const manager *m = d->manager;
     for (int i = 0; i < s->needs.count; i++) {
         const need *n = &s->needs.items[i];
-        int reached = n->device == d->index ? d->lanes[n->lane].submitted
+        int reached = n->device == d->index ? d->queues[n->queue].submitted
                       : manager_is_local(m, n->device)
-                          ? manager_device(m, n->device)->lanes[n->lane].completed
-                          : m->known[n->device].completed[n->lane];
+                          ? manager_device(m, n->device)->queues[n->queue].completed
+                          : m->known[n->device].completed[n->queue];
         if (reached < n->count) {
             return false;
         }
@@ -112,18 +112,18 @@ static bool is_ready(const device *d, const segment *s) {
     return true;
 }
 
-static bool has_room(const lane_state *state) {
+static bool has_room(const queue_state *state) {
     return state->launched - state->landed < PLAN_MAX_IN_FLIGHT;
 }
 
 /* The run's own segments come first, and one piece goes ahead at a time. */
 static bool find_flight(const device *d, flight *found) {
     const segment *earliest = NULL;
-    for (lane l = 0; l < LANE_COUNT; l++) {
-        int index = d->lanes[l].submitted;
+    for (queue_kind l = 0; l < QUEUE_COUNT; l++) {
+        int index = d->queues[l].submitted;
         const segment *next =
-            index < plan_of(d)->lanes[l].count ? &plan_of(d)->lanes[l].items[index] : NULL;
-        if (next && has_room(&d->lanes[l]) && is_ready(d, next) &&
+            index < plan_of(d)->queues[l].count ? &plan_of(d)->queues[l].items[index] : NULL;
+        if (next && has_room(&d->queues[l]) && is_ready(d, next) &&
             (!earliest || next->first < earliest->first)) {
             earliest = next;
             *found = (flight){l, index};
@@ -132,25 +132,25 @@ static bool find_flight(const device *d, flight *found) {
     if (earliest) {
         return true;
     }
-    *found = (flight){LANE_TRANSFER, d->ahead.submitted};
+    *found = (flight){QUEUE_TRANSFER, d->ahead.submitted};
     return d->ahead.submitted < d->ahead.packed && d->ahead.submitted == d->ahead.completed &&
-           has_room(&d->lanes[LANE_TRANSFER]);
+           has_room(&d->queues[QUEUE_TRANSFER]);
 }
 
 /* A worker that can send inputs ahead stays as long as its device has work. */
 static bool is_done(const device *d) {
     const device_plan *own = plan_of(d);
     bool done = true;
-    for (lane l = 0; l < LANE_COUNT; l++) {
-        const lane_state *state = &d->lanes[l];
-        done &= (own->early_segments ? state->completed : state->submitted) == own->lanes[l].count;
+    for (queue_kind l = 0; l < QUEUE_COUNT; l++) {
+        const queue_state *state = &d->queues[l];
+        done &= (own->early_segments ? state->completed : state->submitted) == own->queues[l].count;
     }
     return done;
 }
 
 /* Sleeps until there is something to submit. False when the run is over or has failed. */
 static bool await_flight(device *d, flight *next) {
-    crew *c = &d->manager->crew;
+    worker_pool *c = &d->manager->worker_pool;
     mutex_lock(&c->lock);
     bool found = false;
     while (c->fatal.status == YK_OK && !is_done(d) && !found) {
@@ -164,25 +164,25 @@ static bool await_flight(device *d, flight *next) {
 }
 
 /* Some drivers compile a kernel when it first runs. */
-static void begin_segment(worker *w, const device *d, lane l, int index, const char *verb) {
+static void begin_segment(worker *w, const device *d, queue_kind l, int index, const char *verb) {
     const device_plan *own = plan_of(d);
-    const segment *s = &own->lanes[l].items[index];
+    const segment *s = &own->queues[l].items[index];
     const char *first_kernel = NULL;
     for (int i = s->first + s->count - 1; i >= s->first; i--) {
         const launch *kernel = own->commands.items[i].launch;
         first_kernel = kernel ? kernel->name : first_kernel;
     }
     bool compiles = d->manager->current->fresh && d->info.type == YK_DEVICE_CPU;
-    worker_begin(w, compiles ? d->compile_patience : d->patience,
+    worker_begin(w, compiles ? d->compile_timeout : d->timeout,
                  phrase_format("%s part %d of %d of a step (%s%s)", verb, index + 1,
-                               own->lanes[l].count, first_kernel ? "from the kernel " : "copies",
+                               own->queues[l].count, first_kernel ? "from the kernel " : "copies",
                                first_kernel ? first_kernel : ""));
 }
 
-static yk_status submit(device *d, lane l, int index, yk_failure *failure) {
+static yk_status submit(device *d, queue_kind l, int index, yk_failure *failure) {
     hal_list **const *lists = d->manager->current->lists[d->index];
-    const segment *s = &plan_of(d)->lanes[l].items[index];
-    lane other = l == LANE_COMPUTE ? LANE_TRANSFER : LANE_COMPUTE;
+    const segment *s = &plan_of(d)->queues[l].items[index];
+    queue_kind other = l == QUEUE_COMPUTE ? QUEUE_TRANSFER : QUEUE_COMPUTE;
     const need *needed = segment_find_need(s, d->index, other);
     fill_inboxes(d, s);
     begin_segment(d->worker, d, l, index, "starting");
@@ -194,8 +194,8 @@ static yk_status submit(device *d, lane l, int index, yk_failure *failure) {
 }
 
 static void announce_submission(device *d, flight sent) {
-    crew *c = &d->manager->crew;
-    lane_state *state = &d->lanes[sent.lane];
+    worker_pool *c = &d->manager->worker_pool;
+    queue_state *state = &d->queues[sent.queue];
     mutex_lock(&c->lock);
     ++*(sent.segment < state->submitted ? &d->ahead.submitted : &state->submitted);
     state->flights[state->launched++ % PLAN_MAX_IN_FLIGHT] = sent.segment;
@@ -205,7 +205,7 @@ static void announce_submission(device *d, flight sent) {
 
 static yk_status submit_all(device *d, yk_failure *failure) {
     for (flight next = {0}; await_flight(d, &next);) {
-        TRY(submit(d, next.lane, next.segment, failure));
+        TRY(submit(d, next.queue, next.segment, failure));
         announce_submission(d, next);
     }
     return YK_OK;
@@ -219,14 +219,14 @@ static yk_status submit_job(worker *w, void *argument, yk_failure *failure) {
         worker_fail(w, failure);
     }
     run_count_host_time(d->manager, start);
-    mutex_lock(&w->crew->lock);
+    mutex_lock(&w->worker_pool->lock);
     d->submitting = false;
-    for (int l = 0; l < LANE_COUNT; l++) {
-        if (d->lanes[l].watcher) {
-            condition_wake(&d->lanes[l].watcher->wake);
+    for (int l = 0; l < QUEUE_COUNT; l++) {
+        if (d->queues[l].watcher) {
+            condition_wake(&d->queues[l].watcher->wake);
         }
     }
-    mutex_unlock(&w->crew->lock);
+    mutex_unlock(&w->worker_pool->lock);
     return YK_OK;
 }
 
@@ -238,42 +238,42 @@ yk_status device_await(hal_list *list, double *busy_seconds, yk_failure *failure
     return status;
 }
 
-/* Gives the segment of the lane's submission with this number, or -1 if none will come. */
-static int await_submission(worker *w, const lane_state *state, int number) {
-    mutex_lock(&w->crew->lock);
+/* Gives the segment of the queue's submission with this number, or -1 if none will come. */
+static int await_submission(worker *w, const queue_state *state, int number) {
+    mutex_lock(&w->worker_pool->lock);
     while (state->launched <= number && state->device->submitting) {
         worker_sleep(w);
     }
     int index = state->launched > number ? state->flights[number % PLAN_MAX_IN_FLIGHT] : -1;
-    mutex_unlock(&w->crew->lock);
+    mutex_unlock(&w->worker_pool->lock);
     return index;
 }
 
-static void announce_completion(lane_state *state, int index, double busy_seconds) {
+static void announce_completion(queue_state *state, int index, double busy_seconds) {
     manager *m = state->device->manager;
-    mutex_lock(&m->crew.lock);
+    mutex_lock(&m->worker_pool.lock);
     ++*(index < state->completed ? &state->device->ahead.completed : &state->completed);
     state->landed++;
     state->device->usage.busy_seconds += busy_seconds;
     for (int i = 0; i < m->count; i++) {
         condition_wake(&m->devices[i].worker->wake);
     }
-    condition_wake(&m->crew.progress);
-    mutex_unlock(&m->crew.lock);
+    condition_wake(&m->worker_pool.progress);
+    mutex_unlock(&m->worker_pool.lock);
 }
 
 /* It waits for all that was submitted, after a failure too, so that memory can then be freed. */
 static yk_status watch_job(worker *w, void *argument, yk_failure *failure) {
-    lane_state *state = argument;
+    queue_state *state = argument;
     device *d = state->device;
     const device_plan *own = plan_of(d);
     double start = clock_thread_seconds();
     for (int number = 0, i; (i = await_submission(w, state, number)) >= 0; number++) {
-        begin_segment(w, d, state->lane, i, "running");
+        begin_segment(w, d, state->queue, i, "running");
         double busy_seconds = 0;
-        double *timed = state->lane == LANE_COMPUTE ? &busy_seconds : NULL;
-        hal_list *list = d->manager->current->lists[d->index][state->lane][i];
-        const segment *s = &own->lanes[state->lane].items[i];
+        double *timed = state->queue == QUEUE_COMPUTE ? &busy_seconds : NULL;
+        hal_list *list = d->manager->current->lists[d->index][state->queue][i];
+        const segment *s = &own->queues[state->queue].items[i];
         yk_status status = device_await(list, timed, failure);
         timeline_note_end(d->manager, d->index, s);
         if (status == YK_OK && invalidate_outboxes(d, s, failure) == YK_OK) {
@@ -299,7 +299,7 @@ static bool inputs_are_packed(const void *argument) {
 static bool fetches_have_arrived(const void *argument) {
     const manager *m = argument;
     for (const device *d = m->devices; d < m->devices + m->count; d++) {
-        if (d->lanes[LANE_COMPUTE].completed < plan_of(d)->fetch_segments) {
+        if (d->queues[QUEUE_COMPUTE].completed < plan_of(d)->fetch_segments) {
             return false;
         }
     }
@@ -312,19 +312,19 @@ static void start_workers(manager *m) {
         d->submitting = true;
         d->usage.work += m->current->work[d->index];
         d->usage.sent_bytes += plan_of(d)->sent_bytes;
-        for (int l = 0; l < LANE_COUNT; l++) {
-            lane_state *state = &d->lanes[l];
+        for (int l = 0; l < QUEUE_COUNT; l++) {
+            queue_state *state = &d->queues[l];
             state->launched = state->landed = 0;
-            state->submitted = state->completed = l == LANE_TRANSFER ? d->ahead.completed : 0;
+            state->submitted = state->completed = l == QUEUE_TRANSFER ? d->ahead.completed : 0;
         }
         d->packed_ahead = d->ahead.packed;
         d->ahead = (ahead_state){0};
     }
     for (device *d = m->devices; d < m->devices + m->count; d++) {
-        crew_start(d->worker, submit_job, d);
-        for (int l = 0; l < LANE_COUNT; l++) {
-            if (plan_of(d)->lanes[l].count > 0) {
-                crew_start(d->lanes[l].watcher, watch_job, &d->lanes[l]);
+        worker_pool_start(d->worker, submit_job, d);
+        for (int l = 0; l < QUEUE_COUNT; l++) {
+            if (plan_of(d)->queues[l].count > 0) {
+                worker_pool_start(d->queues[l].watcher, watch_job, &d->queues[l]);
             }
         }
     }
@@ -347,14 +347,15 @@ yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *f
     TRY(m->group ? exchange_begin(m, r, data, failure) : YK_OK);
     yk_status status = timeline_add_run(m, r, failure);
     if (status != YK_OK && m->group) {
-        group_break(m->group, failure); /* the others are running, and no meeting reaches them */
+        group_break(m->group,
+                    failure); /* the others are running, and no status exchange reaches them */
     }
     TRY(status);
     m->data = *data;
     start_workers(m);
-    crew_insist(&m->crew, inputs_are_packed, m);
+    worker_pool_wait_regardless(&m->worker_pool, inputs_are_packed, m);
     TRY(m->group ? exchange_carry(m, failure)
-                 : crew_wait(&m->crew, fetches_have_arrived, m, failure));
+                 : worker_pool_wait(&m->worker_pool, fetches_have_arrived, m, failure));
     r->has_run = true;
     for (int i = 0; i < r->plan->fetches.count; i++) {
         const host_copy *c = &r->plan->fetches.items[i];

@@ -106,12 +106,12 @@ void timeline_note_end(manager *m, int index, const segment *s) {
  * queue's clock to the host's, and the least is off by the shortest time to wake a thread. That
  * needs no extension, follows drift from run to run, and never shows an effect before its cause on
  * another device. False if the queue has no clock. */
-static bool read_lane(const device *d, lane l, hal_interval *intervals, double *offset) {
+static bool read_lane(const device *d, queue_kind l, hal_interval *intervals, double *offset) {
     const replay *r = d->manager->current;
     const device_plan *own = &r->plan->devices[d->index];
     *offset = INFINITY;
-    for (int i = 0; i < own->lanes[l].count; i++) {
-        const segment *s = &own->lanes[l].items[i];
+    for (int i = 0; i < own->queues[l].count; i++) {
+        const segment *s = &own->queues[l].items[i];
         if (!hal_list_times(r->lists[d->index][l][i], intervals + s->first)) {
             return false;
         }
@@ -121,19 +121,19 @@ static bool read_lane(const device *d, lane l, hal_interval *intervals, double *
     return true;
 }
 
-static void place_lane(const device *d, lane l, hal_interval *intervals) {
+static void place_lane(const device *d, queue_kind l, hal_interval *intervals) {
     const device_plan *own = &d->manager->current->plan->devices[d->index];
     double offset;
     bool has_clock = read_lane(d, l, intervals, &offset);
-    for (int i = 0; i < own->lanes[l].count; i++) {
-        const segment *s = &own->lanes[l].items[i];
+    for (int i = 0; i < own->queues[l].count; i++) {
+        const segment *s = &own->queues[l].items[i];
         timeline_event *events = events_of(d->manager, d->index, s);
-        events->lane = l;
+        events->queue = l;
         events->clock = EVENT_BY_HOST;
         for (int c = 0; has_clock && c < s->count; c++) {
             events[c].start = intervals[s->first + c].start + offset;
             events[c].end = intervals[s->first + c].end + offset;
-            events[c].lane = l;
+            events[c].queue = l;
             events[c].clock = EVENT_BY_DEVICE;
         }
     }
@@ -146,8 +146,8 @@ static yk_status read_job(worker *w, void *argument, yk_failure *failure) {
     if (!intervals) {
         return FAIL_HOST_MEMORY(failure);
     }
-    worker_begin(w, d->patience, phrase_format("reading timestamps"));
-    for (lane l = 0; l < LANE_COUNT; l++) {
+    worker_begin(w, d->timeout, phrase_format("reading timestamps"));
+    for (queue_kind l = 0; l < QUEUE_COUNT; l++) {
         place_lane(d, l, intervals);
     }
     free(intervals);

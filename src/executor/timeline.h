@@ -18,7 +18,7 @@ typedef struct timeline_event {
     event_clock clock;
     int run; /* from 1 */
     int device;
-    lane lane;
+    queue_kind queue;
     int label;
 } timeline_event;
 

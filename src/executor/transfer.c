@@ -14,7 +14,7 @@ static uint64_t bounce_bytes(const manager *m) {
 
 static yk_status create_bounce_job(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
-    worker_begin(w, d->patience, phrase_format("allocating staging memory"));
+    worker_begin(w, d->timeout, phrase_format("allocating staging memory"));
     device_tally(d, &d->usage.allocations);
     return hal_buffer_create(d->hal, HAL_MEMORY_STAGING, bounce_bytes(d->manager), &d->bounce,
                              failure);
@@ -24,7 +24,7 @@ static yk_status copy_job(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
     bool writing = d->job.writing;
     uint64_t bytes = d->job.range.bytes;
-    worker_begin(w, d->patience, phrase_format("%s a parameter", writing ? "writing" : "reading"));
+    worker_begin(w, d->timeout, phrase_format("%s a parameter", writing ? "writing" : "reading"));
     hal_command copy = {HAL_COPY};
     copy.ranges[!writing] = (hal_range){d->bounce, 0, bytes};
     copy.ranges[writing] = d->job.range;
@@ -89,7 +89,8 @@ yk_status manager_read(manager *m, int index, const hal_range *range, void *data
     phrase topic = phrase_format("reading %" PRIu64 " bytes of device %d", bytes, index);
     group_begin_work(m->group);
     bool awaits_disk = m->reads_for_first_rank && group_rank(m->group) > 0;
-    TRY(group_meet(m->group, &(meeting){topic.text, status, awaits_disk}, failure));
+    TRY(group_exchange_status(m->group, &(status_exchange){topic.text, status, awaits_disk},
+                              failure));
     return group_spread(m->group, m->machine.devices[index].rank, !m->reads_for_first_rank, data,
                         bytes, failure);
 }

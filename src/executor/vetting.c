@@ -56,7 +56,7 @@ static yk_status vet_knob(device *d, runner *r, kernel_knob knob, yk_failure *fa
         probe what = probe_for(&d->vetting.target.matrix, knob, i);
         what.type = d->vetting.target.matrix.type;
         /* Some drivers compile at the first dispatch. */
-        worker_begin(d->worker, d->compile_patience, phrase_format("checking its matrix kernels"));
+        worker_begin(d->worker, d->compile_timeout, phrase_format("checking its matrix kernels"));
         probing p;
         status = probing_begin(&p, r, what, &d->vetting.target, 1, failure);
         if (status == YK_OK) {
@@ -70,7 +70,7 @@ static yk_status vet_knob(device *d, runner *r, kernel_knob knob, yk_failure *fa
 static yk_status vet_job(worker *w, void *argument, yk_failure *failure) {
     (void)w;
     device *d = argument;
-    runner r = {d->hal, .patience = INFINITY}; /* the crew sets the limit */
+    runner r = {d->hal, .timeout = INFINITY}; /* the worker pool sets the limit */
     yk_status status = YK_OK;
     for (size_t i = 0; i < COUNT_OF(matrix_knobs) && status == YK_OK; i++) {
         if (matrix_is_used(&d->vetting.target, matrix_knobs[i])) {

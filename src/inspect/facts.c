@@ -101,7 +101,7 @@ static json_t *device_facts(const yk_context *yk, const plan *p, int device) {
     return json_pack("{s:s, s:o, s:I, s:I, s:i, s:i, s:o, s:o, s:i, s:o, s:i, s:I, s:o}", "id",
                      info->id, "name", json_text(info->name), "samples", (json_int_t)own->samples,
                      "work", (json_int_t)work, "kernels", total.kernels, "submissions",
-                     own->lanes[LANE_COMPUTE].count + own->lanes[LANE_TRANSFER].count, "memory",
+                     own->queues[QUEUE_COMPUTE].count + own->queues[QUEUE_TRANSFER].count, "memory",
                      memory_facts(yk, p, device), "traffic", traffic_facts(p, device),
                      "matrix_kernels", total.matrix_kernels, "settings",
                      settings_export(yk->machine.devices[device].target.settings), "barriers",

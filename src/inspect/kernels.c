@@ -21,8 +21,8 @@ typedef struct kernel_walk {
 /* A barrier may stand before a copy between two kernels, and a submission starts with one. */
 static bool walk_on(kernel_walk *w) {
     bool fenced = false;
-    for (; w->segment < w->own->lanes[LANE_COMPUTE].count; w->segment++, w->next = 0) {
-        const segment *s = &w->own->lanes[LANE_COMPUTE].items[w->segment];
+    for (; w->segment < w->own->queues[QUEUE_COMPUTE].count; w->segment++, w->next = 0) {
+        const segment *s = &w->own->queues[QUEUE_COMPUTE].items[w->segment];
         while (w->next < s->count) {
             const command *c = &w->own->commands.items[s->first + w->next];
             fenced |= c->barrier || w->next == 0;

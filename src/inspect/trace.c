@@ -17,8 +17,8 @@
 static bool waits(const yk_context *yk, const plan *p, const command *c) {
     for (int d = 0; d < yk->machine.device_count; d++) {
         const device_plan *own = &p->devices[d];
-        for (int i = 0; i < own->lanes[LANE_COMPUTE].count; i++) {
-            if (c == &own->commands.items[own->lanes[LANE_COMPUTE].items[i].first]) {
+        for (int i = 0; i < own->queues[QUEUE_COMPUTE].count; i++) {
+            if (c == &own->commands.items[own->queues[QUEUE_COMPUTE].items[i].first]) {
                 return true;
             }
         }
@@ -83,7 +83,7 @@ typedef struct writer {
     output_file *file;
     text pending;
     bool has_events;
-    int64_t reached[YK_MAX_DEVICES][LANE_COUNT]; /* the end of each track's last slice, in ns */
+    int64_t reached[YK_MAX_DEVICES][QUEUE_COUNT]; /* the end of each track's last slice, in ns */
 } writer;
 
 static yk_status flush(writer *out) {
@@ -112,11 +112,12 @@ static int process_of(int device) {
     return 100 * (device + 1);
 }
 
-static int thread_of(int device, lane l) {
+static int thread_of(int device, queue_kind l) {
     return process_of(device) + 1 + (int)l;
 }
 
-static yk_status name_track(writer *out, const char *kind, int device, lane l, const char *name) {
+static yk_status name_track(writer *out, const char *kind, int device, queue_kind l,
+                            const char *name) {
     return write_event(out, json_pack("{s:s, s:s, s:i, s:i, s:{s:o}}", "name", kind, "ph", "M",
                                       "pid", process_of(device), "tid", thread_of(device, l),
                                       "args", "name", json_text(name)));
@@ -125,20 +126,20 @@ static yk_status name_track(writer *out, const char *kind, int device, lane l, c
 static yk_status name_tracks(writer *out, int device) {
     const yk_device_info *info = yk_device_at(out->context, (size_t)device);
     phrase name = phrase_format("device %d: %s, %.100s", device, info->id, info->name);
-    TRY(name_track(out, "process_name", device, LANE_COMPUTE, name.text));
-    TRY(name_track(out, "thread_name", device, LANE_COMPUTE, "compute queue"));
+    TRY(name_track(out, "process_name", device, QUEUE_COMPUTE, name.text));
+    TRY(name_track(out, "thread_name", device, QUEUE_COMPUTE, "compute queue"));
     return out->context->machine.devices[device].transfer_queue
-               ? name_track(out, "thread_name", device, LANE_TRANSFER, "transfer queue")
+               ? name_track(out, "thread_name", device, QUEUE_TRANSFER, "transfer queue")
                : YK_OK;
 }
 
 /* Slices of one track must not overlap. */
 static json_t *place_slice(writer *out, const timeline_event *e) {
-    int64_t *reached = &out->reached[e->device][e->lane];
+    int64_t *reached = &out->reached[e->device][e->queue];
     int64_t start = MAX(llround((e->start - out->recorded->start) * 1e9), *reached);
     *reached = MAX(llround((e->end - out->recorded->start) * 1e9), start);
     return json_pack("{s:s, s:i, s:i, s:f, s:f}", "ph", "X", "pid", process_of(e->device), "tid",
-                     thread_of(e->device, e->lane), "ts", (double)start / 1e3, "dur",
+                     thread_of(e->device, e->queue), "ts", (double)start / 1e3, "dur",
                      (double)(*reached - start) / 1e3);
 }
 

@@ -13,17 +13,17 @@
 #define CLOSING_SECONDS 0.5
 
 /* A pointer with a name, for lists. */
-typedef struct parcel_link {
-    parcel *parcel;
-} parcel_link;
+typedef struct message_link {
+    rank_message *rank_message;
+} message_link;
 
 typedef struct mpi_transport {
     transport base;
     MPI_Comm communicator;
-    MPI_Request *requests; /* for each of the pending parcels */
+    MPI_Request *requests; /* for each of the pending messages */
     int *finished;
     int capacity;
-    LIST(parcel_link) pending;
+    LIST(message_link) pending;
 } mpi_transport;
 
 static yk_status check(int code, const char *call, yk_failure *failure) {
@@ -51,7 +51,7 @@ static bool make_room(mpi_transport *t) {
     return t->pending.count < t->capacity;
 }
 
-static yk_status start(transport *base, parcel *p, yk_failure *failure) {
+static yk_status start(transport *base, rank_message *p, yk_failure *failure) {
     mpi_transport *t = (mpi_transport *)base;
     if (!make_room(t)) {
         return FAIL_HOST_MEMORY(failure);
@@ -64,7 +64,7 @@ static yk_status start(transport *base, parcel *p, yk_failure *failure) {
                     "MPI_Irecv", failure)
             : check(MPI_Isend(p->data, bytes, MPI_BYTE, peer, p->tag, t->communicator, request),
                     "MPI_Isend", failure));
-    t->pending.items[t->pending.count++].parcel = p;
+    t->pending.items[t->pending.count++].rank_message = p;
     return YK_OK;
 }
 
@@ -76,8 +76,8 @@ static yk_status poll(transport *base, bool *progressed, yk_failure *failure) {
     *progressed = count != MPI_UNDEFINED && count > 0;
     int left = 0;
     for (int i = 0; i < t->pending.count; i++) {
-        t->pending.items[i].parcel->done = t->requests[i] == MPI_REQUEST_NULL;
-        if (!t->pending.items[i].parcel->done) {
+        t->pending.items[i].rank_message->done = t->requests[i] == MPI_REQUEST_NULL;
+        if (!t->pending.items[i].rank_message->done) {
             t->requests[left] = t->requests[i];
             t->pending.items[left++] = t->pending.items[i];
         }
@@ -89,7 +89,7 @@ static yk_status poll(transport *base, bool *progressed, yk_failure *failure) {
 static bool close_transport(transport *base, bool broken) {
     mpi_transport *t = (mpi_transport *)base;
     for (int i = 0; i < t->pending.count; i++) {
-        if (t->pending.items[i].parcel->receiving) {
+        if (t->pending.items[i].rank_message->receiving) {
             MPI_Cancel(&t->requests[i]);
         }
     }
@@ -162,7 +162,7 @@ yk_status yk_mpi_open(MPI_Comm communicator, const yk_options *options, yk_conte
         return FAIL_HOST_MEMORY(failure);
     }
     /* After a failure MPI may still write to it, so it is never freed. */
-    TRY(duplicate(communicator, opening_patience(&chosen), &t->communicator, failure));
+    TRY(duplicate(communicator, opening_timeout(&chosen), &t->communicator, failure));
     char host[MPI_MAX_PROCESSOR_NAME] = "";
     int length = 0;
     MPI_Get_processor_name(host, &length);

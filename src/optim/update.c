@@ -42,7 +42,7 @@ typedef struct update {
 /* The new weight, then the new state. */
 typedef struct outcome {
     int count;
-    int values[1 + COMPANION_VALUES];
+    int values[1 + OPTIMIZER_STATE_VALUES];
 } outcome;
 
 static int with_decay(const update *u, int gradient, int weight) {
@@ -51,7 +51,7 @@ static int with_decay(const update *u, int gradient, int weight) {
                : FORMULA(u->graph, &op_add_scaled, gradient, u->constants.decay, weight);
 }
 
-static outcome step_sgd(const update *u, int weight, companion *state, int gradient) {
+static outcome step_sgd(const update *u, int weight, optimizer_state *state, int gradient) {
     graph *g = u->graph;
     const constants *c = &u->constants;
     gradient = with_decay(u, gradient, weight);
@@ -66,7 +66,7 @@ static outcome step_sgd(const update *u, int weight, companion *state, int gradi
     return (outcome){2, {FORMULA(g, &op_descend, weight, c->rate, direction), velocity}};
 }
 
-static outcome step_adam(const update *u, int weight, companion *state, int gradient) {
+static outcome step_adam(const update *u, int weight, optimizer_state *state, int gradient) {
     yk_context *yk = u->optimizer->context;
     graph *g = u->graph;
     const constants *c = &u->constants;
@@ -126,7 +126,7 @@ static void record_outcome(const update *u, parameter *p, outcome next) {
 static void update_parameter(update *u, parameter *p) {
     yk_optimizer *optimizer = u->optimizer;
     yk_context *yk = optimizer->context;
-    p->step.updater = parameter_companion(yk, p, optimizer);
+    p->step.updater = parameter_optimizer_state(yk, p, optimizer);
     if (!p->step.updater) {
         return;
     }
@@ -176,7 +176,7 @@ static bool has_work(const yk_optimizer *optimizer) {
         if (p->step.updater) {
             graph_refuse(&yk->graph, "\"%s\" was updated in this step by the optimizer \"%s\"; %s",
                          p->info.name, p->step.optimizer_name,
-                         p->step.updater->keeper == optimizer
+                         p->step.updater->owner == optimizer
                              ? "begin another to update it again"
                              : "give the two optimizers filters that do not overlap");
         }

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <time.h>
 
-#define PATIENCE_SECONDS 20
+#define TIMEOUT_SECONDS 20
 
 /* Global, like the state that it guards. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -11,7 +11,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 bool process_lock_take(void) {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += PATIENCE_SECONDS;
+    deadline.tv_sec += TIMEOUT_SECONDS;
     return pthread_mutex_timedlock(&lock, &deadline) == 0;
 }
 

@@ -5,17 +5,17 @@
 
 #define POLL_SECONDS 0.1
 
-void crew_init(crew *c) {
+void worker_pool_init(worker_pool *c) {
     mutex_init(&c->lock);
     condition_init(&c->progress);
     c->made_in = fork_mark();
 }
 
-bool crew_is_inherited(const crew *c) {
+bool worker_pool_is_inherited(const worker_pool *c) {
     return fork_inherited(c->made_in);
 }
 
-static void fail_locked(crew *c, const worker *culprit, const yk_failure *failure) {
+static void fail_locked(worker_pool *c, const worker *culprit, const yk_failure *failure) {
     if (c->fatal.status == YK_OK) {
         c->fatal = *failure;
         c->culprit = culprit;
@@ -26,8 +26,8 @@ static void fail_locked(crew *c, const worker *culprit, const yk_failure *failur
     condition_wake(&c->progress);
 }
 
-void crew_fail(crew *c, const yk_failure *failure) {
-    if (crew_is_inherited(c)) {
+void worker_pool_fail(worker_pool *c, const yk_failure *failure) {
+    if (worker_pool_is_inherited(c)) {
         return;
     }
     mutex_lock(&c->lock);
@@ -43,14 +43,14 @@ static yk_failure with_label(const worker *w, const yk_failure *failure) {
 
 void worker_fail(worker *w, const yk_failure *failure) {
     yk_failure labelled = with_label(w, failure);
-    mutex_lock(&w->crew->lock);
-    fail_locked(w->crew, w, &labelled);
-    mutex_unlock(&w->crew->lock);
+    mutex_lock(&w->worker_pool->lock);
+    fail_locked(w->worker_pool, w, &labelled);
+    mutex_unlock(&w->worker_pool->lock);
 }
 
 static void *work(void *argument) {
     worker *w = argument;
-    crew *c = w->crew;
+    worker_pool *c = w->worker_pool;
     mutex_lock(&c->lock);
     while (w->job || !c->closing) {
         if (!w->job) {
@@ -72,9 +72,9 @@ static void *work(void *argument) {
     return NULL;
 }
 
-worker *crew_hire(crew *c, phrase label, const worker *leader) {
+worker *worker_pool_add(worker_pool *c, phrase label, const worker *leader) {
     worker *w = &c->workers[c->count];
-    *w = (worker){.crew = c, .label = label, .leader = leader};
+    *w = (worker){.worker_pool = c, .label = label, .leader = leader};
     condition_init(&w->wake);
     if (!thread_start(&w->thread, work, w)) {
         condition_destroy(&w->wake);
@@ -86,20 +86,20 @@ worker *crew_hire(crew *c, phrase label, const worker *leader) {
     return w;
 }
 
-void crew_start(worker *w, worker_job *job, void *argument) {
-    mutex_lock(&w->crew->lock);
+void worker_pool_start(worker *w, worker_job *job, void *argument) {
+    mutex_lock(&w->worker_pool->lock);
     w->job = job;
     w->argument = argument;
     condition_wake(&w->wake);
-    mutex_unlock(&w->crew->lock);
+    mutex_unlock(&w->worker_pool->lock);
 }
 
 void worker_begin(worker *w, double limit, phrase activity) {
-    mutex_lock(&w->crew->lock);
+    mutex_lock(&w->worker_pool->lock);
     w->activity = activity;
     w->limit = limit;
     w->stalled = 0;
-    mutex_unlock(&w->crew->lock);
+    mutex_unlock(&w->worker_pool->lock);
 }
 
 void worker_end(worker *w) {
@@ -107,21 +107,21 @@ void worker_end(worker *w) {
 }
 
 void worker_end_or_stop(worker *w) {
-    mutex_lock(&w->crew->lock);
+    mutex_lock(&w->worker_pool->lock);
     w->limit = 0;
     while (w->abandoned) {
-        condition_wait(&w->wake, &w->crew->lock);
+        condition_wait(&w->wake, &w->worker_pool->lock);
     }
-    mutex_unlock(&w->crew->lock);
+    mutex_unlock(&w->worker_pool->lock);
 }
 
 void worker_sleep(worker *w) {
     w->limit = 0;
-    condition_wait(&w->wake, &w->crew->lock);
+    condition_wait(&w->wake, &w->worker_pool->lock);
 }
 
 static void abandon(worker *hung) {
-    crew *c = hung->crew;
+    worker_pool *c = hung->worker_pool;
     for (worker *w = c->workers; w < c->workers + c->count; w++) {
         w->abandoned |= w == hung || (w->leader == hung && w->job);
     }
@@ -133,7 +133,7 @@ static void abandon(worker *hung) {
 }
 
 /* Time counts in short slices, so that a process that was suspended does not blame its devices. */
-static void wait_a_little(crew *c, double seconds) {
+static void wait_a_little(worker_pool *c, double seconds) {
     double start = clock_seconds();
     condition_wait_for(&c->progress, &c->lock, seconds);
     double waited = clock_seconds() - start;
@@ -146,9 +146,9 @@ static void wait_a_little(crew *c, double seconds) {
     }
 }
 
-yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument,
-                    yk_failure *failure) {
-    if (crew_is_inherited(c)) {
+yk_status worker_pool_wait(worker_pool *c, bool (*done)(const void *), const void *argument,
+                           yk_failure *failure) {
+    if (worker_pool_is_inherited(c)) {
         return FAIL(failure, YK_ERROR_ARGUMENT,
                     "this process was forked after yk_open, and only its parent can use that "
                     "context; fork before the first call of Yoke, or start the child with exec");
@@ -165,13 +165,13 @@ yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument,
     return status;
 }
 
-void crew_nap(crew *c, double seconds) {
+void worker_pool_nap(worker_pool *c, double seconds) {
     mutex_lock(&c->lock);
     wait_a_little(c, seconds);
     mutex_unlock(&c->lock);
 }
 
-void crew_insist(crew *c, bool (*done)(const void *), const void *argument) {
+void worker_pool_wait_regardless(worker_pool *c, bool (*done)(const void *), const void *argument) {
     mutex_lock(&c->lock);
     while (!done(argument)) {
         wait_a_little(c, POLL_SECONDS);
@@ -180,7 +180,7 @@ void crew_insist(crew *c, bool (*done)(const void *), const void *argument) {
 }
 
 static bool all_idle(const void *argument) {
-    const crew *c = argument;
+    const worker_pool *c = argument;
     for (int i = 0; i < c->count; i++) {
         if (c->workers[i].job && !c->workers[i].abandoned) {
             return false;
@@ -189,8 +189,8 @@ static bool all_idle(const void *argument) {
     return true;
 }
 
-yk_status crew_finish(crew *c, yk_failure *failure) {
-    TRY(crew_wait(c, all_idle, c, failure));
+yk_status worker_pool_finish(worker_pool *c, yk_failure *failure) {
+    TRY(worker_pool_wait(c, all_idle, c, failure));
     yk_status status = YK_OK;
     for (int i = c->count - 1; i >= 0; i--) {
         worker *w = &c->workers[i];
@@ -203,8 +203,8 @@ yk_status crew_finish(crew *c, yk_failure *failure) {
     return status;
 }
 
-void crew_settle(crew *c) {
-    crew_insist(c, all_idle, c);
+void worker_pool_settle(worker_pool *c) {
+    worker_pool_wait_regardless(c, all_idle, c);
     mutex_lock(&c->lock);
     /* One that came back in the meantime is of use again. */
     for (int i = 0; i < c->count; i++) {
@@ -213,8 +213,8 @@ void crew_settle(crew *c) {
     mutex_unlock(&c->lock);
 }
 
-bool crew_close(crew *c) {
-    crew_settle(c);
+bool worker_pool_close(worker_pool *c) {
+    worker_pool_settle(c);
     mutex_lock(&c->lock);
     c->closing = true;
     for (int i = 0; i < c->count; i++) {

@@ -11,18 +11,19 @@
 
 #include <yoke/context.h>
 
-#define CREW_MAX_WORKERS (3 * YK_MAX_LOCAL_DEVICES)
+#define WORKER_POOL_MAX_WORKERS (3 * YK_MAX_LOCAL_DEVICES)
 
 /* The default time-outs in seconds: on GPUs, and on CPU drivers and while compiling. */
-#define GPU_PATIENCE 60.0
-#define SLOW_PATIENCE 600.0
+#define GPU_TIMEOUT 60.0
+#define SLOW_TIMEOUT 600.0
 
 typedef struct worker worker;
 typedef yk_status worker_job(worker *w, void *argument, yk_failure *failure);
 
-/* The crew's lock guards all of this but `failure`, which is the worker's while it has a job. */
+/* The worker pool's lock guards all of this but `failure`, which is the worker's while it has a
+ * job. */
 struct worker {
-    struct crew *crew;
+    struct worker_pool *worker_pool;
     thread thread;
     condition wake;
     phrase label;         /* starts its messages */
@@ -36,50 +37,54 @@ struct worker {
     bool abandoned;
 };
 
-typedef struct crew {
+typedef struct worker_pool {
     mutex lock;
     condition progress; /* wakes the caller */
     int count;
-    worker workers[CREW_MAX_WORKERS];
+    worker workers[WORKER_POOL_MAX_WORKERS];
     yk_failure fatal;      /* the first failure after which nothing can go on */
     const worker *culprit; /* whose it is, or NULL */
     bool closing;
     process_mark made_in; /* never changes, and needs no lock */
-} crew;
+} worker_pool;
 
-void crew_init(crew *c);
+void worker_pool_init(worker_pool *c);
 
-/* Whether this is a forked child, which has none of the workers. There crew_wait and crew_finish
- * fail at once, crew_fail does nothing, and nothing else may be called. */
-bool crew_is_inherited(const crew *c);
+/* Whether this is a forked child, which has none of the workers. There worker_pool_wait and
+ * worker_pool_finish fail at once, worker_pool_fail does nothing, and nothing else may be called.
+ */
+bool worker_pool_is_inherited(const worker_pool *c);
 
 /* NULL if no thread can be started. `leader` may be NULL. */
-worker *crew_hire(crew *c, phrase label, const worker *leader);
+worker *worker_pool_add(worker_pool *c, phrase label, const worker *leader);
 
 /* Gives an idle worker a job. */
-void crew_start(worker *w, worker_job *job, void *argument);
+void worker_pool_start(worker *w, worker_job *job, void *argument);
 
 /* Waits until `done`, which runs under the lock, is true. Gives the fatal failure if there is one.
  */
-yk_status crew_wait(crew *c, bool (*done)(const void *), const void *argument, yk_failure *failure);
+yk_status worker_pool_wait(worker_pool *c, bool (*done)(const void *), const void *argument,
+                           yk_failure *failure);
 
 /* Waits for a worker's progress, or at most so long. */
-void crew_nap(crew *c, double seconds);
+void worker_pool_nap(worker_pool *c, double seconds);
 
-/* As crew_wait, whatever has failed. No driver call may stand between the workers and `done`. */
-void crew_insist(crew *c, bool (*done)(const void *), const void *argument);
+/* As worker_pool_wait, whatever has failed. No driver call may stand between the workers and
+ * `done`. */
+void worker_pool_wait_regardless(worker_pool *c, bool (*done)(const void *), const void *argument);
 
 /* Waits until all are idle, and gives the first failure of their jobs. */
-yk_status crew_finish(crew *c, yk_failure *failure);
+yk_status worker_pool_finish(worker_pool *c, yk_failure *failure);
 
 /* Waits until each worker is idle or abandoned, whatever has failed. */
-void crew_settle(crew *c);
+void worker_pool_settle(worker_pool *c);
 
 /* Makes a failure fatal, and wakes everyone. From any thread. */
-void crew_fail(crew *c, const yk_failure *failure);
+void worker_pool_fail(worker_pool *c, const yk_failure *failure);
 
-/* Ends the threads. False if one was abandoned: the crew's memory must then never be freed. */
-bool crew_close(crew *c);
+/* Ends the threads. False if one was abandoned: the worker pool's memory must then never be freed.
+ */
+bool worker_pool_close(worker_pool *c);
 
 /* A job says what it starts to do, which counts as progress. */
 void worker_begin(worker *w, double limit, phrase activity);

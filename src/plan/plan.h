@@ -18,8 +18,8 @@
 
 typedef enum program_mode {
     PROGRAM_STEP,
-    PROGRAM_READ,      /* what it computes is kept, in slots */
-    PROGRAM_REHEARSAL, /* as a step, but its updates are thrown away */
+    PROGRAM_READ,    /* what it computes is kept, in slots */
+    PROGRAM_DRY_RUN, /* as a step, but its updates are thrown away */
 } program_mode;
 
 /* The nodes that some results need, inputs first. Leaves are numbered in their order, by kind. */
@@ -92,12 +92,12 @@ typedef struct command {
     int inbox; /* for an upload from another device's outbox, the storage that relays it; or -1 */
 } command;
 
-typedef enum lane { LANE_COMPUTE, LANE_TRANSFER, LANE_COUNT } lane;
+typedef enum queue_kind { QUEUE_COMPUTE, QUEUE_TRANSFER, QUEUE_COUNT } queue_kind;
 
-/* So many segments of a lane must come first. */
+/* So many segments of a queue must come first. */
 typedef struct need {
     int device;
-    lane lane;
+    queue_kind queue;
     int count;
 } need;
 
@@ -105,7 +105,7 @@ typedef struct need {
 typedef struct segment {
     int first; /* of the device's commands */
     int count;
-    LIST(need) needs; /* at most one for each lane */
+    LIST(need) needs; /* at most one for each queue */
 } segment;
 
 #define PLAN_LARGEST 3
@@ -118,7 +118,7 @@ typedef struct holding {
 
 typedef struct device_plan {
     LIST(command) commands; /* in an order that one queue could run */
-    LIST(segment) lanes[LANE_COUNT];
+    LIST(segment) queues[QUEUE_COUNT];
     LIST(uint64_t) chunks[AREA_COUNT]; /* their sizes */
     int fetch_segments;                /* compute segments up to the last that serves a fetch */
     int early_segments;                /* the first transfer segments: one for each early input */
@@ -162,8 +162,8 @@ typedef struct plan {
     device_plan devices[YK_MAX_DEVICES];
 } plan;
 
-/* NULL if it does not wait for that lane. */
-need *segment_find_need(const segment *s, int device, lane l);
+/* NULL if it does not wait for that queue. */
+need *segment_find_need(const segment *s, int device, queue_kind l);
 
 /* What an upload from another device reads if its inbox relays it. A bundle mirrors the target. */
 span command_relayed(const plan *p, const command *c);
@@ -174,7 +174,7 @@ bool command_continues(const command *before, const command *c);
 /* The segment whose download fills an outbox. */
 typedef struct outbox_source {
     int device;
-    lane lane;
+    queue_kind queue;
     int segment;
 } outbox_source;
 

@@ -96,7 +96,7 @@ typedef struct action {
     LIST(int) after; /* the actions that it depends on */
     bool urgent;     /* batch work or a fetch waits for it */
     bool bulk;       /* a download that is worth a transfer queue */
-    lane lane;
+    queue_kind queue;
     const bundle_member *small; /* its work, if it could share a kernel; or NULL */
     int wave;                   /* see waves.c */
     int phase;

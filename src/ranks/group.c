@@ -13,7 +13,7 @@
 #define LONGEST_SLICE 0.2 /* so that a process that was suspended does not blame the others */
 #define MAX_RANKS_NAMED 8
 
-enum { TAG_LAST_WORDS, TAG_MEETING, TAG_SPREAD };
+enum { TAG_LAST_WORDS, TAG_STATUS, TAG_SPREAD };
 
 /* The fields before the union keep their places in all versions, so that any two can disagree
  * in words. */
@@ -30,7 +30,7 @@ typedef struct note {
 struct rank_group {
     transport *transport;
     process_mark made_in;
-    double patience[2];
+    double timeout[2];
     group_watch *watch;
     void *user;
     uint32_t steps;
@@ -38,11 +38,11 @@ struct rank_group {
     bool failure_is_shared;
     yk_failure broken;
 
-    note *notes;      /* one for each rank */
-    parcel *parcels;  /* two for each rank, then one for each to carry its last words */
-    yk_failure heard; /* another rank's last words */
+    note *notes;            /* one for each rank */
+    rank_message *messages; /* two for each rank, then one for each to carry its last words */
+    yk_failure heard;       /* another rank's last words */
     yk_failure spoken;
-    parcel listening;
+    rank_message listening;
     void *room;
     size_t room_bytes;
 };
@@ -59,13 +59,13 @@ uint64_t group_host(const rank_group *g) {
     return g->transport->host;
 }
 
-void group_set_patience(rank_group *g, double usual, double slow) {
-    g->patience[0] = usual;
-    g->patience[1] = slow;
+void group_set_timeout(rank_group *g, double usual, double slow) {
+    g->timeout[0] = usual;
+    g->timeout[1] = slow;
 }
 
-double group_patience(const rank_group *g, bool slow) {
-    return g->patience[slow];
+double group_timeout(const rank_group *g, bool slow) {
+    return g->timeout[slow];
 }
 
 void group_set_watch(rank_group *g, group_watch *watch, void *user) {
@@ -87,9 +87,10 @@ void group_break(rank_group *g, const yk_failure *failure) {
         return; /* the transport is the parent's, and its ranks go on */
     }
     failure_set(&g->spoken, failure->status, "rank %d: %s", group_rank(g), failure->message);
-    parcel *last_words = g->parcels + 2 * (size_t)group_size(g);
+    rank_message *last_words = g->messages + 2 * (size_t)group_size(g);
     for (int rank = 0; rank < group_size(g); rank++) {
-        last_words[rank] = (parcel){false, rank, TAG_LAST_WORDS, &g->spoken, sizeof g->spoken};
+        last_words[rank] =
+            (rank_message){false, rank, TAG_LAST_WORDS, &g->spoken, sizeof g->spoken};
         if (rank != group_rank(g)) {
             g->transport->start(g->transport, &last_words[rank], NULL);
         }
@@ -105,7 +106,7 @@ static yk_status break_if_failed(rank_group *g, yk_status status, const yk_failu
     return group_health(g, failure);
 }
 
-yk_status group_start(rank_group *g, parcel *p, yk_failure *failure) {
+yk_status group_start(rank_group *g, rank_message *p, yk_failure *failure) {
     TRY(group_health(g, failure));
     yk_failure own;
     return break_if_failed(g, g->transport->start(g->transport, p, &own), &own, failure);
@@ -131,7 +132,7 @@ static yk_status time_out(rank_group *g, const stall_clock *clock, yk_failure *f
     for (int rank = 0; rank < group_size(g) && named <= MAX_RANKS_NAMED; rank++) {
         bool late = false;
         for (int i = 0; i < clock->count; i++) {
-            late |= clock->parcels[i].peer == rank && !clock->parcels[i].done;
+            late |= clock->messages[i].peer == rank && !clock->messages[i].done;
         }
         if (late) {
             ranks = named == MAX_RANKS_NAMED
@@ -148,8 +149,8 @@ static yk_status time_out(rank_group *g, const stall_clock *clock, yk_failure *f
     return break_if_failed(g, own.status, &own, failure);
 }
 
-static bool all_done(const parcel *parcels, int count) {
-    while (count > 0 && parcels[count - 1].done) {
+static bool all_done(const rank_message *messages, int count) {
+    while (count > 0 && messages[count - 1].done) {
         count--;
     }
     return count == 0;
@@ -161,7 +162,7 @@ yk_status stall_clock_tick(stall_clock *clock, rank_group *g, bool progressed,
     double slice = clock->last_tick > 0 ? MIN(now - clock->last_tick, LONGEST_SLICE) : 0;
     clock->stalled = progressed ? 0 : clock->stalled + slice;
     clock->last_tick = now;
-    return clock->stalled > clock->limit && !all_done(clock->parcels, clock->count)
+    return clock->stalled > clock->limit && !all_done(clock->messages, clock->count)
                ? time_out(g, clock, failure)
                : YK_OK;
 }
@@ -173,14 +174,14 @@ double stall_clock_nap(const stall_clock *clock) {
 static yk_status exchange(rank_group *g, int count, double limit, const char *activity,
                           yk_failure *failure) {
     for (int i = 0; i < count; i++) {
-        TRY(group_start(g, &g->parcels[i], failure));
+        TRY(group_start(g, &g->messages[i], failure));
     }
-    stall_clock clock = {g->parcels, count, limit, activity};
-    while (!all_done(g->parcels, count)) {
+    stall_clock clock = {g->messages, count, limit, activity};
+    while (!all_done(g->messages, count)) {
         bool progressed = false;
         yk_status status = group_poll(g, &progressed, failure);
-        if (all_done(g->parcels, count)) {
-            break; /* a rank that has left this meeting may have failed since */
+        if (all_done(g->messages, count)) {
+            break; /* a rank that has left this status exchange may have failed since */
         }
         TRY(status);
         TRY(stall_clock_tick(&clock, g, progressed, failure));
@@ -225,7 +226,7 @@ static yk_status check_topics(rank_group *g, yk_failure *failure) {
     return group_health(g, failure);
 }
 
-yk_status group_meet(rank_group *g, const meeting *m, yk_failure *failure) {
+yk_status group_exchange_status(rank_group *g, const status_exchange *m, yk_failure *failure) {
     if (!g || (m->status != YK_OK && g->failure_is_shared)) {
         return m->status;
     }
@@ -249,12 +250,13 @@ yk_status group_meet(rank_group *g, const meeting *m, yk_failure *failure) {
     int count = 0;
     for (int rank = 0; rank < group_size(g); rank++) {
         if (rank != group_rank(g)) {
-            g->parcels[count++] = (parcel){true, rank, TAG_MEETING, &g->notes[rank], sizeof(note)};
-            g->parcels[count++] =
-                (parcel){false, rank, TAG_MEETING, own, offsetof(note, payload) + bytes};
+            g->messages[count++] =
+                (rank_message){true, rank, TAG_STATUS, &g->notes[rank], sizeof(note)};
+            g->messages[count++] =
+                (rank_message){false, rank, TAG_STATUS, own, offsetof(note, payload) + bytes};
         }
     }
-    TRY(exchange(g, count, g->patience[m->slow], m->topic, failure));
+    TRY(exchange(g, count, g->timeout[m->slow], m->topic, failure));
     TRY(read_failures(g, failure));
     return check_topics(g, failure);
 }
@@ -315,13 +317,14 @@ yk_status group_spread(rank_group *g, int source, bool to_all, void *data, size_
     int count = 0;
     for (int rank = 0; rank < (to_all ? group_size(g) : 1); rank++) {
         if (rank != source && (sends || rank == group_rank(g))) {
-            g->parcels[count++] = (parcel){!sends, sends ? rank : source, TAG_SPREAD, room, bytes};
+            g->messages[count++] =
+                (rank_message){!sends, sends ? rank : source, TAG_SPREAD, room, bytes};
         }
     }
     if (sends) {
         memcpy(room, data, bytes);
     }
-    TRY(exchange(g, count, g->patience[0], "passing a value on", failure));
+    TRY(exchange(g, count, g->timeout[0], "passing a value on", failure));
     if (!sends && count > 0) {
         memcpy(data, room, bytes);
     }
@@ -331,7 +334,7 @@ yk_status group_spread(rank_group *g, int source, bool to_all, void *data, size_
 static void release(rank_group *g, transport *t) {
     if (t->close(t, g && g->broken.status != YK_OK) && g) {
         free(g->notes);
-        free(g->parcels);
+        free(g->messages);
         free(g->room);
         free(g);
     }
@@ -344,10 +347,10 @@ yk_status group_open(transport *t, rank_group **result, yk_failure *failure) {
         g->transport = t;
         g->made_in = fork_mark();
         g->notes = calloc((size_t)t->size, sizeof *g->notes);
-        g->parcels = calloc(3 * (size_t)t->size, sizeof *g->parcels);
-        g->listening = (parcel){true, ANY_RANK, TAG_LAST_WORDS, &g->heard, sizeof g->heard};
-        status = g->notes && g->parcels ? t->start(t, &g->listening, failure)
-                                        : FAIL_HOST_MEMORY(failure);
+        g->messages = calloc(3 * (size_t)t->size, sizeof *g->messages);
+        g->listening = (rank_message){true, ANY_RANK, TAG_LAST_WORDS, &g->heard, sizeof g->heard};
+        status = g->notes && g->messages ? t->start(t, &g->listening, failure)
+                                         : FAIL_HOST_MEMORY(failure);
     }
     if (status != YK_OK) {
         release(g, t);
@@ -360,7 +363,7 @@ yk_status group_open(transport *t, rank_group **result, yk_failure *failure) {
 void group_leave(rank_group *g) {
     group_begin_work(g);
     /* A rank that brought a failure has not looked at the topics, and would wait for this one. */
-    if (group_meet(g, &(meeting){"closing its context"}, NULL) != YK_OK) {
+    if (group_exchange_status(g, &(status_exchange){"closing its context"}, NULL) != YK_OK) {
         group_break(g, &(yk_failure){YK_ERROR_ARGUMENT, "it has closed its context"});
     }
 }

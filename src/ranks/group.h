@@ -1,8 +1,9 @@
 /* The ranks of a run. All of them make the same calls in the same order, and they check that in
- * meetings: each tells all others what it is about to do, or that it has failed.
+ * status exchanges: each tells all others what it is about to do, or that it has failed.
  *
- * A failure that a meeting reports is shared: every rank has it, and they can go on. After a
- * time-out, a rank's last words or a meeting on different topics, the group is broken for good. */
+ * A failure that a status exchange reports is shared: every rank has it, and they can go on. After
+ * a time-out, a rank's last words or a status exchange on different topics, the group is broken for
+ * good. */
 #ifndef YOKE_RANKS_GROUP_H
 #define YOKE_RANKS_GROUP_H
 
@@ -31,25 +32,25 @@ int group_size(const rank_group *g);
 uint64_t group_host(const rank_group *g);
 
 /* Seconds without progress: the usual, and while others may be compiling or writing a file. */
-void group_set_patience(rank_group *g, double usual, double slow);
-double group_patience(const rank_group *g, bool slow);
+void group_set_timeout(rank_group *g, double usual, double slow);
+double group_timeout(const rank_group *g, bool slow);
 
 /* Waits call it. NULL for none. */
 void group_set_watch(rank_group *g, group_watch *watch, void *user);
 
-typedef struct meeting {
+typedef struct status_exchange {
     const char *topic; /* "running a step" */
     yk_status status;  /* of this rank, whose words are in the failure */
     bool slow;
     const void *payload;
     size_t bytes;
-} meeting;
+} status_exchange;
 
 /* Gives the failure of the first rank that has one. A failure that is shared already needs no
- * meeting. */
-yk_status group_meet(rank_group *g, const meeting *m, yk_failure *failure);
+ * status exchange. */
+yk_status group_exchange_status(rank_group *g, const status_exchange *m, yk_failure *failure);
 
-/* What a rank brought to the last meeting, if that succeeded. */
+/* What a rank brought to the last status exchange, if that succeeded. */
 const void *group_payload(const rank_group *g, int rank);
 
 /* For a failure that each rank has found by itself in the payloads. */
@@ -68,19 +69,19 @@ void group_forget_steps(rank_group *g);
 void group_note_reading(rank_group *g, const void *facts, size_t bytes);
 uint64_t group_reading(const rank_group *g);
 
-/* After a meeting: copies a rank's bytes to all others, or to the first alone. */
+/* After a status exchange: copies a rank's bytes to all others, or to the first alone. */
 yk_status group_spread(rank_group *g, int source, bool to_all, void *data, size_t bytes,
                        yk_failure *failure);
 
 /* For exchanges with tags of their own. Their memory comes from the group, which may have to leak
  * it; it is valid until the next call of this function. NULL for lack of memory. */
 void *group_room(rank_group *g, size_t bytes);
-yk_status group_start(rank_group *g, parcel *p, yk_failure *failure);
+yk_status group_start(rank_group *g, rank_message *p, yk_failure *failure);
 yk_status group_poll(rank_group *g, bool *progressed, yk_failure *failure);
 
-/* Counts the time that a wait for parcels goes without progress. */
+/* Counts the time that a wait for messages goes without progress. */
 typedef struct stall_clock {
-    const parcel *parcels;
+    const rank_message *messages;
     int count;
     double limit;
     const char *activity;

@@ -5,17 +5,17 @@
 #include "base/failure.h"
 
 #define ANY_RANK (-1)
-#define PARCEL_MAX_BYTES (INT32_C(1) << 30)
+#define MESSAGE_MAX_BYTES (INT32_C(1) << 30)
 
 /* It and its data must stay until it is done. Those of one sender and tag arrive in their order. */
-typedef struct parcel {
+typedef struct rank_message {
     bool receiving;
     int peer; /* a receiver's may be ANY_RANK */
     int tag;
     void *data;
     size_t bytes; /* for a receiver, the most that it takes */
     bool done;
-} parcel;
+} rank_message;
 
 typedef struct transport transport;
 
@@ -24,12 +24,12 @@ struct transport {
     int size;
     uint64_t host; /* equal for the ranks of one host */
 
-    yk_status (*start)(transport *t, parcel *p, yk_failure *failure);
+    yk_status (*start)(transport *t, rank_message *p, yk_failure *failure);
 
-    /* Marks the parcels that are done, and says whether there were any. */
+    /* Marks the messages that are done, and says whether there were any. */
     yk_status (*poll)(transport *t, bool *progressed, yk_failure *failure);
 
-    /* Cancels what it can, and frees itself. False if some parcel's memory must never be freed. */
+    /* Cancels what it can, and frees itself. False if some message's memory must never be freed. */
     bool (*close)(transport *t, bool broken);
 };
 

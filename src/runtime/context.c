@@ -72,7 +72,8 @@ static yk_status open_context(yk_context *yk, const yk_options *options, bool im
     TRY(ranks_greet(yk, options, list_devices(yk, options, imagined, failure), failure));
     yk_status status = manager_open(yk->device_list, options, &yk->manager, failure);
     if (status != YK_OK) {
-        return group_meet(yk->group, &(meeting){"opening its devices", status, true}, failure);
+        return group_exchange_status(
+            yk->group, &(status_exchange){"opening its devices", status, true}, failure);
     }
     TRY(yk->group ? manager_join(yk->manager, yk->group, yk->device_list, options, failure)
                   : YK_OK);

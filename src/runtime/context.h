@@ -33,7 +33,7 @@ struct yk_context {
     bool unused_to_report;
     LIST(void *) owned; /* freed with the context */
     executor executor;
-    advice advice;
+    warnings warnings;
     inspection inspection;
 
     /* The open step. */

@@ -25,15 +25,15 @@ static yk_status scan(yk_context *yk, stored *s, bool *finite) {
 }
 
 static yk_status scan_state(yk_context *yk, const parameter *p, bool *finite) {
-    for (companion *c = p->companions; c; c = c->next) {
-        for (int i = 0; companion_has_content(p, c) && i < COMPANION_VALUES; i++) {
+    for (optimizer_state *c = p->optimizer_states; c; c = c->next) {
+        for (int i = 0; optimizer_state_has_content(p, c) && i < OPTIMIZER_STATE_VALUES; i++) {
             TRY(scan(yk, &c->values[i], finite));
         }
     }
     return YK_OK;
 }
 
-yk_status soundness_find_not_finite(yk_context *yk, const char **name, bool *in_state) {
+yk_status divergence_find_not_finite(yk_context *yk, const char **name, bool *in_state) {
     TRY(context_between_steps(yk, "reading a parameter"));
     *name = NULL;
     for (int i = 0; i < yk->parameters.all.count && !*name; i++) {
@@ -47,7 +47,7 @@ yk_status soundness_find_not_finite(yk_context *yk, const char **name, bool *in_
     return YK_OK;
 }
 
-yk_status soundness_try_step(yk_context *yk) {
+yk_status divergence_try_step(yk_context *yk) {
     graph *g = &yk->graph;
     indices_check(yk);
     const demand fetches = {PROGRAM_STEP, yk->fetches.items, yk->fetches.count};

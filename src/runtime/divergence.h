@@ -7,9 +7,9 @@
 
 /* Between steps, names the first parameter with an element that is not finite, or gives NULL.
  * `in_state` tells that the element is in an optimizer's state or a gathered gradient. */
-yk_status soundness_find_not_finite(yk_context *yk, const char **name, bool *in_state);
+yk_status divergence_find_not_finite(yk_context *yk, const char **name, bool *in_state);
 
 /* Computes the open step's fetches, and abandons the step. */
-yk_status soundness_try_step(yk_context *yk);
+yk_status divergence_try_step(yk_context *yk);
 
 #endif

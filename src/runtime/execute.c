@@ -38,7 +38,7 @@ static yk_status find_replay(yk_context *yk, replay **found, yk_failure *failure
         if (entry->replay && entry->key[0] == key.low64 && entry->key[1] == key.high64) {
             entry->last_use = ++e->uses;
             *found = entry->replay;
-            advice_note_look_up(yk, false);
+            warnings_note_look_up(yk, false);
             return YK_OK;
         }
         oldest = entry->last_use < oldest->last_use ? entry : oldest;
@@ -46,9 +46,9 @@ static yk_status find_replay(yk_context *yk, replay **found, yk_failure *failure
     plan *built;
     TRY(plan_build(&yk->machine, &e->program, &built, failure));
     TRY(replay_create(yk->manager, built, found, failure));
-    advice_note_plan(yk, built);
+    warnings_note_plan(yk, built);
     placement_note_plan(yk, built);
-    advice_note_look_up(yk, oldest->replay != NULL);
+    warnings_note_look_up(yk, oldest->replay != NULL);
     evict(yk, oldest);
     *oldest = (cached_plan){{key.low64, key.high64}, *found, ++e->uses};
     return YK_OK;
@@ -65,7 +65,7 @@ static yk_status check_room(yk_context *yk, const plan *p, yk_failure *failure) 
     }
     yk_status status = manager_check_room(yk->manager, p, lasting, failure);
     if (status == YK_ERROR_MEMORY) {
-        room_explain(yk, p, failure);
+        memory_report_explain(yk, p, failure);
     }
     return status;
 }
@@ -147,7 +147,7 @@ yk_status execute_prepare(yk_context *yk, const demand *d, yk_failure *failure) 
 static void note_updates(const executor *e, bool done) {
     const program *p = &e->program;
     for (const node *n = p->nodes.items; n < p->nodes.items + p->nodes.count; n++) {
-        bool replaces = n->op->kind == OP_UPDATE && p->mode != PROGRAM_REHEARSAL;
+        bool replaces = n->op->kind == OP_UPDATE && p->mode != PROGRAM_DRY_RUN;
         for (int i = 0; replaces && i < n->input_count; i += 2) {
             stored *target = e->stored.items[p->nodes.items[n->inputs[i]].attributes[0]].stored;
             stored_note_change(target);
@@ -172,7 +172,8 @@ static yk_status run_replay(yk_context *yk, replay *r, yk_failure *failure) {
 static yk_status share_failure(yk_context *yk, yk_status status, yk_failure *failure) {
     return status == YK_OK
                ? YK_OK
-               : group_meet(yk->group, &(meeting){"preparing a step", status, true}, failure);
+               : group_exchange_status(
+                     yk->group, &(status_exchange){"preparing a step", status, true}, failure);
 }
 
 yk_status execute_replay(yk_context *yk, replay *r, yk_failure *failure) {
@@ -233,7 +234,7 @@ yk_status execute(yk_context *yk, const demand *d, yk_failure *failure) {
         return share_failure(yk, status, failure);
     }
     const plan *p = replay_plan(r);
-    for (int i = 0; d->mode != PROGRAM_REHEARSAL && i < p->device_count; i++) {
+    for (int i = 0; d->mode != PROGRAM_DRY_RUN && i < p->device_count; i++) {
         yk->samples[i] = MAX(yk->samples[i], p->devices[i].samples);
     }
     return YK_OK;

@@ -15,7 +15,7 @@ phrase label_op(const yk_context *yk, int id, int anchor) {
 
 static bool belongs_to(const stored *s, const parameter *p) {
     bool found = s == &p->value || s == p->value.copy;
-    for (const companion *c = p->companions; c && !found; c = c->next) {
+    for (const optimizer_state *c = p->optimizer_states; c && !found; c = c->next) {
         found = s == c->values;
     }
     return found;

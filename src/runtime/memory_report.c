@@ -14,7 +14,7 @@ static phrase name_of(const yk_context *yk, int id) {
         if (s == p->value.copy) {
             return phrase_format("the 16-bit copy of \"%.100s\"", p->info.name);
         }
-        for (const companion *c = p->companions; c; c = c->next) {
+        for (const optimizer_state *c = p->optimizer_states; c; c = c->next) {
             if (s == &c->values[0] || s == &c->values[1]) {
                 return phrase_format("the optimizer's state for \"%.100s\"", p->info.name);
             }
@@ -26,7 +26,7 @@ static phrase name_of(const yk_context *yk, int id) {
                          *scope ? "\"" : "");
 }
 
-void room_explain(yk_context *yk, const plan *p, yk_failure *failure) {
+void memory_report_explain(yk_context *yk, const plan *p, yk_failure *failure) {
     int device = manager_lacking_device(yk->manager);
     if (!failure || device < 0) {
         return;

@@ -16,7 +16,7 @@ yk_status yk_private_open(const yk_options *options, transport *t, yk_context **
                           yk_failure *failure);
 
 /* Seconds to wait for ranks that are still starting. */
-static inline double opening_patience(const yk_options *options) {
+static inline double opening_timeout(const yk_options *options) {
     return options->timeout_seconds > 0 ? MAX(options->timeout_seconds, LEAST_OPENING_SECONDS)
                                         : OPENING_SECONDS;
 }

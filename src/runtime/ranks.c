@@ -86,22 +86,23 @@ yk_status ranks_greet(yk_context *yk, const yk_options *options, yk_status statu
     if (!yk->group) {
         return status;
     }
-    double patience = opening_patience(options);
-    group_set_patience(yk->group, patience, patience);
+    double timeout = opening_timeout(options);
+    group_set_timeout(yk->group, timeout, timeout);
     greeting own;
     memset(&own, 0, sizeof own);
     if (status == YK_OK) {
         write_greeting(yk, options, &own);
     }
-    TRY(group_meet(yk->group, &(meeting){"opening its context", status, true, &own, sizeof own},
-                   failure));
+    TRY(group_exchange_status(
+        yk->group, &(status_exchange){"opening its context", status, true, &own, sizeof own},
+        failure));
     TRY(compare_greetings(yk, failure));
     divide_devices(yk, &own);
     return YK_OK;
 }
 
 yk_status ranks_conclude(yk_context *yk, const char *topic, yk_status status, yk_failure *failure) {
-    status = manager_meet(yk->manager, (meeting){topic, status}, NULL, failure);
+    status = manager_exchange_status(yk->manager, (status_exchange){topic, status}, NULL, failure);
     if (status != YK_OK) {
         copies_drop(yk); /* as any rank has done whose run this failure stopped */
     }
@@ -113,23 +114,25 @@ yk_status ranks_regroup(yk_context *yk, yk_status status, yk_failure *failure) {
         return status;
     }
     bool awaits_disk = group_rank(yk->group) > 0;
-    status = group_meet(yk->group, &(meeting){"ending its work", status, awaits_disk}, failure);
+    status = group_exchange_status(
+        yk->group, &(status_exchange){"ending its work", status, awaits_disk}, failure);
     group_forget_steps(yk->group);
     return status;
 }
 
 /* A text that is too long counts as empty. */
-static yk_status meet_with_text(yk_context *yk, const char *topic, const text *words,
-                                yk_failure *failure) {
+static yk_status exchange_with_text(yk_context *yk, const char *topic, const text *words,
+                                    yk_failure *failure) {
     const char *own = words->length < GROUP_MAX_PAYLOAD ? text_string(words) : "";
-    return group_meet(yk->group, &(meeting){topic, YK_OK, true, own, strlen(own) + 1}, failure);
+    return group_exchange_status(
+        yk->group, &(status_exchange){topic, YK_OK, true, own, strlen(own) + 1}, failure);
 }
 
 yk_status ranks_compare_lines(yk_context *yk, const text *lines, yk_failure *failure) {
     if (!yk->group) {
         return YK_OK;
     }
-    TRY(meet_with_text(yk, "comparing options", lines, failure));
+    TRY(exchange_with_text(yk, "comparing options", lines, failure));
     const char *first = group_payload(yk->group, 0);
     for (int rank = 1; rank < group_size(yk->group); rank++) {
         const char *other = group_payload(yk->group, rank);
@@ -162,14 +165,15 @@ const char *ranks_begin_saving(yk_context *yk, const char *path) {
 yk_status ranks_end_saving(yk_context *yk, yk_status status) {
     manager_read_for_first_rank(yk->manager, false);
     bool awaits_disk = group_rank(yk->group) > 0;
-    return group_meet(yk->group, &(meeting){"saving a file", status, awaits_disk}, &yk->error);
+    return group_exchange_status(
+        yk->group, &(status_exchange){"saving a file", status, awaits_disk}, &yk->error);
 }
 
 yk_status ranks_follow_first(yk_context *yk, text *words, yk_failure *failure) {
     if (!yk->group) {
         return YK_OK;
     }
-    TRY(meet_with_text(yk, "recalling a profile", words, failure));
+    TRY(exchange_with_text(yk, "recalling a profile", words, failure));
     text_free(words);
     text_add(words, "%s", (const char *)group_payload(yk->group, 0));
     return words->failed ? FAIL_HOST_MEMORY(failure) : YK_OK;
@@ -206,7 +210,8 @@ yk_status yk_any_rank(yk_context *yk, bool *flag) {
         return FAIL(yk ? &yk->error : NULL, YK_ERROR_ARGUMENT, "%s: the flag is NULL", __func__);
     }
     double any = *flag;
-    TRY(manager_meet(yk->manager, (meeting){"calling yk_any_rank"}, &any, &yk->error));
+    TRY(manager_exchange_status(yk->manager, (status_exchange){"calling yk_any_rank"}, &any,
+                                &yk->error));
     *flag = any > 0;
     return YK_OK;
 }

@@ -14,8 +14,8 @@
 #define HEAVY_PART 0.1
 #define HEAVY_WORK 1e7
 
-void advice_note_look_up(yk_context *yk, bool evicted) {
-    advice *a = &yk->advice;
+void warnings_note_look_up(yk_context *yk, bool evicted) {
+    warnings *a = &yk->warnings;
     a->recent_evictions = a->recent_evictions << 1 | evicted;
     if (!a->told_of_misses && __builtin_popcount(a->recent_evictions) >= MANY_EVICTIONS) {
         a->told_of_misses = true;
@@ -56,8 +56,8 @@ static void tell_of_repeated_work(yk_context *yk, int id, int anchor, double par
                    *scope ? " in \"" : "", scope, *scope ? "\"" : "");
 }
 
-void advice_note_plan(yk_context *yk, const plan *p) {
-    if (yk->advice.told_of_repeated_work || !yk->on_notice || p->device_count == 1) {
+void warnings_note_plan(yk_context *yk, const plan *p) {
+    if (yk->warnings.told_of_repeated_work || !yk->on_notice || p->device_count == 1) {
         return;
     }
     const program *source = &yk->executor.program;
@@ -72,7 +72,7 @@ void advice_note_plan(yk_context *yk, const plan *p) {
         worst = own > repeated_work(p, source, all, worst) ? id : worst;
     }
     if (all && repeated >= HEAVY_WORK && repeated >= HEAVY_PART * total) {
-        yk->advice.told_of_repeated_work = true;
+        yk->warnings.told_of_repeated_work = true;
         tell_of_repeated_work(yk, worst, all[worst].anchor, repeated / total);
     }
     free(all);

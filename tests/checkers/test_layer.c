@@ -14,8 +14,8 @@
 #define ATOM UINT64_C(256)
 #define ATOM_FLOATS (ATOM / sizeof(float))
 #define BYTES (2 * ATOM)
-#define PATIENCE 60.0 /* seconds, for work that must finish */
-#define GLANCE 0.05   /* seconds, for work that must not */
+#define TIMEOUT 60.0 /* seconds, for work that must finish */
+#define GLANCE 0.05  /* seconds, for work that must not */
 #define AT_ONCE ((bare_point){0})
 #define NANOSECONDS(seconds) ((uint64_t)((seconds)*1e9))
 
@@ -41,7 +41,7 @@ static bare_gpu open_with_small_limits(void) {
 }
 
 static void copy_and_wait(bare_gpu *gpu, bare_buffer from, bare_buffer to) {
-    assert_true(bare_wait(gpu, bare_copy(gpu, BARE_COMPUTE, from, to, BYTES, AT_ONCE), PATIENCE));
+    assert_true(bare_wait(gpu, bare_copy(gpu, BARE_COMPUTE, from, to, BYTES, AT_ONCE), TIMEOUT));
 }
 
 static bare_buffer filled_buffer(bare_gpu *gpu, uint32_t type, float value) {
@@ -180,7 +180,7 @@ static void a_transfer_never_ends_before_its_delay(void **state) {
     bare_buffer seen = filled_buffer(&gpu, BARE_UNCACHED, 1);
     double start = clock_seconds();
     bare_point end = bare_copy(&gpu, BARE_TRANSFER, source, seen, BYTES, AT_ONCE);
-    assert_true(bare_wait(&gpu, end, PATIENCE));
+    assert_true(bare_wait(&gpu, end, TIMEOUT));
     assert_true(clock_seconds() - start >= 0.2);
     assert_true(seen.host[0] == 5);
     bare_close(&gpu);
@@ -197,7 +197,7 @@ static void a_fence_waits_for_held_work(void **state) {
     assert_int_equal(vkQueueSubmit(gpu.queues[BARE_TRANSFER], 0, NULL, fence), VK_SUCCESS);
     assert_int_equal(vkWaitForFences(gpu.device, 1, &fence, true, NANOSECONDS(GLANCE)), VK_TIMEOUT);
     bare_open_gate(&gpu);
-    assert_int_equal(vkWaitForFences(gpu.device, 1, &fence, true, NANOSECONDS(PATIENCE)),
+    assert_int_equal(vkWaitForFences(gpu.device, 1, &fence, true, NANOSECONDS(TIMEOUT)),
                      VK_SUCCESS);
     assert_true(seen.host[0] == 5);
     vkDestroyFence(gpu.device, fence, NULL);
@@ -377,7 +377,7 @@ static void the_chosen_device_hangs_from_the_chosen_submission(void **state) {
         for (uint32_t submission = 1; submission <= 4; submission++) {
             bool hangs = device == 2 && submission >= 3;
             bare_point end = bare_copy(&gpu, submission % 2, from, to, BYTES, AT_ONCE);
-            assert_int_equal(bare_wait(&gpu, end, hangs ? GLANCE : PATIENCE), !hangs);
+            assert_int_equal(bare_wait(&gpu, end, hangs ? GLANCE : TIMEOUT), !hangs);
         }
         bare_close(&gpu);
     }

@@ -122,7 +122,7 @@ static void another_thread_can_cancel(void **state) {
     yk_close(yk);
 }
 
-/* Matching PyTorch shows that the rehearsals changed no weight and no momentum. */
+/* Matching PyTorch shows that the dry runs changed no weight and no momentum. */
 static void automatic_shares_change_no_result_and_are_kept(void **state) {
     assert_int_equal(setenv("YOKE_PROFILE_DIR", *state, 1), 0);
     reference_case *problem = reference_case_load("mlp");
@@ -151,7 +151,7 @@ static void timed_choices_are_kept_for_each_precision(void **state) {
     uint64_t keys[COUNT_OF(options)];
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         yk_context *yk = open_devices(1, &options[i]);
-        keys[i] = rehearsal_key(yk, "shares").words[0];
+        keys[i] = dry_run_key(yk, "shares").words[0];
         yk_close(yk);
     }
     assert_true(keys[0] == keys[1] && keys[0] != keys[2] && keys[0] != keys[3]);

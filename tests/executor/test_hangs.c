@@ -130,7 +130,7 @@ static void assert_hang_is_survived(const char *folder, const char *kind, const 
     step(r, FEW_ROWS);
     assert_ok(r.yk, yk_checkpoint_save(r.yk, file.path, NULL, 0));
     manager *m = r.yk->manager;
-    manager_device(m, 1)->patience = 1;
+    manager_device(m, 1)->timeout = 1;
     plant(kind, 2);
     yk_status status = tiny_step(r.yk, r.optimizer, FEW_ROWS);
     assert_int_equal(status ? status : yk_wait(r.yk), YK_ERROR_TIMEOUT);
@@ -174,10 +174,10 @@ static void a_runner_leaves_a_hung_device_behind(void **state) {
     runner r;
     yk_failure failure;
     assert_int_equal(runner_open(&r, test_device(), &failure), YK_OK);
-    r.patience = INFINITY;
+    r.timeout = INFINITY;
     assert_int_equal(runner_store_nans(&r, 0, 64, &failure), YK_OK);
     int64_t staging = injector_books(1).staging_bytes;
-    r.patience = 0.2;
+    r.timeout = 0.2;
     plant("hang", 1);
     assert_int_equal(runner_store_nans(&r, 0, 64, &failure), YK_ERROR_TIMEOUT);
     assert_contains(failure.message, "did not finish within 0.2 s");

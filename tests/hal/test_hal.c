@@ -397,7 +397,7 @@ static void *await_all(void *argument) {
         while (w->submitted <= i) {
             sched_yield();
         }
-        w->status = hal_list_wait(w->lists[i], HARNESS_PATIENCE_SECONDS, &(double){0}, NULL);
+        w->status = hal_list_wait(w->lists[i], HARNESS_TIMEOUT_SECONDS, &(double){0}, NULL);
     }
     return NULL;
 }

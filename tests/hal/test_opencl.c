@@ -161,7 +161,7 @@ static void work_that_is_silently_dropped_is_an_error(void **state) {
     }
     injector_plant("drop 1 clEnqueueReadBuffer 1");
     harness_submit(list, NULL);
-    HAL_FAILS(hal_list_wait(list, HARNESS_PATIENCE_SECONDS, NULL, &failure), YK_ERROR_DEVICE,
+    HAL_FAILS(hal_list_wait(list, HARNESS_TIMEOUT_SECONDS, NULL, &failure), YK_ERROR_DEVICE,
               "did not run to its end");
     harness_close(h);
 }

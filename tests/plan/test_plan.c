@@ -61,11 +61,11 @@ static void the_checker_finds_planted_faults(void **state) {
     fenced->barrier = true;
 
     need *of_copies =
-        segment_find_need(&d->lanes[LANE_TRANSFER].items[d->early_segments], 0, LANE_COMPUTE);
+        segment_find_need(&d->queues[QUEUE_TRANSFER].items[d->early_segments], 0, QUEUE_COMPUTE);
     need intact = *of_copies;
     of_copies->count = 0;
     assert_non_null(plan_find_fault(p, &yk->machine));
-    of_copies->count = d->lanes[LANE_COMPUTE].count;
+    of_copies->count = d->queues[QUEUE_COMPUTE].count;
     assert_string_equal(plan_find_fault(p, &yk->machine), "a deadlock");
     *of_copies = intact;
     plan_finish(yk, p);
@@ -94,8 +94,8 @@ static uint64_t bytes_sent_beside_backward(const device_plan *d) {
         last_product = l && strcmp(l->name, "matmul") == 0 ? i : last_product;
     }
     uint64_t early = 0;
-    for (int i = 0; i < d->lanes[LANE_TRANSFER].count; i++) {
-        const segment *s = &d->lanes[LANE_TRANSFER].items[i];
+    for (int i = 0; i < d->queues[QUEUE_TRANSFER].count; i++) {
+        const segment *s = &d->queues[QUEUE_TRANSFER].items[i];
         for (int c = s->first; c < s->first + s->count && c < last_product; c++) {
             early +=
                 d->commands.items[c].kind == COMMAND_DOWNLOAD ? d->commands.items[c].from.bytes : 0;
@@ -110,9 +110,9 @@ static void most_gradients_leave_on_the_transfer_queue_while_backward_runs(void 
     plan *p = plan_deep_network(yk, false);
     const device_plan *d = &p->devices[0];
     assert_true(bytes_sent_beside_backward(d) > (uint64_t)LAYERS * WEIGHT_BYTES / 2);
-    assert_in_range(d->lanes[LANE_TRANSFER].count - d->early_segments, 4,
+    assert_in_range(d->queues[QUEUE_TRANSFER].count - d->early_segments, 4,
                     3 * LAYERS); /* buckets, not single copies */
-    assert_true(d->fetch_segments < d->lanes[LANE_COMPUTE].count / 2);
+    assert_true(d->fetch_segments < d->queues[QUEUE_COMPUTE].count / 2);
     plan_finish(yk, p);
 }
 
@@ -136,7 +136,7 @@ static void batch_norm_costs_one_exchange_in_each_direction(void **state) {
     yk_context *yk = imagine(2, GIB, NULL);
     yk->machine.devices[0].transfer_queue = yk->machine.devices[1].transfer_queue = false;
     plan *p = plan_classifier(yk_cnn(imagine_batch(yk, YK_F32, YK_SHAPE(128, 1, 28, 28)), NULL));
-    assert_in_range(p->devices[1].lanes[LANE_COMPUTE].count, 1 + 4, 1 + 4 + 1 + 2);
+    assert_in_range(p->devices[1].queues[QUEUE_COMPUTE].count, 1 + 4, 1 + 4 + 1 + 2);
     plan_finish(yk, p);
 }
 

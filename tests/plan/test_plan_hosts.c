@@ -48,18 +48,18 @@ static void each_host_sends_its_even_part_and_its_peers_expect_just_that(void **
     uint64_t sent[HOSTS][HOSTS] = {{0}};
     uint64_t expected[HOSTS][HOSTS] = {{0}};
     for (int rank = 0; rank < HOSTS; rank++) {
-        mail sorted;
-        assert_true(mail_sort(&sorted, p, &yk->machine, rank));
+        message_table sorted;
+        assert_true(message_table_sort(&sorted, p, &yk->machine, rank));
         uint64_t total = 0;
-        for (const letter *l = sorted.letters.items;
-             l < sorted.letters.items + sorted.letters.count; l++) {
+        for (const planned_message *l = sorted.planned.items;
+             l < sorted.planned.items + sorted.planned.count; l++) {
             bool sends = l->device / GPUS == rank;
             *(sends ? &sent[rank][l->peer] : &expected[l->peer][rank]) += l->bytes;
             total += sends ? l->bytes : 0;
         }
         assert_in_range(total, 2 * (HOSTS - 1) * WEIGHT_BYTES / HOSTS,
                         2 * (HOSTS - 1) * WEIGHT_BYTES / HOSTS + 32 * KIB);
-        mail_free(&sorted);
+        message_table_free(&sorted);
     }
     assert_memory_equal(sent, expected, sizeof sent);
     plan_finish(yk, p);
@@ -97,7 +97,7 @@ static void the_simulator_charges_every_submission(void **state) {
     yk_context *yk = imagine(HOSTS * GPUS, GIB, NULL);
     plan *p = plan_one_layer(yk);
     int segments =
-        p->devices[0].lanes[LANE_COMPUTE].count + p->devices[0].lanes[LANE_TRANSFER].count;
+        p->devices[0].queues[QUEUE_COMPUTE].count + p->devices[0].queues[QUEUE_TRANSFER].count;
     assert_true(play(yk, p, (hardware){.submission_seconds = 1}) >= segments);
     plan_finish(yk, p);
 }

@@ -222,7 +222,7 @@ static void copies_follow_their_weights_from_placement_to_placement(void **state
 }
 
 /* Automatic shares and placements time a step whose updates are thrown away. */
-static void a_rehearsal_leaves_the_copies_alone(void **state) {
+static void a_dry_run_leaves_the_copies_alone(void **state) {
     (void)state;
     twin twins[2];
     open_twins(twins, 2, YK_OPTIONS(yk_options, .precision = YK_BF16));
@@ -231,7 +231,7 @@ static void a_rehearsal_leaves_the_copies_alone(void **state) {
         yk_context *yk = t->yk;
         yk_step_begin(yk);
         yk_minimize(t->optimizer, yk_mean(forward(t), YK_ALL_AXES));
-        demand d = {PROGRAM_REHEARSAL, NULL, 0, yk->updates.items, yk->updates.count};
+        demand d = {PROGRAM_DRY_RUN, NULL, 0, yk->updates.items, yk->updates.count};
         assert_ok(yk, execute(yk, &d, &yk->error));
     }
     assert_change_shows(twins);
@@ -297,7 +297,7 @@ int main(void) {
         cmocka_unit_test(every_kind_of_step_leaves_the_copies_right),
         SCRATCH_TEST(changes_between_steps_reach_the_copies),
         cmocka_unit_test(copies_follow_their_weights_from_placement_to_placement),
-        cmocka_unit_test(a_rehearsal_leaves_the_copies_alone),
+        cmocka_unit_test(a_dry_run_leaves_the_copies_alone),
         cmocka_unit_test(the_second_step_compiles_records_and_allocates_nothing),
         cmocka_unit_test(a_model_that_fits_only_without_copies_casts_instead),
     };

@@ -187,7 +187,7 @@ void harness_submit(hal_list *list, const hal_list *after) {
 double harness_wait(hal_list *list) {
     yk_failure failure;
     double busy;
-    HAL_SUCCEEDS(hal_list_wait(list, HARNESS_PATIENCE_SECONDS, &busy, &failure));
+    HAL_SUCCEEDS(hal_list_wait(list, HARNESS_TIMEOUT_SECONDS, &busy, &failure));
     return busy;
 }
 

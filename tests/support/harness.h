@@ -5,7 +5,7 @@
 #include "hal/hal.h"
 
 #define HARNESS_GROUP_SIZE 64
-#define HARNESS_PATIENCE_SECONDS 300
+#define HARNESS_TIMEOUT_SECONDS 300
 
 /* For calls that take `&failure`, a yk_failure of the caller's. */
 #define HAL_SUCCEEDS(call) harness_expect(call, YK_OK, "", &failure, __FILE__, __LINE__)

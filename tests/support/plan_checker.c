@@ -5,9 +5,9 @@
 
 #include <stdlib.h>
 
-/* For each lane, how many of its segments are certainly over. */
+/* For each queue, how many of its segments are certainly over. */
 typedef struct knowledge {
-    int over[YK_MAX_LOCAL_DEVICES][LANE_COUNT];
+    int over[YK_MAX_LOCAL_DEVICES][QUEUE_COUNT];
 } knowledge;
 
 typedef struct touch {
@@ -17,7 +17,7 @@ typedef struct touch {
     uint64_t end;
     bool written;
     int device;
-    int lane;
+    int queue;
     int segment;
     int command;
     int barriers; /* before it, in its segment */
@@ -27,16 +27,16 @@ typedef struct checker {
     const plan *plan;
     const machine *machine;
     LIST(touch) touches;
-    knowledge *known[YK_MAX_LOCAL_DEVICES][LANE_COUNT]; /* at the start of each segment */
+    knowledge *known[YK_MAX_LOCAL_DEVICES][QUEUE_COUNT]; /* at the start of each segment */
     const char *fault;
 } checker;
 
 static bool is_ordered(const checker *c, const touch *earlier, const touch *now) {
-    if (earlier->device == now->device && earlier->lane == now->lane &&
+    if (earlier->device == now->device && earlier->queue == now->queue &&
         earlier->segment == now->segment) {
         return earlier->command == now->command || earlier->barriers < now->barriers;
     }
-    return c->known[now->device][now->lane][now->segment].over[earlier->device][earlier->lane] >
+    return c->known[now->device][now->queue][now->segment].over[earlier->device][earlier->queue] >
            earlier->segment;
 }
 
@@ -71,7 +71,7 @@ static void add_touch(checker *c, touch now, span s, bool written) {
 
 static void run_segment(checker *c, touch at) {
     const device_plan *d = &c->plan->devices[at.device];
-    const segment *s = &d->lanes[at.lane].items[at.segment];
+    const segment *s = &d->queues[at.queue].items[at.segment];
     for (at.command = s->first; at.command < s->first + s->count; at.command++) {
         const command *now = &d->commands.items[at.command];
         at.barriers += now->barrier;
@@ -90,7 +90,7 @@ static void run_segment(checker *c, touch at) {
 
 static void learn(const checker *c, knowledge *k, int device, int queue, int count) {
     for (int d = 0; count > 0 && d < c->plan->device_count; d++) {
-        for (int l = 0; l < LANE_COUNT; l++) {
+        for (int l = 0; l < QUEUE_COUNT; l++) {
             k->over[d][l] = MAX(k->over[d][l], c->known[device][queue][count - 1].over[d][l]);
         }
     }
@@ -99,21 +99,21 @@ static void learn(const checker *c, knowledge *k, int device, int queue, int cou
 
 static bool try_next(checker *c, knowledge *done, int device, int queue) {
     int index = done->over[device][queue];
-    if (index == c->plan->devices[device].lanes[queue].count || !c->known[device][queue]) {
+    if (index == c->plan->devices[device].queues[queue].count || !c->known[device][queue]) {
         return false;
     }
-    const segment *s = &c->plan->devices[device].lanes[queue].items[index];
+    const segment *s = &c->plan->devices[device].queues[queue].items[index];
     knowledge k = {0};
     learn(c, &k, device, queue, index);
     for (int i = 0; i < s->needs.count; i++) {
         const need *n = &s->needs.items[i];
-        if (n->count > done->over[n->device][n->lane]) {
+        if (n->count > done->over[n->device][n->queue]) {
             return false;
         }
-        learn(c, &k, n->device, (int)n->lane, n->count);
+        learn(c, &k, n->device, (int)n->queue, n->count);
     }
     c->known[device][queue][index] = k;
-    run_segment(c, (touch){.device = device, .lane = queue, .segment = index});
+    run_segment(c, (touch){.device = device, .queue = queue, .segment = index});
     done->over[device][queue]++;
     return true;
 }
@@ -122,20 +122,20 @@ const char *plan_find_fault(const plan *p, const machine *m) {
     checker c = {p, m};
     int left = 0;
     for (int d = 0; d < p->device_count; d++) {
-        for (int l = 0; l < LANE_COUNT; l++) {
-            c.known[d][l] = calloc((size_t)p->devices[d].lanes[l].count + 1, sizeof(knowledge));
-            left += p->devices[d].lanes[l].count;
+        for (int l = 0; l < QUEUE_COUNT; l++) {
+            c.known[d][l] = calloc((size_t)p->devices[d].queues[l].count + 1, sizeof(knowledge));
+            left += p->devices[d].queues[l].count;
         }
     }
     knowledge done = {0};
     for (int before = -1; left != before;) {
         before = left;
         for (int d = 0; d < p->device_count; d++) {
-            left -= try_next(&c, &done, d, LANE_COMPUTE) + try_next(&c, &done, d, LANE_TRANSFER);
+            left -= try_next(&c, &done, d, QUEUE_COMPUTE) + try_next(&c, &done, d, QUEUE_TRANSFER);
         }
     }
-    for (int i = 0; i < p->device_count * LANE_COUNT; i++) {
-        free(c.known[i / LANE_COUNT][i % LANE_COUNT]);
+    for (int i = 0; i < p->device_count * QUEUE_COUNT; i++) {
+        free(c.known[i / QUEUE_COUNT][i % QUEUE_COUNT]);
     }
     free(c.touches.items);
     return left > 0 ? "a deadlock" : c.fault;

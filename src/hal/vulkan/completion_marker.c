@@ -3,7 +3,8 @@
  *
  * A compute list copies its timestamps beside its marker, because vkGetQueryPoolResults drains the
  * whole device on lavapipe. A transfer queue can neither copy nor reset queries, so there the host
- * does both. Receipts come in pages, since drivers may allow as few as 4,096 allocations. */
+ * does both. Completion markers come in pages, since drivers may allow as few as 4,096 allocations.
+ */
 #include "hal/vulkan/objects.h"
 
 #include <stdlib.h>
@@ -18,26 +19,26 @@ typedef struct slot {
     uint32_t padding[11];
 } slot;
 
-struct receipt_page {
-    receipt_page *next;
+struct marker_page {
+    marker_page *next;
     vulkan_buffer slots;
     VkQueryPool queries; /* two for each slot */
     bool taken[PAGE_SLOTS];
 };
 
-static const vulkan_device *device_of(const receipt *r) {
+static const vulkan_device *device_of(const completion_marker *r) {
     return (const vulkan_device *)r->page->slots.base.device;
 }
 
-static volatile slot *slot_of(const receipt *r) {
+static volatile slot *slot_of(const completion_marker *r) {
     return (slot *)r->page->slots.base.host + r->slot;
 }
 
-static uint32_t timestamp_bits(const receipt *r) {
+static uint32_t timestamp_bits(const completion_marker *r) {
     return device_of(r)->physical.timestamp_bits[r->queue];
 }
 
-static yk_status fill_page(vulkan_device *device, receipt_page *page, yk_failure *failure) {
+static yk_status fill_page(vulkan_device *device, marker_page *page, yk_failure *failure) {
     page->slots.base = (hal_buffer){&device->base, HAL_MEMORY_STAGING, PAGE_SLOTS * sizeof(slot)};
     TRY(vulkan_buffer_create_for(&page->slots, MEMORY_COHERENT, failure));
     VkQueryPoolCreateInfo queries = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
@@ -47,14 +48,14 @@ static yk_status fill_page(vulkan_device *device, receipt_page *page, yk_failure
     return YK_OK;
 }
 
-static void destroy_page(const vulkan_device *device, receipt_page *page) {
+static void destroy_page(const vulkan_device *device, marker_page *page) {
     vkDestroyQueryPool(device->handle, page->queries, NULL);
     vulkan_buffer_destroy(&page->slots.base);
     free(page);
 }
 
 static yk_status add_page(vulkan_device *device, yk_failure *failure) {
-    receipt_page *page = calloc(1, sizeof *page);
+    marker_page *page = calloc(1, sizeof *page);
     if (!page) {
         return FAIL_HOST_MEMORY(failure);
     }
@@ -63,42 +64,42 @@ static yk_status add_page(vulkan_device *device, yk_failure *failure) {
         destroy_page(device, page);
         return status;
     }
-    page->next = device->receipt_pages;
-    device->receipt_pages = page;
+    page->next = device->marker_pages;
+    device->marker_pages = page;
     return YK_OK;
 }
 
-yk_status receipt_take(vulkan_device *device, hal_queue queue, receipt *taken,
-                       yk_failure *failure) {
-    for (receipt_page *page = device->receipt_pages; page; page = page->next) {
+yk_status completion_marker_take(vulkan_device *device, hal_queue queue, completion_marker *taken,
+                                 yk_failure *failure) {
+    for (marker_page *page = device->marker_pages; page; page = page->next) {
         for (uint32_t i = 0; i < PAGE_SLOTS; i++) {
             if (!page->taken[i]) {
                 page->taken[i] = true;
-                *taken = (receipt){page, i, queue};
+                *taken = (completion_marker){page, i, queue};
                 return YK_OK;
             }
         }
     }
     TRY(add_page(device, failure));
-    return receipt_take(device, queue, taken, failure);
+    return completion_marker_take(device, queue, taken, failure);
 }
 
-void receipt_return(const receipt *r) {
+void completion_marker_return(const completion_marker *r) {
     if (r->page) {
         r->page->taken[r->slot] = false;
     }
 }
 
-void receipt_pages_destroy(vulkan_device *device) {
-    while (device->receipt_pages) {
-        receipt_page *page = device->receipt_pages;
-        device->receipt_pages = page->next;
+void marker_pages_destroy(vulkan_device *device) {
+    while (device->marker_pages) {
+        marker_page *page = device->marker_pages;
+        device->marker_pages = page->next;
         destroy_page(device, page);
     }
 }
 
 /* The bottom of the pipe for the start too: the time of earlier lists must not count. */
-void receipt_record_start(const receipt *r, VkCommandBuffer commands) {
+void completion_marker_record_start(const completion_marker *r, VkCommandBuffer commands) {
     if (timestamp_bits(r)) {
         if (r->queue == HAL_QUEUE_COMPUTE) {
             vkCmdResetQueryPool(commands, r->page->queries, 2 * r->slot, 2);
@@ -108,7 +109,7 @@ void receipt_record_start(const receipt *r, VkCommandBuffer commands) {
     }
 }
 
-void receipt_record_end(const receipt *r, VkCommandBuffer commands) {
+void completion_marker_record_end(const completion_marker *r, VkCommandBuffer commands) {
     VkBuffer slots = r->page->slots.handle;
     VkDeviceSize start = r->slot * sizeof(slot);
     if (timestamp_bits(r)) {
@@ -123,18 +124,18 @@ void receipt_record_end(const receipt *r, VkCommandBuffer commands) {
     vkCmdFillBuffer(commands, slots, start + offsetof(slot, marker), sizeof(uint32_t), MARKER);
 }
 
-void receipt_clear(const receipt *r) {
+void completion_marker_clear(const completion_marker *r) {
     slot_of(r)->marker = 0;
     if (timestamp_bits(r) && r->queue == HAL_QUEUE_TRANSFER) {
         device_of(r)->reset_queries(device_of(r)->handle, r->page->queries, 2 * r->slot, 2);
     }
 }
 
-bool receipt_marked(const receipt *r) {
+bool completion_marker_marked(const completion_marker *r) {
     return slot_of(r)->marker == MARKER;
 }
 
-double receipt_seconds(const receipt *r) {
+double completion_marker_seconds(const completion_marker *r) {
     uint32_t bits = timestamp_bits(r);
     if (bits == 0) {
         return 0;

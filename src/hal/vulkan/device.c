@@ -114,7 +114,7 @@ static void close_device(hal_device *base) {
     vulkan_device *device = (vulkan_device *)base;
     if (device->handle) {
         vkDeviceWaitIdle(device->handle);
-        receipt_pages_destroy(device);
+        marker_pages_destroy(device);
         for (uint32_t i = 0; i < device->queue_count; i++) {
             vkDestroySemaphore(device->handle, device->queues[i].timeline, NULL);
             vkDestroyCommandPool(device->handle, device->queues[i].pool, NULL);

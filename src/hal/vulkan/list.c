@@ -111,7 +111,7 @@ static yk_status record(const vulkan_list *list, const hal_command *commands, si
     VkCommandBufferBeginInfo begin = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
     VULKAN_TRY(vkBeginCommandBuffer, list->commands, &begin);
     record_barrier(list, false);
-    receipt_record_start(&list->receipt, list->commands);
+    completion_marker_record_start(&list->marker, list->commands);
     timers_record_reset(list);
     uint32_t started = 0;
     for (size_t i = 0; i < count; i++) {
@@ -122,7 +122,7 @@ static yk_status record(const vulkan_list *list, const hal_command *commands, si
     }
     timers_record_mark(list, started);
     record_barrier(list, false);
-    receipt_record_end(&list->receipt, list->commands);
+    completion_marker_record_end(&list->marker, list->commands);
     record_barrier(list, true);
     VULKAN_TRY(vkEndCommandBuffer, list->commands);
     return YK_OK;
@@ -132,7 +132,7 @@ yk_status vulkan_list_create(hal_list *base, const hal_command *commands, size_t
                              yk_failure *failure) {
     vulkan_list *list = (vulkan_list *)base;
     vulkan_device *device = device_of(list);
-    TRY(receipt_take(device, base->queue, &list->receipt, failure));
+    TRY(completion_marker_take(device, base->queue, &list->marker, failure));
     TRY(create_descriptor_pool(list, commands, count, failure));
     TRY(timers_create(list, failure));
     VkCommandBufferAllocateInfo request = {
@@ -153,7 +153,7 @@ void vulkan_list_destroy(hal_list *base) {
     }
     vkDestroyDescriptorPool(device->handle, list->descriptors, NULL);
     vkDestroyQueryPool(device->handle, list->timestamps, NULL);
-    receipt_return(&list->receipt);
+    completion_marker_return(&list->marker);
 }
 
 yk_status vulkan_list_submit(hal_list *base, const hal_list *after, yk_failure *failure) {
@@ -183,7 +183,7 @@ yk_status vulkan_list_submit(hal_list *base, const hal_list *after, yk_failure *
         .signalSemaphoreCount = 1,
         .pSignalSemaphores = &queue->timeline,
     };
-    receipt_clear(&list->receipt);
+    completion_marker_clear(&list->marker);
     timers_clear(list);
     VULKAN_TRY(vkQueueSubmit, queue->handle, 1, &submission, VK_NULL_HANDLE);
     list->submission = queue->submitted = signal_value;
@@ -217,11 +217,11 @@ yk_status vulkan_list_wait(hal_list *base, double timeout_seconds, double *busy_
     }
     TRY(vulkan_check(result, "vkWaitSemaphores", failure));
     device_of(list)->queues[base->queue].awaited = list->submission;
-    if (!receipt_marked(&list->receipt)) {
+    if (!completion_marker_marked(&list->marker)) {
         return FAIL(failure, YK_ERROR_DEVICE, DROPPED_WORK);
     }
     if (busy_seconds) {
-        *busy_seconds = receipt_seconds(&list->receipt);
+        *busy_seconds = completion_marker_seconds(&list->marker);
     }
     return YK_OK;
 }

@@ -134,7 +134,7 @@ typedef struct vulkan_queue {
     int64_t ticks;           /* the same, as if the counter never wrapped */
 } vulkan_queue;
 
-typedef struct receipt_page receipt_page;
+typedef struct marker_page marker_page;
 
 typedef struct vulkan_device {
     hal_device base;
@@ -144,7 +144,7 @@ typedef struct vulkan_device {
     uint32_t queue_count;
     vulkan_queue queues[HAL_QUEUE_COUNT];
     uint32_t allocation_count;
-    receipt_page *receipt_pages;
+    marker_page *marker_pages;
     shaderc_compiler_t compiler; /* made at the cache's first miss */
     PFN_vkWaitSemaphores wait_semaphores;
     PFN_vkResetQueryPool reset_queries;
@@ -193,24 +193,25 @@ void vulkan_program_destroy(hal_program *base);
 /* completion_marker.c */
 
 /* Where a list leaves its timestamps, and the marker that proves that it ran to its end. */
-typedef struct receipt {
-    receipt_page *page;
+typedef struct completion_marker {
+    marker_page *page;
     uint32_t slot;
     hal_queue queue;
-} receipt;
+} completion_marker;
 
-yk_status receipt_take(vulkan_device *device, hal_queue queue, receipt *taken, yk_failure *failure);
-void receipt_return(const receipt *r);
-void receipt_pages_destroy(vulkan_device *device);
+yk_status completion_marker_take(vulkan_device *device, hal_queue queue, completion_marker *taken,
+                                 yk_failure *failure);
+void completion_marker_return(const completion_marker *r);
+void marker_pages_destroy(vulkan_device *device);
 
 /* Recorded around a list's work. That must be complete, by a barrier, before the end. */
-void receipt_record_start(const receipt *r, VkCommandBuffer commands);
-void receipt_record_end(const receipt *r, VkCommandBuffer commands);
+void completion_marker_record_start(const completion_marker *r, VkCommandBuffer commands);
+void completion_marker_record_end(const completion_marker *r, VkCommandBuffer commands);
 
 /* Before each submission, and after its wait. */
-void receipt_clear(const receipt *r);
-bool receipt_marked(const receipt *r);
-double receipt_seconds(const receipt *r);
+void completion_marker_clear(const completion_marker *r);
+bool completion_marker_marked(const completion_marker *r);
+double completion_marker_seconds(const completion_marker *r);
 
 /* list.c */
 
@@ -218,7 +219,7 @@ typedef struct vulkan_list {
     hal_list base;
     VkCommandBuffer commands;
     VkDescriptorPool descriptors;
-    receipt receipt;
+    completion_marker marker;
     VkQueryPool timestamps; /* before each timer, and after the last; none if there is no clock */
     uint64_t submission;    /* the value of its queue's timeline once it has run */
 } vulkan_list;

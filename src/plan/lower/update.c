@@ -12,7 +12,7 @@ static bool find_target(planner *p, int id, int device, const box *b, piece *tar
     for (int i = 0; i < v->made.count; i++) {
         const piece *made = &v->made.items[i];
         if (made->block.device == device && box_contains(&made->block.box, b)) {
-            bool rehearsal = p->program->mode == PROGRAM_REHEARSAL;
+            bool rehearsal = p->program->mode == PROGRAM_DRY_RUN;
             *target = rehearsal ? emit_piece(p, device, b, made->view.type) : piece_within(made, b);
             LIST_ADD(&p->scratch, p->results, target->view.storage);
             return true;

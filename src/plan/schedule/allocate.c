@@ -36,7 +36,7 @@ static void settle(planner *p, int id, uint64_t address) {
 }
 
 static bool runs_beside(const action *a, const action *later) {
-    return later->wave == a->wave || (a->lane == LANE_TRANSFER && later->phase < a->due);
+    return later->wave == a->wave || (a->queue == QUEUE_TRANSFER && later->phase < a->due);
 }
 
 /* A command may run until its wave ends, and a copy on the transfer queue until the phase in which

@@ -26,7 +26,7 @@ static int earliest_phase(const scheduler *s, const action *a) {
     for (int d = 0; d < a->after.count; d++) {
         const action *before = &s->actions[a->after.items[d]];
         int ready = before->device == a->device ? before->due
-                    : a->lane == LANE_TRANSFER
+                    : a->queue == QUEUE_TRANSFER
                         ? before->phase
                         : arrival_phase(s, before->phase, a->command.from.bytes);
         phase = MAX(phase, ready);
@@ -42,7 +42,7 @@ static void place_download(scheduler *s, action *a) {
     a->due = a->phase;
     a->bulk = bytes >= MIN_BULK_BYTES || a->phase < s->last_urgent_phase;
     if (a->bulk && has_queue) {
-        a->lane = LANE_TRANSFER;
+        a->queue = QUEUE_TRANSFER;
         int paced = pacing_reserve(s, (int)(a - s->actions), a->phase);
         a->due = MAX(paced, arrival_phase(s, a->phase, bytes));
     }
@@ -55,18 +55,18 @@ static void place_in_background(scheduler *s, action *a) {
         const action *before = &s->actions[a->after.items[d]];
         if (before->device != a->device && before->bulk &&
             s->planner->machine->devices[a->device].transfer_queue) {
-            a->lane = LANE_TRANSFER;
+            a->queue = QUEUE_TRANSFER;
             due = before->due;
         }
     }
     a->phase = a->due = earliest_phase(s, a);
-    if (a->lane == LANE_TRANSFER) {
+    if (a->queue == QUEUE_TRANSFER) {
         a->due = MAX(due, arrival_phase(s, a->phase, a->command.from.bytes));
     }
 }
 
 int action_stage(const action *a) {
-    return 3 * a->phase + (a->lane == LANE_COMPUTE               ? 0
+    return 3 * a->phase + (a->queue == QUEUE_COMPUTE             ? 0
                            : a->command.kind == COMMAND_DOWNLOAD ? 1
                                                                  : 2);
 }
@@ -111,7 +111,7 @@ void schedule_actions(planner *p) {
     pacing_begin(&s);
     for (action *a = s.actions; a < s.actions + s.count; a++) {
         if (a->role == ROLE_EARLY) {
-            a->lane = LANE_TRANSFER;
+            a->queue = QUEUE_TRANSFER;
             a->phase = -1;
         } else if (!a->urgent && a->command.kind == COMMAND_DOWNLOAD && a->role != ROLE_FETCH) {
             place_download(&s, a);

@@ -38,13 +38,13 @@ static void cut_segments(planner *p, int device) {
         action *a = action_at(p, device, position);
         if (action_stage(a) != stage || position == boundary || a->role == ROLE_EARLY ||
             (a->seconds > 0 && seconds + a->seconds > MAX_SEGMENT_SECONDS)) {
-            LIST_ADD(&p->plan->memory, d->lanes[a->lane], (segment){.first = position});
+            LIST_ADD(&p->plan->memory, d->queues[a->queue], (segment){.first = position});
             stage = action_stage(a);
             seconds = 0;
         }
         seconds += a->seconds;
-        a->segment = d->lanes[a->lane].count - 1;
-        d->lanes[a->lane].items[a->segment].count++;
+        a->segment = d->queues[a->queue].count - 1;
+        d->queues[a->queue].items[a->segment].count++;
         LIST_ADD(&p->plan->memory, d->commands, a->command);
         if (a->role == ROLE_FETCH) {
             d->fetch_segments = a->segment + 1;
@@ -56,9 +56,9 @@ static void cut_segments(planner *p, int device) {
     }
 }
 
-need *segment_find_need(const segment *s, int device, lane l) {
+need *segment_find_need(const segment *s, int device, queue_kind l) {
     for (int i = 0; i < s->needs.count; i++) {
-        if (s->needs.items[i].device == device && s->needs.items[i].lane == l) {
+        if (s->needs.items[i].device == device && s->needs.items[i].queue == l) {
             return &s->needs.items[i];
         }
     }
@@ -79,9 +79,9 @@ outbox_source *plan_find_outbox_sources(const plan *p) {
     outbox_source *origins = calloc((size_t)p->storages.count + 1, sizeof *origins);
     for (int d = 0; origins && d < p->device_count; d++) {
         const device_plan *own = &p->devices[d];
-        for (lane l = 0; l < LANE_COUNT; l++) {
-            for (int i = 0; i < own->lanes[l].count; i++) {
-                const segment *s = &own->lanes[l].items[i];
+        for (queue_kind l = 0; l < QUEUE_COUNT; l++) {
+            for (int i = 0; i < own->queues[l].count; i++) {
+                const segment *s = &own->queues[l].items[i];
                 for (int at = s->first; at < s->first + s->count; at++) {
                     if (own->commands.items[at].kind == COMMAND_DOWNLOAD) {
                         origins[own->commands.items[at].to.storage] = (outbox_source){d, l, i};
@@ -94,14 +94,14 @@ outbox_source *plan_find_outbox_sources(const plan *p) {
 }
 
 static void wait_for(planner *p, const action *a, const action *before) {
-    if (a->device != before->device || a->lane != before->lane) {
-        segment *s = &p->plan->devices[a->device].lanes[a->lane].items[a->segment];
-        need *known = segment_find_need(s, before->device, before->lane);
+    if (a->device != before->device || a->queue != before->queue) {
+        segment *s = &p->plan->devices[a->device].queues[a->queue].items[a->segment];
+        need *known = segment_find_need(s, before->device, before->queue);
         if (known) {
             known->count = MAX(known->count, before->segment + 1);
         } else {
             LIST_ADD(&p->plan->memory, s->needs,
-                     (need){before->device, before->lane, before->segment + 1});
+                     (need){before->device, before->queue, before->segment + 1});
         }
     }
 }
@@ -119,7 +119,7 @@ static void find_waits(planner *p, int device) {
             int sender = p->plan->storages.items[a->command.from.storage].device;
             p->plan->devices[sender].sent_bytes += a->command.from.bytes;
         }
-        if (a->lane == LANE_COMPUTE) {
+        if (a->queue == QUEUE_COMPUTE) {
             last_compute = a;
             continue;
         }
@@ -128,7 +128,7 @@ static void find_waits(planner *p, int device) {
         }
         for (int later = position + 1; later < p->order[device].count; later++) {
             const action *next = action_at(p, device, later);
-            if (next->lane == LANE_COMPUTE && next->phase >= a->due) {
+            if (next->queue == QUEUE_COMPUTE && next->phase >= a->due) {
                 wait_for(p, next, a);
                 break;
             }
@@ -173,9 +173,9 @@ void build_segments(planner *p) {
     for (int device = 0; device < p->machine->device_count; device++) {
         find_waits(p, device);
         device_plan *d = &p->plan->devices[device];
-        for (int l = 0; l < LANE_COUNT; l++) {
-            for (int i = 0; i < d->lanes[l].count; i++) {
-                const segment *s = &d->lanes[l].items[i];
+        for (int l = 0; l < QUEUE_COUNT; l++) {
+            for (int i = 0; i < d->queues[l].count; i++) {
+                const segment *s = &d->queues[l].items[i];
                 place_barriers(p->plan, d->commands.items + s->first, s->count);
             }
         }

@@ -109,7 +109,7 @@ void order_waves(planner *p) {
         bool is_gpu = p->machine->devices[device].target.style == KERNEL_SHARED;
         for (int at = 0, wave = 0, length; at < order->count; at += length) {
             int *rest = order->items + at;
-            bool overlaps = is_gpu && p->actions.items[rest[0]].lane == LANE_COMPUTE;
+            bool overlaps = is_gpu && p->actions.items[rest[0]].queue == QUEUE_COMPUTE;
             length = overlaps ? stage_length(p, rest, order->count - at) : 1;
             if (overlaps) {
                 wave = order_stage(p, rest, length, wave);

@@ -10,15 +10,16 @@
 #define MAX_TIMED_RUNS 20
 #define TRIAL_SECONDS 0.3
 
-static yk_status rehearse(yk_context *yk, const demand *d, trial *timed, yk_failure *failure) {
+static yk_status run_dry(yk_context *yk, const demand *d, trial *timed, yk_failure *failure) {
     for (int i = 0; i < yk->machine.device_count; i++) {
         timed->busy[i] = -manager_usage(yk->manager, i).busy_seconds;
     }
     double start = clock_seconds();
-    TRY(execute(yk, &(demand){PROGRAM_REHEARSAL, NULL, 0, d->updates, d->update_count}, failure));
+    TRY(execute(yk, &(demand){PROGRAM_DRY_RUN, NULL, 0, d->updates, d->update_count}, failure));
     TRY(manager_wait(yk->manager, failure));
     timed->seconds = clock_seconds() - start;
-    TRY(manager_meet(yk->manager, (meeting){"timing a step"}, &timed->seconds, failure));
+    TRY(manager_exchange_status(yk->manager, (status_exchange){"timing a step"}, &timed->seconds,
+                                failure));
     for (int i = 0; i < yk->machine.device_count; i++) {
         timed->busy[i] += manager_usage(yk->manager, i).busy_seconds;
     }
@@ -27,26 +28,27 @@ static yk_status rehearse(yk_context *yk, const demand *d, trial *timed, yk_fail
 
 /* The first run plans and compiles. Of the others the fastest counts, since noise only adds time.
  */
-yk_status rehearsal_time(yk_context *yk, const demand *d, trial *t, yk_failure *failure) {
+yk_status dry_run_time(yk_context *yk, const demand *d, trial *t, yk_failure *failure) {
     trial timed = *t;
-    yk_status status = rehearse(yk, d, &timed, failure);
+    yk_status status = run_dry(yk, d, &timed, failure);
     double lacking = manager_lacking_device(yk->manager);
     if (status == YK_ERROR_MEMORY) {
-        TRY(manager_meet(yk->manager, (meeting){"lacking memory"}, &lacking, failure));
+        TRY(manager_exchange_status(yk->manager, (status_exchange){"lacking memory"}, &lacking,
+                                    failure));
     }
     t->lacking_device = (int)lacking;
     double spent = 0;
     for (int run = 0;
          status == YK_OK && run < MAX_TIMED_RUNS && (run < MIN_TIMED_RUNS || spent < TRIAL_SECONDS);
          run++) {
-        status = rehearse(yk, d, &timed, failure);
+        status = run_dry(yk, d, &timed, failure);
         spent += timed.seconds;
         *t = run == 0 || timed.seconds < t->seconds ? timed : *t;
     }
     return status;
 }
 
-void rehearsal_describe_devices(const yk_context *yk, text *description) {
+void dry_run_describe_devices(const yk_context *yk, text *description) {
     for (size_t d = 0; d < yk_device_count(yk); d++) {
         const yk_device_info *info = yk_device_at(yk, d);
         const kernel_target *target = &yk->machine.devices[d].target;
@@ -55,9 +57,9 @@ void rehearsal_describe_devices(const yk_context *yk, text *description) {
     }
 }
 
-disk_cache_key rehearsal_key(const yk_context *yk, const char *topic) {
+disk_cache_key dry_run_key(const yk_context *yk, const char *topic) {
     text description = {0};
-    rehearsal_describe_devices(yk, &description);
+    dry_run_describe_devices(yk, &description);
     placement_describe(yk, &description);
     text_add(&description, "%s %s\n", dtype_name(yk->graph.precision),
              dtype_name(yk->machine.gradient_type));
@@ -71,7 +73,7 @@ disk_cache_key rehearsal_key(const yk_context *yk, const char *topic) {
     return key;
 }
 
-yk_status rehearsal_recall(yk_context *yk, disk_cache_key key, text *choice, yk_failure *failure) {
+yk_status dry_run_recall(yk_context *yk, disk_cache_key key, text *choice, yk_failure *failure) {
     size_t bytes = 0;
     char *kept = disk_cache_load(key, &bytes);
     if (kept) {

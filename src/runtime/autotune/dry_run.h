@@ -7,15 +7,15 @@
 #include "runtime/execute.h"
 
 /* Sets the trial's times, or its lacking device. */
-yk_status rehearsal_time(yk_context *yk, const demand *d, trial *t, yk_failure *failure);
+yk_status dry_run_time(yk_context *yk, const demand *d, trial *t, yk_failure *failure);
 
-void rehearsal_describe_devices(const yk_context *yk, text *description);
+void dry_run_describe_devices(const yk_context *yk, text *description);
 
 /* Where the profile keeps a choice for this topic, these devices, and the executor's program in
  * this precision. */
-disk_cache_key rehearsal_key(const yk_context *yk, const char *topic);
+disk_cache_key dry_run_key(const yk_context *yk, const char *topic);
 
 /* Gives what the first rank's profile has, or nothing. */
-yk_status rehearsal_recall(yk_context *yk, disk_cache_key key, text *choice, yk_failure *failure);
+yk_status dry_run_recall(yk_context *yk, disk_cache_key key, text *choice, yk_failure *failure);
 
 #endif

@@ -45,7 +45,7 @@ static yk_status time_strategies(yk_context *yk, const demand *d, strategy *best
     for (strategy s = 0; s < end; s++) {
         adopt(yk, s);
         trial t = {0};
-        yk_status status = rehearsal_time(yk, d, &t, failure);
+        yk_status status = dry_run_time(yk, d, &t, failure);
         TRY(status == YK_ERROR_MEMORY ? YK_OK : status);
         text_add(times, "%s%s %s", s ? ", " : "", names[s],
                  status == YK_OK ? phrase_format("%.1f ms", 1e3 * t.seconds).text : "does not fit");
@@ -62,7 +62,7 @@ static yk_status time_strategies(yk_context *yk, const demand *d, strategy *best
 /* STRATEGY_COUNT if the profile has none. */
 static yk_status recall(yk_context *yk, disk_cache_key key, strategy *chosen, yk_failure *failure) {
     text name = {0};
-    yk_status status = rehearsal_recall(yk, key, &name, failure);
+    yk_status status = dry_run_recall(yk, key, &name, failure);
     for (*chosen = 0;
          *chosen < STRATEGY_COUNT && strcmp(text_string(&name), names[*chosen]) != 0;) {
         ++*chosen;
@@ -79,7 +79,7 @@ yk_status placement_choose(yk_context *yk, const demand *d, yk_failure *failure)
     if (!extract_program(yk, d)) {
         return FAIL_HOST_MEMORY(failure);
     }
-    disk_cache_key key = rehearsal_key(yk, "placement");
+    disk_cache_key key = dry_run_key(yk, "placement");
     strategy chosen;
     TRY(recall(yk, key, &chosen, failure));
     text times = {0};
@@ -106,7 +106,7 @@ yk_status placement_choose(yk_context *yk, const demand *d, yk_failure *failure)
 
 static phrase circumstances(const yk_context *yk) {
     text description = {0};
-    rehearsal_describe_devices(yk, &description);
+    dry_run_describe_devices(yk, &description);
     placement_describe(yk, &description);
     uint64_t hash = XXH64(text_string(&description), description.length, 0);
     text_free(&description);
@@ -117,7 +117,7 @@ json_t *placement_export(const yk_context *yk) {
     json_t *places = json_object();
     for (int i = 0; places && i < yk->parameters.all.count; i++) {
         const parameter *p = parameter_at(yk, i);
-        if (p->place.firmness == FIRMNESS_SETTLED &&
+        if (p->place.decided == DECISION_SETTLED &&
             json_object_set_new(places, p->info.name, json_integer(p->place.where)) != 0) {
             json_decref(places);
             return NULL;
@@ -145,7 +145,7 @@ void placement_import(yk_context *yk, const json_t *saved) {
         if (where >= 0 && where < PLACE_HOME + yk->machine.device_count &&
             (where != PLACE_SPLIT || p->info.shape.rank > 0)) {
             yk->placement.unmoved |= p->place.where != where;
-            p->place = (residence){(int)where, FIRMNESS_SETTLED};
+            p->place = (parameter_placement){(int)where, DECISION_SETTLED};
         }
     }
 }

@@ -91,12 +91,12 @@ static yk_status run_trial(void *user, trial *t) {
         weights[d] = (double)t->rows[d];
     }
     TRY(apply(yk, weights, r->failure));
-    return rehearsal_time(yk, r->demand, t, r->failure);
+    return dry_run_time(yk, r->demand, t, r->failure);
 }
 
 uint64_t shares_hash_devices(const yk_context *yk) {
     text description = {0};
-    rehearsal_describe_devices(yk, &description);
+    dry_run_describe_devices(yk, &description);
     uint64_t hash = XXH64(text_string(&description), description.length, 0);
     text_free(&description);
     return hash;
@@ -127,7 +127,7 @@ static yk_status choose(yk_context *yk, const demand *d, int64_t batch, disk_cac
                         text *shares, yk_failure *failure) {
     const char *origin = "as measured before";
     double weights[YK_MAX_DEVICES] = {0};
-    TRY(rehearsal_recall(yk, key, shares, failure));
+    TRY(dry_run_recall(yk, key, shares, failure));
     if (!parse(text_string(shares), yk->machine.device_count, weights)) {
         text_free(shares);
         TRY(measure(yk, d, batch, shares, failure));
@@ -151,7 +151,7 @@ yk_status shares_settle(yk_context *yk, const demand *d, yk_failure *failure) {
         return FAIL_HOST_MEMORY(failure);
     }
     int64_t batch = batch_of(&yk->executor.program);
-    disk_cache_key key = rehearsal_key(yk, "shares");
+    disk_cache_key key = dry_run_key(yk, "shares");
     text shares = {0};
     yk_status status = batch > 0 ? choose(yk, d, batch, key, &shares, failure) : YK_OK;
     text_free(&shares);

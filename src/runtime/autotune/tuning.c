@@ -53,8 +53,9 @@ static yk_status vet(yk_context *yk, yk_failure *failure) {
         return status;
     }
     double any_failed = failed;
-    TRY(manager_meet(yk->manager, (meeting){"checking its matrix kernels", status, true},
-                     &any_failed, failure));
+    TRY(manager_exchange_status(yk->manager,
+                                (status_exchange){"checking its matrix kernels", status, true},
+                                &any_failed, failure));
     for (int d = 0; any_failed > 0 && d < yk->machine.device_count; d++) {
         uint8_t *settings = yk->machine.devices[d].target.settings;
         settings[KNOB_MATRIX_PRODUCT] = settings[KNOB_MATRIX_ATTENTION] = MATRIX_OFF;

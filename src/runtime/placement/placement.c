@@ -23,14 +23,14 @@ void placement_free(placement_state *s) {
 
 void placement_unsettle(yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter_at(yk, i)->place.firmness = FIRMNESS_GUESSED;
+        parameter_at(yk, i)->place.decided = DECISION_GUESSED;
     }
 }
 
 void placement_abandon(yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        residence *place = &parameter_at(yk, i)->place;
-        place->firmness = place->step == yk->graph.step ? FIRMNESS_GUESSED : place->firmness;
+        parameter_placement *place = &parameter_at(yk, i)->place;
+        place->decided = place->step == yk->graph.step ? DECISION_GUESSED : place->decided;
     }
 }
 
@@ -116,10 +116,10 @@ static int compare_leaves(const void *first, const void *second) {
     return ((const placed_leaf *)first)->node - ((const placed_leaf *)second)->node;
 }
 
-static bool has_open_places(const yk_context *yk, firmness reachable) {
+static bool has_open_places(const yk_context *yk, decision reachable) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
         const parameter *p = parameter_at(yk, i);
-        if (p->place.firmness < reachable && extract_find_stored(yk, &p->value) >= 0) {
+        if (p->place.decided < reachable && extract_find_stored(yk, &p->value) >= 0) {
             return true;
         }
     }
@@ -137,7 +137,7 @@ static void find_leaves(const yk_context *yk, placed_leaves *leaves) {
     qsort(leaves->items, (size_t)leaves->count, sizeof(placed_leaf), compare_leaves);
 }
 
-static bool choose_places(yk_context *yk, firmness reachable) {
+static bool choose_places(yk_context *yk, decision reachable) {
     if (!has_open_places(yk, reachable)) {
         return true;
     }
@@ -150,10 +150,10 @@ static bool choose_places(yk_context *yk, firmness reachable) {
         done = yk->placement.strategy == STRATEGY_PIPELINE ? stages_choose(yk, &leaves, places)
                                                            : splitting_choose(yk, &leaves, places);
         for (int i = 0; done && i < leaves.count; i++) {
-            residence *current = &leaves.items[i].parameter->place;
-            if (current->firmness < reachable) {
+            parameter_placement *current = &leaves.items[i].parameter->place;
+            if (current->decided < reachable) {
                 yk->placement.unmoved |= current->where != places[i];
-                *current = (residence){places[i], reachable, yk->graph.step};
+                *current = (parameter_placement){places[i], reachable, yk->graph.step};
             }
         }
     }
@@ -305,7 +305,7 @@ yk_status placement_apply(yk_context *yk, yk_failure *failure) {
     bool training = trains(&yk->executor.program);
     TRY(training && !s->checked ? check_filters(yk, failure) : YK_OK);
     TRY(count_micro_batches(yk, failure));
-    if (!choose_places(yk, training ? FIRMNESS_SETTLED : FIRMNESS_PROVISIONAL) ||
+    if (!choose_places(yk, training ? DECISION_SETTLED : DECISION_PROVISIONAL) ||
         (yk->executor.program.mode == PROGRAM_READ && !remember_classifiers(yk))) {
         return FAIL_HOST_MEMORY(failure);
     }

@@ -10,17 +10,17 @@
 /* Where a parameter lives: one of these, or PLACE_HOME plus a device. */
 enum { PLACE_REPLICATED, PLACE_SPLIT, PLACE_HOME };
 
-typedef enum firmness {
-    FIRMNESS_GUESSED,     /* from its size */
-    FIRMNESS_PROVISIONAL, /* from a program that does not train */
-    FIRMNESS_SETTLED,
-} firmness;
+typedef enum decision {
+    DECISION_GUESSED,     /* from its size */
+    DECISION_PROVISIONAL, /* from a program that does not train */
+    DECISION_SETTLED,
+} decision;
 
-typedef struct residence {
+typedef struct parameter_placement {
     int where;
-    firmness firmness;
+    decision decided;
     uint32_t step; /* that chose it */
-} residence;
+} parameter_placement;
 
 /* What YK_PLACE_AUTO chooses from. Checkpoints hold these numbers. */
 typedef enum strategy {
@@ -104,6 +104,6 @@ void placement_import(yk_context *yk, const json_t *saved);
 
 /* memory_report.c: adds the largest tensors, and what to try, to the refusal of a plan that cannot
  * fit. */
-void room_explain(yk_context *yk, const plan *p, yk_failure *failure);
+void memory_report_explain(yk_context *yk, const plan *p, yk_failure *failure);
 
 #endif

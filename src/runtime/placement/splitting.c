@@ -59,7 +59,7 @@ static uint64_t bytes_of(const chooser *c, int leaf) {
 
 static bool is_open(const chooser *c, int leaf) {
     const parameter *p = c->leaves->items[leaf].parameter;
-    return c->places[leaf] == PLACE_REPLICATED && p->place.firmness != FIRMNESS_SETTLED &&
+    return c->places[leaf] == PLACE_REPLICATED && p->place.decided != DECISION_SETTLED &&
            is_allowed(c->context, p->info.name, p->info.shape);
 }
 
@@ -151,12 +151,12 @@ bool splitting_choose(const yk_context *yk, const placed_leaves *leaves, int *pl
     for (int i = 0; i < leaves->count; i++) {
         const parameter *p = leaves->items[i].parameter;
         /* What a read has kept follows that read's choice, and hides the reasons for it. */
-        bool read_split = yk->kept.count > 0 && p->place.firmness == FIRMNESS_PROVISIONAL &&
+        bool read_split = yk->kept.count > 0 && p->place.decided == DECISION_PROVISIONAL &&
                           p->place.where == PLACE_SPLIT;
         bool split = read_split || is_forced(yk, p->info.name, p->info.shape);
-        places[i] = p->place.firmness == FIRMNESS_SETTLED ? p->place.where
-                    : split                               ? PLACE_SPLIT
-                                                          : PLACE_REPLICATED;
+        places[i] = p->place.decided == DECISION_SETTLED ? p->place.where
+                    : split                              ? PLACE_SPLIT
+                                                         : PLACE_REPLICATED;
     }
     chooser c = {
         yk, source, leaves, places, {marks, marks + count, marks + 2 * count, marks + 3 * count}};

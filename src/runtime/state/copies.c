@@ -137,8 +137,8 @@ static void count_stored(const yk_context *yk, const plan *p, uint64_t *bytes) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
         const parameter *owner = parameter_at(yk, i);
         add_if_outside(yk, &owner->value, bytes);
-        for (const companion *c = owner->companions; c; c = c->next) {
-            for (int k = 0; k < COMPANION_VALUES; k++) {
+        for (const optimizer_state *c = owner->optimizer_states; c; c = c->next) {
+            for (int k = 0; k < OPTIMIZER_STATE_VALUES; k++) {
                 add_if_outside(yk, &c->values[k], bytes);
             }
         }

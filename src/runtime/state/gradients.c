@@ -35,7 +35,7 @@ void yk_backward(yk_tensor loss) {
 }
 
 static stored *gathered(yk_context *yk, parameter *p) {
-    companion *c = parameter_companion(yk, p, p);
+    optimizer_state *c = parameter_optimizer_state(yk, p, p);
     return c ? &c->values[0] : NULL;
 }
 

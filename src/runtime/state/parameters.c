@@ -68,13 +68,13 @@ static uint64_t replica_bytes(const parameter *p) {
 }
 
 static void free_parameter(yk_context *yk, parameter *p) {
-    while (p->companions) {
-        companion *next = p->companions->next;
-        for (int i = 0; i < COMPANION_VALUES; i++) {
-            stored_free(yk->manager, &p->companions->values[i]);
+    while (p->optimizer_states) {
+        optimizer_state *next = p->optimizer_states->next;
+        for (int i = 0; i < OPTIMIZER_STATE_VALUES; i++) {
+            stored_free(yk->manager, &p->optimizer_states->values[i]);
         }
-        free(p->companions);
-        p->companions = next;
+        free(p->optimizer_states);
+        p->optimizer_states = next;
     }
     for (int i = 0; replica_bytes(p) > 0 && i < p->value.layout.shards.count; i++) {
         const block *shard = &p->value.layout.shards.items[i];
@@ -152,14 +152,14 @@ yk_status parameter_create(yk_context *yk, const char *full_name, yk_dtype type,
     return YK_OK;
 }
 
-bool companion_has_content(const parameter *p, const companion *c) {
-    return c->keeper == p ? p->has_gathered : c->updates > 0;
+bool optimizer_state_has_content(const parameter *p, const optimizer_state *c) {
+    return c->owner == p ? p->has_gathered : c->updates > 0;
 }
 
-static yk_status lay_out_companion(yk_context *yk, const parameter *p, companion *c,
-                                   yk_failure *failure) {
-    for (stored *s = c->values; s < c->values + COMPANION_VALUES; s++) {
-        if (!companion_has_content(p, c)) {
+static yk_status lay_out_optimizer_state(yk_context *yk, const parameter *p, optimizer_state *c,
+                                         yk_failure *failure) {
+    for (stored *s = c->values; s < c->values + OPTIMIZER_STATE_VALUES; s++) {
+        if (!optimizer_state_has_content(p, c)) {
             stored_release(yk->manager, s);
         }
         s->shape = p->value.shape;
@@ -173,30 +173,30 @@ static yk_status lay_out_companion(yk_context *yk, const parameter *p, companion
     return YK_OK;
 }
 
-companion *parameter_find_companion(const parameter *p, const void *keeper) {
-    companion *c = p->companions;
-    while (c && c->keeper != keeper) {
+optimizer_state *parameter_find_optimizer_state(const parameter *p, const void *owner) {
+    optimizer_state *c = p->optimizer_states;
+    while (c && c->owner != owner) {
         c = c->next;
     }
     return c;
 }
 
-companion *parameter_companion(yk_context *yk, parameter *p, const void *keeper) {
-    companion *c = parameter_find_companion(p, keeper);
+optimizer_state *parameter_optimizer_state(yk_context *yk, parameter *p, const void *owner) {
+    optimizer_state *c = parameter_find_optimizer_state(p, owner);
     if (c) {
         return c;
     }
     c = calloc(1, sizeof *c);
     if (c) {
-        c->next = p->companions;
-        p->companions = c;
+        c->next = p->optimizer_states;
+        p->optimizer_states = c;
     }
-    /* One that is incomplete has no keeper, and is freed with the parameter. */
-    if (!c || lay_out_companion(yk, p, c, NULL) != YK_OK) {
+    /* One that is incomplete has no owner, and is freed with the parameter. */
+    if (!c || lay_out_optimizer_state(yk, p, c, NULL) != YK_OK) {
         graph_fail_memory(&yk->graph);
         return NULL;
     }
-    c->keeper = keeper;
+    c->owner = owner;
     return c;
 }
 
@@ -212,8 +212,8 @@ yk_status parameters_rearrange(yk_context *yk, yk_failure *failure) {
             return FAIL_HOST_MEMORY(failure);
         }
         TRY(stored_rearrange(yk->manager, &p->value, &next, failure));
-        for (companion *c = p->companions; c; c = c->next) {
-            TRY(lay_out_companion(yk, p, c, failure));
+        for (optimizer_state *c = p->optimizer_states; c; c = c->next) {
+            TRY(lay_out_optimizer_state(yk, p, c, failure));
         }
     }
     return YK_OK;

@@ -6,16 +6,17 @@
 
 #include <yoke/parameters.h>
 
-#define COMPANION_VALUES 2
+#define OPTIMIZER_STATE_VALUES 2
 #define PARAMETER_BUCKETS 4096
 
 /* What one optimizer, or the gathering of gradients, keeps for a parameter, on its owners. */
-typedef struct companion {
-    const void *keeper;
-    stored values[COMPANION_VALUES]; /* zero at first; they take memory only if they are used */
+typedef struct optimizer_state {
+    const void *owner;
+    stored
+        values[OPTIMIZER_STATE_VALUES]; /* zero at first; they take memory only if they are used */
     int64_t updates;
-    struct companion *next;
-} companion;
+    struct optimizer_state *next;
+} optimizer_state;
 
 /* An optimizer's count of its updates, which the end of a step advances. */
 typedef struct update_tally {
@@ -29,12 +30,13 @@ typedef struct parameter {
     uint64_t name_hash;
     struct parameter *next_in_bucket; /* an older one */
     stored value;
-    residence place;
+    parameter_placement place;
     bool claimed; /* a step has used it, and has said whether it is a buffer */
     bool buffer;
     bool used_before_loading; /* by the run whose checkpoint it came from */
-    companion *companions;
-    bool has_gathered; /* a gradient from earlier steps is in the companion that it keeps itself */
+    optimizer_state *optimizer_states;
+    bool has_gathered; /* a gradient from earlier steps is in the optimizer state that it keeps
+                          itself */
 
     struct {
         int current;  /* its node, or the one assigned to it */
@@ -44,7 +46,7 @@ typedef struct parameter {
         bool gathered_consumed;
 
         /* Of its update, if it has one. */
-        companion *updater;
+        optimizer_state *updater;
         update_tally *tally;
         int consumed; /* the gradient, before clipping */
         const char *optimizer_name;
@@ -76,20 +78,20 @@ parameter *parameter_of_node(const yk_context *yk, int id);
 yk_status parameter_create(yk_context *yk, const char *full_name, yk_dtype type, yk_shape shape,
                            parameter **result, yk_failure *failure);
 
-/* NULL if the keeper has none. */
-companion *parameter_find_companion(const parameter *p, const void *keeper);
+/* NULL if the owner has none. */
+optimizer_state *parameter_find_optimizer_state(const parameter *p, const void *owner);
 
 /* Whether it holds an optimizer's state or a gathered gradient, which must not be lost. */
-bool companion_has_content(const parameter *p, const companion *c);
+bool optimizer_state_has_content(const parameter *p, const optimizer_state *c);
 
 /* Finds or creates it. NULL, and the step fails, for lack of memory. */
-companion *parameter_companion(yk_context *yk, parameter *p, const void *keeper);
+optimizer_state *parameter_optimizer_state(yk_context *yk, parameter *p, const void *owner);
 
 /* Frees all but the first `count`. */
 void parameters_truncate(yk_context *yk, int count);
 
-/* Moves each parameter to its place, and chooses owners for the current shares. Companions move to
- * them. */
+/* Moves each parameter to its place, and chooses owners for the current shares. Optimizer states
+ * move to them. */
 yk_status parameters_rearrange(yk_context *yk, yk_failure *failure);
 
 /* Whether a name is `scope`, or lies under it. Every name lies under "". */

@@ -29,7 +29,7 @@ typedef struct flight {
 } flight;
 
 /* A time is infinite while it depends on something that has not been played. */
-typedef struct lane_run {
+typedef struct queue_run {
     int submitted; /* these two count the step's own segments */
     int completed;
     int launched; /* and these two all flights */
@@ -41,7 +41,7 @@ typedef struct lane_run {
     int next_command;
     double copying_until;
     LIST(message) messages;
-} lane_run;
+} queue_run;
 
 typedef struct device_run {
     double worker_free;
@@ -58,7 +58,7 @@ typedef struct player {
     const plan *plan;
     const machine *machine;
     const hardware *hardware;
-    lane_run *lanes; /* LANE_COUNT for each device */
+    queue_run *queues; /* QUEUE_COUNT for each device */
     device_run *devices;
     host_run *hosts;
     simulated result;
@@ -68,19 +68,19 @@ static double seconds_for(double amount, double rate) {
     return rate > 0 ? amount / rate : 0;
 }
 
-static lane_run *lane_of(const player *p, int device, lane l) {
-    return &p->lanes[device * LANE_COUNT + (int)l];
+static queue_run *queue_of(const player *p, int device, queue_kind l) {
+    return &p->queues[device * QUEUE_COUNT + (int)l];
 }
 
 static int count_segments(const player *p, int index) {
-    return p->plan->devices[index / LANE_COUNT].lanes[index % LANE_COUNT].count;
+    return p->plan->devices[index / QUEUE_COUNT].queues[index % QUEUE_COUNT].count;
 }
 
 static const segment *segment_at(const player *p, int index, int number) {
-    return &p->plan->devices[index / LANE_COUNT].lanes[index % LANE_COUNT].items[number];
+    return &p->plan->devices[index / QUEUE_COUNT].queues[index % QUEUE_COUNT].items[number];
 }
 
-static bool add_to_message(lane_run *sender, int segment_index, const machine_device *to,
+static bool add_to_message(queue_run *sender, int segment_index, const machine_device *to,
                            double bytes) {
     for (int i = sender->messages.count - 1; i >= 0; i--) {
         message *known = &sender->messages.items[i];
@@ -105,7 +105,7 @@ static bool find_messages(player *p) {
             if (from && sent_to[c->from.storage] != to->rank + 1 &&
                 p->machine->devices[from->device].host != to->host) {
                 sent_to[c->from.storage] = to->rank + 1;
-                done &= add_to_message(lane_of(p, from->device, from->lane), from->segment, to,
+                done &= add_to_message(queue_of(p, from->device, from->queue), from->segment, to,
                                        (double)c->from.bytes);
             }
         }
@@ -115,22 +115,22 @@ static bool find_messages(player *p) {
     return done;
 }
 
-/* The analyzer follows make_room's loop for a few lanes, and takes the rest to have no arrays. */
+/* The analyzer follows make_room's loop for a few queues, and takes the rest to have no arrays. */
 // NOLINTBEGIN(clang-analyzer-core.NullDereference)
 
-/* When the first `count` of a lane's own segments are over. */
-static double end_of(const lane_run *run, int count) {
+/* When the first `count` of a queue's own segments are over. */
+static double end_of(const queue_run *run, int count) {
     return count == 0 ? 0 : run->completed < count ? INFINITY : run->ends[count - 1];
 }
 
 /* When a queue can take a further submission. */
-static double room_time(const lane_run *run) {
+static double room_time(const queue_run *run) {
     int oldest = run->launched - PLAN_MAX_IN_FLIGHT;
     return oldest < 0 ? 0 : oldest < run->landed ? run->flights[oldest].end : INFINITY;
 }
 
 static double arrival_time(const player *p, const need *n, int receiver) {
-    const lane_run *other = lane_of(p, n->device, n->lane);
+    const queue_run *other = queue_of(p, n->device, n->queue);
     double arrival = end_of(other, n->count);
     for (int i = 0; isfinite(arrival) && i < other->messages.count; i++) {
         const message *sent = &other->messages.items[i];
@@ -143,33 +143,33 @@ static double arrival_time(const player *p, const need *n, int receiver) {
 
 /* A device orders its own two queues, so there a segment need only have been submitted. */
 static double ready_time(const player *p, int index) {
-    const lane_run *run = &p->lanes[index];
+    const queue_run *run = &p->queues[index];
     if (run->submitted == count_segments(p, index)) {
         return INFINITY;
     }
     const segment *s = segment_at(p, index, run->submitted);
-    int device = index / LANE_COUNT;
+    int device = index / QUEUE_COUNT;
     double ready = room_time(run);
     for (int i = 0; isfinite(ready) && i < s->needs.count; i++) {
         const need *n = &s->needs.items[i];
         double arrival = n->device != device ? arrival_time(p, n, device)
-                         : lane_of(p, device, n->lane)->submitted < n->count ? INFINITY
-                                                                             : 0;
+                         : queue_of(p, device, n->queue)->submitted < n->count ? INFINITY
+                                                                               : 0;
         ready = MAX(ready, arrival);
     }
     return ready;
 }
 
 static double start_time(const player *p, int index) {
-    const lane_run *run = &p->lanes[index];
+    const queue_run *run = &p->queues[index];
     if (run->landed == run->launched) {
         return INFINITY;
     }
     const flight *next = &run->flights[run->landed];
-    lane other = index % LANE_COUNT == LANE_COMPUTE ? LANE_TRANSFER : LANE_COMPUTE;
+    queue_kind other = index % QUEUE_COUNT == QUEUE_COMPUTE ? QUEUE_TRANSFER : QUEUE_COMPUTE;
     const need *n =
-        segment_find_need(segment_at(p, index, next->segment), index / LANE_COUNT, other);
-    double awaited = n ? end_of(lane_of(p, n->device, other), n->count) : 0;
+        segment_find_need(segment_at(p, index, next->segment), index / QUEUE_COUNT, other);
+    double awaited = n ? end_of(queue_of(p, n->device, other), n->count) : 0;
     return MAX(MAX(next->submitted, awaited), run->landed ? next[-1].end : 0);
 }
 
@@ -180,30 +180,30 @@ static double ahead_time(const player *p, int device) {
     if (p->devices[device].ahead == own->early_segments) {
         return INFINITY;
     }
-    const lane_run *copies = lane_of(p, device, LANE_TRANSFER);
-    const lane_run *compute = lane_of(p, device, LANE_COMPUTE);
+    const queue_run *copies = queue_of(p, device, QUEUE_TRANSFER);
+    const queue_run *compute = queue_of(p, device, QUEUE_COMPUTE);
     double time = MAX(end_of(copies, own->early_segments), end_of(compute, own->arrival_segments));
     time = MAX(time, room_time(copies));
     for (int d = 0; d < p->plan->device_count; d++) {
-        time = MAX(time, end_of(lane_of(p, d, LANE_COMPUTE), p->plan->devices[d].fetch_segments));
+        time = MAX(time, end_of(queue_of(p, d, QUEUE_COMPUTE), p->plan->devices[d].fetch_segments));
     }
     for (int i = 0; i < copies->launched; i++) {
         double end = i < copies->landed ? copies->flights[i].end : INFINITY;
         time = copies->flights[i].ahead ? MAX(time, end) : time;
     }
-    double over = MAX(end_of(copies, own->lanes[LANE_TRANSFER].count),
-                      end_of(compute, own->lanes[LANE_COMPUTE].count));
+    double over = MAX(end_of(copies, own->queues[QUEUE_TRANSFER].count),
+                      end_of(compute, own->queues[QUEUE_COMPUTE].count));
     return time < over ? time : INFINITY;
 }
 
 static void submit(player *p, int index, bool ahead, double now) {
-    lane_run *run = &p->lanes[index];
-    device_run *own = &p->devices[index / LANE_COUNT];
+    queue_run *run = &p->queues[index];
+    device_run *own = &p->devices[index / QUEUE_COUNT];
     own->worker_free = now + p->hardware->submission_seconds;
     run->flights[run->launched++] =
         (flight){ahead ? own->ahead++ : run->submitted++, ahead, own->worker_free};
     run->ready = INFINITY;
-    p->result.submissions += index < LANE_COUNT;
+    p->result.submissions += index < QUEUE_COUNT;
 }
 
 static double occupy(double *free_from, double start, double seconds) {
@@ -213,8 +213,8 @@ static double occupy(double *free_from, double start, double seconds) {
 
 static void send_messages(player *p, int index, double now) {
     const hardware *h = p->hardware;
-    lane_run *sender = &p->lanes[index];
-    host_run *host = &p->hosts[p->machine->devices[index / LANE_COUNT].host];
+    queue_run *sender = &p->queues[index];
+    host_run *host = &p->hosts[p->machine->devices[index / QUEUE_COUNT].host];
     for (int i = 0; i < sender->messages.count; i++) {
         message *sent = &sender->messages.items[i];
         if (sent->segment == sender->completed) {
@@ -228,17 +228,17 @@ static void send_messages(player *p, int index, double now) {
 
 static double copy_seconds(const player *p, int index, double bytes) {
     int copies = 1;
-    for (int other = 0; other < p->plan->device_count * LANE_COUNT; other++) {
-        copies += p->lanes[other].copying_until > p->lanes[index].start &&
-                  p->machine->devices[other / LANE_COUNT].host ==
-                      p->machine->devices[index / LANE_COUNT].host;
+    for (int other = 0; other < p->plan->device_count * QUEUE_COUNT; other++) {
+        copies += p->queues[other].copying_until > p->queues[index].start &&
+                  p->machine->devices[other / QUEUE_COUNT].host ==
+                      p->machine->devices[index / QUEUE_COUNT].host;
     }
     return MAX(seconds_for(bytes, p->hardware->link_rate),
                seconds_for(copies * bytes, p->hardware->host_rate));
 }
 
 static void land(player *p, int index) {
-    lane_run *run = &p->lanes[index];
+    queue_run *run = &p->queues[index];
     flight *ended = &run->flights[run->landed++];
     ended->end = run->start;
     if (!ended->ahead) {
@@ -250,13 +250,13 @@ static void land(player *p, int index) {
     run->start = INFINITY;
 }
 
-/* Runs a copy, and the kernels up to the next one, since only copies compete with other lanes.
+/* Runs a copy, and the kernels up to the next one, since only copies compete with other queues.
  * Gives whether the segment is over. */
 static bool advance(player *p, int index) {
     const hardware *h = p->hardware;
-    lane_run *run = &p->lanes[index];
+    queue_run *run = &p->queues[index];
     const segment *s = segment_at(p, index, run->flights[run->landed].segment);
-    const command *commands = p->plan->devices[index / LANE_COUNT].commands.items + s->first;
+    const command *commands = p->plan->devices[index / QUEUE_COUNT].commands.items + s->first;
     do {
         const command *c = &commands[run->next_command++];
         run->start += c > commands && command_continues(c - 1, c) ? 0 : h->kernel_seconds;
@@ -282,7 +282,7 @@ typedef enum event_kind { EVENT_COMMAND, EVENT_SUBMISSION, EVENT_AHEAD } event_k
 typedef struct event {
     double time;
     event_kind kind;
-    int lane;
+    int queue;
 } event;
 
 static void consider(event *first, event other) {
@@ -290,8 +290,8 @@ static void consider(event *first, event other) {
 }
 
 static void update_times(player *p, int first_device, int end) {
-    for (int index = first_device * LANE_COUNT; index < end * LANE_COUNT; index++) {
-        lane_run *run = &p->lanes[index];
+    for (int index = first_device * QUEUE_COUNT; index < end * QUEUE_COUNT; index++) {
+        queue_run *run = &p->queues[index];
         run->ready = isinf(run->ready) ? ready_time(p, index) : run->ready;
         run->start = isinf(run->start) ? start_time(p, index) : run->start;
     }
@@ -302,12 +302,12 @@ static void update_times(player *p, int first_device, int end) {
 
 static event next_event(const player *p) {
     event first = {INFINITY};
-    for (int index = 0; index < p->plan->device_count * LANE_COUNT; index++) {
-        const lane_run *run = &p->lanes[index];
-        const device_run *own = &p->devices[index / LANE_COUNT];
+    for (int index = 0; index < p->plan->device_count * QUEUE_COUNT; index++) {
+        const queue_run *run = &p->queues[index];
+        const device_run *own = &p->devices[index / QUEUE_COUNT];
         consider(&first, (event){run->start, EVENT_COMMAND, index});
         consider(&first, (event){MAX(run->ready, own->worker_free), EVENT_SUBMISSION, index});
-        if (index % LANE_COUNT == LANE_TRANSFER) {
+        if (index % QUEUE_COUNT == QUEUE_TRANSFER) {
             consider(&first, (event){MAX(own->ahead_ready, own->worker_free), EVENT_AHEAD, index});
         }
     }
@@ -317,9 +317,9 @@ static event next_event(const player *p) {
 static void begin_step(player *p) {
     p->result = (simulated){0};
     for (int d = 0; d < p->plan->device_count; d++) {
-        for (lane l = 0; l < LANE_COUNT; l++) {
-            lane_run *run = lane_of(p, d, l);
-            run->submitted = run->completed = l == LANE_TRANSFER ? p->devices[d].ahead : 0;
+        for (queue_kind l = 0; l < QUEUE_COUNT; l++) {
+            queue_run *run = queue_of(p, d, l);
+            run->submitted = run->completed = l == QUEUE_TRANSFER ? p->devices[d].ahead : 0;
             run->launched = run->landed = 0;
             run->ready = run->start = INFINITY;
             run->copying_until = 0;
@@ -340,9 +340,9 @@ static bool play_step(player *p) {
     for (event e = next_event(p); isfinite(e.time); e = next_event(p)) {
         if (e.kind != EVENT_COMMAND) {
             any_ahead |= e.kind == EVENT_AHEAD;
-            submit(p, e.lane, e.kind == EVENT_AHEAD, e.time);
-            update_times(p, e.lane / LANE_COUNT, e.lane / LANE_COUNT + 1);
-        } else if (advance(p, e.lane)) {
+            submit(p, e.queue, e.kind == EVENT_AHEAD, e.time);
+            update_times(p, e.queue / QUEUE_COUNT, e.queue / QUEUE_COUNT + 1);
+        } else if (advance(p, e.queue)) {
             update_times(p, 0, p->plan->device_count);
         }
     }
@@ -350,13 +350,13 @@ static bool play_step(player *p) {
 }
 
 static bool make_room(player *p) {
-    bool done = p->lanes && p->devices && p->hosts;
-    for (int index = 0; done && index < p->plan->device_count * LANE_COUNT; index++) {
+    bool done = p->queues && p->devices && p->hosts;
+    for (int index = 0; done && index < p->plan->device_count * QUEUE_COUNT; index++) {
         size_t most = (size_t)count_segments(p, index) +
-                      (size_t)p->plan->devices[index / LANE_COUNT].early_segments + 1;
-        p->lanes[index].ends = calloc(most, sizeof(double));
-        p->lanes[index].flights = calloc(most, sizeof(flight));
-        done = p->lanes[index].ends && p->lanes[index].flights;
+                      (size_t)p->plan->devices[index / QUEUE_COUNT].early_segments + 1;
+        p->queues[index].ends = calloc(most, sizeof(double));
+        p->queues[index].flights = calloc(most, sizeof(flight));
+        done = p->queues[index].ends && p->queues[index].flights;
     }
     return done;
 }
@@ -366,7 +366,7 @@ bool simulate_plan(const plan *p, const machine *m, const hardware *h, simulated
     player game = {p,
                    m,
                    h,
-                   calloc(count * LANE_COUNT, sizeof(lane_run)),
+                   calloc(count * QUEUE_COUNT, sizeof(queue_run)),
                    calloc(count, sizeof(device_run)),
                    calloc(count, sizeof(host_run))};
     bool done = make_room(&game) && find_messages(&game);
@@ -374,12 +374,12 @@ bool simulate_plan(const plan *p, const machine *m, const hardware *h, simulated
         play_step(&game);
     }
     *result = game.result;
-    for (size_t i = 0; game.lanes && i < count * LANE_COUNT; i++) {
-        free(game.lanes[i].ends);
-        free(game.lanes[i].flights);
-        free(game.lanes[i].messages.items);
+    for (size_t i = 0; game.queues && i < count * QUEUE_COUNT; i++) {
+        free(game.queues[i].ends);
+        free(game.queues[i].flights);
+        free(game.queues[i].messages.items);
     }
-    free(game.lanes);
+    free(game.queues);
     free(game.devices);
     free(game.hosts);
     return done;

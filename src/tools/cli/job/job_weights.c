@@ -164,7 +164,7 @@ yk_status job_load_weights(const job *work) {
     bool new_head = work->training && job_has_new_head(work);
     TRY(job_check(work, model_load(&work->model, work->yk, path, new_head)));
     const char *ruined = NULL;
-    TRY(job_check(work, soundness_find_not_finite(work->yk, &ruined, &(bool){false})));
+    TRY(job_check(work, divergence_find_not_finite(work->yk, &ruined, &(bool){false})));
     return ruined ? FAIL(work->call->failure, YK_ERROR_INPUT,
                          "%s: \"%s\" has a value that is not finite; use weights from before that "
                          "run diverged",

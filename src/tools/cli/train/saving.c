@@ -35,7 +35,7 @@ yk_status saving_refuse_divergence(const trainer *run, const char *what) {
 static yk_status check_finite(const trainer *run) {
     const char *ruined = NULL;
     bool in_state = false;
-    TRY(job_check(&run->work, soundness_find_not_finite(run->work.yk, &ruined, &in_state)));
+    TRY(job_check(&run->work, divergence_find_not_finite(run->work.yk, &ruined, &in_state)));
     if (!ruined) {
         return YK_OK;
     }

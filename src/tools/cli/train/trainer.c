@@ -136,7 +136,7 @@ yk_status trainer_repeat_loss(const trainer *run, float *loss) {
     yk_dataset_position next = yk_dataset_tell(work->training);
     yk_dataset_seek(work->training, run->last_batch, NULL);
     yk_fetch(record_loss(run, &(yk_batch){0}), loss, sizeof *loss);
-    yk_status status = soundness_try_step(work->yk);
+    yk_status status = divergence_try_step(work->yk);
     yk_dataset_seek(work->training, next, NULL);
     return job_check(work, status);
 }
