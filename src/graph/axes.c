@@ -91,7 +91,7 @@ bool axes_of(const node *n, const node *const *inputs, axes *result) {
     result->loops = node_shape(reduces ? inputs[0] : n);
     result->output = identity;
     for (int axis = 0; reduces && axis < n->rank; axis++) {
-        if (n->attributes[0] >> axis & 1) {
+        if (n->attributes.reduced_axes >> axis & 1) {
             result->output.loop[axis] = AXIS_WHOLE;
         }
     }
@@ -99,7 +99,8 @@ bool axes_of(const node *n, const node *const *inputs, axes *result) {
         const node *input = inputs[i];
         for (int axis = 0; axis < input->rank; axis++) {
             if (n->op->kind == OP_CONCAT) {
-                result->inputs[i].loop[axis] = axis == n->attributes[0] ? AXIS_WHOLE : axis;
+                result->inputs[i].loop[axis] =
+                    axis == n->attributes.concat.axis ? AXIS_WHOLE : axis;
                 continue;
             }
             int loop = axis + result->loops.rank - input->rank;
@@ -164,7 +165,7 @@ static void inherit_through_view(node *n, const node *input) {
         return;
     }
     for (int axis = 0; axis < n->rank; axis++) {
-        if ((n->op->kind == OP_PERMUTE ? n->attributes[axis] : axis) == input->batch_axis) {
+        if ((n->op->kind == OP_PERMUTE ? n->attributes.order[axis] : axis) == input->batch_axis) {
             inherit_axis(n, axis, input);
         }
     }

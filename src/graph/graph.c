@@ -170,7 +170,7 @@ int graph_add(graph *g, node_spec spec) {
     added->scope = n->backward ? graph_record(g, g->origin)->scope : g->open_scopes[g->scope_depth];
     added->in_f32_scope = n->backward ? graph_record(g, g->origin)->in_f32_scope : g->in_f32_scope;
     memcpy(n->dims, spec.shape.dims, (size_t)n->rank * sizeof(int64_t));
-    memcpy(n->attributes, spec.attributes, sizeof n->attributes);
+    n->attributes = spec.attributes;
     const node *inputs[NODE_MAX_INPUTS] = {0};
     for (int i = 0; i < NODE_MAX_INPUTS && spec.inputs[i] != NO_NODE; i++) {
         n->inputs[n->input_count++] = spec.inputs[i];
@@ -199,7 +199,8 @@ static void *reserve_input(graph *g, size_t bytes) {
 }
 
 int graph_input(graph *g, yk_dtype type, yk_shape shape, void **data) {
-    int id = graph_add(g, (node_spec){&op_input, type, shape, .attributes = {g->input_count}});
+    int id = graph_add(
+        g, (node_spec){&op_input, type, shape, .attributes = attributes_of_leaf(g->input_count)});
     if (id == NO_NODE) {
         return NO_NODE;
     }
@@ -217,7 +218,8 @@ int graph_input(graph *g, yk_dtype type, yk_shape shape, void **data) {
 }
 
 static int add_scalar(graph *g, yk_dtype type, uint32_t bits) {
-    int id = graph_add(g, (node_spec){&op_scalar, type, .attributes = {g->scalars.count}});
+    int id = graph_add(
+        g, (node_spec){&op_scalar, type, .attributes = attributes_of_leaf(g->scalars.count)});
     return id == NO_NODE || LIST_TRY_ADD(g->scalars, bits) ? id : graph_fail_memory(g);
 }
 

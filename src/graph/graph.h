@@ -123,7 +123,7 @@ typedef struct node_spec {
     yk_dtype type;
     yk_shape shape;
     int inputs[NODE_MAX_INPUTS]; /* up to the first NO_NODE */
-    int32_t attributes[NODE_MAX_ATTRIBUTES];
+    node_attributes attributes;
     precision_rule precision;
     int like;
 } node_spec;

@@ -29,9 +29,21 @@ bool node_is_view(const node *n) {
 
 int node_component_axis(const node *n) {
     for (int axis = 0; n->op->kind == OP_REDUCE && axis < n->rank; axis++) {
-        if (n->attributes[0] >> axis & 1 && n->dims[axis] > 1) {
+        if (n->attributes.reduced_axes >> axis & 1 && n->dims[axis] > 1) {
             return axis;
         }
     }
     return -1;
+}
+
+node_attributes attributes_of_leaf(int index) {
+    node_attributes made = {0};
+    made.leaf.index = index;
+    return made;
+}
+
+node_attributes attributes_of_reduction(int32_t reduced_axes) {
+    node_attributes made = {0};
+    made.reduced_axes = reduced_axes;
+    return made;
 }

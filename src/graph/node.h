@@ -10,20 +10,19 @@
 typedef struct graph graph;
 typedef struct node node;
 
-/* Each kind's use of a node's attributes is given here. */
 typedef enum op_kind {
-    OP_INPUT,       /* host data; 0: which; 1: whether each rank has only its own rows */
-    OP_STORED,      /* a value that is on the devices already; 0: which */
-    OP_SCALAR,      /* a word that may change from step to step; 0: which */
+    OP_INPUT,       /* host data */
+    OP_STORED,      /* a value that is on the devices already */
+    OP_SCALAR,      /* a word that may change from step to step */
     OP_INDEX,       /* each element's row-major position, modulo 2^32 */
     OP_ELEMENTWISE, /* a formula of its inputs, broadcast to the node's shape */
     OP_RESHAPE,
-    OP_PERMUTE,    /* for each axis, the input's that it is */
-    OP_SLICE,      /* 0: the axis; 1: the start */
-    OP_CONCAT,     /* 0: the axis; then each input's extent along it. A scalar fills its extent. */
-    OP_REDUCE,     /* 0: a bit for each reduced axis. These keep an extent of 1, but the first of
-                      them holds the components of a result that has several. */
-    OP_KERNEL,     /* has a kernel of its own, and attributes to suit it */
+    OP_PERMUTE,
+    OP_SLICE,
+    OP_CONCAT, /* an input that is a scalar fills its extent */
+    OP_REDUCE, /* The reduced axes keep an extent of 1, but the first of them holds the components
+                  of a result that has several. */
+    OP_KERNEL, /* has a kernel of its own */
     OP_ACCUMULATE, /* the sum of two gradients of a parameter, which stays partial if they are */
     OP_UPDATE,     /* inputs in pairs: a stored value, and what replaces it. An odd last input is a
                       16-bit copy of the first value, and is written too. */
@@ -51,6 +50,33 @@ typedef struct op {
     bool needs_range;
 } op;
 
+/* What a node needs beside its inputs and its shape. Its op decides which member holds. Plans are
+ * keyed on all the bytes, and C leaves the rest of a union open when a short member initialises it.
+ * So start from {0} and assign, or use the functions below. */
+typedef union node_attributes {
+    int32_t words[NODE_MAX_ATTRIBUTES]; /* OP_KERNEL: the op's own file names their places */
+    struct {
+        int32_t index;        /* among the inputs, the stored values or the scalars */
+        int32_t has_own_rows; /* OP_INPUT: each rank has read only its own rows */
+    } leaf;
+    int32_t order[YK_MAX_RANK]; /* OP_PERMUTE: for each axis, the input's axis that it is */
+    struct {
+        int32_t axis;
+        int32_t start;
+    } slice;
+    struct {
+        int32_t axis;
+        int32_t extents[NODE_MAX_ATTRIBUTES - 1]; /* of each input along that axis */
+    } concat;
+    int32_t reduced_axes;  /* a bit for each: of OP_REDUCE, and of the formulas that finish one */
+    int32_t transposed[2]; /* a matmul: whether each operand is stored transposed */
+    int32_t groups;        /* batch norm in groups of samples: their number */
+    int32_t rounds_factor; /* a cast: it only rounds the operand of a product */
+} node_attributes;
+
+node_attributes attributes_of_leaf(int index);
+node_attributes attributes_of_reduction(int32_t reduced_axes);
+
 /* Plans are keyed on the bytes of their nodes, so this has no padding. */
 struct node {
     const op *op;
@@ -63,7 +89,7 @@ struct node {
     yk_dtype type;
     int32_t input_count;
     int32_t inputs[NODE_MAX_INPUTS];
-    int32_t attributes[NODE_MAX_ATTRIBUTES];
+    node_attributes attributes;
 
     /* These too affect speed and memory alone. */
     int32_t region;  /* if not 0, backward computes the node again, with the rest of this region */

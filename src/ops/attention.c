@@ -33,7 +33,7 @@ static bool is_grouped(const op *o) {
 
 static float attribute_float(const node *n, int which) {
     float value;
-    memcpy(&value, &n->attributes[which], sizeof value);
+    memcpy(&value, &n->attributes.words[which], sizeof value);
     return value;
 }
 
@@ -46,12 +46,12 @@ static attention_problem problem_of(const op_piece *piece) {
         .mode = mode_of(n),
         .key_width = (uint32_t)q->extent[LAST_AXIS],
         .value_width = (uint32_t)piece->inputs[ATTENTION_V].extent[LAST_AXIS],
-        .causal = n->attributes[CAUSAL],
-        .masked = n->attributes[MASKED],
+        .causal = n->attributes.words[CAUSAL],
+        .masked = n->attributes.words[MASKED],
         .scale = attribute_float(n, SCALE_BITS),
         .dropout = attribute_float(n, DROPOUT_BITS),
-        .all_queries = (uint32_t)n->attributes[ALL_QUERIES],
-        .all_keys = (uint32_t)n->attributes[ALL_KEYS],
+        .all_queries = (uint32_t)n->attributes.words[ALL_QUERIES],
+        .all_keys = (uint32_t)n->attributes.words[ALL_KEYS],
         .head_group = is_grouped(n->op) ? (uint32_t)(n->dims[1] / k->extent[1]) : 1,
         .statistics_parts =
             mode_of(n) == ATTENTION_STATISTICS ? (uint32_t)n->dims[LAST_AXIS] / 2 : 1,
@@ -150,11 +150,11 @@ static int sum_groups(graph *g, int x, int64_t groups) {
 static void gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
     const node *k = graph_node(g, n->inputs[ATTENTION_K]);
-    int64_t queries = n->attributes[ALL_QUERIES];
-    int64_t keys = n->attributes[ALL_KEYS];
+    int64_t queries = n->attributes.words[ALL_QUERIES];
+    int64_t keys = n->attributes.words[ALL_KEYS];
     node_spec spec = {n->op, YK_F32, node_shape(n)};
     memcpy(spec.inputs, n->inputs, sizeof spec.inputs);
-    memcpy(spec.attributes, n->attributes, sizeof spec.attributes);
+    spec.attributes = n->attributes;
     if (mode_of(n) == ATTENTION_ONLINE) {
         spec.inputs[ATTENTION_SAVED] = id + 1;
     }
@@ -169,7 +169,7 @@ static void gradient(graph *g, int id, int d, int *results) {
     for (int i = ATTENTION_K; is_grouped(n->op) && i <= ATTENTION_V && !graph_failed(g); i++) {
         results[i] = sum_groups(g, results[i], k->dims[1]);
     }
-    if (n->attributes[MASKED]) {
+    if (n->attributes.words[MASKED]) {
         results[ATTENTION_MASK] = add_mode(g, spec, ATTENTION_MASK_GRADIENT, queries, keys);
     }
 }
@@ -191,11 +191,11 @@ static int merge_statistics(graph *g, int of_parts, int64_t count) {
 
 /* A sequence that is too long for some device's loops takes two passes, which can have parts. */
 static int build_attention(graph *g, node_spec spec) {
-    int64_t queries = spec.attributes[ALL_QUERIES];
+    int64_t queries = spec.attributes.words[ALL_QUERIES];
     int64_t key_width = graph_node(g, spec.inputs[ATTENTION_K])->dims[LAST_AXIS];
     int64_t width = spec.shape.dims[LAST_AXIS];
     int64_t count = attention_forward_parts(g->max_loop_trips ? g->max_loop_trips : UINT32_MAX,
-                                            spec.attributes[ALL_KEYS], key_width);
+                                            spec.attributes.words[ALL_KEYS], key_width);
     if (count == 1) {
         int result = add_mode(g, spec, ATTENTION_ONLINE, queries, width);
         add_mode(g, spec, ATTENTION_STATISTICS, queries, 2);
@@ -276,7 +276,7 @@ static void add_dropout(graph *g, node_spec *spec, yk_shape scores,
     spec->inputs[ATTENTION_KEY_LOW] = build_reshape(g, graph_word(g, (uint32_t)key), YK_SHAPE(1));
     spec->inputs[ATTENTION_KEY_HIGH] =
         build_reshape(g, graph_word(g, (uint32_t)(key >> 32)), YK_SHAPE(1));
-    memcpy(&spec->attributes[DROPOUT_BITS], &probability, sizeof probability);
+    memcpy(&spec->attributes.words[DROPOUT_BITS], &probability, sizeof probability);
 }
 
 static int attend(graph *g, const int *ids, const yk_attention_options *options) {
@@ -292,11 +292,11 @@ static int attend(graph *g, const int *ids, const yk_attention_options *options)
     bool grouped = has_groups(graph_shape(g, ids[ATTENTION_Q]), graph_shape(g, ids[ATTENTION_K]),
                               graph_shape(g, ids[ATTENTION_V]));
     node_spec spec = {&modes[grouped ? ATTENTION_MODES : 0], YK_F32, scores,
-                      .attributes = {[CAUSAL] = options->causal,
-                                     [MASKED] = ids[ATTENTION_MASK] != NO_NODE,
-                                     [ALL_QUERIES] = (int32_t)scores.dims[2],
-                                     [ALL_KEYS] = (int32_t)scores.dims[3]}};
-    memcpy(&spec.attributes[SCALE_BITS], &(float){(float)scale}, sizeof(float));
+                      .attributes.words = {[CAUSAL] = options->causal,
+                                           [MASKED] = ids[ATTENTION_MASK] != NO_NODE,
+                                           [ALL_QUERIES] = (int32_t)scores.dims[2],
+                                           [ALL_KEYS] = (int32_t)scores.dims[3]}};
+    memcpy(&spec.attributes.words[SCALE_BITS], &(float){(float)scale}, sizeof(float));
     spec.shape.dims[LAST_AXIS] = graph_node(g, ids[ATTENTION_V])->dims[LAST_AXIS];
     for (int i = ATTENTION_Q; i <= ATTENTION_V; i++) {
         spec.inputs[i] = ids[i];

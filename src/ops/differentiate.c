@@ -120,8 +120,9 @@ static void join_slices(pass *p, int id) {
         waiting_slice *next = slices;
         for (int s = p->nodes[id].first_slice; s != NO_NODE; s = p->nodes[s].next_slice) {
             const node *n = graph_node(g, s);
-            int axis = n->attributes[0];
-            *next++ = (waiting_slice){axis, n->attributes[1], {p->gradients[s], n->dims[axis]}};
+            int axis = n->attributes.slice.axis;
+            *next++ =
+                (waiting_slice){axis, n->attributes.slice.start, {p->gradients[s], n->dims[axis]}};
         }
         qsort(slices, (size_t)count, sizeof *slices, compare_slices);
         while (count > 0 && !graph_failed(g)) {

@@ -14,8 +14,8 @@
 enum { SCATTERS, WHOLE_ROWS };
 
 static gather_problem problem_of(const op_piece *piece) {
-    bool scatters = piece->node->attributes[SCATTERS];
-    bool whole_rows = piece->node->attributes[WHOLE_ROWS];
+    bool scatters = piece->node->attributes.words[SCATTERS];
+    bool whole_rows = piece->node->attributes.words[WHOLE_ROWS];
     const box *source = scatters ? &piece->output : &piece->inputs[0];
     int axis = whole_rows ? 0 : 1;
     return (gather_problem){
@@ -38,7 +38,7 @@ static double work(const op_piece *piece) {
 /* A gather reads no more of its table than it gives. */
 static uint64_t elements_read(const op_piece *piece, int operand) {
     int64_t all = box_elements(&piece->inputs[operand]);
-    bool is_table = operand == 0 && !piece->node->attributes[SCATTERS];
+    bool is_table = operand == 0 && !piece->node->attributes.words[SCATTERS];
     return (uint64_t)(is_table ? MIN(all, box_elements(&piece->output)) : all);
 }
 
@@ -57,14 +57,15 @@ static const op forms[2][2];
 
 static int add_form(graph *g, bool scatters, bool whole_rows, yk_shape shape, int x, int indices) {
     return graph_add(
-        g, (node_spec){
-               &forms[scatters][whole_rows], YK_F32, shape, {x, indices}, {scatters, whole_rows}});
+        g,
+        (node_spec){
+            &forms[scatters][whole_rows], YK_F32, shape, {x, indices}, {{scatters, whole_rows}}});
 }
 
 /* Gathering and scattering are each other's gradients. */
 static void gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
-    results[0] = add_form(g, !n->attributes[SCATTERS], n->attributes[WHOLE_ROWS],
+    results[0] = add_form(g, !n->attributes.words[SCATTERS], n->attributes.words[WHOLE_ROWS],
                           graph_shape(g, n->inputs[0]), d, n->inputs[1]);
 }
 

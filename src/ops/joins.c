@@ -15,9 +15,10 @@ static void gradient(graph *g, int id, int d, int *results) {
     int start = 0;
     for (int i = 0; i < n->input_count; i++) {
         if (graph_node(g, n->inputs[i])->rank > 0) {
-            results[i] = build_slice(g, d, n->attributes[0], start, n->attributes[1 + i]);
+            results[i] = build_slice(g, d, n->attributes.concat.axis, start,
+                                     n->attributes.concat.extents[i]);
         }
-        start += n->attributes[1 + i];
+        start += n->attributes.concat.extents[i];
     }
 }
 
@@ -27,12 +28,13 @@ static joined join_few(graph *g, yk_shape shape, int axis, const joined *parts, 
     if (count == 1) {
         return parts[0];
     }
-    node_spec spec = {&op_concat, graph_node(g, parts[0].node)->type, shape, .attributes = {axis},
+    node_spec spec = {&op_concat, graph_node(g, parts[0].node)->type, shape,
                       .precision = PRECISION_OF_OPERANDS};
+    spec.attributes.concat.axis = axis;
     spec.shape.dims[axis] = 0;
     for (int i = 0; i < count; i++) {
         spec.inputs[i] = parts[i].node;
-        spec.attributes[1 + i] = (int32_t)parts[i].extent;
+        spec.attributes.concat.extents[i] = (int32_t)parts[i].extent;
         spec.shape.dims[axis] += parts[i].extent;
     }
     if (spec.shape.dims[axis] > INT32_MAX) {

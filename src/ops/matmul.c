@@ -16,7 +16,7 @@ static matmul_problem problem_of(const op_piece *piece) {
     matmul_problem problem = {
         .m = (uint32_t)piece->output.extent[rank],
         .n = (uint32_t)piece->output.extent[rank + 1],
-        .k = (uint32_t)piece->inputs[1].extent[rank + piece->node->attributes[1]],
+        .k = (uint32_t)piece->inputs[1].extent[rank + piece->node->attributes.transposed[1]],
         .batch_rank = rank,
     };
     for (int axis = 0; axis < rank; axis++) {
@@ -28,7 +28,7 @@ static matmul_problem problem_of(const op_piece *piece) {
 static double work(const op_piece *piece) {
     const box *b = &piece->inputs[1];
     return (double)box_elements(&piece->output) *
-           (double)b->extent[b->rank - 2 + piece->node->attributes[1]];
+           (double)b->extent[b->rank - 2 + piece->node->attributes.transposed[1]];
 }
 
 static uint32_t parts(const kernel_target *target, const op_piece *piece) {
@@ -43,7 +43,7 @@ static tensor_need need(const kernel_target *target, const op_piece *piece, int 
 
 static view operand_view(const op_piece *piece, const view *operands, int which) {
     int rank = piece->node->rank - 2;
-    bool transposed = piece->node->attributes[which];
+    bool transposed = piece->node->attributes.transposed[which];
     view result = operands[which];
     for (int axis = 0; axis < rank; axis++) {
         result.stride[axis] *= piece->inputs[which].extent[axis] > 1;
@@ -66,8 +66,8 @@ static void gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
     int a = n->inputs[0];
     int b = n->inputs[1];
-    bool a_transposed = n->attributes[0];
-    bool b_transposed = n->attributes[1];
+    bool a_transposed = n->attributes.transposed[0];
+    bool b_transposed = n->attributes.transposed[1];
     results[1] = b_transposed ? build_matmul(g, d, true, a, a_transposed)
                               : build_matmul(g, a, !a_transposed, d, false);
     results[0] = a_transposed ? build_matmul(g, b, b_transposed, d, true)
@@ -102,7 +102,7 @@ static int build_matmul(graph *g, int a, bool a_transposed, int b, bool b_transp
                       YK_F32,
                       left,
                       {a, b},
-                      {a_transposed, b_transposed}};
+                      {{a_transposed, b_transposed}}};
     for (int axis = 0; axis < rank; axis++) {
         spec.shape.dims[axis] = MAX(left.dims[axis], right.dims[axis]);
     }
@@ -114,7 +114,7 @@ static int build_matmul(graph *g, int a, bool a_transposed, int b, bool b_transp
 /* Steps behind a matrix's transposition, if it is one. */
 static bool unwrap_transpose(const graph *g, int *id) {
     const node *n = graph_node(g, *id);
-    bool transposed = n->op->kind == OP_PERMUTE && n->rank == 2 && n->attributes[0] == 1;
+    bool transposed = n->op->kind == OP_PERMUTE && n->rank == 2 && n->attributes.order[0] == 1;
     *id = transposed ? n->inputs[0] : *id;
     return transposed;
 }

@@ -50,7 +50,7 @@ static void differentiate(graph *g, const int32_t *in, int32_t reduced, int d, i
 
 static void normalize_gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
-    differentiate(g, n->inputs, n->attributes[0], d, results);
+    differentiate(g, n->inputs, n->attributes.reduced_axes, d, results);
 }
 
 /* [B, C, ...] as [groups, samples, C, the rest]. */
@@ -64,8 +64,8 @@ static void groups_gradient(graph *g, int id, int d, int *results) {
     int32_t in[BIAS + 1];
     for (int i = X; i <= BIAS; i++) {
         yk_shape shape = graph_shape(g, n->inputs[i]);
-        shape =
-            i < WEIGHT ? in_groups(shape, n->attributes[0]) : YK_SHAPE(shape_elements(shape), 1);
+        shape = i < WEIGHT ? in_groups(shape, n->attributes.groups)
+                           : YK_SHAPE(shape_elements(shape), 1);
         in[i] = build_reshape(g, n->inputs[i], shape);
     }
     differentiate(g, in, OVER_A_GROUP, build_reshape(g, d, graph_shape(g, in[X])), results);
@@ -107,7 +107,11 @@ static int inverse_deviation(graph *g, int variance, double epsilon) {
  * bias in the shape `factors`. The statistics stay in that form. */
 static node_spec prepare(graph *g, const operands *o, yk_shape seen, yk_shape factors,
                          int32_t reduced, moments *statistics) {
-    node_spec spec = {&op_normalize, YK_F32, seen, {build_reshape(g, o->x, seen)}, {reduced}};
+    node_spec spec = {&op_normalize,
+                      YK_F32,
+                      seen,
+                      {build_reshape(g, o->x, seen)},
+                      attributes_of_reduction(reduced)};
     *statistics = build_moments(g, spec.inputs[X], reduced);
     int count = graph_scalar(g, (double)reduced_count(seen, reduced));
     spec.inputs[MEAN] = statistics->mean;
@@ -141,7 +145,7 @@ static int normalize_in_groups(graph *g, const operands *o, int64_t groups, yk_s
     spec.op = &op_normalize_samples;
     spec.shape = shape;
     spec.inputs[X] = o->x;
-    spec.attributes[0] = (int32_t)groups;
+    spec.attributes.groups = (int32_t)groups;
     return conclude(g, o, spec);
 }
 

@@ -53,7 +53,7 @@ yk_tensor yk_max_pool(yk_tensor x, int window_size, const yk_window_options *opt
     if (!g || !sliding_prepare(g, &spec, SLIDE_POOL, window_size, window_size, options)) {
         return call_failed(x, x);
     }
-    int span = (window_size - 1) * spec.attributes[SLIDE_DILATION] + 1;
+    int span = (window_size - 1) * spec.attributes.words[SLIDE_DILATION] + 1;
     if (span > POOL_MAX_SPAN) {
         graph_refuse(g, "the window spans %d elements, and the limit is %d", span, POOL_MAX_SPAN);
     }

@@ -18,7 +18,8 @@ static void sum_gradient(graph *g, int id, int d, int *results) {
 
 static void max_gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
-    int ties = build_reduce(g, &op_sum, FORMULA(g, &op_equal, n->inputs[0], id), n->attributes[0]);
+    int ties = build_reduce(g, &op_sum, FORMULA(g, &op_equal, n->inputs[0], id),
+                            n->attributes.reduced_axes);
     int share = FORMULA(g, &op_divide, d, ties);
     results[0] = FORMULA(g, &op_multiply, share, FORMULA(g, &op_equal, n->inputs[0], id));
 }
@@ -30,7 +31,7 @@ static int component(graph *g, int x, int32_t reduced, int which) {
 /* The peak counts as a constant, since what is made of it and of the total does not depend on it.
  * So `d` is zeros joined to the total's gradient, which is taken from there to spare a kernel. */
 static void exponentials_gradient(graph *g, int id, int d, int *results) {
-    int32_t reduced = graph_node(g, id)->attributes[0];
+    int32_t reduced = graph_node(g, id)->attributes.reduced_axes;
     const node *joined = graph_node(g, d);
     bool is_joined = joined->op->kind == OP_CONCAT && joined->input_count == 2;
     int slope = is_joined ? joined->inputs[1] : component(g, d, reduced, 1);
@@ -42,7 +43,7 @@ static void exponentials_gradient(graph *g, int id, int d, int *results) {
 /* The count is a constant. The mean's own slope adds nothing to that of the squares. */
 static void moments_gradient(graph *g, int id, int d, int *results) {
     int x = input_of(g, id, 0);
-    int32_t reduced = graph_node(g, id)->attributes[0];
+    int32_t reduced = graph_node(g, id)->attributes.reduced_axes;
     int count = graph_scalar(g, (double)reduced_count(graph_shape(g, x), reduced));
     int through_mean = FORMULA(g, &op_divide, component(g, d, reduced, 1), count);
     int deviation = FORMULA(g, &op_subtract, x, component(g, id, reduced, 1));
@@ -53,8 +54,8 @@ static void moments_gradient(graph *g, int id, int d, int *results) {
 static void two_sums_gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
     for (int i = 0; i < 2; i++) {
-        results[i] =
-            build_expand(g, component(g, d, n->attributes[0], i), graph_shape(g, n->inputs[i]));
+        results[i] = build_expand(g, component(g, d, n->attributes.reduced_axes, i),
+                                  graph_shape(g, n->inputs[i]));
     }
 }
 
@@ -83,14 +84,16 @@ int64_t reduced_count(yk_shape shape, int32_t reduced) {
 
 int build_reduce(graph *g, const op *reduction, int x, int32_t reduced) {
     yk_shape shape = reduced_shape(graph_shape(g, x), reduced);
-    return graph_add(g, (node_spec){reduction, YK_F32, shape, {x}, {reduced}});
+    return graph_add(g,
+                     (node_spec){reduction, YK_F32, shape, {x}, attributes_of_reduction(reduced)});
 }
 
 static int reduce_to_components(graph *g, const op *reduction, int a, int b, int32_t reduced,
                                 int components) {
     yk_shape shape = reduced_shape(graph_shape(g, a), reduced);
     shape.dims[__builtin_ctz((unsigned)reduced)] = components;
-    return graph_add(g, (node_spec){reduction, YK_F32, shape, {a, b}, {reduced}});
+    return graph_add(
+        g, (node_spec){reduction, YK_F32, shape, {a, b}, attributes_of_reduction(reduced)});
 }
 
 moments build_moments(graph *g, int x, int32_t reduced) {

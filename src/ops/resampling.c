@@ -15,7 +15,7 @@ static const op modes[RESAMPLE_ROUTE + 1];
 static resample_problem problem_of(const op_piece *piece) {
     const node *n = piece->node;
     resample_mode mode = (resample_mode)(n->op - modes);
-    return (resample_problem){(resample_footprint)n->attributes[FOOTPRINT], mode,
+    return (resample_problem){(resample_footprint)n->attributes.words[FOOTPRINT], mode,
                               resample_goes_back(mode)
                                   ? sliding_window(n, &piece->output, &piece->inputs[0])
                                   : sliding_window(n, &piece->inputs[0], &piece->output)};
@@ -71,14 +71,15 @@ static const op modes[RESAMPLE_ROUTE + 1] = {
 };
 
 yk_tensor yk_average_pool(yk_tensor x, int window_size, const yk_window_options *options) {
-    node_spec spec = {&modes[RESAMPLE_BLEND], YK_F32, .attributes[FOOTPRINT] = RESAMPLE_WINDOW};
+    node_spec spec = {&modes[RESAMPLE_BLEND], YK_F32,
+                      .attributes.words[FOOTPRINT] = RESAMPLE_WINDOW};
     graph *g = call_with(__func__, 1, &x, spec.inputs);
     if (!g || !sliding_prepare(g, &spec, SLIDE_POOL, window_size, window_size, options)) {
         return call_failed(x, x);
     }
-    if (spec.attributes[SLIDE_DILATION] != 1) {
+    if (spec.attributes.words[SLIDE_DILATION] != 1) {
         graph_refuse(g, "the dilation is %d, and average pooling has none",
-                     spec.attributes[SLIDE_DILATION]);
+                     spec.attributes.words[SLIDE_DILATION]);
     }
     return call_result(g, sliding_result(g, graph_add(g, spec), spec.inputs[0]));
 }
@@ -108,7 +109,7 @@ static int build_resampling(graph *g, int x, resample_mode mode, resample_footpr
     }
     yk_shape shape = YK_SHAPE(input.dims[0], input.dims[1], height, width);
     return graph_add(
-        g, (node_spec){&modes[mode], YK_F32, shape, {x}, {[FOOTPRINT] = (int32_t)footprint}});
+        g, (node_spec){&modes[mode], YK_F32, shape, {x}, {{[FOOTPRINT] = (int32_t)footprint}}});
 }
 
 static yk_tensor resample(const char *call, yk_tensor x, resample_mode mode,

@@ -78,17 +78,17 @@ int32_t sliding_prepare(graph *g, node_spec *spec, slide_kind kind, int64_t heig
             return 0;
         }
     }
-    spec->attributes[SLIDE_STRIDE] = o.stride;
-    spec->attributes[SLIDE_PADDING] = o.padding;
-    spec->attributes[SLIDE_DILATION] = o.dilation;
-    spec->attributes[SLIDE_HEIGHT] = (int32_t)height;
-    spec->attributes[SLIDE_WIDTH] = (int32_t)width;
+    spec->attributes.words[SLIDE_STRIDE] = o.stride;
+    spec->attributes.words[SLIDE_PADDING] = o.padding;
+    spec->attributes.words[SLIDE_DILATION] = o.dilation;
+    spec->attributes.words[SLIDE_HEIGHT] = (int32_t)height;
+    spec->attributes.words[SLIDE_WIDTH] = (int32_t)width;
     return o.groups;
 }
 
 int sliding_add(graph *g, const op *o, const node *like, yk_shape shape, int first, int second) {
     node_spec spec = {o, YK_F32, shape, {first, second}};
-    memcpy(spec.attributes, like->attributes, sizeof spec.attributes);
+    spec.attributes = like->attributes;
     return graph_add(g, spec);
 }
 
@@ -101,10 +101,10 @@ window sliding_window(const node *n, const box *input, const box *output) {
     for (int side = 0; side < 2; side++) {
         w.input[side] = (uint32_t)input->extent[input->rank - 2 + side];
         w.output[side] = (uint32_t)output->extent[output->rank - 2 + side];
-        w.size[side] = (uint32_t)n->attributes[SLIDE_HEIGHT + side];
-        w.stride[side] = (uint32_t)n->attributes[SLIDE_STRIDE];
-        w.padding[side] = (uint32_t)n->attributes[SLIDE_PADDING];
-        w.dilation[side] = (uint32_t)n->attributes[SLIDE_DILATION];
+        w.size[side] = (uint32_t)n->attributes.words[SLIDE_HEIGHT + side];
+        w.stride[side] = (uint32_t)n->attributes.words[SLIDE_STRIDE];
+        w.padding[side] = (uint32_t)n->attributes.words[SLIDE_PADDING];
+        w.dilation[side] = (uint32_t)n->attributes.words[SLIDE_DILATION];
     }
     return w;
 }

@@ -6,13 +6,13 @@
 #include <yoke/ops.h>
 
 static void softmax_gradient(graph *g, int id, int d, int *results) {
-    int32_t reduced = graph_node(g, id)->attributes[0];
+    int32_t reduced = graph_node(g, id)->attributes.reduced_axes;
     int average = build_reduce(g, &op_sum, FORMULA(g, &op_multiply, d, id), reduced);
     results[0] = FORMULA(g, &op_multiply, id, FORMULA(g, &op_subtract, d, average));
 }
 
 static void log_softmax_gradient(graph *g, int id, int d, int *results) {
-    int total = build_reduce(g, &op_sum, d, graph_node(g, id)->attributes[0]);
+    int total = build_reduce(g, &op_sum, d, graph_node(g, id)->attributes.reduced_axes);
     int share = FORMULA(g, &op_multiply, FORMULA(g, &op_exp, id), total);
     results[0] = FORMULA(g, &op_subtract, d, share);
 }
@@ -38,8 +38,11 @@ static yk_tensor distribution(const char *call, const op *formula, yk_tensor x, 
     int terms = FORMULA(g, &op_exp, FORMULA(g, &op_subtract, id, most));
     int total = FORMULA(g, formula == &op_softmax ? &op_inverse : &op_logarithm,
                         build_reduce(g, &op_sum, terms, reduced));
-    int result = graph_add(
-        g, (node_spec){formula, YK_F32, graph_shape(g, id), {id, most, total}, {reduced}});
+    int result = graph_add(g, (node_spec){formula,
+                                          YK_F32,
+                                          graph_shape(g, id),
+                                          {id, most, total},
+                                          attributes_of_reduction(reduced)});
     return call_result(g, build_cast(g, result, graph_node(g, id)->type));
 }
 

@@ -31,7 +31,7 @@ static void permute_gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
     node_spec inverse = {n->op, graph_node(g, d)->type, graph_shape(g, n->inputs[0]), {d}};
     for (int axis = 0; axis < n->rank; axis++) {
-        inverse.attributes[n->attributes[axis]] = axis;
+        inverse.attributes.order[n->attributes.order[axis]] = axis;
     }
     results[0] = add_view(g, inverse);
 }
@@ -53,7 +53,10 @@ int build_slice(graph *g, int x, int axis, int start, int64_t extent) {
         return x;
     }
     shape.dims[axis] = extent;
-    return add_view(g, (node_spec){&op_slice, graph_node(g, x)->type, shape, {x}, {axis, start}});
+    node_spec spec = {&op_slice, graph_node(g, x)->type, shape, {x}};
+    spec.attributes.slice.axis = axis;
+    spec.attributes.slice.start = start;
+    return add_view(g, spec);
 }
 
 static int build_permute(graph *g, int x, const int *order) {
@@ -61,7 +64,7 @@ static int build_permute(graph *g, int x, const int *order) {
     node_spec spec = {&op_permute, n->type, node_shape(n), {x}};
     bool moves = false;
     for (int axis = 0; axis < n->rank; axis++) {
-        spec.attributes[axis] = order[axis];
+        spec.attributes.order[axis] = order[axis];
         spec.shape.dims[axis] = n->dims[order[axis]];
         moves |= order[axis] != axis;
     }

@@ -61,7 +61,7 @@ bool trace_creates_axis(const program *p, int id, int axis) {
 static int softmax_axis(const node *n) {
     bool fits = n->op->kind == OP_REDUCE &&
                 (n->op->kernel->merge == REDUCE_LOGSUMEXP || n->op->kernel->merge == REDUCE_MAX);
-    unsigned reduced = fits ? (unsigned)n->attributes[0] : 0;
+    unsigned reduced = fits ? (unsigned)n->attributes.reduced_axes : 0;
     return __builtin_popcount(reduced) == 1 ? __builtin_ctz(reduced) : -1;
 }
 

@@ -115,7 +115,7 @@ spread *spread_of_nodes(const plan *p, const program *source) {
         const node *n = &source->nodes.items[id];
         used.blocks.count = 0;
         used.merging = p->values[id].merging;
-        done = n->op->kind == OP_INPUT ? add_uploaded_blocks(p, n->attributes[0], &used)
+        done = n->op->kind == OP_INPUT ? add_uploaded_blocks(p, n->attributes.leaf.index, &used)
                                        : add_computed_blocks(&p->values[id], all[id].work, &used);
         done = done && spread_of_layout(&used, node_shape(n), p->device_count, &all[id]);
     }

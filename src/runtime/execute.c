@@ -149,7 +149,8 @@ static void note_updates(const executor *e, bool done) {
     for (const node *n = p->nodes.items; n < p->nodes.items + p->nodes.count; n++) {
         bool replaces = n->op->kind == OP_UPDATE && p->mode != PROGRAM_DRY_RUN;
         for (int i = 0; replaces && i < n->input_count; i += 2) {
-            stored *target = e->stored.items[p->nodes.items[n->inputs[i]].attributes[0]].stored;
+            stored *target =
+                e->stored.items[p->nodes.items[n->inputs[i]].attributes.leaf.index].stored;
             stored_note_change(target);
             target->current = done;
         }

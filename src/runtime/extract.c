@@ -55,14 +55,13 @@ static bool number_stored(executor *e, node *n, stored *s) {
     n->op = &op_stored;
     n->input_count = 0;
     memset(n->inputs, 0, sizeof n->inputs);
-    memset(n->attributes, 0, sizeof n->attributes);
-    n->attributes[0] = e->stored.count;
+    n->attributes = attributes_of_leaf(e->stored.count);
     return LIST_TRY_ADD(e->stored, (stored_link){s}) && LIST_TRY_ADD(e->program.layouts, s->layout);
 }
 
 static bool number_leaf(yk_context *yk, const record *r, node *n) {
     executor *e = &yk->executor;
-    int which = n->attributes[0];
+    int which = n->attributes.leaf.index;
     if (r->kept) {
         return number_stored(e, n, yk->kept.items[r->kept - 1].stored);
     }
@@ -70,10 +69,10 @@ static bool number_leaf(yk_context *yk, const record *r, node *n) {
     case OP_STORED:
         return number_stored(e, n, yk->leaves.items[which].stored);
     case OP_INPUT:
-        n->attributes[0] = e->inputs.count;
+        n->attributes.leaf.index = e->inputs.count;
         return LIST_TRY_ADD(e->inputs, yk->graph.inputs.items[which].data);
     case OP_SCALAR:
-        n->attributes[0] = e->scalars.count;
+        n->attributes.leaf.index = e->scalars.count;
         return LIST_TRY_ADD(e->scalars, yk->graph.scalars.items[which]);
     default:
         return true;

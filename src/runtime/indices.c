@@ -14,12 +14,12 @@ static int64_t source_position(const node *n, const node *input, int64_t positio
     }
     box element = {n->rank};
     for (int axis = n->rank - 1; axis >= 0; axis--) {
-        element.start[n->op->kind == OP_PERMUTE ? n->attributes[axis] : axis] =
+        element.start[n->op->kind == OP_PERMUTE ? n->attributes.order[axis] : axis] =
             position % n->dims[axis];
         position /= n->dims[axis];
     }
     if (n->op->kind == OP_SLICE) {
-        element.start[n->attributes[0]] += n->attributes[1];
+        element.start[n->attributes.slice.axis] += n->attributes.slice.start;
     }
     return box_first_element(&element, node_shape(input));
 }
@@ -33,7 +33,7 @@ static bool compute_on_host(const graph *g, int id, int32_t *values, int64_t cou
             position = source_position(n, graph_node(g, n->inputs[0]), position);
         }
         if (n->op->kind == OP_INPUT) {
-            values[i] = ((const int32_t *)g->inputs.items[n->attributes[0]].data)[position];
+            values[i] = ((const int32_t *)g->inputs.items[n->attributes.leaf.index].data)[position];
         } else if (n->op->kind == OP_INDEX) {
             values[i] = (int32_t)position;
         } else {

@@ -25,7 +25,7 @@ const char *label_scope(const yk_context *yk, int id, int anchor) {
     const node *n = program_node(yk, id);
     n = n->op->kind == OP_UPDATE ? program_node(yk, n->inputs[0]) : n;
     if (n->op->kind == OP_STORED) {
-        const stored *target = yk->executor.stored.items[n->attributes[0]].stored;
+        const stored *target = yk->executor.stored.items[n->attributes.leaf.index].stored;
         for (int i = 0; i < yk->parameters.all.count; i++) {
             if (belongs_to(target, parameter_at(yk, i))) {
                 return parameter_at(yk, i)->info.name;

@@ -187,11 +187,11 @@ void ranks_fingerprint(const yk_context *yk, run_data *data) {
     }
     for (int id = 0; yk->group && id < e->program.nodes.count; id++) {
         const node *n = &e->program.nodes.items[id];
-        if (n->op->kind == OP_INPUT && !n->attributes[1]) {
-            data->inputs_hash = XXH3_64bits_withSeed(e->inputs.items[n->attributes[0]],
+        if (n->op->kind == OP_INPUT && !n->attributes.leaf.has_own_rows) {
+            data->inputs_hash = XXH3_64bits_withSeed(e->inputs.items[n->attributes.leaf.index],
                                                      node_bytes(n), data->inputs_hash);
         } else if (n->op->kind == OP_SCALAR) {
-            data->scalars_hash = XXH3_64bits_withSeed(&e->scalars.items[n->attributes[0]],
+            data->scalars_hash = XXH3_64bits_withSeed(&e->scalars.items[n->attributes.leaf.index],
                                                       sizeof(uint32_t), data->scalars_hash);
         }
     }
@@ -230,7 +230,7 @@ int ranks_input_rows(yk_context *yk, yk_dtype type, yk_shape shape, yk_fill_rows
     int64_t end = shape.rank ? shape.dims[0] : 1;
     size_t row_bytes = (size_t)(node_bytes(n) / (uint64_t)end);
     if (yk->group && shape.rank > 0 && yk->shares.settled) {
-        n->attributes[1] = true;
+        n->attributes.leaf.has_own_rows = true;
         int devices[2];
         manager_local_range(yk->manager, &devices[0], &devices[1]);
         first = machine_first_read_row(&yk->machine, devices[0], shape.dims[0]);

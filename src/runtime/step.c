@@ -15,8 +15,8 @@ int step_leaf(yk_context *yk, stored *s) {
     graph *g = &yk->graph;
     if (s->step != g->step) {
         s->step = g->step;
-        s->node = graph_add(
-            g, (node_spec){&op_stored, s->type, s->shape, .attributes = {yk->leaves.count}});
+        s->node = graph_add(g, (node_spec){&op_stored, s->type, s->shape,
+                                           .attributes = attributes_of_leaf(yk->leaves.count)});
         if (!LIST_TRY_ADD(yk->leaves, (stored_link){s})) {
             graph_fail_memory(g);
         }

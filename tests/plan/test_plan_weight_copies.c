@@ -13,8 +13,8 @@ static const op op_view = {"view", OP_PERMUTE};
 
 /* A product reads the first weight's cast through a view. The other's cast is only fetched. */
 static const node nodes[NODES] = {
-    [WEIGHT] = {&op_stored, .attributes = {0}},
-    [OTHER] = {&op_stored, .attributes = {1}},
+    [WEIGHT] = {&op_stored, .attributes.words = {0}},
+    [OTHER] = {&op_stored, .attributes.words = {1}},
     [CAST] = {&op_to_float, .type = YK_F16, .input_count = 1, .inputs = {WEIGHT}},
     [VIEW] = {&op_view, .type = YK_F16, .input_count = 1, .inputs = {CAST}},
     [OTHER_CAST] = {&op_to_float, .type = YK_F16, .input_count = 1, .inputs = {OTHER}},
@@ -45,7 +45,7 @@ static void a_copy_replaces_the_cast_and_joins_the_update(void **state) {
     const node *made = result.program.nodes.items;
     for (int leaf = 0; leaf < 3; leaf++) {
         assert_ptr_equal(made[leaf].op, &op_stored);
-        assert_int_equal(made[leaf].attributes[0], leaf);
+        assert_int_equal(made[leaf].attributes.leaf.index, leaf);
         assert_int_equal(made[leaf].type, leaf == 1 ? YK_F16 : YK_F32);
         assert_int_equal(result.program.layouts.items[leaf].order.padded, leaf == 1);
     }

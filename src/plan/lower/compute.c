@@ -50,8 +50,8 @@ static void run_reduction(planner *p, const task *t, const placement *w, const b
     emit_begin_fused(&source, &tile->box, 0);
     bind_recipe(p, w, &t->source, w->uses, tile, &source);
     stack parts;
-    if (epilogue_add_reduction(p, problem.kind, (uint32_t)w->anchor->attributes[0], &source, output,
-                               &parts)) {
+    if (epilogue_add_reduction(p, problem.kind, (uint32_t)w->anchor->attributes.reduced_axes,
+                               &source, output, &parts)) {
         merging how = {.kind = problem.kind, .component_axis = node_component_axis(w->anchor)};
         stack_merge(p, &parts, &how, result);
         return;

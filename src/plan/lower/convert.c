@@ -105,7 +105,9 @@ static int find_uploader(const planner *p, const request *r, int64_t *end) {
     const node *n = planner_node(p, r->node);
     const machine *m = p->machine;
     *end = INT64_MAX;
-    int reader = n->attributes[1] ? machine_reader(m, r->box.start[0], n->dims[0], end) : r->device;
+    int reader = n->attributes.leaf.has_own_rows
+                     ? machine_reader(m, r->box.start[0], n->dims[0], end)
+                     : r->device;
     return m->devices[reader].rank == m->devices[r->device].rank ? r->device : reader;
 }
 
@@ -245,7 +247,7 @@ static piece merge_parts(planner *p, const request *r) {
 }
 
 static piece convert_scalar(planner *p, const node *n, int device) {
-    int page = n->attributes[0] / PLAN_PAGE_SCALARS;
+    int page = n->attributes.leaf.index / PLAN_PAGE_SCALARS;
     int *known = &p->scalar_pages[page * p->machine->device_count + device];
     if (!*known) {
         p->cause.purpose = PURPOSE_INPUT;
@@ -254,7 +256,8 @@ static piece convert_scalar(planner *p, const node *n, int device) {
         box words = {1, {first}, {MIN(PLAN_PAGE_SCALARS, count - first)}};
         *known = emit_input(p, device, -1, YK_SHAPE(count), YK_I32, &words).view.storage + 1;
     }
-    return (piece){{device}, {*known - 1, n->type, (uint32_t)n->attributes[0] % PLAN_PAGE_SCALARS}};
+    return (piece){{device},
+                   {*known - 1, n->type, (uint32_t)n->attributes.leaf.index % PLAN_PAGE_SCALARS}};
 }
 
 static piece convert_view(planner *p, const request *r) {
@@ -295,8 +298,8 @@ static piece locate(planner *p, const request *r) {
     }
     bool uploads = n->op->kind == OP_INPUT;
     p->cause = (cause){uploads ? PURPOSE_INPUT : PURPOSE_MERGE, r->node, -1, r->device};
-    piece made = uploads ? emit_input(p, find_uploader(p, r, &(int64_t){0}), n->attributes[0],
-                                      node_shape(n), n->type, &r->box)
+    piece made = uploads ? emit_input(p, find_uploader(p, r, &(int64_t){0}),
+                                      n->attributes.leaf.index, node_shape(n), n->type, &r->box)
                          : merge_parts(p, r);
     p->cause.purpose = PURPOSE_MOVE;
     remember(p, r, &made);

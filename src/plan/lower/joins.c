@@ -22,11 +22,11 @@ const int *find_only_users(const program *p, arena *memory) {
 }
 
 static int joined_axis(const node *n) {
-    return n->attributes[0];
+    return n->attributes.concat.axis;
 }
 
 static int64_t extent_of_part(const node *n, int part) {
-    return n->attributes[1 + part];
+    return n->attributes.concat.extents[part];
 }
 
 static const piece *find_begun(const planner *p, int id, const block *tile) {

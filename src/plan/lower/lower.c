@@ -44,7 +44,7 @@ static void begin_value(planner *p, int id) {
     const node *n = planner_node(p, id);
     value *v = &p->values[id];
     if (n->op->kind == OP_STORED) {
-        const layout *l = &p->program->layouts.items[n->attributes[0]];
+        const layout *l = &p->program->layouts.items[n->attributes.leaf.index];
         v->merging = l->merging;
         for (int i = 0; i < l->blocks.count; i++) {
             piece made = emit_piece_of(p, id, &l->blocks.items[i]);

@@ -170,7 +170,7 @@ void lower_update(planner *p, const task *t) {
     const node *n = planner_node(p, t->node);
     int stored = n->inputs[0];
     int copy = n->input_count % 2 ? n->inputs[n->input_count - 1] : -1;
-    layout owners = p->program->layouts.items[planner_node(p, stored)->attributes[0]];
+    layout owners = p->program->layouts.items[planner_node(p, stored)->attributes.leaf.index];
     bool replicated = has_replicas(&owners);
     /* A copy that is being refreshed has no owners, and every device fills its own blocks. */
     bool publishes = owners.shards.count > 0;

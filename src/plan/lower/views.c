@@ -68,12 +68,12 @@ box view_source_box(const node *n, const node *input, const box *b) {
     }
     box source = *b;
     if (n->op->kind == OP_SLICE) {
-        source.start[n->attributes[0]] += n->attributes[1];
+        source.start[n->attributes.slice.axis] += n->attributes.slice.start;
         return source;
     }
     for (int axis = 0; axis < n->rank; axis++) {
-        source.start[n->attributes[axis]] = b->start[axis];
-        source.extent[n->attributes[axis]] = b->extent[axis];
+        source.start[n->attributes.order[axis]] = b->start[axis];
+        source.extent[n->attributes.order[axis]] = b->extent[axis];
     }
     return source;
 }
@@ -86,8 +86,8 @@ box view_covering_box(const node *n, const node *input, const box *b) {
     }
     box seen = *b;
     for (int axis = 0; axis < n->rank; axis++) {
-        seen.start[axis] = b->start[n->attributes[axis]];
-        seen.extent[axis] = b->extent[n->attributes[axis]];
+        seen.start[axis] = b->start[n->attributes.order[axis]];
+        seen.extent[axis] = b->extent[n->attributes.order[axis]];
     }
     return seen;
 }
@@ -131,7 +131,7 @@ bool view_apply(const node *n, const node *input, const piece *source, piece *re
     }
     for (int axis = 0; axis < n->rank; axis++) {
         result->view.stride[axis] =
-            source->view.stride[n->op->kind == OP_PERMUTE ? n->attributes[axis] : axis];
+            source->view.stride[n->op->kind == OP_PERMUTE ? n->attributes.order[axis] : axis];
     }
     return true;
 }
@@ -144,18 +144,18 @@ bool view_undo(const node *n, const node *input, const piece *source, piece *res
         return apply_reshape(reshaped, original, source, result);
     }
     for (int axis = 0; axis < n->rank; axis++) {
-        result->view.stride[n->attributes[axis]] = source->view.stride[axis];
+        result->view.stride[n->attributes.order[axis]] = source->view.stride[axis];
     }
     return true;
 }
 
 int view_follow_axis(const node *n, const node *input, int axis) {
     if (n->op->kind == OP_SLICE) {
-        return axis == n->attributes[0] ? -1 : axis;
+        return axis == n->attributes.slice.axis ? -1 : axis;
     }
     int64_t before = shape_span(node_shape(input), 0, axis);
     for (int own = 0; own < n->rank; own++) {
-        if (n->op->kind == OP_PERMUTE ? n->attributes[own] == axis
+        if (n->op->kind == OP_PERMUTE ? n->attributes.order[own] == axis
                                       : n->dims[own] > 1 && input->dims[axis] > 1 &&
                                             shape_span(node_shape(n), 0, own) == before) {
             return own;
@@ -181,12 +181,12 @@ bool view_map_cut(const node *n, const node *input, const box *b, cut *at) {
     if (n->op->kind == OP_RESHAPE && !map_reshape_cut(n, input, at)) {
         return false;
     }
-    if (n->op->kind == OP_SLICE && at->axis == n->attributes[0]) {
-        at->position -= n->attributes[1];
+    if (n->op->kind == OP_SLICE && at->axis == n->attributes.slice.axis) {
+        at->position -= n->attributes.slice.start;
     }
     if (n->op->kind == OP_PERMUTE) {
         int axis = 0;
-        while (n->attributes[axis] != at->axis) {
+        while (n->attributes.order[axis] != at->axis) {
             axis++;
         }
         at->axis = axis;

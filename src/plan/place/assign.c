@@ -14,7 +14,7 @@ static void follow_split_parameters(planner *p) {
     for (int id = 0; id < source->nodes.count; id++) {
         const node *n = &source->nodes.items[id];
         if (n->op->kind == OP_STORED) {
-            d.axis[id] = source->layouts.items[n->attributes[0]].divided - 1;
+            d.axis[id] = source->layouts.items[n->attributes.leaf.index].divided - 1;
         }
     }
     split_spread(source, &d);
@@ -35,7 +35,7 @@ static bool can_have_owners(const planner *p, int id, const node *like) {
 }
 
 static const layout *layout_of(const planner *p, int leaf) {
-    return &p->program->layouts.items[planner_node(p, leaf)->attributes[0]];
+    return &p->program->layouts.items[planner_node(p, leaf)->attributes.leaf.index];
 }
 
 static void give_owners_to_inputs(planner *p, const node *n, const layout *owners) {

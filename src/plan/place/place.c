@@ -110,7 +110,7 @@ reduce_problem place_reduce_problem(const placement *w, const box *loops, const 
     for (int place = 0; place < n->rank; place++) {
         int axis = axis_order_axis(order, place);
         problem.extent[place] = (uint32_t)loops->extent[axis];
-        problem.reduced |= ((uint32_t)n->attributes[0] >> axis & 1) << place;
+        problem.reduced |= ((uint32_t)n->attributes.reduced_axes >> axis & 1) << place;
     }
     return problem;
 }

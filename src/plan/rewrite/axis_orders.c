@@ -160,7 +160,7 @@ static axis_order choose(const chooser *c, int id) {
     const node *n = node_of(c, id);
     op_kind kind = n->op->kind;
     if (kind == OP_STORED) {
-        return c->program->layouts.items[n->attributes[0]].order;
+        return c->program->layouts.items[n->attributes.leaf.index].order;
     }
     if (node_is_view(n)) {
         axis_order order = c->orders[n->inputs[0]];

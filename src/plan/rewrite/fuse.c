@@ -54,8 +54,9 @@ static int count_bindings(const fuser *f, const frontier *edge) {
         bool shared = is_free(n);
         for (int j = 0; n->op->kind == OP_SCALAR && j < i; j++) {
             const node *other = planner_node(f->planner, edge->nodes[j]);
-            shared |= other->op->kind == OP_SCALAR && other->attributes[0] / PLAN_PAGE_SCALARS ==
-                                                          n->attributes[0] / PLAN_PAGE_SCALARS;
+            shared |=
+                other->op->kind == OP_SCALAR && other->attributes.leaf.index / PLAN_PAGE_SCALARS ==
+                                                    n->attributes.leaf.index / PLAN_PAGE_SCALARS;
         }
         bindings += !shared;
     }
@@ -253,7 +254,7 @@ static void note_outside_uses(fuser *f) {
 
 static bool same_operands(const node *a, const node *b) {
     return memcmp(a->inputs, b->inputs, sizeof a->inputs) == 0 &&
-           memcmp(a->attributes, b->attributes, sizeof a->attributes) == 0;
+           memcmp(a->attributes.words, b->attributes.words, sizeof a->attributes.words) == 0;
 }
 
 /* Notes each node's first reader, and in `only_user` the one node that takes it, or STORED. */

@@ -35,7 +35,7 @@ static int add_node(rewriter *r, node n, int source) {
 static int add_cast(rewriter *r, int id, yk_dtype type) {
     node cast = *new_node(r, id);
     memset(cast.inputs, 0, sizeof cast.inputs);
-    memset(cast.attributes, 0, sizeof cast.attributes);
+    cast.attributes = (node_attributes){0};
     cast.op = &op_to_float;
     cast.type = type;
     cast.input_count = 1;
@@ -58,14 +58,14 @@ static int as_factor(rewriter *r, int id, yk_dtype type) {
         rounded = add_node(r, n, r->result->sources.items[id]);
     } else {
         rounded = add_cast(r, id, type);
-        r->result->program.nodes.items[rounded].attributes[0] = true;
+        r->result->program.nodes.items[rounded].attributes.rounds_factor = true;
     }
     r->rounded.items[id] = rounded;
     return rounded;
 }
 
 bool precision_is_factor(const node *n) {
-    return n->op == &op_to_float && n->attributes[0];
+    return n->op == &op_to_float && n->attributes.rounds_factor;
 }
 
 /* A source's node in the type that the host, or a stored value, expects of it. */

@@ -23,7 +23,7 @@ static bool is_number_in_range(const graph *g, const node *n) {
         return false;
     }
     float number;
-    memcpy(&number, &g->scalars.items[n->attributes[0]], sizeof number);
+    memcpy(&number, &g->scalars.items[n->attributes.leaf.index], sizeof number);
     return g->precision != YK_F16 || !isfinite(number) || fabsf(number) <= LARGEST_F16;
 }
 

@@ -28,7 +28,7 @@ void weight_copies_find_casts(const program *p, yk_dtype type, int *casts) {
             }
             const node *leaf = rounded_leaf(p, &p->nodes.items[id], type);
             if (leaf) {
-                casts[leaf->attributes[0]] = id;
+                casts[leaf->attributes.leaf.index] = id;
             }
         }
     }
@@ -36,7 +36,7 @@ void weight_copies_find_casts(const program *p, yk_dtype type, int *casts) {
 
 static bool add_leaf(program *p, node leaf, yk_dtype type, const layout *l) {
     leaf.type = type;
-    leaf.attributes[0] = p->layouts.count;
+    leaf.attributes.leaf.index = p->layouts.count;
     return LIST_TRY_ADD(p->nodes, leaf) && LIST_TRY_ADD(p->layouts, *l);
 }
 
@@ -49,15 +49,16 @@ typedef struct rewriter {
 
 /* The new node of the copy of a source's stored leaf, or -1 if it has none. */
 static int copy_of(const rewriter *r, int leaf) {
-    bool exists = r->copies[r->source->nodes.items[leaf].attributes[0]];
+    bool exists = r->copies[r->source->nodes.items[leaf].attributes.leaf.index];
     return exists ? r->result->places.items[leaf] + 1 : -1;
 }
 
 static bool rewrite_leaf(const rewriter *r, int id) {
     const node *n = &r->source->nodes.items[id];
-    const layout *copy = r->copies[n->attributes[0]];
+    const layout *copy = r->copies[n->attributes.leaf.index];
     copied_program *result = r->result;
-    if (!add_leaf(&result->program, *n, n->type, &r->source->layouts.items[n->attributes[0]]) ||
+    if (!add_leaf(&result->program, *n, n->type,
+                  &r->source->layouts.items[n->attributes.leaf.index]) ||
         !LIST_TRY_ADD(result->sources, id)) {
         return false;
     }
@@ -126,10 +127,10 @@ bool weight_copies_add_refresh(program *refresh, const program *source, int weig
     node update = leaf;
     update.op = &op_update;
     update.type = type;
-    update.attributes[0] = 0;
+    update.attributes = (node_attributes){0};
     update.input_count = 2;
     update.inputs[0] = refresh->nodes.count + 1;
     update.inputs[1] = refresh->nodes.count;
-    return add_leaf(refresh, leaf, leaf.type, &source->layouts.items[leaf.attributes[0]]) &&
+    return add_leaf(refresh, leaf, leaf.type, &source->layouts.items[leaf.attributes.leaf.index]) &&
            add_leaf(refresh, leaf, type, copy) && LIST_TRY_ADD(refresh->nodes, update);
 }

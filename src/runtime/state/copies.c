@@ -39,7 +39,7 @@ static bool provide_copies(yk_context *yk, arena *memory) {
         }
         stored_drop_copy(yk->manager, weight);
         int leaf = extract_find_stored(yk, weight);
-        int cast = leaf < 0 ? -1 : casts[source->nodes.items[leaf].attributes[0]];
+        int cast = leaf < 0 ? -1 : casts[source->nodes.items[leaf].attributes.leaf.index];
         if (cast >= 0) {
             orders = orders ? orders : orders_in_step(yk, memory);
             if (!stored_add_copy(weight, yk->graph.precision, &orders[cast])) {
