@@ -103,6 +103,11 @@ device_test(validation discrete ONLY_VALIDATED)
 
 finish_cases()
 
+# With the cases that need no device, these are `scripts/test --fast`: one for each part of a step.
+set_property(TEST checkpoints.vulkan command_training.vulkan custom.vulkan data.vulkan
+             devices.discrete hal.discrete matmul.discrete misuse.vulkan optimizers.vulkan
+             scenarios.vulkan steps.discrete weights.vulkan APPEND PROPERTY LABELS fast)
+
 set_property(TEST graphs.discrete graphs.discrete.validated APPEND PROPERTY
              ENVIRONMENT YOKE_TEST_ROUNDS=6 YOKE_TEST_ONLY=model.*)
 set_property(TEST graphs.late_compute APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROUNDS=30)

@@ -158,11 +158,36 @@ static void wrong_requests_name_their_cause(void **state) {
                  2, "--kernels-to would overwrite");
 }
 
+/* Above these counts, memory and barriers keep a card from the speed of its matrix units. */
+static void a_16_bit_step_stays_within_its_bytes_and_barriers(void **state) {
+    static const struct {
+        const char *model;
+        double most_bytes;
+    } steps[] = {{"resnet50 --batch 128", 40e9}, {"gpt2 --batch 8", 32e9}};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        json_decref(explain(
+            *state, phrase_format("%s --imagine rx7900xtx --precision f16 --kernels-to list",
+                                  steps[i].model)
+                        .text));
+        json_t *kernels = read_json_lines(scratch_file(*state, "list").path);
+        double bytes = 0;
+        int barriers = 0;
+        for (size_t k = 0; k < json_array_size(kernels); k++) {
+            bytes += number(json_array_get(kernels, k), "bytes");
+            barriers += json_is_true(json_object_get(json_array_get(kernels, k), "barrier"));
+        }
+        json_decref(kernels);
+        assert_in_range(bytes, 1e9, steps[i].most_bytes);
+        assert_in_range(barriers, 1, 450);
+    }
+}
+
 int main(void) {
     setenv("VK_DRIVER_FILES", "/dev/null", 1);
     setenv("OCL_ICD_VENDORS", "/dev/null", 1);
     const struct CMUnitTest tests[] = {
         COMMAND_TEST(each_card_has_its_memory_and_its_matrices),
+        COMMAND_TEST(a_16_bit_step_stays_within_its_bytes_and_barriers),
         COMMAND_TEST(it_tells_whether_a_model_fits),
         COMMAND_TEST(the_list_and_the_floor_have_the_work_and_bytes_of_the_products),
         COMMAND_TEST(matrix_kernels_name_their_subgroups),
