@@ -108,22 +108,22 @@ static void code_entry(coder *c, const checkpoint_index *index, index_entry *e) 
     }
 }
 
-static void code_run(coder *c, checkpoint_index *index) {
-    code_word(c, &index->seed);
-    code_word(c, &index->random_step);
-    code_word(c, &index->loss_scale);
-    expect(c, index->loss_scale == 0 ||
-                  (index->loss_scale >= LOSS_SCALE_MIN && index->loss_scale <= LOSS_SCALE_MAX));
-    index->good_steps = code_number(c, index->good_steps, MAX_COUNT);
-    code_word(c, &index->devices);
-    index->share_count = code_number(c, index->share_count, YK_MAX_DEVICES);
+static void code_position(coder *c, run_position *position) {
+    code_word(c, &position->seed);
+    code_word(c, &position->random_step);
+    code_word(c, &position->loss_scale);
+    expect(c, position->loss_scale == 0 || (position->loss_scale >= LOSS_SCALE_MIN &&
+                                            position->loss_scale <= LOSS_SCALE_MAX));
+    position->good_steps = code_number(c, position->good_steps, MAX_COUNT);
+    code_word(c, &position->devices);
+    position->share_count = code_number(c, position->share_count, YK_MAX_DEVICES);
     double total = 0;
-    for (int d = 0; d < index->share_count; d++) {
-        code_word(c, &index->shares[d]);
-        expect(c, index->shares[d] >= 0);
-        total += index->shares[d];
+    for (int d = 0; d < position->share_count; d++) {
+        code_word(c, &position->shares[d]);
+        expect(c, position->shares[d] >= 0);
+        total += position->shares[d];
     }
-    expect(c, index->share_count == 0 || fabs(total - 1) < 1e-9);
+    expect(c, position->share_count == 0 || fabs(total - 1) < 1e-9);
 }
 
 static void code_optimizer(coder *c, index_optimizer *o) {
@@ -135,7 +135,7 @@ static void code_optimizer(coder *c, index_optimizer *o) {
 
 /* A reader's lists grow item by item, so a false count takes no more memory than its bytes hold. */
 static void code_index(coder *c, checkpoint_index *index) {
-    code_run(c, index);
+    code_position(c, &index->position);
     int64_t count = code_number(c, index->optimizers.count, INT32_MAX);
     for (int i = 0; i < count && is_sound(c); i++) {
         c->lacks_memory = c->reads && !LIST_TRY_ADD(index->optimizers, (index_optimizer){0});

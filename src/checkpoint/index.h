@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 #include "base/failure.h"
+#include "runtime/resuming.h"
 
 #include <yoke/context.h>
 
@@ -36,16 +37,10 @@ typedef struct index_optimizer {
 } index_optimizer;
 
 typedef struct checkpoint_index {
-    uint64_t seed;
-    uint64_t random_step;
-    double loss_scale;
-    int64_t good_steps;
-    uint64_t devices;    /* a hash of those that the shares were timed on */
-    int64_t share_count; /* 0 if they were not */
-    double shares[YK_MAX_DEVICES];
+    run_position position;
     LIST(index_optimizer) optimizers;
     LIST(index_entry) entries;
-    const char *placement; /* borrowed: placement_export with tuning_export as text, or empty */
+    const char *placement; /* borrowed: the text of resuming_choices, or empty */
 } checkpoint_index;
 
 uint64_t index_entry_bytes(const index_entry *entry);

@@ -5,7 +5,7 @@
 #include "checkpoint/finite.h"
 #include "checkpoint/index.h"
 #include "optim/optimizer.h"
-#include "runtime/autotune/tuning.h"
+#include "runtime/ranks.h"
 
 #include <stdlib.h>
 #include <yoke/checkpoint.h>
@@ -32,7 +32,7 @@ static void add_entry(saving *s, index_entry entry, stored *value) {
 
 static void describe_state(saving *s, const parameter *p, int optimizer) {
     optimizer_state *c = parameter_find_optimizer_state(
-        p, s->context->training.optimizers.items[optimizer].optimizer);
+        p, training_of(s->context)->optimizers.items[optimizer].optimizer);
     for (int slot = 0; c && c->updates > 0 && slot < OPTIMIZER_STATE_VALUES; slot++) {
         if (c->values[slot].ranges) {
             index_entry entry = {ENTRY_OPTIMIZER_STATE, .optimizer = optimizer, .slot = slot,
@@ -48,7 +48,7 @@ static void describe_parameter(saving *s, parameter *p) {
     if (p->has_gathered) {
         add_entry(s, (index_entry){ENTRY_GRADIENT}, parameter_find_optimizer_state(p, p)->values);
     }
-    for (int i = 0; i < s->context->training.optimizers.count; i++) {
+    for (int i = 0; i < training_of(s->context)->optimizers.count; i++) {
         describe_state(s, p, i);
     }
 }
@@ -66,19 +66,9 @@ static void describe_kept(saving *s, const kept_tensor *kept) {
 static void describe_run(saving *s) {
     const yk_context *yk = s->context;
     checkpoint_index *index = &s->index;
-    index->seed = yk->graph.seed;
-    index->random_step = yk->graph.training_steps;
-    index->loss_scale = yk->training.scaling.scale;
-    index->good_steps = yk->training.scaling.good_steps;
-    if (yk->shares.automatic && yk->shares.settled) {
-        index->devices = shares_hash_devices(yk);
-        index->share_count = yk->machine.device_count;
-        for (int d = 0; d < yk->machine.device_count; d++) {
-            index->shares[d] = yk->machine.devices[d].share;
-        }
-    }
-    for (int i = 0; i < yk->training.optimizers.count; i++) {
-        const yk_optimizer *o = yk->training.optimizers.items[i].optimizer;
+    index->position = resuming_position(yk);
+    for (int i = 0; i < training_of(yk)->optimizers.count; i++) {
+        const yk_optimizer *o = training_of(yk)->optimizers.items[i].optimizer;
         double rate = o->rate_was_set ? o->base.values[SETTING_LEARNING_RATE] : -1;
         s->lacks_memory |= !LIST_TRY_ADD(index->optimizers,
                                          (index_optimizer){o->options.kind, o->tally.count, rate});
@@ -87,10 +77,7 @@ static void describe_run(saving *s) {
 
 /* It only helps a run to repeat, so one that JSON cannot hold is no reason to lose the run. */
 static void describe_placement(saving *s) {
-    json_t *choices = placement_export(s->context);
-    json_object_set_new(choices, "kernels", tuning_export(s->context));
-    s->placement = json_dumps(choices, JSON_COMPACT);
-    json_decref(choices);
+    s->placement = resuming_choices(s->context);
     s->index.placement = s->placement ? s->placement : "";
 }
 
@@ -98,11 +85,12 @@ static yk_status describe(saving *s, yk_failure *failure) {
     const yk_context *yk = s->context;
     describe_run(s);
     describe_placement(s);
-    for (int i = 0; i < yk->parameters.all.count; i++) {
-        describe_parameter(s, parameter_at(yk, i));
+    const parameter_table *table = context_parameters(yk);
+    for (int i = 0; i < table->all.count; i++) {
+        describe_parameter(s, parameter_at(table, i));
     }
-    for (int i = 0; i < yk->training.kept.count; i++) {
-        describe_kept(s, &yk->training.kept.items[i]);
+    for (int i = 0; i < training_of(yk)->kept.count; i++) {
+        describe_kept(s, &training_of(yk)->kept.items[i]);
     }
     return s->lacks_memory ? FAIL_HOST_MEMORY(failure) : YK_OK;
 }
@@ -130,7 +118,7 @@ static yk_status check_finite(const saving *s, const float *piece, size_t count,
                                         [ENTRY_OPTIMIZER_STATE] = "the optimizer's state for "};
     entry_role role = s->entry->role;
     if (!s->path || s->options.allow_not_finite || s->entry->type != YK_F32 || role == ENTRY_KEPT ||
-        (role == ENTRY_GRADIENT && s->index.loss_scale != 0)) {
+        (role == ENTRY_GRADIENT && s->index.position.loss_scale != 0)) {
         return YK_OK;
     }
     return finite_check_piece(piece, count, s->owner->buffer, whats[role], s->owner->info.name,
@@ -153,8 +141,8 @@ static yk_status write_all(saving *s, yk_failure *failure) {
         if (s->entry->role == ENTRY_PARAMETER) {
             s->owner = parameter_find(s->context, s->entry->name);
         }
-        TRY(stored_read_pieces(s->context->manager, s->values.items[i].stored, write_piece, s,
-                               failure));
+        TRY(stored_read_pieces(context_manager(s->context), s->values.items[i].stored, write_piece,
+                               s, failure));
     }
     return YK_OK;
 }
@@ -162,16 +150,16 @@ static yk_status write_all(saving *s, yk_failure *failure) {
 static yk_status save(const char *call, yk_context *yk, const char *path,
                       const yk_checkpoint_options *options) {
     TRY(context_between_steps(yk, call));
-    TRY(training_check_loaded(yk, &yk->error));
+    TRY(training_check_loaded(yk, context_failure(yk)));
     saving s = {yk};
     OPTIONS_READ(s.options, options);
     if (!path || (!s.options.extra && s.options.extra_bytes > 0)) {
-        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the path or the extra bytes are NULL",
-                    call);
+        return FAIL(context_failure(yk), YK_ERROR_ARGUMENT,
+                    "%s: the path or the extra bytes are NULL", call);
     }
     s.path = ranks_begin_saving(yk, path);
-    yk_status status = write_all(&s, &yk->error);
-    status = ranks_end_saving(yk, checkpoint_writer_close(&s.writer, status, &yk->error));
+    yk_status status = write_all(&s, context_failure(yk));
+    status = ranks_end_saving(yk, checkpoint_writer_close(&s.writer, status, context_failure(yk)));
     index_free(&s.index);
     free(s.values.items);
     free(s.placement);

@@ -1,6 +1,9 @@
 #include "inspect/distances.h"
 
+#include "graph/graph.h"
+
 #include <math.h>
+#include <yoke/optimizer.h>
 
 #define VALUE_TOLERANCE 0.001
 
@@ -77,12 +80,12 @@ static double gradient_tolerance(gap apart) {
                 GREATEST_GRADIENT_TOLERANCE);
 }
 
-void distances_measure(const yk_context *yk, const probe_list *probes, distance *distances) {
+void distances_measure(yk_context *yk, const probe_list *probes, distance *distances) {
     double largest = 0;
     for (const probe *p = probes->items; p < probes->items + probes->count; p++) {
         largest = p->kind == PROBE_GRADIENT ? fmax(largest, reference_scale(p)) : largest;
     }
-    int backward = first_gradient_node(&yk->graph);
+    int backward = first_gradient_node(graph_of(yk));
     bool overflowed = has_overflowed(yk, probes);
     for (int i = 0; i < probes->count; i++) {
         const probe *p = &probes->items[i];

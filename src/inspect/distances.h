@@ -2,7 +2,7 @@
 #ifndef YOKE_INSPECT_DISTANCES_H
 #define YOKE_INSPECT_DISTANCES_H
 
-#include "inspect/probes.h"
+#include "runtime/probes.h"
 
 typedef struct distance {
     double difference; /* the L2 norm, relative to that of the one-device result */
@@ -14,6 +14,6 @@ typedef struct distance {
 } distance;
 
 /* Compares `together` with `alone`, and writes a distance for each probe. */
-void distances_measure(const yk_context *yk, const probe_list *probes, distance *distances);
+void distances_measure(yk_context *yk, const probe_list *probes, distance *distances);
 
 #endif

@@ -5,7 +5,9 @@
 #include "devices/profile.h"
 #include "inspect/kernels.h"
 #include "plan/spread.h"
+#include "runtime/inspection.h"
 #include "runtime/labels.h"
+#include "runtime/training.h"
 
 #include <stdlib.h>
 
@@ -33,31 +35,13 @@ static json_int_t area_size(const device_plan *own, area a) {
     return (json_int_t)total;
 }
 
-static json_int_t bytes_on(const stored *s, int device) {
-    uint64_t total = 0;
-    for (int b = 0; b < s->layout.blocks.count; b++) {
-        total += s->layout.blocks.items[b].device == device ? stored_block_bytes(s, b) : 0;
-    }
-    return (json_int_t)total;
-}
-
 static json_t *memory_facts(const yk_context *yk, const plan *p, int device) {
-    json_int_t parameters = 0;
-    json_int_t state = 0;
-    for (int i = 0; i < yk->executor.stored.count; i++) {
-        state += bytes_on(yk->executor.stored.items[i].stored, device);
-    }
-    for (int i = 0; i < yk->parameters.all.count; i++) {
-        const stored *value = &parameter_at(yk, i)->value;
-        bool in_program = extract_find_stored(yk, value) >= 0;
-        parameters += bytes_on(value, device);
-        state -= in_program ? bytes_on(value, device) : 0;
-    }
+    stored_bytes held = inspection_count_stored(yk, device);
     const device_plan *own = &p->devices[device];
-    uint64_t budget = yk->machine.devices[device].memory_bytes;
-    return json_pack("{s:I, s:I, s:I, s:I, s:I}", "parameters", parameters, "state", state,
-                     "scratch", area_size(own, AREA_SCRATCH) + area_size(own, AREA_ARRIVAL),
-                     "staging",
+    uint64_t budget = context_machine(yk)->devices[device].memory_bytes;
+    return json_pack("{s:I, s:I, s:I, s:I, s:I}", "parameters", (json_int_t)held.parameters,
+                     "state", (json_int_t)held.state, "scratch",
+                     area_size(own, AREA_SCRATCH) + area_size(own, AREA_ARRIVAL), "staging",
                      area_size(own, AREA_INPUT) + area_size(own, AREA_OUTBOX) +
                          area_size(own, AREA_INBOX) + area_size(own, AREA_BUNDLE),
                      "budget", budget > INT64_MAX ? INT64_MAX : (json_int_t)budget);
@@ -104,8 +88,8 @@ static json_t *device_facts(const yk_context *yk, const plan *p, int device) {
                      own->queues[QUEUE_COMPUTE].count + own->queues[QUEUE_TRANSFER].count, "memory",
                      memory_facts(yk, p, device), "traffic", traffic_facts(p, device),
                      "matrix_kernels", total.matrix_kernels, "settings",
-                     settings_export(yk->machine.devices[device].target.settings), "barriers",
-                     total.barriers, "kernel_bytes", (json_int_t)total.bytes, "floor",
+                     settings_export(context_machine(yk)->devices[device].target.settings),
+                     "barriers", total.barriers, "kernel_bytes", (json_int_t)total.bytes, "floor",
                      rates ? floor_facts(&total) : json_null());
 }
 
@@ -135,7 +119,7 @@ static json_t *tensor_facts(json_t *facts, yk_dtype type, yk_shape shape, const 
 }
 
 static json_t *value_facts(const yk_context *yk, const plan *p, int id, const spread *where) {
-    const node *n = &yk->executor.program.nodes.items[id];
+    const node *n = &context_program(yk)->nodes.items[id];
     int64_t work[YK_MAX_DEVICES];
     for (int d = 0; d < p->device_count; d++) {
         work[d] = (int64_t)where->work[d];
@@ -148,9 +132,9 @@ static json_t *value_facts(const yk_context *yk, const plan *p, int id, const sp
 }
 
 json_t *facts_of_values(const yk_context *yk, const plan *p) {
-    spread *all = spread_of_nodes(p, &yk->executor.program);
+    spread *all = spread_of_nodes(p, context_program(yk));
     json_t *values = all ? json_array() : NULL;
-    for (int id = 0; values && id < yk->executor.program.nodes.count; id++) {
+    for (int id = 0; values && id < context_program(yk)->nodes.count; id++) {
         if (all[id].kind != SPREAD_NOWHERE) {
             values = facts_append(values, value_facts(yk, p, id, &all[id]));
         }
@@ -178,14 +162,14 @@ static const char *parameter_role(const yk_context *yk, const parameter *p) {
 static json_t *parameter_facts(const yk_context *yk, const parameter *p) {
     const layout *l = &p->value.layout;
     spread where = {0};
-    if (!spread_of_layout(l, p->info.shape, yk->machine.device_count, &where)) {
+    if (!spread_of_layout(l, p->info.shape, context_machine(yk)->device_count, &where)) {
         return NULL;
     }
     int64_t owned[YK_MAX_DEVICES] = {0};
     for (int i = 0; i < l->shards.count; i++) {
         owned[l->shards.items[i].device] += box_elements(&l->shards.items[i].box);
     }
-    int devices = yk->machine.device_count;
+    int devices = context_machine(yk)->device_count;
     json_t *facts = json_pack(
         "{s:o, s:s, s:o, s:o, s:o}", "name", json_text(p->info.name), "role", parameter_role(yk, p),
         "optimizer", p->step.updater ? json_text(p->step.optimizer_name) : json_null(), "group",
@@ -195,8 +179,9 @@ static json_t *parameter_facts(const yk_context *yk, const parameter *p) {
 
 json_t *facts_of_parameters(const yk_context *yk) {
     json_t *parameters = json_array();
-    for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameters = facts_append(parameters, parameter_facts(yk, parameter_at(yk, i)));
+    const parameter_table *table = context_parameters(yk);
+    for (int i = 0; i < table->all.count; i++) {
+        parameters = facts_append(parameters, parameter_facts(yk, parameter_at(table, i)));
     }
     return parameters;
 }

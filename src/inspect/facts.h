@@ -4,7 +4,7 @@
 #define YOKE_INSPECT_FACTS_H
 
 #include "formats/json.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
 
 /* Each gives an array, or NULL for lack of memory. */
 json_t *facts_of_devices(const yk_context *yk, const plan *p);

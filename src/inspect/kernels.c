@@ -3,7 +3,6 @@
 #include "base/numbers.h"
 #include "formats/json.h"
 #include "os/output_file.h"
-#include "runtime/context.h"
 #include "runtime/labels.h"
 
 #include <stdlib.h>

@@ -4,8 +4,9 @@
 #include "executor/timeline.h"
 #include "formats/json.h"
 #include "os/output_file.h"
-#include "runtime/context.h"
+#include "runtime/inspection.h"
 #include "runtime/labels.h"
+#include "runtime/parts.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,7 +16,7 @@
 
 /* Whether the command waits for those before it, as the first of a submission does too. */
 static bool waits(const yk_context *yk, const plan *p, const command *c) {
-    for (int d = 0; d < yk->machine.device_count; d++) {
+    for (int d = 0; d < context_machine(yk)->device_count; d++) {
         const device_plan *own = &p->devices[d];
         for (int i = 0; i < own->queues[QUEUE_COMPUTE].count; i++) {
             if (c == &own->commands.items[own->queues[QUEUE_COMPUTE].items[i].first]) {
@@ -46,7 +47,7 @@ static json_t *describe_command(const yk_context *yk, const plan *p, const comma
 }
 
 static int number_label(void *user, const plan *p, const command *c) {
-    inspection *seen = &((yk_context *)user)->inspection;
+    inspection *seen = inspection_of(user);
     json_t *label = describe_command(user, p, c);
     char *key = json_dumps(label, JSON_COMPACT);
     json_t *place = json_object_get(seen->label_places, key);
@@ -68,13 +69,14 @@ yk_status yk_trace_begin(yk_context *yk, const yk_trace_options *options) {
     }
     yk_trace_options chosen;
     OPTIONS_READ(chosen, options);
-    inspection *seen = &yk->inspection;
-    TRY(timeline_begin(yk->manager, chosen.max_events ? chosen.max_events : DEFAULT_MAX_EVENTS,
-                       number_label, yk, &yk->error));
+    inspection *seen = inspection_of(yk);
+    TRY(timeline_begin(context_manager(yk),
+                       chosen.max_events ? chosen.max_events : DEFAULT_MAX_EVENTS, number_label, yk,
+                       context_failure(yk)));
     inspection_forget_labels(seen);
     seen->labels = json_array();
     seen->label_places = json_object();
-    return seen->labels && seen->label_places ? YK_OK : FAIL_HOST_MEMORY(&yk->error);
+    return seen->labels && seen->label_places ? YK_OK : FAIL_HOST_MEMORY(context_failure(yk));
 }
 
 typedef struct writer {
@@ -87,7 +89,7 @@ typedef struct writer {
 } writer;
 
 static yk_status flush(writer *out) {
-    yk_failure *failure = &out->context->error;
+    yk_failure *failure = context_failure(out->context);
     TRY(out->pending.failed ? FAIL_HOST_MEMORY(failure) : YK_OK);
     TRY(output_file_write(out->file, out->pending.data, out->pending.length, failure));
     text_free(&out->pending);
@@ -99,7 +101,7 @@ static yk_status write_event(writer *out, json_t *event) {
     char *line = json_dumps(event, JSON_COMPACT | JSON_REAL_PRECISION(15));
     json_decref(event);
     if (!line) {
-        return FAIL_HOST_MEMORY(&out->context->error);
+        return FAIL_HOST_MEMORY(context_failure(out->context));
     }
     text_add(&out->pending, "%s\n%s", out->has_events ? "," : "", line);
     free(line);
@@ -128,7 +130,7 @@ static yk_status name_tracks(writer *out, int device) {
     phrase name = phrase_format("device %d: %s, %.100s", device, info->id, info->name);
     TRY(name_track(out, "process_name", device, QUEUE_COMPUTE, name.text));
     TRY(name_track(out, "thread_name", device, QUEUE_COMPUTE, "compute queue"));
-    return out->context->machine.devices[device].transfer_queue
+    return context_machine(out->context)->devices[device].transfer_queue
                ? name_track(out, "thread_name", device, QUEUE_TRANSFER, "transfer queue")
                : YK_OK;
 }
@@ -146,20 +148,20 @@ static json_t *place_slice(writer *out, const timeline_event *e) {
 static yk_status write_slice(writer *out, const timeline_event *e) {
     json_t *event =
         e->clock == EVENT_BY_DEVICE
-            ? json_deep_copy(json_array_get(out->context->inspection.labels, (size_t)e->label))
+            ? json_deep_copy(json_array_get(inspection_of(out->context)->labels, (size_t)e->label))
             : json_pack("{s:s, s:s, s:{}}", "name", "a submission, by the host's clock", "cat",
                         "submission", "args");
     if (json_object_update_new(event, place_slice(out, e)) != 0 ||
         json_object_set_new(json_object_get(event, "args"), "run", json_integer(e->run)) != 0) {
         json_decref(event);
-        return FAIL_HOST_MEMORY(&out->context->error);
+        return FAIL_HOST_MEMORY(context_failure(out->context));
     }
     return write_event(out, event);
 }
 
 static yk_status write_events(writer *out) {
     text_add(&out->pending, "{\"traceEvents\":[");
-    for (int d = 0; d < out->context->machine.device_count; d++) {
+    for (int d = 0; d < context_machine(out->context)->device_count; d++) {
         TRY(name_tracks(out, d));
     }
     for (int i = 0; i < out->recorded->events.count; i++) {
@@ -174,21 +176,21 @@ yk_status yk_trace_end(yk_context *yk, const char *path) {
     if (!yk) {
         return YK_ERROR_ARGUMENT;
     }
-    if (!path || !yk->inspection.labels) {
-        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: %s", __func__,
+    if (!path || !inspection_of(yk)->labels) {
+        return FAIL(context_failure(yk), YK_ERROR_ARGUMENT, "%s: %s", __func__,
                     path ? "there is no trace; call yk_trace_begin first" : "the path is NULL");
     }
     writer out = {yk};
-    TRY(timeline_stop(yk->manager, &out.recorded, &yk->error));
-    TRY(output_file_open(path, &out.file, &yk->error));
-    yk_status status = output_file_close(out.file, write_events(&out), &yk->error);
+    TRY(timeline_stop(context_manager(yk), &out.recorded, context_failure(yk)));
+    TRY(output_file_open(path, &out.file, context_failure(yk)));
+    yk_status status = output_file_close(out.file, write_events(&out), context_failure(yk));
     text_free(&out.pending);
     TRY(status);
     if (out.recorded->full) {
         context_notice(yk, "the trace %s ends after %d steps and reads, at its limit of %zu events",
                        path, out.recorded->runs, out.recorded->max_events);
     }
-    timeline_clear(yk->manager);
-    inspection_forget_labels(&yk->inspection);
+    timeline_clear(context_manager(yk));
+    inspection_forget_labels(inspection_of(yk));
     return YK_OK;
 }

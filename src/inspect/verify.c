@@ -5,6 +5,9 @@
  * shows how far rounding moves each result, which the 16-bit step is then allowed on top. */
 #include "base/options.h"
 #include "inspect/distances.h"
+#include "runtime/inspection.h"
+#include "runtime/parts.h"
+#include "runtime/step.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -37,7 +40,7 @@ static double severity(double difference, double tolerance) {
 }
 
 static yk_status run_alone(verification *v) {
-    yk_failure *error = &v->yk->error;
+    yk_failure *error = context_failure(v->yk);
     yk_status status = probes_run_alone(v->yk, &v->probes, error);
     return status == YK_OK
                ? YK_OK
@@ -46,22 +49,14 @@ static yk_status run_alone(verification *v) {
 }
 
 static bool needs_f32(const verification *v) {
-    bool rounds = v->yk->graph.precision != YK_F32 || v->yk->machine.gradient_type != YK_F32;
+    bool rounds =
+        graph_of(v->yk)->precision != YK_F32 || context_machine(v->yk)->gradient_type != YK_F32;
     for (const distance *d = v->own; rounds && d < v->own + v->probes.count; d++) {
         if (given_tolerance(v, d) < 0 && (d->overflowed || d->difference > d->tolerance)) {
             return true;
         }
     }
     return false;
-}
-
-/* A plan's key has the types of its values, but not that in which gradients travel. */
-static void set_precision(yk_context *yk, yk_dtype values, yk_dtype exchange) {
-    yk->graph.precision = values;
-    if (yk->machine.gradient_type != exchange) {
-        yk->machine.gradient_type = exchange;
-        execute_forget_plans(yk);
-    }
 }
 
 static yk_status measure_in_f32(verification *v) {
@@ -72,23 +67,23 @@ static yk_status measure_in_f32(verification *v) {
     }
     TRY(run_alone(v));
     distances_measure(v->yk, &v->probes, v->rounding);
-    TRY(probes_run_together(v->yk, &v->probes, true, &v->yk->error));
+    TRY(probes_run_together(v->yk, &v->probes, true, context_failure(v->yk)));
     distances_measure(v->yk, &v->probes, v->in_f32);
     return YK_OK;
 }
 
 static yk_status repeat_in_f32(verification *v) {
     yk_context *yk = v->yk;
-    yk_dtype values = yk->graph.precision;
-    yk_dtype exchange = yk->machine.gradient_type;
-    set_precision(yk, YK_F32, YK_F32);
+    yk_dtype values = graph_of(yk)->precision;
+    yk_dtype exchange = context_machine(yk)->gradient_type;
+    probes_set_precision(yk, YK_F32, YK_F32);
     yk_status status = measure_in_f32(v);
-    set_precision(yk, values, exchange);
+    probes_set_precision(yk, values, exchange);
     return status == YK_OK ? YK_OK
-                           : FAIL(&yk->error, status,
+                           : FAIL(context_failure(yk), status,
                                   "the step must be repeated in f32, to tell a fault from 16-bit "
                                   "rounding: %s",
-                                  yk->error.message);
+                                  yk_error(yk));
 }
 
 /* How far 16 bits move a result, on the scale of its own difference; infinite if that cannot be
@@ -97,7 +92,7 @@ static double rounding_of(const verification *v, int index) {
     const distance *own = &v->own[index];
     /* Terms that cancel in f32 do not once they have travelled in bf16. */
     bool cancels = own->follows_backward && own->is_nearly_zero;
-    if (own->overflowed || (cancels && v->yk->machine.gradient_type != YK_F32)) {
+    if (own->overflowed || (cancels && context_machine(v->yk)->gradient_type != YK_F32)) {
         return INFINITY;
     }
     const distance *found = &v->rounding[index];
@@ -138,7 +133,7 @@ static bool has_overflow(const verification *v) {
 
 static yk_status measure(verification *v) {
     yk_context *yk = v->yk;
-    TRY(probes_run_together(yk, &v->probes, false, &yk->error));
+    TRY(probes_run_together(yk, &v->probes, false, context_failure(yk)));
     TRY(run_alone(v));
     distances_measure(yk, &v->probes, v->own);
     bool overflowed = has_overflow(v);
@@ -154,12 +149,12 @@ static yk_status measure(verification *v) {
     return YK_OK;
 }
 
-static char *name_of(const yk_context *yk, const probe *p) {
+static char *name_of(yk_context *yk, const probe *p) {
     text name = {0};
     if (p->owner) {
         text_add(&name, "%s", p->owner->info.name);
     } else {
-        text_add(&name, "%d (%s)", p->fetch + 1, graph_node(&yk->graph, p->source)->op->name);
+        text_add(&name, "%d (%s)", p->fetch + 1, graph_node(graph_of(yk), p->source)->op->name);
     }
     return name.data;
 }
@@ -175,7 +170,7 @@ static int worst_first(const void *a, const void *b) {
 static yk_status list_differences(const verification *v) {
     static const char *const kinds[] = {
         [PROBE_GRADIENT] = "gradient", [PROBE_BUFFER] = "buffer", [PROBE_FETCH] = "fetch"};
-    inspection *seen = &v->yk->inspection;
+    inspection *seen = inspection_of(v->yk);
     for (int i = 0; i < v->probes.count; i++) {
         const probe *p = &v->probes.items[i];
         const distance *d = &v->own[i];
@@ -188,7 +183,7 @@ static yk_status list_differences(const verification *v) {
                                given >= 0 ? given : d->tolerance};
         if (!name || !LIST_TRY_ADD(seen->differences, found)) {
             free(name);
-            return FAIL_HOST_MEMORY(&v->yk->error);
+            return FAIL_HOST_MEMORY(context_failure(v->yk));
         }
     }
     if (seen->differences.count > 0) {
@@ -199,7 +194,7 @@ static yk_status list_differences(const verification *v) {
 }
 
 static yk_status judge(yk_context *yk) {
-    const inspection *seen = &yk->inspection;
+    const inspection *seen = inspection_of(yk);
     int failed = 0;
     for (int i = 0; i < seen->differences.count; i++) {
         failed += seen->differences.items[i].difference > seen->differences.items[i].tolerance;
@@ -209,7 +204,7 @@ static yk_status judge(yk_context *yk) {
     }
     const yk_difference *worst = seen->differences.items;
     return FAIL(
-        &yk->error, YK_ERROR_DEVICE,
+        context_failure(yk), YK_ERROR_DEVICE,
         "these devices disagree with one device on %d of %d results: the worst, %s %s, "
         "differs by %.2g, and the tolerance is %.2g; try the devices in pairs to find a faulty one",
         failed, seen->differences.count, worst->kind, worst->name, worst->difference,
@@ -218,14 +213,14 @@ static yk_status judge(yk_context *yk) {
 
 static yk_status compare(verification *v) {
     yk_context *yk = v->yk;
-    TRY(probes_collect(yk, &v->probes, &yk->error));
+    TRY(probes_collect(yk, &v->probes, context_failure(yk)));
     size_t count = (size_t)v->probes.count;
     if (count == 0) {
-        return FAIL(&yk->error, YK_ERROR_ARGUMENT,
+        return FAIL(context_failure(yk), YK_ERROR_ARGUMENT,
                     "yk_verify: the step has no gradient, new buffer or fetch to compare; call it "
                     "just before yk_step_end");
     }
-    if (yk->machine.device_count == 1) {
+    if (context_machine(yk)->device_count == 1) {
         const char *id = yk_device_at(yk, 0)->id;
         context_notice(yk,
                        "verifying compared nothing, since there is only one device; to compare two "
@@ -235,7 +230,7 @@ static yk_status compare(verification *v) {
     }
     v->own = calloc(3 * count, sizeof *v->own);
     if (!v->own) {
-        return FAIL_HOST_MEMORY(&yk->error);
+        return FAIL_HOST_MEMORY(context_failure(yk));
     }
     v->rounding = v->own + count;
     v->in_f32 = v->rounding + count;
@@ -248,14 +243,15 @@ yk_status yk_verify(yk_context *yk, const yk_verify_options *options) {
     if (!yk) {
         return YK_ERROR_ARGUMENT;
     }
-    inspection_forget_differences(&yk->inspection);
+    inspection_forget_differences(inspection_of(yk));
     yk_verify_options chosen;
     OPTIONS_READ(chosen, options);
     double gradient_tolerance = option_number(chosen.gradient_tolerance, 0);
     double value_tolerance = option_number(chosen.value_tolerance, 0);
     if (!(gradient_tolerance >= 0 && value_tolerance >= 0)) {
-        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the tolerances %g and %g must be 0 or more",
-                    __func__, gradient_tolerance, value_tolerance);
+        return FAIL(context_failure(yk), YK_ERROR_ARGUMENT,
+                    "%s: the tolerances %g and %g must be 0 or more", __func__, gradient_tolerance,
+                    value_tolerance);
     }
     TRY(step_preview(yk, __func__, true));
     verification v = {yk, chosen};
@@ -263,9 +259,4 @@ yk_status yk_verify(yk_context *yk, const yk_verify_options *options) {
     probes_free(yk, &v.probes);
     free(v.own);
     return status == YK_OK ? yk_replicas_check(yk) : status;
-}
-
-const yk_difference *yk_difference_at(const yk_context *yk, size_t index) {
-    bool exists = yk && index < (size_t)yk->inspection.differences.count;
-    return exists ? &yk->inspection.differences.items[index] : NULL;
 }

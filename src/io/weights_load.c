@@ -6,6 +6,7 @@
 #include "io/weight_names.h"
 #include "io/weights_file.h"
 #include "runtime/loading.h"
+#include "runtime/reporting.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -4,7 +4,10 @@
 #include "formats/recipe.h"
 #include "formats/safetensors.h"
 #include "io/weight_names.h"
-#include "runtime/context.h"
+#include "runtime/loading.h"
+#include "runtime/parts.h"
+#include "runtime/ranks.h"
+#include "runtime/training.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -121,7 +124,7 @@ static yk_status write_file(saver *save, const char *path, const yk_weights_opti
 
 yk_status yk_weights_save(yk_context *yk, const char *path, const yk_weights_options *options) {
     TRY(context_between_steps(yk, "yk_weights_save"));
-    TRY(training_check_loaded(yk, &yk->error));
+    TRY(training_check_loaded(yk, context_failure(yk)));
     saver save = {.yk = yk};
     yk_status status =
         write_file(&save, path, options) == YK_OK ? YK_OK : context_report(yk, &save.failure);

@@ -1,7 +1,8 @@
 /* Copying or averaging one set of parameters into another, on the devices. */
 #include "base/shape.h"
 #include "ops/build.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
+#include "runtime/step.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -34,7 +35,7 @@ static bool is_source(const blend *b, const parameter *p) {
 /* NULL, and the step fails, if there can be none. */
 static parameter *find_target(const blend *b, const parameter *source, bool *is_new) {
     yk_context *yk = b->context;
-    graph *g = &yk->graph;
+    graph *g = graph_of(yk);
     const yk_parameter_info *info = &source->info;
     char name[GRAPH_MAX_NAME - 1];
     int length =
@@ -58,7 +59,7 @@ static parameter *find_target(const blend *b, const parameter *source, bool *is_
 
 static void record_one(const blend *b, parameter *source, int weight) {
     yk_context *yk = b->context;
-    graph *g = &yk->graph;
+    graph *g = graph_of(yk);
     bool is_new;
     parameter *target = find_target(b, source, &is_new);
     if (!target) {
@@ -74,7 +75,7 @@ static void record_one(const blend *b, parameter *source, int weight) {
 
 static void record_all(const blend *b) {
     yk_context *yk = b->context;
-    graph *g = &yk->graph;
+    graph *g = graph_of(yk);
     if (b->from.failed || b->to.failed) {
         graph_fail_memory(g);
     } else if (!(b->weight >= 0 && b->weight <= 1)) {
@@ -83,22 +84,23 @@ static void record_all(const blend *b) {
         graph_refuse(g, "the two scopes are the same");
     }
     int weight = graph_scalar(g, b->weight);
-    for (int i = 0; i < yk->parameters_before && !graph_failed(g); i++) {
-        if (is_source(b, parameter_at(yk, i))) {
-            record_one(b, parameter_at(yk, i), weight);
+    const parameter_table *table = context_parameters(yk);
+    int existing = table->all.count; /* the targets that this creates are no sources */
+    for (int i = 0; i < existing && !graph_failed(g); i++) {
+        if (is_source(b, parameter_at(table, i))) {
+            record_one(b, parameter_at(table, i), weight);
         }
     }
-    if (yk->updates.count == 0) {
+    if (step_demand(yk, PROGRAM_STEP).update_count == 0) {
         graph_refuse(g, "no parameter lies under \"%s\"; a parameter exists from its first use",
                      text_string(&b->from));
     }
 }
 
-/* It runs as a step that is never committed, so that no counter or random stream moves. */
 yk_status yk_parameters_blend(yk_context *yk, const char *from_scope, const char *to_scope,
                               double weight) {
-    if (!yk || yk->graph.open) {
-        return FAIL(yk ? &yk->error : NULL, YK_ERROR_ARGUMENT,
+    if (!yk || graph_of(yk)->open) {
+        return FAIL(context_failure(yk), YK_ERROR_ARGUMENT,
                     "%s: call it between steps; one is open", __func__);
     }
     blend b = {yk, prefix_of(from_scope), prefix_of(to_scope), weight};
@@ -106,14 +108,7 @@ yk_status yk_parameters_blend(yk_context *yk, const char *from_scope, const char
     if (call_begin(yk, __func__)) {
         record_all(&b);
     }
-    demand d = {
-        .mode = PROGRAM_STEP, .updates = yk->updates.items, .update_count = yk->updates.count};
-    yk_status status = graph_failed(&yk->graph) ? context_report(yk, &yk->graph.failure)
-                                                : execute(yk, &d, &yk->error);
-    if (status == YK_OK) {
-        yk->parameters_before = yk->parameters.all.count;
-    }
-    step_abandon(yk);
+    yk_status status = step_end_uncounted(yk);
     text_free(&b.from);
     text_free(&b.to);
     return status;

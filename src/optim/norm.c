@@ -9,7 +9,7 @@ static const op op_square = {"the gradients' norm", OP_ELEMENTWISE, "$0 * $0",
 static const op op_root = {"the gradients' norm", OP_ELEMENTWISE, "sqrt($0)"};
 
 static int sum_of_squares(yk_context *yk, parameter *p) {
-    graph *g = &yk->graph;
+    graph *g = graph_of(yk);
     int squares = FORMULA(g, &op_square, parameter_gradient(yk, p));
     int sum = build_reduce(g, &op_sum, squares, (1 << p->info.shape.rank) - 1);
     return build_reshape(g, sum, YK_SCALAR_SHAPE);
@@ -21,16 +21,16 @@ static int add_squares(const yk_optimizer *optimizer, int first, int end) {
     if (end - first > 1) {
         int middle = first + (end - first) / 2;
         int earlier = add_squares(optimizer, first, middle);
-        return accumulate_gradient(&yk->graph, earlier, add_squares(optimizer, middle, end));
+        return accumulate_gradient(graph_of(yk), earlier, add_squares(optimizer, middle, end));
     }
-    parameter *p = first < end ? parameter_at(yk, first) : NULL;
+    parameter *p = first < end ? parameter_at(context_parameters(yk), first) : NULL;
     bool counts = p && parameter_has_gradient(p) && optimizer_covers(optimizer, p);
     return counts ? sum_of_squares(yk, p) : NO_NODE;
 }
 
 gradient_norm optimizer_build_norm(const yk_optimizer *optimizer) {
-    graph *g = &optimizer->context->graph;
-    int total = add_squares(optimizer, 0, optimizer->context->parameters.all.count);
+    graph *g = graph_of(optimizer->context);
+    int total = add_squares(optimizer, 0, context_parameters(optimizer->context)->all.count);
     if (total == NO_NODE) {
         int zero = graph_scalar(g, 0);
         return (gradient_norm){zero, zero};

@@ -6,7 +6,6 @@
 #include "base/options.h"
 
 #include <float.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* For both options structs. */
@@ -71,9 +70,8 @@ static yk_status resolve_options(yk_optimizer_options *o, settings *base, yk_fai
 static void *allocate_with_filter(yk_context *yk, size_t size, size_t filter_offset,
                                   const char *filter) {
     size_t length = filter ? strlen(filter) : 0;
-    char *made = calloc(1, size + length + 1);
-    if (!made || !LIST_TRY_ADD(yk->owned, made)) {
-        free(made);
+    char *made = context_allocate(yk, size + length + 1);
+    if (!made) {
         return NULL;
     }
     memcpy(made + filter_offset, filter ? filter : "", length + 1);
@@ -83,7 +81,7 @@ static void *allocate_with_filter(yk_context *yk, size_t size, size_t filter_off
 yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *options,
                               yk_optimizer **optimizer) {
     if (!optimizer) {
-        return FAIL(yk ? &yk->error : NULL, YK_ERROR_ARGUMENT,
+        return FAIL(context_failure(yk), YK_ERROR_ARGUMENT,
                     "%s: the place for the optimizer is NULL", __func__);
     }
     *optimizer = NULL;
@@ -93,15 +91,15 @@ yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *option
     yk_optimizer_options chosen;
     OPTIONS_READ(chosen, options);
     settings base;
-    TRY(resolve_options(&chosen, &base, &yk->error));
+    TRY(resolve_options(&chosen, &base, context_failure(yk)));
     yk_optimizer *created = allocate_with_filter(yk, sizeof *created,
                                                  offsetof(yk_optimizer, filter), chosen.parameters);
-    if (!created || !LIST_TRY_ADD(yk->training.optimizers, (optimizer_link){created})) {
-        return FAIL_HOST_MEMORY(&yk->error);
+    if (!created || !training_add_optimizer(yk, created)) {
+        return FAIL_HOST_MEMORY(context_failure(yk));
     }
     created->context = yk;
     created->name =
-        phrase_format("%s %d", optimizer_kind_name(chosen.kind), yk->training.optimizers.count);
+        phrase_format("%s %d", optimizer_kind_name(chosen.kind), training_of(yk)->optimizers.count);
     created->options = chosen;
     created->options.parameters = created->filter;
     created->base = base;
@@ -119,12 +117,12 @@ yk_status yk_optimizer_add_group(yk_optimizer *optimizer,
     yk_optimizer_group_options chosen;
     OPTIONS_READ(chosen, options);
     settings combined = overridden(optimizer->base, &SETTINGS_OF(chosen));
-    TRY(check_settings(__func__, optimizer->options.kind, &combined, &yk->error));
-    TRY(filter_check(__func__, chosen.parameters, &yk->error));
+    TRY(check_settings(__func__, optimizer->options.kind, &combined, context_failure(yk)));
+    TRY(filter_check(__func__, chosen.parameters, context_failure(yk)));
     group *added =
         allocate_with_filter(yk, sizeof *added, offsetof(group, filter), chosen.parameters);
     if (!added) {
-        return FAIL_HOST_MEMORY(&yk->error);
+        return FAIL_HOST_MEMORY(context_failure(yk));
     }
     added->given = SETTINGS_OF(chosen);
     group **end = &optimizer->groups;
@@ -140,7 +138,8 @@ yk_status yk_optimizer_set_learning_rate(yk_optimizer *optimizer, double learnin
     if (!optimizer) {
         return YK_ERROR_ARGUMENT;
     }
-    TRY(check_range(__func__, "learning rate", learning_rate, FLT_MAX, &optimizer->context->error));
+    TRY(check_range(__func__, "learning rate", learning_rate, FLT_MAX,
+                    context_failure(optimizer->context)));
     optimizer->base.values[SETTING_LEARNING_RATE] = learning_rate;
     optimizer->rate_was_set = true;
     return YK_OK;

@@ -2,7 +2,8 @@
 #ifndef YOKE_OPTIM_OPTIMIZER_H
 #define YOKE_OPTIM_OPTIMIZER_H
 
-#include "runtime/context.h"
+#include "runtime/parts.h"
+#include "runtime/training.h"
 
 /* The numbers that a group may replace. */
 typedef enum setting {

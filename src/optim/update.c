@@ -2,6 +2,7 @@
 #include "optim/optimizer.h"
 
 #include "ops/build.h"
+#include "runtime/step.h"
 
 #include <math.h>
 
@@ -147,7 +148,7 @@ static void update_parameter(update *u, parameter *p) {
 static void check_filter(const yk_optimizer *optimizer, const char *filter, const char *within) {
     phrase idle;
     if (training_find_idle_term(optimizer->context, filter, within, &idle)) {
-        graph_refuse(&optimizer->context->graph,
+        graph_refuse(graph_of(optimizer->context),
                      "\"%s\" in the filter \"%s\" matches no parameter%s; filters take full names, "
                      "and a parameter exists from its first use",
                      idle.text, filter, within ? " of the optimizer" : "");
@@ -160,7 +161,7 @@ static void check_filters(yk_optimizer *optimizer) {
         for (const group *next = optimizer->groups; next; next = next->next) {
             check_filter(optimizer, next->filter, optimizer->filter);
         }
-        optimizer->filters_checked = !graph_failed(&optimizer->context->graph);
+        optimizer->filters_checked = !graph_failed(graph_of(optimizer->context));
     }
 }
 
@@ -168,13 +169,15 @@ static void check_filters(yk_optimizer *optimizer) {
 static bool has_work(const yk_optimizer *optimizer) {
     yk_context *yk = optimizer->context;
     bool any = false;
-    for (int i = 0; i < yk->parameters.all.count; i++) {
-        const parameter *p = parameter_at(yk, i);
+    const parameter_table *table = context_parameters(yk);
+    for (int i = 0; i < table->all.count; i++) {
+        const parameter *p = parameter_at(table, i);
         if (!optimizer_covers(optimizer, p)) {
             continue;
         }
         if (p->step.updater) {
-            graph_refuse(&yk->graph, "\"%s\" was updated in this step by the optimizer \"%s\"; %s",
+            graph_refuse(graph_of(yk),
+                         "\"%s\" was updated in this step by the optimizer \"%s\"; %s",
                          p->info.name, p->step.optimizer_name,
                          p->step.updater->owner == optimizer
                              ? "begin another to update it again"
@@ -188,7 +191,7 @@ static bool has_work(const yk_optimizer *optimizer) {
 /* The norm costs nothing unless clipping, loss scaling or the caller uses it. */
 static update begin_update(yk_optimizer *optimizer) {
     yk_context *yk = optimizer->context;
-    graph *g = &yk->graph;
+    graph *g = graph_of(yk);
     update u = {optimizer, g};
     gradient_norm norm = optimizer_build_norm(optimizer);
     optimizer->norm = norm.root;
@@ -198,18 +201,16 @@ static update begin_update(yk_optimizer *optimizer) {
         int limit = graph_scalar(g, optimizer->options.clip_norm);
         u.clip_factor = FORMULA(g, &op_clip_factor, optimizer->norm, limit);
     }
-    if (yk->training.scaling.scale != 0) {
+    if (training_of(yk)->scaling.scale != 0) {
         /* Vulkan need not keep an infinity or a NaN through a root, in any float mode. */
         u.overflowed = FORMULA(g, &op_not_finite, norm.squares);
-        if (!LIST_TRY_ADD(yk->fetches, (fetch){u.overflowed, &optimizer->tally.overflowed})) {
-            graph_fail_memory(g);
-        }
+        step_fetch(yk, u.overflowed, &optimizer->tally.overflowed);
     }
     return u;
 }
 
 static void report_idleness(yk_optimizer *optimizer) {
-    if (!optimizer->idleness_reported && !graph_failed(&optimizer->context->graph)) {
+    if (!optimizer->idleness_reported && !graph_failed(graph_of(optimizer->context))) {
         optimizer->idleness_reported = true;
         context_notice(optimizer->context,
                        "yk_update: no parameter of the optimizer \"%s\" has a gradient, so nothing "
@@ -225,8 +226,9 @@ static void update_all(yk_optimizer *optimizer) {
         return;
     }
     update u = begin_update(optimizer);
-    for (int i = 0; i < yk->parameters.all.count && !graph_failed(u.graph); i++) {
-        parameter *p = parameter_at(yk, i);
+    const parameter_table *table = context_parameters(yk);
+    for (int i = 0; i < table->all.count && !graph_failed(u.graph); i++) {
+        parameter *p = parameter_at(table, i);
         if (parameter_has_gradient(p) && optimizer_covers(optimizer, p)) {
             update_parameter(&u, p);
         }

@@ -8,24 +8,6 @@
 
 #include <stdlib.h>
 
-void context_notice(yk_context *yk, const char *format, ...) {
-    if (yk->on_notice) {
-        yk_failure words;
-        va_list arguments;
-        va_start(arguments, format);
-        failure_set_list(&words, YK_OK, format, arguments);
-        va_end(arguments);
-        yk->on_notice(yk->user, words.message);
-    }
-}
-
-yk_status context_report(yk_context *yk, const yk_failure *failure) {
-    if (yk) {
-        yk->error = *failure;
-    }
-    return failure->status;
-}
-
 static yk_status consider_fallback(yk_context *yk, const yk_options *options, yk_failure *failure) {
     const yk_device_list *list = yk->device_list;
     if (!list->selection.fell_back) {

@@ -1,4 +1,5 @@
-/* The inside of a context. */
+/* The inside of a context. Only src/runtime includes this header, which scripts/layers checks.
+ * Other folders use parts.h, step.h and the headers beside them. */
 #ifndef YOKE_RUNTIME_CONTEXT_H
 #define YOKE_RUNTIME_CONTEXT_H
 
@@ -7,9 +8,11 @@
 #include "runtime/execute.h"
 #include "runtime/inspection.h"
 #include "runtime/loading.h"
+#include "runtime/parts.h"
 #include "runtime/ranks.h"
 #include "runtime/state/loaded_files.h"
 #include "runtime/state/parameters.h"
+#include "runtime/step.h"
 #include "runtime/training.h"
 #include "runtime/warnings.h"
 
@@ -45,19 +48,5 @@ struct yk_context {
     LIST(int) updates;
     uint64_t samples[YK_MAX_DEVICES];
 };
-
-/* The node that stands for a stored value in the open step. */
-int step_leaf(yk_context *yk, stored *s);
-
-/* Has the step replace up to three stored values of one shape and one set of owners. Only the first
- * may have replicas. */
-void step_update(yk_context *yk, int count, stored *const *targets, const int *values);
-
-/* Makes the executor's program the one that the step's end would run now. `to_run` also checks
- * indices and settles the shares. Failures are reported, under the name of the public `call`. */
-yk_status step_preview(yk_context *yk, const char *call, bool to_run);
-
-/* Closes the open step, if there is one, without running it. */
-void step_abandon(yk_context *yk);
 
 #endif

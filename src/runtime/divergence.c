@@ -37,7 +37,7 @@ yk_status divergence_find_not_finite(yk_context *yk, const char **name, bool *in
     TRY(context_between_steps(yk, "reading a parameter"));
     *name = NULL;
     for (int i = 0; i < yk->parameters.all.count && !*name; i++) {
-        parameter *p = parameter_at(yk, i);
+        parameter *p = parameter_at(&yk->parameters, i);
         bool finite = true;
         TRY(scan(yk, &p->value, &finite));
         *in_state = finite;

@@ -1,4 +1,4 @@
-/* What a context keeps for the calls of inspect.h. */
+/* What a context keeps for the calls of inspect.h, and what only it can tell them. */
 #ifndef YOKE_RUNTIME_INSPECTION_H
 #define YOKE_RUNTIME_INSPECTION_H
 
@@ -15,8 +15,19 @@ typedef struct inspection {
     struct json_t *label_places;
 } inspection;
 
+inspection *inspection_of(yk_context *yk);
 void inspection_forget_differences(inspection *seen);
 void inspection_forget_labels(inspection *seen);
 void inspection_free(inspection *seen);
+
+/* Whether the shares or the placement are still to be chosen by timing a step. */
+bool inspection_awaits_timing(const yk_context *yk);
+
+typedef struct stored_bytes {
+    uint64_t parameters; /* all of the context's */
+    uint64_t state;      /* the other stored values of the program that was last extracted */
+} stored_bytes;
+
+stored_bytes inspection_count_stored(const yk_context *yk, int device);
 
 #endif

@@ -27,8 +27,8 @@ const char *label_scope(const yk_context *yk, int id, int anchor) {
     if (n->op->kind == OP_STORED) {
         const stored *target = yk->executor.stored.items[n->attributes.leaf.index].stored;
         for (int i = 0; i < yk->parameters.all.count; i++) {
-            if (belongs_to(target, parameter_at(yk, i))) {
-                return parameter_at(yk, i)->info.name;
+            if (belongs_to(target, parameter_at(&yk->parameters, i))) {
+                return parameter_at(&yk->parameters, i)->info.name;
             }
         }
     }

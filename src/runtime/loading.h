@@ -4,15 +4,6 @@
 
 #include "base/names.h"
 
-/* Keeps a failure for yk_error, and gives its status. */
-yk_status context_report(yk_context *yk, const yk_failure *failure);
-
-/* Passes a warning to the caller's callback. */
-void context_notice(yk_context *yk, const char *format, ...) PRINTF_LIKE(2);
-
-/* Refuses `call` inside a step or on a context that has failed, and waits for the devices. */
-yk_status context_between_steps(yk_context *yk, const char *call);
-
 /* Checks that a value could be set: outside a step, on a healthy context, with the shape and type
  * of any that exists. Creates it if it is new, with its device memory but no content. `source` is
  * the file, or NULL. */

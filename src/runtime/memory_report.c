@@ -6,7 +6,7 @@
 static phrase name_of(const yk_context *yk, int id) {
     const node *n = &yk->executor.program.nodes.items[id];
     for (int i = 0; n->op->kind == OP_STORED && i < yk->parameters.all.count; i++) {
-        const parameter *p = parameter_at(yk, i);
+        const parameter *p = parameter_at(&yk->parameters, i);
         const stored *s = yk->executor.stored.items[n->attributes.leaf.index].stored;
         if (s == &p->value) {
             return phrase_format("\"%.100s\"", p->info.name);

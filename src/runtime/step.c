@@ -1,9 +1,11 @@
-/* The life of a step. */
+#include "runtime/step.h"
+
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "runtime/context.h"
 #include "runtime/indices.h"
 #include "runtime/loading.h"
+#include "runtime/state/copies.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -36,13 +38,25 @@ void step_update(yk_context *yk, int count, stored *const *targets, const int *v
     }
 }
 
+void step_fetch(yk_context *yk, int id, void *data) {
+    if (!LIST_TRY_ADD(yk->fetches, (fetch){id, data})) {
+        graph_fail_memory(&yk->graph);
+    }
+}
+
+demand step_demand(const yk_context *yk, program_mode mode) {
+    return (demand){mode, yk->fetches.items, yk->fetches.count, yk->updates.items,
+                    yk->updates.count};
+}
+
 static void close_step(yk_context *yk) {
     for (int i = 0; i < yk->kept.count; i++) {
         stored_free(yk->manager, yk->kept.items[i].stored);
         free(yk->kept.items[i].stored);
     }
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        memset(&parameter_at(yk, i)->step, 0, sizeof parameter_at(yk, i)->step);
+        memset(&parameter_at(&yk->parameters, i)->step, 0,
+               sizeof parameter_at(&yk->parameters, i)->step);
     }
     kept_close_step(yk);
     yk->kept.count = yk->leaves.count = yk->fetches.count = yk->updates.count = 0;
@@ -58,7 +72,7 @@ void step_abandon(yk_context *yk) {
         parameters_truncate(yk, yk->parameters_before);
         placement_abandon(yk);
         for (int i = 0; i < yk->parameters.all.count; i++) {
-            parameter *p = parameter_at(yk, i);
+            parameter *p = parameter_at(&yk->parameters, i);
             if (p->step.claims) {
                 p->claimed = p->buffer = false;
             }
@@ -111,9 +125,8 @@ static graph *begin_fetch(const char *call, yk_tensor x, const void *data, size_
 
 void yk_fetch(yk_tensor x, void *data, size_t bytes) {
     int id;
-    graph *g = begin_fetch(__func__, x, data, bytes, &id);
-    if (g && !LIST_TRY_ADD(x.context->fetches, (fetch){id, data})) {
-        graph_fail_memory(g);
+    if (begin_fetch(__func__, x, data, bytes, &id)) {
+        step_fetch(x.context, id, data);
     }
 }
 
@@ -138,7 +151,7 @@ yk_status yk_read(yk_tensor x, void *data, size_t bytes) {
 
 static void record_assignments(yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter *p = parameter_at(yk, i);
+        parameter *p = parameter_at(&yk->parameters, i);
         if (p->step.current != NO_NODE && p->step.current != p->value.node) {
             step_update(yk, 1, (stored *[]){&p->value}, &p->step.current);
         }
@@ -150,7 +163,7 @@ static void report_unused(yk_context *yk) {
     int count = 0;
     const char *source = NULL;
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        const parameter *p = parameter_at(yk, i);
+        const parameter *p = parameter_at(&yk->parameters, i);
         if (p->info.source && !p->claimed && count++ < MAX_UNUSED_NAMED) {
             text_add(&names, "%s%s", source ? ", " : "", p->info.name);
             source = p->info.source;
@@ -182,8 +195,7 @@ static demand finish_recording(yk_context *yk, bool to_run) {
     }
     record_assignments(yk);
     training_finish_recording(yk);
-    demand d = {PROGRAM_STEP, yk->fetches.items, yk->fetches.count, yk->updates.items,
-                yk->updates.count};
+    demand d = step_demand(yk, PROGRAM_STEP);
     yk_failure failure;
     if (to_run && !graph_failed(&yk->graph) && training_step_trains(yk) &&
         (shares_settle(yk, &d, &failure) != YK_OK || placement_choose(yk, &d, &failure) != YK_OK)) {
@@ -214,6 +226,32 @@ yk_status step_preview(yk_context *yk, const char *call, bool to_run) {
         return status;
     }
     return to_run ? share_refusal(yk) : context_report(yk, &yk->graph.failure);
+}
+
+/* Like the step itself, this gives up the weights' copies if they crowd a device. */
+yk_status step_plan(yk_context *yk, const char *call, plan **built) {
+    TRY(step_preview(yk, call, false));
+    executor *e = &yk->executor;
+    TRY(plan_build(&yk->machine, &e->program, built, &yk->error));
+    if (!copies_crowd(yk, *built)) {
+        return YK_OK;
+    }
+    plan_destroy(*built);
+    e->without_copies = true;
+    yk_status status = step_preview(yk, call, false);
+    e->without_copies = false;
+    return status == YK_OK ? plan_build(&yk->machine, &e->program, built, &yk->error) : status;
+}
+
+yk_status step_end_uncounted(yk_context *yk) {
+    demand d = step_demand(yk, PROGRAM_STEP);
+    yk_status status = graph_failed(&yk->graph) ? context_report(yk, &yk->graph.failure)
+                                                : execute(yk, &d, &yk->error);
+    if (status == YK_OK) {
+        yk->parameters_before = yk->parameters.all.count;
+    }
+    step_abandon(yk);
+    return status;
 }
 
 static void run_step(yk_context *yk) {

@@ -5,6 +5,14 @@
 
 #include <stdlib.h>
 
+const training_state *training_of(const yk_context *yk) {
+    return &yk->training;
+}
+
+bool training_add_optimizer(yk_context *yk, yk_optimizer *optimizer) {
+    return LIST_TRY_ADD(yk->training.optimizers, (optimizer_link){optimizer});
+}
+
 yk_status yk_freeze(yk_context *yk, const char *filter, bool frozen) {
     return yk ? name_rules_set(&yk->training.frozen, __func__, filter, frozen, &yk->error)
               : YK_ERROR_ARGUMENT;
@@ -17,7 +25,7 @@ bool parameter_is_frozen(const yk_context *yk, const parameter *p) {
 static bool matches_a_parameter(const yk_context *yk, const filter_term *pattern,
                                 const char *within) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        const parameter *p = parameter_at(yk, i);
+        const parameter *p = parameter_at(&yk->parameters, i);
         if (!p->buffer && filter_term_matches(pattern, p->info.name) &&
             filter_matches(within, p->info.name)) {
             return true;
@@ -47,8 +55,8 @@ static void check_rules(yk_context *yk, name_rules *rules, const char *call, con
         return;
     }
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        if (!parameter_at(yk, i)->buffer) {
-            name_rules_note(rules, parameter_at(yk, i)->info.name);
+        if (!parameter_at(&yk->parameters, i)->buffer) {
+            name_rules_note(rules, parameter_at(&yk->parameters, i)->info.name);
         }
     }
     filter_term idle;
@@ -87,7 +95,7 @@ static void check_filters(yk_context *yk) {
 
 bool training_step_trains(const yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        const parameter *p = parameter_at(yk, i);
+        const parameter *p = parameter_at(&yk->parameters, i);
         if (p->step.updater || gradients_are_new(p)) {
             return true;
         }
@@ -117,7 +125,7 @@ void training_commit(yk_context *yk) {
     bool updated = false;
     bool overflowed = false;
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter *p = parameter_at(yk, i);
+        parameter *p = parameter_at(&yk->parameters, i);
         update_tally *tally = p->step.tally;
         p->has_gathered = gradients_are_new(p) || (p->has_gathered && !p->step.gathered_consumed);
         if (tally && tally->overflowed != 0) {

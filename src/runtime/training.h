@@ -13,13 +13,20 @@ typedef struct optimizer_link {
     yk_optimizer *optimizer;
 } optimizer_link;
 
+typedef LIST(optimizer_link) optimizer_list;
+
 typedef struct training_state {
-    LIST(optimizer_link) optimizers; /* in the order of their creation */
+    optimizer_list optimizers; /* in the order of their creation */
     name_rules frozen;
     loss_scaling scaling;
     kept_list kept;
     bool half_loaded; /* a checkpoint failed after it had begun to replace the state */
 } training_state;
+
+const training_state *training_of(const yk_context *yk);
+
+/* False for lack of memory. */
+bool training_add_optimizer(yk_context *yk, yk_optimizer *optimizer);
 
 bool parameter_is_frozen(const yk_context *yk, const parameter *p);
 

@@ -1,7 +1,7 @@
 /* A run that is saved and resumed goes on as if it had never stopped. */
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "runtime/context.h"
+#include "runtime/autotune/shares.h"
 #include "support/scratch.h"
 #include "support/training.h"
 

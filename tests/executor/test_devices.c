@@ -2,7 +2,7 @@
 #include "base/numbers.h"
 #include "os/threads.h"
 #include "runtime/autotune/dry_run.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
 #include "support/contexts.h"
 #include "support/references.h"
 #include "support/scratch.h"
@@ -92,7 +92,8 @@ static void a_differing_replica_is_found(void **state) {
     assert_ok(yk, yk_parameter_write(yk, "w", (float[]){1, 0}, YK_F32, YK_SHAPE(2)));
     assert_ok(yk, yk_replicas_check(yk));
     const float other[] = {1, -0.0F};
-    assert_int_equal(manager_write(yk->manager, 2, &parameter_at(yk, 0)->value.ranges[2], other,
+    assert_int_equal(manager_write(context_manager(yk), 2,
+                                   &parameter_at(context_parameters(yk), 0)->value.ranges[2], other,
                                    sizeof other, NULL),
                      YK_OK);
     assert_int_equal(yk_replicas_check(yk), YK_ERROR_DEVICE);

@@ -2,13 +2,13 @@
 #include "devices/runner.h"
 #include "executor/device.h"
 #include "injector/injector.h"
-#include "runtime/context.h"
 #include "support/contexts.h"
 #include "support/scratch.h"
 #include "support/testing.h"
 #include "support/tiny_run.h"
 
 #include "base/numbers.h"
+#include "runtime/parts.h"
 
 #include <dlfcn.h>
 #include <math.h>
@@ -78,7 +78,7 @@ static void the_budget_leaves_out_what_other_programs_hold(void **state) {
     run r = start(NULL);
     unsetenv("YOKE_LAYER_TAKEN");
     assert_int_equal(yk_device_at(r.yk, 0)->free_bytes, 20 * MIB);
-    assert_int_equal(r.yk->machine.devices[0].memory_bytes, 9 * MIB);
+    assert_int_equal(context_machine(r.yk)->devices[0].memory_bytes, 9 * MIB);
     yk_close(r.yk);
 }
 
@@ -104,10 +104,10 @@ static void imports_that_fail_give_way_to_copies(void **state) {
     setenv("YOKE_LAYER_REFUSE_IMPORTS", "1", 1);
     run r = start(NULL);
     unsetenv("YOKE_LAYER_REFUSE_IMPORTS");
-    assert_true(r.yk->manager->shared_outboxes);
+    assert_true(context_manager(r.yk)->shared_outboxes);
     step(r, FEW_ROWS);
     step(r, FEW_ROWS);
-    assert_false(r.yk->manager->shared_outboxes);
+    assert_false(context_manager(r.yk)->shared_outboxes);
     finish_after(r, 2);
 }
 
@@ -129,7 +129,7 @@ static void assert_hang_is_survived(const char *folder, const char *kind, const 
     step(r, FEW_ROWS);
     step(r, FEW_ROWS);
     assert_ok(r.yk, yk_checkpoint_save(r.yk, file.path, NULL, 0));
-    manager *m = r.yk->manager;
+    manager *m = context_manager(r.yk);
     manager_device(m, 1)->timeout = 1;
     plant(kind, 2);
     yk_status status = tiny_step(r.yk, r.optimizer, FEW_ROWS);

@@ -1,6 +1,6 @@
 /* Inputs that go to the devices while the step before them runs. */
 #include "executor/device.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
 #include "support/training.h"
 
 #include <stdlib.h>
@@ -56,11 +56,11 @@ static void inputs_that_go_ahead_reach_their_own_step(void **state) {
     (void)state;
     for (int devices = 1; devices <= 2; devices++) {
         trial t = begin_trial(devices);
-        int wanted = t.yk->machine.devices[0].transfer_queue ? WANTED_AHEAD : 0;
+        int wanted = context_machine(t.yk)->devices[0].transfer_queue ? WANTED_AHEAD : 0;
         int ahead = 0;
         while (t.steps < WANTED_AHEAD || (ahead < wanted && t.steps < MOST_STEPS)) {
             take_step(&t, ROWS, t.steps % 8 > 5);
-            ahead += t.yk->manager->devices[0].packed_ahead > 0;
+            ahead += context_manager(t.yk)->devices[0].packed_ahead > 0;
         }
         assert_true(ahead >= wanted);
         end_trial(&t);
@@ -73,7 +73,7 @@ static void another_plan_or_moved_memory_between_steps_loses_no_input(void **sta
     for (int step = 0; step < 12; step++) {
         take_step(&t, step % 4 == 2 ? ROWS - 3 : ROWS, false);
         if (step == 7) {
-            assert_ok(t.yk, manager_free_areas(t.yk->manager, &t.yk->error));
+            assert_ok(t.yk, manager_free_areas(context_manager(t.yk), context_failure(t.yk)));
         }
     }
     end_trial(&t);

@@ -8,7 +8,6 @@
 #include "kernels/knobs.h"
 #include "os/disk_cache.h"
 #include "os/folder.h"
-#include "runtime/context.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,9 +63,9 @@ static void note_recall(void *recalled, const char *message) {
 static bool train(bool times_shares) {
     enum { BATCH = 4 };
     bool recalled = false;
-    yk_context *yk = idle_open(2, times_shares ? "auto" : NULL);
-    yk->on_notice = note_recall;
-    yk->user = &recalled;
+    yk_context *yk = idle_open(2, (yk_options){.shares = times_shares ? "auto" : NULL,
+                                               .on_notice = note_recall,
+                                               .user = &recalled});
     yk_placement kind = times_shares ? YK_PLACE_DATA : YK_PLACE_AUTO;
     REQUIRE_OK(yk_set_placement(yk, YK_OPTIONS(yk_placement_options, .kind = kind)), yk_error(yk));
     yk_optimizer *sgd;

@@ -6,8 +6,10 @@
 #include "checkpoint/index.h"
 #include "harness.h"
 #include "idle_back_end.h"
+#include "runtime/autotune/shares.h"
 #include "runtime/autotune/tuning.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
+#include "runtime/training.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -92,8 +94,9 @@ static bool holds(const checkpoint_index *index, const uint8_t *tensors, const i
 
 static void require_same_state(const checkpoint_index *loaded, const uint8_t *loaded_tensors,
                                const checkpoint_index *saved, const uint8_t *saved_tensors) {
-    REQUIRE(saved->seed == loaded->seed && saved->random_step == loaded->random_step);
-    REQUIRE(saved->loss_scale == loaded->loss_scale);
+    REQUIRE(saved->position.seed == loaded->position.seed &&
+            saved->position.random_step == loaded->position.random_step);
+    REQUIRE(saved->position.loss_scale == loaded->position.loss_scale);
     REQUIRE(saved->optimizers.count == loaded->optimizers.count);
     for (int i = 0; i < saved->optimizers.count; i++) {
         const index_optimizer *a = &saved->optimizers.items[i];
@@ -137,7 +140,7 @@ static void require_a_step(yk_context *yk, const checkpoint_index *index,
             yk_set_gradient(weight, weight);
         }
     }
-    yk_optimizer *any = optimizers[index->random_step % MAX_OPTIMIZERS];
+    yk_optimizer *any = optimizers[index->position.random_step % MAX_OPTIMIZERS];
     if (any) {
         yk_update(any);
     }
@@ -170,8 +173,9 @@ static void claim_these_devices(const yk_context *yk, parts *p, const checkpoint
 }
 
 static void try_loading(parts *p, const checkpoint_index *index) {
-    int devices = 1 + (int)(index->seed % 3);
-    yk_context *yk = idle_open(devices, index->share_count == devices ? "auto" : NULL);
+    int devices = 1 + (int)(index->position.seed % 3);
+    const char *shares = index->position.share_count == devices ? "auto" : NULL;
+    yk_context *yk = idle_open(devices, (yk_options){.shares = shares});
     yk_optimizer *optimizers[MAX_OPTIMIZERS] = {0};
     for (int i = 0; i < MIN(index->optimizers.count, MAX_OPTIMIZERS); i++) {
         const yk_optimizer_options *options =
@@ -179,7 +183,7 @@ static void try_loading(parts *p, const checkpoint_index *index) {
                        .kind = (yk_optimizer_kind)index->optimizers.items[i].kind);
         REQUIRE_OK(yk_optimizer_create(yk, options, &optimizers[i]), yk_error(yk));
     }
-    REQUIRE(index->loss_scale == 0 || yk_set_loss_scaling(yk, NULL) == YK_OK);
+    REQUIRE(index->position.loss_scale == 0 || yk_set_loss_scaling(yk, NULL) == YK_OK);
     claim_these_devices(yk, p, index);
     phrase path = write_sealed(p);
     yk_status status = yk_checkpoint_load(yk, path.text);
@@ -187,8 +191,8 @@ static void try_loading(parts *p, const checkpoint_index *index) {
         require_nothing_lost(yk, p, index);
         require_a_step(yk, index, optimizers);
     } else {
-        require_refusal(status, &yk->error, YK_ERROR_INPUT, path.text);
-        REQUIRE(yk_parameter_count(yk) == 0 && !yk->training.half_loaded);
+        require_refusal(status, context_failure(yk), YK_ERROR_INPUT, path.text);
+        REQUIRE(yk_parameter_count(yk) == 0 && !training_of(yk)->half_loaded);
     }
     yk_close(yk);
 }

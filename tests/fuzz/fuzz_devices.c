@@ -4,7 +4,8 @@
 #include "devices/selection.h"
 #include "harness.h"
 #include "idle_back_end.h"
-#include "runtime/context.h"
+#include "runtime/autotune/shares.h"
+#include "runtime/parts.h"
 
 #include <math.h>
 #include <regex.h>
@@ -134,13 +135,13 @@ static double expect_weights(char *shares, int count, double *weights) {
 static void try_shares(char *shares, int count) {
     static yk_context *contexts[IDLE_MAX_DEVICES];
     if (!contexts[count - 1]) {
-        contexts[count - 1] = idle_open(count, NULL);
+        contexts[count - 1] = idle_open(count, (yk_options){0});
     }
     yk_context *yk = contexts[count - 1];
     yk_failure failure;
     yk_status status = shares_read(yk, shares, &failure);
     if (strcmp(shares, "auto") == 0) {
-        REQUIRE(status == YK_OK && yk->shares.automatic);
+        REQUIRE(status == YK_OK && shares_are_automatic(yk));
         return;
     }
     double weights[IDLE_MAX_DEVICES] = {0};
@@ -151,11 +152,11 @@ static void try_shares(char *shares, int count) {
     }
     REQUIRE_OK(status, failure.message);
     for (int d = 0; d < count; d++) {
-        REQUIRE(yk->machine.devices[d].share == weights[d] / total);
+        REQUIRE(context_machine(yk)->devices[d].share == weights[d] / total);
     }
     /* Whatever the shares, the devices' rows of a batch follow each other and leave none out. */
     layout rows;
-    REQUIRE(layout_by_samples(&rows, &yk->machine, YK_SHAPE(7), YK_F32, 7));
+    REQUIRE(layout_by_samples(&rows, context_machine(yk), YK_SHAPE(7), YK_F32, 7));
     int64_t end = 0;
     for (const block *b = rows.blocks.items; b < rows.blocks.items + rows.blocks.count; b++) {
         REQUIRE(box_elements(&b->box) == 0 || box_first_element(&b->box, YK_SHAPE(7)) == end);

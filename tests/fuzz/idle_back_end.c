@@ -139,14 +139,15 @@ const back_end vulkan_back_end = {
     .list_times = time_list,
 };
 
-yk_context *idle_open(int devices, const char *shares) {
+yk_context *idle_open(int devices, yk_options options) {
     static const char *const lists[IDLE_MAX_DEVICES] = {"vulkan:0", "vulkan:0,vulkan:0",
                                                         "vulkan:0,vulkan:0,vulkan:0",
                                                         "vulkan:0,vulkan:0,vulkan:0,vulkan:0"};
     yk_context *yk;
     yk_failure failure;
-    const yk_options *options =
-        YK_OPTIONS(yk_options, .devices = lists[devices - 1], .shares = shares, .kernels = "plain");
-    REQUIRE_OK(yk_open(options, &yk, &failure), failure.message);
+    options.size = sizeof options;
+    options.devices = lists[devices - 1];
+    options.kernels = "plain";
+    REQUIRE_OK(yk_open(&options, &yk, &failure), failure.message);
     return yk;
 }

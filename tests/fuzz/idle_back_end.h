@@ -7,6 +7,6 @@
 
 #define IDLE_MAX_DEVICES 4
 
-yk_context *idle_open(int devices, const char *shares);
+yk_context *idle_open(int devices, yk_options options);
 
 #endif

@@ -8,7 +8,7 @@
 
 #include "base/numbers.h"
 #include "executor/device.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -260,7 +260,7 @@ static void a_step_that_lacks_memory_at_an_enqueue_says_so(void **state) {
     assert_contains(yk_error(yk), "of device memory: the device is out of memory");
     imitate((mock_settings){0});
     assert_ok(yk, rectify(yk));
-    assert_true(yk->manager->shared_outboxes); /* no import was to blame */
+    assert_true(context_manager(yk)->shared_outboxes); /* no import was to blame */
 
     injector_plant("refuse 1 clEnqueueNDRangeKernel 1, refuse 2 clEnqueueNDRangeKernel 1");
     assert_int_equal(rectify(yk), YK_ERROR_MEMORY);
@@ -277,7 +277,8 @@ static void the_budget_leaves_room_for_the_bounce_buffers(void **state) {
     imitate((mock_settings){.identity = MOCK_KHRONOS});
     yk_context *yk = open_devices(2, NULL);
     uint64_t half = yk_device_at(yk, 0)->free_bytes / 2;
-    assert_in_range(yk->machine.devices[0].memory_bytes, half / 2, (half - 32 * MIB) / 10 * 9);
+    assert_in_range(context_machine(yk)->devices[0].memory_bytes, half / 2,
+                    (half - 32 * MIB) / 10 * 9);
     yk_close(yk);
 }
 

@@ -1,6 +1,6 @@
 /* Explaining, verifying and tracing a step, and the notices about slow ones. */
 #include "base/numbers.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
 #include "support/contexts.h"
 #include "support/json_fields.h"
 #include "support/scratch.h"
@@ -201,7 +201,8 @@ static void verify_finds_a_damaged_replica_and_the_step_goes_on(void **state) {
     yk_fetch(begin_step(yk, false), &loss, sizeof loss);
     assert_ok(yk, yk_step_end(yk));
     const stored *bias = &parameter_find(yk, "head \"1\".bias")->value;
-    assert_int_equal(manager_write(yk->manager, 1, &bias->ranges[1], &(float){5}, 4, NULL), YK_OK);
+    assert_int_equal(manager_write(context_manager(yk), 1, &bias->ranges[1], &(float){5}, 4, NULL),
+                     YK_OK);
     yk_fetch(begin_step(yk, true), &loss, sizeof loss);
     assert_int_equal(yk_verify(yk, NULL), YK_ERROR_DEVICE);
     assert_contains(yk_error(yk), "the worst, fetch 1");
@@ -312,7 +313,7 @@ static void a_trace_has_every_kernel_and_no_effect_before_its_cause(void **state
                 phrase_format("from device %d: publish stored value in body.weight", d).text);
             assert_true(number(sent, "ts") + number(sent, "dur") <= number(received, "ts"));
             assert_int_equal((int)number(sent, "tid") % 100,
-                             1 + yk->machine.devices[d].transfer_queue);
+                             1 + context_machine(yk)->devices[d].transfer_queue);
         }
     }
     json_decref(facts);

@@ -277,7 +277,8 @@ stages_are_balanced_though_parameters_are_named_first_or_the_loss_is_read(void *
         }
         plan *p = plan_training(yk, loss);
         for (int i = 0; i < BLOCKS; i++) {
-            assert_int_equal(parameter_at(yk, BLOCKS - 1 - i)->place.where, PLACE_HOME + i / 2);
+            assert_int_equal(parameter_at(&yk->parameters, BLOCKS - 1 - i)->place.where,
+                             PLACE_HOME + i / 2);
         }
         plan_finish(yk, p);
     }
@@ -292,7 +293,8 @@ static void a_step_that_does_not_run_settles_no_place(void **state) {
         yk_tensor logits = yk_linear(x, "head", 65536);
         yk->parameters_before = yk->parameters.all.count; /* as if they were loaded */
         plan_destroy(plan_classifier(logits));
-        assert_int_equal(parameter_at(yk, 0)->place.where, small ? PLACE_SPLIT : PLACE_REPLICATED);
+        assert_int_equal(parameter_at(&yk->parameters, 0)->place.where,
+                         small ? PLACE_SPLIT : PLACE_REPLICATED);
         step_abandon(yk);
         graph_begin(&yk->graph);
     }

@@ -1,5 +1,5 @@
 /* Dynamic loss scaling, with gradients that really pass through f16. */
-#include "runtime/context.h"
+#include "runtime/parts.h"
 #include "support/json_fields.h"
 #include "support/scratch.h"
 #include "support/training.h"
@@ -158,7 +158,7 @@ static void an_overflow_is_sought_before_any_root_by_kernels_that_preserve_it(vo
         count_kernels(yk, *state, &all, &preserving);
         assert_true(all > 0);
         assert_int_equal(preserving, scaled && offered ? all : 0);
-        const program *planned = &yk->executor.program;
+        const program *planned = context_program(yk);
         for (int id = 0; id < planned->nodes.count; id++) {
             const char *formula = planned->nodes.items[id].op->formula;
             assert_true(!formula || !strstr(formula, "sqrt"));

@@ -2,7 +2,7 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
 #include "support/training.h"
 
 #include <math.h>
@@ -213,7 +213,7 @@ static void blending_copies_first_then_averages_on_all_replicas(void **state) {
     assert_ok(yk, yk_parameters_blend(yk, "ema", "", 1));
     assert_values(yk, "w", first, COUNT);
     assert_ok(yk, yk_replicas_check(yk));
-    assert_int_equal(yk->graph.training_steps, 0);
+    assert_int_equal(graph_of(yk)->training_steps, 0);
     free(first);
     free(second);
 }

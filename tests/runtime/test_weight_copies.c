@@ -2,8 +2,9 @@
  * One multiplies its weights by 1 before products read them, so it has no copies, and casts the
  * weights in every step. */
 #include "base/numbers.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
 #include "runtime/state/copies.h"
+#include "runtime/step.h"
 #include "support/contexts.h"
 #include "support/scratch.h"
 #include "support/testing.h"
@@ -96,8 +97,9 @@ static void step_both(twin *twins, step_kind kind) {
 
 static int count_current_copies(const yk_context *yk) {
     int count = 0;
-    for (int i = 0; i < yk->parameters.all.count; i++) {
-        const stored *copy = parameter_at(yk, i)->value.copy;
+    const parameter_table *table = context_parameters(yk);
+    for (int i = 0; i < table->all.count; i++) {
+        const stored *copy = parameter_at(table, i)->value.copy;
         count += copy && copy->current;
     }
     return count;
@@ -114,7 +116,7 @@ static void assert_change_shows(twin *twins) {
 
 static yk_context *open_or_skip(int devices, const yk_options *options) {
     yk_context *yk = open_devices(devices, options);
-    if (!copies_suit(&yk->machine)) {
+    if (!copies_suit(context_machine(yk))) {
         yk_close(yk);
         skip();
     }
@@ -231,8 +233,8 @@ static void a_dry_run_leaves_the_copies_alone(void **state) {
         yk_context *yk = t->yk;
         yk_step_begin(yk);
         yk_minimize(t->optimizer, yk_mean(forward(t), YK_ALL_AXES));
-        demand d = {PROGRAM_DRY_RUN, NULL, 0, yk->updates.items, yk->updates.count};
-        assert_ok(yk, execute(yk, &d, &yk->error));
+        demand d = step_demand(yk, PROGRAM_DRY_RUN);
+        assert_ok(yk, execute(yk, &d, context_failure(yk)));
     }
     assert_change_shows(twins);
     close_twins(twins);

@@ -8,7 +8,7 @@
 #include "support/testing.h"
 
 #include "base/shape.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -148,7 +148,8 @@ static yk_context *open_with_small_tiles(const run *r, int devices) {
         devices, YK_OPTIONS(yk_options, .precision = r->f16 ? YK_F16 : YK_F32,
                             .kernels = r->f16 ? "matrix" : "shared", .timeout_seconds = 600));
     for (int d = 0; d < devices; d++) {
-        yk->machine.devices[d].target.only_shape = r->f16 ? SMALL_MATRIX_SHAPE : SMALL_SHARED_SHAPE;
+        context_alter_machine(yk)->devices[d].target.only_shape =
+            r->f16 ? SMALL_MATRIX_SHAPE : SMALL_SHARED_SHAPE;
     }
     return yk;
 }

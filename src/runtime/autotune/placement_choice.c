@@ -30,7 +30,7 @@ static void adopt(yk_context *yk, strategy chosen) {
 
 static bool splits_any(const yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        if (parameter_at(yk, i)->place.where == PLACE_SPLIT) {
+        if (parameter_at(&yk->parameters, i)->place.where == PLACE_SPLIT) {
             return true;
         }
     }
@@ -116,7 +116,7 @@ static phrase circumstances(const yk_context *yk) {
 json_t *placement_export(const yk_context *yk) {
     json_t *places = json_object();
     for (int i = 0; places && i < yk->parameters.all.count; i++) {
-        const parameter *p = parameter_at(yk, i);
+        const parameter *p = parameter_at(&yk->parameters, i);
         if (p->place.decided == DECISION_SETTLED &&
             json_object_set_new(places, p->info.name, json_integer(p->place.where)) != 0) {
             json_decref(places);
@@ -139,7 +139,7 @@ void placement_import(yk_context *yk, const json_t *saved) {
     adopt(yk, (strategy)chosen);
     yk->placement.timed = json_is_true(json_object_get(saved, "timed"));
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter *p = parameter_at(yk, i);
+        parameter *p = parameter_at(&yk->parameters, i);
         const json_t *entry = json_object_get(json_object_get(saved, "places"), p->info.name);
         json_int_t where = json_is_integer(entry) ? json_integer_value(entry) : -1;
         if (where >= 0 && where < PLACE_HOME + yk->machine.device_count &&

@@ -159,6 +159,10 @@ yk_status shares_settle(yk_context *yk, const demand *d, yk_failure *failure) {
     return status;
 }
 
+bool shares_are_automatic(const yk_context *yk) {
+    return yk->shares.automatic;
+}
+
 void shares_watch(yk_context *yk) {
     share_state *s = &yk->shares;
     if (s->automatic || s->steps_watched >= LAST_WATCHED_STEP) {

@@ -14,6 +14,9 @@ typedef struct share_state {
 /* Reads yk_options.shares for a context that has just opened its devices. */
 yk_status shares_read(yk_context *yk, const char *given, yk_failure *failure);
 
+/* Whether the caller asked for the shares "auto". */
+bool shares_are_automatic(const yk_context *yk);
+
 /* Call these two before each step that trains. With "auto", this chooses the shares by rehearsing
  * the first. */
 yk_status shares_settle(yk_context *yk, const demand *d, yk_failure *failure);

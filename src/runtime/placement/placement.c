@@ -23,13 +23,13 @@ void placement_free(placement_state *s) {
 
 void placement_unsettle(yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter_at(yk, i)->place.decided = DECISION_GUESSED;
+        parameter_at(&yk->parameters, i)->place.decided = DECISION_GUESSED;
     }
 }
 
 void placement_abandon(yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter_placement *place = &parameter_at(yk, i)->place;
+        parameter_placement *place = &parameter_at(&yk->parameters, i)->place;
         place->decided = place->step == yk->graph.step ? DECISION_GUESSED : place->decided;
     }
 }
@@ -118,7 +118,7 @@ static int compare_leaves(const void *first, const void *second) {
 
 static bool has_open_places(const yk_context *yk, decision reachable) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        const parameter *p = parameter_at(yk, i);
+        const parameter *p = parameter_at(&yk->parameters, i);
         if (p->place.decided < reachable && extract_find_stored(yk, &p->value) >= 0) {
             return true;
         }
@@ -128,8 +128,8 @@ static bool has_open_places(const yk_context *yk, decision reachable) {
 
 static void find_leaves(const yk_context *yk, placed_leaves *leaves) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        placed_leaf leaf = {parameter_at(yk, i),
-                            extract_find_stored(yk, &parameter_at(yk, i)->value)};
+        placed_leaf leaf = {parameter_at(&yk->parameters, i),
+                            extract_find_stored(yk, &parameter_at(&yk->parameters, i)->value)};
         if (leaf.node >= 0) {
             leaves->items[leaves->count++] = leaf;
         }
@@ -203,7 +203,8 @@ static void mark_regions(yk_context *yk) {
 static bool term_is_used(const yk_context *yk, const filter_term *wanted, bool of_scopes) {
     int count = of_scopes ? yk->graph.count : yk->parameters.all.count;
     for (int i = 0; i < count; i++) {
-        const char *name = of_scopes ? graph_scope(&yk->graph, i) : parameter_at(yk, i)->info.name;
+        const char *name =
+            of_scopes ? graph_scope(&yk->graph, i) : parameter_at(&yk->parameters, i)->info.name;
         if (*name && filter_term_matches(wanted, name)) {
             return true;
         }

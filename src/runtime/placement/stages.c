@@ -215,7 +215,7 @@ bool stages_mark(yk_context *yk) {
         return false;
     }
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        const parameter *p = parameter_at(yk, i);
+        const parameter *p = parameter_at(&yk->parameters, i);
         if (p->value.step == g->step && p->place.where >= PLACE_HOME) {
             stages[p->value.node] = (int16_t)(p->place.where - PLACE_HOME + 1);
         }

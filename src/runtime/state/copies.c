@@ -33,7 +33,7 @@ static bool provide_copies(yk_context *yk, arena *memory) {
     weight_copies_find_casts(source, yk->graph.precision, casts);
     const axis_order *orders = NULL;
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        stored *weight = &parameter_at(yk, i)->value;
+        stored *weight = &parameter_at(&yk->parameters, i)->value;
         if (weight->copy && weight->copy->ranges) {
             continue;
         }
@@ -135,7 +135,7 @@ static void count_stored(const yk_context *yk, const plan *p, uint64_t *bytes) {
         bytes[s->device] += s->area == AREA_SLOT ? ROUND_UP(s->bytes, PLAN_ALIGNMENT) : 0;
     }
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        const parameter *owner = parameter_at(yk, i);
+        const parameter *owner = parameter_at(&yk->parameters, i);
         add_if_outside(yk, &owner->value, bytes);
         for (const optimizer_state *c = owner->optimizer_states; c; c = c->next) {
             for (int k = 0; k < OPTIMIZER_STATE_VALUES; k++) {
@@ -165,7 +165,7 @@ static uint64_t bytes_of_areas(const device_plan *own) {
 
 static bool has_copies(const yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        if (parameter_at(yk, i)->value.copy) {
+        if (parameter_at(&yk->parameters, i)->value.copy) {
             return true;
         }
     }
@@ -214,7 +214,7 @@ bool copies_find_stale(const yk_context *yk, side_program *refresh) {
 
 void copies_drop(yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        stored_drop_copy(yk->manager, &parameter_at(yk, i)->value);
+        stored_drop_copy(yk->manager, &parameter_at(&yk->parameters, i)->value);
     }
     yk->executor.without_copies = false;
 }

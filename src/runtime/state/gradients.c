@@ -14,7 +14,7 @@ bool gradients_add(yk_context *yk, int loss, const char *filter) {
     int *gradients = graph_failed(g) ? NULL : differentiate(g, root);
     bool reached = false;
     for (int i = 0; gradients && i < yk->parameters.all.count; i++) {
-        parameter *p = parameter_at(yk, i);
+        parameter *p = parameter_at(&yk->parameters, i);
         int gradient = p->step.current <= root ? gradients[p->step.current] : NO_NODE;
         if (gradient != NO_NODE && filter_matches(filter, p->info.name) &&
             !parameter_is_frozen(yk, p)) {
@@ -65,7 +65,7 @@ void parameter_drop_gradient(parameter *p) {
 
 void gradients_keep(yk_context *yk) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter *p = parameter_at(yk, i);
+        parameter *p = parameter_at(&yk->parameters, i);
         stored *target = gradients_are_new(p) ? gathered(yk, p) : NULL;
         if (target) {
             step_update(yk, 1, &target, (int[]){parameter_gradient(yk, p)});

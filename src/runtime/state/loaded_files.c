@@ -112,7 +112,7 @@ yk_status loading_expect_use(yk_context *yk, const char *source, const name_list
 static const parameter *find_example(const yk_context *yk) {
     const parameter *example = NULL;
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        const parameter *p = parameter_at(yk, i);
+        const parameter *p = parameter_at(&yk->parameters, i);
         if (p->step.current != NO_NODE && (!example || (example->info.source && !p->info.source))) {
             example = p;
         }

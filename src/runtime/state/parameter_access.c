@@ -7,18 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Failures are written straight to the context's error. */
-yk_status context_between_steps(yk_context *yk, const char *call) {
-    if (!yk) {
-        return YK_ERROR_ARGUMENT;
-    }
-    if (yk->graph.open) {
-        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s is for use between steps, and one is open",
-                    call);
-    }
-    return manager_wait(yk->manager, &yk->error);
-}
-
 static yk_status find_to_read(yk_context *yk, const char *name, parameter **p) {
     TRY(context_between_steps(yk, "reading a parameter"));
     *p = name ? parameter_find(yk, name) : NULL;
@@ -119,7 +107,7 @@ yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data,
 yk_status yk_replicas_check(yk_context *yk) {
     TRY(yk_wait(yk));
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter *p = parameter_at(yk, i);
+        parameter *p = parameter_at(&yk->parameters, i);
         int device;
         TRY(stored_find_difference(yk->manager, &p->value, &device, &yk->error));
         if (device >= 0) {

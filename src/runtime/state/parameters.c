@@ -6,8 +6,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-parameter *parameter_at(const yk_context *yk, int index) {
-    return yk->parameters.all.items[index].parameter;
+parameter *parameter_at(const parameter_table *table, int index) {
+    return table->all.items[index].parameter;
 }
 
 parameter *parameter_find(const yk_context *yk, const char *full_name) {
@@ -35,7 +35,7 @@ bool parameter_rename(yk_context *yk, parameter *p, const char *full_name) {
     /* All are filed anew, since each bucket runs from its newest to its oldest. */
     memset(yk->parameters.buckets, 0, sizeof yk->parameters.buckets);
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter *each = parameter_at(yk, i);
+        parameter *each = parameter_at(&yk->parameters, i);
         parameter **bucket = &yk->parameters.buckets[each->name_hash % PARAMETER_BUCKETS];
         each->next_in_bucket = *bucket;
         *bucket = each;
@@ -45,8 +45,8 @@ bool parameter_rename(yk_context *yk, parameter *p, const char *full_name) {
 
 parameter *parameter_of_node(const yk_context *yk, int id) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        if (parameter_at(yk, i)->step.current == id) {
-            return parameter_at(yk, i);
+        if (parameter_at(&yk->parameters, i)->step.current == id) {
+            return parameter_at(&yk->parameters, i);
         }
     }
     return NULL;
@@ -90,7 +90,7 @@ static void free_parameter(yk_context *yk, parameter *p) {
 
 void parameters_truncate(yk_context *yk, int count) {
     while (yk->parameters.all.count > count) {
-        parameter *newest = parameter_at(yk, --yk->parameters.all.count);
+        parameter *newest = parameter_at(&yk->parameters, --yk->parameters.all.count);
         yk->parameters.buckets[newest->name_hash % PARAMETER_BUCKETS] = newest->next_in_bucket;
         free_parameter(yk, newest);
     }
@@ -205,7 +205,7 @@ yk_status parameters_rearrange(yk_context *yk, yk_failure *failure) {
     memset(yk->parameters.owned, 0, sizeof yk->parameters.owned);
     yk->parameters.replica_bytes = 0;
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter *p = parameter_at(yk, i);
+        parameter *p = parameter_at(&yk->parameters, i);
         layout next;
         if (!lay_out(yk, p, &next)) {
             layout_free(&next);
@@ -224,7 +224,7 @@ size_t yk_parameter_count(const yk_context *yk) {
 }
 
 const yk_parameter_info *yk_parameter_at(const yk_context *yk, size_t index) {
-    return index < yk_parameter_count(yk) ? &parameter_at(yk, (int)index)->info : NULL;
+    return index < yk_parameter_count(yk) ? &parameter_at(&yk->parameters, (int)index)->info : NULL;
 }
 
 const yk_parameter_info *yk_parameter_find(const yk_context *yk, const char *name) {

@@ -66,7 +66,7 @@ typedef struct parameter_table {
     double owned[YK_MAX_DEVICES];
 } parameter_table;
 
-parameter *parameter_at(const yk_context *yk, int index);
+parameter *parameter_at(const parameter_table *table, int index);
 parameter *parameter_find(const yk_context *yk, const char *full_name);
 
 /* Makes the name that it was found by its own. False for lack of memory. */

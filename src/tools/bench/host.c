@@ -1,7 +1,7 @@
 /* The host's part of a step: the processor time of the caller and of Yoke's workers, which leaves
  * out waits. It hardly depends on the batch, so that is small enough for its copy not to count. */
 #include "os/clock.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
 #include "tools/bench/resnet.h"
 
 #define NAME "host/resnet18"
@@ -11,7 +11,7 @@
 /* The workers' time is whole only once they are idle, and the caller's wait for that is not work.
  */
 static yk_status time_steps(const session *s, trainer *t, int steps, double *milliseconds) {
-    double seconds = -manager_host_seconds(t->yk->manager);
+    double seconds = -manager_host_seconds(context_manager(t->yk));
     for (int step = 0; step < steps; step++) {
         double start = clock_thread_seconds();
         yk_step_begin(t->yk);
@@ -20,7 +20,7 @@ static yk_status time_steps(const session *s, trainer *t, int steps, double *mil
         seconds += clock_thread_seconds() - start;
         TRY(trainer_status(s, t, yk_wait(t->yk)));
     }
-    *milliseconds = 1e3 * (seconds + manager_host_seconds(t->yk->manager)) / steps;
+    *milliseconds = 1e3 * (seconds + manager_host_seconds(context_manager(t->yk))) / steps;
     return YK_OK;
 }
 

@@ -3,7 +3,8 @@
 #include "base/numbers.h"
 #include "devices/supervisor.h"
 #include "os/threads.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
+#include "runtime/step.h"
 
 #include <yoke/yoke.h>
 
@@ -27,7 +28,7 @@ typedef struct trial_field {
 
 yk_status prediction_plan(yk_context *yk, plan **result) {
     TRY(step_preview(yk, "simulate", false));
-    return plan_build(&yk->machine, &yk->executor.program, result, &yk->error);
+    return plan_build(context_machine(yk), context_program(yk), result, context_failure(yk));
 }
 
 /* The median time of one upload, in a submission of `repeats`. */
@@ -130,7 +131,7 @@ static yk_status plan_subject(const session *s, subject *timed) {
 
 static yk_status play(const session *s, const subject *played, const hardware *h,
                       simulated *result) {
-    return simulate_plan(played->plan, &played->trainer.yk->machine, h, result)
+    return simulate_plan(played->plan, context_machine(played->trainer.yk), h, result)
                ? YK_OK
                : FAIL_HOST_MEMORY(s->failure);
 }

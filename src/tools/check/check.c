@@ -3,7 +3,7 @@
 #include "devices/target.h"
 #include "os/clock.h"
 #include "os/system.h"
-#include "runtime/context.h"
+#include "runtime/parts.h"
 #include "tools/check/trial.h"
 
 /* A driver may refuse a kernel and be well, so a device that fails is opened again. After so many
@@ -39,13 +39,12 @@ static yk_status find_context(station *s, trial *t) {
     }
     if (!s->shared) {
         TRY(open_context(s, t->check, &s->shared, &t->failure));
-        s->natural = s->shared->machine.devices[0].target;
+        s->natural = context_machine(s->shared)->devices[0].target;
     }
     t->yk = s->shared;
-    execute_forget_plans(t->yk);
-    t->yk->machine.devices[0].target = s->natural;
-    t->yk->graph.training_steps = 0;
-    t->yk->graph.precision = YK_F32;
+    context_alter_machine(t->yk)->devices[0].target = s->natural;
+    graph_of(t->yk)->training_steps = 0;
+    graph_of(t->yk)->precision = YK_F32;
     return YK_OK;
 }
 
@@ -70,9 +69,9 @@ static void note_fault(station *s, const trial *t) {
 }
 
 static const char *aim(const trial *t) {
-    const yk_device_list *list = t->yk->device_list;
+    const yk_device_list *list = context_device_list(t->yk);
     return check_aim(t->check, &list->inventory.devices[list->selection.chosen[0]],
-                     &t->yk->machine.devices[0].target);
+                     &context_alter_machine(t->yk)->devices[0].target);
 }
 
 static verdict perform(station *s, trial *t) {

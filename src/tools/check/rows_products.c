@@ -2,7 +2,7 @@
  * sum exactly, in any order and rounding mode, so no error is allowed. The first operand has as
  * many bits as that leaves, which shows a device that multiplies or adds in less than f32. */
 #include "base/shape.h"
-#include "runtime/context.h"
+#include "graph/graph.h"
 #include "tools/check/reference.h"
 #include "tools/check/trial.h"
 
@@ -29,7 +29,7 @@ static void add_operands(trial *t, operand_spec first, operand_spec second, doub
     /* Only mixed precision rounds a gradient, and so lets the backward products use matrices. */
     const check_variant *variant = &t->check->variant;
     if (variant->forced && variant->style == KERNEL_MATRIX) {
-        t->yk->graph.precision = variant->type;
+        graph_of(t->yk)->precision = variant->type;
     }
 }
 

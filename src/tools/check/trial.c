@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "base/shape.h"
 #include "formats/elements.h"
-#include "runtime/context.h"
+#include "graph/graph.h"
 
 #include <float.h>
 #include <math.h>
@@ -132,7 +132,7 @@ outcome *trial_fetch_with_gradients(trial *t, yk_tensor result, double step) {
         if (!x->constant) {
             loss = loss.context ? loss : weighted_sum(t, result, fetched, step);
             yk_tensor gradient = yk_differentiate(loss, x->tensor);
-            yk_dtype precision = t->yk->graph.precision;
+            yk_dtype precision = graph_of(t->yk)->precision;
             x->gradient =
                 trial_fetch(t, phrase_format("the gradient of operand %d", i + 1).text,
                             precision == YK_F32 ? gradient : yk_cast(gradient, precision));

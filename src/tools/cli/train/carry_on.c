@@ -1,6 +1,7 @@
 #include "tools/cli/train/carry_on.h"
 
-#include "runtime/context.h"
+#include "runtime/autotune/shares.h"
+#include "runtime/parts.h"
 
 #include <inttypes.h>
 
@@ -30,7 +31,7 @@ static int find_failed(yk_context *yk) {
 
 /* A card that has left the bus shifts the ids of the others, and may have taken some with it. */
 static void name_survivors(const job *work, int failed, survivors *rest) {
-    const yk_device_list *earlier = work->yk->device_list;
+    const yk_device_list *earlier = context_device_list(work->yk);
     hal_inventory now = {0};
     double total_share = 0;
     bool listed = survey_enumerate(&now, NULL) == YK_OK;
@@ -39,16 +40,16 @@ static void name_survivors(const job *work, int failed, survivors *rest) {
             hal_find_again(&now, &earlier->inventory.devices[earlier->selection.chosen[i]]);
         if (i != failed && found) {
             const char *comma = rest->devices.length > 0 ? "," : "";
-            double share = work->yk->machine.devices[i].data_share;
+            double share = context_machine(work->yk)->devices[i].data_share;
             text_add(&rest->devices, "%s%s", comma, found->id);
             text_add(&rest->shares, "%s%.9f", comma, share);
             total_share += share;
         }
     }
     hal_inventory_free(&now);
-    if (!work->call->given->shares || work->yk->shares.automatic || total_share == 0) {
+    if (!work->call->given->shares || shares_are_automatic(work->yk) || total_share == 0) {
         text_free(&rest->shares);
-        text_add(&rest->shares, "%s", work->yk->shares.automatic ? "auto" : "");
+        text_add(&rest->shares, "%s", shares_are_automatic(work->yk) ? "auto" : "");
     }
 }
 

@@ -1,8 +1,8 @@
 /* The results of the open step that yk_verify compares, and the two ways to compute them. */
-#ifndef YOKE_INSPECT_PROBES_H
-#define YOKE_INSPECT_PROBES_H
+#ifndef YOKE_RUNTIME_PROBES_H
+#define YOKE_RUNTIME_PROBES_H
 
-#include "runtime/context.h"
+#include "runtime/state/parameters.h"
 
 typedef enum probe_kind { PROBE_GRADIENT, PROBE_BUFFER, PROBE_FETCH } probe_kind;
 
@@ -30,5 +30,8 @@ yk_status probes_run_together(yk_context *yk, probe_list *probes, bool afresh, y
 /* Call after that: it takes as many micro-batches, which may be what makes the step fit. The
  * context has several devices. */
 yk_status probes_run_alone(yk_context *yk, const probe_list *probes, yk_failure *failure);
+
+/* Has later runs compute in `values`, and send their gradients in `exchange`. */
+void probes_set_precision(yk_context *yk, yk_dtype values, yk_dtype exchange);
 
 #endif

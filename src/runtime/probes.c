@@ -1,7 +1,8 @@
-#include "inspect/probes.h"
+#include "runtime/probes.h"
 
 #include "base/shape.h"
 #include "ops/build.h"
+#include "runtime/context.h"
 #include "runtime/state/copies.h"
 
 #include <stdlib.h>
@@ -21,7 +22,7 @@ static bool add_probe(yk_context *yk, probe_list *probes, probe wanted) {
 yk_status probes_collect(yk_context *yk, probe_list *probes, yk_failure *failure) {
     bool done = true;
     for (int i = 0; done && i < yk->parameters.all.count; i++) {
-        parameter *p = parameter_at(yk, i);
+        parameter *p = parameter_at(&yk->parameters, i);
         int gradient = gradients_are_new(p) ? parameter_gradient(yk, p) : p->step.consumed;
         if (gradient != NO_NODE) {
             done = add_probe(yk, probes, (probe){PROBE_GRADIENT, p, .source = gradient});
@@ -157,4 +158,12 @@ yk_status probes_run_alone(yk_context *yk, const probe_list *probes, yk_failure 
     replay_destroy(yk->manager, r);
     /* That device's scratch area has grown to hold the whole batch. */
     return status == YK_OK ? manager_free_areas(yk->manager, failure) : status;
+}
+
+/* A plan's key has the types of its values, but not that in which gradients travel. */
+void probes_set_precision(yk_context *yk, yk_dtype values, yk_dtype exchange) {
+    yk->graph.precision = values;
+    if (yk->machine.gradient_type != exchange) {
+        context_alter_machine(yk)->gradient_type = exchange;
+    }
 }
