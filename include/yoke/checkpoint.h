@@ -1,48 +1,54 @@
-/* The whole state of a run, in one file that any devices and any later release can open. */
+/* Checkpoints, which hold the whole state of a training run in one file. You can load a checkpoint
+ * on any devices, and with any later release. */
 #ifndef YOKE_CHECKPOINT_H
 #define YOKE_CHECKPOINT_H
 
 #include <yoke/types.h>
 
+/* The most bytes of your own that a checkpoint can hold (1 GiB). */
 #define YK_CHECKPOINT_MAX_EXTRA_BYTES 1073741824
 
-/* Saves, between steps: parameters, buffers, kept tensors, gathered gradients, each optimizer's
- * state and place in its schedule, the seed and the random step, the loss scale, the choices of
- * shares and placement, and the caller's `extra` bytes, such as a position in the data.
+/* Saves a checkpoint. Call it between steps. The file holds the parameters, buffers, kept tensors
+ * and accumulated gradients, and each optimizer's state and position in its schedule. It also holds
+ * the seed and the step count of the random numbers, the loss scale, and the shares and placement
+ * that Yoke chose. `extra` adds bytes of your own, such as your position in the data.
  *
- * The file is replaced whole and synced, or else keeps its earlier content. The save is refused
- * after a device has failed. It is also refused, with YK_ERROR_ARGUMENT, if a parameter, a buffer
- * or an optimizer's state holds a NaN or an infinity. A buffer may hold minus infinity. */
+ * The file is replaced atomically and synced to disk, so it keeps its earlier content if the save
+ * fails. Yoke refuses to save after a device has failed. It also refuses, with YK_ERROR_ARGUMENT,
+ * if a parameter, a buffer or an optimizer's state holds a NaN or an infinity. As an exception, a
+ * buffer may hold minus infinity. */
 YK_API yk_status yk_checkpoint_save(yk_context *yk, const char *path, const void *extra,
                                     size_t extra_bytes);
 
 typedef struct yk_checkpoint_options {
     size_t size;
-    const void *extra;
+    const void *extra; /* your own bytes, as in yk_checkpoint_save */
     size_t extra_bytes;
-    /* Save NaNs and infinities too, as for examining a run that has diverged. */
+    /* Saves NaNs and infinities too, so that you can examine a run that has diverged. */
     bool allow_not_finite;
 } yk_checkpoint_options;
 
-/* As yk_checkpoint_save, with options. */
+/* Saves a checkpoint as yk_checkpoint_save does, with options. */
 YK_API yk_status yk_checkpoint_save_with(yk_context *yk, const char *path,
                                          const yk_checkpoint_options *options);
 
-/* Restores that state, between steps, before or after the model's first. Create the same kinds of
- * optimizers in the same order first: their options, like freezing, are the program's.
+/* Restores the state from a checkpoint. Call it between steps, either before or after the model's
+ * first step. First create the same kinds of optimizers, in the same order, as the run that saved
+ * the checkpoint. The checkpoint does not restore the optimizers' options or which parameters are
+ * frozen, so your program must set those again.
  *
- * A file that is damaged, has other optimizers or shapes, or lacks one of the context's parameters
- * gives YK_ERROR_INPUT and changes nothing. If reading or memory fails after those checks, the
- * context refuses to step and to save until a load succeeds. */
+ * The call fails with YK_ERROR_INPUT and changes nothing if the file is damaged, has different
+ * optimizers or shapes, or lacks one of the context's parameters. If a read or an allocation fails
+ * after those checks, the context refuses to run steps and to save until a load succeeds. */
 YK_API yk_status yk_checkpoint_load(yk_context *yk, const char *path);
 
-/* Gives a checkpoint's extra bytes, without a context and without reading its tensors. A zero
- * follows them, which *extra_bytes does not count. Give *extra to yk_checkpoint_free_extra; it is
- * NULL after a failure. */
+/* Returns the extra bytes of a checkpoint. It needs no context, and does not read the tensors. The
+ * bytes are followed by a zero byte, which *extra_bytes does not count. You must free *extra with
+ * yk_checkpoint_free_extra. On failure, *extra is NULL. */
 YK_API yk_status yk_checkpoint_read_extra(const char *path, void **extra, size_t *extra_bytes,
                                           yk_failure *failure);
 
-/* NULL is allowed. */
+/* Frees the bytes that yk_checkpoint_read_extra returned. Passing NULL does nothing. */
 YK_API void yk_checkpoint_free_extra(void *extra);
 
 #endif

@@ -5,125 +5,167 @@
 #include <yoke/devices.h>
 #include <yoke/types.h>
 
-#define YK_MAX_DEVICES 512 /* over all ranks */
+/* A context can have YK_MAX_DEVICES devices over all its MPI ranks, and YK_MAX_LOCAL_DEVICES
+ * devices in one process. */
+#define YK_MAX_DEVICES 512
 #define YK_MAX_LOCAL_DEVICES 32
 
+/* The options of yk_open. */
 typedef struct yk_options {
     size_t size;
-    /* Ids or PCI addresses, separated by commas; a repeated one opens another logical device.
-     * Default: the variable YOKE_DEVICES, else every discrete GPU once, else the integrated one,
-     * else a CPU driver with a notice. */
+    /* The ids or PCI addresses of the devices, separated by commas. Naming a device again opens it
+     * again, as another logical device. By default, the variable YOKE_DEVICES names the devices. If
+     * that is not set, Yoke uses every discrete GPU once, or else the integrated GPU, or else a CPU
+     * driver with a notice. */
     const char *devices;
-    /* Each device's part of the batch, such as "3,1". "auto" times the first step that trains,
-     * gives a notice of its choice, and keeps that in the user's profile, so that later runs
-     * repeat. Default: equal parts. */
+    /* Each device's part of the batch, such as "3,1". With "auto", Yoke times the first training
+     * step and reports the shares that it chose in a notice. It stores them in the user's profile,
+     * so that later runs repeat exactly. Default: equal parts. */
     const char *shares;
-    /* Keys initial weights and dropout. */
+    /* The seed for initial weights, dropout and noise. */
     uint64_t seed;
-    /* The longest time without progress. Default: 60, and 600 on CPU drivers. Opening and closing
-     * a device get at least 60, and compiling at least 600. */
+    /* The longest time that a device may go without progress. Opening and closing a device are
+     * allowed at least 60 seconds, and compiling at least 600. Default: 60, or 600 on CPU
+     * drivers. */
     double timeout_seconds;
-    /* Fail instead of falling back to a CPU driver that was not named. */
+    /* Makes yk_open fail instead of falling back to a CPU driver that you did not name. */
     bool refuse_cpu_fallback;
-    /* Receives warnings and notices, on the thread that uses the context. Default: none. */
+    /* Receives warnings and other notices, together with the pointer `user`. Yoke calls it on the
+     * thread that uses the context. By default, notices are dropped. */
     void (*on_notice)(void *user, const char *message);
     void *user;
-    /* The family of kernel variants to force: "shared" (the choice for GPUs), "register" (for CPU
-     * drivers), "plain", or "matrix" (cooperative matrices: yk_open fails on a device without them,
-     * and in f32). Default: the variable YOKE_KERNELS, else by device and by its profile. */
+    /* Forces one style of kernels: "shared" (the usual choice for GPUs), "register" (the usual
+     * choice for CPU drivers), "plain" or "matrix". "matrix" uses the matrix units, so yk_open then
+     * fails in f32 and on a device without cooperative matrices. By default, the variable
+     * YOKE_KERNELS decides, or else each device's type and profile. */
     const char *kernels;
-    /* Limits below the drivers' own. They change how work is cut, never what it computes. */
-    uint64_t max_buffer_bytes;  /* of one binding or allocation; at least 4096 */
-    uint64_t max_memory_bytes;  /* on each device. Default: its part of 90% of the free memory */
-    uint64_t max_dispatch_work; /* multiply-adds or elements in one dispatch */
-    uint32_t max_groups;        /* workgroups along one axis of a dispatch */
-    /* YK_F16 or YK_BF16 for mixed precision, by the rules of PyTorch's autocast: matmul,
-     * convolution and attention take and give 16 bits on the devices, and other ops keep the
-     * precision of their widest operand. Tensors keep their types in the API, so a model needs no
+    /* This field and the next three set limits below the drivers' own limits. They change how the
+     * work is cut into pieces, but never what it computes. This field limits the size of one buffer
+     * binding or allocation, and must be at least 4096. */
+    uint64_t max_buffer_bytes;
+    /* The most memory that Yoke may use on each device. Default: 90% of the card's free memory,
+     * divided among the logical devices on that card. */
+    uint64_t max_memory_bytes;
+    /* The most multiply-adds, or elements, that one kernel launch may compute. */
+    uint64_t max_dispatch_work;
+    /* The most workgroups along one axis of a kernel launch. */
+    uint32_t max_groups;
+    /* YK_F16 or YK_BF16 turns on mixed precision, with the rules of PyTorch's autocast. Matmul,
+     * convolution and attention then take and return 16-bit values on the devices. docs/training.md
+     * gives the rules for the other ops. Tensors keep their types in the API, so a model needs no
      * change. Default: YK_F32. */
     yk_dtype precision;
-    /* YK_BF16 rounds a parameter's gradient to 8 significant bits whenever it leaves a device,
-     * which halves its bytes. Sums and weights stay f32, and replicas identical, but results then
-     * depend on the devices by that rounding. Default: YK_F32. */
+    /* YK_BF16 halves the bytes of the gradients that the devices exchange. Yoke then rounds a
+     * gradient of 4,096 elements or more to 8 significant bits whenever it leaves a device. Sums
+     * and weights stay in f32, and the devices' copies of a parameter stay identical. The rounding
+     * makes results depend slightly on the devices. Default: YK_F32. */
     yk_dtype gradient_exchange;
 } yk_options;
 
-/* Opens the devices. On failure *yk is NULL.
+/* Opens the devices and creates a context, which you must free with yk_close. On failure, *yk is
+ * NULL and `failure` has the message.
  *
- * In a child that is forked after this, each call that needs the context's devices fails at once
- * with YK_ERROR_ARGUMENT, and yk_close leaves them to the parent. */
+ * A child process that is forked after this call cannot use the context. In the child, each call
+ * that needs the context's devices fails at once with YK_ERROR_ARGUMENT, and yk_close leaves the
+ * devices to the parent. */
 YK_API yk_status yk_open(const yk_options *options, yk_context **yk, yk_failure *failure);
 
-/* Frees the context with its parameters and optimizers. It returns even if a device hangs. NULL is
- * allowed. */
+/* Frees the context, with its parameters and optimizers. It returns even if a device hangs. Passing
+ * NULL does nothing. */
 YK_API void yk_close(yk_context *yk);
 
-/* The words of the latest error; empty if there was none. Valid until the next call. */
+/* Returns the message of the context's latest error, or an empty string if there has been no error.
+ * The context owns the string, which is valid until your next call on that context. */
 YK_API const char *yk_error(const yk_context *yk);
 
-/* Ends the run, from any thread: the call in progress and all later ones fail with
- * YK_ERROR_CANCELLED. Only yk_close remains. */
+/* Cancels the training run. You may call this function from any thread. The call that is in
+ * progress and all later calls fail with YK_ERROR_CANCELLED, so all that you can still do is call
+ * yk_close. */
 YK_API void yk_cancel(yk_context *yk);
 
-/* Starts recording a step. A step that is still open is abandoned, and changes nothing. */
+/* Starts recording a step. If an earlier step is still open, Yoke abandons that step, which then
+ * changes nothing. */
 YK_API void yk_step_begin(yk_context *yk);
 
-/* Runs the step, and returns its first error. It waits for fetched values only, so updates may
- * still be running. A refused step changes no state, and the next one works; after a device fails,
- * every step fails. */
+/* Runs the step, and returns the first error that occurred in it. The call waits only for the
+ * values of yk_fetch, so the devices may still be updating parameters when it returns. With loss
+ * scaling it also waits for the gradients, and under MPI it waits for this rank's whole part of the
+ * step.
+ *
+ * A step that is refused changes no state, and the next step can run normally. After a device has
+ * failed, every step fails. */
 YK_API yk_status yk_step_end(yk_context *yk);
 
-/* Waits until the devices have finished all the steps that were ended. */
+/* Waits until the devices have finished every step that you have ended. */
 YK_API yk_status yk_wait(yk_context *yk);
 
-/* Training (the default) or evaluation, for the dropout and batch-norm calls that follow. */
+/* Selects training mode (the default) or evaluation mode for the dropout and batch-norm calls that
+ * follow. */
 YK_API void yk_set_training(yk_context *yk, bool training);
 
-/* With false, the layers that a filter picks (see parameters.h) evaluate even while the context
- * trains; true ends that. The latest call that picks a layer decides. While a term has matched
- * nothing, every step that trains fails, until the filter is mended as yk_freeze describes. */
+/* With false, the layers that the filter selects (see parameters.h) run in evaluation mode, even
+ * while the context is in training mode. With true, they follow the context again. If several calls
+ * select a layer, the latest call decides.
+ *
+ * If a term of the filter has matched nothing, every training step fails until you correct the
+ * filter, as yk_freeze describes. */
 YK_API yk_status yk_set_scope_training(yk_context *yk, const char *filter, bool training);
 
-/* For a layer in the current scope. */
+/* Returns whether a layer in the current scope would run in training mode. */
 YK_API bool yk_is_training(const yk_context *yk);
 
-/* With false, the scopes that a filter picks (see parameters.h) opt out of mixed precision, as
- * under PyTorch's autocast(enabled=False): the calls that follow in them, and their gradients,
- * round neither operands nor results. True ends that. The latest call that picks a scope decides.
- * While a term has matched nothing, every step that trains or has a 16-bit product fails, until the
- * filter is mended as yk_freeze describes. With the precision YK_F32 it changes no result. */
+/* With false, turns mixed precision off in the scopes that the filter selects (see parameters.h),
+ * like PyTorch's autocast(enabled=False). Later ops in those scopes, and their gradients, round
+ * neither their operands nor their results. With true, the scopes use mixed precision again. If
+ * several calls select a scope, the latest call decides. If the context's precision is YK_F32, this
+ * call changes no result.
+ *
+ * If a term of the filter has matched nothing, every step that trains or that has a 16-bit matmul,
+ * convolution or attention fails until you correct the filter, as yk_freeze describes. */
 YK_API yk_status yk_set_scope_autocast(yk_context *yk, const char *filter, bool enabled);
 
-/* Puts "name." before the names of the layers and parameters up to the matching yk_scope_end. Each
- * step starts without a scope, and fails if it ends inside one. */
+/* yk_scope_begin puts "name." before the names of all layers and parameters, until the matching
+ * yk_scope_end. Scopes can nest. Each step starts outside any scope. The step fails if it ends
+ * inside a scope, or if you end a scope while none is open. */
 YK_API void yk_scope_begin(yk_context *yk, const char *name);
 YK_API void yk_scope_end(yk_context *yk);
 
-/* What a device has done since the context was opened. The library may append fields. */
+/* What a device has done since the context was opened. The library owns this struct, and a later
+ * release may append fields. */
 typedef struct yk_device_usage {
-    uint64_t samples;     /* rows of the batches that it computed */
-    double busy_seconds;  /* running finished kernels, by the device's clock */
-    uint64_t peak_bytes;  /* of device memory */
-    uint64_t sent_bytes;  /* to other devices */
-    uint64_t allocations; /* of device or staging memory */
-    uint64_t compilations;
-    uint64_t recordings; /* of command lists */
-    uint64_t work;       /* multiply-adds; an element that memory bounds counts as several */
-    bool failed; /* the context has ended because this device was lost, hung or went wrong */
+    uint64_t samples;      /* the samples that the device has computed */
+    double busy_seconds;   /* the time of its finished kernels, by its own clock */
+    uint64_t peak_bytes;   /* the most device memory that it has used at once */
+    uint64_t sent_bytes;   /* the bytes that it has sent to other devices */
+    uint64_t allocations;  /* the number of allocations of device or staging memory */
+    uint64_t compilations; /* the number of kernels compiled */
+    uint64_t recordings;   /* the number of command lists recorded */
+    /* The number of multiply-adds. In an op that memory bandwidth limits, each element counts as
+     * several multiply-adds. */
+    uint64_t work;
+    /* Whether the context has ended because this device was lost, hung or failed in another way. */
+    bool failed;
 } yk_device_usage;
 
+/* Returns the number of devices in the context. Under MPI, it counts the devices of all ranks. */
 YK_API size_t yk_device_count(const yk_context *yk);
 
-/* Both return NULL past the end. The usage is a snapshot, valid until the next call of this
- * function for that device; call yk_wait first to include the last step. */
+/* Describes one of the context's devices, or returns NULL if the index is past the end. The context
+ * owns the result. */
 YK_API const yk_device_info *yk_device_at(const yk_context *yk, size_t index);
+
+/* Returns a snapshot of a device's usage, or NULL if the index is past the end. The snapshot is
+ * valid until you call this function again for the same device. Call yk_wait first if it must
+ * include the last step. */
 YK_API const yk_device_usage *yk_device_usage_at(yk_context *yk, size_t index);
 
-/* Under MPI (see mpi.h), this process's rank and the number of ranks. Otherwise 0 and 1. */
+/* Under MPI (see mpi.h), these return the rank of this process and the number of ranks. Without MPI
+ * they return 0 and 1. */
 YK_API int yk_rank(const yk_context *yk);
 YK_API int yk_rank_count(const yk_context *yk);
 
-/* Makes *flag true on every rank if it is true on any, so that all stop at the same step. */
+/* Sets *flag to true on every rank if it is true on any rank. Every rank must make the call. Use it
+ * to make all ranks stop at the same step. Without MPI, the flag stays as it is. */
 YK_API yk_status yk_any_rank(yk_context *yk, bool *flag);
 
 #endif

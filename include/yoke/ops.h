@@ -1,40 +1,48 @@
-/* Operations without parameters of their own. All follow PyTorch, and have gradients unless their
- * result is an integer. An axis may count from the end: -1 is the last. */
+/* Ops that have no parameters of their own. They all follow PyTorch. Every op has a gradient,
+ * except comparisons and ops that return integers. A negative axis counts from the end, so -1 is
+ * the last axis.
+ *
+ * An op that gets a wrong argument fails the step and returns a poisoned tensor (see tensor.h). */
 #ifndef YOKE_OPS_H
 #define YOKE_OPS_H
 
 #include <yoke/tensor.h>
 
-/* As yk_input, for data that is not a batch: every device that needs it gets all of it. */
+/* Creates a tensor like yk_input, but from data that has no batch axis. Every device that needs the
+ * tensor gets all of it. */
 YK_API yk_tensor yk_constant(yk_context *yk, const void *data, yk_dtype type, yk_shape shape);
 
-/* An f32 tensor of one value, whose first axis is the batch. */
+/* Returns an f32 tensor in which every element is `value`. Its first axis is the batch. */
 YK_API yk_tensor yk_full(yk_context *yk, yk_shape shape, double value);
 
-/* The i32 values from 0 to count - 1. */
+/* Returns the i32 values from 0 to count - 1. */
 YK_API yk_tensor yk_arange(yk_context *yk, int64_t count);
 
-/* i32 labels [...] to f32 [..., classes]. A label that is not a class fails the step. Labels that
- * the devices compute are read back for that check. */
+/* Turns i32 labels [...] into one-hot vectors [..., classes] in f32. A label that is not a class
+ * fails the step. If the devices compute the labels, Yoke reads them back to the host for that
+ * check. */
 YK_API yk_tensor yk_one_hot(yk_tensor labels, int64_t classes);
 
-/* f32 noise whose first axis is the batch: uniform in [0, 1), and standard normal. The random bits
- * depend on what yk_dropout's do, and never on the devices. */
+/* These return f32 noise whose first axis is the batch. yk_random_uniform is uniform in [0, 1), and
+ * yk_random_normal is standard normal. As in yk_dropout, the random bits depend on the seed, the
+ * step and the name, and never on the devices. */
 YK_API yk_tensor yk_random_uniform(yk_context *yk, const char *name, yk_shape shape);
 YK_API yk_tensor yk_random_normal(yk_context *yk, const char *name, yk_shape shape);
 
-/* Element-wise, with broadcasting. Operands of unlike types give f32, and so does dividing
- * integers. */
+/* Element-wise arithmetic, with broadcasting. The result is f32 if the operands have different
+ * types, and also if you divide integers. */
 YK_API yk_tensor yk_add(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_subtract(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_multiply(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_divide(yk_tensor a, yk_tensor b);
 
-/* Equal operands share the gradient. */
+/* These return the larger or the smaller of each pair of elements, with broadcasting. Where the two
+ * elements are equal, they share the gradient. */
 YK_API yk_tensor yk_maximum(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_minimum(yk_tensor a, yk_tensor b);
 
-/* f32 1 where the comparison holds, else 0. They have no gradient. */
+/* Element-wise comparisons, with broadcasting. The result is f32, with 1 where the comparison holds
+ * and 0 elsewhere. Comparisons have no gradient. */
 YK_API yk_tensor yk_equal(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_not_equal(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_less(yk_tensor a, yk_tensor b);
@@ -42,11 +50,14 @@ YK_API yk_tensor yk_less_equal(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_greater(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_greater_equal(yk_tensor a, yk_tensor b);
 
-/* a where the condition is not zero, else b. All three broadcast. */
+/* Takes the element of a where the condition is not zero, and the element of b elsewhere. All three
+ * operands broadcast. */
 YK_API yk_tensor yk_where(yk_tensor condition, yk_tensor a, yk_tensor b);
 
-/* Functions of each element. Integers give f32, and other types stay. The numbers may change from
- * step to step at no cost. A bound of yk_clamp may be infinite. */
+/* These apply a function to each element. yk_scale multiplies by a number, yk_shift adds a number,
+ * and yk_rsqrt is 1 / sqrt(x). An integer input gives an f32 result, and any other input keeps its
+ * type. The numbers that you pass may change from step to step without making Yoke plan the step
+ * again. Either bound of yk_clamp may be infinite. */
 YK_API yk_tensor yk_scale(yk_tensor x, double factor);
 YK_API yk_tensor yk_shift(yk_tensor x, double offset);
 YK_API yk_tensor yk_power(yk_tensor x, double exponent);
@@ -62,7 +73,9 @@ YK_API yk_tensor yk_cos(yk_tensor x);
 YK_API yk_tensor yk_erf(yk_tensor x);
 YK_API yk_tensor yk_sqrt(yk_tensor x);
 
-/* Activations, likewise. yk_gelu uses erf, and yk_gelu_tanh is its approximation by tanh. */
+/* Activation functions, which apply to each element. An integer input gives an f32 result, and any
+ * other input keeps its type. yk_gelu is the exact GELU, which uses erf, and yk_gelu_tanh
+ * approximates it with tanh. */
 YK_API yk_tensor yk_relu(yk_tensor x);
 YK_API yk_tensor yk_leaky_relu(yk_tensor x, double slope);
 YK_API yk_tensor yk_gelu(yk_tensor x);
@@ -72,129 +85,167 @@ YK_API yk_tensor yk_sigmoid(yk_tensor x);
 YK_API yk_tensor yk_tanh(yk_tensor x);
 YK_API yk_tensor yk_softplus(yk_tensor x);
 
-/* A cast to f16 or bf16 rounds to nearest even. A cast to i32 rounds towards zero; a value out of
- * range gives the nearest i32, and a NaN gives 0. With mixed precision, a cast to f32 holds: what
- * is computed from its result stays f32 up to the next product. */
+/* Converts x to another type. A cast to f16 or bf16 rounds to nearest, with ties to even. A cast to
+ * i32 rounds towards zero. It turns a value that is out of range into the nearest i32, and a NaN
+ * into 0.
+ *
+ * In mixed precision, a cast to f32 also affects later ops: the values that you compute from its
+ * result stay in f32, up to the next matmul, convolution or attention. */
 YK_API yk_tensor yk_cast(yk_tensor x, yk_dtype type);
 
-/* Casts x to the type of `like`, as PyTorch's type_as. With mixed precision it also takes 16 bits
- * if `like` does, so a layer that computes in f32 can give a result as narrow as its input. */
+/* Converts x to the type of `like`, as PyTorch's type_as does. In mixed precision, the result also
+ * has 16 bits if `like` has. A layer that computes in f32 can therefore return a result in the
+ * precision of its input. */
 YK_API yk_tensor yk_cast_like(yk_tensor x, yk_tensor like);
 
-/* The same value, through which no gradient flows. */
+/* Returns the value of x, but lets no gradient flow back through it. */
 YK_API yk_tensor yk_detach(yk_tensor x);
 
-/* The gradient of a loss of one element with respect to any tensor that it depends on: an input, an
- * intermediate or a parameter. It adds nothing to the parameters' gradients. The result can be part
- * of another loss; an op that has no second derivative then fails the step, by its name. Loss
- * scaling does not apply: in f16, scale a small loss up yourself, and the result down. */
+/* Returns the gradient of `loss` with respect to x, like PyTorch's autograd.grad. The loss must
+ * have one element. x can be any tensor that the loss depends on: an input, an intermediate value
+ * or a parameter. The call adds nothing to the parameters' accumulated gradients.
+ *
+ * You can use the result in another loss. If an op then needs a second derivative that it lacks,
+ * the step fails and the message names the op.
+ *
+ * Loss scaling does not apply to this call. In f16, multiply a small loss by a factor yourself, and
+ * divide the result by that factor. */
 YK_API yk_tensor yk_differentiate(yk_tensor loss, yk_tensor x);
 
-/* One extent may be -1, for whatever is left. */
+/* Gives x another shape with the same number of elements. One size may be -1, and Yoke then infers
+ * it from the other sizes. */
 YK_API yk_tensor yk_reshape(yk_tensor x, yk_shape shape);
 
-/* Repeats x as broadcasting does: along its extents of 1, and along new first axes. */
+/* Repeats x to fill the shape, as broadcasting does: along its axes of size 1, and along new
+ * leading axes. */
 YK_API yk_tensor yk_expand(yk_tensor x, yk_shape shape);
 
-/* [B, ...] to [B, rest]. */
+/* Keeps the first axis and joins all the other axes, so that [B, ...] becomes [B, N]. */
 YK_API yk_tensor yk_flatten(yk_tensor x);
 
-/* Exchanges two axes. yk_permute gives any order. */
+/* Exchanges two axes. To put the axes in any other order, use yk_permute. */
 YK_API yk_tensor yk_transpose(yk_tensor x, int first_axis, int second_axis);
 
-/* In place of an axis: reduce over all of them, to a scalar. */
+/* Pass this in place of an axis to reduce over all the axes, which gives a scalar. */
 #define YK_ALL_AXES (-1000)
 
-/* The axis is removed, and the result is f32. */
+/* These reduce x along one axis, or along YK_ALL_AXES. The result is f32, and lacks the reduced
+ * axis. */
 YK_API yk_tensor yk_sum(yk_tensor x, int axis);
 YK_API yk_tensor yk_mean(yk_tensor x, int axis);
 YK_API yk_tensor yk_logsumexp(yk_tensor x, int axis);
 
-/* Equal extremes share the gradient, as in torch.amax. */
+/* These return the largest or the smallest element along one axis, or along YK_ALL_AXES, as f32. If
+ * several elements are equal to that value, they share the gradient, as in torch.amax. */
 YK_API yk_tensor yk_max(yk_tensor x, int axis);
 YK_API yk_tensor yk_min(yk_tensor x, int axis);
 
-/* Exact i32 results for an i32 input, which the calls above round to f32. A sum that does not fit
- * wraps round, as in PyTorch with dtype=int32. Each axis of a sum has at most 2^24 elements. */
+/* These reduce an i32 input to an exact i32 result, whereas yk_sum, yk_max and yk_min round their
+ * results to f32. A sum that does not fit wraps around, as in PyTorch with dtype=int32. Each axis
+ * of a sum may have at most 2^24 elements. */
 YK_API yk_tensor yk_sum_i32(yk_tensor x, int axis);
 YK_API yk_tensor yk_max_i32(yk_tensor x, int axis);
 YK_API yk_tensor yk_min_i32(yk_tensor x, int axis);
 
-/* The sum of squared distances from the mean, over the count less `correction`, which must leave at
- * least 1. A correction of 1 gives the unbiased variance, which is torch.var's default. */
+/* Returns the variance along one axis, or along YK_ALL_AXES. It divides the sum of the squared
+ * distances from the mean by n - correction, where n is the number of elements. That divisor must
+ * be at least 1. A correction of 1 gives the unbiased variance, which is the default of
+ * torch.var. */
 YK_API yk_tensor yk_variance(yk_tensor x, int axis, int correction);
 
-/* Along one axis, or YK_ALL_AXES. The shape stays. */
+/* These compute the softmax, or its logarithm, along one axis or along YK_ALL_AXES. The result has
+ * the shape of x. */
 YK_API yk_tensor yk_softmax(yk_tensor x, int axis);
 YK_API yk_tensor yk_log_softmax(yk_tensor x, int axis);
 
-/* The first position of the maximum along one axis, of at most 2^24 elements, as i32. */
+/* Returns the position of the maximum along one axis, as i32. If several elements are equal to the
+ * maximum, it returns the first position. The axis may have at most 2^24 elements. */
 YK_API yk_tensor yk_argmax(yk_tensor x, int axis);
 
-/* x / max(|x|, 1e-12) along the last axis. */
+/* Divides each vector along the last axis by its L2 norm, or by 1e-12 if the norm is smaller than
+ * that. */
 YK_API yk_tensor yk_l2_normalize(yk_tensor x);
 
-/* [..., M, K] times [..., K, N], as torch.matmul: the leading axes broadcast, and an operand [K] is
- * a row on the left or a column on the right, whose axis the result lacks. */
+/* Multiplies a [..., M, K] by b [..., K, N], as torch.matmul does. The leading axes broadcast. A
+ * vector [K] counts as a row if it is on the left, and as a column if it is on the right. The
+ * result then lacks the axis M or N. */
 YK_API yk_tensor yk_matmul(yk_tensor a, yk_tensor b);
 
-/* Normalisations, whose layers are in layers.h. Each then scales by `weight` and adds `bias`,
- * either of which may be YK_NO_TENSOR.
+/* The functional form of batch norm in training mode. The layer is yk_batch_norm, in layers.h.
  *
- * Normalises x [B, C, ...] by each channel's statistics over each run of `group_size` samples, of
- * which the last may be short; 0 is the whole batch. The weight and the bias are [C]. Where the
- * pointers are not NULL it gives, as [C] and without gradients, the mean of the whole batch and the
- * pooled unbiased variance: the squared distances from each group's own mean, over the count of
- * values less the count of groups. */
+ * The call cuts x [B, C, ...] into groups of `group_size` consecutive samples, and normalises each
+ * channel of each group by its own statistics. The last group may be shorter, and a group size of 0
+ * means the whole batch. It then multiplies by `weight` [C] and adds `bias` [C]. Either may be
+ * YK_NO_TENSOR.
+ *
+ * If `mean` is not NULL, it receives the mean of the whole batch. If `variance` is not NULL, it
+ * receives the pooled unbiased variance. That is the sum of the squared distances from each group's
+ * own mean, divided by the number of values minus the number of groups. Both results have the shape
+ * [C], and have no gradient. */
 YK_API yk_tensor yk_normalize_batch(yk_tensor x, int64_t group_size, yk_tensor weight,
                                     yk_tensor bias, double epsilon, yk_tensor *mean,
                                     yk_tensor *variance);
 
-/* Over each of `groups` equal groups of the channels of each sample of x [B, C, ...]. The weight
- * and the bias are [C]. */
+/* The functional form of group norm. It divides the channels of x [B, C, ...] into `groups` equal
+ * groups, and normalises each group of each sample. It then multiplies by `weight` [C] and adds
+ * `bias` [C]. Either may be YK_NO_TENSOR. */
 YK_API yk_tensor yk_normalize_groups(yk_tensor x, int64_t groups, yk_tensor weight, yk_tensor bias,
                                      double epsilon);
 
-/* Over the last `axes` axes, whose shape the weight and the bias have. The second only divides, by
- * the root of the mean square. */
+/* The functional form of layer norm. It normalises x over its last `axes` axes, and then multiplies
+ * by `weight` and adds `bias`. Both have the shape of those axes, and either may be
+ * YK_NO_TENSOR. */
 YK_API yk_tensor yk_normalize_layer(yk_tensor x, int axes, yk_tensor weight, yk_tensor bias,
                                     double epsilon);
+
+/* The functional form of RMS norm. It divides x by the root mean square over its last `axes` axes,
+ * without subtracting the mean. It then multiplies by `weight`, which has the shape of those axes
+ * or is YK_NO_TENSOR. */
 YK_API yk_tensor yk_normalize_rms(yk_tensor x, int axes, yk_tensor weight, double epsilon);
 
-/* While training, zeroes each element with this probability and scales the rest to keep the mean.
- * The mask depends on the seed, the number of training steps so far, the name, how often the step
- * has used that name, and nothing else. */
+/* In training mode, sets each element to zero with this probability, and scales the other elements
+ * up so that the expected value stays the same. In evaluation mode, it leaves x unchanged. The mask
+ * depends only on the seed, the number of training steps so far, the name, and how often this step
+ * has used that name. */
 YK_API yk_tensor yk_dropout(yk_tensor x, const char *name, double probability);
 
+/* The label of a sample or a token that the loss should leave out. */
 #define YK_IGNORED_LABEL (-100)
 
+/* How a loss function combines the losses of its labels or elements. */
 typedef enum yk_reduction {
     YK_REDUCE_MEAN = 0,
     YK_REDUCE_SUM = 1,
-    YK_REDUCE_NONE = 2,       /* a loss for each label or element */
-    YK_REDUCE_PER_SAMPLE = 3, /* [B]: the mean of each sample's losses */
+    YK_REDUCE_NONE = 2,       /* returns a loss for each label or element */
+    YK_REDUCE_PER_SAMPLE = 3, /* returns [B], with the mean loss of each sample */
 } yk_reduction;
 
 typedef struct yk_cross_entropy_options {
     size_t size;
-    /* The mean divides by the count of labels that are not ignored, or by the sum of their weights.
-     * Where that is 0, it divides by 1. */
+    /* The default is the mean. It divides by the number of labels that are not ignored, or by the
+     * sum of their class weights. If that divisor is 0, it divides by 1 instead. */
     yk_reduction reduction;
-    yk_tensor class_weights; /* [classes], which get no gradient. Default: ones */
-    double smoothing;        /* the part of the target, from 0 to 1, that all classes share */
+    /* A weight for each class, of the shape [classes]. These weights get no gradient. By default,
+     * every class has the weight 1. */
+    yk_tensor class_weights;
+    /* Label smoothing, from 0 to 1. It is the part of the target that is spread evenly over all the
+     * classes. Default: 0. */
+    double smoothing;
 } yk_cross_entropy_options;
 
-/* logits [B, classes] and i32 labels [B]. A label that is neither a class nor YK_IGNORED_LABEL
- * fails the step. */
+/* Returns the cross-entropy of logits [B, classes] and i32 labels [B]. A label that is neither a
+ * class nor YK_IGNORED_LABEL fails the step. */
 YK_API yk_tensor yk_cross_entropy(yk_tensor logits, yk_tensor labels,
                                   const yk_cross_entropy_options *options);
 
 typedef struct yk_loss_options {
     size_t size;
-    yk_reduction reduction;
+    yk_reduction reduction; /* default: the mean */
 } yk_loss_options;
 
-/* These take operands of one shape, and give f32. The targets are probabilities. */
+/* Element-wise losses: the binary cross-entropy, the absolute difference and the squared
+ * difference. Both operands must have the same shape, and the result is f32. The targets of the
+ * binary cross-entropy are probabilities. */
 YK_API yk_tensor yk_binary_cross_entropy_with_logits(yk_tensor logits, yk_tensor targets,
                                                      const yk_loss_options *options);
 YK_API yk_tensor yk_l1_loss(yk_tensor a, yk_tensor b, const yk_loss_options *options);

@@ -1,4 +1,5 @@
-/* Gradients, and the optimizers that consume them. parameters.h describes filters. */
+/* Gradients, and the optimizers that consume them. Several calls here take a filter, which
+ * parameters.h describes. */
 #ifndef YOKE_OPTIMIZER_H
 #define YOKE_OPTIMIZER_H
 
@@ -10,49 +11,56 @@ typedef enum yk_optimizer_kind {
     YK_SGD = 2,
 } yk_optimizer_kind;
 
-/* What the learning rate does after any warm-up. */
+/* How the learning rate changes after any warm-up. */
 typedef enum yk_schedule {
     YK_SCHEDULE_CONSTANT = 0,
-    /* Half a cosine over `decay_updates`, to `decay_factor` (0) times the rate, where it stays. */
+    /* The rate falls along half a cosine for `decay_updates` updates. It ends at `decay_factor`
+     * times the initial rate, and stays there. */
     YK_SCHEDULE_COSINE = 1,
-    /* Multiplied by `decay_factor` (0.1) after every `decay_updates`. */
+    /* The rate is multiplied by `decay_factor` after every `decay_updates` updates. */
     YK_SCHEDULE_STEP = 2,
 } yk_schedule;
 
-/* The formulas and the defaults are PyTorch's. YK_ZERO says zero where that is not the default. */
+/* The options of an optimizer, whose formulas and defaults are PyTorch's. To set a number to zero
+ * where its default is not zero, use YK_ZERO. */
 typedef struct yk_optimizer_options {
     size_t size;
-    yk_optimizer_kind kind;
-    /* A filter. Default: all parameters, whether they are created before or after the optimizer. A
-     * term that matches no parameter at an update fails that step. */
+    yk_optimizer_kind kind; /* default: YK_ADAMW */
+    /* A filter that selects the parameters to update, including parameters that are created after
+     * the optimizer. If a term matches no parameter at the time of an update, that step fails.
+     * Default: all parameters. */
     const char *parameters;
-    double learning_rate; /* 0.001 */
-    double momentum;      /* SGD only; 0 */
-    bool nesterov;        /* needs momentum */
-    double weight_decay;  /* 0, but 0.01 for AdamW */
-    double beta1;         /* 0.9 */
-    double beta2;         /* 0.999 */
-    double epsilon;       /* 1e-8 */
-    /* Scales the gradients of an update down if their joint L2 norm exceeds this. Default: off. */
+    double learning_rate; /* default: 0.001 */
+    double momentum;      /* only for SGD; default: 0 */
+    bool nesterov;        /* uses Nesterov's form of momentum, so `momentum` must be set */
+    double weight_decay;  /* default: 0.01 for AdamW, and otherwise 0 */
+    double beta1;         /* default: 0.9 */
+    double beta2;         /* default: 0.999 */
+    double epsilon;       /* default: 1e-8 */
+    /* If the joint L2 norm of an update's gradients exceeds this number, they are scaled down to
+     * it, as by PyTorch's clip_grad_norm_. Default: no clipping. */
     double clip_norm;
-    /* The first updates take 1/n, 2/n, ..., n/n of the learning rate. Default: none. */
+    /* With a value of n, the first n updates use 1/n, 2/n, ..., n/n of the learning rate. Default:
+     * no warm-up. */
     int64_t warmup_updates;
     yk_schedule schedule;
-    int64_t decay_updates; /* counted from the end of the warm-up */
-    double decay_factor;
+    int64_t decay_updates; /* see yk_schedule; counted from the end of the warm-up */
+    double decay_factor;   /* default: 0 for the cosine schedule, and 0.1 for the step schedule */
 } yk_optimizer_options;
 
 typedef struct yk_optimizer yk_optimizer;
 
-/* The context owns the optimizer. On failure *optimizer is NULL, and yk_error has the words. */
+/* Creates an optimizer. The context owns it, and frees it in yk_close. On failure, *optimizer is
+ * NULL and yk_error returns the message. */
 YK_API yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *options,
                                      yk_optimizer **optimizer);
 
-/* A number that is left at zero stays as the optimizer or an earlier group has it. */
+/* The options of a parameter group. A number that you leave at zero keeps the value that the
+ * optimizer or an earlier group gave it. */
 typedef struct yk_optimizer_group_options {
     size_t size;
-    const char *parameters; /* a filter, among the optimizer's */
-    double learning_rate;   /* before the schedule, which applies to all groups */
+    const char *parameters; /* a filter that selects among the optimizer's parameters */
+    double learning_rate;   /* the schedule multiplies this rate too */
     double momentum;
     double weight_decay;
     double beta1;
@@ -60,63 +68,80 @@ typedef struct yk_optimizer_group_options {
     double epsilon;
 } yk_optimizer_group_options;
 
-/* Gives some of the optimizer's parameters numbers of their own. Groups may overlap. */
+/* Adds a parameter group, which overrides some options for some of the optimizer's parameters.
+ * Groups may overlap. If two groups set the same option for a parameter, the later group wins. The
+ * call copies the filter, and adds no group if the filter or a number is invalid. */
 YK_API yk_status yk_optimizer_add_group(yk_optimizer *optimizer,
                                         const yk_optimizer_group_options *options);
 
-/* Replaces the option `learning_rate` for the updates that follow. Here 0 is zero. */
+/* Replaces the optimizer's option `learning_rate` for all later updates. In this call, 0 means a
+ * rate of zero and not the default. */
 YK_API yk_status yk_optimizer_set_learning_rate(yk_optimizer *optimizer, double learning_rate);
 
-/* The rate that the next update will take, by the schedule, outside the groups. */
+/* Returns the learning rate of the next update, including the schedule's factor. Parameter groups
+ * that set their own rate are not taken into account. */
 YK_API double yk_optimizer_learning_rate(const yk_optimizer *optimizer);
 
-/* The steps in which it has changed parameters. The schedule counts these. */
+/* Returns the number of steps in which the optimizer has changed parameters. The schedule advances
+ * by this count. */
 YK_API int64_t yk_optimizer_update_count(const yk_optimizer *optimizer);
 
-/* Adds the gradient of a loss of one element to each parameter that it depends on and that is not
- * frozen. Gradients that the step does not consume are kept for a later one. */
+/* Computes the gradient of `loss`, which must have one element. It adds the result to the
+ * accumulated gradient of every parameter that the loss depends on, except frozen parameters. If no
+ * update in this step consumes a gradient, that gradient is kept for a later step. */
 YK_API void yk_backward(yk_tensor loss);
 
-/* Consumes the gradients of the optimizer's parameters, which change when the step ends. One that
- * is frozen or has no gradient is left as it is, and a notice says once if all are. It is an error
- * if the step has already updated one of them. */
+/* Updates the optimizer's parameters from their accumulated gradients, and then discards those
+ * gradients. The parameters change when the step ends. A parameter that is frozen or has no
+ * gradient stays as it is. If that is true of all the parameters, Yoke gives one notice. The step
+ * fails if it has already updated one of these parameters. */
 YK_API void yk_update(yk_optimizer *optimizer);
 
-/* yk_backward for the optimizer's parameters alone, then yk_update. It is an error if the loss
- * depends on none of them. */
+/* Does yk_backward for this optimizer's parameters only, and then yk_update. The step fails if the
+ * loss depends on none of those parameters. */
 YK_API void yk_minimize(yk_optimizer *optimizer, yk_tensor loss);
 
-/* The gradient that a parameter has gathered and no update has consumed; an error without one. */
+/* Returns the gradient that a parameter has accumulated and that no update has consumed yet. The
+ * step fails if the parameter has no such gradient. */
 YK_API yk_tensor yk_gradient(yk_tensor parameter_tensor);
 
-/* Replaces that gradient with a tensor of the parameter's shape. YK_NO_TENSOR discards it. */
+/* Replaces a parameter's accumulated gradient with a tensor of the parameter's shape. Pass
+ * YK_NO_TENSOR to discard the gradient. */
 YK_API void yk_set_gradient(yk_tensor parameter_tensor, yk_tensor gradient);
 
-/* A scalar: the joint L2 norm, before clipping, of the gradients that the optimizer has consumed in
- * this step, or else of those that it would consume now. */
+/* Returns the joint L2 norm of the optimizer's gradients before clipping, as a scalar. If the
+ * optimizer has already made an update in this step, it is the norm of the gradients that the
+ * update consumed. Otherwise it is the norm of the gradients that an update would consume now. */
 YK_API yk_tensor yk_gradient_norm(yk_optimizer *optimizer);
 
-/* Freezes or thaws the parameters that a filter picks, now or when they are created, for the calls
- * above that follow. Their gradients are not computed. The latest call that picks a parameter
- * decides. While a term has matched no parameter, every step that trains fails. To mend that, call
- * again with the right filter, which replaces the refused one, or with the refused filter and the
- * opposite value, which withdraws it. */
+/* Freezes or unfreezes the parameters that the filter selects, including parameters that are
+ * created later. Later backward passes compute no gradients for a frozen parameter, and later
+ * updates leave it alone. If several calls select a parameter, the latest call decides.
+ *
+ * If a term of the filter has matched no parameter, every training step fails until you correct the
+ * filter. After such a step, call this function again with the right filter, which replaces the
+ * wrong filter. To withdraw the wrong filter instead, pass it again with the opposite value. */
 YK_API yk_status yk_freeze(yk_context *yk, const char *filter, bool frozen);
 
-/* Backward passes start from the loss times a scale, so that small gradients survive f16. Gradients
- * are divided by it before anything else sees them. An update whose gradients are not all finite is
- * skipped, and the scale is halved. */
+/* Loss scaling works like PyTorch's GradScaler. Each backward pass starts from the loss multiplied
+ * by a scale, so that small gradients do not round to zero in f16. Yoke divides the gradients by
+ * the scale before anything else uses them. If a gradient of an update is not finite, Yoke skips
+ * that update and halves the scale. */
 typedef struct yk_loss_scaling_options {
     size_t size;
-    double scale;         /* to start with, from 2^-14 to 2^40; 65536 */
-    int64_t growth_steps; /* it doubles after this many good updates in a row; 2000 */
-    bool off;
+    /* The initial scale, from 2^-14 to 2^40. Default: 65536. */
+    double scale;
+    /* The scale doubles after this many updates in a row that were not skipped. Default: 2000. */
+    int64_t growth_steps;
+    bool off; /* turns loss scaling off */
 } yk_loss_scaling_options;
 
-/* For use between steps. Without this call, scaling is on with the precision YK_F16 alone. */
+/* Turns loss scaling on or off, in any precision. Without this call, loss scaling is on only if the
+ * context's precision is YK_F16. The call fails with YK_ERROR_ARGUMENT if a step is open or an
+ * option is out of range. */
 YK_API yk_status yk_set_loss_scaling(yk_context *yk, const yk_loss_scaling_options *options);
 
-/* The scale of the next backward pass; 1 while scaling is off. */
+/* Returns the scale of the next backward pass, or 1 if loss scaling is off. */
 YK_API double yk_loss_scale(const yk_context *yk);
 
 #endif

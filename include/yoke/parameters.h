@@ -1,47 +1,58 @@
-/* Parameters and buffers: named values that outlive a step. */
+/* Parameters and buffers, which are named values that the context keeps from step to step. */
 #ifndef YOKE_PARAMETERS_H
 #define YOKE_PARAMETERS_H
 
 #include <yoke/tensor.h>
 
-/* Some calls pick parameters by a filter, such as "encoder,decoder,!*.bias": terms between commas,
- * on full names. A term matches the parameter of that name and all those under that scope, and a
- * star in it stands for any characters. The filter picks what a plain term matches, or everything
- * if it has none, except what a term with "!" matches. NULL and "" pick everything. */
+/* Some calls select parameters with a filter, such as "encoder,decoder,!*.bias". A filter is a list
+ * of terms that are separated by commas, and it is matched against full names. A term matches the
+ * parameter of that name, and every parameter inside the scope of that name. A star in a term
+ * stands for any characters.
+ *
+ * A term that starts with "!" excludes what it matches. The filter selects whatever the other terms
+ * match, or everything if there are no other terms, and then removes what is excluded. NULL and ""
+ * select everything. */
 
-/* Draws depend on the seed, the name and the element's position alone. */
+/* How a parameter gets its initial values. A random value depends only on the seed, the parameter's
+ * name and the element's position. */
 typedef enum yk_initializer {
     YK_INIT_UNIFORM = 0,  /* from center - spread to center + spread */
     YK_INIT_NORMAL = 1,   /* with the mean `center` and the standard deviation `spread` */
-    YK_INIT_CONSTANT = 2, /* center */
+    YK_INIT_CONSTANT = 2, /* every element is `center` */
     YK_INIT_DATA = 3,     /* a copy of `data` */
 } yk_initializer;
 
-/* The defaults give an f32 parameter of zeros. */
+/* How yk_parameter creates a parameter. The defaults give an f32 parameter that is all zeros. */
 typedef struct yk_parameter_options {
     size_t size;
     yk_initializer initializer;
     double center;
-    double spread; /* default: 1 for YK_INIT_NORMAL, else 0 */
-    /* For YK_INIT_DATA: all elements, in row-major order. Only the call that creates the parameter
-     * reads them, before it returns. */
+    double spread; /* default: 1 for YK_INIT_NORMAL, and otherwise 0 */
+    /* For YK_INIT_DATA, all the elements in row-major order. Only the call that creates the
+     * parameter reads them, and it does so before it returns. */
     const void *data;
-    /* A buffer is saved like a parameter, but changed by yk_assign and not by optimizers. */
+    /* Creates a buffer, as PyTorch's register_buffer does. A buffer is saved like a parameter. You
+     * change it with yk_assign, and optimizers leave it alone. */
     bool buffer;
-    yk_dtype type; /* YK_F32, or YK_I32 for a buffer */
+    yk_dtype type; /* YK_F32 (the default); a buffer may also be YK_I32 */
 } yk_parameter_options;
 
-/* Creates the parameter with this name, under the current scope, or finds it: every use of a name
- * shares one value. It is an error if the shape differs, if the step has updated it already, or if
- * loaded weights should have held it (see yk_weights_load). */
+/* Returns the parameter that has this name in the current scope, and creates it if it does not
+ * exist yet. Every use of a name shares one value, which the context owns.
+ *
+ * The step fails if the parameter exists with another shape, or if this step has already updated
+ * it. It also fails if a file of weights that you loaded should have contained the parameter but
+ * did not (see yk_weights_load). */
 YK_API yk_tensor yk_parameter(yk_context *yk, const char *name, yk_shape shape,
                               const yk_parameter_options *options);
 
-/* Gives a buffer, as yk_parameter returned it, a new value when the step ends. Later calls of
- * yk_parameter in the step return that value. */
+/* Gives a buffer a new value when the step ends. `buffer` must be the tensor that yk_parameter last
+ * returned for it, and `value` must have the same shape. For the rest of the step, yk_parameter
+ * returns the new value. */
 YK_API void yk_assign(yk_tensor buffer, yk_tensor value);
 
-/* The library owns these and may append fields. */
+/* Describes a parameter or a buffer. The library owns this struct, and a later release may append
+ * fields. */
 typedef struct yk_parameter_info {
     const char *name;
     const char *source; /* the file that it was loaded from, or NULL */
@@ -49,30 +60,38 @@ typedef struct yk_parameter_info {
     yk_dtype type;
 } yk_parameter_info;
 
-/* Parameters and buffers, in the order of their creation. NULL past the end, or for an unknown
- * name; the name is taken under the current scope. Valid until the next step ends. */
+/* These list the context's parameters and buffers. yk_parameter_at takes them in the order of their
+ * creation, and returns NULL if the index is past the end. yk_parameter_find looks for a name in
+ * the current scope, and returns NULL if the name is unknown. The results are valid until the next
+ * step ends. */
 YK_API size_t yk_parameter_count(const yk_context *yk);
 YK_API const yk_parameter_info *yk_parameter_at(const yk_context *yk, size_t index);
 YK_API const yk_parameter_info *yk_parameter_find(const yk_context *yk, const char *name);
 
-/* The functions below are for use between steps. */
+/* Call yk_parameter_read, yk_parameter_write and yk_parameters_blend only between steps. */
 
-/* Copies a whole value to `data`, which must hold exactly `bytes`. */
+/* Copies the whole value of a parameter or a buffer to `data`. It fails with YK_ERROR_ARGUMENT if
+ * the name is unknown, or if `bytes` is not exactly the size of the value. */
 YK_API yk_status yk_parameter_read(yk_context *yk, const char *name, void *data, size_t bytes);
 
-/* Sets a value, and creates it if the name is new. */
+/* Sets the value of a parameter or a buffer from `data`, and creates it if the name is new. The
+ * type must be YK_F32 or YK_I32. The call fails with YK_ERROR_ARGUMENT if the name already exists
+ * with another type or shape. */
 YK_API yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data,
                                     yk_dtype type, yk_shape shape);
 
-/* Moves each parameter and buffer under `to_scope` towards its namesake under `from_scope`: to +=
- * weight * (from - to). A weight of 1 copies, and 0.001 keeps a moving average. Those that do not
- * exist yet, and i32 buffers, are copied. An empty or NULL scope is the top level; a `to_scope`
- * inside `from_scope` is left out of the sources. A call that is refused changes nothing. */
+/* Moves each parameter and buffer in `to_scope` towards the value of the same name in `from_scope`,
+ * by the formula `to += weight * (from - to)`. A weight of 1 makes a copy, and a weight such as
+ * 0.001 keeps a moving average. Values that `to_scope` does not have yet, and i32 buffers, are
+ * copied whatever the weight.
+ *
+ * An empty or NULL scope means the top level. If `to_scope` lies inside `from_scope`, its own
+ * values are not used as sources. A call that is refused changes nothing. */
 YK_API yk_status yk_parameters_blend(yk_context *yk, const char *from_scope, const char *to_scope,
                                      double weight);
 
-/* Compares the devices' copies of every parameter byte for byte, and fails with YK_ERROR_DEVICE at
- * the first difference. It works inside a step too. */
+/* Compares the devices' copies of every parameter, byte for byte, and fails with YK_ERROR_DEVICE at
+ * the first difference. You can call it between steps or inside a step. */
 YK_API yk_status yk_replicas_check(yk_context *yk);
 
 #endif

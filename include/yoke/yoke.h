@@ -1,4 +1,5 @@
-/* Yoke trains neural networks on all the GPUs of a host. This header includes all but mpi.h. */
+/* Yoke trains neural networks on all the GPUs of a host. This header includes all the other public
+ * headers except mpi.h. */
 #ifndef YOKE_YOKE_H
 #define YOKE_YOKE_H
 
