@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "ops/op_kernel.h"
-#include "plan/lower/views.h"
+#include "plan/views.h"
 
 #include <string.h>
 

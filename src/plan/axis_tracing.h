@@ -3,7 +3,7 @@
 #define YOKE_PLAN_AXIS_TRACING_H
 
 #include "graph/axes.h"
-#include "plan/plan.h"
+#include "plan/program.h"
 
 /* As axes_of, for any node. A view's loops are its axes, and an axis of its input follows one only
  * if the view leaves it as it is. */

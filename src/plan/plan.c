@@ -1,90 +1,29 @@
-#include "plan/planner.h"
+/* Planning is four functions in a row. Each takes the result of the one before it, changes none of
+ * it, and gives a new value:
+ *
+ *     program -> rewritten program -> placed program -> lowered program -> plan
+ *
+ * Each has a folder, whose header of the same name declares the function and its result. */
+#include "plan/plan.h"
 
-#include "plan/lower/joins.h"
-#include "plan/rewrite/axis_orders.h"
+#include "plan/schedule/schedule.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-void planner_fail(planner *p, yk_status status, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    failure_set_list(&p->failure, status, format, arguments);
-    va_end(arguments);
-    longjmp(p->escape, 1);
-}
+typedef struct commission {
+    const machine *machine;
+    const program *program;
+    plan *result;
+} commission;
 
-const node *planner_node(const planner *p, int id) {
-    return &p->program->nodes.items[id];
-}
-
-int planner_base(const planner *p, int id) {
-    while (node_is_view(planner_node(p, id))) {
-        id = planner_node(p, id)->inputs[0];
-    }
-    return id;
-}
-
-const void *planner_keep(planner *p, const void *given, size_t size) {
-    return given ? memcpy(ARENA_NEW(&p->scratch, char, size), given, size) : NULL;
-}
-
-int *planner_new_marks(planner *p) {
-    size_t count = (size_t)p->program->nodes.count;
-    return memset(ARENA_NEW(&p->scratch, int, count), 0xFF, count * sizeof(int));
-}
-
-axis_order planner_order(const planner *p, int id, int device) {
-    return axis_orders_suit(&p->machine->devices[device].target) ? p->orders[id] : (axis_order){0};
-}
-
-/* All the GPUs of a machine get the same orders. */
-static const axis_order *choose_orders(planner *p) {
-    for (int d = 0; d < p->machine->device_count; d++) {
-        const kernel_target *target = &p->machine->devices[d].target;
-        if (axis_orders_suit(target)) {
-            return choose_axis_orders(p->program, target, &p->scratch);
-        }
-    }
-    return ARENA_NEW(&p->scratch, axis_order, p->program->nodes.count);
-}
-
-/* A read keeps the whole batch of all that it computes. */
-int planner_micro_batches(const planner *p) {
-    return p->program->mode == PROGRAM_READ ? 1 : p->program->micro_batches;
-}
-
-static void begin(planner *p) {
-    int count = p->given_count = p->program->nodes.count;
-    p->plan->values = ARENA_NEW(&p->plan->memory, layout, count);
-    p->plan->whole_batch_node = -1;
-    p->parts = ARENA_NEW(&p->scratch, piece, p->machine->device_count);
-    p->notes = ARENA_NEW(&p->scratch, note, count);
-    for (int id = 0; id < count; id++) {
-        p->notes[id].source = id;
-    }
-}
-
-static bool run_passes(planner *p) {
-    if (setjmp(p->escape)) {
-        return false;
-    }
-    begin(p);
-    find_class_passes(p);
-    repeat_nodes(p);
-    p->orders = choose_orders(p);
-    p->only_users = find_only_users(p->program, &p->scratch);
-    assign_nodes(p);
-    fuse_tasks(p);
-    order_tasks(p);
-    lower_tasks(p);
-    link_actions(p);
-    schedule_actions(p);
-    order_waves(p);
-    bundle_small_kernels(p);
-    allocate_storages(p);
-    build_segments(p);
-    return true;
+static void run_stages(workspace *space, void *user) {
+    const commission *c = user;
+    rewritten_program rewritten = rewrite_program(space, c->machine, c->program);
+    placed_program placed = place_program(space, &rewritten);
+    lowered_program lowered = lower_program(space, &placed);
+    schedule_program(space, &lowered, c->result);
+    c->result->memory = (arena){space->lasting.pages};
+    space->lasting.pages = NULL;
 }
 
 yk_status plan_build(const machine *m, const program *p, plan **result, yk_failure *failure) {
@@ -92,17 +31,10 @@ yk_status plan_build(const machine *m, const program *p, plan **result, yk_failu
     if (!built) {
         return FAIL_HOST_MEMORY(failure);
     }
-    planner state = {.machine = m, .program = p, .plan = built};
-    (void)FAIL_HOST_MEMORY(&state.failure); /* what a jump from an arena means */
-    state.scratch.escape = built->memory.escape = &state.escape;
-    built->device_count = m->device_count;
-    bool done = run_passes(&state);
-    arena_free(&state.scratch);
-    free(state.unshared_source);
-    built->memory.escape = NULL;
-    if (!done) {
-        plan_destroy(built);
-        return FAIL(failure, state.failure.status, "%s", state.failure.message);
+    yk_status status = workspace_run(run_stages, &(commission){m, p, built}, failure);
+    if (status != YK_OK) {
+        free(built);
+        return status;
     }
     *result = built;
     return YK_OK;
@@ -113,4 +45,41 @@ void plan_destroy(plan *p) {
         arena_free(&p->memory);
         free(p);
     }
+}
+
+need *segment_find_need(const segment *s, int device, queue_kind l) {
+    for (int i = 0; i < s->needs.count; i++) {
+        if (s->needs.items[i].device == device && s->needs.items[i].queue == l) {
+            return &s->needs.items[i];
+        }
+    }
+    return NULL;
+}
+
+span command_relayed(const plan *p, const command *c) {
+    bool bundled = p->storages.items[c->inbox].area == AREA_BUNDLE;
+    return (span){c->inbox, bundled ? c->to.offset : 0, c->to.bytes};
+}
+
+bool command_continues(const command *before, const command *c) {
+    return c->inbox >= 0 && c->inbox == before->inbox && !c->barrier &&
+           c->to.offset == before->to.offset + before->to.bytes;
+}
+
+outbox_source *plan_find_outbox_sources(const plan *p) {
+    outbox_source *origins = calloc((size_t)p->storages.count + 1, sizeof *origins);
+    for (int d = 0; origins && d < p->device_count; d++) {
+        const device_plan *own = &p->devices[d];
+        for (queue_kind l = 0; l < QUEUE_COUNT; l++) {
+            for (int i = 0; i < own->queues[l].count; i++) {
+                const segment *s = &own->queues[l].items[i];
+                for (int at = s->first; at < s->first + s->count; at++) {
+                    if (own->commands.items[at].kind == COMMAND_DOWNLOAD) {
+                        origins[own->commands.items[at].to.storage] = (outbox_source){d, l, i};
+                    }
+                }
+            }
+        }
+    }
+    return origins;
 }

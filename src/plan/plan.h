@@ -4,8 +4,7 @@
 #define YOKE_PLAN_PLAN_H
 
 #include "base/failure.h"
-#include "graph/node.h"
-#include "plan/layout.h"
+#include "plan/program.h"
 
 /* Storages start at multiples of this. */
 #define PLAN_ALIGNMENT 256
@@ -15,23 +14,6 @@
 
 /* Submissions on one queue at a time: some watchdogs count from the submission. */
 #define PLAN_MAX_IN_FLIGHT 4
-
-typedef enum program_mode {
-    PROGRAM_STEP,
-    PROGRAM_READ,    /* what it computes is kept, in slots */
-    PROGRAM_DRY_RUN, /* as a step, but its updates are thrown away */
-} program_mode;
-
-/* The nodes that some results need, inputs first. Leaves are numbered in their order, by kind. */
-typedef struct program {
-    program_mode mode;
-    LIST(node) nodes;
-    LIST(layout) layouts; /* of the stored leaves. Their blocks are the first slots, in order. */
-    LIST(int) fetches;
-    LIST(int) wanted; /* nodes that a read must keep, and so cannot fuse away */
-    int scalar_count;
-    int micro_batches;
-} program;
 
 typedef enum area {
     AREA_SCRATCH, /* device memory */

@@ -2,15 +2,12 @@
 
 #include "runtime/context.h"
 
-static const node *program_node(const yk_context *yk, int id) {
-    return &yk->executor.program.nodes.items[id];
-}
-
 phrase label_op(const yk_context *yk, int id, int anchor) {
-    const char *own = program_node(yk, id)->op->name;
+    const char *own = program_node(&yk->executor.program, id)->op->name;
     return anchor < 0 || anchor == id
                ? phrase_format("%s", own)
-               : phrase_format("%s + %s", program_node(yk, anchor)->op->name, own);
+               : phrase_format("%s + %s", program_node(&yk->executor.program, anchor)->op->name,
+                               own);
 }
 
 static bool belongs_to(const stored *s, const parameter *p) {
@@ -22,8 +19,8 @@ static bool belongs_to(const stored *s, const parameter *p) {
 }
 
 const char *label_scope(const yk_context *yk, int id, int anchor) {
-    const node *n = program_node(yk, id);
-    n = n->op->kind == OP_UPDATE ? program_node(yk, n->inputs[0]) : n;
+    const node *n = program_node(&yk->executor.program, id);
+    n = n->op->kind == OP_UPDATE ? program_node(&yk->executor.program, n->inputs[0]) : n;
     if (n->op->kind == OP_STORED) {
         const stored *target = yk->executor.stored.items[n->attributes.leaf.index].stored;
         for (int i = 0; i < yk->parameters.all.count; i++) {
@@ -53,5 +50,5 @@ command_label label_command(const yk_context *yk, const plan *p, const command *
     int anchor = c->cause.purpose == PURPOSE_COMPUTE ? c->cause.anchor : -1;
     return (command_label){
         phrase_format("%s%s", name_service(p, c).text, label_op(yk, id, anchor).text),
-        label_scope(yk, id, anchor), program_node(yk, id)->backward};
+        label_scope(yk, id, anchor), program_node(&yk->executor.program, id)->backward};
 }

@@ -1,11 +1,12 @@
 #include "plan/lower/chain.h"
 
 #include "base/numbers.h"
+#include "plan/accesses.h"
 #include "plan/lower/emit.h"
 #include "plan/lower/traffic.h"
 
 /* A chain runs in the place of its last stage, which keeps the first one's operands alive. */
-#define MAX_TASKS_APART 8
+#define MAX_JOBS_APART 8
 
 typedef struct chain {
     row_stage stages[ROWS_MAX_STAGES];
@@ -14,27 +15,28 @@ typedef struct chain {
     bool closed;
 } chain;
 
-static void adopt(planner *p, chain *c, const row_stage *stage) {
-    c->stages[c->count++] = (row_stage){planner_keep(p, stage->problem, sizeof *stage->problem),
-                                        planner_keep(p, stage->source, sizeof *stage->source),
-                                        planner_keep(p, stage->work, sizeof *stage->work)};
-    c->action = p->actions.count - 1;
+static void adopt(lowerer *state, chain *c, const row_stage *stage) {
+    c->stages[c->count++] =
+        (row_stage){workspace_keep(state->space, stage->problem, sizeof *stage->problem),
+                    workspace_keep(state->space, stage->source, sizeof *stage->source),
+                    workspace_keep(state->space, stage->work, sizeof *stage->work)};
+    c->action = state->result.actions.count - 1;
     c->closed = c->count == ROWS_MAX_STAGES;
-    p->writers.items[stage->work->outputs[0].storage].chain = c;
+    state->writers.items[stage->work->outputs[0].storage].chain = c;
 }
 
-void chain_begin(planner *p, int device, const row_stage *stage) {
-    if (rows_can_begin(&p->machine->devices[device].target, stage->problem)) {
-        adopt(p, ARENA_NEW(&p->scratch, chain, 1), stage);
+void chain_begin(lowerer *state, int device, const row_stage *stage) {
+    if (rows_can_begin(&state->machine->devices[device].target, stage->problem)) {
+        adopt(state, ARENA_NEW(state->scratch, chain, 1), stage);
     }
 }
 
-void chain_note_action(planner *p, const command *c) {
+void chain_note_action(lowerer *state, const command *c) {
     access list[KERNEL_MAX_BINDINGS];
-    int count = command_accesses(p->plan, c, list);
+    int count = command_accesses(state->result.storages.items, c, list);
     for (int i = 0; i < count; i++) {
-        writer *known = &p->writers.items[list[i].span.storage];
-        known->action = list[i].written ? p->actions.count : known->action;
+        writer *known = &state->writers.items[list[i].span.storage];
+        known->action = list[i].written ? state->result.actions.count : known->action;
         known->product = NULL;
         if (known->chain) {
             known->chain->closed = true;
@@ -43,20 +45,20 @@ void chain_note_action(planner *p, const command *c) {
 }
 
 /* Updates work in place, on what the kernel may have read. */
-bool chain_can_move(const planner *p, int earlier) {
-    const action *a = &p->actions.items[earlier];
-    bool can = p->current_task - a->task <= MAX_TASKS_APART;
+bool chain_can_move(const lowerer *state, int earlier) {
+    const action *a = &state->result.actions.items[earlier];
+    bool can = state->current_job - a->job <= MAX_JOBS_APART;
     for (int i = 0; i < a->command.launch->binding_count; i++) {
-        can &= p->writers.items[a->command.launch->storages[i]].action <= earlier;
+        can &= state->writers.items[a->command.launch->storages[i]].action <= earlier;
     }
     return can;
 }
 
-command *chain_replace(planner *p, int earlier, launch *l, double work, uint64_t bytes) {
-    action dropped = p->actions.items[earlier];
+command *chain_replace(lowerer *state, int earlier, launch *l, double work, uint64_t bytes) {
+    action dropped = state->result.actions.items[earlier];
     dropped.command.launch->binding_count = 0; /* it writes nothing now, so nothing needs it */
-    emit_kernel(p, dropped.device, true, l, work, bytes);
-    action *joined = &p->actions.items[p->actions.count - 1];
+    emit_kernel(state, dropped.device, true, l, work, bytes);
+    action *joined = &state->result.actions.items[state->result.actions.count - 1];
     joined->command.cause.anchor = dropped.command.cause.anchor;
     if (dropped.command.cause.purpose != PURPOSE_COMPUTE) {
         joined->command.cause = dropped.command.cause;
@@ -65,11 +67,11 @@ command *chain_replace(planner *p, int earlier, launch *l, double work, uint64_t
     return &joined->command;
 }
 
-static chain *find_open(const planner *p, const fused *reader) {
+static chain *find_open(const lowerer *state, const fused *reader) {
     for (int i = 0; reader && i < reader->expression.operand_count; i++) {
         int id = reader->operands[i].storage;
-        chain *c = id < 0 ? NULL : p->writers.items[id].chain;
-        if (c && !c->closed && chain_can_move(p, c->action)) {
+        chain *c = id < 0 ? NULL : state->writers.items[id].chain;
+        if (c && !c->closed && chain_can_move(state, c->action)) {
             return c;
         }
     }
@@ -77,8 +79,8 @@ static chain *find_open(const planner *p, const fused *reader) {
 }
 
 /* The stage may be an update. */
-static bool overwrites_operand(const planner *p, const chain *c, const row_stage *stage) {
-    const launch *l = p->actions.items[c->action].command.launch;
+static bool overwrites_operand(const lowerer *state, const chain *c, const row_stage *stage) {
+    const launch *l = state->result.actions.items[c->action].command.launch;
     bool overwrites = false;
     for (int i = 0; i < l->binding_count; i++) {
         overwrites |= l->storages[i] == stage->work->outputs[0].storage;
@@ -97,20 +99,21 @@ static uint64_t count_bytes(const row_stage *stages, int count) {
     return moved.bytes;
 }
 
-bool chain_extend(planner *p, int device, const row_stage *stage, double work) {
-    chain *c = find_open(p, stage->source);
-    c = c ? c : find_open(p, stage->work);
+bool chain_extend(lowerer *state, int device, const row_stage *stage, double work) {
+    chain *c = find_open(state, stage->source);
+    c = c ? c : find_open(state, stage->work);
     /* A merge would hold the chain back until other devices' parts arrive. */
-    if (!c || p->cause.purpose != PURPOSE_COMPUTE || overwrites_operand(p, c, stage)) {
+    if (!c || state->cause.purpose != PURPOSE_COMPUTE || overwrites_operand(state, c, stage)) {
         return false;
     }
     launch l;
     c->stages[c->count] = *stage;
-    if (!rows_launch(&p->machine->devices[device].target, c->stages, c->count + 1, &l)) {
+    if (!rows_launch(&state->machine->devices[device].target, c->stages, c->count + 1, &l)) {
         return false;
     }
-    chain_replace(p, c->action, &l, MAX(work, p->actions.items[c->action].command.work),
+    chain_replace(state, c->action, &l,
+                  MAX(work, state->result.actions.items[c->action].command.work),
                   count_bytes(c->stages, c->count + 1));
-    adopt(p, c, stage);
+    adopt(state, c, stage);
     return true;
 }

@@ -5,21 +5,21 @@
 #define YOKE_PLAN_LOWER_CHAIN_H
 
 #include "kernels/rows.h"
-#include "plan/planner.h"
+#include "plan/lower/lowerer.h"
 
 /* Emits a stage together with the chain whose result it reads. False if it cannot join one. */
-bool chain_extend(planner *p, int device, const row_stage *stage, double work);
+bool chain_extend(lowerer *state, int device, const row_stage *stage, double work);
 
 /* Lets later stages join the reduction that was emitted last. */
-void chain_begin(planner *p, int device, const row_stage *stage);
+void chain_begin(lowerer *state, int device, const row_stage *stage);
 
 /* For each action that is emitted. Once another has used its results, a chain cannot move on. */
-void chain_note_action(planner *p, const command *c);
+void chain_note_action(lowerer *state, const command *c);
 
 /* Whether an earlier kernel that nothing has used yet may run here instead. */
-bool chain_can_move(const planner *p, int earlier);
+bool chain_can_move(const lowerer *state, int earlier);
 
 /* Emits a kernel that does an earlier one's work too, and drops that one. Gives the new command. */
-command *chain_replace(planner *p, int earlier, launch *l, double work, uint64_t bytes);
+command *chain_replace(lowerer *state, int earlier, launch *l, double work, uint64_t bytes);
 
 #endif

@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "plan/lower/merge.h"
-#include "plan/lower/views.h"
+#include "plan/views.h"
 
 #include <string.h>
 
@@ -29,8 +29,8 @@ static bool has_piece_on(const value *v, int device) {
     return false;
 }
 
-bool convert_has_part(const planner *p, int id, int device) {
-    const value *v = &p->values[planner_base(p, id)];
+bool convert_has_part(const lowerer *state, int id, int device) {
+    const value *v = &state->values[program_base(state->program, id)];
     if (is_sum_over_devices(v)) {
         return has_piece_on(v, device);
     }
@@ -72,38 +72,39 @@ static int parts_device(const value *v, const request *r) {
                                                                                   : r->device;
 }
 
-bool convert_find_seam(const planner *p, const request *r, cut *seam) {
-    const node *n = planner_node(p, r->node);
+bool convert_find_seam(const lowerer *state, const request *r, cut *seam) {
+    const node *n = program_node(state->program, r->node);
     if (node_is_view(n)) {
-        const node *input = planner_node(p, n->inputs[0]);
+        const node *input = program_node(state->program, n->inputs[0]);
         request inner = {n->inputs[0], r->device, view_source_box(n, input, &r->box), r->want};
-        return convert_find_seam(p, &inner, seam) && view_map_cut(n, input, &r->box, seam);
+        return convert_find_seam(state, &inner, seam) && view_map_cut(n, input, &r->box, seam);
     }
-    const value *v = &p->values[r->node];
+    const value *v = &state->values[r->node];
     bool partial = v->merging.completeness != COMPLETE;
     return !find_complete(v, r->device, &r->box) &&
            find_face(v, partial ? parts_device(v, r) : r->device, &r->box, seam);
 }
 
 /* Components are merged, and travel, together. */
-static box with_components(const planner *p, const request *r) {
-    int axis = p->values[r->node].merging.component_axis;
+static box with_components(const lowerer *state, const request *r) {
+    int axis = state->values[r->node].merging.component_axis;
     box b = r->box;
     if (axis >= 0) {
         b.start[axis] = 0;
-        b.extent[axis] = planner_node(p, r->node)->dims[axis];
+        b.extent[axis] = program_node(state->program, r->node)->dims[axis];
     }
     return b;
 }
 
-static uint64_t stack_bytes(const planner *p, const box *b) {
-    return sizeof(float) * (uint64_t)box_elements(b) * (uint64_t)MAX(2, p->machine->device_count);
+static uint64_t stack_bytes(const lowerer *state, const box *b) {
+    return sizeof(float) * (uint64_t)box_elements(b) *
+           (uint64_t)MAX(2, state->machine->device_count);
 }
 
 /* A device that can upload the first row of a request for host data, and the end of its rows. */
-static int find_uploader(const planner *p, const request *r, int64_t *end) {
-    const node *n = planner_node(p, r->node);
-    const machine *m = p->machine;
+static int find_uploader(const lowerer *state, const request *r, int64_t *end) {
+    const node *n = program_node(state->program, r->node);
+    const machine *m = state->machine;
     *end = INT64_MAX;
     int reader = n->attributes.leaf.has_own_rows
                      ? machine_reader(m, r->box.start[0], n->dims[0], end)
@@ -112,34 +113,36 @@ static int find_uploader(const planner *p, const request *r, int64_t *end) {
 }
 
 /* Whether no single source can serve the request, and where to split it then. */
-static bool must_split(const planner *p, const request *r, cut *at) {
-    const node *n = planner_node(p, r->node);
+static bool must_split(const lowerer *state, const request *r, cut *at) {
+    const node *n = program_node(state->program, r->node);
     if (node_is_view(n)) {
-        box source = view_source_box(n, planner_node(p, n->inputs[0]), &r->box);
-        if ((uint64_t)box_elements(&source) * dtype_size(n->type) <= p->machine->max_buffer_bytes) {
+        box source = view_source_box(n, program_node(state->program, n->inputs[0]), &r->box);
+        if ((uint64_t)box_elements(&source) * dtype_size(n->type) <=
+            state->machine->max_buffer_bytes) {
             return false;
         }
         *at = box_middle(&r->box, box_outer_axis(&r->box, -1));
         return true;
     }
-    const value *v = &p->values[r->node];
+    const value *v = &state->values[r->node];
     if (r->want != WANT_OWN_PART && find_complete(v, r->device, &r->box)) {
         return false;
     }
     if (n->op->kind == OP_INPUT) {
         *at = (cut){0};
-        find_uploader(p, r, &at->position);
+        find_uploader(state, r, &at->position);
         return at->position < box_end(&r->box, 0);
     }
     if (v->merging.completeness == COMPLETE) {
         return find_face(v, r->device, &r->box, at) ||
                (!find_complete(v, ANY_DEVICE, &r->box) && find_face(v, ANY_DEVICE, &r->box, at));
     }
-    box wide = with_components(p, r);
+    box wide = with_components(state, r);
     if (find_face(v, parts_device(v, r), &wide, at)) {
         return true;
     }
-    if (v->merging.kind == REDUCE_SUM || stack_bytes(p, &wide) <= p->machine->max_buffer_bytes) {
+    if (v->merging.kind == REDUCE_SUM ||
+        stack_bytes(state, &wide) <= state->machine->max_buffer_bytes) {
         return false;
     }
     *at = box_middle(&wide, box_outer_axis(&wide, v->merging.component_axis));
@@ -147,14 +150,15 @@ static bool must_split(const planner *p, const request *r, cut *at) {
 }
 
 /* Merges the parts that one device has, one by one, so that few exist at a time. */
-static bool merge_own_parts(planner *p, const value *v, int device, const box *b, piece *merged) {
+static bool merge_own_parts(lowerer *state, const value *v, int device, const box *b,
+                            piece *merged) {
     bool any = false;
     for (int i = 0; i < v->made.count; i++) {
         const piece *made = &v->made.items[i];
         if (made->block.device == device && box_contains(&made->block.box, b)) {
             piece part = piece_within(made, b);
-            *merged =
-                any ? merge_directly(p, &v->merging, (piece[]){*merged, part}, 2, device) : part;
+            *merged = any ? merge_directly(state, &v->merging, (piece[]){*merged, part}, 2, device)
+                          : part;
             any = true;
         }
     }
@@ -163,13 +167,13 @@ static bool merge_own_parts(planner *p, const value *v, int device, const box *b
 
 #define ANY_HOST (-1)
 
-/* Puts one in p->parts for each device that has any, of one host or of all. */
-static int collect_parts(planner *p, const value *v, int only, int host, const box *b) {
+/* Puts one in state->parts for each device that has any, of one host or of all. */
+static int collect_parts(lowerer *state, const value *v, int only, int host, const box *b) {
     int count = 0;
-    for (int device = 0; device < p->machine->device_count; device++) {
+    for (int device = 0; device < state->machine->device_count; device++) {
         if ((only == ANY_DEVICE || only == device) &&
-            (host == ANY_HOST || p->machine->devices[device].host == host)) {
-            count += merge_own_parts(p, v, device, b, &p->parts[count]);
+            (host == ANY_HOST || state->machine->devices[device].host == host)) {
+            count += merge_own_parts(state, v, device, b, &state->parts[count]);
         }
     }
     return count;
@@ -183,111 +187,112 @@ static int first_of_host(const machine *m, int host) {
     return device;
 }
 
-static void merge_on_each_host(planner *p, value *v, const box *b) {
-    for (int host = 0; host < machine_host_count(p->machine); host++) {
-        int count = collect_parts(p, v, ANY_DEVICE, host, b);
+static void merge_on_each_host(lowerer *state, value *v, const box *b) {
+    for (int host = 0; host < machine_host_count(state->machine); host++) {
+        int count = collect_parts(state, v, ANY_DEVICE, host, b);
         if (count > 0) {
-            piece sum =
-                merge_directly(p, &v->merging, p->parts, count, first_of_host(p->machine, host));
-            LIST_ADD(&p->scratch, v->host_parts, sum);
+            piece sum = merge_directly(state, &v->merging, state->parts, count,
+                                       first_of_host(state->machine, host));
+            LIST_ADD(state->scratch, v->host_parts, sum);
         }
     }
 }
 
-static int collect_host_parts(planner *p, const value *v, const box *b) {
+static int collect_host_parts(lowerer *state, const value *v, const box *b) {
     int count = 0;
     for (int i = 0; i < v->host_parts.count; i++) {
         if (memcmp(&v->host_parts.items[i].block.box, b, sizeof *b) == 0) {
-            p->parts[count++] = v->host_parts.items[i];
+            state->parts[count++] = v->host_parts.items[i];
         }
     }
     return count;
 }
 
 /* The first device of each host exchanges with the others, and serves its own. */
-static piece merge_by_hosts(planner *p, const request *r, const box *b) {
-    value *v = &p->values[r->node];
-    int first = first_of_host(p->machine, p->machine->devices[r->device].host);
+static piece merge_by_hosts(lowerer *state, const request *r, const box *b) {
+    value *v = &state->values[r->node];
+    int first = first_of_host(state->machine, state->machine->devices[r->device].host);
     if (r->device != first) {
-        piece merged = convert(p, &(request){r->node, first, *b});
-        return emit_move(p, &merged, r->device);
+        piece merged = convert(state, &(request){r->node, first, *b});
+        return emit_move(state, &merged, r->device);
     }
-    if (collect_host_parts(p, v, b) == 0) {
-        merge_on_each_host(p, v, b);
+    if (collect_host_parts(state, v, b) == 0) {
+        merge_on_each_host(state, v, b);
     }
-    return merge_directly(p, &v->merging, p->parts, collect_host_parts(p, v, b), first);
+    return merge_directly(state, &v->merging, state->parts, collect_host_parts(state, v, b), first);
 }
 
 /* Only owners ask once, and what they sum from backward is a parameter's gradient. */
-static yk_dtype type_on_the_way(const planner *p, const request *r) {
-    const node *n = planner_node(p, r->node);
+static yk_dtype type_on_the_way(const lowerer *state, const request *r) {
+    const node *n = program_node(state->program, r->node);
     bool narrows = r->want == WANT_VALUE_ONCE && (n->backward || n->op->kind == OP_ACCUMULATE) &&
                    shape_elements(node_shape(n)) >= MIN_NARROWED_ELEMENTS;
-    return narrows ? p->machine->gradient_type : YK_F32;
+    return narrows ? state->machine->gradient_type : YK_F32;
 }
 
-static piece merge_parts(planner *p, const request *r) {
-    const value *v = &p->values[r->node];
-    box b = with_components(p, r);
+static piece merge_parts(lowerer *state, const request *r) {
+    const value *v = &state->values[r->node];
+    box b = with_components(state, r);
     int only = parts_device(v, r);
-    bool small = stack_bytes(p, &b) <= MIN(MAX_ONE_HOP_BYTES, p->machine->max_buffer_bytes);
+    bool small = stack_bytes(state, &b) <= MIN(MAX_ONE_HOP_BYTES, state->machine->max_buffer_bytes);
     bool by_tree = v->merging.kind == REDUCE_SUM && (!small || r->want == WANT_VALUE_ONCE);
     const piece *merged = by_tree && only == ANY_DEVICE ? find_complete(v, ANY_DEVICE, &b) : NULL;
     if (merged) {
         piece part = piece_within(merged, &b);
-        return emit_move(p, &part, r->device);
+        return emit_move(state, &part, r->device);
     }
     if (!by_tree && only == ANY_DEVICE && v->merging.completeness == PARTIAL_OVER_ALL &&
-        p->machine->device_count > MAX_ONE_HOP_DEVICES && machine_host_count(p->machine) > 1) {
-        return merge_by_hosts(p, r, &b);
+        state->machine->device_count > MAX_ONE_HOP_DEVICES &&
+        machine_host_count(state->machine) > 1) {
+        return merge_by_hosts(state, r, &b);
     }
-    int count = collect_parts(p, v, only, ANY_HOST, &b);
-    return by_tree ? merge_up_tree(p, p->parts, count, r->device, type_on_the_way(p, r))
-                   : merge_directly(p, &v->merging, p->parts, count, r->device);
+    int count = collect_parts(state, v, only, ANY_HOST, &b);
+    return by_tree ? merge_up_tree(state, state->parts, count, r->device, type_on_the_way(state, r))
+                   : merge_directly(state, &v->merging, state->parts, count, r->device);
 }
 
-static piece convert_scalar(planner *p, const node *n, int device) {
+static piece convert_scalar(lowerer *state, const node *n, int device) {
     int page = n->attributes.leaf.index / PLAN_PAGE_SCALARS;
-    int *known = &p->scalar_pages[page * p->machine->device_count + device];
-    if (!*known) {
-        p->cause.purpose = PURPOSE_INPUT;
+    int *known = &state->scalar_pages[page * state->machine->device_count + device];
+    if (*known == NONE) {
+        state->cause.purpose = PURPOSE_INPUT;
         int64_t first = (int64_t)page * PLAN_PAGE_SCALARS;
-        int64_t count = p->program->scalar_count;
+        int64_t count = state->program->scalar_count;
         box words = {1, {first}, {MIN(PLAN_PAGE_SCALARS, count - first)}};
-        *known = emit_input(p, device, -1, YK_SHAPE(count), YK_I32, &words).view.storage + 1;
+        *known = emit_input(state, device, -1, YK_SHAPE(count), YK_I32, &words).view.storage;
     }
     return (piece){{device},
-                   {*known - 1, n->type, (uint32_t)n->attributes.leaf.index % PLAN_PAGE_SCALARS}};
+                   {*known, n->type, (uint32_t)n->attributes.leaf.index % PLAN_PAGE_SCALARS}};
 }
 
-static piece convert_view(planner *p, const request *r) {
-    const node *n = planner_node(p, r->node);
-    const node *input = planner_node(p, n->inputs[0]);
+static piece convert_view(lowerer *state, const request *r) {
+    const node *n = program_node(state->program, r->node);
+    const node *input = program_node(state->program, n->inputs[0]);
     piece source = convert(
-        p, &(request){n->inputs[0], r->device, view_source_box(n, input, &r->box), r->want});
+        state, &(request){n->inputs[0], r->device, view_source_box(n, input, &r->box), r->want});
     piece result = {{r->device, r->box}};
     if (!view_apply(n, input, &source, &result)) {
-        source = emit_dense(p, &source, 0);
+        source = emit_dense(state, &source, 0);
         view_apply(n, input, &source, &result);
     }
     return result;
 }
 
-static void remember(planner *p, const request *r, const piece *complete) {
+static void remember(lowerer *state, const request *r, const piece *complete) {
     if (r->want != WANT_OWN_PART) {
-        LIST_ADD(&p->scratch, p->values[r->node].copies, *complete);
+        LIST_ADD(state->scratch, state->values[r->node].copies, *complete);
     }
 }
 
 /* For a request that needs no split. The result may be on another device. */
-static piece locate(planner *p, const request *r) {
-    const node *n = planner_node(p, r->node);
-    const value *v = &p->values[r->node];
+static piece locate(lowerer *state, const request *r) {
+    const node *n = program_node(state->program, r->node);
+    const value *v = &state->values[r->node];
     if (node_is_view(n)) {
-        return convert_view(p, r);
+        return convert_view(state, r);
     }
     if (n->op->kind == OP_SCALAR) {
-        return convert_scalar(p, n, r->device);
+        return convert_scalar(state, n, r->device);
     }
     const piece *found = r->want == WANT_OWN_PART ? NULL : find_complete(v, r->device, &r->box);
     if (!found && v->merging.completeness == COMPLETE && n->op->kind != OP_INPUT) {
@@ -297,52 +302,53 @@ static piece locate(planner *p, const request *r) {
         return piece_within(found, &r->box);
     }
     bool uploads = n->op->kind == OP_INPUT;
-    p->cause = (cause){uploads ? PURPOSE_INPUT : PURPOSE_MERGE, r->node, -1, r->device};
-    piece made = uploads ? emit_input(p, find_uploader(p, r, &(int64_t){0}),
+    state->cause = (cause){uploads ? PURPOSE_INPUT : PURPOSE_MERGE, r->node, -1, r->device};
+    piece made = uploads ? emit_input(state, find_uploader(state, r, &(int64_t){0}),
                                       n->attributes.leaf.index, node_shape(n), n->type, &r->box)
-                         : merge_parts(p, r);
-    p->cause.purpose = PURPOSE_MOVE;
-    remember(p, r, &made);
+                         : merge_parts(state, r);
+    state->cause.purpose = PURPOSE_MOVE;
+    remember(state, r, &made);
     return piece_within(&made, &r->box);
 }
 
-static void gather(planner *p, const request *r, const piece *target) {
+static void gather(lowerer *state, const request *r, const piece *target) {
     cut at;
-    if (must_split(p, r, &at)) {
+    if (must_split(state, r, &at)) {
         request first = *r;
         request second = *r;
         box_split(&r->box, at, &first.box, &second.box);
-        gather(p, &first, target);
-        gather(p, &second, target);
+        gather(state, &first, target);
+        gather(state, &second, target);
     } else {
-        piece source = locate(p, r);
+        piece source = locate(state, r);
         piece part = piece_within(target, &r->box);
-        emit_copy(p, &source, &part);
+        emit_copy(state, &source, &part);
     }
 }
 
-piece convert(planner *p, const request *given) {
+piece convert(lowerer *state, const request *given) {
     request r = *given;
-    if (r.want == WANT_OWN_PART && !is_sum_over_devices(&p->values[planner_base(p, r.node)])) {
+    if (r.want == WANT_OWN_PART &&
+        !is_sum_over_devices(&state->values[program_base(state->program, r.node)])) {
         r.want = WANT_VALUE;
     }
-    role outer_role = p->current_role;
-    cause outer_cause = p->cause;
-    p->current_role = ROLE_SUPPORT;
-    p->cause = (cause){PURPOSE_MOVE, r.node, -1};
+    role outer_role = state->current_role;
+    cause outer_cause = state->cause;
+    state->current_role = ROLE_SUPPORT;
+    state->cause = (cause){PURPOSE_MOVE, r.node, -1};
     piece result;
-    if (must_split(p, &r, &(cut){0})) {
-        result = emit_piece(p, r.device, &r.box, planner_node(p, r.node)->type);
-        gather(p, &r, &result);
-        remember(p, &r, &result);
+    if (must_split(state, &r, &(cut){0})) {
+        result = emit_piece(state, r.device, &r.box, program_node(state->program, r.node)->type);
+        gather(state, &r, &result);
+        remember(state, &r, &result);
     } else {
-        result = locate(p, &r);
+        result = locate(state, &r);
         if (result.block.device != r.device) {
-            result = emit_move(p, &result, r.device);
-            remember(p, &r, &result);
+            result = emit_move(state, &result, r.device);
+            remember(state, &r, &result);
         }
     }
-    p->current_role = outer_role;
-    p->cause = outer_cause;
+    state->current_role = outer_role;
+    state->cause = outer_cause;
     return result;
 }

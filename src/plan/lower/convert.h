@@ -18,12 +18,12 @@ typedef struct request {
     want want;
 } request;
 
-piece convert(planner *p, const request *given);
+piece convert(lowerer *state, const request *given);
 
 /* Any f32 value can be seen as a sum of devices' parts: one that is not partial is all in one. */
-bool convert_has_part(const planner *p, int id, int device);
+bool convert_has_part(const lowerer *state, int id, int device);
 
 /* Finds a cut through a request that would spare it a gathering copy. */
-bool convert_find_seam(const planner *p, const request *r, cut *seam);
+bool convert_find_seam(const lowerer *state, const request *r, cut *seam);
 
 #endif

@@ -16,22 +16,24 @@ typedef struct open_product {
     int action;
 } open_product;
 
-void epilogue_open(planner *p, const op_piece *part, const view *operands, const fused *result) {
-    int device = p->actions.items[p->actions.count - 1].device;
+void epilogue_open(lowerer *state, const op_piece *part, const view *operands,
+                   const fused *result) {
+    int device = state->result.actions.items[state->result.actions.count - 1].device;
     if (part->node->op->kernel->is_product &&
-        axis_orders_suit(&p->machine->devices[device].target)) {
-        open_product *known = ARENA_NEW(&p->scratch, open_product, 1);
-        *known = (open_product){*part, .result = *result, .action = p->actions.count - 1};
+        axis_orders_suit(&state->machine->devices[device].target)) {
+        open_product *known = ARENA_NEW(state->scratch, open_product, 1);
+        *known =
+            (open_product){*part, .result = *result, .action = state->result.actions.count - 1};
         memcpy(known->operands, operands, (size_t)part->node->input_count * sizeof *operands);
-        p->writers.items[result->outputs[0].storage].product = known;
+        state->writers.items[result->outputs[0].storage].product = known;
     }
 }
 
-static const open_product *find_product(const planner *p, const fused *source) {
+static const open_product *find_product(const lowerer *state, const fused *source) {
     for (int i = 0; i < source->expression.operand_count; i++) {
         int id = source->operands[i].storage;
-        const open_product *found = id < 0 ? NULL : p->writers.items[id].product;
-        if (found && chain_can_move(p, found->action)) {
+        const open_product *found = id < 0 ? NULL : state->writers.items[id].product;
+        if (found && chain_can_move(state, found->action)) {
             return found;
         }
     }
@@ -88,32 +90,32 @@ static bool append_source(fused *work, const fused *source, const view *output) 
     return true;
 }
 
-static bool build_anew(const planner *p, const open_product *product, const fused *work,
+static bool build_anew(const lowerer *state, const open_product *product, const fused *work,
                        launch *built) {
     const kernel_target *target =
-        &p->machine->devices[p->actions.items[product->action].device].target;
+        &state->machine->devices[state->result.actions.items[product->action].device].target;
     return product->part.node->op->kernel->launch(target, &product->part, product->operands, work,
                                                   built);
 }
 
 /* The new kernel keeps the product's name. It reads what `added` does, and stores `stored` bytes
  * more. */
-static void replace_product(planner *p, const open_product *product, launch *built,
+static void replace_product(lowerer *state, const open_product *product, launch *built,
                             const fused *added, uint64_t stored) {
     traffic moved = {0};
     traffic_add_work(&moved, &product->result, true);
     uint64_t known = moved.bytes;
     traffic_add_work(&moved, added, false);
-    command earlier = p->actions.items[product->action].command;
+    command earlier = state->result.actions.items[product->action].command;
     uint64_t bytes = earlier.bytes + (moved.bytes - known) + stored;
-    chain_replace(p, product->action, built, earlier.work, bytes)->cause = earlier.cause;
+    chain_replace(state, product->action, built, earlier.work, bytes)->cause = earlier.cause;
 }
 
 /* Only work on the batch may join. An update would replace what the product is reading. */
-bool epilogue_add_map(planner *p, const fused *map) {
-    const open_product *product = find_product(p, map);
+bool epilogue_add_map(lowerer *state, const fused *map) {
+    const open_product *product = find_product(state, map);
     view output = view_with_lead(&map->outputs[0], 0);
-    if (!product || p->current_role != ROLE_BATCH || map->expression.result_count > 1) {
+    if (!product || state->current_role != ROLE_BATCH || map->expression.result_count > 1) {
         return false;
     }
     fused work = product->result;
@@ -122,16 +124,16 @@ bool epilogue_add_map(planner *p, const fused *map) {
     alike.offset = work.outputs[0].offset;
     launch built;
     if (!append_source(&work, map, &output) || !same_elements(&work, &alike, &work.outputs[0]) ||
-        !build_anew(p, product, &work, &built)) {
+        !build_anew(state, product, &work, &built)) {
         return false;
     }
-    replace_product(p, product, &built, map, fused_elements(map) * dtype_size(output.type));
+    replace_product(state, product, &built, map, fused_elements(map) * dtype_size(output.type));
     return true;
 }
 
-bool epilogue_add_reduction(planner *p, reduce_kind kind, uint32_t reduced, const fused *source,
+bool epilogue_add_reduction(lowerer *state, reduce_kind kind, uint32_t reduced, const fused *source,
                             const box *output, stack *parts) {
-    const open_product *product = find_product(p, source);
+    const open_product *product = find_product(state, source);
     bool suits = kind == REDUCE_MOMENTS ||
                  (kind == REDUCE_SUM && source->expression.result_count <= MAX_SUMS);
     if (!product || !suits || !dtype_is_half(product->result.outputs[0].type)) {
@@ -141,19 +143,19 @@ bool epilogue_add_reduction(planner *p, reduce_kind kind, uint32_t reduced, cons
     if (!append_source(&work, source, &(view){.storage = -1})) {
         return false;
     }
-    int device = p->actions.items[product->action].device;
-    piece first = emit_piece(p, device, output, YK_F32);
+    int device = state->result.actions.items[product->action].device;
+    piece first = emit_piece(state, device, output, YK_F32);
     work.columns = &(column_reduction){kind == REDUCE_MOMENTS, reduced << 1, first.view.storage};
     launch built;
-    if (!build_anew(p, product, &work, &built)) {
+    if (!build_anew(state, product, &work, &built)) {
         return false;
     }
-    stack_on(p, parts, &first, built.column_parts);
-    uint64_t stack_bytes = p->plan->storages.items[first.view.storage].bytes;
-    if (stack_bytes > p->machine->max_buffer_bytes) {
+    stack_on(state, parts, &first, built.column_parts);
+    uint64_t stack_bytes = state->result.storages.items[first.view.storage].bytes;
+    if (stack_bytes > state->machine->max_buffer_bytes) {
         free(built.source);
         return false;
     }
-    replace_product(p, product, &built, source, stack_bytes);
+    replace_product(state, product, &built, source, stack_bytes);
     return true;
 }

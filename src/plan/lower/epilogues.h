@@ -12,14 +12,14 @@
 #include "plan/lower/merge.h"
 
 /* After a product's kernel, in one part, has been emitted with these arguments. */
-void epilogue_open(planner *p, const op_piece *part, const view *operands, const fused *result);
+void epilogue_open(lowerer *state, const op_piece *part, const view *operands, const fused *result);
 
 /* Tries to have a product do the work of emit_map. */
-bool epilogue_add_map(planner *p, const fused *map);
+bool epilogue_add_map(lowerer *state, const fused *map);
 
 /* Tries to have a product reduce `source` over the axes in `reduced`, and to leave the parts in a
  * stack of row-major layers over `output`. */
-bool epilogue_add_reduction(planner *p, reduce_kind kind, uint32_t reduced, const fused *source,
+bool epilogue_add_reduction(lowerer *state, reduce_kind kind, uint32_t reduced, const fused *source,
                             const box *output, stack *parts);
 
 #endif

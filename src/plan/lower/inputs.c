@@ -13,17 +13,18 @@
 /* Early inputs take memory twice, and so get only this part of a device's. */
 #define EARLY_PART 32
 
-static void upload_box(planner *p, host_copy copy, const piece *target) {
+static void upload_box(lowerer *state, host_copy copy, const piece *target) {
     copy.box = target->block.box;
     uint64_t bytes = (uint64_t)box_elements(&copy.box) * copy.element_size;
-    copy.storage = emit_storage(p, (int)target->block.device, AREA_INPUT, bytes);
-    LIST_ADD(&p->plan->memory, p->plan->inputs, copy);
-    emit_upload(p, copy.storage, target);
+    copy.storage = emit_storage(state, (int)target->block.device, AREA_INPUT, bytes);
+    LIST_ADD(state->scratch, state->result.inputs, copy);
+    emit_upload(state, copy.storage, target);
 }
 
-static bool has_updates(const planner *p) {
-    for (int i = p->tasks.count - 1; i >= 0; i--) {
-        if (planner_node(p, p->tasks.items[i].node)->op->kind == OP_UPDATE) {
+static bool has_updates(const lowerer *state) {
+    for (int i = state->rewritten->tasks.count - 1; i >= 0; i--) {
+        if (program_node(state->program, state->rewritten->tasks.items[i].node)->op->kind ==
+            OP_UPDATE) {
             return true;
         }
     }
@@ -32,18 +33,18 @@ static bool has_updates(const planner *p) {
 
 /* Without updates a step ends with its fetches, and under MPI the caller stays to its end, so the
  * next one cannot be known in time. */
-static bool arrives_early(const planner *p, int device, uint64_t bytes) {
-    const machine *m = p->machine;
+static bool arrives_early(const lowerer *state, int device, uint64_t bytes) {
+    const machine *m = state->machine;
     return bytes >= PIECE_BYTES && m->devices[device].transfer_queue &&
-           p->early_bytes[device] + bytes <= m->devices[device].memory_bytes / EARLY_PART &&
-           m->devices[m->device_count - 1].rank == 0 && has_updates(p);
+           state->early_bytes[device] + bytes <= m->devices[device].memory_bytes / EARLY_PART &&
+           m->devices[m->device_count - 1].rank == 0 && has_updates(state);
 }
 
-static void upload_early(planner *p, host_copy copy, const piece *target, uint64_t bytes) {
+static void upload_early(lowerer *state, host_copy copy, const piece *target, uint64_t bytes) {
     const box *b = &target->block.box;
-    piece arrived = emit_piece(p, (int)target->block.device, b, target->view.type);
-    p->plan->storages.items[arrived.view.storage].area = AREA_ARRIVAL;
-    p->early_bytes[target->block.device] += bytes;
+    piece arrived = emit_piece(state, (int)target->block.device, b, target->view.type);
+    state->result.storages.items[arrived.view.storage].area = AREA_ARRIVAL;
+    state->early_bytes[target->block.device] += bytes;
     int axis = box_outer_axis(b, -1);
     int64_t count = MIN(MIN((int64_t)(bytes / PIECE_BYTES), MAX_PIECES), b->extent[axis]);
     copy.early = true;
@@ -52,20 +53,21 @@ static void upload_early(planner *p, host_copy copy, const piece *target, uint64
         part.start[axis] += b->extent[axis] * i / count;
         part.extent[axis] = b->extent[axis] * (i + 1) / count - b->extent[axis] * i / count;
         piece within = piece_within(&arrived, &part);
-        upload_box(p, copy, &within);
-        p->actions.items[p->actions.count - 1].role = ROLE_EARLY;
+        upload_box(state, copy, &within);
+        state->result.actions.items[state->result.actions.count - 1].role = ROLE_EARLY;
     }
-    emit_copy(p, &arrived, target);
+    emit_copy(state, &arrived, target);
 }
 
-piece emit_input(planner *p, int device, int which, yk_shape shape, yk_dtype type, const box *b) {
-    piece target = emit_piece(p, device, b, type);
+piece emit_input(lowerer *state, int device, int which, yk_shape shape, yk_dtype type,
+                 const box *b) {
+    piece target = emit_piece(state, device, b, type);
     host_copy copy = {which, shape, dtype_size(type)};
     uint64_t bytes = (uint64_t)box_elements(b) * copy.element_size;
-    if (arrives_early(p, device, bytes)) {
-        upload_early(p, copy, &target, bytes);
+    if (arrives_early(state, device, bytes)) {
+        upload_early(state, copy, &target, bytes);
     } else {
-        upload_box(p, copy, &target);
+        upload_box(state, copy, &target);
     }
     return target;
 }

@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "plan/lower/convert.h"
-#include "plan/lower/views.h"
+#include "plan/views.h"
 
 #include <string.h>
 
@@ -29,8 +29,8 @@ static int64_t extent_of_part(const node *n, int part) {
     return n->attributes.concat.extents[part];
 }
 
-static const piece *find_begun(const planner *p, int id, const block *tile) {
-    const value *v = &p->values[id];
+static const piece *find_begun(const lowerer *state, int id, const block *tile) {
+    const value *v = &state->values[id];
     for (int i = 0; i < v->begun.count; i++) {
         if (memcmp(&v->begun.items[i].block, tile, sizeof *tile) == 0) {
             return &v->begun.items[i];
@@ -40,9 +40,9 @@ static const piece *find_begun(const planner *p, int id, const block *tile) {
 }
 
 /* The place of a block of the input `part` in a piece that spans the whole joined axis. */
-static bool place_in_join(planner *p, int id, int part, const block *where, piece *placed) {
-    const node *n = planner_node(p, id);
-    const node *input = planner_node(p, part);
+static bool place_in_join(lowerer *state, int id, int part, const block *where, piece *placed) {
+    const node *n = program_node(state->program, id);
+    const node *input = program_node(state->program, part);
     int axis = joined_axis(n);
     if (input->rank != n->rank || input->type != n->type || axis == n->batch_axis ||
         input->batch_axis != n->batch_axis || where->box.extent[axis] != input->dims[axis]) {
@@ -50,13 +50,13 @@ static bool place_in_join(planner *p, int id, int part, const block *where, piec
     }
     block whole = *where;
     whole.box.extent[axis] = n->dims[axis];
-    if ((uint64_t)box_elements(&whole.box) * sizeof(float) > p->machine->max_buffer_bytes) {
+    if ((uint64_t)box_elements(&whole.box) * sizeof(float) > state->machine->max_buffer_bytes) {
         return false;
     }
-    const piece *known = find_begun(p, id, &whole);
-    piece joined = known ? *known : emit_piece_of(p, id, &whole);
+    const piece *known = find_begun(state, id, &whole);
+    piece joined = known ? *known : emit_piece_of(state, id, &whole);
     if (!known) {
-        LIST_ADD(&p->scratch, p->values[id].begun, joined);
+        LIST_ADD(state->scratch, state->values[id].begun, joined);
     }
     box shifted = where->box;
     for (int i = 0; n->inputs[i] != part; i++) {
@@ -67,39 +67,43 @@ static bool place_in_join(planner *p, int id, int part, const block *where, piec
 }
 
 /* Follows the node's only use through reshapes and permutations to a concatenation. */
-static bool place_in_user(planner *p, int id, const block *where, piece *placed) {
-    int user = p->only_users[id];
-    const node *n = user < 0 ? NULL : planner_node(p, user);
-    if (!n || n->stage != planner_node(p, id)->stage || p->notes[user].class_axis >= 0) {
+static bool place_in_user(lowerer *state, int id, const block *where, piece *placed) {
+    int user = state->only_users[id];
+    const node *n = user < 0 ? NULL : program_node(state->program, user);
+    if (!n || n->stage != program_node(state->program, id)->stage ||
+        state->rewritten->notes[user].class_axis >= 0) {
         return false;
     }
     if (n->op->kind == OP_CONCAT) {
-        return place_in_join(p, user, id, where, placed);
+        return place_in_join(state, user, id, where, placed);
     }
     if (n->op->kind != OP_RESHAPE && n->op->kind != OP_PERMUTE) {
         return false;
     }
-    block seen = {where->device, view_covering_box(n, planner_node(p, id), &where->box)};
+    block seen = {where->device,
+                  view_covering_box(n, program_node(state->program, id), &where->box)};
     piece in_user;
     *placed = (piece){*where};
     return box_elements(&seen.box) == box_elements(&where->box) &&
-           place_in_user(p, user, &seen, &in_user) &&
-           view_undo(n, planner_node(p, id), &in_user, placed);
+           place_in_user(state, user, &seen, &in_user) &&
+           view_undo(n, program_node(state->program, id), &in_user, placed);
 }
 
 /* What a read computes is kept, each node in a storage of its own. */
-piece joins_place_result(planner *p, int id, const block *where) {
+piece joins_place_result(lowerer *state, int id, const block *where) {
     piece placed;
-    bool may = p->program->mode != PROGRAM_READ && p->values[id].merging.completeness == COMPLETE &&
-               axis_orders_suit(&p->machine->devices[where->device].target);
-    return may && place_in_user(p, id, where, &placed) ? placed : emit_piece_of(p, id, where);
+    bool may = state->program->mode != PROGRAM_READ &&
+               state->values[id].merging.completeness == COMPLETE &&
+               axis_orders_suit(&state->machine->devices[where->device].target);
+    return may && place_in_user(state, id, where, &placed) ? placed
+                                                           : emit_piece_of(state, id, where);
 }
 
-piece joins_lower_tile(planner *p, int id, const block *tile) {
-    const node *n = planner_node(p, id);
+piece joins_lower_tile(lowerer *state, int id, const block *tile) {
+    const node *n = program_node(state->program, id);
     int axis = joined_axis(n);
-    const piece *begun = find_begun(p, id, tile);
-    piece joined = begun ? *begun : emit_piece_of(p, id, tile);
+    const piece *begun = find_begun(state, id, tile);
+    piece joined = begun ? *begun : emit_piece_of(state, id, tile);
     int64_t start = 0;
     for (int i = 0; i < n->input_count; start += extent_of_part(n, i++)) {
         box part = tile->box;
@@ -109,11 +113,11 @@ piece joins_lower_tile(planner *p, int id, const block *tile) {
         if (part.extent[axis] > 0) {
             piece target = piece_within(&joined, &part);
             part.start[axis] -= start;
-            part.rank = planner_node(p, n->inputs[i])->rank;
-            piece source = convert(p, &(request){n->inputs[i], (int)tile->device, part});
+            part.rank = program_node(state->program, n->inputs[i])->rank;
+            piece source = convert(state, &(request){n->inputs[i], (int)tile->device, part});
             /* Only a part that was computed in its place has the same storage. */
             if (source.view.storage != target.view.storage) {
-                emit_copy(p, &source, &target);
+                emit_copy(state, &source, &target);
             }
         }
     }

@@ -10,9 +10,9 @@ const int *find_only_users(const program *p, arena *memory);
 
 /* A new piece for a node to be computed into: within a concatenation if it can be, and else as
  * emit_piece_of gives it. */
-piece joins_place_result(planner *p, int id, const block *where);
+piece joins_place_result(lowerer *state, int id, const block *where);
 
 /* Gives a tile of a concatenation, after copying whatever is not in its place yet. */
-piece joins_lower_tile(planner *p, int id, const block *tile);
+piece joins_lower_tile(lowerer *state, int id, const block *tile);
 
 #endif

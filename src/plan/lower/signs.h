@@ -7,10 +7,10 @@
 #include "plan/lower/emit.h"
 
 /* After the kernel of this element-wise work has been emitted. */
-void signs_note_map(planner *p, const fused *work);
+void signs_note_map(lowerer *state, const fused *work);
 
 /* Makes the work read signs in place of each operand of which it needs no more, where the kernel
  * that wrote that operand can store them. */
-void signs_substitute(planner *p, fused *work);
+void signs_substitute(lowerer *state, fused *work);
 
 #endif

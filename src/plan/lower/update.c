@@ -3,18 +3,19 @@
  *
  * A weight's 16-bit copy is one more result of the update's kernel. If the weight has replicas,
  * each device instead rounds its own once it is published, so that no copy travels. */
-#include "plan/lower/lower.h"
+#include "plan/lower/compute.h"
 #include "plan/lower/tree.h"
 
 /* Where new content for some of a stored value goes on a device. False if it has no such block. */
-static bool find_target(planner *p, int id, int device, const box *b, piece *target) {
-    const value *v = &p->values[id];
+static bool find_target(lowerer *state, int id, int device, const box *b, piece *target) {
+    const value *v = &state->values[id];
     for (int i = 0; i < v->made.count; i++) {
         const piece *made = &v->made.items[i];
         if (made->block.device == device && box_contains(&made->block.box, b)) {
-            bool rehearsal = p->program->mode == PROGRAM_DRY_RUN;
-            *target = rehearsal ? emit_piece(p, device, b, made->view.type) : piece_within(made, b);
-            LIST_ADD(&p->scratch, p->results, target->view.storage);
+            bool dry_run = state->program->mode == PROGRAM_DRY_RUN;
+            *target =
+                dry_run ? emit_piece(state, device, b, made->view.type) : piece_within(made, b);
+            LIST_ADD(state->scratch, state->result.wanted, target->view.storage);
             return true;
         }
     }
@@ -67,17 +68,26 @@ static void load_both(fused *work, int operand, const addition *a) {
     }
 }
 
+/* The latest addition of two parts into a storage from `first_storage` on, or NULL. */
+static const addition *find_latest_addition(const lowerer *state, int first_storage) {
+    for (int id = state->writers.count - 1; id >= first_storage; id--) {
+        if (state->writers.items[id].addition) {
+            return state->writers.items[id].addition;
+        }
+    }
+    return NULL;
+}
+
 /* An update takes the last sum of its gradient's tree itself, which saves writing and reading it.
  * Nothing then needs that sum's kernel, unless it is older than `first_storage`, and so is shared.
  */
-static void absorb_addition(const planner *p, int first_storage, fused *work) {
-    const addition *a = &p->latest_addition;
+static void absorb_addition(const lowerer *state, int first_storage, fused *work) {
+    const addition *a = find_latest_addition(state, first_storage);
     const expression *e = &work->expression;
     bool fits = e->term_count + 2 <= EXPRESSION_MAX_TERMS &&
                 e->operand_count < EXPRESSION_MAX_OPERANDS &&
                 count_storages(work) + e->result_count < KERNEL_USUAL_BINDINGS;
-    if (!fits || a->sum.view.storage < first_storage || !piece_is_dense(&a->terms[0], 0) ||
-        !piece_is_dense(&a->terms[1], 0)) {
+    if (!fits || !a || !piece_is_dense(&a->terms[0], 0) || !piece_is_dense(&a->terms[1], 0)) {
         return;
     }
     int readers = 0;
@@ -92,48 +102,49 @@ static void absorb_addition(const planner *p, int first_storage, fused *work) {
 }
 
 /* `copy` is the leaf that takes the first result too, or -1. */
-static piece update_tile(planner *p, const task *t, const placement *w, const block *tile,
+static piece update_tile(lowerer *state, const task *t, const tiling *w, const block *tile,
                          int copy) {
-    const node *n = planner_node(p, t->node);
+    const node *n = program_node(state->program, t->node);
     fused work;
     emit_begin_fused(&work, &tile->box, 0);
-    int first_storage = p->plan->storages.count;
-    bind_recipe(p, w, &t->result, w->uses, tile, &work);
+    int first_storage = state->result.storages.count;
+    bind_recipe(state, w, &t->result, w->nest.uses, tile, &work);
     piece target = {0};
-    if (copy >= 0 && find_target(p, copy, (int)tile->device, &tile->box, &target)) {
+    if (copy >= 0 && find_target(state, copy, (int)tile->device, &tile->box, &target)) {
         fused_result(&work, work.expression.results[0], &target.view);
     }
-    absorb_addition(p, first_storage, &work);
+    absorb_addition(state, first_storage, &work);
     for (int i = n->input_count / 2 * 2 - 2; i >= 0; i -= 2) {
-        find_target(p, n->inputs[i], (int)tile->device, &tile->box, &target);
+        find_target(state, n->inputs[i], (int)tile->device, &tile->box, &target);
         work.outputs[i / 2] = target.view;
     }
-    emit_map(p, (int)tile->device, &work);
+    emit_map(state, (int)tile->device, &work);
     return target;
 }
 
 /* Brings the bytes to a host whose first receiver is `relay`, and gives the piece that it passes
  * on. One message serves all the devices of a rank. */
-static piece publish_on_host(planner *p, int id, const piece *from, int relay) {
-    const machine *m = p->machine;
+static piece publish_on_host(lowerer *state, int id, const piece *from, int relay) {
+    const machine *m = state->machine;
     piece passed = *from;
-    if (relay != from->block.device && find_target(p, id, relay, &from->block.box, &passed)) {
-        emit_copy(p, from, &passed);
-        p->downloads.items[passed.view.storage].count = 0;
+    if (relay != from->block.device && find_target(state, id, relay, &from->block.box, &passed)) {
+        emit_copy(state, from, &passed);
+        state->downloads.items[passed.view.storage].count = 0;
     }
     for (int d = 0; d < m->device_count; d++) {
         piece replica;
         if (d != relay && m->devices[d].host == m->devices[relay].host &&
-            find_target(p, id, d, &from->block.box, &replica)) {
-            emit_copy(p, m->devices[d].rank == m->devices[relay].rank ? from : &passed, &replica);
+            find_target(state, id, d, &from->block.box, &replica)) {
+            emit_copy(state, m->devices[d].rank == m->devices[relay].rank ? from : &passed,
+                      &replica);
         }
     }
     return passed;
 }
 
 /* Between hosts, down the tree that the gradient came up. */
-static void publish(planner *p, int id, const piece *updated) {
-    const machine *m = p->machine;
+static void publish(lowerer *state, int id, const piece *updated) {
+    const machine *m = state->machine;
     int owner = (int)updated->block.device;
     int devices[YK_MAX_DEVICES];
     for (int d = 0; d < m->device_count; d++) {
@@ -141,11 +152,11 @@ static void publish(planner *p, int id, const piece *updated) {
     }
     tree_edge edges[YK_MAX_DEVICES];
     tree_build(m, devices, m->device_count, owner, edges);
-    p->parts[owner] = publish_on_host(p, id, updated, owner);
+    state->parts[owner] = publish_on_host(state, id, updated, owner);
     for (int i = m->device_count - 2; i >= 0; i--) {
         const tree_edge *e = &edges[i];
         if (m->devices[e->parent].host != m->devices[e->child].host) {
-            p->parts[e->child] = publish_on_host(p, id, &p->parts[e->parent], e->child);
+            state->parts[e->child] = publish_on_host(state, id, &state->parts[e->parent], e->child);
         }
     }
 }
@@ -155,22 +166,23 @@ static bool has_replicas(const layout *l) {
     return l->blocks.count > 1 && box_contains(&l->blocks.items[0].box, &l->blocks.items[1].box);
 }
 
-static void round_replicas(planner *p, int weight, int copy) {
-    const value *v = &p->values[weight];
+static void round_replicas(lowerer *state, int weight, int copy) {
+    const value *v = &state->values[weight];
     for (int i = 0; i < v->made.count; i++) {
         const piece *replica = &v->made.items[i];
         piece target;
-        if (find_target(p, copy, (int)replica->block.device, &replica->block.box, &target)) {
-            emit_copy(p, replica, &target);
+        if (find_target(state, copy, (int)replica->block.device, &replica->block.box, &target)) {
+            emit_copy(state, replica, &target);
         }
     }
 }
 
-void lower_update(planner *p, const task *t) {
-    const node *n = planner_node(p, t->node);
+void lower_update(lowerer *state, const task *t) {
+    const node *n = program_node(state->program, t->node);
     int stored = n->inputs[0];
     int copy = n->input_count % 2 ? n->inputs[n->input_count - 1] : -1;
-    layout owners = p->program->layouts.items[planner_node(p, stored)->attributes.leaf.index];
+    layout owners =
+        state->program->layouts.items[program_node(state->program, stored)->attributes.leaf.index];
     bool replicated = has_replicas(&owners);
     /* A copy that is being refreshed has no owners, and every device fills its own blocks. */
     bool publishes = owners.shards.count > 0;
@@ -178,24 +190,24 @@ void lower_update(planner *p, const task *t) {
         owners.shards.items = owners.blocks.items;
         owners.shards.count = owners.blocks.count;
     }
-    placement w;
-    place_task(p, t, &w);
-    cuts_place(p, &w, &(cuts){.split_loop = -1, .owners = &owners}, &(slab){0});
-    p->cause = (cause){PURPOSE_COMPUTE, t->node, -1};
-    piece *updated = ARENA_NEW(&p->scratch, piece, w.tiles.count);
+    tiling w = {.split_loop = NONE};
+    loops_of_task(state->program, t, &w.nest);
+    tiles_add_slab(state, &w, &(cuts){.split_loop = -1, .owners = &owners}, &(slab){0});
+    state->cause = (cause){PURPOSE_COMPUTE, t->node, -1};
+    piece *updated = ARENA_NEW(state->scratch, piece, w.tiles.count);
     for (int i = 0; i < w.tiles.count; i++) {
-        updated[i] = update_tile(p, t, &w, &w.tiles.items[i], replicated ? -1 : copy);
+        updated[i] = update_tile(state, t, &w, &w.tiles.items[i], replicated ? -1 : copy);
     }
-    p->cause = (cause){PURPOSE_PUBLISH, stored, -1};
+    state->cause = (cause){PURPOSE_PUBLISH, stored, -1};
     /* An earlier download of these storages holds their old content. */
     for (int i = 0; i < w.tiles.count; i++) {
-        p->downloads.items[updated[i].view.storage].count = 0;
+        state->downloads.items[updated[i].view.storage].count = 0;
     }
     for (int i = 0; publishes && i < w.tiles.count; i++) {
-        publish(p, stored, &updated[i]);
+        publish(state, stored, &updated[i]);
     }
     if (replicated && copy >= 0) {
-        p->cause = (cause){PURPOSE_COMPUTE, copy, -1};
-        round_replicas(p, stored, copy);
+        state->cause = (cause){PURPOSE_COMPUTE, copy, -1};
+        round_replicas(state, stored, copy);
     }
 }

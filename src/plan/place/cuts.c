@@ -1,63 +1,62 @@
-/* Which device does which part of a task. */
+#include "plan/place/cuts.h"
+
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "plan/place/place.h"
 
-#include <math.h>
-
-static int stage_of(const planner *p, const node *n) {
-    int alone = machine_only_worker(p->machine);
+static int stage_of(const machine *m, const node *n) {
+    int alone = machine_only_worker(m);
     return n->stage && alone >= 0 ? alone : n->stage - 1;
 }
 
-cuts cuts_of_elements(const planner *p, int id) {
-    const node *n = planner_node(p, id);
-    const note *known = &p->notes[id];
+cuts cuts_of_elements(const rewritten_program *r, int id) {
+    const node *n = program_node(&r->program, id);
+    const note *known = &r->notes[id];
     return (cuts){n->batch_axis, n->batch_rows, known->split_axis, known->class_axis,
-                  stage_of(p, n)};
+                  stage_of(r->machine, n)};
 }
 
 /* A sum of all of a gradient's elements, such as its norm, is taken where they are merged. */
-static const layout *owners_of_sum(const planner *p, const cuts *c, const placement *w) {
-    const layout *owners = p->notes[w->anchor->inputs[0]].owners;
+static const layout *owners_of_sum(const ownership *found, const cuts *c, const loop_nest *w) {
+    const layout *owners = found[w->anchor->inputs[0]].owners;
     bool whole = w->anchor->op->kind == OP_REDUCE && shape_elements(node_shape(w->anchor)) == 1;
     return whole && c->batch_loop < 0 ? owners : NULL;
 }
 
 /* Nodes that were fused away may be all that a task knows of the logits. */
-static int class_loop_of(const planner *p, const task *t, const placement *w) {
-    int root = p->notes[t->node].class_axis;
-    int loop = root < 0 ? p->notes[w->output.node].class_loop : w->output.map.loop[root];
+static int class_loop_of(const rewritten_program *r, const task *t, const loop_nest *w) {
+    int root = r->notes[t->node].class_axis;
+    int loop = root < 0 ? r->notes[w->output.node].class_loop : w->output.map.loop[root];
     for (int i = 0; loop < 0 && i < w->use_count; i++) {
-        int axis = p->notes[w->uses[i].node].class_axis;
+        int axis = r->notes[w->uses[i].node].class_axis;
         loop = axis < 0 ? -1 : w->uses[i].map.loop[axis];
     }
     return loop;
 }
 
-cuts cuts_of_task(const planner *p, const task *t, const placement *w) {
-    const node *n = planner_node(p, w->output.node);
+cuts cuts_of_task(const rewritten_program *r, const ownership *found, const task *t,
+                  const loop_nest *w) {
+    const node *n = program_node(&r->program, w->output.node);
     if (n->op->kind == OP_ACCUMULATE) {
         return (cuts){-1, 0, -1, -1, -1};
     }
     const node *inputs[NODE_MAX_INPUTS];
     for (int i = 0; i < n->input_count; i++) {
-        inputs[i] = planner_node(p, n->inputs[i]);
+        inputs[i] = program_node(&r->program, n->inputs[i]);
     }
-    cuts c = cuts_of_elements(p, w->output.node);
+    cuts c = cuts_of_elements(r, w->output.node);
     if (w->anchor) {
         c.batch_loop = axes_batch_loop(&w->axes, n, inputs, &c.batch_rows);
-        c.split_loop = p->notes[w->output.node].split_loop;
-        c.owners = owners_of_sum(p, &c, w);
+        c.split_loop = r->notes[w->output.node].split_loop;
+        c.owners = owners_of_sum(found, &c, w);
     } else if (n->op->kind == OP_ELEMENTWISE) {
-        c.owners = p->notes[t->node].owners;
+        c.owners = found[t->node].owners;
     }
-    c.class_loop = c.owners ? -1 : class_loop_of(p, t, w);
+    c.class_loop = c.owners ? -1 : class_loop_of(r, t, w);
     return c;
 }
 
-bool cuts_take_micro_batches(const planner *p, const cuts *c) {
-    return planner_micro_batches(p) > 1 && c->batch_loop >= 0 && c->batch_rows > 1;
+bool cuts_take_micro_batches(const program *p, const cuts *c) {
+    return program_micro_batches(p) > 1 && c->batch_loop >= 0 && c->batch_rows > 1;
 }
 
 static void narrow(box *loops, int loop, int64_t first, int64_t end) {
@@ -68,42 +67,6 @@ static void narrow(box *loops, int loop, int64_t first, int64_t end) {
 static int64_t class_boundary(int64_t extent, int tile, int tiles) {
     int64_t unit = extent / tiles >= 256 ? 64 : 1;
     return MIN(DIVIDE_UP(extent, unit) * tile / tiles * unit, extent);
-}
-
-typedef struct range {
-    int64_t first;
-    int64_t end;
-} range;
-
-/* A node's own rows may be groups of samples, so this takes the most on the way to its input. */
-static int64_t samples_behind(const planner *p, const node *n) {
-    int64_t most = 0;
-    while (n) {
-        most = MAX(most, n->batch_rows);
-        const node *next = NULL;
-        for (int i = 0; !next && i < n->input_count; i++) {
-            const node *input = planner_node(p, n->inputs[i]);
-            next = input->batch_axis >= 0 ? input : NULL;
-        }
-        n = next;
-    }
-    return most;
-}
-
-/* The first work on the batch says how many samples a device has. A stage has all of them. */
-static void count_samples(planner *p, const placement *w, const cuts *c, int device, range own,
-                          int64_t units) {
-    uint64_t *samples = &p->plan->devices[device].samples;
-    if (!p->counted_rows) {
-        p->counted_node = w->output.node;
-        p->counted_rows = samples_behind(p, planner_node(p, w->output.node));
-    }
-    if (c->stage >= 0) {
-        *samples = (uint64_t)p->counted_rows;
-    } else if (p->counted_node == w->output.node) {
-        double unit = (double)p->counted_rows / (double)units;
-        *samples += (uint64_t)(llround(unit * (double)own.end) - llround(unit * (double)own.first));
-    }
 }
 
 static range share_of(const machine *m, int device, range all) {
@@ -118,9 +81,12 @@ static range micro_batch_of(const slab *s, range all) {
                       : all;
 }
 
-static range units_of_device(const machine *m, const cuts *c, const slab *s, int device,
-                             int64_t units) {
-    range all = {0, units};
+int64_t cuts_count_units(const cuts *c, const slab *s) {
+    return s->units ? s->units : c->batch_rows;
+}
+
+range cuts_units_of_device(const machine *m, const cuts *c, const slab *s, int device) {
+    range all = {0, cuts_count_units(c, s)};
     if (c->split_loop >= 0 || c->stage >= 0) {
         return micro_batch_of(s, all);
     }
@@ -128,18 +94,13 @@ static range units_of_device(const machine *m, const cuts *c, const slab *s, int
                         : share_of(m, device, micro_batch_of(s, all));
 }
 
-static box part_of_device(planner *p, const placement *w, const cuts *c, const slab *s,
-                          int device) {
-    const machine *m = p->machine;
+box cuts_part_of_device(const machine *m, const loop_nest *w, const cuts *c, const slab *s,
+                        int device) {
     box loops = box_whole(w->axes.loops);
     if (c->batch_loop >= 0) {
-        int64_t units = s->units ? s->units : c->batch_rows;
-        range own = units_of_device(m, c, s, device, units);
-        int64_t unit = loops.extent[c->batch_loop] / units;
+        range own = cuts_units_of_device(m, c, s, device);
+        int64_t unit = loops.extent[c->batch_loop] / cuts_count_units(c, s);
         narrow(&loops, c->batch_loop, own.first * unit, own.end * unit);
-        if (c->split_loop < 0 && s->class_tile == 0 && p->cause.purpose == PURPOSE_COMPUTE) {
-            count_samples(p, w, c, device, own, units);
-        }
     }
     if (c->split_loop >= 0 && c->stage < 0) {
         int64_t extent = loops.extent[c->split_loop];
@@ -152,44 +113,4 @@ static box part_of_device(planner *p, const placement *w, const cuts *c, const s
                class_boundary(extent, s->class_tile + 1, s->class_tiles));
     }
     return loops;
-}
-
-void cuts_place(planner *p, placement *w, const cuts *c, const slab *s) {
-    w->split_loop = c->split_loop;
-    if (c->owners) {
-        w->want = WANT_VALUE_ONCE;
-        for (int i = 0; i < c->owners->shards.count; i++) {
-            const block *shard = &c->owners->shards.items[i];
-            place_tiles(p, w, (int)shard->device, &shard->box);
-        }
-        return;
-    }
-    for (int device = 0; device < p->machine->device_count; device++) {
-        if (c->stage < 0 || c->stage == device) {
-            box loops = part_of_device(p, w, c, s, device);
-            if (box_elements(&loops) > 0) {
-                place_tiles(p, w, device, &loops);
-            }
-        }
-    }
-}
-
-completeness cuts_completeness(const planner *p, const placement *w, const cuts *c) {
-    bool cut_sum = false;
-    for (int loop = 0; loop < w->axes.loops.rank; loop++) {
-        for (int i = 0; place_is_summed(p, w, loop) && i < w->tiles.count; i++) {
-            cut_sum |= w->tiles.items[i].box.extent[loop] != w->axes.loops.dims[loop];
-        }
-    }
-    int shared_loop = c->split_loop >= 0 ? c->split_loop : c->batch_loop;
-    if (!cut_sum) {
-        return COMPLETE;
-    }
-    if (c->owners || c->stage >= 0) {
-        return PARTIAL_OVER_ALL;
-    }
-    if (shared_loop < 0) {
-        return PARTIAL_ON_EACH;
-    }
-    return place_is_summed(p, w, shared_loop) ? PARTIAL_OVER_ALL : PARTIAL_IN_SHARES;
 }

@@ -1,247 +1,355 @@
+/* Turns tasks into jobs, in the order in which they run. Tasks that hand each other the same
+ * samples, or the same classes, form a stream, which runs on one micro-batch or tile after the
+ * other.
+ *
+ * A task that needs more than its own slab of another's result starts a later stream, so cutting
+ * never changes a result. It only saves less. */
 #include "plan/place/place.h"
 
 #include "base/numbers.h"
-#include "base/shape.h"
-#include "plan/axis_tracing.h"
+#include "plan/place/cuts.h"
+#include "plan/views.h"
 
-/* The least by which matrix units outrun a GPU's ordinary arithmetic. */
-#define MATRIX_SPEEDUP 4
+typedef enum direction { BATCH, CLASSES, DIRECTIONS } direction;
 
-/* See find_odd_columns. Smaller products would lose more by the further kernels. */
-#define MIN_TRIMMED_ELEMENTS (1 << 22)
-#define MIN_TRIMMED_COLUMNS 2048
-#define TRIMMED_UNIT 64
+typedef struct edge {
+    int producer;
+    bool aligned[DIRECTIONS];
+} edge;
 
-void place_begin_elements(const planner *p, placement *w, int id) {
-    *w = (placement){
-        .split_loop = -1, .output = {id, axes_identity()}, .output_size = sizeof(float)};
-    w->axes.loops = node_shape(planner_node(p, id));
-    w->axes.output = w->output.map;
-}
+typedef struct vertex {
+    const task *task;
+    cuts cuts;
+    LIST(edge) edges;
+    bool member[DIRECTIONS];
+    int kept_axis[DIRECTIONS]; /* of its result, or -1 if it sums over the loop */
+    int level;
+    int stream[DIRECTIONS]; /* one of its members, once find_stream has settled it */
+    bool ordered;
+    bool heavy; /* a kernel is among its ancestors */
+    int leg;
+} vertex;
 
-/* A recipe's operands are broadcast against a tensor of `rank` that follows `map`. */
-static void add_recipe(const planner *p, placement *w, const recipe *r, int rank,
-                       const axis_map *map) {
-    for (int i = 0; i < r->expression.operand_count; i++) {
-        int id = r->operands[i];
-        w->uses[w->use_count++] = (use){id, axes_broadcast(planner_node(p, id), rank, map)};
+typedef struct orderer {
+    const rewritten_program *rewritten;
+    const program *program; /* the rewritten one */
+    const ownership *ownerships;
+    arena *memory;
+    int count;
+    vertex *vertices;
+    int *producers; /* for each node, the vertex that computes it, or NONE */
+    job_list jobs;
+    int whole_batch_node;
+} orderer;
+
+/* Where an axis of a task's result lies in a view of it, if every view on the way can be cut there
+ * into as many parts as `parts` or `other_parts`. Else -1. */
+static int axis_in_view(const program *p, int id, int axis, int64_t parts, int64_t other_parts) {
+    const node *n = program_node(p, id);
+    if (!node_is_view(n)) {
+        return axis;
     }
+    axis = axis_in_view(p, n->inputs[0], axis, parts, other_parts);
+    axis = axis < 0 ? -1 : view_follow_axis(n, program_node(p, n->inputs[0]), axis);
+    return axis >= 0 && (n->dims[axis] % parts == 0 || n->dims[axis] % other_parts == 0) ? axis
+                                                                                         : -1;
 }
 
-void place_task(const planner *p, const task *t, placement *w) {
-    int id = t->anchor < 0 ? t->node : t->anchor;
-    const node *n = planner_node(p, id);
-    op_kind kind = n->op->kind;
-    place_begin_elements(p, w, id);
-    w->anchor = t->anchor < 0 ? NULL : n;
-    w->output_size = dtype_size(planner_node(p, t->node)->type);
-    w->axes = trace_axes(p->program, id);
-    w->output.map = w->axes.output;
-    axis_map identity = axes_identity();
-    add_recipe(p, w, &t->source, w->axes.loops.rank, &identity);
-    bool plain_inputs = kind == OP_KERNEL || kind == OP_CONCAT || kind == OP_ACCUMULATE;
-    for (int i = 0; plain_inputs && i < n->input_count; i++) {
-        w->uses[w->use_count++] = (use){n->inputs[i], w->axes.inputs[i]};
-    }
-    add_recipe(p, w, &t->result, planner_node(p, t->node)->rank, &w->output.map);
-}
-
-task *place_separate_epilogue(planner *p, const task *t, const placement *w) {
-    task *halves = ARENA_NEW(&p->scratch, task, 2);
-    halves[0] = (task){t->anchor, t->anchor, t->source, .cuts = t->cuts};
-    halves[0].result.expression = (expression){1, 0, 1, {{.kind = TERM_VALUE}}};
-    task *epilogue = &halves[1];
-    *epilogue = (task){t->node, -1, .result = t->result, .cuts = t->cuts};
-    int rank = planner_node(p, t->node)->rank;
-    epilogue->cuts.batch_loop = axes_find(&w->output.map, rank, t->cuts.batch_loop);
-    epilogue->cuts.split_loop = axes_find(&w->output.map, rank, t->cuts.split_loop);
-    epilogue->cuts.class_loop = axes_find(&w->output.map, rank, t->cuts.class_loop);
-    epilogue->cuts.owners = NULL;
-    expression *e = &epilogue->result.expression;
-    for (int i = 0; i < e->term_count; i++) {
-        if (e->terms[i].kind == TERM_VALUE) {
-            e->terms[i] = (term){.kind = TERM_LOAD, .operand = e->operand_count};
-            epilogue->result.operands[e->operand_count++] = t->anchor;
-        }
-    }
-    return halves;
-}
-
-box place_box(const planner *p, const use *u, const box *loops) {
-    box b = box_whole(node_shape(planner_node(p, u->node)));
-    for (int axis = 0; axis < b.rank; axis++) {
-        int loop = u->map.loop[axis];
-        if (loop != AXIS_WHOLE) {
-            b.start[axis] = loops->start[loop];
-            b.extent[axis] = loops->extent[loop];
-        }
-    }
-    return b;
-}
-
-op_piece place_op_piece(const planner *p, const placement *w, const box *loops) {
-    op_piece result = {w->anchor, .output = place_box(p, &w->output, loops)};
-    for (int i = 0; i < w->anchor->input_count; i++) {
-        result.inputs[i] = place_box(p, &(use){w->anchor->inputs[i], w->axes.inputs[i]}, loops);
-    }
-    return result;
-}
-
-axis_order place_reduce_order(const planner *p, const placement *w, int device) {
-    axis_order chosen = planner_order(p, w->anchor->inputs[0], device);
-    uint32_t extent[YK_MAX_RANK];
-    for (int axis = 0; axis < w->anchor->rank; axis++) {
-        extent[axis] = (uint32_t)MIN(w->axes.loops.dims[axis], 2);
-    }
-    /* Axes of extent 1 go where element-wise work has them, so that the two can be chained. */
-    view terms = view_in_order(0, YK_F32, w->anchor->rank, extent, &chosen, &(uint64_t){0});
-    return axis_order_of(&terms, w->anchor->rank, extent);
-}
-
-reduce_problem place_reduce_problem(const placement *w, const box *loops, const axis_order *order) {
-    const node *n = w->anchor;
-    int component_axis = node_component_axis(n);
-    reduce_problem problem = {
-        .kind = n->op->kernel->merge,
-        .rank = n->rank,
-        .components = component_axis < 0 ? 1 : (uint32_t)n->dims[component_axis],
-        .component_axis = component_axis < 0 ? -1 : axis_order_place(order, component_axis),
-    };
-    for (int place = 0; place < n->rank; place++) {
-        int axis = axis_order_axis(order, place);
-        problem.extent[place] = (uint32_t)loops->extent[axis];
-        problem.reduced |= ((uint32_t)n->attributes.reduced_axes >> axis & 1) << place;
-    }
-    return problem;
-}
-
-bool place_is_summed(const planner *p, const placement *w, int loop) {
-    return axes_find(&w->output.map, planner_node(p, w->output.node)->rank, loop) < 0;
-}
-
-/* Divided work gathers its other operands once, and is not cut where their shards meet. */
-static bool find_seam(const planner *p, const placement *w, int device, const box *loops, cut *at) {
-    for (int i = 0; i < w->use_count; i++) {
-        const use *u = &w->uses[i];
-        request r = {u->node, device, place_box(p, u, loops), w->want};
-        bool gathered =
-            w->split_loop >= 0 && axes_find(&u->map, (int)r.box.rank, w->split_loop) < 0;
-        if (!gathered && convert_find_seam(p, &r, at) && u->map.loop[at->axis] != AXIS_WHOLE) {
-            at->axis = u->map.loop[at->axis];
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Halves the outermost loop of a tensor that is too large, so that its tiles stay consecutive. */
-static bool find_size_cut(planner *p, const use *u, const box *loops, uint64_t element_size,
-                          cut *at) {
-    const node *n = planner_node(p, u->node);
-    box b = place_box(p, u, loops);
-    if ((uint64_t)box_elements(&b) <= p->machine->max_buffer_bytes / element_size) {
+static bool is_aligned(const orderer *o, const vertex *from, const vertex *to, const loop_nest *w,
+                       const use *u, direction along) {
+    if (!from->member[along] || !to->member[along] || from->kept_axis[along] < 0) {
         return false;
     }
-    for (int axis = 0; axis < b.rank; axis++) {
-        if (u->map.loop[axis] != AXIS_WHOLE && b.extent[axis] > 1) {
-            *at = box_middle(loops, u->map.loop[axis]);
-            return true;
+    const cuts *given = &from->cuts;
+    const cuts *taken = &to->cuts;
+    int loop = along == BATCH ? taken->batch_loop : taken->class_loop;
+    int64_t parts = given->batch_rows;
+    int64_t other_parts = taken->batch_rows;
+    if (along == CLASSES) {
+        parts = other_parts = w->axes.loops.dims[loop];
+        if (program_node(o->program, from->task->node)->dims[from->kept_axis[along]] != parts ||
+            (given->split_loop == given->class_loop) != (taken->split_loop == loop)) {
+            return false;
         }
     }
-    planner_fail(
-        p, YK_ERROR_MEMORY,
-        "one plane of the tensor %s exceeds the largest buffer of %s, and planes cannot be "
-        "cut; use smaller pictures",
-        shape_phrase(node_shape(n)).text, phrase_bytes(p->machine->max_buffer_bytes).text);
+    int axis = axis_in_view(o->program, u->node, from->kept_axis[along], parts, other_parts);
+    return axis >= 0 && u->map.loop[axis] == loop;
 }
 
-static bool find_longest_cut(const box *loops, cut *at) {
-    int longest = 0;
-    for (int loop = 1; loop < loops->rank; loop++) {
-        longest = loops->extent[loop] > loops->extent[longest] ? loop : longest;
-    }
-    if (loops->rank == 0 || loops->extent[longest] == 1) {
-        return false;
-    }
-    *at = box_middle(loops, longest);
-    return true;
-}
-
-static bool exceeds_work(const planner *p, const placement *w, int device, const box *loops) {
-    double work = ELEMENT_WORK * (double)box_elements(loops);
-    if (w->anchor && w->anchor->op->kind == OP_KERNEL) {
-        op_piece part = place_op_piece(p, w, loops);
-        const matrix_unit *unit = &p->machine->devices[device].target.matrix;
-        bool on_matrices = unit->m > 0 && w->anchor->op->kernel->is_product &&
-                           planner_node(p, w->anchor->inputs[0])->type == unit->type;
-        work = w->anchor->op->kernel->work(&part) / (on_matrices ? MATRIX_SPEEDUP : 1);
-    } else if (box_elements(loops) > INT32_MAX) {
-        return true;
-    }
-    return work > p->machine->devices[device].max_work;
-}
-
-static uint32_t count_parts(const planner *p, const placement *w, int device, const box *loops) {
-    const kernel_target *target = &p->machine->devices[device].target;
-    if (w->anchor && w->anchor->op->kind == OP_REDUCE) {
-        axis_order order = place_reduce_order(p, w, device);
-        reduce_problem problem = place_reduce_problem(w, loops, &order);
-        return reduce_parts(target, &problem);
-    }
-    if (w->anchor && w->anchor->op->kernel->parts) {
-        op_piece part = place_op_piece(p, w, loops);
-        return w->anchor->op->kernel->parts(target, &part);
-    }
-    return 1;
-}
-
-/* Rows of an odd length can be neither loaded nor stored in runs. So a large product leaves its
- * last few columns to a tile of their own, and all later work on them follows that seam. */
-static bool find_odd_columns(const planner *p, const placement *w, int device, const box *loops,
-                             cut *at) {
-    box output = place_box(p, &w->output, loops);
-    if (!axis_orders_suit(&p->machine->devices[device].target) || !w->anchor ||
-        w->anchor->op->kind != OP_KERNEL || box_elements(&output) < MIN_TRIMMED_ELEMENTS) {
-        return false;
-    }
-    int last = (int)output.rank - 1;
-    int64_t columns = output.extent[last];
-    *at =
-        (cut){w->output.map.loop[last], output.start[last] + columns / TRIMMED_UNIT * TRIMMED_UNIT};
-    return at->axis != AXIS_WHOLE && columns >= MIN_TRIMMED_COLUMNS && columns % 8 != 0;
-}
-
-static bool find_cut(planner *p, const placement *w, int device, const box *loops, cut *at) {
-    if (find_seam(p, w, device, loops, at) || find_odd_columns(p, w, device, loops, at)) {
-        return true;
-    }
-    for (int i = 0; i < w->use_count; i++) {
-        const node *n = planner_node(p, w->uses[i].node);
-        if (n->op->kind != OP_INDEX &&
-            find_size_cut(p, &w->uses[i], loops, dtype_size(n->type), at)) {
-            return true;
+static void add_vertex(orderer *o, const task *t, const cuts *c) {
+    const program *p = o->program;
+    const node *n = program_node(p, t->node);
+    loop_nest w;
+    loops_of_task(p, t, &w);
+    vertex *v = &o->vertices[o->count];
+    *v = (vertex){t, *c, .stream = {o->count, o->count}};
+    v->member[BATCH] = cuts_take_micro_batches(p, c);
+    v->member[CLASSES] = c->class_loop >= 0;
+    v->kept_axis[BATCH] = axes_find(&w.output.map, n->rank, c->batch_loop);
+    v->kept_axis[CLASSES] = axes_find(&w.output.map, n->rank, c->class_loop);
+    v->heavy = w.anchor && w.anchor->op->kind == OP_KERNEL;
+    for (int i = 0; i < w.use_count; i++) {
+        edge e = {o->producers[program_base(p, w.uses[i].node)]};
+        if (e.producer != NONE) {
+            const vertex *from = &o->vertices[e.producer];
+            e.aligned[BATCH] = is_aligned(o, from, v, &w, &w.uses[i], BATCH);
+            e.aligned[CLASSES] = is_aligned(o, from, v, &w, &w.uses[i], CLASSES);
+            v->heavy |= from->heavy;
+            LIST_ADD(o->memory, v->edges, e);
         }
     }
-    if (find_size_cut(p, &w->output, loops, w->output_size, at) ||
-        (exceeds_work(p, w, device, loops) && find_longest_cut(loops, at))) {
-        return true;
-    }
-    box output = place_box(p, &w->output, loops);
-    uint64_t part_bytes = sizeof(float) * (uint64_t)box_elements(&output);
-    uint32_t parts = count_parts(p, w, device, loops);
-    return parts > 1 && part_bytes * parts > p->machine->max_buffer_bytes &&
-           find_longest_cut(loops, at);
+    o->producers[t->node] = o->count++;
 }
 
-void place_tiles(planner *p, placement *w, int device, const box *loops) {
-    cut at;
-    if (find_cut(p, w, device, loops, &at)) {
-        box first;
-        box second;
-        box_split(loops, at, &first, &second);
-        place_tiles(p, w, device, &first);
-        place_tiles(p, w, device, &second);
+/* A sum over slabs is whole only after its stream, so its epilogue cannot be part of that. */
+static void add_task(orderer *o, const task *t) {
+    const program *p = o->program;
+    loop_nest w;
+    loops_of_task(p, t, &w);
+    cuts c = cuts_of_task(o->rewritten, o->ownerships, t, &w);
+    bool sums_slabs = (cuts_take_micro_batches(p, &c) && loops_is_summed(p, &w, c.batch_loop)) ||
+                      (c.class_loop >= 0 && loops_is_summed(p, &w, c.class_loop));
+    if (sums_slabs && t->anchor != t->node) {
+        job halves[2];
+        loops_separate_epilogue(p, &w, &(job){t, c}, o->memory, halves);
+        add_vertex(o, halves[0].task, &c);
+        add_task(o, halves[1].task);
     } else {
-        LIST_ADD(&p->scratch, w->tiles, (block){device, *loops});
+        add_vertex(o, t, &c);
     }
+}
+
+static int barrier(const orderer *o, const edge *e, direction along) {
+    return o->vertices[e->producer].member[along] && !e->aligned[along];
+}
+
+/* As early as their passes allow. */
+static void level_classes(orderer *o) {
+    for (vertex *v = o->vertices; v < o->vertices + o->count; v++) {
+        const task *t = v->task;
+        v->level =
+            v->member[CLASSES] ? o->rewritten->notes[t->anchor < 0 ? t->node : t->anchor].pass : 0;
+        for (const edge *e = v->edges.items; e < v->edges.items + v->edges.count; e++) {
+            v->level = MAX(v->level, o->vertices[e->producer].level + barrier(o, e, CLASSES));
+        }
+    }
+}
+
+/* As late as possible, counted from the end, so that forward stays with its backward. */
+static void level_batch(orderer *o) {
+    for (vertex *v = o->vertices; v < o->vertices + o->count; v++) {
+        v->level = v->member[BATCH] ? 0 : -1;
+    }
+    for (const vertex *v = o->vertices + o->count; v-- > o->vertices;) {
+        for (int i = 0; v->level >= 0 && i < v->edges.count; i++) {
+            vertex *from = &o->vertices[v->edges.items[i].producer];
+            int waits = barrier(o, &v->edges.items[i], BATCH);
+            from->level = MAX(from->level, v->level + waits);
+            if (waits && from->heavy) {
+                o->whole_batch_node = o->rewritten->notes[from->task->node].source;
+            }
+        }
+    }
+}
+
+static int find_stream(orderer *o, int index, direction along) {
+    int root = index;
+    while (o->vertices[root].stream[along] != root) {
+        root = o->vertices[root].stream[along];
+    }
+    o->vertices[index].stream[along] = root;
+    return root;
+}
+
+static void join_streams(orderer *o, direction along) {
+    for (int i = 0; i < o->count; i++) {
+        const vertex *v = &o->vertices[i];
+        for (const edge *e = v->edges.items; e < v->edges.items + v->edges.count; e++) {
+            if (e->aligned[along] && o->vertices[e->producer].level == v->level) {
+                int first = find_stream(o, e->producer, along);
+                int second = find_stream(o, i, along);
+                o->vertices[MAX(first, second)].stream[along] = MIN(first, second);
+            }
+        }
+    }
+    for (int i = 0; i < o->count; i++) {
+        find_stream(o, i, along);
+        o->vertices[i].ordered = false;
+    }
+}
+
+static void append_stream(orderer *o, const index_list *streams, int stream, direction along,
+                          index_list *order) {
+    if (o->vertices[stream].ordered) {
+        return;
+    }
+    o->vertices[stream].ordered = true;
+    const index_list *members = &streams[stream];
+    for (int i = 0; i < members->count; i++) {
+        const vertex *v = &o->vertices[members->items[i]];
+        for (const edge *e = v->edges.items; e < v->edges.items + v->edges.count; e++) {
+            append_stream(o, streams, o->vertices[e->producer].stream[along], along, order);
+        }
+    }
+    for (int i = 0; i < members->count; i++) {
+        LIST_ADD(o->memory, *order, members->items[i]);
+    }
+}
+
+/* Puts each stream where its first member stood, after what it needs. */
+static index_list gather_streams(orderer *o, const index_list *before, direction along) {
+    join_streams(o, along);
+    index_list *streams = ARENA_NEW(o->memory, index_list, o->count);
+    for (int i = 0; i < before->count; i++) {
+        int index = before->items[i];
+        LIST_ADD(o->memory, streams[o->vertices[index].stream[along]], index);
+    }
+    index_list order = {0};
+    for (int i = 0; i < before->count; i++) {
+        append_stream(o, streams, o->vertices[before->items[i]].stream[along], along, &order);
+    }
+    return order;
+}
+
+static int run_length(const orderer *o, const int *order, int count, direction along) {
+    int length = 1;
+    while (length < count &&
+           o->vertices[order[length]].stream[along] == o->vertices[order[0]].stream[along]) {
+        length++;
+    }
+    return length;
+}
+
+static int count_class_tiles(const orderer *o, const int *order, int count) {
+    int tiles = 1;
+    for (int i = 0; i < count; i++) {
+        int id = o->vertices[order[i]].task->node;
+        if (o->vertices[order[i]].member[CLASSES] && o->rewritten->notes[id].class_axis >= 0) {
+            tiles = MAX(tiles, rewritten_class_tiles(o->rewritten, id));
+        }
+    }
+    return tiles;
+}
+
+static void add_leg(orderer *o, const int *order, int count, int leg, slab s) {
+    for (int length; count > 0; order += length, count -= length) {
+        length = run_length(o, order, count, CLASSES);
+        s.class_tiles = count_class_tiles(o, order, length);
+        for (s.class_tile = 0; s.class_tile < s.class_tiles; s.class_tile++) {
+            for (int i = 0; i < length; i++) {
+                if (o->vertices[order[i]].leg == leg) {
+                    LIST_ADD(o->memory, o->jobs,
+                             (job){o->vertices[order[i]].task, o->vertices[order[i]].cuts, s});
+                }
+            }
+        }
+    }
+}
+
+/* A micro-batch goes up the stages and comes down again. */
+static int earliest_leg(const orderer *o, const vertex *v) {
+    int stages = o->rewritten->machine->device_count;
+    int stage = v->cuts.stage;
+    bool backward = program_node(o->program, v->task->node)->backward;
+    int leg = stage < 0 ? 0 : backward ? 2 * (stages - 1) - stage : stage;
+    for (const edge *e = v->edges.items; e < v->edges.items + v->edges.count; e++) {
+        const vertex *from = &o->vertices[e->producer];
+        if (from->stream[BATCH] == v->stream[BATCH]) {
+            leg = MAX(leg, from->leg + (from->cuts.stage != stage));
+        }
+    }
+    return leg;
+}
+
+/* A pass over classes has one leg, or all its tiles would wait for the next. Gives the last leg. */
+static int number_legs(orderer *o, const int *order, int count) {
+    int last = 0;
+    for (int length; count > 0; order += length, count -= length) {
+        length = run_length(o, order, count, CLASSES);
+        int leg = 0;
+        for (int i = 0; i < length; i++) {
+            leg = MAX(leg, earliest_leg(o, &o->vertices[order[i]]));
+        }
+        for (int i = 0; i < length; i++) {
+            o->vertices[order[i]].leg = leg;
+        }
+        last = MAX(last, leg);
+    }
+    return last;
+}
+
+static int count_workers(const machine *m) {
+    int workers = 0;
+    for (int d = 0; d < m->device_count; d++) {
+        workers += m->devices[d].share > 0;
+    }
+    return MAX(workers, 1);
+}
+
+/* Where devices share the batch, a micro-batch has some for each: a smaller one would leave devices
+ * idle, and save nothing. Split and staged work needs its samples in one run. */
+static slab cut_stream(const orderer *o, const int *order, int count) {
+    slab s = {.in_shares = true};
+    bool staged = false;
+    for (int i = 0; i < count; i++) {
+        const cuts *c = &o->vertices[order[i]].cuts;
+        s.units = common_divisor(c->batch_rows, s.units);
+        s.in_shares &= c->split_loop < 0 && c->stage < 0;
+        staged |= c->stage >= 0;
+    }
+    int64_t most = staged ? s.units : DIVIDE_UP(s.units, count_workers(o->rewritten->machine));
+    s.batches = (int)MIN(most, program_micro_batches(o->program));
+    return s.batches > 1 ? s : (slab){.batches = 1};
+}
+
+/* At each tick every micro-batch in flight takes its next leg, so that each stage has one forward
+ * and one backward to do, and needs only what the last tick gave. */
+static void add_micro_batches(orderer *o, const int *order, int count) {
+    slab s = cut_stream(o, order, count);
+    int last_leg = number_legs(o, order, count);
+    for (int tick = 0; tick < s.batches + last_leg; tick++) {
+        for (int leg = MIN(tick, last_leg); leg >= 0 && tick - leg < s.batches; leg--) {
+            s.batch = tick - leg;
+            add_leg(o, order, count, leg, s);
+        }
+    }
+}
+
+placed_program place_program(workspace *space, const rewritten_program *r) {
+    const program *p = &r->program;
+    arena *memory = &space->scratch;
+    orderer o = {r,
+                 p,
+                 find_owners(r->machine, p, memory),
+                 memory,
+                 .vertices = ARENA_NEW(memory, vertex, 2 * r->tasks.count),
+                 .producers = program_new_marks(p, memory),
+                 .whole_batch_node = NONE};
+    for (int i = 0; i < r->tasks.count; i++) {
+        if (program_node(p, r->tasks.items[i].node)->op->kind != OP_UPDATE) {
+            add_task(&o, &r->tasks.items[i]);
+        }
+    }
+    index_list order = {0};
+    for (int i = 0; i < o.count; i++) {
+        LIST_ADD(memory, order, i);
+    }
+    level_classes(&o);
+    order = gather_streams(&o, &order, CLASSES);
+    level_batch(&o);
+    order = gather_streams(&o, &order, BATCH);
+
+    for (int at = 0, length; at < order.count; at += length) {
+        const int *rest = order.items + at;
+        if (o.vertices[rest[0]].member[BATCH]) {
+            length = run_length(&o, rest, order.count - at, BATCH);
+            add_micro_batches(&o, rest, length);
+            continue;
+        }
+        for (length = 1; at + length < order.count && !o.vertices[rest[length]].member[BATCH];) {
+            length++;
+        }
+        add_leg(&o, rest, length, 0, (slab){0});
+    }
+    return (placed_program){r, o.jobs, o.whole_batch_node};
 }

@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "ops/op_kernel.h"
-#include "plan/lower/views.h"
+#include "plan/views.h"
 
 /* A shorter row would be mostly padding. */
 #define MIN_PADDED_ROW 32

@@ -6,7 +6,7 @@
 #ifndef YOKE_PLAN_REWRITE_AXIS_ORDERS_H
 #define YOKE_PLAN_REWRITE_AXIS_ORDERS_H
 
-#include "plan/plan.h"
+#include "plan/program.h"
 
 /* Gives an order for each node of the program. A view's is that of its strides. */
 const axis_order *choose_axis_orders(const program *p, const kernel_target *target, arena *memory);

@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "plan/axis_tracing.h"
-#include "plan/planner.h"
+#include "plan/rewrite/passes.h"
 
 #define MAX_CLASS_TILES 256 /* unless that would make them too large */
 
@@ -28,107 +28,112 @@ static double always_kept_bytes(const machine *m) {
     return bytes_within_limits(m, is_gpu(m) ? 128 * MIB : 32 * MIB);
 }
 
-static double bytes_at_once(const planner *p, const node *n) {
+static double bytes_at_once(const machine *m, const program *p, const node *n) {
     double share = n->stage ? 1 : 0;
-    for (int d = 0; d < p->machine->device_count; d++) {
-        share = MAX(share, p->machine->devices[d].share);
+    for (int d = 0; d < m->device_count; d++) {
+        share = MAX(share, m->devices[d].share);
     }
     double rows = MAX(1, (double)n->batch_rows * share);
     /* A product's sums are stored in the type of its operands. */
-    yk_dtype type = n->op->kind == OP_KERNEL && is_gpu(p->machine)
-                        ? planner_node(p, n->inputs[0])->type
-                        : n->type;
+    yk_dtype type =
+        n->op->kind == OP_KERNEL && is_gpu(m) ? program_node(p, n->inputs[0])->type : n->type;
     double bytes = (double)shape_elements(node_shape(n)) * (double)dtype_size(type);
-    return bytes * share / MIN(rows, planner_micro_batches(p));
+    return bytes * share / MIN(rows, program_micro_batches(p));
 }
 
 /* A GPU needs large tiles to be busy, and a CPU's should stay in its cache. */
-int classes_count_tiles(const planner *p, int id) {
-    const node *n = planner_node(p, id);
-    double most = always_kept_bytes(p->machine);
-    double filled = bytes_at_once(p, n) / most;
-    double tiles = MAX(filled, MIN(filled * (is_gpu(p->machine) ? 2 : 8), MAX_CLASS_TILES));
-    return (int)MIN(tiles + 1, MIN((double)n->dims[p->notes[id].class_axis], 1e6));
+int rewritten_class_tiles(const rewritten_program *r, int id) {
+    const machine *m = r->machine;
+    const program *p = &r->program;
+    const node *n = program_node(p, id);
+    double most = always_kept_bytes(m);
+    double filled = bytes_at_once(m, p, n) / most;
+    double tiles = MAX(filled, MIN(filled * (is_gpu(m) ? 2 : 8), MAX_CLASS_TILES));
+    return (int)MIN(tiles + 1, MIN((double)n->dims[r->notes[id].class_axis], 1e6));
 }
 
 /* On a GPU, logits are also kept while they are smaller than the other layers' results together, as
  * a language model's usually are. Computing them twice would then save little of the memory. */
-static double most_bytes_to_keep(const planner *p, const int *marks) {
+static double most_bytes_to_keep(const machine *m, const program *p, const int *marks) {
     double others = 0;
-    for (int id = 0; is_gpu(p->machine) && id < p->program->nodes.count; id++) {
-        const node *n = planner_node(p, id);
+    for (int id = 0; is_gpu(m) && id < p->nodes.count; id++) {
+        const node *n = program_node(p, id);
         bool stays = n->op->kind == OP_KERNEL && n->batch_axis >= 0 && !n->backward && !n->region;
-        others += stays && marks[id] < 0 ? bytes_at_once(p, n) : 0;
+        others += stays && marks[id] < 0 ? bytes_at_once(m, p, n) : 0;
     }
-    return MAX(always_kept_bytes(p->machine), MIN(others, bytes_within_limits(p->machine, GIB)));
+    return MAX(always_kept_bytes(m), MIN(others, bytes_within_limits(m, GIB)));
 }
 
-static void drop_small_logits(const planner *p, int *marks) {
-    double most = most_bytes_to_keep(p, marks);
-    for (int id = 0; id < p->program->nodes.count; id++) {
-        if (marks[id] >= 0 && bytes_at_once(p, planner_node(p, id)) <= most) {
+static void drop_small_logits(const machine *m, const program *p, int *marks) {
+    double most = most_bytes_to_keep(m, p, marks);
+    for (int id = 0; id < p->nodes.count; id++) {
+        if (marks[id] >= 0 && bytes_at_once(m, p, program_node(p, id)) <= most) {
             marks[id] = -1;
         }
     }
 }
 
-static void spread_to_users(const planner *p, int *marks) {
-    for (int id = 0; id < p->program->nodes.count; id++) {
-        if (marks[id] < 0 && trace_is_pointwise(planner_node(p, id))) {
-            axes a = trace_axes(p->program, id);
-            marks[id] = trace_loop(p->program, id, &a, marks);
+static void spread_to_users(const program *p, int *marks) {
+    for (int id = 0; id < p->nodes.count; id++) {
+        if (marks[id] < 0 && trace_is_pointwise(program_node(p, id))) {
+            axes a = trace_axes(p, id);
+            marks[id] = trace_loop(p, id, &a, marks);
         }
     }
 }
 
 /* Terms of the logits' size that do not come from them, such as the gradient of a label's pick. */
-static void spread_to_terms(const planner *p, int *marks) {
-    for (int id = p->program->nodes.count - 1; id >= 0; id--) {
-        const node *n = planner_node(p, id);
+static void spread_to_terms(const program *p, int *marks) {
+    for (int id = p->nodes.count - 1; id >= 0; id--) {
+        const node *n = program_node(p, id);
         for (int i = 0; marks[id] >= 0 && trace_is_pointwise(n) && i < n->input_count; i++) {
-            const node *input = planner_node(p, n->inputs[i]);
-            axes a = trace_axes(p->program, id);
+            const node *input = program_node(p, n->inputs[i]);
+            axes a = trace_axes(p, id);
             int axis = axes_find(&a.inputs[i], input->rank, marks[id]);
             bool large = n->op->kind == OP_CONCAT ||
                          shape_elements(node_shape(input)) >= shape_elements(node_shape(n));
             if (marks[n->inputs[i]] < 0 && axis >= 0 && large &&
-                (trace_is_pointwise(input) || trace_creates_axis(p->program, n->inputs[i], axis))) {
+                (trace_is_pointwise(input) || trace_creates_axis(p, n->inputs[i], axis))) {
                 marks[n->inputs[i]] = axis;
             }
         }
     }
 }
 
-bool classes_walks_with(const planner *p, int id, int input) {
-    const note *user = &p->notes[id];
-    int axis = p->notes[planner_node(p, id)->inputs[input]].class_axis;
+bool classes_walks_with(const program *p, const note *notes, int id, int input) {
+    const note *user = &notes[id];
+    int axis = notes[program_node(p, id)->inputs[input]].class_axis;
     return axis >= 0 && user->class_loop >= 0 &&
-           trace_axes(p->program, id).inputs[input].loop[axis] == user->class_loop;
+           trace_axes(p, id).inputs[input].loop[axis] == user->class_loop;
 }
 
-static int find_pass(const planner *p, int id) {
-    const node *n = planner_node(p, id);
+static int find_pass(const program *p, const note *notes, int id) {
+    const node *n = program_node(p, id);
     int pass = 0;
     for (int i = 0; i < n->input_count; i++) {
-        const note *input = &p->notes[n->inputs[i]];
-        pass = MAX(pass, input->pass + (input->class_loop >= 0 && !classes_walks_with(p, id, i)));
+        const note *input = &notes[n->inputs[i]];
+        pass = MAX(pass,
+                   input->pass + (input->class_loop >= 0 && !classes_walks_with(p, notes, id, i)));
     }
     return pass;
 }
 
-void find_class_passes(planner *p) {
-    int *marks = planner_new_marks(p);
-    trace_find_classifiers(p->program, marks);
-    drop_small_logits(p, marks);
+const note *find_class_passes(const machine *m, const program *p, arena *memory) {
+    note *notes = ARENA_NEW(memory, note, p->nodes.count);
+    int *marks = program_new_marks(p, memory);
+    trace_find_classifiers(p, marks);
+    drop_small_logits(m, p, marks);
     spread_to_users(p, marks);
     spread_to_terms(p, marks);
     spread_to_users(p, marks);
-    for (int id = 0; id < p->program->nodes.count; id++) {
-        note *n = &p->notes[id];
-        axes a = trace_axes(p->program, id);
+    for (int id = 0; id < p->nodes.count; id++) {
+        note *n = &notes[id];
+        axes a = trace_axes(p, id);
+        n->source = id;
+        n->by_product = NONE;
         n->class_axis = marks[id];
-        n->class_loop =
-            marks[id] >= 0 ? a.output.loop[marks[id]] : trace_loop(p->program, id, &a, marks);
-        n->pass = find_pass(p, id);
+        n->class_loop = marks[id] >= 0 ? a.output.loop[marks[id]] : trace_loop(p, id, &a, marks);
+        n->pass = find_pass(p, notes, id);
     }
+    return notes;
 }

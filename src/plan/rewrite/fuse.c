@@ -3,7 +3,8 @@
 #include "base/shape.h"
 #include "ops/build.h"
 #include "ops/op_kernel.h"
-#include "plan/planner.h"
+#include "plan/plan.h"
+#include "plan/rewrite/passes.h"
 
 #include <string.h>
 
@@ -18,17 +19,21 @@ typedef struct frontier {
 } frontier;
 
 typedef struct fuser {
-    planner *planner;
+    const machine *machine;
+    const program *program;
+    note *notes;
+    arena *memory;
     int *user;
     int *root;    /* the task that computes each node */
-    int *updater; /* for a stored leaf, the update that replaces it, plus one */
+    int *updater; /* for a stored leaf, the update that replaces it, or NONE */
     frontier *frontiers;
-    int *first_reader; /* the first node but a view that reads each one, or 0 */
-    int *terms;        /* while a recipe is written: each node's term, plus one */
+    int *first_reader; /* the first node but a view that reads each one, or NONE */
+    int *terms;        /* while a recipe is written: each node's term, or NONE */
+    task_list tasks;
 } fuser;
 
 static op_kind kind_of(const fuser *f, int id) {
-    return planner_node(f->planner, id)->op->kind;
+    return program_node(f->program, id)->op->kind;
 }
 
 /* These cost nothing, so each user computes its own. */
@@ -50,10 +55,10 @@ static void add_inputs(frontier *edge, const node *n) {
 static int count_bindings(const fuser *f, const frontier *edge) {
     int bindings = 0;
     for (int i = 0; i < edge->count; i++) {
-        const node *n = planner_node(f->planner, edge->nodes[i]);
+        const node *n = program_node(f->program, edge->nodes[i]);
         bool shared = is_free(n);
         for (int j = 0; n->op->kind == OP_SCALAR && j < i; j++) {
-            const node *other = planner_node(f->planner, edge->nodes[j]);
+            const node *other = program_node(f->program, edge->nodes[j]);
             shared |=
                 other->op->kind == OP_SCALAR && other->attributes.leaf.index / PLAN_PAGE_SCALARS ==
                                                     n->attributes.leaf.index / PLAN_PAGE_SCALARS;
@@ -67,8 +72,8 @@ static int count_bindings(const fuser *f, const frontier *edge) {
  * that this update replaces. */
 static bool safe_in_update(const fuser *f, const node *n, int update) {
     for (int i = 0; i < n->input_count; i++) {
-        int base = planner_base(f->planner, n->inputs[i]);
-        if (f->updater[base] && (f->updater[base] != update + 1 || base != n->inputs[i])) {
+        int base = program_base(f->program, n->inputs[i]);
+        if (f->updater[base] != NONE && (f->updater[base] != update || base != n->inputs[i])) {
             return false;
         }
     }
@@ -82,8 +87,8 @@ static bool rounds_a_kernel(const fuser *f, const node *n) {
 }
 
 static bool try_to_fuse(fuser *f, int id, int root) {
-    const node *n = planner_node(f->planner, id);
-    const node *last = planner_node(f->planner, root);
+    const node *n = program_node(f->program, id);
+    const node *last = program_node(f->program, root);
     bool updates = last->op->kind == OP_UPDATE;
     if (updates ? !safe_in_update(f, n, root) : n->stage && n->stage != last->stage) {
         return false;
@@ -113,15 +118,15 @@ static bool try_to_fuse(fuser *f, int id, int root) {
 }
 
 static void note_use(fuser *f, int id, int user) {
-    if (!is_free(planner_node(f->planner, id)) || user == STORED) {
+    if (!is_free(program_node(f->program, id)) || user == STORED) {
         f->user[id] = f->user[id] == UNUSED || f->user[id] == user ? user : STORED;
     }
 }
 
 /* Backwards, so that all of a node's users have their tasks before it chooses its own. */
 static void assign_roots(fuser *f) {
-    for (int id = f->planner->program->nodes.count - 1; id >= 0; id--) {
-        const node *n = planner_node(f->planner, id);
+    for (int id = f->program->nodes.count - 1; id >= 0; id--) {
+        const node *n = program_node(f->program, id);
         op_kind kind = n->op->kind;
         if (kind == OP_ELEMENTWISE && f->user[id] >= 0 && try_to_fuse(f, id, f->user[id])) {
             f->root[id] = f->user[id];
@@ -138,8 +143,8 @@ static void assign_roots(fuser *f) {
 
 /* A kernel binds each operand, even one that is free or that it takes twice. */
 static int count_anchor_bindings(const fuser *f, int id) {
-    const node *n = planner_node(f->planner, id);
-    int by_products = f->planner->notes[id].by_product > 0;
+    const node *n = program_node(f->program, id);
+    int by_products = f->notes[id].by_product != NONE;
     return n->op->kind == OP_KERNEL ? n->input_count + by_products
                                     : count_bindings(f, &f->frontiers[id]);
 }
@@ -152,17 +157,18 @@ static bool same_places(const node *a, const node *b) {
 
 /* A by-product exists only once its kernel has run, so that must come before its first reader. */
 static bool can_wait_until(const fuser *f, int id, int root) {
-    int by_product = f->planner->notes[id].by_product;
-    return !by_product || !f->first_reader[by_product] || root < f->first_reader[by_product];
+    int by_product = f->notes[id].by_product;
+    return by_product == NONE || f->first_reader[by_product] == NONE ||
+           root < f->first_reader[by_product];
 }
 
 static int choose_anchor(const fuser *f, int root) {
-    const node *last = planner_node(f->planner, root);
+    const node *last = program_node(f->program, root);
     const frontier *edge = &f->frontiers[root];
     int chosen = -1;
     for (int i = 0; i < edge->count; i++) {
         int id = edge->nodes[i];
-        const node *n = planner_node(f->planner, id);
+        const node *n = program_node(f->program, id);
         bool computes = n->op->kind == OP_KERNEL || n->op->kind == OP_REDUCE;
         if (computes && id > chosen && f->user[id] == root && node_component_axis(n) < 0 &&
             same_places(n, last) && can_wait_until(f, id, root) &&
@@ -175,10 +181,10 @@ static int choose_anchor(const fuser *f, int root) {
 
 /* Gives the term of node `id` in the recipe of task `root`, whose kernel computes `anchor`. */
 static int write_term(fuser *f, recipe *r, int root, int anchor, int id) {
-    if (f->terms[id]) {
-        return f->terms[id] - 1;
+    if (f->terms[id] != NONE) {
+        return f->terms[id];
     }
-    const node *n = planner_node(f->planner, id);
+    const node *n = program_node(f->program, id);
     term written = {.type = n->type};
     if (id == anchor) {
         written.kind = TERM_VALUE;
@@ -193,14 +199,14 @@ static int write_term(fuser *f, recipe *r, int root, int anchor, int id) {
         written.operand = r->expression.operand_count++;
         r->operands[written.operand] = id;
     }
-    f->terms[id] = expression_add(&r->expression, written) + 1;
-    return f->terms[id] - 1;
+    f->terms[id] = expression_add(&r->expression, written);
+    return f->terms[id];
 }
 
 static void forget_terms(fuser *f, int id) {
-    const node *n = planner_node(f->planner, id);
-    bool known = f->terms[id];
-    f->terms[id] = 0;
+    const node *n = program_node(f->program, id);
+    bool known = f->terms[id] != NONE;
+    f->terms[id] = NONE;
     for (int i = 0; known && i < n->input_count; i++) {
         forget_terms(f, n->inputs[i]);
     }
@@ -220,11 +226,10 @@ static void write_recipe(fuser *f, recipe *r, int root, int anchor, const int32_
 }
 
 static void add_task(fuser *f, int id, int anchor) {
-    planner *p = f->planner;
-    const node *n = planner_node(p, id);
+    const node *n = program_node(f->program, id);
     task added = {.node = id, .anchor = anchor};
     if (anchor >= 0 && kind_of(f, anchor) == OP_REDUCE) {
-        const node *reduction = planner_node(p, anchor);
+        const node *reduction = program_node(f->program, anchor);
         write_recipe(f, &added.source, anchor, -1, reduction->inputs, reduction->input_count, 1);
     }
     if (n->op->kind == OP_UPDATE) {
@@ -232,16 +237,16 @@ static void add_task(fuser *f, int id, int anchor) {
     } else if (n->op->kind != OP_ACCUMULATE && n->op->kind != OP_CONCAT) {
         write_recipe(f, &added.result, id, anchor, &id, 1, 1);
     }
-    LIST_ADD(&p->scratch, p->tasks, added);
+    LIST_ADD(f->memory, f->tasks, added);
 }
 
 static void note_outside_uses(fuser *f) {
-    const program *source = f->planner->program;
+    const program *source = f->program;
     for (int id = 0; id < source->nodes.count; id++) {
         const node *n = &source->nodes.items[id];
         f->user[id] = UNUSED;
         for (int i = 0; n->op->kind == OP_UPDATE && i < n->input_count; i += 2) {
-            f->updater[n->inputs[i]] = id + 1;
+            f->updater[n->inputs[i]] = id;
         }
     }
     for (int i = 0; i < source->fetches.count; i++) {
@@ -259,14 +264,13 @@ static bool same_operands(const node *a, const node *b) {
 
 /* Notes each node's first reader, and in `only_user` the one node that takes it, or STORED. */
 static void find_readers(fuser *f, int *only_user) {
-    const planner *p = f->planner;
-    for (int id = p->program->nodes.count - 1; id >= 0; id--) {
-        const node *n = planner_node(p, id);
+    for (int id = f->program->nodes.count - 1; id >= 0; id--) {
+        const node *n = program_node(f->program, id);
         for (int i = 0; i < n->input_count; i++) {
             int input = n->inputs[i];
             only_user[input] = only_user[input] == UNUSED ? id : STORED;
             if (!node_is_view(n)) {
-                f->first_reader[planner_base(p, input)] = id;
+                f->first_reader[program_base(f->program, input)] = id;
             }
         }
     }
@@ -276,23 +280,23 @@ static bool only_converts(const node *n, const node *input) {
     return (n->op == &op_identity || n->op == &op_to_float) && same_places(n, input);
 }
 
-/* The first later node of the op `wanted` with the operands of node `id`, or 0. */
-static int find_sibling(const planner *p, int id, const op *wanted, const bool *paired) {
-    for (int other = id + 1; other < p->program->nodes.count; other++) {
-        const node *candidate = planner_node(p, other);
+/* The first later node of the op `wanted` with the operands of node `id`, or NONE. */
+static int find_sibling(const fuser *f, int id, const op *wanted, const bool *paired) {
+    for (int other = id + 1; other < f->program->nodes.count; other++) {
+        const node *candidate = program_node(f->program, other);
         if (candidate->op == wanted && !paired[other] &&
-            same_operands(planner_node(p, id), candidate)) {
+            same_operands(program_node(f->program, id), candidate)) {
             return other;
         }
     }
-    return 0;
+    return NONE;
 }
 
 /* The op whose result the node's kernel can store beside its own on every device, or NULL. */
-static const op *by_product_of(const planner *p, const node *n) {
+static const op *by_product_of(const fuser *f, const node *n) {
     const op_kernel *kernel = n->op->kind == OP_KERNEL ? n->op->kernel : NULL;
-    for (int d = 0; kernel && kernel->has_by_product && d < p->machine->device_count; d++) {
-        if (!kernel->has_by_product(&p->machine->devices[d].target)) {
+    for (int d = 0; kernel && kernel->has_by_product && d < f->machine->device_count; d++) {
+        if (!kernel->has_by_product(&f->machine->devices[d].target)) {
             return NULL;
         }
     }
@@ -301,23 +305,22 @@ static const op *by_product_of(const planner *p, const node *n) {
 
 /* A by-product takes no epilogue, but a copy that is its only user is stored in its place. */
 static void pair_by_products(fuser *f) {
-    planner *p = f->planner;
-    int count = p->program->nodes.count;
-    bool *paired = ARENA_NEW(&p->scratch, bool, count);
-    int *only_user = ARENA_NEW(&p->scratch, int, count);
+    int count = f->program->nodes.count;
+    bool *paired = ARENA_NEW(f->memory, bool, count);
+    int *only_user = ARENA_NEW(f->memory, int, count);
     memcpy(only_user, f->user, (size_t)count * sizeof *only_user);
     find_readers(f, only_user);
     for (int id = 0; id < count; id++) {
-        const op *wanted = by_product_of(p, planner_node(p, id));
-        int other = wanted ? find_sibling(p, id, wanted, paired) : 0;
-        if (other) {
+        const op *wanted = by_product_of(f, program_node(f->program, id));
+        int other = wanted ? find_sibling(f, id, wanted, paired) : NONE;
+        if (other != NONE) {
             int user = only_user[other];
-            bool converted =
-                user >= 0 && only_converts(planner_node(p, user), planner_node(p, other));
+            bool converted = user >= 0 && only_converts(program_node(f->program, user),
+                                                        program_node(f->program, other));
             int stored = converted ? user : other;
             paired[other] = true;
-            p->notes[id].by_product = stored;
-            p->notes[stored].is_by_product = true;
+            f->notes[id].by_product = stored;
+            f->notes[stored].is_by_product = true;
             f->user[stored] = STORED;
         }
     }
@@ -325,37 +328,38 @@ static void pair_by_products(fuser *f) {
 
 /* The task of a by-product follows that of its kernel, and so finds its work done. */
 static void add_tasks(fuser *f, const int *anchors, const bool *has_epilogue) {
-    const planner *p = f->planner;
-    for (int id = 0; id < p->program->nodes.count; id++) {
-        const node *n = planner_node(p, id);
+    for (int id = 0; id < f->program->nodes.count; id++) {
+        const node *n = program_node(f->program, id);
         bool computed = is_free(n) ? f->user[id] == STORED : n->input_count > 0 && !node_is_view(n);
-        if (!computed || f->root[id] != id || has_epilogue[id] || p->notes[id].is_by_product) {
+        if (!computed || f->root[id] != id || has_epilogue[id] || f->notes[id].is_by_product) {
             continue;
         }
         add_task(f, id, anchors[id]);
-        int by_product = anchors[id] < 0 ? 0 : p->notes[anchors[id]].by_product;
-        if (by_product) {
+        int by_product = anchors[id] < 0 ? NONE : f->notes[anchors[id]].by_product;
+        if (by_product != NONE) {
             add_task(f, by_product, anchors[by_product]);
         }
     }
 }
 
-void fuse_tasks(planner *p) {
-    int count = p->program->nodes.count;
-    arena *a = &p->scratch;
-    fuser f = {p,
-               ARENA_NEW(a, int, count),
-               ARENA_NEW(a, int, count),
-               ARENA_NEW(a, int, count),
-               ARENA_NEW(a, frontier, count),
-               ARENA_NEW(a, int, count),
-               ARENA_NEW(a, int, count)};
+task_list fuse_tasks(const machine *m, const program *p, note *notes, arena *memory) {
+    int count = p->nodes.count;
+    fuser f = {m,
+               p,
+               notes,
+               memory,
+               .user = ARENA_NEW(memory, int, count),
+               .root = ARENA_NEW(memory, int, count),
+               .updater = program_new_marks(p, memory),
+               .frontiers = ARENA_NEW(memory, frontier, count),
+               .first_reader = program_new_marks(p, memory),
+               .terms = program_new_marks(p, memory)};
     note_outside_uses(&f);
     pair_by_products(&f);
     assign_roots(&f);
 
-    int *anchors = ARENA_NEW(a, int, count);
-    bool *has_epilogue = ARENA_NEW(a, bool, count);
+    int *anchors = ARENA_NEW(memory, int, count);
+    bool *has_epilogue = ARENA_NEW(memory, bool, count);
     for (int id = 0; id < count; id++) {
         op_kind kind = kind_of(&f, id);
         anchors[id] = kind == OP_KERNEL || kind == OP_REDUCE ? id : -1;
@@ -367,4 +371,5 @@ void fuse_tasks(planner *p) {
         }
     }
     add_tasks(&f, anchors, has_epilogue);
+    return f.tasks;
 }

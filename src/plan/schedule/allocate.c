@@ -2,7 +2,7 @@
  * apart share memory. Staging is not reused within a plan, since other threads and devices read it.
  */
 #include "base/numbers.h"
-#include "plan/planner.h"
+#include "plan/schedule/scheduler.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,58 +18,57 @@ typedef struct tenant {
 typedef LIST(tenant) tenant_list;
 
 /* The first address from here on at which `bytes` lie within one chunk. */
-static uint64_t fit_in_chunk(const planner *p, uint64_t address, uint64_t bytes) {
-    uint64_t chunk = p->machine->max_chunk_bytes;
+static uint64_t fit_in_chunk(const scheduler *s, uint64_t address, uint64_t bytes) {
+    uint64_t chunk = s->machine->max_chunk_bytes;
     return address % chunk + bytes <= chunk ? address : ROUND_UP(address, chunk);
 }
 
-static void settle(planner *p, int id, uint64_t address) {
-    storage *s = &p->plan->storages.items[id];
-    device_plan *device = &p->plan->devices[s->device];
-    s->index = (int)(address / p->machine->max_chunk_bytes);
-    s->offset = address % p->machine->max_chunk_bytes;
-    while (device->chunks[s->area].count <= s->index) {
-        LIST_ADD(&p->plan->memory, device->chunks[s->area], 0);
+static void settle(scheduler *s, int id, uint64_t address) {
+    storage *home = &s->plan->storages.items[id];
+    device_plan *device = &s->plan->devices[home->device];
+    home->index = (int)(address / s->machine->max_chunk_bytes);
+    home->offset = address % s->machine->max_chunk_bytes;
+    while (device->chunks[home->area].count <= home->index) {
+        LIST_ADD(&s->space->lasting, device->chunks[home->area], 0);
     }
-    uint64_t *size = &device->chunks[s->area].items[s->index];
-    *size = MAX(*size, s->offset + ROUND_UP(s->bytes, PLAN_ALIGNMENT));
+    uint64_t *size = &device->chunks[home->area].items[home->index];
+    *size = MAX(*size, home->offset + ROUND_UP(home->bytes, PLAN_ALIGNMENT));
 }
 
-static bool runs_beside(const action *a, const action *later) {
+static bool runs_beside(const scheduled_action *a, const scheduled_action *later) {
     return later->wave == a->wave || (a->queue == QUEUE_TRANSFER && later->phase < a->due);
 }
 
 /* A command may run until its wave ends, and a copy on the transfer queue until the phase in which
  * it is due. */
-static int last_position(const planner *p, const index_list *order, int position) {
-    const action *a = &p->actions.items[order->items[position]];
-    while (position + 1 < order->count &&
-           runs_beside(a, &p->actions.items[order->items[position + 1]])) {
+static int last_position(const scheduler *s, const index_list *order, int position) {
+    const scheduled_action *a = &s->actions[order->items[position]];
+    while (position + 1 < order->count && runs_beside(a, &s->actions[order->items[position + 1]])) {
         position++;
     }
     return position;
 }
 
-/* `numbers` has each storage's place in the list, plus one. */
-static tenant_list find_tenants(planner *p, int device, int *numbers) {
-    const index_list *order = &p->order[device];
+/* `numbers` has each storage's place in the list, or NONE. */
+static tenant_list find_tenants(scheduler *s, int device, int *numbers) {
+    const index_list *order = &s->order[device];
     tenant_list tenants = {0};
     for (int position = 0; position < order->count; position++) {
-        const command *c = &p->actions.items[order->items[position]].command;
-        int last = last_position(p, order, position);
+        const command *c = &s->actions[order->items[position]].command;
+        int last = last_position(s, order, position);
         access list[KERNEL_MAX_BINDINGS];
-        int count = command_accesses(p->plan, c, list);
+        int count = command_accesses(s->plan->storages.items, c, list);
         if (c->inbox >= 0) {
             list[0].span.storage = c->inbox;
         }
         for (int i = 0; i < count; i++) {
             int id = list[i].span.storage;
-            if (!numbers[id]) {
-                uint64_t bytes = ROUND_UP(p->plan->storages.items[id].bytes, PLAN_ALIGNMENT);
-                LIST_ADD(&p->scratch, tenants, (tenant){id, position, last, bytes});
-                numbers[id] = tenants.count;
+            if (numbers[id] == NONE) {
+                uint64_t bytes = ROUND_UP(s->plan->storages.items[id].bytes, PLAN_ALIGNMENT);
+                LIST_ADD(s->scratch, tenants, (tenant){id, position, last, bytes});
+                numbers[id] = tenants.count - 1;
             } else if (tenants.items) {
-                tenant *known = &tenants.items[numbers[id] - 1];
+                tenant *known = &tenants.items[numbers[id]];
                 known->last = MAX(known->last, last);
             }
         }
@@ -88,11 +87,11 @@ static int compare_largest_first(const void *first, const void *second) {
 
 /* Takes the lowest gap among the tenants that live at the same time. `placed` is sorted by address.
  */
-static uint64_t place_scratch(const planner *p, tenant *placed, int count, tenant added) {
+static uint64_t place_scratch(const scheduler *s, tenant *placed, int count, tenant added) {
     for (int i = 0; i < count && placed[i].address < added.address + added.bytes; i++) {
         uint64_t end = placed[i].address + placed[i].bytes;
         if (placed[i].first <= added.last && added.first <= placed[i].last && end > added.address) {
-            added.address = fit_in_chunk(p, end, added.bytes);
+            added.address = fit_in_chunk(s, end, added.bytes);
         }
     }
     int at = count;
@@ -104,69 +103,69 @@ static uint64_t place_scratch(const planner *p, tenant *placed, int count, tenan
     return added.address;
 }
 
-static void allocate_device(planner *p, tenant_list tenants) {
+static void allocate_device(scheduler *s, tenant_list tenants) {
     if (!tenants.items) {
         return;
     }
     qsort(tenants.items, (size_t)tenants.count, sizeof(tenant), compare_largest_first);
-    tenant *placed = ARENA_NEW(&p->scratch, tenant, tenants.count);
+    tenant *placed = ARENA_NEW(s->scratch, tenant, tenants.count);
     int placed_count = 0;
     uint64_t ends[AREA_COUNT] = {0};
     for (int i = 0; i < tenants.count; i++) {
         tenant t = tenants.items[i];
-        area where = p->plan->storages.items[t.storage].area;
+        area where = s->plan->storages.items[t.storage].area;
         if (where == AREA_SCRATCH) {
-            settle(p, t.storage, place_scratch(p, placed, placed_count++, t));
+            settle(s, t.storage, place_scratch(s, placed, placed_count++, t));
         } else if (where != AREA_SLOT) {
-            uint64_t address = fit_in_chunk(p, ends[where], t.bytes);
+            uint64_t address = fit_in_chunk(s, ends[where], t.bytes);
             ends[where] = address + t.bytes;
-            settle(p, t.storage, address);
+            settle(s, t.storage, address);
         }
     }
 }
 
-static int find_peak(planner *p, int device, const tenant_list *tenants) {
-    int64_t *changes = ARENA_NEW(&p->scratch, int64_t, p->order[device].count + 1);
+static int find_peak(scheduler *s, int device, const tenant_list *tenants) {
+    int64_t *changes = ARENA_NEW(s->scratch, int64_t, s->order[device].count + 1);
     for (int i = 0; i < tenants->count; i++) {
         const tenant *t = &tenants->items[i];
-        if (p->plan->storages.items[t->storage].area == AREA_SCRATCH) {
+        if (s->plan->storages.items[t->storage].area == AREA_SCRATCH) {
             changes[t->first] += (int64_t)t->bytes;
             changes[t->last + 1] -= (int64_t)t->bytes;
         }
     }
     int peak = 0;
-    for (int position = 1; position < p->order[device].count; position++) {
+    for (int position = 1; position < s->order[device].count; position++) {
         changes[position] += changes[position - 1];
         peak = changes[position] > changes[peak] ? position : peak;
     }
     return peak;
 }
 
-static void find_largest(planner *p, int device, const tenant_list *tenants) {
-    int peak = find_peak(p, device, tenants);
-    uint64_t *held = ARENA_NEW(&p->scratch, uint64_t, p->given_count);
+static void find_largest(scheduler *s, int device, const tenant_list *tenants) {
+    int peak = find_peak(s, device, tenants);
+    uint64_t *held = ARENA_NEW(s->scratch, uint64_t, s->placed->rewritten->source_count);
     for (int i = 0; i < tenants->count; i++) {
         const tenant *t = &tenants->items[i];
-        const storage *s = &p->plan->storages.items[t->storage];
-        if (s->area == AREA_SLOT ||
-            (s->area == AREA_SCRATCH && t->first <= peak && peak <= t->last)) {
-            held[s->node] += s->bytes;
+        const storage *home = &s->plan->storages.items[t->storage];
+        if (home->area == AREA_SLOT ||
+            (home->area == AREA_SCRATCH && t->first <= peak && peak <= t->last)) {
+            held[home->node] += home->bytes;
         }
     }
     for (int rank = 0; rank < PLAN_LARGEST; rank++) {
-        holding *h = &p->plan->devices[device].largest[rank];
-        for (int id = 0; id < p->given_count; id++) {
+        holding *h = &s->plan->devices[device].largest[rank];
+        for (int id = 0; id < s->placed->rewritten->source_count; id++) {
             *h = held[id] > h->bytes ? (holding){id, held[id]} : *h;
         }
         held[h->node] = 0;
     }
 }
 
-void allocate_storages(planner *p) {
-    int *numbers = ARENA_NEW(&p->scratch, int, p->plan->storages.count);
-    for (int device = 0; device < p->machine->device_count; device++) {
-        tenant_list tenants = find_tenants(p, device, numbers);
-        allocate_device(p, tenants);
-        find_largest(p, device, &tenants);
+void allocate_storages(scheduler *s) {
+    int *numbers = workspace_new_marks(s->space, s->plan->storages.count);
+    for (int device = 0; device < s->machine->device_count; device++) {
+        tenant_list tenants = find_tenants(s, device, numbers);
+        allocate_device(s, tenants);
+        find_largest(s, device, &tenants);
     }
 }

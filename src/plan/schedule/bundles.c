@@ -1,9 +1,11 @@
 /* Gives the small kernels of a wave to one kernel, as many as it can bind. A network has hundreds
  * of them, for its biases and norms, and each would take a GPU longer to start than to run. */
-#include "plan/lower/emit.h"
+#include "plan/launches.h"
+#include "plan/schedule/scheduler.h"
 
 typedef struct bundler {
-    planner *planner;
+    scheduler *scheduler;
+    launch_pool launches;
     int *heirs; /* for each action, the one that does its work */
 } bundler;
 
@@ -16,9 +18,9 @@ typedef struct bundle {
     int storages[KERNEL_MAX_BINDINGS + KERNEL_USUAL_BINDINGS];
 } bundle;
 
-static bool try_to_add(const planner *p, bundle *b, int index) {
-    const action *a = &p->actions.items[index];
-    const action *first = b->count > 0 ? &p->actions.items[b->actions[0]] : a;
+static bool try_to_add(const scheduler *s, bundle *b, int index) {
+    const scheduled_action *a = &s->actions[index];
+    const scheduled_action *first = b->count > 0 ? &s->actions[b->actions[0]] : a;
     if (!a->small || b->count == BUNDLE_MAX_MEMBERS ||
         (a->small->source == NULL) != (first->small->source == NULL) ||
         a->command.cause.purpose != first->command.cause.purpose) {
@@ -34,7 +36,7 @@ static bool try_to_add(const planner *p, bundle *b, int index) {
         b->storages[at] = l->storages[i];
         count += at == count;
     }
-    if (count > kernel_max_bindings(&p->machine->devices[a->device].target)) {
+    if (count > kernel_max_bindings(&s->machine->devices[a->device].target)) {
         return false;
     }
     b->storage_count = count;
@@ -45,25 +47,25 @@ static bool try_to_add(const planner *p, bundle *b, int index) {
 
 /* The first member's action takes over the others. */
 static void join_members(bundler *w, const bundle *b) {
-    planner *p = w->planner;
-    action *heir = &p->actions.items[b->actions[0]];
+    scheduler *s = w->scheduler;
+    scheduled_action *heir = &s->actions[b->actions[0]];
     launch l;
-    bool built = bundle_launch(&p->machine->devices[heir->device].target, b->members, b->count, &l);
-    emit_adopt_launch(p, &heir->command, built, &l);
+    bool built = bundle_launch(&s->machine->devices[heir->device].target, b->members, b->count, &l);
+    launch_pool_adopt(&w->launches, &heir->command, built, &l);
     for (int i = 1; i < b->count; i++) {
-        const action *member = &p->actions.items[b->actions[i]];
+        const scheduled_action *member = &s->actions[b->actions[i]];
         w->heirs[b->actions[i]] = b->actions[0];
         heir->command.work += member->command.work;
         heir->command.bytes += member->command.bytes;
         heir->seconds += member->seconds;
         for (int d = 0; d < member->after.count; d++) {
-            LIST_ADD(&p->scratch, heir->after, member->after.items[d]);
+            LIST_ADD(s->scratch, heir->after, member->after.items[d]);
         }
     }
 }
 
 static void bundle_device(bundler *w, index_list *order) {
-    planner *p = w->planner;
+    scheduler *s = w->scheduler;
     int kept = 0;
     for (int at = 0; at < order->count; at++) {
         int index = order->items[at];
@@ -71,16 +73,16 @@ static void bundle_device(bundler *w, index_list *order) {
             continue;
         }
         order->items[kept++] = index;
-        const action *first = &p->actions.items[index];
+        const scheduled_action *first = &s->actions[index];
         bundle b = {0};
         for (int next = at; first->small && next < order->count && b.count < BUNDLE_MAX_MEMBERS;
              next++) {
             int candidate = order->items[next];
-            if (p->actions.items[candidate].wave != first->wave) {
+            if (s->actions[candidate].wave != first->wave) {
                 break;
             }
             if (w->heirs[candidate] == candidate) {
-                try_to_add(p, &b, candidate);
+                try_to_add(s, &b, candidate);
             }
         }
         if (b.count > 1) {
@@ -90,15 +92,15 @@ static void bundle_device(bundler *w, index_list *order) {
     order->count = kept;
 }
 
-void bundle_small_kernels(planner *p) {
-    bundler w = {p, ARENA_NEW(&p->scratch, int, p->actions.count)};
-    for (int i = 0; i < p->actions.count; i++) {
+void bundle_small_kernels(scheduler *s) {
+    bundler w = {s, {s->space}, ARENA_NEW(s->scratch, int, s->count)};
+    for (int i = 0; i < s->count; i++) {
         w.heirs[i] = i;
     }
-    for (int device = 0; device < p->machine->device_count; device++) {
-        bundle_device(&w, &p->order[device]);
+    for (int device = 0; device < s->machine->device_count; device++) {
+        bundle_device(&w, &s->order[device]);
     }
-    for (action *a = p->actions.items; a < p->actions.items + p->actions.count; a++) {
+    for (scheduled_action *a = s->actions; a < s->actions + s->count; a++) {
         for (int d = 0; d < a->after.count; d++) {
             a->after.items[d] = w.heirs[a->after.items[d]];
         }

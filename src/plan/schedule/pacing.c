@@ -10,19 +10,19 @@
 /* What the last part of the urgent work releases ends after it at any pace. */
 #define HOPELESS_PART 0.1
 
-static bool is_background_copy(const action *a) {
+static bool is_background_copy(const scheduled_action *a) {
     return !a->urgent && a->role == ROLE_SUPPORT && a->command.kind != COMMAND_KERNEL;
 }
 
 /* Charges each download with the uploads that it feeds. Gives the bytes for each urgent phase whose
  * work leads to them. */
 static double *find_traffic(scheduler *s) {
-    arena *scratch = &s->planner->scratch;
+    arena *scratch = s->scratch;
     double *released = ARENA_NEW(scratch, double, s->last_urgent_phase + 1);
     int *phases = ARENA_NEW(scratch, int, s->count);
     s->traffic = ARENA_NEW(scratch, double, s->count);
     for (int i = 0; i < s->count; i++) {
-        const action *a = &s->actions[i];
+        const scheduled_action *a = &s->actions[i];
         int download = a->command.kind == COMMAND_DOWNLOAD ? i : -1;
         phases[i] = a->urgent ? a->phase : 0;
         for (int d = 0; !a->urgent && d < a->after.count; d++) {

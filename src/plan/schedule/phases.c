@@ -16,7 +16,7 @@
 typedef struct prospect {
     double released;         /* bytes that it leaves to be sent, on average for a device */
     double seconds_to_merge; /* of ordered work, until the next urgent merge over devices */
-    bool awaited;            /* by urgent work beyond its own task */
+    bool awaited;            /* by urgent work beyond its own job */
 } prospect;
 
 typedef struct placer {
@@ -24,30 +24,30 @@ typedef struct placer {
     prospect *prospects;
     double longest_phase; /* while gradients are under way */
 
-    int phase; /* of the latest ordered action */
-    int task;
+    int phase; /* of the latest ordered scheduled_action */
+    int job;
     double pending; /* bytes that the phase has released */
     double seconds;
     bool sending;
 
-    /* The latest task that nothing urgent waits for, such as a weight's gradient. */
+    /* The latest job that nothing urgent waits for, such as a weight's gradient. */
     int spare_first; /* of its actions */
     int spare_end;
     double spare_seconds;
-    int merge_phase; /* the first after the latest one that such a task has filled */
+    int merge_phase; /* the first after the latest one that such a job has filled */
 } placer;
 
-bool action_keeps_order(const action *a) {
-    return a->urgent && (a->role == ROLE_TASK || a->role == ROLE_BATCH);
+bool action_keeps_order(const scheduled_action *a) {
+    return a->urgent && (a->role == ROLE_ORDERED || a->role == ROLE_BATCH);
 }
 
-static bool receives_part(const action *a) {
+static bool receives_part(const scheduled_action *a) {
     return a->command.inbox >= 0 && a->command.cause.purpose == PURPOSE_MERGE;
 }
 
 static void spread_urgency(scheduler *s) {
     for (int i = s->count - 1; i >= 0; i--) {
-        action *a = &s->actions[i];
+        scheduled_action *a = &s->actions[i];
         a->urgent |= a->role == ROLE_BATCH;
         for (int d = 0; a->urgent && d < a->after.count; d++) {
             s->actions[a->after.items[d]].urgent = true;
@@ -59,9 +59,9 @@ static void spread_urgency(scheduler *s) {
  * all into the compute queue. */
 static void mark_urgent(scheduler *s) {
     spread_urgency(s);
-    bool *late = ARENA_NEW(&s->planner->scratch, bool, s->count);
+    bool *late = ARENA_NEW(s->scratch, bool, s->count);
     for (int i = 0; i < s->count; i++) {
-        action *a = &s->actions[i];
+        scheduled_action *a = &s->actions[i];
         late[i] = !a->urgent && receives_part(a) && a->command.from.bytes >= MIN_BULK_BYTES;
         for (int d = 0; d < a->after.count; d++) {
             late[i] |= late[a->after.items[d]];
@@ -73,12 +73,12 @@ static void mark_urgent(scheduler *s) {
 
 static void size_buckets(placer *w) {
     scheduler *s = w->scheduler;
-    int devices = s->planner->machine->device_count;
-    int *ancestor = ARENA_NEW(&s->planner->scratch, int, s->count); /* its last ordered one */
+    int devices = s->machine->device_count;
+    int *ancestor = ARENA_NEW(s->scratch, int, s->count); /* its last ordered one */
     double total = 0;
     double seconds = 0;
     for (int i = 0; i < s->count; i++) {
-        const action *a = &s->actions[i];
+        const scheduled_action *a = &s->actions[i];
         seconds += a->seconds;
         ancestor[i] = action_keeps_order(a) ? i : 0;
         for (int d = 0; d < a->after.count; d++) {
@@ -99,7 +99,7 @@ static void look_ahead(placer *w) {
     const scheduler *s = w->scheduler;
     double seconds = INFINITY;
     for (int i = s->count - 1; i >= 0; i--) {
-        const action *a = &s->actions[i];
+        const scheduled_action *a = &s->actions[i];
         if (!a->urgent) {
             continue;
         }
@@ -109,15 +109,15 @@ static void look_ahead(placer *w) {
         for (int d = 0; d < a->after.count; d++) {
             int before = a->after.items[d];
             w->prospects[before].awaited |=
-                w->prospects[i].awaited || s->actions[before].task != a->task;
+                w->prospects[i].awaited || s->actions[before].job != a->job;
         }
     }
 }
 
-static int earliest_phase(const scheduler *s, const action *a) {
+static int earliest_phase(const scheduler *s, const scheduled_action *a) {
     int phase = 0;
     for (int d = 0; d < a->after.count; d++) {
-        const action *before = &s->actions[a->after.items[d]];
+        const scheduled_action *before = &s->actions[a->after.items[d]];
         phase = MAX(phase, before->phase + (before->device != a->device));
     }
     return phase;
@@ -127,11 +127,11 @@ static int earliest_phase(const scheduler *s, const action *a) {
  * its own. So spare work moves to a phase between the downloads and the uploads. */
 static void fill_wait(placer *w) {
     scheduler *s = w->scheduler;
-    if (w->spare_seconds < MIN_FILLER_SECONDS * s->planner->machine->device_count) {
+    if (w->spare_seconds < MIN_FILLER_SECONDS * s->machine->device_count) {
         return;
     }
     for (int i = w->spare_first; i < w->spare_end; i++) {
-        action *a = &s->actions[i];
+        scheduled_action *a = &s->actions[i];
         if (a->urgent && !w->prospects[i].awaited) {
             a->phase = a->due = w->phase + 1;
         }
@@ -141,8 +141,8 @@ static void fill_wait(placer *w) {
 }
 
 static void note_spare(placer *w, int index) {
-    const action *actions = w->scheduler->actions;
-    if (w->spare_seconds == 0 || actions[w->spare_first].task != actions[index].task) {
+    const scheduled_action *actions = w->scheduler->actions;
+    if (w->spare_seconds == 0 || actions[w->spare_first].job != actions[index].job) {
         w->spare_first = index;
         w->spare_seconds = 0;
     }
@@ -154,12 +154,12 @@ static void note_spare(placer *w, int index) {
 static bool phase_is_full(const placer *w, int next) {
     bool full =
         w->pending >= w->scheduler->bucket_bytes || (w->sending && w->seconds >= w->longest_phase);
-    return full && w->scheduler->actions[next].task != w->task &&
+    return full && w->scheduler->actions[next].job != w->job &&
            w->prospects[next].seconds_to_merge >= w->longest_phase;
 }
 
 static void place_in_order(placer *w, int index) {
-    action *a = &w->scheduler->actions[index];
+    scheduled_action *a = &w->scheduler->actions[index];
     a->phase = MAX(a->phase, w->phase + phase_is_full(w, index));
     if (a->phase > w->phase) {
         w->pending = w->seconds = w->spare_seconds = 0;
@@ -168,7 +168,7 @@ static void place_in_order(placer *w, int index) {
     w->seconds += a->seconds;
     w->sending |= w->pending >= w->scheduler->bucket_bytes;
     w->phase = a->phase;
-    w->task = a->task;
+    w->job = a->job;
     if (!w->prospects[index].awaited) {
         note_spare(w, index);
     }
@@ -176,7 +176,7 @@ static void place_in_order(placer *w, int index) {
 
 static void place_action(placer *w, int index) {
     scheduler *s = w->scheduler;
-    action *a = &s->actions[index];
+    scheduled_action *a = &s->actions[index];
     a->phase = earliest_phase(s, a);
     if (receives_part(a) && a->phase >= w->phase) {
         if (a->phase > w->phase) {
@@ -192,12 +192,12 @@ static void place_action(placer *w, int index) {
 
 static void measure_phases(const placer *w) {
     scheduler *s = w->scheduler;
-    arena *scratch = &s->planner->scratch;
-    int devices = s->planner->machine->device_count;
+    arena *scratch = s->scratch;
+    int devices = s->machine->device_count;
     s->phases = ARENA_NEW(scratch, phase_facts, s->last_urgent_phase + 1);
     double *each = ARENA_NEW(scratch, double, (s->last_urgent_phase + 1) * devices);
     for (int i = 0; i < s->count; i++) {
-        const action *a = &s->actions[i];
+        const scheduled_action *a = &s->actions[i];
         if (a->urgent) {
             phase_facts *known = &s->phases[a->phase];
             double *seconds = &each[a->phase * devices + a->device];
@@ -216,7 +216,7 @@ static void choose_sending_phases(const placer *w) {
     bool sending = false;
     for (phase_facts *next = s->phases; next <= s->phases + s->last_urgent_phase; next++) {
         pending += next->released;
-        seconds += next->seconds * s->planner->machine->device_count;
+        seconds += next->seconds * s->machine->device_count;
         next->sends = pending >= s->bucket_bytes || (sending && seconds >= w->longest_phase);
         if (next->sends) {
             sending = true;
@@ -226,7 +226,7 @@ static void choose_sending_phases(const placer *w) {
 }
 
 void place_urgent_actions(scheduler *s) {
-    placer w = {s, ARENA_NEW(&s->planner->scratch, prospect, s->count), .task = -1};
+    placer w = {s, ARENA_NEW(s->scratch, prospect, s->count), .job = -1};
     mark_urgent(s);
     size_buckets(&w);
     look_ahead(&w);

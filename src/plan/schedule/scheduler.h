@@ -1,12 +1,32 @@
-/* What the parts of the schedule share; see schedule.c. */
+/* The state of scheduling, and its passes. Only this folder sees them. */
 #ifndef YOKE_PLAN_SCHEDULE_SCHEDULER_H
 #define YOKE_PLAN_SCHEDULE_SCHEDULER_H
 
 #include "base/numbers.h"
-#include "plan/planner.h"
+#include "plan/accesses.h"
+#include "plan/lower/lower.h"
 
 #define MIN_BULK_BYTES (64 * KIB)
 #define LINK_BYTES_PER_SECOND 4e9 /* down, across the host and up, with a margin */
+
+/* A copy of an action that is needed, followed by what the passes find out about it. */
+typedef struct scheduled_action {
+    command command;
+    int device;
+    role role;
+    int job;
+    double seconds;
+    const bundle_member *small;
+
+    LIST(int) after; /* the actions that it depends on */
+    bool urgent;     /* batch work or a fetch waits for it */
+    bool bulk;       /* a download that is worth a transfer queue */
+    queue_kind queue;
+    int wave; /* see waves.c */
+    int phase;
+    int due; /* the first phase that may depend on it, on its own device */
+    int segment;
+} scheduled_action;
 
 typedef struct phase_facts {
     double seconds;  /* of urgent work, on the slowest device */
@@ -16,19 +36,42 @@ typedef struct phase_facts {
 } phase_facts;
 
 typedef struct scheduler {
-    planner *planner;
-    action *actions;
+    const placed_program *placed;
+    const machine *machine;
+    workspace *space;
+    arena *scratch; /* the workspace's */
+    plan *plan;
+
+    scheduled_action *actions;
     int count;
+    index_list order[YK_MAX_DEVICES]; /* each device's actions, once they have their phases */
+
     double bucket_bytes;
     int last_urgent_phase;
     phase_facts *phases; /* up to that one */
     double *traffic;     /* for each download, its bytes and those of its uploads */
 } scheduler;
 
-bool action_keeps_order(const action *a);
+bool action_keeps_order(const scheduled_action *a);
 
-/* phases.c: finds the urgent actions, gives them their phases, and fills the rest of `s`. */
+/* Counts the compute, the downloads and the uploads of each phase. */
+int action_subphase(const scheduled_action *a);
+
+/* link.c: takes the actions and inputs that are needed, and finds their dependencies. */
+void link_actions(scheduler *s, const lowered_program *lowered);
+
+/* phases.c: finds the urgent actions, gives them their phases, and measures those. */
 void place_urgent_actions(scheduler *s);
+
+/* background.c: gives the other actions their phases and their queues. */
+void place_background_actions(scheduler *s);
+
+/* These follow once each device has its order. They are in waves.c, bundles.c, allocate.c and
+ * segments.c. */
+void order_waves(scheduler *s);
+void bundle_small_kernels(scheduler *s);
+void allocate_storages(scheduler *s);
+void build_segments(scheduler *s);
 
 /* pacing.c: gives each phase that sends its room. */
 void pacing_begin(scheduler *s);

@@ -1,7 +1,7 @@
 /* Which parameters to divide among the devices, instead of replicating them. */
 #include "base/filter.h"
 #include "base/numbers.h"
-#include "plan/place/split.h"
+#include "plan/division.h"
 #include "runtime/context.h"
 
 #include <stdlib.h>
@@ -71,7 +71,7 @@ static void divide(const chooser *c, int place) {
             c->division.axis[c->leaves->items[i].node] = 0;
         }
     }
-    split_spread(c->program, &c->division);
+    division_spread(c->program, &c->division);
 }
 
 /* 0 unless the leaf is a large matrix that may still be split. */
@@ -96,7 +96,7 @@ static void try_to_split(const chooser *c, int first, int end) {
         return;
     }
     divide(c, ON_TRIAL);
-    bool saves = MIN_SAVING * split_traffic(c->program, &c->division) < bytes;
+    bool saves = MIN_SAVING * division_traffic(c->program, &c->division) < bytes;
     for (int i = first; i < end; i++) {
         if (c->places[i] == ON_TRIAL) {
             c->places[i] = saves ? PLACE_SPLIT : PLACE_REPLICATED;

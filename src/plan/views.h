@@ -1,8 +1,9 @@
 /* The geometry of reshape, permute and slice. `n` is the view, and `input` what it views. */
-#ifndef YOKE_PLAN_LOWER_VIEWS_H
-#define YOKE_PLAN_LOWER_VIEWS_H
+#ifndef YOKE_PLAN_VIEWS_H
+#define YOKE_PLAN_VIEWS_H
 
-#include "plan/lower/emit.h"
+#include "graph/node.h"
+#include "plan/piece.h"
 
 /* A box of the input that holds all of box `b` of the view. */
 box view_source_box(const node *n, const node *input, const box *b);

@@ -1,4 +1,4 @@
-#include "plan/lower/views.h"
+#include "plan/views.h"
 
 #include "base/shape.h"
 

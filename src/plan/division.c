@@ -1,4 +1,4 @@
-#include "plan/place/split.h"
+#include "plan/division.h"
 
 #include "plan/axis_tracing.h"
 
@@ -64,14 +64,14 @@ static void spread_backwards(const program *p, const division *d) {
     }
 }
 
-void split_spread(const program *p, const division *d) {
+void division_spread(const program *p, const division *d) {
     find_bulky_axes(p, d);
     spread_forwards(p, d);
     spread_backwards(p, d);
     spread_forwards(p, d);
 }
 
-double split_traffic(const program *p, const division *d) {
+double division_traffic(const program *p, const division *d) {
     double bytes = 0;
     for (int id = 0; id < p->nodes.count; id++) {
         const node *n = &p->nodes.items[id];

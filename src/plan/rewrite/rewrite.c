@@ -1,0 +1,53 @@
+#include "plan/rewrite/rewrite.h"
+
+#include "ops/build.h"
+#include "plan/division.h"
+#include "plan/rewrite/axis_orders.h"
+#include "plan/rewrite/passes.h"
+
+/* All the GPUs of a machine get the same orders. */
+static const axis_order *choose_orders(const machine *m, const program *p, arena *memory) {
+    for (int d = 0; d < m->device_count; d++) {
+        if (axis_orders_suit(&m->devices[d].target)) {
+            return choose_axis_orders(p, &m->devices[d].target, memory);
+        }
+    }
+    return ARENA_NEW(memory, axis_order, p->nodes.count);
+}
+
+/* Notes the work that follows a split parameter. Where that work accumulates a gradient, it becomes
+ * a plain addition, which can be fused. */
+static void follow_split_parameters(program *p, note *notes, arena *memory) {
+    division d = {program_new_marks(p, memory), program_new_marks(p, memory),
+                  program_new_marks(p, memory), program_new_marks(p, memory)};
+    for (int id = 0; id < p->nodes.count; id++) {
+        const node *n = &p->nodes.items[id];
+        if (n->op->kind == OP_STORED) {
+            d.axis[id] = p->layouts.items[n->attributes.leaf.index].divided - 1;
+        }
+    }
+    division_spread(p, &d);
+    for (int id = 0; id < p->nodes.count; id++) {
+        node *n = &p->nodes.items[id];
+        notes[id].split_axis = d.axis[id];
+        notes[id].split_loop = d.loop[id];
+        if (n->op->kind == OP_ACCUMULATE && d.axis[id] >= 0) {
+            n->op = &op_add; /* no device has a whole term */
+        }
+    }
+}
+
+rewritten_program rewrite_program(workspace *space, const machine *m, const program *given) {
+    arena *memory = &space->scratch;
+    rewritten_program r = {m, .source_count = given->nodes.count};
+    note *notes = repeat_nodes(given, find_class_passes(m, given, memory), memory, &r.program);
+    r.orders = choose_orders(m, &r.program, memory);
+    follow_split_parameters(&r.program, notes, memory);
+    r.tasks = fuse_tasks(m, &r.program, notes, memory);
+    r.notes = notes;
+    return r;
+}
+
+axis_order rewritten_order(const rewritten_program *r, int id, int device) {
+    return axis_orders_suit(&r->machine->devices[device].target) ? r->orders[id] : (axis_order){0};
+}
