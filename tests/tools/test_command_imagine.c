@@ -165,10 +165,9 @@ static void a_16_bit_step_stays_within_its_bytes_and_barriers(void **state) {
         double most_bytes;
     } steps[] = {{"resnet50 --batch 128", 40e9}, {"gpt2 --batch 8", 32e9}};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        json_decref(explain(
-            *state, phrase_format("%s --imagine rx7900xtx --precision f16 --kernels-to list",
-                                  steps[i].model)
-                        .text));
+        phrase line = phrase_format(
+            "explain %s --imagine rx7900xtx --precision f16 --kernels-to list", steps[i].model);
+        assert_int_equal(process_run(*state, line.text, (process_options){0}).status, 0);
         json_t *kernels = read_json_lines(scratch_file(*state, "list").path);
         double bytes = 0;
         int barriers = 0;
