@@ -5,7 +5,7 @@
 #include "base/shape.h"
 #include "graph/graph.h"
 #include "runtime/loss_scaling.h"
-#include "runtime/state/parameters.h"
+#include "state/parameters.h"
 
 #include <float.h>
 #include <math.h>

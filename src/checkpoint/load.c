@@ -108,17 +108,17 @@ static yk_status find_destination(const restoring *r, const index_entry *e, stor
     if (e->role == ENTRY_KEPT) {
         kept_form form = {e->shape, e->type, e->batch_rows ? (int)e->batch_axis : -1,
                           e->batch_rows};
-        return kept_create(yk, e->name, &form, value, context_failure(yk));
+        return resuming_add_kept(yk, e->name, &form, value);
     }
-    parameter *p = parameter_find(yk, e->name);
+    parameter *p = parameter_find(context_parameters(yk), e->name);
     if (e->role == ENTRY_PARAMETER) {
         resuming_note_source(yk, p, r->path, e->used);
         *value = &p->value;
         return YK_OK;
     }
     bool is_gradient = e->role == ENTRY_GRADIENT;
-    optimizer_state *c =
-        parameter_optimizer_state(yk, p, is_gradient ? (void *)p : optimizer_at(yk, e->optimizer));
+    optimizer_state *c = parameter_optimizer_state(
+        context_manager(yk), p, is_gradient ? (void *)p : optimizer_at(yk, e->optimizer));
     if (!c) {
         return FAIL_HOST_MEMORY(context_failure(yk));
     }

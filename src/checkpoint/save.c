@@ -139,7 +139,7 @@ static yk_status write_all(saving *s, yk_failure *failure) {
     for (int i = 0; i < s->values.count; i++) {
         s->entry = &s->index.entries.items[i];
         if (s->entry->role == ENTRY_PARAMETER) {
-            s->owner = parameter_find(s->context, s->entry->name);
+            s->owner = parameter_find(context_parameters(s->context), s->entry->name);
         }
         TRY(stored_read_pieces(context_manager(s->context), s->values.items[i].stored, write_piece,
                                s, failure));

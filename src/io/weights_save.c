@@ -44,7 +44,8 @@ static yk_status read_piece(void *user, const safetensors_value *value, uint64_t
     if (value->type == ELEMENT_I64) {
         widen_in_place(data, count);
     } else if (save->path && !save->options.allow_not_finite) {
-        return finite_check_piece(data, count, parameter_find(yk, value->origin)->buffer, "",
+        return finite_check_piece(data, count,
+                                  parameter_find(context_parameters(yk), value->origin)->buffer, "",
                                   value->origin, save->path, failure);
     }
     return YK_OK;

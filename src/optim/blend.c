@@ -40,13 +40,13 @@ static parameter *find_target(const blend *b, const parameter *source, bool *is_
     char name[GRAPH_MAX_NAME - 1];
     int length =
         snprintf(name, sizeof name, "%s%s", text_string(&b->to), info->name + b->from.length);
-    parameter *target = parameter_find(yk, name);
+    parameter *target = parameter_find(context_parameters(yk), name);
     yk_failure failure;
     *is_new = !target;
     if (length >= (int)sizeof name) {
         graph_refuse(g, "the name \"%.40s...\" is longer than %d bytes", name, GRAPH_MAX_NAME - 2);
     } else if (!target) {
-        if (parameter_create(yk, name, info->type, info->shape, &target, &failure) != YK_OK) {
+        if (context_add_parameter(yk, name, info->type, info->shape, &target, &failure) != YK_OK) {
             graph_fail(g, &failure);
         }
     } else if (target->info.type != info->type || !shape_equal(target->info.shape, info->shape)) {

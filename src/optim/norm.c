@@ -3,6 +3,7 @@
 
 #include "ops/build.h"
 #include "ops/differentiate.h"
+#include "runtime/gradients.h"
 
 static const op op_square = {"the gradients' norm", OP_ELEMENTWISE, "$0 * $0",
                              .stops_gradient = true};

@@ -2,6 +2,7 @@
 #include "optim/optimizer.h"
 
 #include "ops/build.h"
+#include "runtime/gradients.h"
 #include "runtime/step.h"
 
 #include <math.h>
@@ -127,8 +128,9 @@ static void record_outcome(const update *u, parameter *p, outcome next) {
 static void update_parameter(update *u, parameter *p) {
     yk_optimizer *optimizer = u->optimizer;
     yk_context *yk = optimizer->context;
-    p->step.updater = parameter_optimizer_state(yk, p, optimizer);
+    p->step.updater = parameter_optimizer_state(context_manager(yk), p, optimizer);
     if (!p->step.updater) {
+        graph_fail_memory(u->graph);
         return;
     }
     p->step.tally = &optimizer->tally;

@@ -114,8 +114,7 @@ void yk_close(yk_context *yk) {
     yk->manager = NULL;
     step_abandon(yk);
     training_free(yk);
-    parameters_truncate(yk, 0);
-    free(yk->parameters.all.items);
+    parameters_free(&yk->parameters, NULL);
     loaded_files_free(&yk->loaded);
     for (int i = 0; i < yk->owned.count; i++) {
         free(yk->owned.items[i]);

@@ -9,12 +9,13 @@
 #include "runtime/inspection.h"
 #include "runtime/loading.h"
 #include "runtime/parts.h"
+#include "runtime/placement/placement.h"
 #include "runtime/ranks.h"
-#include "runtime/state/loaded_files.h"
-#include "runtime/state/parameters.h"
 #include "runtime/step.h"
 #include "runtime/training.h"
 #include "runtime/warnings.h"
+#include "state/loaded_files.h"
+#include "state/parameters.h"
 
 struct yk_context {
     graph graph; /* first: see graph_of */
@@ -48,5 +49,8 @@ struct yk_context {
     LIST(int) updates;
     uint64_t samples[YK_MAX_DEVICES];
 };
+
+/* As parameters_rearrange, after dropping the weights' 16-bit copies. */
+yk_status context_move_parameters(yk_context *yk, yk_failure *failure);
 
 #endif

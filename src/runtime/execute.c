@@ -1,6 +1,6 @@
 #include "base/numbers.h"
 #include "runtime/context.h"
-#include "runtime/state/copies.h"
+#include "runtime/copies.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

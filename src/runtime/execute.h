@@ -4,7 +4,7 @@
 
 #include "plan/rewrite/precision.h"
 #include "plan/rewrite/weight_copies.h"
-#include "runtime/state/stored.h"
+#include "state/stored.h"
 
 #define CACHED_PLANS 32
 
@@ -13,12 +13,6 @@ typedef struct fetch {
     void *data;
 } fetch;
 
-/* A pointer with a name, for lists. */
-typedef struct stored_link {
-    stored *stored;
-} stored_link;
-
-typedef LIST(stored_link) stored_list;
 typedef LIST(int) node_list;
 
 /* A program without inputs or fetches that takes the place of the executor's for one run. */

@@ -6,10 +6,14 @@
 #include "executor/manager.h"
 #include "graph/handles.h"
 #include "runtime/reporting.h"
-#include "runtime/state/parameters.h"
+#include "state/parameters.h"
 
-/* The parameters themselves may be changed. Only the runtime adds and removes them. */
+/* The parameters themselves may be changed. */
 const parameter_table *context_parameters(const yk_context *yk);
+
+/* As parameter_create, in the place that suits the parameter's name and size. */
+yk_status context_add_parameter(yk_context *yk, const char *full_name, yk_dtype type,
+                                yk_shape shape, parameter **result, yk_failure *failure);
 
 manager *context_manager(const yk_context *yk);
 

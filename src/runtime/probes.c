@@ -3,7 +3,8 @@
 #include "base/shape.h"
 #include "ops/build.h"
 #include "runtime/context.h"
-#include "runtime/state/copies.h"
+#include "runtime/copies.h"
+#include "runtime/gradients.h"
 
 #include <stdlib.h>
 

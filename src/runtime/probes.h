@@ -2,7 +2,7 @@
 #ifndef YOKE_RUNTIME_PROBES_H
 #define YOKE_RUNTIME_PROBES_H
 
-#include "runtime/state/parameters.h"
+#include "state/parameters.h"
 
 typedef enum probe_kind { PROBE_GRADIENT, PROBE_BUFFER, PROBE_FETCH } probe_kind;
 

@@ -29,7 +29,7 @@ char *resuming_choices(const yk_context *yk) {
 
 /* Optimizer states keep their memory, for the state that is about to be read. */
 static void forget_state(yk_context *yk) {
-    kept_release_all(yk);
+    kept_release_all(&yk->training.kept, yk->manager);
     for (int i = 0; i < yk->parameters.all.count; i++) {
         parameter *p = parameter_at(&yk->parameters, i);
         p->has_gathered = false;
@@ -72,6 +72,11 @@ void resuming_note_source(yk_context *yk, parameter *p, const char *path, bool u
     p->info.source = used ? strdup(path) : NULL;
     p->used_before_loading = used;
     yk->unused_to_report |= used;
+}
+
+yk_status resuming_add_kept(yk_context *yk, const char *name, const kept_form *form,
+                            stored **value) {
+    return kept_create(&yk->training.kept, &yk->machine, name, form, value, &yk->error);
 }
 
 yk_status resuming_adopt_choices(yk_context *yk, const char *choices) {

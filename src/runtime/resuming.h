@@ -3,7 +3,8 @@
 #ifndef YOKE_RUNTIME_RESUMING_H
 #define YOKE_RUNTIME_RESUMING_H
 
-#include "runtime/state/parameters.h"
+#include "state/kept.h"
+#include "state/parameters.h"
 
 typedef struct run_position {
     uint64_t seed;
@@ -31,6 +32,10 @@ yk_status resuming_begin(yk_context *yk, const run_position *position);
 /* Notes that a parameter comes from the checkpoint `path`, and whether the saved run had used it.
  */
 void resuming_note_source(yk_context *yk, parameter *p, const char *path, bool used);
+
+/* As kept_create, on the context's devices. */
+yk_status resuming_add_kept(yk_context *yk, const char *name, const kept_form *form,
+                            stored **value);
 
 /* Call once the tensors are written. Choices that were made for other devices are ignored. */
 yk_status resuming_adopt_choices(yk_context *yk, const char *choices);

@@ -3,9 +3,9 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "runtime/context.h"
+#include "runtime/copies.h"
 #include "runtime/indices.h"
 #include "runtime/loading.h"
-#include "runtime/state/copies.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -58,7 +58,7 @@ static void close_step(yk_context *yk) {
         memset(&parameter_at(&yk->parameters, i)->step, 0,
                sizeof parameter_at(&yk->parameters, i)->step);
     }
-    kept_close_step(yk);
+    kept_close_step(&yk->training.kept, yk->manager);
     yk->kept.count = yk->leaves.count = yk->fetches.count = yk->updates.count = 0;
     yk->labels_checked = 0;
     memset(yk->samples, 0, sizeof yk->samples);
@@ -69,7 +69,7 @@ static void close_step(yk_context *yk) {
 
 void step_abandon(yk_context *yk) {
     if (yk->graph.open) {
-        parameters_truncate(yk, yk->parameters_before);
+        parameters_truncate(&yk->parameters, yk->manager, yk->parameters_before);
         placement_abandon(yk);
         for (int i = 0; i < yk->parameters.all.count; i++) {
             parameter *p = parameter_at(&yk->parameters, i);
@@ -259,7 +259,10 @@ static void run_step(yk_context *yk) {
         graph_refuse(&yk->graph, "a scope is still open: a yk_scope_end is missing");
         return;
     }
-    loaded_files_check_step(yk);
+    yk_failure failure;
+    if (loaded_files_check_step(&yk->loaded, &yk->parameters, &failure) != YK_OK) {
+        graph_fail(&yk->graph, &failure);
+    }
     demand d = finish_recording(yk, true);
     if (!graph_failed(&yk->graph) && training_step_trains(yk)) {
         shares_watch(yk);

@@ -2,6 +2,8 @@
 
 #include "base/filter.h"
 #include "runtime/context.h"
+#include "runtime/gradients.h"
+#include "runtime/keeping.h"
 
 #include <stdlib.h>
 
@@ -118,7 +120,7 @@ void training_finish_recording(yk_context *yk) {
     }
     check_filters(yk);
     gradients_keep(yk);
-    kept_record_updates(yk);
+    keeping_record_updates(yk);
 }
 
 void training_commit(yk_context *yk) {
@@ -140,12 +142,12 @@ void training_commit(yk_context *yk) {
     if (updated || overflowed) {
         loss_scaling_advance(yk, overflowed);
     }
-    kept_commit(yk);
+    kept_commit(&yk->training.kept, yk->manager);
 }
 
 void training_free(yk_context *yk) {
     free(yk->training.optimizers.items);
     name_rules_free(&yk->training.frozen);
-    kept_release_all(yk);
+    kept_release_all(&yk->training.kept, yk->manager);
     free(yk->training.kept.items);
 }

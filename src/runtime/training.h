@@ -4,8 +4,8 @@
 
 #include "base/name_rules.h"
 #include "runtime/loss_scaling.h"
-#include "runtime/state/keeping.h"
-#include "runtime/state/parameters.h"
+#include "state/kept.h"
+#include "state/parameters.h"
 
 #include <yoke/optimizer.h>
 

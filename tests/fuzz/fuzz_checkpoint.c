@@ -9,6 +9,7 @@
 #include "runtime/autotune/shares.h"
 #include "runtime/autotune/tuning.h"
 #include "runtime/parts.h"
+#include "runtime/placement/placement.h"
 #include "runtime/training.h"
 
 #include <stdlib.h>

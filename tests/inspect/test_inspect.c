@@ -1,5 +1,6 @@
 /* Explaining, verifying and tracing a step, and the notices about slow ones. */
 #include "base/numbers.h"
+#include "runtime/execute.h"
 #include "runtime/parts.h"
 #include "support/contexts.h"
 #include "support/json_fields.h"
@@ -200,7 +201,7 @@ static void verify_finds_a_damaged_replica_and_the_step_goes_on(void **state) {
     float loss;
     yk_fetch(begin_step(yk, false), &loss, sizeof loss);
     assert_ok(yk, yk_step_end(yk));
-    const stored *bias = &parameter_find(yk, "head \"1\".bias")->value;
+    const stored *bias = &parameter_find(context_parameters(yk), "head \"1\".bias")->value;
     assert_int_equal(manager_write(context_manager(yk), 1, &bias->ranges[1], &(float){5}, 4, NULL),
                      YK_OK);
     yk_fetch(begin_step(yk, true), &loss, sizeof loss);

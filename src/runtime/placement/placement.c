@@ -165,7 +165,7 @@ static bool choose_places(yk_context *yk, decision reachable) {
 /* If this fails half way, it is tried again before anything runs. */
 static yk_status move_parameters(yk_context *yk, yk_failure *failure) {
     executor *e = &yk->executor;
-    TRY(parameters_rearrange(yk, failure));
+    TRY(context_move_parameters(yk, failure));
     for (int i = 0; i < e->stored.count; i++) {
         e->program.layouts.items[i] = e->stored.items[i].stored->layout;
     }

@@ -3,24 +3,10 @@
 #define YOKE_RUNTIME_PLACEMENT_PLACEMENT_H
 
 #include "runtime/execute.h"
+#include "state/parameters.h"
 
 #include <jansson.h>
 #include <yoke/placement.h>
-
-/* Where a parameter lives: one of these, or PLACE_HOME plus a device. */
-enum { PLACE_REPLICATED, PLACE_SPLIT, PLACE_HOME };
-
-typedef enum decision {
-    DECISION_GUESSED,     /* from its size */
-    DECISION_PROVISIONAL, /* from a program that does not train */
-    DECISION_SETTLED,
-} decision;
-
-typedef struct parameter_placement {
-    int where;
-    decision decided;
-    uint32_t step; /* that chose it */
-} parameter_placement;
 
 /* What YK_PLACE_AUTO chooses from. Checkpoints hold these numbers. */
 typedef enum strategy {

@@ -1,6 +1,7 @@
 /* The host's part of a step: the processor time of the caller and of Yoke's workers, which leaves
  * out waits. It hardly depends on the batch, so that is small enough for its copy not to count. */
 #include "os/clock.h"
+#include "runtime/execute.h"
 #include "runtime/parts.h"
 #include "tools/bench/resnet.h"
 

@@ -1,13 +1,29 @@
-/* A context's named parameters and buffers, with the state that follows them. */
-#ifndef YOKE_RUNTIME_STATE_PARAMETERS_H
-#define YOKE_RUNTIME_STATE_PARAMETERS_H
+/* The named parameters and buffers of a model, with the state that follows them. A call that may
+ * move or free device memory takes the manager, which may be NULL if no value has such memory. */
+#ifndef YOKE_STATE_PARAMETERS_H
+#define YOKE_STATE_PARAMETERS_H
 
-#include "runtime/placement/placement.h"
+#include "state/stored.h"
 
 #include <yoke/parameters.h>
 
 #define OPTIMIZER_STATE_VALUES 2
 #define PARAMETER_BUCKETS 4096
+
+/* Where a parameter lives: one of these, or PLACE_HOME plus a device. */
+enum { PLACE_REPLICATED, PLACE_SPLIT, PLACE_HOME };
+
+typedef enum decision {
+    DECISION_GUESSED,     /* from its size */
+    DECISION_PROVISIONAL, /* from a program that does not train */
+    DECISION_SETTLED,
+} decision;
+
+typedef struct parameter_placement {
+    int where;
+    decision decided;
+    uint32_t step; /* that chose it */
+} parameter_placement;
 
 /* What one optimizer, or the gathering of gradients, keeps for a parameter, on its owners. */
 typedef struct optimizer_state {
@@ -58,8 +74,15 @@ typedef struct parameter_link {
     parameter *parameter;
 } parameter_link;
 
+typedef struct second_name {
+    char *name;
+    parameter *parameter;
+} second_name;
+
+/* Starts as {0}. */
 typedef struct parameter_table {
     LIST(parameter_link) all;
+    LIST(second_name) second_names;
     parameter *buckets[PARAMETER_BUCKETS]; /* by the hash of the name */
     uint64_t total_bytes;
     uint64_t replica_bytes; /* of those that every device holds */
@@ -67,16 +90,23 @@ typedef struct parameter_table {
 } parameter_table;
 
 parameter *parameter_at(const parameter_table *table, int index);
-parameter *parameter_find(const yk_context *yk, const char *full_name);
+parameter *parameter_find(const parameter_table *table, const char *full_name);
+
+/* Until a step uses the parameter, it is found by a second name too. The parameter must not be
+ * truncated afterwards. False for lack of memory. */
+bool parameter_add_name(parameter_table *table, parameter *p, const char *second);
 
 /* Makes the name that it was found by its own. False for lack of memory. */
-bool parameter_rename(yk_context *yk, parameter *p, const char *full_name);
+bool parameter_rename(parameter_table *table, parameter *p, const char *full_name);
 
 /* The one whose current node this is in the open step, or NULL. */
-parameter *parameter_of_node(const yk_context *yk, int id);
+parameter *parameter_of_node(const parameter_table *table, int id);
 
-yk_status parameter_create(yk_context *yk, const char *full_name, yk_dtype type, yk_shape shape,
-                           parameter **result, yk_failure *failure);
+/* Adds a parameter under a new name, still without device memory. `where` is as in
+ * parameter_placement. It fails if all parameters together would exceed the devices' memory. */
+yk_status parameter_create(parameter_table *table, const machine *devices, const char *full_name,
+                           yk_dtype type, yk_shape shape, int where, parameter **result,
+                           yk_failure *failure);
 
 /* NULL if the owner has none. */
 optimizer_state *parameter_find_optimizer_state(const parameter *p, const void *owner);
@@ -84,35 +114,25 @@ optimizer_state *parameter_find_optimizer_state(const parameter *p, const void *
 /* Whether it holds an optimizer's state or a gathered gradient, which must not be lost. */
 bool optimizer_state_has_content(const parameter *p, const optimizer_state *c);
 
-/* Finds or creates it. NULL, and the step fails, for lack of memory. */
-optimizer_state *parameter_optimizer_state(yk_context *yk, parameter *p, const void *owner);
+/* Finds or creates it. NULL for lack of memory. */
+optimizer_state *parameter_optimizer_state(manager *m, parameter *p, const void *owner);
 
 /* Frees all but the first `count`. */
-void parameters_truncate(yk_context *yk, int count);
+void parameters_truncate(parameter_table *table, manager *m, int count);
+
+void parameters_free(parameter_table *table, manager *m);
 
 /* Moves each parameter to its place, and chooses owners for the current shares. Optimizer states
  * move to them. */
-yk_status parameters_rearrange(yk_context *yk, yk_failure *failure);
+yk_status parameters_rearrange(parameter_table *table, manager *m, const machine *devices,
+                               yk_failure *failure);
+
+/* Whether the open step has added or set a gradient that no update has consumed. */
+bool gradients_are_new(const parameter *p);
+bool parameter_has_gradient(const parameter *p);
+void parameter_drop_gradient(parameter *p);
 
 /* Whether a name is `scope`, or lies under it. Every name lies under "". */
 bool name_is_under(const char *name, const char *scope);
-
-/* gradients.c */
-
-/* Adds the gradients of a loss to the parameters that a filter picks and that are not frozen. False
- * if it reaches none. */
-bool gradients_add(yk_context *yk, int loss, const char *filter);
-
-/* Whether the open step has added or set one that no update has consumed. */
-bool gradients_are_new(const parameter *p);
-bool parameter_has_gradient(const parameter *p);
-
-/* The gradient that no update has consumed, without the loss scale; or NO_NODE. Any arithmetic is
- * recorded afresh, so that it fuses into its one user. */
-int parameter_gradient(yk_context *yk, parameter *p);
-void parameter_drop_gradient(parameter *p);
-
-/* Records the updates that keep unconsumed gradients for later steps. */
-void gradients_keep(yk_context *yk);
 
 #endif

@@ -1,6 +1,6 @@
 /* Initial values. They are drawn on the host, so that their bits depend on no device. */
-#ifndef YOKE_RUNTIME_STATE_INITIALIZER_H
-#define YOKE_RUNTIME_STATE_INITIALIZER_H
+#ifndef YOKE_STATE_INITIALIZER_H
+#define YOKE_STATE_INITIALIZER_H
 
 #include <yoke/parameters.h>
 

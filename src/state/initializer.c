@@ -1,4 +1,4 @@
-#include "runtime/state/initializer.h"
+#include "state/initializer.h"
 
 #include "base/numbers.h"
 #include "base/random.h"

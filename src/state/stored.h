@@ -1,9 +1,9 @@
 /* Values that outlive a plan: parameters, optimizer state, and what a read has kept. */
-#ifndef YOKE_RUNTIME_STATE_STORED_H
-#define YOKE_RUNTIME_STATE_STORED_H
+#ifndef YOKE_STATE_STORED_H
+#define YOKE_STATE_STORED_H
 
 #include "executor/manager.h"
-#include "runtime/state/initializer.h"
+#include "state/initializer.h"
 
 typedef struct stored {
     yk_shape shape;
@@ -22,6 +22,13 @@ typedef struct stored {
     struct stored *copy;
     bool current;
 } stored;
+
+/* A pointer with a name, for lists. */
+typedef struct stored_link {
+    stored *stored;
+} stored_link;
+
+typedef LIST(stored_link) stored_list;
 
 /* Call after the layout has changed. */
 void stored_hash_layout(stored *s);

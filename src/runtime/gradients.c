@@ -1,4 +1,5 @@
-/* The gradients that parameters gather, within a step and across steps. */
+#include "runtime/gradients.h"
+
 #include "base/filter.h"
 #include "base/shape.h"
 #include "ops/build.h"
@@ -35,16 +36,11 @@ void yk_backward(yk_tensor loss) {
 }
 
 static stored *gathered(yk_context *yk, parameter *p) {
-    optimizer_state *c = parameter_optimizer_state(yk, p, p);
+    optimizer_state *c = parameter_optimizer_state(yk->manager, p, p);
+    if (!c) {
+        graph_fail_memory(&yk->graph);
+    }
     return c ? &c->values[0] : NULL;
-}
-
-bool gradients_are_new(const parameter *p) {
-    return p->step.gradient != NO_NODE || p->step.given != NO_NODE;
-}
-
-bool parameter_has_gradient(const parameter *p) {
-    return gradients_are_new(p) || (p->has_gathered && !p->step.gathered_consumed);
 }
 
 int parameter_gradient(yk_context *yk, parameter *p) {
@@ -56,11 +52,6 @@ int parameter_gradient(yk_context *yk, parameter *p) {
     }
     return latest == NO_NODE ? FORMULA(&yk->graph, &op_identity, earlier)
                              : FORMULA(&yk->graph, &op_add, earlier, latest);
-}
-
-void parameter_drop_gradient(parameter *p) {
-    p->step.gradient = p->step.given = NO_NODE;
-    p->step.gathered_consumed = true;
 }
 
 void gradients_keep(yk_context *yk) {
@@ -75,7 +66,7 @@ void gradients_keep(yk_context *yk) {
 
 /* NULL, and the step fails, if the node is none. */
 static parameter *trainable_of_node(yk_context *yk, int id) {
-    parameter *p = parameter_of_node(yk, id);
+    parameter *p = parameter_of_node(&yk->parameters, id);
     if (!p) {
         graph_refuse(&yk->graph, "the tensor is not a parameter; see yk_differentiate");
     } else if (p->buffer) {

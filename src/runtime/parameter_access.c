@@ -9,7 +9,7 @@
 
 static yk_status find_to_read(yk_context *yk, const char *name, parameter **p) {
     TRY(context_between_steps(yk, "reading a parameter"));
-    *p = name ? parameter_find(yk, name) : NULL;
+    *p = name ? parameter_find(&yk->parameters, name) : NULL;
     return *p ? YK_OK
               : FAIL(&yk->error, YK_ERROR_ARGUMENT,
                      "yk_parameter_read: there is no parameter \"%s\"", name ? name : "");
@@ -46,7 +46,7 @@ static yk_status check_settable(yk_context *yk, const char *source, const char *
                     "%s: \"%s\" %s must be f32 or i32, with up to %d axes that are not empty",
                     origin, name, shape_phrase(shape).text, YK_MAX_RANK);
     }
-    const parameter *p = parameter_find(yk, name);
+    const parameter *p = parameter_find(&yk->parameters, name);
     if (p && (p->info.type != type || !shape_equal(p->info.shape, shape))) {
         return FAIL(&yk->error, refusal, "%s: \"%s\" is %s %s there, but %s %s in the model",
                     origin, name, dtype_name(type), shape_phrase(shape).text,
@@ -58,35 +58,53 @@ static yk_status check_settable(yk_context *yk, const char *source, const char *
 yk_status loading_reserve(yk_context *yk, const char *source, const char *name, yk_dtype type,
                           yk_shape shape) {
     TRY(check_settable(yk, source, name, type, shape));
-    parameter *p = parameter_find(yk, name);
+    parameter *p = parameter_find(&yk->parameters, name);
     if (p) {
         return stored_prepare(yk->manager, &p->value, &yk->error);
     }
-    TRY(parameter_create(yk, name, type, shape, &p, &yk->error));
+    TRY(context_add_parameter(yk, name, type, shape, &p, &yk->error));
     yk_status status = stored_allocate(yk->manager, &p->value, LIFETIME_LASTING, &yk->error);
     if (status != YK_OK) {
-        parameters_truncate(yk, yk->parameters.all.count - 1);
+        parameters_truncate(&yk->parameters, yk->manager, yk->parameters.all.count - 1);
     }
     return status;
 }
 
 void loading_truncate(yk_context *yk, size_t count) {
-    parameters_truncate(yk, (int)count);
+    parameters_truncate(&yk->parameters, yk->manager, (int)count);
 }
 
 yk_status loading_write_pieces(yk_context *yk, const char *source, const char *name, yk_dtype type,
                                yk_shape shape, loading_fill *fill, void *user) {
     int before = (int)yk_parameter_count(yk);
     TRY(loading_reserve(yk, source, name, type, shape));
-    parameter *p = parameter_find(yk, name);
+    parameter *p = parameter_find(&yk->parameters, name);
     free((char *)p->info.source);
     p->info.source = source ? strdup(source) : NULL;
     yk->unused_to_report |= source != NULL;
     yk_status status = stored_write_pieces(yk->manager, &p->value, fill, user, &yk->error);
     if (status != YK_OK) {
-        parameters_truncate(yk, before);
+        parameters_truncate(&yk->parameters, yk->manager, before);
     }
     return status;
+}
+
+yk_status loading_require(yk_context *yk, const char *source, const char *scope, const char *filter,
+                          const char *reason) {
+    return loaded_files_require(&yk->loaded, source, scope, filter, reason)
+               ? YK_OK
+               : FAIL_HOST_MEMORY(&yk->error);
+}
+
+yk_status loading_add_name(yk_context *yk, const char *name, const char *second) {
+    parameter *p = parameter_find(&yk->parameters, name);
+    return parameter_add_name(&yk->parameters, p, second) ? YK_OK : FAIL_HOST_MEMORY(&yk->error);
+}
+
+yk_status loading_expect_use(yk_context *yk, const char *source, const name_list *names) {
+    return loaded_files_expect_use(&yk->loaded, &yk->parameters, source, names)
+               ? YK_OK
+               : FAIL_HOST_MEMORY(&yk->error);
 }
 
 /* `user` is a whole value of 32-bit elements. */

@@ -1,7 +1,7 @@
-#include "runtime/state/loaded_files.h"
+#include "state/loaded_files.h"
 
 #include "base/filter.h"
-#include "runtime/context.h"
+#include "graph/graph.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,15 +13,15 @@ static void free_requirement(requirement *r) {
     free(r->reason);
 }
 
-yk_status loading_require(yk_context *yk, const char *source, const char *scope, const char *filter,
-                          const char *reason) {
+bool loaded_files_require(loaded_files *files, const char *source, const char *scope,
+                          const char *filter, const char *reason) {
     requirement added = {strdup(source), strdup(scope), strdup(filter), strdup(reason)};
     if (added.source && added.scope && added.filter && added.reason &&
-        LIST_TRY_ADD(yk->loaded.requirements, added)) {
-        return YK_OK;
+        LIST_TRY_ADD(files->requirements, added)) {
+        return true;
     }
     free_requirement(&added);
-    return FAIL_HOST_MEMORY(&yk->error);
+    return false;
 }
 
 static void note_refusal(loaded_files *files, const char *source) {
@@ -30,35 +30,16 @@ static void note_refusal(loaded_files *files, const char *source) {
     }
 }
 
-yk_status loaded_files_check_new(yk_context *yk, const char *name, yk_failure *failure) {
-    for (int i = 0; i < yk->loaded.requirements.count; i++) {
-        const requirement *r = &yk->loaded.requirements.items[i];
+yk_status loaded_files_check_new(loaded_files *files, const char *name, yk_failure *failure) {
+    for (int i = 0; i < files->requirements.count; i++) {
+        const requirement *r = &files->requirements.items[i];
         if (name_is_under(name, r->scope) && filter_matches(r->filter, name)) {
-            note_refusal(&yk->loaded, r->source);
+            note_refusal(files, r->source);
             return FAIL(failure, YK_ERROR_INPUT, "the model uses \"%s\", which %s %s", name,
                         r->source, r->reason);
         }
     }
     return YK_OK;
-}
-
-yk_status loading_add_name(yk_context *yk, const char *name, const char *second) {
-    second_name added = {strdup(second), parameter_find(yk, name)};
-    if (added.name && LIST_TRY_ADD(yk->loaded.second_names, added)) {
-        return YK_OK;
-    }
-    free(added.name);
-    return FAIL_HOST_MEMORY(&yk->error);
-}
-
-parameter *loaded_files_find(const yk_context *yk, const char *name) {
-    for (int i = 0; i < yk->loaded.second_names.count; i++) {
-        const second_name *second = &yk->loaded.second_names.items[i];
-        if (!second->parameter->claimed && strcmp(second->name, name) == 0) {
-            return second->parameter;
-        }
-    }
-    return NULL;
 }
 
 static void free_unused(unused_load *load) {
@@ -90,29 +71,30 @@ static bool is_used(const unused_load *load) {
     return used;
 }
 
-yk_status loading_expect_use(yk_context *yk, const char *source, const name_list *names) {
-    forget_unused(&yk->loaded, was_refused);
+bool loaded_files_expect_use(loaded_files *files, const parameter_table *table, const char *source,
+                             const name_list *names) {
+    forget_unused(files, was_refused);
     if (names->count == 0) {
-        return YK_OK;
+        return true;
     }
     unused_load added = {strdup(source)};
     bool complete = added.source != NULL;
     for (int i = 0; complete && i < names->count; i++) {
-        complete =
-            LIST_TRY_ADD(added.parameters, (parameter_link){parameter_find(yk, names->items[i])});
+        complete = LIST_TRY_ADD(added.parameters,
+                                (parameter_link){parameter_find(table, names->items[i])});
     }
-    if (complete && LIST_TRY_ADD(yk->loaded.unused, added)) {
-        return YK_OK;
+    if (complete && LIST_TRY_ADD(files->unused, added)) {
+        return true;
     }
     free_unused(&added);
-    return FAIL_HOST_MEMORY(&yk->error);
+    return false;
 }
 
 /* One that no file gave if there is any, since that shows the name which a load should have had. */
-static const parameter *find_example(const yk_context *yk) {
+static const parameter *find_example(const parameter_table *table) {
     const parameter *example = NULL;
-    for (int i = 0; i < yk->parameters.all.count; i++) {
-        const parameter *p = parameter_at(&yk->parameters, i);
+    for (int i = 0; i < table->all.count; i++) {
+        const parameter *p = parameter_at(table, i);
         if (p->step.current != NO_NODE && (!example || (example->info.source && !p->info.source))) {
             example = p;
         }
@@ -120,22 +102,21 @@ static const parameter *find_example(const yk_context *yk) {
     return example;
 }
 
-void loaded_files_check_step(yk_context *yk) {
-    forget_unused(&yk->loaded, is_used);
-    const parameter *example = yk->loaded.unused.count > 0 ? find_example(yk) : NULL;
+yk_status loaded_files_check_step(loaded_files *files, const parameter_table *table,
+                                  yk_failure *failure) {
+    forget_unused(files, is_used);
+    const parameter *example = files->unused.count > 0 ? find_example(table) : NULL;
     if (!example) {
-        return;
+        return YK_OK;
     }
-    unused_load *load = &yk->loaded.unused.items[0];
+    unused_load *load = &files->unused.items[0];
     load->refused = true;
-    yk_failure failure;
-    failure_set(&failure, YK_ERROR_INPUT,
+    return FAIL(failure, YK_ERROR_INPUT,
                 "the step uses nothing that was loaded from %s: its parameters have names like "
                 "\"%s\", and the model's like \"%s\". Load it again with the .scope and "
                 ".file_scope that give the model's names, or with .used_later if a later step "
                 "is to use it",
                 load->source, load->parameters.items[0].parameter->info.name, example->info.name);
-    graph_fail(&yk->graph, &failure);
 }
 
 void loaded_files_free(loaded_files *files) {
@@ -145,10 +126,6 @@ void loaded_files_free(loaded_files *files) {
     for (int i = 0; i < files->unused.count; i++) {
         free_unused(&files->unused.items[i]);
     }
-    for (int i = 0; i < files->second_names.count; i++) {
-        free(files->second_names.items[i].name);
-    }
     free(files->requirements.items);
     free(files->unused.items);
-    free(files->second_names.items);
 }

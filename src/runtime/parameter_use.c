@@ -32,8 +32,8 @@ static parameter *create(yk_context *yk, const char *name, yk_shape shape,
                          const yk_parameter_options *o) {
     yk_failure failure;
     parameter *p = NULL;
-    if (loaded_files_check_new(yk, name, &failure) != YK_OK ||
-        parameter_create(yk, name, o->type, shape, &p, &failure) != YK_OK) {
+    if (loaded_files_check_new(&yk->loaded, name, &failure) != YK_OK ||
+        context_add_parameter(yk, name, o->type, shape, &p, &failure) != YK_OK) {
         graph_fail(&yk->graph, &failure);
         return NULL;
     }
@@ -84,8 +84,8 @@ yk_tensor yk_parameter(yk_context *yk, const char *name, yk_shape shape,
     if (!g || !graph_full_name(g, name, full) || !check_request(g, full, shape, &chosen)) {
         return (yk_tensor){yk};
     }
-    parameter *p = parameter_find(yk, full);
-    if (p && !p->claimed && !parameter_rename(yk, p, full)) {
+    parameter *p = parameter_find(&yk->parameters, full);
+    if (p && !p->claimed && !parameter_rename(&yk->parameters, p, full)) {
         graph_fail_memory(g);
     }
     p = p ? p : create(yk, full, shape, &chosen);
@@ -98,7 +98,7 @@ void yk_assign(yk_tensor buffer, yk_tensor value) {
     if (!g) {
         return;
     }
-    parameter *p = parameter_of_node(buffer.context, ids[0]);
+    parameter *p = parameter_of_node(&buffer.context->parameters, ids[0]);
     yk_shape shape = graph_shape(g, ids[1]);
     if (!p || !p->buffer) {
         graph_refuse(g, "the target is not a buffer as yk_parameter last returned it");

@@ -1,4 +1,4 @@
-#include "runtime/state/stored.h"
+#include "state/stored.h"
 
 #include "base/numbers.h"
 #include "base/shape.h"

@@ -1,4 +1,4 @@
-#include "runtime/state/copies.h"
+#include "runtime/copies.h"
 
 #include "base/numbers.h"
 #include "kernels/wide.h"
