@@ -77,6 +77,8 @@ typedef union node_attributes {
 node_attributes attributes_of_leaf(int index);
 node_attributes attributes_of_reduction(int32_t reduced_axes);
 
+enum { STAGE_NONE, STAGE_FIRST }; /* for a node's `stage` */
+
 /* Plans are keyed on the bytes of their nodes, so this has no padding. */
 struct node {
     const op *op;
@@ -93,7 +95,7 @@ struct node {
 
     /* These too affect speed and memory alone. */
     int32_t region;  /* if not 0, backward computes the node again, with the rest of this region */
-    int16_t stage;   /* in a pipeline, its device plus one */
+    int16_t stage;   /* in a pipeline, STAGE_FIRST plus its device; else STAGE_NONE */
     bool backward;   /* a gradient rule made it */
     bool classifies; /* an earlier read found that it gives logits; see plan/rewrite/classes.c */
 };

@@ -3,21 +3,13 @@
 #ifndef YOKE_STATE_PARAMETERS_H
 #define YOKE_STATE_PARAMETERS_H
 
+#include "plan/place/rules.h"
 #include "state/stored.h"
 
 #include <yoke/parameters.h>
 
 #define OPTIMIZER_STATE_VALUES 2
 #define PARAMETER_BUCKETS 4096
-
-/* Where a parameter lives: one of these, or PLACE_HOME plus a device. */
-enum { PLACE_REPLICATED, PLACE_SPLIT, PLACE_HOME };
-
-typedef enum decision {
-    DECISION_GUESSED,     /* from its size */
-    DECISION_PROVISIONAL, /* from a program that does not train */
-    DECISION_SETTLED,
-} decision;
 
 typedef struct parameter_placement {
     int where;

@@ -4,8 +4,11 @@
 #include "base/shape.h"
 
 static int stage_of(const machine *m, const node *n) {
+    if (n->stage == STAGE_NONE) {
+        return NONE;
+    }
     int alone = machine_only_worker(m);
-    return n->stage && alone >= 0 ? alone : n->stage - 1;
+    return alone >= 0 ? alone : n->stage - STAGE_FIRST;
 }
 
 cuts cuts_of_elements(const rewritten_program *r, int id) {

@@ -40,7 +40,6 @@ static int add_cast(rewriter *r, int id, yk_dtype type) {
     cast.type = type;
     cast.input_count = 1;
     cast.inputs[0] = id;
-    cast.classifies = false;
     return add_node(r, cast, r->result->sources.items[id]);
 }
 

@@ -1,20 +1,14 @@
-/* Deciding where parameters live, and telling the planner of stages, regions and micro-batches. */
+/* The context's side of placement. It gathers what the rules of plan/place need, stores the places
+ * that they choose, and tells the user what is worth knowing. */
 #ifndef YOKE_RUNTIME_PLACEMENT_PLACEMENT_H
 #define YOKE_RUNTIME_PLACEMENT_PLACEMENT_H
 
+#include "plan/place/rules.h"
 #include "runtime/execute.h"
 #include "state/parameters.h"
 
 #include <jansson.h>
 #include <yoke/placement.h>
-
-/* What YK_PLACE_AUTO chooses from. Checkpoints hold these numbers. */
-typedef enum strategy {
-    STRATEGY_DATA,
-    STRATEGY_PIPELINE,
-    STRATEGY_REPLICATED,
-    STRATEGY_COUNT,
-} strategy;
 
 typedef struct placement_state {
     yk_placement_options options; /* owns its strings */
@@ -27,19 +21,11 @@ typedef struct placement_state {
     bool told_of_waiting;
     bool told_of_read;
     bool told_of_stage;
+
+    /* For each node of this step's graph, whether a read has found that it gives logits. */
+    uint32_t classifiers_step;
+    LIST(bool) classifiers;
 } placement_state;
-
-/* A parameter of the executor's program. */
-typedef struct placed_leaf {
-    struct parameter *parameter;
-    int node;
-    int first_use; /* in the graph; stages_choose finds it */
-} placed_leaf;
-
-typedef struct placed_leaves {
-    placed_leaf *items; /* in the order of their nodes */
-    int count;
-} placed_leaves;
 
 /* Gives the parameters of the program that was just extracted their places, and marks its nodes. */
 yk_status placement_apply(yk_context *yk, yk_failure *failure);
@@ -53,26 +39,15 @@ void placement_unsettle(yk_context *yk);
 /* For a step that does not run: the next one chooses again what this one has settled. */
 void placement_abandon(yk_context *yk);
 
-void placement_free(placement_state *s);
-
-/* splitting.c */
-
 /* For a new parameter, which may be loaded before any step shows its use. */
-int splitting_guess(const yk_context *yk, const char *name, yk_shape shape, uint64_t bytes);
+int placement_guess(const yk_context *yk, const char *name, yk_shape shape, uint64_t bytes);
 
-/* This and stages_choose write a place for every leaf. False for lack of memory. */
-bool splitting_choose(const yk_context *yk, const placed_leaves *leaves, int *places);
+/* options.c */
 
-/* stages.c */
+/* Fails if a filter names something that the step does not have. */
+yk_status placement_check_filters(yk_context *yk, yk_failure *failure);
 
-/* Gives the first filter of yk_placement_options.stages, and the rest of them or NULL. */
-const char *stages_next(const char *stages, text *filter);
-
-/* Sorts the leaves by their first use. */
-bool stages_choose(yk_context *yk, const placed_leaves *leaves, int *places);
-
-/* Sets the stages of the program's nodes. False for lack of memory. */
-bool stages_mark(yk_context *yk);
+void placement_free(placement_state *s);
 
 /* placement_choice.c */
 

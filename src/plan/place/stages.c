@@ -1,12 +1,30 @@
-/* A pipeline's stages. Parameters have homes, and work runs at the last home among its inputs. */
+#include "plan/place/stages.h"
+
 #include "base/filter.h"
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "ops/op_kernel.h"
-#include "runtime/context.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define NO_HOME PLACE_REPLICATED /* until a stage takes the parameter */
+
+/* A leaf in the pipeline's order. */
+typedef struct member {
+    const parameter_leaf *leaf;
+    int first_use; /* in the graph */
+    int place;
+} member;
+
+typedef struct pipeline {
+    const machine *machine;
+    const graph *graph;
+    member *members; /* sorted by their first use */
+    int count;
+    stage_remarks *remarks;
+} pipeline;
 
 const char *stages_next(const char *stages, text *filter) {
     size_t length = strcspn(stages, "|");
@@ -14,35 +32,24 @@ const char *stages_next(const char *stages, text *filter) {
     return stages[length] ? stages + length + 1 : NULL;
 }
 
-/* Without this, a stage whose filter an earlier one covers would go unnoticed. */
-static void tell_of_shadowed_stage(yk_context *yk, const char *filter) {
-    if (!yk->placement.trying && !yk->placement.told_of_stage) {
-        yk->placement.told_of_stage = true;
-        context_notice(yk,
-                       "the stage \"%.200s\" is empty, since earlier ones take all that it picks; "
-                       "leave that out of them with \"!\"",
-                       filter);
-    }
-}
-
-static void fill_stage(yk_context *yk, const placed_leaves *leaves, const char *filter, int place,
-                       int *places) {
+static void fill_stage(const pipeline *p, const char *filter, int place) {
     bool picks = false;
     bool gets = false;
-    for (int i = 0; i < leaves->count; i++) {
-        if (filter_matches(filter, leaves->items[i].parameter->info.name)) {
+    for (int i = 0; i < p->count; i++) {
+        if (filter_matches(filter, p->members[i].leaf->name)) {
             picks = true;
-            gets |= !places[i];
-            places[i] = places[i] ? places[i] : place;
+            if (p->members[i].place == NO_HOME) {
+                gets = true;
+                p->members[i].place = place;
+            }
         }
     }
-    if (picks && !gets) {
-        tell_of_shadowed_stage(yk, filter);
+    if (picks && !gets && !*p->remarks->shadowed) {
+        (void)snprintf(p->remarks->shadowed, sizeof p->remarks->shadowed, "%s", filter);
     }
 }
 
-static bool choose_by_name(yk_context *yk, const placed_leaves *leaves, int *places) {
-    const char *stages = yk->placement.options.stages;
+static bool choose_by_name(const pipeline *p, const char *stages) {
     int count = 1;
     for (const char *bar = strchr(stages, '|'); bar; bar = strchr(bar + 1, '|')) {
         count++;
@@ -54,12 +61,13 @@ static bool choose_by_name(yk_context *yk, const placed_leaves *leaves, int *pla
             text_free(&filter);
             return false;
         }
-        fill_stage(yk, leaves, filter.data, PLACE_HOME + stage * yk->machine.device_count / count,
-                   places);
+        fill_stage(p, filter.data, PLACE_HOME + stage * p->machine->device_count / count);
         text_free(&filter);
     }
-    for (int i = 0; i < leaves->count; i++) {
-        places[i] = places[i] ? places[i] : i > 0 ? places[i - 1] : PLACE_HOME;
+    for (int i = 0; i < p->count; i++) {
+        if (p->members[i].place == NO_HOME) {
+            p->members[i].place = i > 0 ? p->members[i - 1].place : PLACE_HOME;
+        }
     }
     return true;
 }
@@ -91,83 +99,80 @@ static bool share_scope(const char *name, const char *other) {
     return dot && strncmp(name, other, (size_t)(dot - name) + 1) == 0;
 }
 
-static int find_layers(const graph *g, const placed_leaves *leaves, layer *layers, layer *total) {
+static int find_layers(const pipeline *p, layer *layers, layer *total) {
+    const graph *g = p->graph;
     int count = 0;
-    for (int i = 0; i < leaves->count; i++) {
-        const placed_leaf *leaf = &leaves->items[i];
-        if (i == 0 || !share_scope(leaf[-1].parameter->info.name, leaf->parameter->info.name)) {
+    for (int i = 0; i < p->count; i++) {
+        const member *m = &p->members[i];
+        if (i == 0 || !share_scope(m[-1].leaf->name, m->leaf->name)) {
             layers[count++].first_leaf = i;
         }
-        int end = i + 1 < leaves->count ? leaf[1].first_use : g->count;
+        int end = i + 1 < p->count ? m[1].first_use : g->count;
         double work = 1;
-        for (int id = leaf->first_use; id < end; id++) {
+        for (int id = m->first_use; id < end; id++) {
             work += forward_work(g, id);
         }
-        double bytes = (double)node_bytes(graph_node(g, leaf->parameter->value.node));
+        double bytes = (double)node_bytes(graph_node(g, m->leaf->recorded));
         layers[count - 1].work += work;
         layers[count - 1].bytes += bytes;
         total->work += work;
         total->bytes += bytes;
     }
-    layers[count].first_leaf = leaves->count;
+    layers[count].first_leaf = p->count;
     return count;
-}
-
-static void tell_of_idle_devices(yk_context *yk, int layers, int workers) {
-    if (layers < workers && !yk->placement.trying && !yk->placement.checked) {
-        context_notice(yk, "the pipeline has %d layer%s for %d devices, so some are idle", layers,
-                       layers == 1 ? "" : "s", workers);
-    }
 }
 
 /* Each layer goes to the device whose share holds its middle, but none is left without one. Bytes
  * count beside work as the parameters come to fill the devices. */
-static bool balance(yk_context *yk, const placed_leaves *leaves, int *places) {
-    layer *layers = calloc((size_t)leaves->count + 1, sizeof *layers);
+static bool balance(const pipeline *p) {
+    layer *layers = calloc((size_t)p->count + 1, sizeof *layers);
     if (!layers) {
         return false;
     }
     layer total = {0};
-    int count = find_layers(&yk->graph, leaves, layers, &total);
+    int count = find_layers(p, layers, &total);
     int workers[YK_MAX_DEVICES] = {0};
     int worker_count = 0;
     double memory = 0;
-    for (int d = 0; d < yk->machine.device_count; d++) {
-        if (yk->machine.devices[d].share > 0) {
+    for (int d = 0; d < p->machine->device_count; d++) {
+        if (p->machine->devices[d].share > 0) {
             workers[worker_count++] = d;
-            memory += (double)yk->machine.devices[d].memory_bytes;
+            memory += (double)p->machine->devices[d].memory_bytes;
         }
     }
     double by_bytes = MIN(4 * total.bytes / memory, 1);
     double done = 0;
     int stage = 0;
-    double stage_end = yk->machine.devices[workers[0]].share;
+    double stage_end = p->machine->devices[workers[0]].share;
     for (int i = 0; i < count; i++) {
         double cost =
             (1 - by_bytes) * layers[i].work / total.work + by_bytes * layers[i].bytes / total.bytes;
         bool moves_on = done + cost / 2 > stage_end || count - i < worker_count - stage;
         if (i > 0 && stage + 1 < worker_count && moves_on) {
-            stage_end += yk->machine.devices[workers[++stage]].share;
+            stage_end += p->machine->devices[workers[++stage]].share;
         }
         done += cost;
         for (int leaf = layers[i].first_leaf; leaf < layers[i + 1].first_leaf; leaf++) {
-            places[leaf] = PLACE_HOME + workers[stage];
+            p->members[leaf].place = PLACE_HOME + workers[stage];
         }
     }
     free(layers);
-    tell_of_idle_devices(yk, count, worker_count);
+    p->remarks->layers = count;
+    p->remarks->workers = worker_count;
     return true;
 }
 
 static int compare_uses(const void *first, const void *second) {
-    const placed_leaf *a = first;
-    const placed_leaf *b = second;
-    return a->first_use != b->first_use ? a->first_use - b->first_use : a->node - b->node;
+    const member *a = first;
+    const member *b = second;
+    return a->first_use != b->first_use ? a->first_use - b->first_use
+                                        : a->leaf->node - b->leaf->node;
 }
 
 /* A model may name all its parameters before it computes, so what counts is where each meets the
- * batch. The graph tells, and not the program, which lacks what reads have computed. */
-static bool sort_by_first_use(const graph *g, const placed_leaves *leaves) {
+ * batch. */
+static bool sort_by_first_use(const pipeline *p) {
+    const graph *g = p->graph;
     int *uses = calloc((size_t)g->count, sizeof *uses);
     if (!uses) {
         return false;
@@ -180,22 +185,34 @@ static bool sort_by_first_use(const graph *g, const placed_leaves *leaves) {
             *first = *first ? MIN(*first, use) : use;
         }
     }
-    for (placed_leaf *leaf = leaves->items; leaf < leaves->items + leaves->count; leaf++) {
-        int id = leaf->parameter->value.node;
+    for (member *m = p->members; m < p->members + p->count; m++) {
+        int id = m->leaf->recorded;
         bool meets_batch = uses[id] && graph_node(g, uses[id])->batch_axis >= 0;
-        leaf->first_use = meets_batch ? uses[id] : id;
+        m->first_use = meets_batch ? uses[id] : id;
     }
     free(uses);
-    qsort(leaves->items, (size_t)leaves->count, sizeof(placed_leaf), compare_uses);
+    qsort(p->members, (size_t)p->count, sizeof(member), compare_uses);
     return true;
 }
 
-bool stages_choose(yk_context *yk, const placed_leaves *leaves, int *places) {
-    if (!sort_by_first_use(&yk->graph, leaves)) {
+bool stages_choose(const placement_rules *rules, const graph *g, const parameter_leaves *leaves,
+                   int *places, stage_remarks *remarks) {
+    *remarks = (stage_remarks){0};
+    pipeline p = {rules->machine, g, calloc((size_t)leaves->count + 1, sizeof(member)),
+                  leaves->count, remarks};
+    if (!p.members) {
         return false;
     }
-    return yk->placement.options.stages ? choose_by_name(yk, leaves, places)
-                                        : balance(yk, leaves, places);
+    for (int i = 0; i < p.count; i++) {
+        p.members[i] = (member){&leaves->items[i], .place = NO_HOME};
+    }
+    const char *named = rules->options->stages;
+    bool done = sort_by_first_use(&p) && (named ? choose_by_name(&p, named) : balance(&p));
+    for (int i = 0; done && i < p.count; i++) {
+        places[p.members[i].leaf - leaves->items] = p.members[i].place;
+    }
+    free(p.members);
+    return done;
 }
 
 /* A single number, such as a clipping factor, goes to the tensor that it meets. */
@@ -208,18 +225,7 @@ static int16_t stage_of_inputs(const graph *g, const node *n, const int16_t *sta
     return (int16_t)(last[1] ? last[1] : last[0]);
 }
 
-bool stages_mark(yk_context *yk) {
-    const graph *g = &yk->graph;
-    int16_t *stages = calloc((size_t)g->count, sizeof *stages);
-    if (!stages) {
-        return false;
-    }
-    for (int i = 0; i < yk->parameters.all.count; i++) {
-        const parameter *p = parameter_at(&yk->parameters, i);
-        if (p->value.step == g->step && p->place.where >= PLACE_HOME) {
-            stages[p->value.node] = (int16_t)(p->place.where - PLACE_HOME + 1);
-        }
-    }
+void stages_spread(const graph *g, int16_t *stages) {
     for (int id = NO_NODE + 1; id < g->count; id++) {
         const record *r = graph_record(g, id);
         if (r->node.op->kind != OP_STORED) {
@@ -236,10 +242,4 @@ bool stages_mark(yk_context *yk) {
             }
         }
     }
-    executor *e = &yk->executor;
-    for (int id = 0; id < e->program.nodes.count; id++) {
-        e->program.nodes.items[id].stage = stages[e->ids.items[id]];
-    }
-    free(stages);
-    return true;
 }

@@ -1,8 +1,8 @@
-/* Which parameters to divide among the devices, instead of replicating them. */
+#include "plan/place/splitting.h"
+
 #include "base/filter.h"
 #include "base/numbers.h"
 #include "plan/division.h"
-#include "runtime/context.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +12,7 @@
 #define MIN_SAVING 8
 #define SURELY_LARGE_BYTES (64 * MIB)
 
-#define ON_TRIAL (-1) /* in place of a place */
+#define PLACE_PROPOSED (-1) /* while the saving of a split is estimated */
 
 /* A replica needs as much again for its gradient, and activations need room too. */
 static uint64_t room_for_replicas(const machine *m) {
@@ -27,28 +27,30 @@ static bool picks(const char *filter, const char *name) {
     return filter && filter_matches(filter, name);
 }
 
-static bool is_forced(const yk_context *yk, const char *name, yk_shape shape) {
-    const yk_placement_options *o = &yk->placement.options;
+static bool is_forced(const placement_rules *rules, const char *name, yk_shape shape) {
+    const yk_placement_options *o = rules->options;
     return shape.rank > 0 && picks(o->split, name) && !picks(o->replicate, name);
 }
 
-static bool is_allowed(const yk_context *yk, const char *name, yk_shape shape) {
-    return shape.rank > 0 && shape.dims[0] >= yk->machine.device_count &&
-           machine_only_worker(&yk->machine) < 0 && yk->placement.strategy != STRATEGY_REPLICATED &&
-           !picks(yk->placement.options.replicate, name);
+static bool is_allowed(const placement_rules *rules, const char *name, yk_shape shape) {
+    return shape.rank > 0 && shape.dims[0] >= rules->machine->device_count &&
+           machine_only_worker(rules->machine) < 0 && rules->strategy != STRATEGY_REPLICATED &&
+           !picks(rules->options->replicate, name);
 }
 
-int splitting_guess(const yk_context *yk, const char *name, yk_shape shape, uint64_t bytes) {
-    bool large = bytes >= SURELY_LARGE_BYTES ||
-                 yk->parameters.replica_bytes + bytes > room_for_replicas(&yk->machine);
-    return is_forced(yk, name, shape) || (large && is_allowed(yk, name, shape)) ? PLACE_SPLIT
-                                                                                : PLACE_REPLICATED;
+int splitting_guess(const placement_rules *rules, const char *name, yk_shape shape, uint64_t bytes,
+                    uint64_t replica_bytes) {
+    bool large =
+        bytes >= SURELY_LARGE_BYTES || replica_bytes + bytes > room_for_replicas(rules->machine);
+    return is_forced(rules, name, shape) || (large && is_allowed(rules, name, shape))
+               ? PLACE_SPLIT
+               : PLACE_REPLICATED;
 }
 
 typedef struct chooser {
-    const yk_context *context;
+    const placement_rules *rules;
     const program *program;
-    const placed_leaves *leaves;
+    const parameter_leaves *leaves;
     int *places;
     division division;
 } chooser;
@@ -57,10 +59,14 @@ static uint64_t bytes_of(const chooser *c, int leaf) {
     return node_bytes(&c->program->nodes.items[c->leaves->items[leaf].node]);
 }
 
+static yk_shape shape_of(const chooser *c, int leaf) {
+    return node_shape(program_node(c->program, c->leaves->items[leaf].node));
+}
+
 static bool is_open(const chooser *c, int leaf) {
-    const parameter *p = c->leaves->items[leaf].parameter;
-    return c->places[leaf] == PLACE_REPLICATED && p->place.decided != DECISION_SETTLED &&
-           is_allowed(c->context, p->info.name, p->info.shape);
+    const parameter_leaf *p = &c->leaves->items[leaf];
+    return c->places[leaf] == PLACE_REPLICATED && p->decided != DECISION_SETTLED &&
+           is_allowed(c->rules, p->name, shape_of(c, leaf));
 }
 
 /* Spreads the division of the leaves that have this place. */
@@ -76,7 +82,7 @@ static void divide(const chooser *c, int place) {
 
 /* 0 unless the leaf is a large matrix that may still be split. */
 static int64_t candidate_rows(const chooser *c, int leaf) {
-    yk_shape shape = c->leaves->items[leaf].parameter->info.shape;
+    yk_shape shape = shape_of(c, leaf);
     bool large = shape.rank == 2 && bytes_of(c, leaf) >= MIN_SPLIT_BYTES;
     return large && is_open(c, leaf) ? shape.dims[0] : 0;
 }
@@ -88,17 +94,17 @@ static void try_to_split(const chooser *c, int first, int end) {
     double bytes = 0;
     for (int i = first; rows > 0 && i < end; i++) {
         if (candidate_rows(c, i) == rows) {
-            c->places[i] = ON_TRIAL;
+            c->places[i] = PLACE_PROPOSED;
             bytes += (double)bytes_of(c, i);
         }
     }
     if (bytes == 0) {
         return;
     }
-    divide(c, ON_TRIAL);
+    divide(c, PLACE_PROPOSED);
     bool saves = MIN_SAVING * division_traffic(c->program, &c->division) < bytes;
     for (int i = first; i < end; i++) {
-        if (c->places[i] == ON_TRIAL) {
+        if (c->places[i] == PLACE_PROPOSED) {
             c->places[i] = saves ? PLACE_SPLIT : PLACE_REPLICATED;
         }
     }
@@ -124,7 +130,7 @@ static void split_to_fit(const chooser *c) {
                 largest = i;
             }
         }
-        if (largest < 0 || replicated <= room_for_replicas(&c->context->machine)) {
+        if (largest < 0 || replicated <= room_for_replicas(c->rules->machine)) {
             return;
         }
         c->places[largest] = PLACE_SPLIT;
@@ -141,25 +147,29 @@ static void split_followers(const chooser *c) {
     }
 }
 
-bool splitting_choose(const yk_context *yk, const placed_leaves *leaves, int *places) {
-    const program *source = &yk->executor.program;
+bool splitting_choose(const placement_rules *rules, const program *source,
+                      const parameter_leaves *leaves, bool after_read, int *places) {
     size_t count = (size_t)source->nodes.count;
     int *marks = malloc(4 * count * sizeof *marks);
     if (!marks) {
         return false;
     }
     for (int i = 0; i < leaves->count; i++) {
-        const parameter *p = leaves->items[i].parameter;
+        const parameter_leaf *p = &leaves->items[i];
         /* What a read has kept follows that read's choice, and hides the reasons for it. */
-        bool read_split = yk->kept.count > 0 && p->place.decided == DECISION_PROVISIONAL &&
-                          p->place.where == PLACE_SPLIT;
-        bool split = read_split || is_forced(yk, p->info.name, p->info.shape);
-        places[i] = p->place.decided == DECISION_SETTLED ? p->place.where
-                    : split                              ? PLACE_SPLIT
-                                                         : PLACE_REPLICATED;
+        bool read_split =
+            after_read && p->decided == DECISION_PROVISIONAL && p->where == PLACE_SPLIT;
+        bool split =
+            read_split || is_forced(rules, p->name, node_shape(program_node(source, p->node)));
+        places[i] = p->decided == DECISION_SETTLED ? p->where
+                    : split                        ? PLACE_SPLIT
+                                                   : PLACE_REPLICATED;
     }
-    chooser c = {
-        yk, source, leaves, places, {marks, marks + count, marks + 2 * count, marks + 3 * count}};
+    chooser c = {rules,
+                 source,
+                 leaves,
+                 places,
+                 {marks, marks + count, marks + 2 * count, marks + 3 * count}};
     split_to_save_traffic(&c);
     split_to_fit(&c);
     split_followers(&c);
