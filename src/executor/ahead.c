@@ -7,28 +7,28 @@
 
 /* The caller's place among a device's early inputs. */
 typedef struct cursor {
-    device *device;
+    device_run *part;
     int next; /* of the plan's inputs */
     bool stopped;
 } cursor;
 
-static bool has_taken_inputs(const device *d) {
-    const device_plan *own = &d->manager->current->plan->devices[d->index];
-    return d->queues[QUEUE_COMPUTE].completed >= own->arrival_segments &&
-           d->queues[QUEUE_TRANSFER].completed >= own->early_segments;
+static bool has_taken_inputs(const device_run *part) {
+    const device_plan *own = run_plan_of(part);
+    return part->queues[QUEUE_COMPUTE].completed >= own->arrival_segments &&
+           part->queues[QUEUE_TRANSFER].completed >= own->early_segments;
 }
 
 static bool can_decide(const void *argument) {
-    const device *d = argument;
-    return !d->submitting || has_taken_inputs(d);
+    const device_run *part = argument;
+    return !part->submitting || has_taken_inputs(part);
 }
 
 /* Once the run is over the workers pack, which they do side by side. */
-static bool await_room(device *d) {
-    worker_pool *c = &d->manager->worker_pool;
-    bool healthy = worker_pool_wait(c, can_decide, d, NULL) == YK_OK;
+static bool await_room(device_run *part) {
+    worker_pool *c = &part->run->manager->worker_pool;
+    bool healthy = worker_pool_wait(c, can_decide, part, NULL) == YK_OK;
     mutex_lock(&c->lock);
-    bool running = d->submitting;
+    bool running = part->submitting;
     mutex_unlock(&c->lock);
     return healthy && running;
 }
@@ -36,7 +36,7 @@ static bool await_room(device *d) {
 static const host_copy *next_piece(const plan *p, cursor *at) {
     while (at->next < p->inputs.count) {
         const host_copy *c = &p->inputs.items[at->next++];
-        if (c->early && p->storages.items[c->storage].device == at->device->index) {
+        if (c->early && p->storages.items[c->storage].device == at->part->device->index) {
             return c;
         }
     }
@@ -44,39 +44,41 @@ static const host_copy *next_piece(const plan *p, cursor *at) {
 }
 
 static bool offer_piece(cursor *at, const run_data *data) {
-    device *d = at->device;
-    manager *m = d->manager;
-    const host_copy *c = at->stopped ? NULL : next_piece(m->current->plan, at);
-    at->stopped = !c || !await_room(d);
+    device_run *part = at->part;
+    manager *m = part->run->manager;
+    const host_copy *c = at->stopped ? NULL : next_piece(part->run->replay->plan, at);
+    at->stopped = !c || !await_room(part);
     if (at->stopped) {
         return false;
     }
-    run_pack_input(m, data, c);
+    run_pack_input(part->run, data, c);
     mutex_lock(&m->worker_pool.lock);
-    d->ahead.packed++;
-    condition_wake(&d->worker->wake);
+    part->ahead.packed++;
+    condition_wake(&part->device->worker->wake);
     mutex_unlock(&m->worker_pool.lock);
     return true;
 }
 
-void ahead_send(manager *m, const replay *r, const run_data *data) {
-    if (r != m->current || !replay_is_recorded(m, r, data->slots) || m->timeline.recording) {
+void ahead_send(run *r, const replay *next, const run_data *data) {
+    const manager *m = r->manager;
+    if (next != r->replay || !replay_is_recorded(m, next, data->slots) || m->timeline.recording) {
         return;
     }
     cursor cursors[YK_MAX_LOCAL_DEVICES] = {{0}};
     for (bool any = true; any;) {
         any = false;
         for (int i = 0; i < m->count; i++) {
-            cursors[i].device = &m->devices[i];
+            cursors[i].part = &r->parts[i];
             any |= offer_piece(&cursors[i], data);
         }
     }
 }
 
-void ahead_forget(manager *m) {
+void ahead_forget(run *r) {
+    manager *m = r->manager;
     mutex_lock(&m->worker_pool.lock);
     for (int i = 0; i < m->count; i++) {
-        m->devices[i].ahead = (ahead_state){0};
+        r->parts[i].ahead = (ahead_state){0};
     }
     mutex_unlock(&m->worker_pool.lock);
 }

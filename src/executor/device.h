@@ -3,6 +3,7 @@
 #define YOKE_EXECUTOR_DEVICE_H
 
 #include "executor/remote.h"
+#include "executor/run.h"
 #include "executor/timeline.h"
 #include "os/worker_pool.h"
 
@@ -29,27 +30,6 @@ typedef struct compiled_program {
     hal_program *program;
 } compiled_program;
 
-/* How far a queue has got in the current run. The worker pool's lock guards the counts. */
-typedef struct queue_state {
-    struct device *device;
-    queue_kind queue;
-    worker *watcher; /* waits for its submissions; NULL if the device lacks the queue */
-    int submitted;
-    int completed;
-
-    /* These count the submissions that go ahead too. */
-    int launched;
-    int landed;
-    int flights[PLAN_MAX_IN_FLIGHT]; /* the segments of those in between, as a ring */
-} queue_state;
-
-/* How many of the next run's early inputs have got so far. The worker pool's lock guards it. */
-typedef struct ahead_state {
-    int packed;
-    int submitted;
-    int completed;
-} ahead_state;
-
 /* The first-use check's job: what to check, and how each knob's kernels failed it, if they did. */
 typedef struct vetting {
     kernel_target target;
@@ -63,8 +43,9 @@ typedef struct device {
     uint32_t ordinal; /* among the logical devices of its physical one */
     uint32_t siblings;
     hal_device *hal;
-    worker *worker; /* makes every driver call but the waits */
-    double timeout; /* seconds without progress */
+    worker *worker;                /* makes every driver call but the waits */
+    worker *watchers[QUEUE_COUNT]; /* wait for submissions; NULL if the device lacks the queue */
+    double timeout;                /* seconds without progress */
     double compile_timeout;
 
     uint64_t budget;
@@ -83,12 +64,6 @@ typedef struct device {
         bool writing;
     } job;
     vetting vetting;
-
-    queue_state queues[QUEUE_COUNT];
-    ahead_state ahead;
-    int packed_ahead; /* of the current run's early inputs */
-    bool inputs_packed;
-    bool submitting;
 } device;
 
 struct replay {
@@ -116,14 +91,13 @@ struct manager {
     uint64_t epoch; /* changes whenever a buffer is destroyed */
     int lacking_device;
     replay *replays;
-    replay *current; /* that the workers are running, recording or destroying */
-    run_data data;
+    replay *subject;     /* that the workers are recording or destroying, or NULL */
+    run run;             /* its replay is NULL while no run is in flight */
     double host_seconds; /* see manager_host_seconds; the worker pool's lock guards it */
     timeline timeline;
 
     rank_group *group;   /* NULL without other ranks, and then the rest is unused */
     known_device *known; /* for each device of the machine */
-    void *room;          /* of the current run's messages, and the transport's records of them */
     bool reads_for_first_rank;
 };
 
@@ -133,6 +107,10 @@ device *manager_device(const manager *m, int index);
 /* Runs a job, whose argument is the device, on one device's worker or on each, and waits. */
 yk_status manager_call(device *d, worker_job *job, yk_failure *failure);
 yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure);
+
+/* The two halves of manager_call_all, for a caller that knows that the workers are idle. */
+void manager_start_jobs(manager *m, worker_job *job);
+yk_status manager_await_jobs(manager *m, yk_failure *failure);
 
 /* Adds one to a count of `d->usage`, from the worker. */
 void device_tally(device *d, uint64_t *count);
@@ -145,38 +123,31 @@ yk_status manager_settle_kernels(manager *m, const hal_inventory *inventory,
                                  yk_failure *failure);
 
 /* memory.c */
+
+/* Makes the areas large enough for a plan. No run may be in flight. */
 yk_status memory_grow_areas(manager *m, const plan *p, yk_failure *failure);
+
 void memory_destroy_buffers(device *d); /* on its worker */
 void memory_free(device *d);
 
 /* Where a span lies for device `d`, whose storage it is, or which has imported it. */
 hal_range memory_locate(const device *d, const replay *r, span s);
 
-/* A staging storage of the current run, on the device that has it; and its bytes, which may have
- * come from another rank. */
-hal_range memory_staging(const manager *m, int id);
-void *memory_staged(const manager *m, int id);
-
 /* Whether an upload from another device goes through its inbox. */
-bool memory_needs_inbox(const manager *m, const command *c);
+bool memory_needs_inbox(const manager *m, const plan *p, const command *c);
 
 /* run.c: waits for a list without a limit, which is the caller of the worker pool's to set. */
 yk_status device_await(hal_list *list, double *busy_seconds, yk_failure *failure);
 
-/* Copies a box of one of the current plan's inputs to its staging. */
-void run_pack_input(const manager *m, const run_data *data, const host_copy *c);
-
 /* Counts the processor time of a worker since `start`, which is by its thread's clock. */
 void run_count_host_time(manager *m, double start);
 
-/* ahead.c: returns when the devices have all of the next run's early inputs, or can take no more.
- * A failure shows at the next wait. What was sent is forgotten if that run does not follow. */
-void ahead_send(manager *m, const replay *r, const run_data *data);
-void ahead_forget(manager *m);
-
 /* replay.c */
 bool replay_is_recorded(const manager *m, const replay *r, const hal_range *slots);
+
+/* Grows the areas, and records the lists unless they are current. No run may be in flight. */
 yk_status replay_prepare(manager *m, replay *r, const hal_range *slots, yk_failure *failure);
+
 void replay_destroy_lists(replay *r, const device *d); /* on its worker */
 void replay_free(replay *r);
 

@@ -38,13 +38,17 @@ static size_t message_bytes(const message_table *sorted) {
     return ((size_t)sorted->planned.count + 1) * sizeof(rank_message);
 }
 
-yk_status exchange_begin(manager *m, const replay *r, const run_data *data, yk_failure *failure) {
-    m->room = group_room(m->group, message_bytes(&r->message_table) + r->message_table.bytes);
-    TRY(m->room ? YK_OK : FAIL_HOST_MEMORY(failure));
-    intent own = {r->message_table.plan_hash, data->scalars_hash, data->inputs_hash,
-                  data->stored_hash, group_reading(m->group)};
+yk_status exchange_begin(run *r, yk_failure *failure) {
+    manager *m = r->manager;
+    const message_table *sorted = &r->replay->message_table;
+    const run_data *data = &r->data;
+    r->room = group_room(m->group, message_bytes(sorted) + sorted->bytes);
+    TRY(r->room ? YK_OK : FAIL_HOST_MEMORY(failure));
+    intent own = {sorted->plan_hash, data->scalars_hash, data->inputs_hash, data->stored_hash,
+                  group_reading(m->group)};
     TRY(group_exchange_status(
-        m->group, &(status_exchange){"running a step", YK_OK, !r->has_run, &own, sizeof own},
+        m->group,
+        &(status_exchange){"running a step", YK_OK, !r->replay->has_run, &own, sizeof own},
         failure));
     for (int rank = 1; rank < group_size(m->group); rank++) {
         const char *fault =
@@ -55,24 +59,22 @@ yk_status exchange_begin(manager *m, const replay *r, const run_data *data, yk_f
                         rank, fault);
         }
     }
-    for (int d = 0; d < m->machine.device_count; d++) {
-        m->known[d].completed[QUEUE_COMPUTE] = m->known[d].completed[QUEUE_TRANSFER] = 0;
-    }
+    memset(r->arrived, 0, sizeof r->arrived);
     return YK_OK;
 }
 
-static char *content_at(const manager *m, size_t offset) {
-    return (char *)m->room + message_bytes(&m->current->message_table) + offset;
+static char *content_at(const run *r, size_t offset) {
+    return (char *)r->room + message_bytes(&r->replay->message_table) + offset;
 }
 
-void *exchange_find(const manager *m, int outbox) {
-    return content_at(m, m->current->message_table.offsets[outbox]);
+void *exchange_find(const run *r, int outbox) {
+    return content_at(r, r->replay->message_table.offsets[outbox]);
 }
 
-static rank_message message_of(const manager *m, const planned_message *l) {
+static rank_message message_of(const run *r, const planned_message *l) {
     int tag = GROUP_FIRST_FREE_TAG + l->device % YK_MAX_LOCAL_DEVICES * QUEUE_COUNT + (int)l->queue;
-    return (rank_message){!manager_is_local(m, l->device), l->peer, tag, content_at(m, l->offset),
-                          l->bytes};
+    return (rank_message){!manager_is_local(r->manager, l->device), l->peer, tag,
+                          content_at(r, l->offset), l->bytes};
 }
 
 typedef struct survey {
@@ -82,8 +84,9 @@ typedef struct survey {
 } survey;
 
 /* Tells the workers what has arrived, and looks at how far they are. */
-static survey meet_workers(manager *m, const rank_message *messages) {
-    const message_table *sorted = &m->current->message_table;
+static survey meet_workers(run *r, const rank_message *messages) {
+    manager *m = r->manager;
+    const message_table *sorted = &r->replay->message_table;
     survey seen = {.finished = true};
     bool news = false;
     mutex_lock(&m->worker_pool.lock);
@@ -98,20 +101,19 @@ static survey meet_workers(manager *m, const rank_message *messages) {
             seen.finished &= messages[end].done;
         }
         if (messages[i].receiving) {
-            news |= m->known[l->device].completed[l->queue] != arrived;
-            m->known[l->device].completed[l->queue] = arrived;
+            news |= r->arrived[l->device][l->queue] != arrived;
+            r->arrived[l->device][l->queue] = arrived;
         }
     }
     for (int i = 0; i < m->count; i++) {
-        const device *d = &m->devices[i];
+        const device_run *part = &r->parts[i];
         for (int l = 0; l < QUEUE_COUNT; l++) {
-            seen.completed[i][l] = d->queues[l].completed;
-            seen.running |= d->queues[l].submitted > d->queues[l].completed;
-            seen.finished &=
-                d->queues[l].completed == m->current->plan->devices[d->index].queues[l].count;
+            seen.completed[i][l] = part->queues[l].completed;
+            seen.running |= part->queues[l].submitted > part->queues[l].completed;
+            seen.finished &= part->queues[l].completed == run_plan_of(part)->queues[l].count;
         }
         if (news) {
-            condition_wake(&d->worker->wake);
+            condition_wake(&part->device->worker->wake);
         }
     }
     mutex_unlock(&m->worker_pool.lock);
@@ -119,17 +121,18 @@ static survey meet_workers(manager *m, const rank_message *messages) {
 }
 
 /* A message that has not been started has no data. */
-static yk_status send_ready(manager *m, rank_message *messages, const survey *seen, bool *sending,
+static yk_status send_ready(run *r, rank_message *messages, const survey *seen, bool *sending,
                             yk_failure *failure) {
-    const message_table *sorted = &m->current->message_table;
+    manager *m = r->manager;
+    const message_table *sorted = &r->replay->message_table;
     for (int i = 0; i < sorted->planned.count; i++) {
         const planned_message *l = &sorted->planned.items[i];
         if (!messages[i].data && l->segment < seen->completed[l->device - m->first][l->queue]) {
-            messages[i] = message_of(m, l);
+            messages[i] = message_of(r, l);
             char *next = messages[i].data;
             for (int k = l->first; k < l->first + l->count; k++) {
-                size_t bytes = m->current->plan->storages.items[sorted->outboxes.items[k]].bytes;
-                memcpy(next, memory_staged(m, sorted->outboxes.items[k]), bytes);
+                size_t bytes = r->replay->plan->storages.items[sorted->outboxes.items[k]].bytes;
+                memcpy(next, run_staged(r, sorted->outboxes.items[k]), bytes);
                 next += bytes;
             }
             TRY(group_start(m->group, &messages[i], failure));
@@ -141,17 +144,18 @@ static yk_status send_ready(manager *m, rank_message *messages, const survey *se
 
 /* MPI makes progress only when it is called. A device that ends a segment wakes the caller anyway,
  * so a rank that only computes can nap for long. */
-static yk_status carry(manager *m, rank_message *messages, int count, yk_failure *failure) {
-    double limit = group_timeout(m->group, !m->current->has_run || m->current->fresh);
+static yk_status carry(run *r, rank_message *messages, int count, yk_failure *failure) {
+    manager *m = r->manager;
+    double limit = group_timeout(m->group, !r->replay->has_run || r->replay->fresh);
     stall_clock clock = {messages, count, limit, "running a step"};
     for (;;) {
-        survey seen = meet_workers(m, messages);
+        survey seen = meet_workers(r, messages);
         if (seen.finished) {
             return YK_OK;
         }
         bool sending = false;
         bool progressed = false;
-        TRY(send_ready(m, messages, &seen, &sending, failure));
+        TRY(send_ready(r, messages, &seen, &sending, failure));
         TRY(group_poll(m->group, &progressed, failure));
         TRY(stall_clock_tick(&clock, m->group, progressed || seen.running, failure));
         if (!progressed) {
@@ -161,20 +165,21 @@ static yk_status carry(manager *m, rank_message *messages, int count, yk_failure
     }
 }
 
-yk_status exchange_carry(manager *m, yk_failure *failure) {
-    const message_table *sorted = &m->current->message_table;
-    rank_message *messages = m->room;
+yk_status exchange_carry(run *r, yk_failure *failure) {
+    manager *m = r->manager;
+    const message_table *sorted = &r->replay->message_table;
+    rank_message *messages = r->room;
     yk_status status = YK_OK;
     yk_failure own;
     for (int i = 0; status == YK_OK && i < sorted->planned.count; i++) {
-        messages[i] = message_of(m, &sorted->planned.items[i]);
+        messages[i] = message_of(r, &sorted->planned.items[i]);
         if (messages[i].receiving) {
             status = group_start(m->group, &messages[i], &own);
         } else {
             messages[i].data = NULL;
         }
     }
-    if (status != YK_OK || carry(m, messages, sorted->planned.count, &own) != YK_OK) {
+    if (status != YK_OK || carry(r, messages, sorted->planned.count, &own) != YK_OK) {
         worker_pool_fail(&m->worker_pool, &own);
     }
     return manager_health(m, failure);

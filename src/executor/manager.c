@@ -34,21 +34,28 @@ static yk_status await_workers(manager *m, yk_failure *failure) {
 yk_status manager_call(device *d, worker_job *job, yk_failure *failure) {
     TRY(await_workers(d->manager, failure));
     worker_pool_start(d->worker, job, d);
-    return manager_wait(d->manager, failure);
+    return manager_await_jobs(d->manager, failure);
+}
+
+void manager_start_jobs(manager *m, worker_job *job) {
+    for (int i = 0; i < m->count; i++) {
+        worker_pool_start(m->devices[i].worker, job, &m->devices[i]);
+    }
+}
+
+yk_status manager_await_jobs(manager *m, yk_failure *failure) {
+    TRY(group_health(m->group, failure));
+    return worker_pool_finish(&m->worker_pool, failure);
 }
 
 yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure) {
     TRY(await_workers(m, failure));
-    for (int i = 0; i < m->count; i++) {
-        worker_pool_start(m->devices[i].worker, job, &m->devices[i]);
-    }
-    return manager_wait(m, failure);
+    manager_start_jobs(m, job);
+    return manager_await_jobs(m, failure);
 }
 
 yk_status manager_wait(manager *m, yk_failure *failure) {
-    TRY(group_health(m->group, failure));
-    TRY(worker_pool_finish(&m->worker_pool, failure));
-    return timeline_read_run(m, failure);
+    return run_wait(&m->run, failure);
 }
 
 void device_tally(device *d, uint64_t *count) {
@@ -110,8 +117,8 @@ static yk_status start_devices(manager *m, yk_failure *failure) {
         device *d = &m->devices[i];
         TRY(manager_call(d, open_job, failure));
         for (queue_kind l = 0; l < (d->info.limits.transfer_queue ? QUEUE_COUNT : 1); l++) {
-            d->queues[l] = (queue_state){d, l, hire(d)};
-            hired &= d->queues[l].watcher != NULL;
+            d->watchers[l] = hire(d);
+            hired &= d->watchers[l] != NULL;
         }
     }
     return hired ? YK_OK : FAIL(failure, YK_ERROR_MEMORY, "the host cannot start another thread");
@@ -198,6 +205,7 @@ yk_status manager_open(const yk_device_list *list, const yk_options *options, ma
         return FAIL_HOST_MEMORY(failure);
     }
     worker_pool_init(&m->worker_pool);
+    m->run.manager = m;
     m->devices = devices;
     m->count = list->selection.count;
     m->imagined = list->imagined;
@@ -238,7 +246,7 @@ static yk_status close_job(worker *w, void *argument, yk_failure *failure) {
 static bool is_responsive(const device *d) {
     bool responsive = d->worker && !d->worker->abandoned;
     for (int l = 0; l < QUEUE_COUNT; l++) {
-        responsive &= !d->queues[l].watcher || !d->queues[l].watcher->abandoned;
+        responsive &= !d->watchers[l] || !d->watchers[l]->abandoned;
     }
     return responsive;
 }
@@ -272,9 +280,10 @@ static bool close_devices(manager *m) {
     for (int i = 0; i < m->count; i++) {
         plans_in_reach |= closing[i] && m->devices[i].worker->abandoned;
     }
-    /* A worker that hung earlier knows only the current plan, should it wake. */
+    /* A worker that hung earlier knows only the replay of its job, should it wake. */
+    replay *of_job = m->run.replay ? m->run.replay : m->subject;
     if (!plans_in_reach) {
-        free_replays(m, whole ? NULL : m->current);
+        free_replays(m, whole ? NULL : of_job);
     }
     return whole && all_closing;
 }
@@ -307,7 +316,7 @@ static bool has_failed(const device *d) {
     const worker_pool *c = &d->manager->worker_pool;
     bool blamed = c->culprit == d->worker;
     for (int l = 0; l < QUEUE_COUNT; l++) {
-        blamed |= c->culprit == d->queues[l].watcher;
+        blamed |= c->culprit == d->watchers[l];
     }
     return c->culprit && blamed &&
            (c->fatal.status == YK_ERROR_DEVICE || c->fatal.status == YK_ERROR_TIMEOUT);

@@ -1,4 +1,11 @@
-/* The device manager: it opens the devices, owns their memory and their workers, and replays plans.
+/* The executor runs plans on the devices. Its manager opens the devices, and owns their memory and
+ * their threads.
+ *
+ * A plan becomes a replay: command lists that are recorded once and submitted again in every step.
+ * One execution of a replay is a run (run.h). Each device has a worker thread, which makes its
+ * driver calls, and a watcher thread for each queue, which waits for submissions. The worker
+ * submits a segment of the plan once the data that it needs from other devices is in host memory.
+ * The caller never calls a driver, so it can give up on a device that hangs.
  *
  * One run is in flight at a time, and each call that needs the devices first waits for it. After a
  * device fails or the manager is cancelled, every call gives that failure. In a forked child every
@@ -20,7 +27,7 @@ yk_status manager_open(const yk_device_list *list, const yk_options *options, ma
                        yk_failure *failure);
 
 /* If a worker was abandoned, its device stays open, and what it can reach is never freed: the
- * manager, the current plan, and the pages that all devices import. */
+ * manager, the plan that it was working on, and the pages that all devices import. */
 void manager_close(manager *m);
 
 /* With equal shares. */
@@ -31,6 +38,8 @@ void manager_cancel(manager *m);
 
 /* The fatal failure, if there is one, without waiting. */
 yk_status manager_health(manager *m, yk_failure *failure);
+
+/* Waits for the run in flight, if there is one. */
 yk_status manager_wait(manager *m, yk_failure *failure);
 
 /* joining.c. From then on devices are numbered over all ranks, a run returns only when this rank's

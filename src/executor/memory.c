@@ -314,7 +314,6 @@ static bool an_import_failed(const manager *m) {
 }
 
 yk_status memory_grow_areas(manager *m, const plan *p, yk_failure *failure) {
-    TRY(manager_wait(m, failure));
     /* The plan's slots have been reserved since it was last checked. */
     TRY(manager_check_room(m, p, (const uint64_t[YK_MAX_DEVICES]){0}, failure));
     yk_status status = try_to_grow(m, p, failure);
@@ -366,21 +365,8 @@ hal_range memory_locate(const device *d, const replay *r, span s) {
     return (hal_range){chunk->buffers[d->index], home->offset + s.offset, s.bytes};
 }
 
-hal_range memory_staging(const manager *m, int id) {
-    const storage *s = &m->current->plan->storages.items[id];
-    return memory_locate(manager_device(m, s->device), m->current, (span){id, 0, s->bytes});
-}
-
-void *memory_staged(const manager *m, int id) {
-    if (!manager_is_local(m, m->current->plan->storages.items[id].device)) {
-        return exchange_find(m, id);
-    }
-    hal_range range = memory_staging(m, id);
-    return (char *)hal_buffer_host(range.buffer) + range.offset;
-}
-
-bool memory_needs_inbox(const manager *m, const command *c) {
-    const storage *storages = m->current->plan->storages.items;
+bool memory_needs_inbox(const manager *m, const plan *p, const command *c) {
+    const storage *storages = p->storages.items;
     return c->inbox >= 0 && (!m->shared_outboxes || storages[c->inbox].area == AREA_BUNDLE ||
                              !manager_is_local(m, storages[c->from.storage].device));
 }

@@ -17,9 +17,7 @@ typedef struct remote_device {
 
 typedef struct known_device {
     remote_device remote;
-    yk_device_usage usage;      /* as of the last step */
-    int completed[QUEUE_COUNT]; /* segments whose messages have arrived; the worker pool's lock
-                                   guards it */
+    yk_device_usage usage; /* as of the last step */
 } known_device;
 
 /* One message: some outboxes that a segment fills, packed for another rank. */
@@ -46,14 +44,5 @@ typedef struct message_table {
 /* messages.c. False for lack of memory; it needs message_table_free in either case. */
 bool message_table_sort(message_table *result, const plan *p, const machine *m, int rank);
 void message_table_free(message_table *sorted);
-
-/* exchange.c: checks that all ranks are about to run the same, and makes room for the messages. */
-yk_status exchange_begin(manager *m, const replay *r, const run_data *data, yk_failure *failure);
-
-/* Carries a started run's messages, until those and this rank's devices are done. */
-yk_status exchange_carry(manager *m, yk_failure *failure);
-
-/* Where another rank's outbox is, once it has arrived. */
-void *exchange_find(const manager *m, int outbox);
 
 #endif

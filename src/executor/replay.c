@@ -71,7 +71,7 @@ static yk_status destroy_job(worker *w, void *argument, yk_failure *failure) {
     (void)failure;
     device *d = argument;
     worker_begin(w, d->timeout, phrase_format("freeing command lists"));
-    replay_destroy_lists(d->manager->current, d);
+    replay_destroy_lists(d->manager->subject, d);
     return YK_OK;
 }
 
@@ -79,14 +79,14 @@ void replay_destroy(manager *m, replay *r) {
     if (manager_wait(m, NULL) != YK_OK) {
         return;
     }
-    m->current = r;
+    m->subject = r;
     if (manager_call_all(m, destroy_job, NULL) == YK_OK) {
         replay **link = &m->replays;
         while (*link != r) {
             link = &(*link)->next;
         }
         *link = r->next;
-        m->current = NULL;
+        m->subject = NULL;
         replay_free(r);
     }
 }
@@ -150,7 +150,7 @@ static yk_status add_command(device *d, const replay *r, const command *c, hal_c
     if (c->kind == COMMAND_KERNEL) {
         return add_dispatches(d, r, c, out, failure);
     }
-    span from = memory_needs_inbox(d->manager, c) ? command_relayed(r->plan, c) : c->from;
+    span from = memory_needs_inbox(d->manager, r->plan, c) ? command_relayed(r->plan, c) : c->from;
     hal_command copy = {HAL_COPY,
                         .ranges = {memory_locate(d, r, from), memory_locate(d, r, c->to)}};
     return LIST_TRY_ADD(*out, copy) ? YK_OK : FAIL_HOST_MEMORY(failure);
@@ -197,7 +197,7 @@ static yk_status record_job(worker *w, void *argument, yk_failure *failure) {
     destroy_job(w, argument, failure);
     device *d = argument;
     hal_commands commands = {0};
-    yk_status status = record_lanes(d, d->manager->current, &commands, failure);
+    yk_status status = record_lanes(d, d->manager->subject, &commands, failure);
     free(commands.items);
     run_count_host_time(d->manager, start);
     return status;
@@ -214,14 +214,15 @@ bool replay_is_recorded(const manager *m, const replay *r, const hal_range *slot
 
 yk_status replay_prepare(manager *m, replay *r, const hal_range *slots, yk_failure *failure) {
     TRY(memory_grow_areas(m, r->plan, failure));
-    m->current = r;
     r->fresh = !replay_is_recorded(m, r, slots);
     if (r->fresh) {
         r->epoch = 0;
         for (int i = 0; i < r->plan->slot_count; i++) {
             r->slots[i] = slots[i];
         }
+        m->subject = r;
         TRY(manager_call_all(m, record_job, failure));
+        m->subject = NULL;
         r->epoch = m->epoch;
     }
     return YK_OK;

@@ -107,7 +107,7 @@ void timeline_note_end(manager *m, int index, const segment *s) {
  * needs no extension, follows drift from run to run, and never shows an effect before its cause on
  * another device. False if the queue has no clock. */
 static bool read_lane(const device *d, queue_kind l, hal_interval *intervals, double *offset) {
-    const replay *r = d->manager->current;
+    const replay *r = d->manager->run.replay;
     const device_plan *own = &r->plan->devices[d->index];
     *offset = INFINITY;
     for (int i = 0; i < own->queues[l].count; i++) {
@@ -122,7 +122,7 @@ static bool read_lane(const device *d, queue_kind l, hal_interval *intervals, do
 }
 
 static void place_lane(const device *d, queue_kind l, hal_interval *intervals) {
-    const device_plan *own = &d->manager->current->plan->devices[d->index];
+    const device_plan *own = &d->manager->run.replay->plan->devices[d->index];
     double offset;
     bool has_clock = read_lane(d, l, intervals, &offset);
     for (int i = 0; i < own->queues[l].count; i++) {
@@ -141,7 +141,7 @@ static void place_lane(const device *d, queue_kind l, hal_interval *intervals) {
 
 static yk_status read_job(worker *w, void *argument, yk_failure *failure) {
     const device *d = argument;
-    size_t count = (size_t)d->manager->current->plan->devices[d->index].commands.count;
+    size_t count = (size_t)d->manager->run.replay->plan->devices[d->index].commands.count;
     hal_interval *intervals = calloc(count + 1, sizeof *intervals);
     if (!intervals) {
         return FAIL_HOST_MEMORY(failure);
@@ -159,5 +159,6 @@ yk_status timeline_read_run(manager *m, yk_failure *failure) {
         return YK_OK;
     }
     m->timeline.unread = false;
-    return manager_call_all(m, read_job, failure);
+    manager_start_jobs(m, read_job);
+    return manager_await_jobs(m, failure);
 }

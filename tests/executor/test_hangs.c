@@ -27,24 +27,24 @@ static void plant(const char *kind, int number) {
     injector_plant(phrase_format("%s %d %s 1", kind, number, call).text);
 }
 
-typedef struct run {
+typedef struct session {
     yk_context *yk;
     yk_optimizer *optimizer;
-} run;
+} session;
 
-static run start(const yk_options *options) {
+static session start(const yk_options *options) {
     injector_restart();
-    run r = {open_devices(2, options)};
+    session r = {open_devices(2, options)};
     assert_ok(r.yk, tiny_optimizer(r.yk, &r.optimizer));
     return r;
 }
 
-static void step(run r, int64_t rows) {
+static void step(session r, int64_t rows) {
     assert_ok(r.yk, tiny_step(r.yk, r.optimizer, rows));
     assert_ok(r.yk, yk_wait(r.yk));
 }
 
-static void finish_after(run r, int steps) {
+static void finish_after(session r, int steps) {
     tiny_weights weights;
     assert_ok(r.yk, yk_replicas_check(r.yk));
     assert_ok(r.yk, tiny_read(r.yk, &weights));
@@ -54,7 +54,7 @@ static void finish_after(run r, int steps) {
 
 static void memory_that_shrinks_refuses_only_the_steps_that_need_more(void **state) {
     (void)state;
-    run r = start(NULL);
+    session r = start(NULL);
     step(r, FEW_ROWS);
     plant("shrink", 2);
     step(r, FEW_ROWS);
@@ -75,7 +75,7 @@ static void the_budget_leaves_out_what_other_programs_hold(void **state) {
         skip();
     }
     setenv("YOKE_LAYER_TAKEN", phrase_format("%d", 2028 << 20).text, 1);
-    run r = start(NULL);
+    session r = start(NULL);
     unsetenv("YOKE_LAYER_TAKEN");
     assert_int_equal(yk_device_at(r.yk, 0)->free_bytes, 20 * MIB);
     assert_int_equal(context_machine(r.yk)->devices[0].memory_bytes, 9 * MIB);
@@ -88,7 +88,7 @@ static void no_more_allocations_are_made_than_the_driver_allows(void **state) {
         skip();
     }
     setenv("YOKE_LAYER_MAX_ALLOCATIONS", "12", 1);
-    run r = start(YK_OPTIONS(yk_options, .max_buffer_bytes = 4096));
+    session r = start(YK_OPTIONS(yk_options, .max_buffer_bytes = 4096));
     unsetenv("YOKE_LAYER_MAX_ALLOCATIONS");
     assert_int_equal(tiny_step(r.yk, r.optimizer, TINY_MAX_ROWS), YK_ERROR_MEMORY);
     assert_contains(yk_error(r.yk), "the driver allows only 12 allocations");
@@ -102,7 +102,7 @@ static void imports_that_fail_give_way_to_copies(void **state) {
         skip();
     }
     setenv("YOKE_LAYER_REFUSE_IMPORTS", "1", 1);
-    run r = start(NULL);
+    session r = start(NULL);
     unsetenv("YOKE_LAYER_REFUSE_IMPORTS");
     assert_true(context_manager(r.yk)->shared_outboxes);
     step(r, FEW_ROWS);
@@ -124,7 +124,7 @@ static void check_leaks_early(void) {
 static void assert_hang_is_survived(const char *folder, const char *kind, const char *activity) {
     check_leaks_early();
     scratch_name file = scratch_file(folder, "run");
-    run r = start(NULL);
+    session r = start(NULL);
     step(r, FEW_ROWS + 1);
     step(r, FEW_ROWS);
     step(r, FEW_ROWS);
@@ -147,9 +147,10 @@ static void assert_hang_is_survived(const char *folder, const char *kind, const 
     yk_close(r.yk);
     assert_int_equal(injector_books(1).objects, 0);
     assert_true(injector_books(2).objects > 0);
-    assert_true(m->replays == m->current && !m->current->next); /* the hung worker keeps these */
+    /* The hung worker keeps the manager and this one replay. */
+    assert_true(m->replays == m->run.replay && !m->replays->next);
 
-    run resumed = start(NULL);
+    session resumed = start(NULL);
     assert_ok(resumed.yk, yk_checkpoint_load(resumed.yk, file.path));
     step(resumed, FEW_ROWS);
     finish_after(resumed, 4);

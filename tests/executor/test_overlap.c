@@ -60,7 +60,7 @@ static void inputs_that_go_ahead_reach_their_own_step(void **state) {
         int ahead = 0;
         while (t.steps < WANTED_AHEAD || (ahead < wanted && t.steps < MOST_STEPS)) {
             take_step(&t, ROWS, t.steps % 8 > 5);
-            ahead += context_manager(t.yk)->devices[0].packed_ahead > 0;
+            ahead += context_manager(t.yk)->run.parts[0].packed_ahead > 0;
         }
         assert_true(ahead >= wanted);
         end_trial(&t);
