@@ -1,7 +1,9 @@
 /* Plans a ResNet's training step for imagined hosts, and plays the plan against stated rates; or
  * checks such a simulation against this machine's devices. */
 #include "base/numbers.h"
-#include "runtime/context.h"
+#include "plan/print.h"
+#include "runtime/imagining.h"
+#include "runtime/parts.h"
 #include "tools/bench/prediction.h"
 
 #include <yoke/yoke.h>
@@ -31,6 +33,7 @@ enum {
     SETTINGS,
     JSON = SETTINGS,
     PREDICT,
+    PRINT_PLANNING,
     OPTIONS
 };
 
@@ -59,6 +62,7 @@ typedef struct request {
     double networks[MAX_NETWORKS]; /* Gbit/s */
     int network_count;
     bool json;
+    bool prints_planning;
     const char *devices; /* to predict */
 } request;
 
@@ -86,7 +90,7 @@ static void describe_machine(machine *m, const request *r, int hosts, int gpus) 
 
 /* Its memory is never touched, so the batch may be larger than this host. */
 static yk_tensor imagined_input(yk_context *yk, yk_dtype type, yk_shape shape) {
-    graph *g = &yk->graph;
+    graph *g = graph_of(yk);
     void *unused = NULL;
     int id = graph_input(g, type, YK_SHAPE(1), &unused);
     node *n = &graph_record(g, id)->node;
@@ -101,11 +105,19 @@ static yk_tensor imagined_input(yk_context *yk, yk_dtype type, yk_shape shape) {
 static yk_status plan_step(yk_context *yk, resnet_task task, plan **result) {
     trainer t = {.yk = yk};
     TRY(yk_optimizer_create(yk, &resnet_optimizer, &t.optimizer));
-    graph_begin(&yk->graph);
-    int64_t rows = task.batch * yk->machine.device_count;
+    yk_step_begin(yk);
+    int64_t rows = task.batch * context_machine(yk)->device_count;
     yk_tensor pictures = imagined_input(yk, YK_F32, YK_SHAPE(rows, 3, task.side, task.side));
     resnet_minimize(&t, &task, pictures, imagined_input(yk, YK_I32, YK_SHAPE(rows)));
     return prediction_plan(yk, result);
+}
+
+static yk_status show_planning(const yk_context *yk, yk_failure *failure) {
+    text printed = {0};
+    yk_status status = print_planning(&printed, context_machine(yk), context_program(yk), failure);
+    (void)fputs(text_string(&printed), stdout);
+    text_free(&printed);
+    return status;
 }
 
 /* Gives a result for each network. */
@@ -114,20 +126,19 @@ static yk_status simulate(const request *r, int hosts, int gpus, simulated *resu
     const double *v = r->values;
     hardware h = {v[TFLOPS] * 1e12 / 2, v[KERNEL] * 1e-6, v[SUBMISSION] * 1e-6,
                   v[LINK] * 1e9,        v[MEMORY] * 1e9,  .network_seconds = v[LATENCY] * 1e-6};
-    yk_context *yk = calloc(1, sizeof *yk);
-    if (!yk) {
-        return FAIL_HOST_MEMORY(failure);
-    }
-    describe_machine(&yk->machine, r, hosts, gpus);
-    yk->graph.training = true;
-    yk->graph.latest = &yk->error;
+    yk_context *yk = NULL;
+    TRY(context_imagine(YK_OPTIONS(yk_options, .devices = "rx580"), &yk, failure));
+    describe_machine(context_alter_machine(yk), r, hosts, gpus);
     plan *p = NULL;
     yk_status status = plan_step(yk, task_of(r), &p);
-    *failure = yk->error;
+    *failure = *context_failure(yk);
+    if (status == YK_OK && r->prints_planning) {
+        status = show_planning(yk, failure);
+    }
     for (int i = 0; status == YK_OK && i < r->network_count; i++) {
         h.network_rate = r->networks[i] * 1e9 / 8;
-        status =
-            simulate_plan(p, &yk->machine, &h, &results[i]) ? YK_OK : FAIL_HOST_MEMORY(failure);
+        status = simulate_plan(p, context_machine(yk), &h, &results[i]) ? YK_OK
+                                                                        : FAIL_HOST_MEMORY(failure);
     }
     plan_destroy(p);
     yk_close(yk);
@@ -151,8 +162,11 @@ static yk_status show_scaling(const request *r, yk_failure *failure) {
     int gpus = (int)r->values[GPUS];
     simulated alone[MAX_NETWORKS] = {{0}};
     simulated all[MAX_NETWORKS] = {{0}};
-    TRY(simulate(r, 1, 1, alone, failure));
     TRY(simulate(r, hosts, gpus, all, failure));
+    if (r->prints_planning) {
+        return YK_OK;
+    }
+    TRY(simulate(r, 1, 1, alone, failure));
     for (int i = 0; i < r->network_count; i++) {
         double efficiency = alone[i].seconds / all[i].seconds;
         if (!r->json) {
@@ -209,6 +223,7 @@ static int show_usage(void) {
     }
     (void)fprintf(stderr,
                   "  --json           one object a line\n"
+                  "  --print-planning the result of each stage of planning, in place of the times\n"
                   "  --predict LIST   measure one of these like devices, simulate all, and then "
                   "measure all;\n"
                   "                   takes only --depth, --batch, --side and --norm-group\n"
@@ -226,6 +241,7 @@ static bool read_number(const char *word, double *number) {
 static bool read_options(int argc, char **argv, request *r) {
     struct option options[OPTIONS + 1] = {
         [JSON] = {"json", no_argument, NULL, JSON},
+        [PRINT_PLANNING] = {"print-planning", no_argument, NULL, PRINT_PLANNING},
         [PREDICT] = {"predict", required_argument, NULL, PREDICT}};
     for (int i = 0; i < SETTINGS; i++) {
         options[i] = (struct option){settings[i].name, required_argument, NULL, i};
@@ -235,6 +251,8 @@ static bool read_options(int argc, char **argv, request *r) {
     for (int which; (which = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (which == JSON) {
             r->json = true;
+        } else if (which == PRINT_PLANNING) {
+            r->prints_planning = true;
         } else if (which == PREDICT) {
             r->devices = optarg;
         } else if (which >= SETTINGS || !read_number(optarg, &r->values[which]) ||
@@ -243,7 +261,7 @@ static bool read_options(int argc, char **argv, request *r) {
         }
         imagines |= which >= HOSTS && which < SETTINGS;
     }
-    return !r->devices || (!imagines && optind == argc);
+    return !r->devices || (!imagines && !r->prints_planning && optind == argc);
 }
 
 static bool read_request(int argc, char **argv, request *r) {

@@ -24,7 +24,7 @@ static void print_kernel(const char *origin, const launch *l) {
 /* AMD's for GLSL, and Intel's for OpenCL C. */
 static yk_context *imagine_gpu(kernel_language language) {
     yk_context *yk = imagine(1, GIB, NULL);
-    kernel_target *target = &yk->machine.devices[0].target;
+    kernel_target *target = &context_alter_machine(yk)->devices[0].target;
     target->language = language;
     target->shared_bytes = 64 * KIB;
     target->max_bindings = KERNEL_MAX_BINDINGS;
@@ -54,8 +54,8 @@ static plan *plan_resnet50(yk_context *yk) {
 }
 
 static plan *plan_resnet50_in_f16(yk_context *yk) {
-    yk->graph.precision = YK_F16;
-    kernel_target *target = &yk->machine.devices[0].target;
+    graph_of(yk)->precision = YK_F16;
+    kernel_target *target = &context_alter_machine(yk)->devices[0].target;
     target->preserve_mode = target->detects_overflow = target->language == KERNEL_GLSL;
     return plan_resnet50(yk);
 }
@@ -69,7 +69,7 @@ static plan *plan_gpt2(yk_context *yk) {
 }
 
 static plan *plan_gpt2_in_bf16(yk_context *yk) {
-    yk->graph.precision = YK_BF16;
+    graph_of(yk)->precision = YK_BF16;
     return plan_gpt2(yk);
 }
 
@@ -80,7 +80,7 @@ static yk_tensor total(yk_tensor x) {
 /* Bare heads, wide ones with every option, and a sequence that takes two passes, as it does when
  * one of the devices has a loop limit. */
 static plan *plan_attentions(yk_context *yk) {
-    yk->graph.max_loop_trips = 60000;
+    graph_of(yk)->max_loop_trips = 60000;
     yk_tensor bare = yk_parameter(yk, "bare", YK_SHAPE(8, 12, 197, 64), NULL);
     yk_tensor wide = yk_parameter(yk, "wide", YK_SHAPE(2, 8, 1024, 128), NULL);
     yk_tensor mask = yk_parameter(yk, "mask", YK_SHAPE(2, 8, 1024, 1024), NULL);
@@ -194,7 +194,7 @@ static void print_shapes(kernel_language language) {
     static const uint32_t sizes[][2] = {{128, 1152}, {64, 1152}, {1152, 64}, {192, 64},
                                         {32, 1152},  {1152, 32}, {32, 576}};
     yk_context *yk = imagine_gpu(language);
-    kernel_target target = yk->machine.devices[0].target;
+    kernel_target target = context_alter_machine(yk)->devices[0].target;
     yk_close(yk);
     target.compute_units = 1;
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {

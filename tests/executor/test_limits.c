@@ -92,7 +92,7 @@ static void a_5_mib_weight_trains_in_buffers_of_1_mib(void **state) {
 static void assert_within_budget(yk_context *yk, double budget, int least_kernels) {
     plan *p = NULL;
     assert_ok(yk, step_preview(yk, __func__, false));
-    assert_ok(yk, plan_build(&yk->machine, &yk->executor.program, &p, &yk->error));
+    assert_ok(yk, plan_build(context_machine(yk), context_program(yk), &p, context_failure(yk)));
     assert_true(plan_count_kernels(p, "matmul") >= least_kernels);
     for (int i = 0; i < p->devices[0].commands.count; i++) {
         const command *c = &p->devices[0].commands.items[i];

@@ -1,6 +1,5 @@
 /* Plans of data parallelism, for imagined machines. */
 #include "base/numbers.h"
-#include "runtime/context.h"
 #include "support/contexts.h"
 #include "support/imagined.h"
 #include "support/plan_checker.h"
@@ -31,7 +30,7 @@ static void random_plans_have_no_race_and_no_deadlock(void **state) {
         int devices = dice_throw(&d, 1, 8);
         yk_context *yk = imagine(devices, PLAN_ALIGNMENT * (uint64_t)dice_throw(&d, 16, 200), NULL);
         for (int i = 0; i < devices; i++) {
-            machine_device *device = &yk->machine.devices[i];
+            machine_device *device = &context_alter_machine(yk)->devices[i];
             device->transfer_queue = dice_throw(&d, 0, 2);
             device->work_per_second = dice_throw(&d, 0, 1) ? 1e6 : 1e9;
             device->target.style = dice_throw(&d, 0, 1) ? KERNEL_SHARED : KERNEL_REGISTER;
@@ -57,16 +56,16 @@ static void the_checker_finds_planted_faults(void **state) {
         fenced++;
     }
     fenced->barrier = false;
-    assert_string_equal(plan_find_fault(p, &yk->machine), "a race");
+    assert_string_equal(plan_find_fault(p, context_machine(yk)), "a race");
     fenced->barrier = true;
 
     need *of_copies =
         segment_find_need(&d->queues[QUEUE_TRANSFER].items[d->early_segments], 0, QUEUE_COMPUTE);
     need intact = *of_copies;
     of_copies->count = 0;
-    assert_non_null(plan_find_fault(p, &yk->machine));
+    assert_non_null(plan_find_fault(p, context_machine(yk)));
     of_copies->count = d->queues[QUEUE_COMPUTE].count;
-    assert_string_equal(plan_find_fault(p, &yk->machine), "a deadlock");
+    assert_string_equal(plan_find_fault(p, context_machine(yk)), "a deadlock");
     *of_copies = intact;
     plan_finish(yk, p);
 }
@@ -134,7 +133,8 @@ static void memory_is_reused_and_bias_relu_and_adam_are_fused(void **state) {
 static void batch_norm_costs_one_exchange_in_each_direction(void **state) {
     (void)state;
     yk_context *yk = imagine(2, GIB, NULL);
-    yk->machine.devices[0].transfer_queue = yk->machine.devices[1].transfer_queue = false;
+    context_alter_machine(yk)->devices[0].transfer_queue =
+        context_alter_machine(yk)->devices[1].transfer_queue = false;
     plan *p = plan_classifier(yk_cnn(imagine_batch(yk, YK_F32, YK_SHAPE(128, 1, 28, 28)), NULL));
     assert_in_range(p->devices[1].queues[QUEUE_COMPUTE].count, 1 + 4, 1 + 4 + 1 + 2);
     plan_finish(yk, p);
@@ -147,7 +147,7 @@ static bool brings_statistics(const command *c) {
 }
 
 static plan *plan_normalized_network(yk_context *yk) {
-    int64_t rows = INT64_C(32) * yk->machine.device_count;
+    int64_t rows = INT64_C(32) * context_machine(yk)->device_count;
     yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(rows, CHANNELS, 32, 32));
     for (int layer = 0; layer < LAYERS; layer++) {
         x = yk_conv2d(x, phrase_format("conv%d", layer).text, CHANNELS, 3,
@@ -217,10 +217,14 @@ static void an_update_takes_the_last_sum_of_its_gradient(void **state) {
 static void gradients_overlap_backward_under_loss_scaling_too(void **state) {
     (void)state;
     yk_context *yk = imagine(4, GIB, NULL);
-    yk->training.scaling = (loss_scaling){.scale = 1024, .growth_steps = 1};
+    step_abandon(yk);
+    assert_ok(yk, yk_set_loss_scaling(
+                      yk, YK_OPTIONS(yk_loss_scaling_options, .scale = 1024, .growth_steps = 1)));
+    yk_step_begin(yk);
     yk_tensor loss = yk_mean(deep_network(yk, false), YK_ALL_AXES);
     yk_minimize(create_adamw(yk), loss);
-    plan *p = plan_updates(yk, (yk_tensor){yk, .node = yk->fetches.items[0].node});
+    plan *p =
+        plan_updates(yk, (yk_tensor){yk, .node = step_demand(yk, PROGRAM_STEP).fetches[0].node});
     assert_true(bytes_sent_beside_backward(&p->devices[0]) > (uint64_t)LAYERS * WEIGHT_BYTES / 2);
     plan_finish(yk, p);
 }
@@ -263,7 +267,7 @@ static void a_plane_beyond_the_largest_buffer_is_refused(void **state) {
     assert_true(extract_program(yk, &(demand){PROGRAM_STEP, &(fetch){pooled.node}, 1}));
     plan *p = NULL;
     yk_failure failure;
-    assert_int_equal(plan_build(&yk->machine, &yk->executor.program, &p, &failure),
+    assert_int_equal(plan_build(context_machine(yk), context_program(yk), &p, &failure),
                      YK_ERROR_MEMORY);
     assert_contains(failure.message, "[2, 2, 40, 40] exceeds the largest buffer of 4.0 KiB");
     yk_close(yk);
@@ -271,7 +275,7 @@ static void a_plane_beyond_the_largest_buffer_is_refused(void **state) {
 
 static int count_kernels_of_one_invocation(uint32_t max_loop_trips) {
     yk_context *yk = imagine(1, GIB, NULL);
-    kernel_target *target = &yk->machine.devices[0].target;
+    kernel_target *target = &context_alter_machine(yk)->devices[0].target;
     target->language = KERNEL_OPENCL;
     target->style = KERNEL_REGISTER;
     target->max_loop_trips = max_loop_trips;

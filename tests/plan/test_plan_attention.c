@@ -41,7 +41,7 @@ static void by_products_take_no_kernel_in_micro_batches(void **state) {
 static void a_16_bit_run_stores_no_result_in_f32(void **state) {
     (void)state;
     yk_context *yk = imagine(1, GIB, NULL);
-    yk->graph.precision = YK_F16;
+    graph_of(yk)->precision = YK_F16;
     plan *p = plan_packed(yk);
     assert_int_equal(plan_count_kernels(p, "attention"), KERNELS_OF_A_PASS);
     uint64_t written = 0;
@@ -73,7 +73,7 @@ static void one_tensor_may_be_both_keys_and_values(void **state) {
 
 static int count_passes(uint32_t max_loop_trips) {
     yk_context *yk = imagine(1, GIB, NULL);
-    yk->graph.max_loop_trips = max_loop_trips;
+    graph_of(yk)->max_loop_trips = max_loop_trips;
     yk_tensor q = imagine_batch(yk, YK_F32, YK_SHAPE(1, 1, 16, 64));
     yk_tensor keys = imagine_batch(yk, YK_F32, YK_SHAPE(1, 1, 100000, 64));
     plan *p = plan_updates(yk, yk_attention(q, keys, keys, NULL));

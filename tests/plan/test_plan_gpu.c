@@ -14,11 +14,11 @@ enum { BATCH = 32, CHANNELS = 64, SIDE = 16, LAYERS = 8 };
 static yk_context *imagine_matrices(int devices) {
     yk_context *yk = imagine(devices, GIB, NULL);
     for (int d = 0; d < devices; d++) {
-        yk->machine.devices[d].target.matrix = (matrix_unit){YK_F16, 16, 16, 16, 32};
-        yk->machine.devices[d].target.shared_bytes = 48 * KIB;
-        yk->machine.devices[d].target.byte_storage = true;
+        context_alter_machine(yk)->devices[d].target.matrix = (matrix_unit){YK_F16, 16, 16, 16, 32};
+        context_alter_machine(yk)->devices[d].target.shared_bytes = 48 * KIB;
+        context_alter_machine(yk)->devices[d].target.byte_storage = true;
     }
-    yk->graph.precision = YK_F16;
+    graph_of(yk)->precision = YK_F16;
     return yk;
 }
 
@@ -34,7 +34,7 @@ static int count_kernels(const yk_context *yk, const plan *p, kernel_test *count
 }
 
 static const node *node_of(const yk_context *yk, const command *c) {
-    return &yk->executor.program.nodes.items[c->cause.node];
+    return &context_program(yk)->nodes.items[c->cause.node];
 }
 
 static bool only_copies_an_activation(const yk_context *yk, const command *c) {
@@ -230,7 +230,7 @@ static void the_tiles_of_a_large_gradient_do_not_share_a_wave(void **state) {
     (void)state;
     enum { CLASSES = 65536, FEATURES = 512 * 4 * 4 };
     yk_context *yk = imagine(1, 256 * MIB, NULL);
-    yk->machine.devices[0].memory_bytes = 8 * GIB;
+    context_alter_machine(yk)->devices[0].memory_bytes = 8 * GIB;
     assert_ok(yk, yk_freeze(yk, "features", true));
     yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(BATCH, 3, 4, 4));
     x = yk_flatten(yk_relu(yk_conv2d(x, "features", 512, 1, NULL)));
@@ -243,7 +243,7 @@ static void the_tiles_of_a_large_gradient_do_not_share_a_wave(void **state) {
 static void a_max_pools_winners_fit_the_largest_buffer(void **state) {
     (void)state;
     yk_context *yk = imagine(1, 2 * ACTIVATION_ELEMENTS, NULL);
-    yk->graph.precision = YK_F16;
+    graph_of(yk)->precision = YK_F16;
     yk_tensor x = yk_max_pool(convolve(pictures(yk), "first", 1), 3,
                               YK_OPTIONS(yk_window_options, .stride = 1, .padding = 1));
     plan_finish(yk, plan_training(yk, yk_mean(x, YK_ALL_AXES)));
@@ -256,7 +256,7 @@ static void a_read_keeps_a_product_and_not_the_casts_of_its_operands(void **stat
     plan *p = plan_read(yk, yk_matmul(imagine_batch(yk, YK_F32, YK_SHAPE(8, 64)), weight));
     assert_true(p->kept.count > 0);
     for (int i = 0; i < p->kept.count; i++) {
-        const node *n = &yk->executor.program.nodes.items[p->kept.items[i].node];
+        const node *n = &context_program(yk)->nodes.items[p->kept.items[i].node];
         assert_true(n->type == YK_F32 || (n->dims[0] == 8 && n->dims[1] == 48));
     }
     plan_finish(yk, p);

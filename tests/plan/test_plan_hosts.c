@@ -7,9 +7,9 @@
 #include "tools/bench/simulation.h"
 
 static void spread_over_hosts(yk_context *yk, int devices_of_rank, int hosts) {
-    for (int d = 0; d < yk->machine.device_count; d++) {
-        yk->machine.devices[d].rank = d / devices_of_rank;
-        yk->machine.devices[d].host = d / devices_of_rank % hosts;
+    for (int d = 0; d < context_machine(yk)->device_count; d++) {
+        context_alter_machine(yk)->devices[d].rank = d / devices_of_rank;
+        context_alter_machine(yk)->devices[d].host = d / devices_of_rank % hosts;
     }
 }
 
@@ -23,7 +23,7 @@ static void random_plans_over_hosts_have_no_race_and_no_deadlock(void **state) {
         int devices_of_rank = dice_throw(&d, 1, 3);
         spread_over_hosts(yk, devices_of_rank, dice_throw(&d, 1, 4));
         for (int i = 0; i < devices; i++) {
-            yk->machine.devices[i].transfer_queue = dice_throw(&d, 0, 1);
+            context_alter_machine(yk)->devices[i].transfer_queue = dice_throw(&d, 0, 1);
         }
         yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(13, 1, 8, 8));
         plan_finish(yk, round % 2
@@ -49,7 +49,7 @@ static void each_host_sends_its_even_part_and_its_peers_expect_just_that(void **
     uint64_t expected[HOSTS][HOSTS] = {{0}};
     for (int rank = 0; rank < HOSTS; rank++) {
         message_table sorted;
-        assert_true(message_table_sort(&sorted, p, &yk->machine, rank));
+        assert_true(message_table_sort(&sorted, p, context_machine(yk), rank));
         uint64_t total = 0;
         for (const planned_message *l = sorted.planned.items;
              l < sorted.planned.items + sorted.planned.count; l++) {
@@ -67,7 +67,7 @@ static void each_host_sends_its_even_part_and_its_peers_expect_just_that(void **
 
 static double play(const yk_context *yk, const plan *p, hardware h) {
     simulated result = {0};
-    assert_true(simulate_plan(p, &yk->machine, &h, &result));
+    assert_true(simulate_plan(p, context_machine(yk), &h, &result));
     return result.seconds;
 }
 

@@ -16,8 +16,9 @@ static void random_placements_have_no_race_and_no_deadlock(void **state) {
         yk_placement_options placement = random_placement(&d, devices);
         yk_context *yk = imagine(devices, 4096U << dice_throw(&d, 0, 4), &placement);
         for (int i = 0; i < devices; i++) {
-            yk->machine.devices[i].transfer_queue = dice_throw(&d, 0, 1);
-            yk->machine.devices[i].work_per_second = dice_throw(&d, 0, 1) ? 1e6 : 1e9;
+            context_alter_machine(yk)->devices[i].transfer_queue = dice_throw(&d, 0, 1);
+            context_alter_machine(yk)->devices[i].work_per_second =
+                dice_throw(&d, 0, 1) ? 1e6 : 1e9;
         }
         int64_t rows = dice_throw(&d, 1, 13);
         yk_tensor loss = composed_loss(yk, round % COMPOSED_MODELS, rows);
@@ -243,7 +244,7 @@ static void a_pipeline_keeps_its_stages_busy_and_sends_no_weights(void **state) 
             imagine(stages, GIB, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE));
         plan *p = plan_deep_network(yk);
         simulated played = {0};
-        assert_true(simulate_plan(p, &yk->machine, &(hardware){.work_rate = 1e12}, &played));
+        assert_true(simulate_plan(p, context_machine(yk), &(hardware){.work_rate = 1e12}, &played));
         assert_true(played.busy_seconds / played.seconds >
                     0.9 * stages * 4 * stages / (5 * stages - 1));
         for (int d = 0; d < stages; d++) {
@@ -277,26 +278,36 @@ stages_are_balanced_though_parameters_are_named_first_or_the_loss_is_read(void *
         }
         plan *p = plan_training(yk, loss);
         for (int i = 0; i < BLOCKS; i++) {
-            assert_int_equal(parameter_at(&yk->parameters, BLOCKS - 1 - i)->place.where,
+            assert_int_equal(parameter_at(context_parameters(yk), BLOCKS - 1 - i)->place.where,
                              PLACE_HOME + i / 2);
         }
         plan_finish(yk, p);
     }
 }
 
+/* Loading itself would need a device. */
+static void add_as_if_loaded(yk_context *yk, const char *name, yk_shape shape) {
+    parameter *added = NULL;
+    assert_ok(yk,
+              parameter_create((parameter_table *)context_parameters(yk), context_machine(yk), name,
+                               YK_F32, shape, PLACE_REPLICATED, &added, context_failure(yk)));
+}
+
 /* The weight has 8 MiB, and the features of the large batch 16. */
 static void a_step_that_does_not_run_settles_no_place(void **state) {
     (void)state;
     yk_context *yk = imagine(4, GIB, NULL);
+    step_abandon(yk);
+    add_as_if_loaded(yk, "head.weight", YK_SHAPE(65536, FEATURES));
+    add_as_if_loaded(yk, "head.bias", YK_SHAPE(65536));
     for (int small = 0; small < 2; small++) {
+        yk_step_begin(yk);
         yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE(small ? 64 : 131072, FEATURES));
         yk_tensor logits = yk_linear(x, "head", 65536);
-        yk->parameters_before = yk->parameters.all.count; /* as if they were loaded */
         plan_destroy(plan_classifier(logits));
-        assert_int_equal(parameter_at(&yk->parameters, 0)->place.where,
+        assert_int_equal(parameter_at(context_parameters(yk), 0)->place.where,
                          small ? PLACE_SPLIT : PLACE_REPLICATED);
         step_abandon(yk);
-        graph_begin(&yk->graph);
     }
     yk_close(yk);
 }

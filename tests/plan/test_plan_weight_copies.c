@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "ops/build.h"
 #include "plan/rewrite/weight_copies.h"
+#include "runtime/placement/placement.h"
 #include "support/contexts.h"
 #include "support/imagined.h"
 #include "support/testing.h"
@@ -65,7 +66,7 @@ typedef struct tally {
 } tally;
 
 static void count_kernel(const yk_context *yk, const command *c, tally *t) {
-    const node *all = yk->executor.program.nodes.items;
+    const node *all = context_program(yk)->nodes.items;
     const node *n = &all[c->cause.node];
     bool computes = c->cause.purpose == PURPOSE_COMPUTE;
     bool is_stored = n->op->kind == OP_STORED;
@@ -93,17 +94,28 @@ static yk_tensor train_network(yk_context *yk, const char *trained) {
     return loss;
 }
 
+/* As plan_updates, but leaves out the last pass of execute_prepare. */
+static plan *plan_without_copies(yk_context *yk, yk_tensor fetched) {
+    demand d = step_demand(yk, PROGRAM_STEP);
+    d.fetches = &(fetch){fetched.node};
+    d.fetch_count = 1;
+    plan *p = NULL;
+    assert_true(extract_program(yk, &d));
+    assert_ok(yk, placement_apply(yk, context_failure(yk)));
+    assert_ok(yk, plan_build(context_machine(yk), context_program(yk), &p, context_failure(yk)));
+    return p;
+}
+
 /* `trained` is the optimizer's filter. */
 static tally count(int devices, const yk_placement_options *placement, const char *trained,
                    bool copies) {
     yk_context *yk = imagine(devices, GIB, placement);
-    yk->graph.precision = YK_F16;
+    graph_of(yk)->precision = YK_F16;
     yk_tensor loss = train_network(yk, trained);
     plan *p = plan_updates(yk, loss); /* this settles the parameters' places */
     if (!copies) {
         plan_destroy(p);
-        yk->executor.without_copies = true;
-        p = plan_updates(yk, loss);
+        p = plan_without_copies(yk, loss);
     }
     tally t = {0};
     for (const device_plan *own = p->devices; own < p->devices + devices; own++) {

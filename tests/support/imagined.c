@@ -1,33 +1,24 @@
 #include "support/imagined.h"
 
-#include "base/numbers.h"
+#include "plan/print.h"
+#include "runtime/imagining.h"
 #include "support/contexts.h"
 #include "support/plan_checker.h"
+#include "support/programs.h"
 #include "support/testing.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 
 yk_context *imagine(int devices, uint64_t max_bytes, const yk_placement_options *placement) {
-    yk_context *yk = calloc(1, sizeof *yk);
-    assert_non_null(yk);
-    yk->machine = (machine){devices, max_bytes, max_bytes};
-    for (int d = 0; d < devices; d++) {
-        yk->machine.devices[d] = (machine_device){
-            .target = {KERNEL_GLSL, KERNEL_SHARED, .max_group_size = 256, .shared_bytes = 32768,
-                       .max_bindings = KERNEL_MAX_BINDINGS, .compute_units = 40,
-                       .max_loop_trips = UINT32_MAX, .max_buffer_bytes = max_bytes},
-            .share = 1.0 / devices,
-            .work_per_second = 2e12,
-            .max_work = 1e11,
-            .memory_bytes = 16 * GIB,
-            .transfer_queue = true,
-        };
+    yk_context *yk = NULL;
+    yk_failure failure;
+    if (context_imagine(YK_OPTIONS(yk_options, .devices = "rx580"), &yk, &failure) != YK_OK) {
+        fail_msg("%s", failure.message);
     }
-    yk->graph.training = true;
-    yk->graph.latest = &yk->error;
+    machine_of_gpus(context_alter_machine(yk), devices, max_bytes);
     assert_ok(yk, yk_set_placement(yk, placement));
-    graph_begin(&yk->graph);
+    yk_step_begin(yk);
     return yk;
 }
 
@@ -39,19 +30,21 @@ plan *plan_training(yk_context *yk, yk_tensor loss) {
 }
 
 static plan *plan_demand(yk_context *yk, demand d) {
-    assert_ok(yk, yk->graph.failure.status);
+    assert_ok(yk, graph_of(yk)->failure.status);
     plan *p = NULL;
     yk_failure failure;
     if (execute_prepare(yk, &d, &failure) != YK_OK ||
-        plan_build(&yk->machine, &yk->executor.program, &p, &failure) != YK_OK) {
+        plan_build(context_machine(yk), context_program(yk), &p, &failure) != YK_OK) {
         fail_msg("%s", failure.message);
     }
     return p;
 }
 
 plan *plan_updates(yk_context *yk, yk_tensor fetched) {
-    return plan_demand(yk, (demand){PROGRAM_STEP, &(fetch){fetched.node}, fetched.context != NULL,
-                                    yk->updates.items, yk->updates.count});
+    demand d = step_demand(yk, PROGRAM_STEP);
+    d.fetches = &(fetch){fetched.node};
+    d.fetch_count = fetched.context != NULL;
+    return plan_demand(yk, d);
 }
 
 plan *plan_read(yk_context *yk, yk_tensor x) {
@@ -85,9 +78,13 @@ int plan_count_kernels(const plan *p, const char *shader) {
 }
 
 void plan_finish(yk_context *yk, plan *p) {
-    const char *fault = plan_find_fault(p, &yk->machine);
+    const char *fault = plan_find_fault(p, context_machine(yk));
     if (fault) {
-        fail_msg("the plan has %s", fault);
+        text printed = {0};
+        print_plan(&printed, p);
+        (void)fputs(text_string(&printed), stderr);
+        text_free(&printed);
+        fail_msg("the plan above has %s", fault);
     }
     plan_destroy(p);
     yk_close(yk);

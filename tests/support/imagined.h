@@ -2,11 +2,13 @@
 #ifndef YOKE_TESTS_IMAGINED_H
 #define YOKE_TESTS_IMAGINED_H
 
-#include "runtime/context.h"
+#include "runtime/parts.h"
+#include "runtime/step.h"
 
 #include <yoke/yoke.h>
 
-/* A context with an open step, for GPUs that have transfer queues. */
+/* An imagined context with an open step, which plans for machine_of_gpus. A test may change that
+ * machine through context_alter_machine. */
 yk_context *imagine(int devices, uint64_t max_bytes, const yk_placement_options *placement);
 
 /* An input whose content does not matter. */

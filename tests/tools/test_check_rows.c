@@ -90,7 +90,7 @@ static const hal_info devices[] = {
 
 static yk_context *imagine_device(const hal_info *device) {
     yk_context *yk = imagine(1, GIB, NULL);
-    kernel_target *target = &yk->machine.devices[0].target;
+    kernel_target *target = &context_alter_machine(yk)->devices[0].target;
     target->shared_bytes = MIB;
     if (device->api == HAL_OPENCL) {
         target->language = KERNEL_OPENCL;
@@ -150,13 +150,14 @@ static void assert_sees_a_small_error(const trial *t) {
 /* False if the device cannot run it. */
 static bool plan_check(const check *c, const hal_info *device, bool *used) {
     trial t = {c, imagine_device(device)};
-    bool runs = !check_aim(c, device, &t.yk->machine.devices[0].target);
+    bool runs = !check_aim(c, device, &context_alter_machine(t.yk)->devices[0].target);
     if (runs) {
         plan *p = NULL;
         assert_ok(t.yk, trial_record(&t));
         assert_sees_a_small_error(&t);
         assert_ok(t.yk, step_preview(t.yk, __func__, false));
-        assert_ok(t.yk, plan_build(&t.yk->machine, &t.yk->executor.program, &p, &t.yk->error));
+        assert_ok(t.yk, plan_build(context_machine(t.yk), context_program(t.yk), &p,
+                                   context_failure(t.yk)));
         assert_as_named(c, p);
         note_shaders(p, used);
         plan_destroy(p);

@@ -1,0 +1,100 @@
+/* The rules that place parameters and count micro-batches. There is no device and no context. */
+#include "base/numbers.h"
+#include "ops/build.h"
+#include "plan/place/micro_batches.h"
+#include "plan/place/splitting.h"
+#include "plan/place/stages.h"
+#include "support/programs.h"
+#include "support/testing.h"
+
+#define LAYERS 4
+
+static void only_a_whole_batch_norm_stops_micro_batches(void **state) {
+    const sample *s = *state;
+    yk_placement_options options = {0};
+    placement_rules rules = {&s->machine, &options, STRATEGY_PIPELINE};
+    assert_int_equal(micro_batches_choose(&rules, PROGRAM_STEP, false).count, 8);
+    assert_int_equal(micro_batches_choose(&rules, PROGRAM_STEP, true).count, 1);
+    assert_int_equal(micro_batches_choose(&rules, PROGRAM_STEP, true).verdict,
+                     MICRO_BATCHES_GIVEN_UP);
+    options.micro_batches = 3;
+    assert_int_equal(micro_batches_choose(&rules, PROGRAM_STEP, false).count, 3);
+    assert_int_equal(micro_batches_choose(&rules, PROGRAM_STEP, true).verdict,
+                     MICRO_BATCHES_REFUSED);
+    assert_int_equal(micro_batches_choose(&rules, PROGRAM_READ, true).verdict,
+                     MICRO_BATCHES_GRANTED);
+}
+
+static void a_parameter_is_split_if_it_is_named_or_would_not_fit(void **state) {
+    sample *s = *state;
+    yk_placement_options options = {.split = "named"};
+    placement_rules rules = {&s->machine, &options, STRATEGY_DATA};
+    node nodes[] = {{&op_stored, {8}, .batch_axis = -1, .rank = 1},
+                    {&op_stored, {8}, .batch_axis = -1, .rank = 1},
+                    {&op_stored, {1024}, .batch_axis = -1, .rank = 1}};
+    const parameter_leaf items[] = {{"named", 0}, {"small", 1}, {"large", 2}};
+    for (int tight = 0; tight < 2; tight++) {
+        s->machine.devices[1].memory_bytes = tight ? 4 * KIB : GIB;
+        int places[3];
+        assert_true(splitting_choose(&rules, &(program){.nodes = {nodes, 3}},
+                                     &(parameter_leaves){items, 3}, false, places));
+        assert_int_equal(places[0], PLACE_SPLIT);
+        assert_int_equal(places[1], PLACE_REPLICATED);
+        assert_int_equal(places[2], tight ? PLACE_SPLIT : PLACE_REPLICATED);
+    }
+}
+
+/* Four equal layers, which the batch meets in the reverse of their names' order. */
+static stage_remarks choose_homes(const sample *s, const char *stages, int places[LAYERS]) {
+    static const char *const names[LAYERS] = {"a.weight", "b.weight", "c.weight", "d.weight"};
+    yk_failure failure;
+    graph g = {.latest = &failure};
+    graph_begin(&g);
+    parameter_leaf items[LAYERS];
+    for (int i = 0; i < LAYERS; i++) {
+        items[i] = (parameter_leaf){names[i], i,
+                                    graph_add(&g, (node_spec){&op_stored, YK_F32, YK_SHAPE(16)})};
+    }
+    void *data = NULL;
+    int x = graph_input(&g, YK_F32, YK_SHAPE(8, 16), &data);
+    for (int i = LAYERS - 1; i >= 0; i--) {
+        x = FORMULA(&g, &op_multiply, x, items[i].recorded);
+    }
+    placement_rules rules = {&s->machine, &(yk_placement_options){.stages = stages},
+                             STRATEGY_PIPELINE};
+    stage_remarks remarks;
+    assert_true(stages_choose(&rules, &g, &(parameter_leaves){items, LAYERS}, places, &remarks));
+    graph_free(&g);
+    return remarks;
+}
+
+static void stages_are_balanced_in_the_order_of_use(void **state) {
+    int places[LAYERS];
+    assert_int_equal(choose_homes(*state, NULL, places).layers, LAYERS);
+    const int expected[LAYERS] = {PLACE_HOME + 1, PLACE_HOME + 1, PLACE_HOME, PLACE_HOME};
+    assert_memory_equal(places, expected, sizeof expected);
+}
+
+static void a_layer_that_no_stage_names_follows_the_one_before_it(void **state) {
+    int places[LAYERS];
+    assert_int_equal(choose_homes(*state, "d|c", places).shadowed[0], 0);
+    const int expected[LAYERS] = {PLACE_HOME + 1, PLACE_HOME + 1, PLACE_HOME + 1, PLACE_HOME};
+    assert_memory_equal(places, expected, sizeof expected);
+}
+
+static void a_stage_that_earlier_ones_cover_is_reported(void **state) {
+    int places[LAYERS];
+    stage_remarks remarks = choose_homes(*state, "c,d|c", places);
+    assert_string_equal(remarks.shadowed, "c");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SAMPLE_TEST(only_a_whole_batch_norm_stops_micro_batches),
+        SAMPLE_TEST(a_parameter_is_split_if_it_is_named_or_would_not_fit),
+        SAMPLE_TEST(stages_are_balanced_in_the_order_of_use),
+        SAMPLE_TEST(a_layer_that_no_stage_names_follows_the_one_before_it),
+        SAMPLE_TEST(a_stage_that_earlier_ones_cover_is_reported),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
