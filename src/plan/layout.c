@@ -38,6 +38,14 @@ static bool add_tiles(layout *l, const machine *m, int device, const box *b, siz
     return true;
 }
 
+int layout_divided_axis(const layout *l) {
+    return l->divided == NOT_DIVIDED ? -1 : l->divided - DIVIDED_ALONG_FIRST_AXIS;
+}
+
+void layout_set_divided_axis(layout *l, int axis) {
+    l->divided = axis < 0 ? NOT_DIVIDED : DIVIDED_ALONG_FIRST_AXIS + axis;
+}
+
 bool layout_replicated(layout *l, const machine *m, yk_shape shape, yk_dtype type) {
     return layout_at_home(l, m, EVERY_DEVICE, shape, type);
 }
@@ -64,7 +72,7 @@ static bool add_parts(layout *l, const machine *m, yk_shape shape, yk_dtype type
 }
 
 bool layout_split(layout *l, const machine *m, yk_shape shape, yk_dtype type) {
-    *l = (layout){.divided = 1};
+    *l = (layout){.divided = DIVIDED_ALONG_FIRST_AXIS};
     return add_parts(l, m, shape, type, shape.dims[0], machine_first_class);
 }
 

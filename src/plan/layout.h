@@ -28,15 +28,23 @@ typedef struct merging {
     int component_axis; /* or -1 */
 } merging;
 
+/* A layout that starts as zeros is not divided. */
+enum { NOT_DIVIDED, DIVIDED_ALONG_FIRST_AXIS }; /* the later axes follow */
+
 typedef struct layout {
     LIST(block) blocks; /* each dense, in a storage of its own */
     LIST(block) shards; /* of a parameter: the device that updates each part; a copy has none */
     merging merging;
-    int divided;      /* the axis, plus one, along which the devices hold different parts; or 0 */
+    int divided;      /* see layout_divided_axis */
     axis_order order; /* of the blocks on GPUs: row-major, but for kept reads and weights' copies */
 } layout;
 
-/* All of these give false for lack of memory. Their results need layout_free in either case. */
+/* The axis along which the devices hold different parts, or -1. */
+int layout_divided_axis(const layout *l);
+void layout_set_divided_axis(layout *l, int axis);
+
+/* All of the following give false for lack of memory. Their results need layout_free in either
+ * case. */
 
 /* A parameter: on every device, in consecutive tiles that fit a binding. */
 bool layout_replicated(layout *l, const machine *m, yk_shape shape, yk_dtype type);

@@ -67,7 +67,8 @@ static void end_value(lowerer *state, int id) {
     if (l->blocks.count > 0) {
         return;
     }
-    *l = (layout){.merging = v->merging, .divided = known->split_axis + 1};
+    *l = (layout){.merging = v->merging};
+    layout_set_divided_axis(l, known->split_axis);
     l->order = v->merging.completeness == COMPLETE ? state->rewritten->orders[id] : l->order;
     bool keeps = state->program->mode == PROGRAM_READ &&
                  program_node(state->program, id)->op->kind != OP_STORED && known->class_axis < 0 &&

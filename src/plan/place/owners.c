@@ -30,7 +30,7 @@ static bool lies_on_its_owners(const machine *m, const program *p, int id) {
         return false;
     }
     const layout *l = layout_of(p, id);
-    return m->device_count > 1 && !l->divided && l->shards.count == l->blocks.count &&
+    return m->device_count > 1 && l->divided == NOT_DIVIDED && l->shards.count == l->blocks.count &&
            !memcmp(l->shards.items, l->blocks.items, (size_t)l->shards.count * sizeof(block));
 }
 

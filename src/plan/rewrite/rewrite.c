@@ -23,7 +23,7 @@ static void follow_split_parameters(program *p, note *notes, arena *memory) {
     for (int id = 0; id < p->nodes.count; id++) {
         const node *n = &p->nodes.items[id];
         if (n->op->kind == OP_STORED) {
-            d.axis[id] = p->layouts.items[n->attributes.leaf.index].divided - 1;
+            d.axis[id] = layout_divided_axis(&p->layouts.items[n->attributes.leaf.index]);
         }
     }
     division_spread(p, &d);
