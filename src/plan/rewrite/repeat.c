@@ -129,7 +129,13 @@ static int *drop_unused(repeater *r) {
 }
 
 note *repeat_nodes(const program *source, const note *notes, arena *memory, program *result) {
-    repeater r = {source, notes, memory, ARENA_NEW(memory, history, source->nodes.count), result};
+    repeater r = {
+        source,
+        notes,
+        memory,
+        ARENA_NEW(memory, history, source->nodes.count),
+        result,
+        .notes = {ARENA_NEW(memory, note, source->nodes.count), .capacity = source->nodes.count}};
     *result =
         (program){source->mode, .layouts = source->layouts, .scalar_count = source->scalar_count,
                   .micro_batches = source->micro_batches};
