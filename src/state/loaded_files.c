@@ -48,15 +48,14 @@ static void free_unused(unused_load *load) {
 }
 
 static void forget_unused(loaded_files *files, bool (*is_settled)(const unused_load *load)) {
-    int kept = 0;
-    for (int i = 0; i < files->unused.count; i++) {
-        if (is_settled(&files->unused.items[i])) {
-            free_unused(&files->unused.items[i]);
-        } else {
-            files->unused.items[kept++] = files->unused.items[i];
+    for (int i = files->unused.count - 1; i >= 0; i--) {
+        unused_load *load = &files->unused.items[i];
+        if (is_settled(load)) {
+            free_unused(load);
+            files->unused.count--;
+            memmove(load, load + 1, (size_t)(files->unused.count - i) * sizeof *load);
         }
     }
-    files->unused.count = kept;
 }
 
 static bool was_refused(const unused_load *load) {
