@@ -12,7 +12,7 @@ DESIGN = """```
 base/      lists
 low/       boxes
 mid/ side/ passes -> low
-top/              -> mid
+top/ runtime/     -> mid
 nn/        layers -> the public API
 ```"""
 
@@ -25,6 +25,11 @@ SOUND_TREE = {
     "src/side/side.h": "",
     "src/top/step.h": '#include "low/box.h"\n',
     "src/top/step.c": '#include "step.h"\nint yk_step(void) {\n}\n',
+    "src/runtime/context.h": "",
+    "src/runtime/inside.h": '#include "runtime/context.h"\n',
+    "src/runtime/parts.h": "",
+    "src/runtime/parts.c": '#include "runtime/inside.h"\n',
+    "tests/test_parts.c": '#include "runtime/parts.h"\n',
     "src/nn/layer.c": "#include <yoke/yoke.h>\nvoid f(void) { yk_step(); }\n",
 }
 
@@ -74,6 +79,21 @@ class Layering(unittest.TestCase):
     def test_the_public_api_reaches_no_internal_header(self) -> None:
         self.assert_found("src/nn/a.c", '#include "low/box.h"', "nn/ does not reach")
         self.assert_found("include/yoke/a.h", '#include "base/list.h"', "not public")
+
+    def test_only_the_runtime_includes_the_context(self) -> None:
+        for name in "src/top/a.c", "tests/plan/a.h", "benchmarks/a.c":
+            self.assert_found(
+                name,
+                '#include "runtime/context.h"',
+                f"{name}:1: runtime/context.h shows the context",
+            )
+
+    def test_a_header_cannot_pass_the_context_on(self) -> None:
+        self.assert_found(
+            "src/runtime/parts.h",
+            '#include "inside.h"',
+            "test_parts.c:1: runtime/parts.h shows the context",
+        )
 
     def test_a_cycle_fails(self) -> None:
         for words in "boxes", "lists":
