@@ -183,7 +183,8 @@ typedef struct yk_dataset_info {
     uint64_t fingerprint;
 } yk_dataset_info;
 
-/* Describes the data set. The result is valid until the data set is closed. */
+/* Describes the data set. The result is valid until the data set is closed. A NULL data set gives
+ * NULL. */
 YK_API const yk_dataset_info *yk_dataset_describe(const yk_dataset *dataset);
 
 /* Checks that the data suits a model with this number of classes. It fails with YK_ERROR_INPUT, and

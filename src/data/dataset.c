@@ -269,10 +269,13 @@ void yk_dataset_close(yk_dataset *dataset) {
 }
 
 const yk_dataset_info *yk_dataset_describe(const yk_dataset *dataset) {
-    return &dataset->info;
+    return dataset ? &dataset->info : NULL;
 }
 
 yk_status yk_dataset_check_labels(const yk_dataset *dataset, int64_t classes, yk_failure *failure) {
+    if (!dataset) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: the data set is NULL", __func__);
+    }
     const data_source *source = &dataset->source;
     largest_value largest = source->largest;
     if (largest.value < classes) {
@@ -429,10 +432,13 @@ yk_batch yk_dataset_next(yk_dataset *dataset, yk_context *yk, int64_t size) {
 }
 
 yk_dataset_position yk_dataset_tell(const yk_dataset *dataset) {
-    return dataset->position;
+    return dataset ? dataset->position : (yk_dataset_position){0};
 }
 
 yk_status yk_dataset_seek(yk_dataset *dataset, yk_dataset_position position, yk_failure *failure) {
+    if (!dataset) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: the data set is NULL", __func__);
+    }
     if (position.epoch < 0 || position.epoch == INT64_MAX || position.sample < 0 ||
         position.sample >= dataset->info.samples) {
         return FAIL(failure, YK_ERROR_ARGUMENT,

@@ -303,8 +303,18 @@ static void pictures_may_have_their_channels_last(void **state) {
     assert_sample_shape(name.path, usual, YK_SHAPE(20, 3, 3));
 }
 
+static void the_null_that_a_failed_open_leaves_is_refused(void **state) {
+    (void)state;
+    yk_failure failure;
+    assert_null(yk_dataset_describe(NULL));
+    assert_int_equal(yk_dataset_seek(NULL, yk_dataset_tell(NULL), &failure), YK_ERROR_ARGUMENT);
+    assert_int_equal(yk_dataset_check_labels(NULL, 2, &failure), YK_ERROR_ARGUMENT);
+    assert_contains(failure.message, "yk_dataset_check_labels: the data set is NULL");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_null_that_a_failed_open_leaves_is_refused),
         SCRATCH_TEST(a_file_that_states_its_type_is_read_under_any_name),
         SCRATCH_TEST(a_bare_file_of_wider_ids_is_refused_until_its_type_is_given),
         SCRATCH_TEST(ids_of_16_bits_that_look_wider_can_be_read),
