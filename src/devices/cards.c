@@ -14,8 +14,9 @@
     .max_bindings = HAL_MAX_BINDINGS, .host_import = true, .byte_storage = true,        \
     .half_storage = true, .preserve_mode = true
 
-/* RADV shows no transfer queue by default. */
-#define RADV_LIMITS COMMON_LIMITS, .shared_bytes = 64 * KIB, .subgroup_size = 64
+/* RADV shows no transfer queue by default, so its copies go to a second compute queue. */
+#define RADV_LIMITS \
+    COMMON_LIMITS, .shared_bytes = 64 * KIB, .subgroup_size = 64, .transfer_queue = true
 
 #define NO_MATRICES .matrices.lacking = "the driver offers none"
 
@@ -44,6 +45,16 @@ static const card cards[] = {
       .memory_bytes = 24 * GIB,
       .limits = {RADV_LIMITS, .compute_units = 96, .half_rounding = true},
       .matrices = {1, {{YK_F16, 16, 16, 16}}, .subgroup_size = 32, .offered = true}}},
+    /* With the i915 kernel driver, ANV has one queue. The arithmetic is that of 2.1 GHz. */
+    {"a770",
+     {560e9, 17.2e12 / 2, 137.6e12 / 2},
+     {.name = "Intel Arc A770",
+      .driver = "Intel open-source Mesa driver",
+      .vendor = PCI_VENDOR_INTEL,
+      .memory_bytes = 16 * GIB,
+      .limits = {COMMON_LIMITS, .shared_bytes = 48 * KIB, .subgroup_size = 32, .compute_units = 32,
+                 .half_rounding = true},
+      .matrices = {1, {{YK_F16, 8, 8, 16}}, .subgroup_size = 8, .offered = true}}},
     /* It has 20 cores, but Vulkan does not tell that, so a run plans with the usual guess. */
     {"b580",
      {456e9, 13.7e12 / 2, 116e12 / 2},
@@ -107,4 +118,12 @@ yk_status cards_enumerate(const char *keys, hal_inventory *inventory, yk_failure
 const card_rates *card_rates_of(const char *id) {
     const card *named = NULL;
     return card_find(id, strcspn(id, ":"), &named, NULL) == YK_OK ? &named->rates : NULL;
+}
+
+double card_product_seconds(const card_rates *rates, const command *kernel) {
+    const launch *l = kernel->launch;
+    bool is_product = strcmp(l->name, "matmul") == 0 || strcmp(l->name, "convolution") == 0 ||
+                      strcmp(l->name, "attention") == 0;
+    double rate = l->subgroup_size > 0 ? rates->matrix_work_per_second : rates->work_per_second;
+    return is_product ? kernel->work / rate : 0;
 }

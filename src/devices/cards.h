@@ -3,6 +3,7 @@
 #define YOKE_DEVICES_CARDS_H
 
 #include "hal/hal.h"
+#include "plan/plan.h"
 
 /* Peaks, which no kernel quite reaches. Arithmetic is in multiply-adds, of two operations each. */
 typedef struct card_rates {
@@ -26,5 +27,10 @@ yk_status cards_enumerate(const char *keys, hal_inventory *inventory, yk_failure
 
 /* Of a device that cards_enumerate has listed, or NULL for a real one. */
 const card_rates *card_rates_of(const char *id);
+
+/* The time of a kernel's multiply-adds if it is a matmul, a convolution or attention, and otherwise
+ * 0. The work of other kernels is an estimate for the schedule, and no count of their arithmetic.
+ */
+double card_product_seconds(const card_rates *rates, const command *kernel);
 
 #endif

@@ -36,19 +36,6 @@ static bool walk_on(kernel_walk *w) {
     return false;
 }
 
-/* The work of other kernels is an estimate for the schedule, and no count of their arithmetic. */
-static bool is_product(const launch *l) {
-    return strcmp(l->name, "matmul") == 0 || strcmp(l->name, "convolution") == 0 ||
-           strcmp(l->name, "attention") == 0;
-}
-
-static double product_seconds(const command *c, const card_rates *rates) {
-    bool on_matrices = c->launch->subgroup_size > 0;
-    return is_product(c->launch)
-               ? c->work / (on_matrices ? rates->matrix_work_per_second : rates->work_per_second)
-               : 0;
-}
-
 kernel_totals kernels_total(const device_plan *own, const card_rates *rates) {
     kernel_totals total = {0};
     double moving = 0; /* these two are seconds since the last barrier */
@@ -64,8 +51,8 @@ kernel_totals kernels_total(const device_plan *own, const card_rates *rates) {
         }
         if (rates) {
             moving += (double)w.kernel->bytes / rates->bytes_per_second;
-            multiplying += product_seconds(w.kernel, rates);
-            total.product_seconds += product_seconds(w.kernel, rates);
+            multiplying += card_product_seconds(rates, w.kernel);
+            total.product_seconds += card_product_seconds(rates, w.kernel);
         }
     }
     total.floor_seconds += MAX(moving, multiplying);

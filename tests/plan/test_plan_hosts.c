@@ -85,9 +85,10 @@ static void the_simulator_keeps_to_each_rate(void **state) {
     double sending = play(yk, p, (hardware){.network_rate = 1e6}) * 1e6 / port_bytes;
     assert_true(sending > 1 && sending < 3);
 
-    double input_bytes = 16384.0 * WIDTH * sizeof(float) / HOSTS;
+    /* Packing reads and writes an input, and its upload reads it again. */
+    double input_bytes = 3 * 16384.0 * WIDTH * sizeof(float) / HOSTS;
     double copying = play(yk, p, (hardware){.host_rate = 1e6}) * 1e6;
-    assert_true(copying > input_bytes && copying < input_bytes + 4.0 * GPUS * WEIGHT_BYTES);
+    assert_true(copying > input_bytes && copying < input_bytes + 6.0 * GPUS * WEIGHT_BYTES);
     assert_true(play(yk, p, (hardware){0}) == 0);
     plan_finish(yk, p);
 }
@@ -100,6 +101,41 @@ static void the_simulator_charges_every_submission(void **state) {
         p->devices[0].queues[QUEUE_COMPUTE].count + p->devices[0].queues[QUEUE_TRANSFER].count;
     assert_true(play(yk, p, (hardware){.submission_seconds = 1}) >= segments);
     plan_finish(yk, p);
+}
+
+/* The weight's gradient goes down and up on each of the tree's edges. Its new value goes down once,
+ * and up to each other device. Relaying an upload reads and writes its bytes once more. */
+static void the_hosts_bytes_are_those_of_the_trees_and_of_relaying(void **state) {
+    (void)state;
+    yk_context *yk = imagine(GPUS, GIB, NULL);
+    plan *p =
+        plan_classifier(yk_linear(imagine_batch(yk, YK_F32, YK_SHAPE(16384, WIDTH)), "fc", WIDTH));
+    const machine *m = context_machine(yk);
+    const uint64_t input = sizeof(float) * 16384 * WIDTH;
+    const uint64_t uploads = UINT64_C(2) * (GPUS - 1) * WEIGHT_BYTES;
+    const uint64_t least = input + uploads + (uint64_t)GPUS * WEIGHT_BYTES;
+    const uint64_t rest = WEIGHT_BYTES / 4; /* room for the labels, the bias and the loss */
+    host_traffic imported = cost_of_step(&(hardware){0}, p, m);
+    assert_in_range(imported.bytes, least, least + rest);
+    assert_in_range(imported.packing_bytes, 2 * input, 2 * input + rest);
+    assert_in_range(cost_of_step(&(hardware){.without_imports = true}, p, m).bytes,
+                    least + 2 * uploads, least + 2 * uploads + rest);
+    double packing = play(yk, p, (hardware){.copy_rate = 1});
+    assert_true(play(yk, p, (hardware){.copy_rate = 1, .without_imports = true}) >=
+                packing + (double)uploads / GPUS);
+    plan_finish(yk, p);
+}
+
+static void a_cards_kernel_takes_as_long_as_its_bytes_or_its_products(void **state) {
+    (void)state;
+    const hardware h = {.card = &(card_rates){100, 10, 50}};
+    launch l = {.name = "matmul"};
+    assert_true(cost_of_kernel(&h, &(command){.work = 200, .bytes = 300, .launch = &l}) == 20);
+    l.subgroup_size = 32;
+    assert_true(cost_of_kernel(&h, &(command){.work = 200, .bytes = 300, .launch = &l}) == 4);
+    assert_true(cost_of_kernel(&h, &(command){.work = 200, .bytes = 500, .launch = &l}) == 5);
+    l.name = "map";
+    assert_true(cost_of_kernel(&h, &(command){.work = 900, .bytes = 300, .launch = &l}) == 3);
 }
 
 /* Backward has half of the work here, and the loss is fetched before it. */
@@ -141,6 +177,8 @@ int main(void) {
         cmocka_unit_test(each_host_sends_its_even_part_and_its_peers_expect_just_that),
         cmocka_unit_test(the_simulator_keeps_to_each_rate),
         cmocka_unit_test(the_simulator_charges_every_submission),
+        cmocka_unit_test(the_hosts_bytes_are_those_of_the_trees_and_of_relaying),
+        cmocka_unit_test(a_cards_kernel_takes_as_long_as_its_bytes_or_its_products),
         cmocka_unit_test(an_input_hides_behind_backward_as_far_as_that_lasts),
         cmocka_unit_test(resnet50_scales_to_eight_simulated_gpus),
     };

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "devices/supervisor.h"
+#include "os/clock.h"
 #include "os/threads.h"
 #include "runtime/parts.h"
 #include "runtime/step.h"
@@ -26,11 +27,6 @@ typedef struct trial_field {
     subject alone[YK_MAX_LOCAL_DEVICES];
 } trial_field;
 
-yk_status prediction_plan(yk_context *yk, plan **result) {
-    TRY(step_preview(yk, "simulate", false));
-    return plan_build(context_machine(yk), context_program(yk), result, context_failure(yk));
-}
-
 /* The median time of one upload, in a submission of `repeats`. */
 static yk_status time_upload(const runner *r, hal_buffer *staging, uint64_t bytes, uint32_t repeats,
                              double *seconds, yk_failure *failure) {
@@ -46,10 +42,22 @@ static yk_status time_upload(const runner *r, hal_buffer *staging, uint64_t byte
     return YK_OK;
 }
 
+/* The rate at which this thread copies one half of a buffer to the other. */
+static double time_host_copy(char *memory, size_t half) {
+    samples times = {MAX_SAMPLES};
+    for (int i = 0; i < times.count; i++) {
+        double start = clock_seconds();
+        memcpy(memory + half, memory, half);
+        times.values[i] = clock_seconds() - start;
+    }
+    return (double)half / samples_median(times);
+}
+
 static yk_status time_uploads(runner *r, hal_buffer **staging, hardware *h, yk_failure *failure) {
     TRY(runner_store_nans(r, 0, LARGE_COPY_BYTES, failure));
     TRY(hal_buffer_create(r->device, HAL_MEMORY_STAGING, LARGE_COPY_BYTES, staging, failure));
     memset(hal_buffer_host(*staging), 1, LARGE_COPY_BYTES);
+    h->copy_rate = time_host_copy(hal_buffer_host(*staging), LARGE_COPY_BYTES / 2);
     TRY(hal_buffer_flush(*staging, 0, LARGE_COPY_BYTES, failure));
     double seconds = 0;
     TRY(time_upload(r, *staging, LARGE_COPY_BYTES, 1, &seconds, failure));
@@ -126,7 +134,7 @@ static yk_status plan_subject(const session *s, subject *timed) {
     trainer *t = &timed->trainer;
     yk_step_begin(t->yk);
     t->record(t);
-    return trainer_status(s, t, prediction_plan(t->yk, &timed->plan));
+    return trainer_status(s, t, step_plan(t->yk, "simulate", &timed->plan));
 }
 
 static yk_status play(const session *s, const subject *played, const hardware *h,
@@ -175,6 +183,9 @@ static yk_status compare(const session *s, trial_field *f, prediction *result) {
     *result = (prediction){f->devices};
     TRY(supervise_named(yk_device_at(f->all.trainer.yk, 0)->id, s->options->timeout_seconds,
                         measure_link, &result->rates, s->failure));
+    const yk_device_list *list = context_device_list(f->all.trainer.yk);
+    result->rates.without_imports =
+        !list->inventory.devices[list->selection.chosen[0]].limits.host_import;
     contender contenders[] = {
         {trainer_run, &f->alone[0].trainer}, {run_side_by_side, f}, {trainer_run, &f->all.trainer}};
     TRY(session_measure(s, contenders, COUNT_OF(contenders), STEP_SAMPLE_SECONDS));

@@ -20,7 +20,4 @@ typedef struct prediction {
 yk_status prediction_run(const char *devices, resnet_task task, prediction *result,
                          yk_failure *failure);
 
-/* The plan of the step that is open on a context. */
-yk_status prediction_plan(yk_context *yk, plan **result);
-
 #endif

@@ -17,7 +17,7 @@ typedef struct message {
     int segment;
     int rank;
     int host;
-    double bytes;
+    uint64_t bytes;
     double arrival;
 } message;
 
@@ -45,8 +45,9 @@ typedef struct queue_run {
 
 typedef struct device_run {
     double worker_free;
-    int ahead;          /* early inputs that it has submitted */
-    double ahead_ready; /* when it can submit the next */
+    double copying_until; /* of the worker */
+    int ahead;            /* early inputs that it has submitted */
+    double ahead_ready;   /* when it can submit the next */
 } device_run;
 
 typedef struct host_run {
@@ -64,10 +65,6 @@ typedef struct player {
     simulated result;
 } player;
 
-static double seconds_for(double amount, double rate) {
-    return rate > 0 ? amount / rate : 0;
-}
-
 static queue_run *queue_of(const player *p, int device, queue_kind l) {
     return &p->queues[device * QUEUE_COUNT + (int)l];
 }
@@ -81,7 +78,7 @@ static const segment *segment_at(const player *p, int index, int number) {
 }
 
 static bool add_to_message(queue_run *sender, int segment_index, const machine_device *to,
-                           double bytes) {
+                           uint64_t bytes) {
     for (int i = sender->messages.count - 1; i >= 0; i--) {
         message *known = &sender->messages.items[i];
         if (known->segment == segment_index && known->rank == to->rank) {
@@ -106,7 +103,7 @@ static bool find_messages(player *p) {
                 p->machine->devices[from->device].host != to->host) {
                 sent_to[c->from.storage] = to->rank + 1;
                 done &= add_to_message(queue_of(p, from->device, from->queue), from->segment, to,
-                                       (double)c->from.bytes);
+                                       c->from.bytes);
             }
         }
     }
@@ -196,19 +193,41 @@ static double ahead_time(const player *p, int device) {
     return time < over ? time : INFINITY;
 }
 
-static void submit(player *p, int index, bool ahead, double now) {
-    queue_run *run = &p->queues[index];
-    device_run *own = &p->devices[index / QUEUE_COUNT];
-    own->worker_free = now + p->hardware->submission_seconds;
-    run->flights[run->launched++] =
-        (flight){ahead ? own->ahead++ : run->submitted++, ahead, own->worker_free};
-    run->ready = INFINITY;
-    p->result.submissions += index < QUEUE_COUNT;
-}
-
 static double occupy(double *free_from, double start, double seconds) {
     *free_from = MAX(*free_from, start) + seconds;
     return *free_from;
+}
+
+/* The copies that are under way in the memory of a device's host. */
+static int count_copies(const player *p, int device, double now) {
+    int host = p->machine->devices[device].host;
+    int copies = 0;
+    for (int d = 0; d < p->plan->device_count; d++) {
+        if (p->machine->devices[d].host == host) {
+            copies += (p->devices[d].copying_until > now) +
+                      (queue_of(p, d, QUEUE_COMPUTE)->copying_until > now) +
+                      (queue_of(p, d, QUEUE_TRANSFER)->copying_until > now);
+        }
+    }
+    return copies;
+}
+
+/* The caller has packed an input that goes ahead, and the worker makes every other copy. */
+static void submit(player *p, int index, bool ahead, double now) {
+    const hardware *h = p->hardware;
+    int device = index / QUEUE_COUNT;
+    queue_run *run = &p->queues[index];
+    device_run *own = &p->devices[device];
+    int number = ahead ? own->ahead++ : run->submitted++;
+    preparation copied =
+        cost_of_preparing(h, p->plan, p->machine, segment_at(p, index, number), device);
+    uint64_t bytes = copied.relayed + (ahead ? 0 : copied.packed);
+    own->copying_until =
+        now + (bytes ? cost_of_host_copy(h, bytes, count_copies(p, device, now)) : 0);
+    own->worker_free = own->copying_until + h->submission_seconds;
+    run->flights[run->launched++] = (flight){number, ahead, own->worker_free};
+    run->ready = INFINITY;
+    p->result.submissions += index < QUEUE_COUNT;
 }
 
 static void send_messages(player *p, int index, double now) {
@@ -218,23 +237,12 @@ static void send_messages(player *p, int index, double now) {
     for (int i = 0; i < sender->messages.count; i++) {
         message *sent = &sender->messages.items[i];
         if (sent->segment == sender->completed) {
-            double seconds = seconds_for(sent->bytes, h->network_rate);
+            double seconds = cost_of_message(h, sent->bytes);
             double left = occupy(&host->sending_free, now, seconds);
             sent->arrival = occupy(&p->hosts[sent->host].receiving_free, left - seconds, seconds) +
                             h->network_seconds;
         }
     }
-}
-
-static double copy_seconds(const player *p, int index, double bytes) {
-    int copies = 1;
-    for (int other = 0; other < p->plan->device_count * QUEUE_COUNT; other++) {
-        copies += p->queues[other].copying_until > p->queues[index].start &&
-                  p->machine->devices[other / QUEUE_COUNT].host ==
-                      p->machine->devices[index / QUEUE_COUNT].host;
-    }
-    return MAX(seconds_for(bytes, p->hardware->link_rate),
-               seconds_for(copies * bytes, p->hardware->host_rate));
 }
 
 static void land(player *p, int index) {
@@ -261,10 +269,12 @@ static bool advance(player *p, int index) {
         const command *c = &commands[run->next_command++];
         run->start += c > commands && command_continues(c - 1, c) ? 0 : h->kernel_seconds;
         if (c->kind == COMMAND_KERNEL) {
-            run->start += seconds_for(c->work, h->work_rate);
-            p->result.busy_seconds += h->kernel_seconds + seconds_for(c->work, h->work_rate);
+            double seconds = cost_of_kernel(h, c);
+            run->start += seconds;
+            p->result.busy_seconds += h->kernel_seconds + seconds;
         } else {
-            run->start += copy_seconds(p, index, (double)c->from.bytes);
+            run->start += cost_of_transfer(h, c->from.bytes,
+                                           count_copies(p, index / QUEUE_COUNT, run->start));
             run->copying_until = run->start;
         }
     } while (run->next_command < s->count && commands[run->next_command].kind == COMMAND_KERNEL);
@@ -374,6 +384,7 @@ bool simulate_plan(const plan *p, const machine *m, const hardware *h, simulated
         play_step(&game);
     }
     *result = game.result;
+    result->host = cost_of_step(h, p, m);
     for (size_t i = 0; game.queues && i < count * QUEUE_COUNT; i++) {
         free(game.queues[i].ends);
         free(game.queues[i].flights);

@@ -143,7 +143,7 @@ const option option_table[] = {
     {"--devices", "LIST", VALUE_TEXT, FIELD(devices), ALL_COMMANDS, FORGOTTEN, NULL,
      "ids or PCI addresses (YOKE_DEVICES, else every GPU)", "Devices"},
     {"--imagine", "CARDS", VALUE_TEXT, FIELD(imagine), COMMAND_EXPLAIN, FORGOTTEN, NULL,
-     "plan for these instead: rx580, rx6800, rx7900xtx, b580 or h100"},
+     "plan for these instead: rx580, rx6800, rx7900xtx, a770, b580 or h100"},
     {"--shares", "LIST", VALUE_TEXT, FIELD(shares), RUNNING, FORGOTTEN, NULL,
      "each device's part of the batch: 3,1 or auto (equal)"},
     {"--precision", "f32|f16|bf16", VALUE_CHOICE, FIELD(precision), WITH_MODEL, REMEMBERED, "f32",
