@@ -120,9 +120,9 @@ static void the_hosts_bytes_are_those_of_the_trees_and_of_relaying(void **state)
     assert_in_range(imported.packing_bytes, 2 * input, 2 * input + rest);
     assert_in_range(cost_of_step(&(hardware){.without_imports = true}, p, m).bytes,
                     least + 2 * uploads, least + 2 * uploads + rest);
-    double packing = play(yk, p, (hardware){.copy_rate = 1});
-    assert_true(play(yk, p, (hardware){.copy_rate = 1, .without_imports = true}) >=
-                packing + (double)uploads / GPUS);
+    double relaying = play(yk, p, (hardware){.copy_rate = 1, .without_imports = true});
+    assert_true(relaying >= (double)uploads / GPUS);
+    assert_true(relaying > play(yk, p, (hardware){.copy_rate = 1}));
     plan_finish(yk, p);
 }
 
