@@ -97,6 +97,15 @@ device_test(windows vulkan MANUAL opencl)
 
 include(${CMAKE_CURRENT_LIST_DIR}/injector/cases.cmake)
 
+# Each driver's queues, with and without imports: a quick selection, and then all of them.
+device_test(hal LONG radv_imports anv_imports singles_imports ONLY_VALIDATED)
+device_test(gradient_exchange LONG radv_imports)
+device_test(overlap LONG radv_imports anv)
+foreach(program hal steps overlap devices gradient_exchange)
+  queues_test(${program})
+endforeach()
+queues_test(faults NEVER_VALIDATED)
+
 # These plant faults, to prove that the checkers are live.
 device_test(layer discrete NEVER_VALIDATED)
 device_test(sanitizers discrete NEVER_VALIDATED ONLY_SANITIZED address,undefined)

@@ -61,6 +61,16 @@ variant(late_compute NEEDS mesa-vulkan-drivers DISCRETE SET YOKE_LAYER_LATE_COMP
 variant(small_buffers NEEDS mesa-vulkan-drivers DISCRETE
         SET YOKE_LAYER_MAX_BINDING=1048576 YOKE_LAYER_MAX_ALLOCATION=1048576)
 variant(few_groups NEEDS mesa-vulkan-drivers DISCRETE SET YOKE_LAYER_MAX_GROUPS=7)
+# The layer with each driver's queues, with and without imports. `discrete` completes the set.
+set(importing YOKE_LAYER_IMPORTS=work YOKE_HOST_IMPORT=on)
+variant(discrete_imports NEEDS mesa-vulkan-drivers DISCRETE SET ${importing})
+set(queue_variants discrete discrete_imports)
+foreach(queues radv anv singles)
+  set(families YOKE_LAYER_QUEUES=${queues})
+  variant(${queues} NEEDS mesa-vulkan-drivers DISCRETE SET ${families})
+  variant(${queues}_imports NEEDS mesa-vulkan-drivers DISCRETE SET ${families} ${importing})
+  list(APPEND queue_variants ${queues} ${queues}_imports)
+endforeach()
 variant(swiftshader NEEDS chromium-common)
 variant(opencl NEEDS pocl-opencl-icd OPENCL DEVICES opencl:0)
 variant(copy_queue NEEDS pocl-opencl-icd OPENCL DEVICES opencl:0 SET YOKE_OPENCL_COPY_QUEUE=1)
@@ -205,6 +215,24 @@ function(check_test variant)
   list(PREPEND given_NAME yoke_check)
   list(JOIN given_NAME _ name)
   add_variant(${name} ${variant} long $<TARGET_FILE:yoke> check ${given_UNPARSED_ARGUMENTS})
+endfunction()
+
+# queues_test(PROGRAM [NEVER_VALIDATED]) adds the manual case
+# queues.PROGRAM.VARIANT, under validation, for each of `queue_variants`.
+function(queues_test program)
+  cmake_parse_arguments(PARSE_ARGV 1 given NEVER_VALIDATED "" "")
+  set(validated TRUE)
+  set(needs mesa-vulkan-drivers vulkan-validationlayers)
+  # Validation's locks would order the threads, and so hide races from TSan.
+  if(given_NEVER_VALIDATED OR YOKE_SANITIZE STREQUAL thread)
+    set(validated FALSE)
+    set(needs mesa-vulkan-drivers)
+  endif()
+  foreach(variant IN LISTS queue_variants)
+    variant_environment(${variant} ${validated} environment)
+    add_case(queues.${program}.${variant} COMMAND ${show_skips} $<TARGET_FILE:test_${program}>
+             SET ${environment} NEEDS ${needs} LABELS manual)
+  endforeach()
 endfunction()
 
 function(finish_cases)

@@ -60,6 +60,12 @@ typedef struct yk_options {
      * and weights stay in f32, and the devices' copies of a parameter stay identical. The rounding
      * makes results depend slightly on the devices. Default: YK_F32. */
     yk_dtype gradient_exchange;
+    /* "on" lets the devices read each other's messages directly from the host's memory, and "off"
+     * makes the host copy each message. The results are the same. With "on", yk_open fails if one
+     * of several devices cannot import host memory. With "auto", Yoke follows the profile that
+     * `yoke tune` has stored, or else what it knows of the drivers. By default, the variable
+     * YOKE_HOST_IMPORT decides, or else "auto". */
+    const char *host_import;
 } yk_options;
 
 /* Opens the devices and creates a context, which you must free with yk_close. On failure, *yk is

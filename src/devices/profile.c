@@ -5,7 +5,6 @@
 #include "base/numbers.h"
 #include "formats/json.h"
 #include "kernels/knobs.h"
-#include "os/disk_cache.h"
 #include "os/input.h"
 
 #include <stdlib.h>
@@ -51,8 +50,12 @@ void settings_describe(json_t *names, text *out) {
     text_add(out, "%s", *separator ? "" : "the default settings");
 }
 
+const char *profile_api_name(hal_api api) {
+    return api == HAL_VULKAN ? "vulkan" : "opencl";
+}
+
 static disk_cache_key key_of(const hal_info *info) {
-    const char *parts[] = {"kernels", info->api == HAL_VULKAN ? "vulkan" : "opencl", info->name};
+    const char *parts[] = {"kernels", profile_api_name(info->api), info->name};
     disk_cache_key key = disk_cache_key_of(parts, COUNT_OF(parts));
     key.in_profile = true;
     return key;
@@ -101,13 +104,13 @@ void profile_describe(const profile *p, text *out) {
     }
 }
 
-static yk_status store(const hal_info *info, const char *content, yk_failure *failure) {
-    char path[PATH_MAX];
-    if (!disk_cache_path(key_of(info), path)) {
+yk_status profile_store(disk_cache_key key, const char *content, char path[PATH_MAX],
+                        yk_failure *failure) {
+    if (!disk_cache_path(key, path)) {
         return FAIL(failure, YK_ERROR_OUTPUT,
                     "there is no folder for profiles; set YOKE_PROFILE_DIR");
     }
-    if (!disk_cache_store(key_of(info), content, strlen(content))) {
+    if (!disk_cache_store(key, content, strlen(content))) {
         return FAIL(failure, YK_ERROR_OUTPUT,
                     "cannot write the profile %s; YOKE_PROFILE_DIR names another folder", path);
     }
@@ -121,7 +124,9 @@ yk_status profile_write(const hal_info *info, const uint8_t *settings, yk_failur
     bool added =
         json_object_set_new(drivers, json_string_value(driver), settings_export(settings)) == 0;
     char *content = added ? json_dumps(drivers, JSON_INDENT(2)) : NULL;
-    yk_status status = content ? store(info, content, failure) : FAIL_HOST_MEMORY(failure);
+    char path[PATH_MAX];
+    yk_status status =
+        content ? profile_store(key_of(info), content, path, failure) : FAIL_HOST_MEMORY(failure);
     free(content);
     json_decref(driver);
     json_decref(drivers);

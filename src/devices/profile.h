@@ -4,6 +4,7 @@
 
 #include "hal/hal.h"
 #include "kernels/kernel.h"
+#include "os/disk_cache.h"
 
 #include <jansson.h>
 #include <limits.h>
@@ -28,6 +29,13 @@ void profile_describe(const profile *p, text *out);
 
 /* Keeps what the file has for other drivers. Fails with YK_ERROR_OUTPUT. */
 yk_status profile_write(const hal_info *info, const uint8_t *settings, yk_failure *failure);
+
+/* Writes any entry of the profile folder, and gives its file. Fails with YK_ERROR_OUTPUT. */
+yk_status profile_store(disk_cache_key key, const char *content, char path[PATH_MAX],
+                        yk_failure *failure);
+
+/* The API, as the keys of those entries spell it. */
+const char *profile_api_name(hal_api api);
 
 /* An object with a name for each setting that is not the default; NULL for lack of memory. */
 json_t *settings_export(const uint8_t *settings);

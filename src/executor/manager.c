@@ -1,4 +1,5 @@
 #include "base/numbers.h"
+#include "devices/host_import.h"
 #include "devices/target.h"
 #include "executor/device.h"
 #include "os/system.h"
@@ -145,12 +146,10 @@ static void describe_machine(manager *m, const yk_options *options, const kernel
     uint64_t chunk = options->max_buffer_bytes ? options->max_buffer_bytes : MAX_CHUNK_BYTES;
     uint64_t binding = MAX_CHUNK_BYTES;
     machine *result = &m->machine;
-    m->shared_outboxes = m->count > 1;
     for (int i = 0; i < m->count; i++) {
         const hal_limits *limits = &m->devices[i].info.limits;
         chunk = MIN(chunk, MIN(limits->max_allocation_bytes, MAX_CHUNK_BYTES));
         binding = MIN(binding, limits->max_binding_bytes);
-        m->shared_outboxes &= limits->host_import;
     }
     result->device_count = m->count;
     result->max_chunk_bytes = chunk / PLAN_ALIGNMENT * PLAN_ALIGNMENT;
@@ -214,7 +213,8 @@ yk_status manager_open(const yk_device_list *list, const yk_options *options, ma
     for (int i = 0; i < m->count; i++) {
         describe_device(m, i, list, options);
     }
-    yk_status status = m->imagined ? YK_OK : start_devices(m, failure);
+    yk_status status = host_import_choose(list, options->host_import, &m->shared_outboxes, failure);
+    status = status != YK_OK || m->imagined ? status : start_devices(m, failure);
     if (status == YK_OK) {
         describe_machine(m, options, kernels ? &style : NULL);
         status =

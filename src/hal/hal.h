@@ -137,7 +137,10 @@ yk_status hal_buffer_create(hal_device *device, hal_memory memory, uint64_t byte
                             hal_buffer **buffer, yk_failure *failure);
 
 /* Coherent staging over the caller's pages, which must outlive it. This can fail although
- * hal_limits.host_import is set, and leaves the device usable then. */
+ * hal_limits.host_import is set, and leaves the device usable then.
+ *
+ * Other devices may import the same pages. A list holds the ranges that it copies from its
+ * submission to its end. Meanwhile no other device may write them, or read those that it writes. */
 yk_status hal_buffer_import(hal_device *device, void *pages, uint64_t bytes, hal_buffer **buffer,
                             yk_failure *failure);
 void hal_buffer_destroy(hal_buffer *buffer);

@@ -281,7 +281,7 @@ static void bad_dispatches_are_fatal(void **state) {
     dispatch(BARE_COMPUTE, 256, 7);
     assert_child_fails(dispatch_too_many_groups, "7 x 8 x 1 workgroups exceeds");
     assert_child_fails(dispatch_too_large_groups, "257 invocations exceeds");
-    assert_child_fails(dispatch_on_the_transfer_queue, "the transfer queue cannot dispatch");
+    assert_child_fails(dispatch_on_the_transfer_queue, "a queue of family 1 cannot dispatch");
 }
 
 static void map_device_memory(void) {

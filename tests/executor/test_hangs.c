@@ -101,9 +101,9 @@ static void imports_that_fail_give_way_to_copies(void **state) {
     if (!on_vulkan()) {
         skip();
     }
-    setenv("YOKE_LAYER_REFUSE_IMPORTS", "1", 1);
-    session r = start(NULL);
-    unsetenv("YOKE_LAYER_REFUSE_IMPORTS");
+    setenv("YOKE_LAYER_IMPORTS", "fail", 1);
+    session r = start(YK_OPTIONS(yk_options, .host_import = "on"));
+    unsetenv("YOKE_LAYER_IMPORTS");
     assert_true(context_manager(r.yk)->shared_outboxes);
     step(r, FEW_ROWS);
     step(r, FEW_ROWS);

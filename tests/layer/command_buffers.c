@@ -1,6 +1,6 @@
 /* The life of command buffers, and two rules that Khronos validation cannot see: who owns an
  * exclusive buffer, and that writes reach the host only through a barrier. */
-#include "layer.h"
+#include "imports.h"
 #include "scheduler.h"
 #include "support.h"
 
@@ -16,6 +16,7 @@ typedef struct commands_record {
     pool_record *pool;
     VkCommandBuffer handle;
     bool owes_host_barrier;
+    page_uses pages;
 } commands_record;
 
 static commands_record *record_of(VkCommandBuffer commands) {
@@ -26,10 +27,18 @@ uint32_t family_of(VkCommandBuffer commands) {
     return record_of(commands)->pool->family;
 }
 
+page_uses *page_uses_of(VkCommandBuffer commands) {
+    return &record_of(commands)->pages;
+}
+
 static VkResult create_pool(VkDevice handle, const VkCommandPoolCreateInfo *info,
                             const VkAllocationCallbacks *allocator, VkCommandPool *pool) {
     layer_device *device = device_of(handle);
     REFUSE_CREATION(device, "vkCreateCommandPool", pool, VK_ERROR_OUT_OF_HOST_MEMORY);
+    if (queue_find(&device->queues, info->queueFamilyIndex, 0) == MAX_QUEUES) {
+        fail_loudly("a pool is for family %u, of which the device has no queue",
+                    info->queueFamilyIndex);
+    }
     VkCommandPoolCreateInfo real = *info;
     real.queueFamilyIndex = 0;
     VkResult result = device->next.CreateCommandPool(handle, &real, allocator, pool);
@@ -45,6 +54,7 @@ static void forget_commands(layer_device *device, commands_record **link) {
     *link = record->next;
     table_take(&device->command_buffers, (uintptr_t)record->handle);
     account_add_objects(device->account, -1);
+    page_uses_clear(&record->pages);
     free(record);
 }
 
@@ -99,6 +109,7 @@ static void free_buffers(VkDevice handle, VkCommandPool pool, uint32_t count,
 
 static VkResult begin_recording(VkCommandBuffer commands, const VkCommandBufferBeginInfo *info) {
     const layer_device *device = device_of(commands);
+    page_uses_clear(page_uses_of(commands));
     return call_is_refused(device, "vkBeginCommandBuffer")
                ? VK_ERROR_OUT_OF_HOST_MEMORY
                : device->next.BeginCommandBuffer(commands, info);
@@ -110,26 +121,33 @@ static VkResult end_recording(VkCommandBuffer commands) {
         fail_loudly("commands write host-visible memory, and no barrier makes that available to "
                     "the host");
     }
+    imports_check_end(commands);
     VkResult result = device->next.EndCommandBuffer(commands);
     return call_is_refused(device, "vkEndCommandBuffer") ? VK_ERROR_OUT_OF_DEVICE_MEMORY : result;
 }
 
-static void note_use(VkCommandBuffer commands, VkBuffer buffer, bool writing) {
+static void note_use(VkCommandBuffer commands, VkBuffer buffer, uint64_t offset, uint64_t bytes,
+                     bool writing) {
+    family_require(commands, VK_QUEUE_TRANSFER_BIT | VK_QUEUE_COMPUTE_BIT | VK_QUEUE_GRAPHICS_BIT,
+                   "cannot copy");
     commands_record *record = record_of(commands);
     const buffer_record *used = buffer_use(device_of(commands), buffer, record->pool->family);
     record->owes_host_barrier |= writing && used->host_visible;
+    imports_note_use(commands, used, offset, bytes, writing);
 }
 
 static void record_copy(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count,
                         const VkBufferCopy *regions) {
-    note_use(commands, from, false);
-    note_use(commands, to, true);
+    for (uint32_t i = 0; i < count; i++) {
+        note_use(commands, from, regions[i].srcOffset, regions[i].size, false);
+        note_use(commands, to, regions[i].dstOffset, regions[i].size, true);
+    }
     device_of(commands)->next.CmdCopyBuffer(commands, from, to, count, regions);
 }
 
 static void record_fill(VkCommandBuffer commands, VkBuffer buffer, VkDeviceSize offset,
                         VkDeviceSize size, uint32_t word) {
-    note_use(commands, buffer, true);
+    note_use(commands, buffer, offset, size, true);
     device_of(commands)->next.CmdFillBuffer(commands, buffer, offset, size, word);
 }
 
@@ -138,9 +156,8 @@ static void record_barrier(VkCommandBuffer commands, VkPipelineStageFlags from,
                            const VkMemoryBarrier *barriers, uint32_t buffer_count,
                            const VkBufferMemoryBarrier *buffers, uint32_t image_count,
                            const VkImageMemoryBarrier *images) {
-    if (family_of(commands) == FAMILY_TRANSFER &&
-        (from | to) & VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT) {
-        fail_loudly("the transfer queue has no compute stage");
+    if ((from | to) & VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT) {
+        family_require(commands, VK_QUEUE_COMPUTE_BIT, "has no compute stage");
     }
     for (uint32_t i = 0; i < count; i++) {
         if (from & VK_PIPELINE_STAGE_TRANSFER_BIT && to & VK_PIPELINE_STAGE_HOST_BIT &&
@@ -149,8 +166,15 @@ static void record_barrier(VkCommandBuffer commands, VkPipelineStageFlags from,
             record_of(commands)->owes_host_barrier = false;
         }
     }
+    /* The driver has one family, and perhaps no foreign one. */
+    VkBufferMemoryBarrier *real = duplicate(buffers, buffer_count, sizeof *buffers);
+    for (uint32_t i = 0; i < buffer_count; i++) {
+        imports_note_barrier(commands, &buffers[i]);
+        real[i].srcQueueFamilyIndex = real[i].dstQueueFamilyIndex = VK_QUEUE_FAMILY_IGNORED;
+    }
     device_of(commands)->next.CmdPipelineBarrier(commands, from, to, flags, count, barriers,
-                                                 buffer_count, buffers, image_count, images);
+                                                 buffer_count, real, image_count, images);
+    free(real);
 }
 
 const hook command_buffer_hooks[] = {

@@ -1,5 +1,5 @@
-/* Holds shaders, bindings and dispatches to the lowered limits, which the driver would exceed
- * without a word. */
+/* Holds shaders, bindings and dispatches to the lowered limits, and commands to what their queue
+ * can do. The driver would exceed both without a word. */
 #include "layer.h"
 #include "support.h"
 
@@ -60,8 +60,9 @@ static VkResult create_shader(VkDevice handle, const VkShaderModuleCreateInfo *i
     return count_if_made(device, result);
 }
 
+/* Kernels are taken to run on the first queue. */
 static void check_binding(layer_device *device, const VkDescriptorBufferInfo *binding) {
-    uint64_t size = buffer_use(device, binding->buffer, FAMILY_COMPUTE)->size;
+    uint64_t size = buffer_use(device, binding->buffer, device->queues.families[0])->size;
     uint64_t range = binding->range == VK_WHOLE_SIZE ? size - binding->offset : binding->range;
     if (binding->offset >= size || range == 0 || range > size - binding->offset) {
         fail_loudly("a binding of %" PRIu64 " bytes at %" PRIu64 " is empty or leaves its buffer "
@@ -93,9 +94,7 @@ static void update_descriptors(VkDevice handle, uint32_t write_count,
 
 static void record_dispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t z) {
     layer_device *device = device_of(buffer);
-    if (family_of(buffer) != FAMILY_COMPUTE) {
-        fail_loudly("the transfer queue cannot dispatch");
-    }
+    family_require(buffer, VK_QUEUE_COMPUTE_BIT, "cannot dispatch");
     const uint32_t *most = device->limits.maxComputeWorkGroupCount;
     if (x > most[0] || y > most[1] || z > most[2]) {
         fail_loudly("a dispatch of %u x %u x %u workgroups exceeds the limit of %u x %u x %u", x, y,
@@ -104,7 +103,26 @@ static void record_dispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint
     device->next.CmdDispatch(buffer, x, y, z);
 }
 
+#define BEYOND_COPIES (VK_QUEUE_COMPUTE_BIT | VK_QUEUE_GRAPHICS_BIT)
+
+static void record_query_reset(VkCommandBuffer buffer, VkQueryPool pool, uint32_t first,
+                               uint32_t count) {
+    family_require(buffer, BEYOND_COPIES, "cannot reset queries");
+    device_of(buffer)->next.CmdResetQueryPool(buffer, pool, first, count);
+}
+
+static void record_query_copy(VkCommandBuffer buffer, VkQueryPool pool, uint32_t first,
+                              uint32_t count, VkBuffer to, VkDeviceSize offset, VkDeviceSize stride,
+                              VkQueryResultFlags flags) {
+    family_require(buffer, BEYOND_COPIES, "cannot copy queries");
+    buffer_use(device_of(buffer), to, family_of(buffer));
+    device_of(buffer)->next.CmdCopyQueryPoolResults(buffer, pool, first, count, to, offset, stride,
+                                                    flags);
+}
+
 const hook command_hooks[] = {
+    HOOK("vkCmdResetQueryPool", record_query_reset),
+    HOOK("vkCmdCopyQueryPoolResults", record_query_copy),
     HOOK("vkCreateShaderModule", create_shader),
     HOOK("vkUpdateDescriptorSets", update_descriptors),
     HOOK("vkCmdDispatch", record_dispatch),

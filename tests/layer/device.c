@@ -46,6 +46,14 @@ static VkResult create_real_device(PFN_vkCreateDevice create, VkPhysicalDevice p
     return result;
 }
 
+static bool enables(const VkDeviceCreateInfo *info, const char *extension) {
+    bool found = false;
+    for (uint32_t i = 0; i < info->enabledExtensionCount; i++) {
+        found |= strcmp(info->ppEnabledExtensionNames[i], extension) == 0;
+    }
+    return found;
+}
+
 static void load_calls(layer_device *device) {
 #define LOAD(name) device->next.name = (PFN_vk##name)device->find_next(device->handle, "vk" #name);
 #define LOAD_EITHER(name)                                                                      \
@@ -79,6 +87,9 @@ static VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInf
                              .instance = instance,
                              .find_next = link->pfnNextGetDeviceProcAddr,
                              .limits = properties.limits,
+                             .queues = queues_requested(instance, info),
+                             .has_foreign_queues =
+                                 enables(info, VK_EXT_QUEUE_FAMILY_FOREIGN_EXTENSION_NAME),
                              .account = account_open(),
                              .allocations = TABLE_EMPTY,
                              .buffers = TABLE_EMPTY,

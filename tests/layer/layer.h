@@ -17,8 +17,8 @@
 #define ALIGNMENT 256 /* of bindings and buffers, and the atom of non-coherent memory */
 #define MAX_INVOCATIONS 256
 #define HOST_HEAP_BYTES (UINT64_C(8) << 30)
+#define MAX_QUEUES 2 /* of a device */
 
-enum { FAMILY_COMPUTE, FAMILY_TRANSFER, FAMILY_COUNT };
 enum { HEAP_DEVICE, HEAP_HOST, HEAP_COUNT };
 enum { MEMORY_DEVICE, MEMORY_UNCACHED, MEMORY_CACHED, MEMORY_TYPE_COUNT };
 
@@ -37,9 +37,11 @@ enum { MEMORY_DEVICE, MEMORY_UNCACHED, MEMORY_CACHED, MEMORY_TYPE_COUNT };
     X(BeginCommandBuffer)           \
     X(BindBufferMemory)             \
     X(CmdCopyBuffer)                \
+    X(CmdCopyQueryPoolResults)      \
     X(CmdDispatch)                  \
     X(CmdFillBuffer)                \
     X(CmdPipelineBarrier)           \
+    X(CmdResetQueryPool)            \
     X(CreateBuffer)                 \
     X(CreateCommandPool)            \
     X(CreateComputePipelines)       \
@@ -93,6 +95,25 @@ typedef struct layer_instance {
 /* What other programs leave of a heap. */
 uint64_t heap_budget(const layer_instance *instance, uint32_t heap);
 
+uint32_t family_count(const layer_instance *instance);
+
+/* Only the flags and the number of queues are set. */
+VkQueueFamilyProperties family_at(const layer_instance *instance, uint32_t index);
+
+/* Fails with the complaint unless the commands' family has one of these flags. */
+void family_require(VkCommandBuffer commands, VkQueueFlags any, const char *complaint);
+
+/* The family of each queue that a device has asked for. A queue's place here is its number. */
+typedef struct device_queues {
+    uint32_t count;
+    uint32_t families[MAX_QUEUES];
+} device_queues;
+
+device_queues queues_requested(const layer_instance *instance, const VkDeviceCreateInfo *info);
+
+/* The number of a family's queue, or MAX_QUEUES if the device has not asked for it. */
+uint32_t queue_find(const device_queues *queues, uint32_t family, uint32_t index);
+
 typedef struct layer_device {
     VkDevice handle;
     layer_instance *instance;
@@ -102,6 +123,8 @@ typedef struct layer_device {
         TIMELINE_CALLS(DECLARE_CALL)
     } next;
     VkPhysicalDeviceLimits limits; /* as lowered */
+    device_queues queues;
+    bool has_foreign_queues;
     account *account;
     struct queue_scheduler *scheduler;
     _Atomic uint32_t allocation_count;
@@ -155,8 +178,10 @@ VkResult count_if_made(const layer_device *device, VkResult result);
 
 typedef struct buffer_record {
     uint64_t size;
-    uint32_t owner; /* of an exclusive buffer: FAMILY_COUNT until its first use */
+    uint32_t families; /* a bit for each that may use it; none until an exclusive one's first use */
     bool exclusive;
+    bool external;   /* it was made for imported memory */
+    uintptr_t pages; /* the host's address, if it is bound to imported memory */
     bool host_visible;
 } buffer_record;
 

@@ -11,6 +11,8 @@
 
 #define POISON 0xff /* NaN as f32, f16 and bf16 */
 #define DAMAGE 0.8F
+#define PAGE_BYTES 4096
+#define MEMORY_FOR_IMPORTS MEMORY_UNCACHED
 
 typedef struct allocation {
     uint32_t type;
@@ -18,6 +20,7 @@ typedef struct allocation {
     uint8_t *device_bytes;
     uint8_t *cached_bytes; /* for MEMORY_CACHED alone */
     bool mapped;
+    bool imported; /* device_bytes are the host's own pages */
 } allocation;
 
 static uint64_t round_up(uint64_t bytes) {
@@ -83,6 +86,27 @@ static allocation *poison(const layer_device *device, VkDeviceMemory memory, uin
     return record;
 }
 
+static void check_import(const layer_device *device, const VkMemoryAllocateInfo *info,
+                         const void *pages) {
+    if (device->instance->settings.imports == IMPORTS_NONE) {
+        fail_loudly("this device cannot import host pointers");
+    }
+    if ((uintptr_t)pages % PAGE_BYTES || info->allocationSize % PAGE_BYTES ||
+        info->memoryTypeIndex != MEMORY_FOR_IMPORTS) {
+        fail_loudly("an import needs whole pages, and memory type %d", MEMORY_FOR_IMPORTS);
+    }
+}
+
+static VkResult describe_pages(VkDevice handle, VkExternalMemoryHandleTypeFlagBits type,
+                               const void *pages, VkMemoryHostPointerPropertiesEXT *properties) {
+    (void)type;
+    (void)pages;
+    properties->memoryTypeBits = 1U << MEMORY_FOR_IMPORTS;
+    return call_is_refused(device_of(handle), "vkGetMemoryHostPointerPropertiesEXT")
+               ? VK_ERROR_OUT_OF_HOST_MEMORY
+               : VK_SUCCESS;
+}
+
 static VkResult allocate_memory(VkDevice handle, const VkMemoryAllocateInfo *info,
                                 const VkAllocationCallbacks *allocator, VkDeviceMemory *memory) {
     layer_device *device = device_of(handle);
@@ -90,11 +114,13 @@ static VkResult allocate_memory(VkDevice handle, const VkMemoryAllocateInfo *inf
     if (type >= MEMORY_TYPE_COUNT) {
         fail_loudly("there is no memory type %u", type);
     }
-    if (find_in_chain(info->pNext, VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT)) {
-        if (!device->instance->settings.refuse_imports) {
-            fail_loudly("this device cannot import host pointers");
+    const VkImportMemoryHostPointerInfoEXT *import =
+        find_in_chain(info->pNext, VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT);
+    if (import) {
+        check_import(device, info, import->pHostPointer);
+        if (device->instance->settings.imports == IMPORTS_FAIL) {
+            return VK_ERROR_INVALID_EXTERNAL_HANDLE;
         }
-        return VK_ERROR_INVALID_EXTERNAL_HANDLE;
     }
     REFUSE_CREATION(device, "vkAllocateMemory", memory, VK_ERROR_OUT_OF_DEVICE_MEMORY);
     VkResult result = reserve(device, type, info->allocationSize);
@@ -108,7 +134,10 @@ static VkResult allocate_memory(VkDevice handle, const VkMemoryAllocateInfo *inf
         release(device, type, info->allocationSize);
         return result;
     }
-    table_value record = {.pointer = poison(device, *memory, type, info->allocationSize)};
+    allocation pages = {type, info->allocationSize, import ? import->pHostPointer : NULL,
+                        .imported = true};
+    table_value record = {.pointer = import ? duplicate(&pages, 1, sizeof pages)
+                                            : poison(device, *memory, type, info->allocationSize)};
     table_set(&device->allocations, (uint64_t)*memory, record);
     return count_if_made(device, VK_SUCCESS);
 }
@@ -205,6 +234,23 @@ static VkResult invalidate_ranges(VkDevice handle, uint32_t count,
     return VK_SUCCESS;
 }
 
+/* A bit for each family that shares a buffer. */
+static uint32_t sharing_families(const layer_device *device, const VkBufferCreateInfo *info) {
+    if (info->sharingMode == VK_SHARING_MODE_EXCLUSIVE) {
+        return 0;
+    }
+    uint32_t families = 0;
+    for (uint32_t i = 0; i < info->queueFamilyIndexCount; i++) {
+        uint32_t family = info->pQueueFamilyIndices[i];
+        families |= family < family_count(device->instance) ? 1U << family : 0;
+    }
+    uint32_t count = (uint32_t)__builtin_popcount(families);
+    if (count < 2 || count != info->queueFamilyIndexCount) {
+        fail_loudly("a concurrent buffer must name two families or more, each of them once");
+    }
+    return families;
+}
+
 /* The driver has one queue family, so it has nothing to share a buffer with. */
 static VkResult create_buffer(VkDevice handle, const VkBufferCreateInfo *info,
                               const VkAllocationCallbacks *allocator, VkBuffer *buffer) {
@@ -214,8 +260,13 @@ static VkResult create_buffer(VkDevice handle, const VkBufferCreateInfo *info,
     real.sharingMode = VK_SHARING_MODE_EXCLUSIVE;
     VkResult result = device->next.CreateBuffer(handle, &real, allocator, buffer);
     if (result == VK_SUCCESS) {
-        buffer_record record = {info->size, FAMILY_COUNT,
-                                info->sharingMode == VK_SHARING_MODE_EXCLUSIVE};
+        buffer_record record = {
+            .size = info->size,
+            .families = sharing_families(device, info),
+            .exclusive = info->sharingMode == VK_SHARING_MODE_EXCLUSIVE,
+            .external = find_in_chain(info->pNext,
+                                      VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO) != NULL,
+        };
         table_set(&device->buffers, (uint64_t)*buffer,
                   (table_value){.pointer = duplicate(&record, 1, sizeof record)});
     }
@@ -239,18 +290,27 @@ static VkResult bind_buffer(VkDevice handle, VkBuffer buffer, VkDeviceMemory mem
         return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     }
     buffer_record *record = table_get(&device->buffers, (uint64_t)buffer).pointer;
-    record->host_visible = allocation_of(handle, memory)->type != MEMORY_DEVICE;
+    const allocation *bound = allocation_of(handle, memory);
+    if (bound->imported && !record->external) {
+        fail_loudly("imported memory is bound to a buffer that was not made for it");
+    }
+    record->host_visible = bound->type != MEMORY_DEVICE;
+    record->pages = bound->imported ? (uintptr_t)bound->device_bytes + offset : 0;
     return device->next.BindBufferMemory(handle, buffer, memory, offset);
 }
 
-/* Transfers of ownership are not modelled. */
+/* Only imported pages can change their owner, and imports.c follows those range by range. */
 const buffer_record *buffer_use(layer_device *device, VkBuffer buffer, uint32_t family) {
     buffer_record *record = table_get(&device->buffers, (uint64_t)buffer).pointer;
-    if (record->exclusive) {
-        if (record->owner != FAMILY_COUNT && record->owner != family) {
-            fail_loudly("two queue families use an exclusive buffer");
-        }
-        record->owner = family;
+    if (record->exclusive && record->pages) {
+        return record;
+    }
+    if (!record->families) {
+        record->families = 1U << family;
+    }
+    if (!(record->families >> family & 1)) {
+        fail_loudly(record->exclusive ? "two queue families use an exclusive buffer"
+                                      : "a buffer is used by a family that does not share it");
     }
     return record;
 }
@@ -274,6 +334,7 @@ static void get_requirements_fully(VkDevice handle, const VkBufferMemoryRequirem
 
 const hook memory_hooks[] = {
     HOOK("vkAllocateMemory", allocate_memory),
+    HOOK("vkGetMemoryHostPointerPropertiesEXT", describe_pages),
     HOOK("vkFreeMemory", free_memory),
     HOOK("vkMapMemory", map_memory),
     HOOK("vkUnmapMemory", unmap_memory),

@@ -12,6 +12,7 @@
 static const VkExtensionProperties added_extensions[] = {
     {VK_EXT_PCI_BUS_INFO_EXTENSION_NAME, VK_EXT_PCI_BUS_INFO_SPEC_VERSION},
     {VK_EXT_MEMORY_BUDGET_EXTENSION_NAME, VK_EXT_MEMORY_BUDGET_SPEC_VERSION},
+    {VK_EXT_QUEUE_FAMILY_FOREIGN_EXTENSION_NAME, VK_EXT_QUEUE_FAMILY_FOREIGN_SPEC_VERSION},
 };
 #define ADDED_COUNT (sizeof added_extensions / sizeof *added_extensions)
 
@@ -25,8 +26,11 @@ bool extension_is_added(const char *name) {
 }
 
 bool extension_is_hidden(VkPhysicalDevice physical, const char *name) {
-    return !instance_of(physical)->settings.refuse_imports &&
-           strcmp(name, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME) == 0;
+    import_support imports = instance_of(physical)->settings.imports;
+    return (imports == IMPORTS_NONE &&
+            strcmp(name, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME) == 0) ||
+           (imports == IMPORTS_NO_FOREIGN &&
+            strcmp(name, VK_EXT_QUEUE_FAMILY_FOREIGN_EXTENSION_NAME) == 0);
 }
 
 /* Settles how many of `available` items an enumeration returns; true if it is to write them. */
@@ -55,8 +59,11 @@ static VkResult list_extensions(VkPhysicalDevice physical, const char *layer, ui
             all[kept++] = all[i];
         }
     }
-    memcpy(all + kept, added_extensions, sizeof added_extensions);
-    kept += ADDED_COUNT;
+    for (size_t i = 0; i < ADDED_COUNT; i++) {
+        if (!extension_is_hidden(physical, added_extensions[i].extensionName)) {
+            all[kept++] = added_extensions[i];
+        }
+    }
     if (settle_count(count, extensions, kept)) {
         memcpy(extensions, all, *count * sizeof *all);
     }
@@ -203,20 +210,19 @@ static VkQueueFamilyProperties describe_family(VkPhysicalDevice physical, uint32
     VkQueueFamilyProperties family;
     instance_of(physical)->next.GetPhysicalDeviceQueueFamilyProperties(physical, &(uint32_t){1},
                                                                        &family);
-    family.queueCount = 1;
+    VkQueueFamilyProperties posed = family_at(instance_of(physical), index);
+    family.queueFlags = posed.queueFlags;
+    family.queueCount = posed.queueCount;
     uint64_t bits = instance_of(physical)->settings.timestamp_bits;
     if (bits < family.timestampValidBits) {
         family.timestampValidBits = (uint32_t)bits;
-    }
-    if (index == FAMILY_TRANSFER) {
-        family.queueFlags = VK_QUEUE_TRANSFER_BIT;
     }
     return family;
 }
 
 static void list_families(VkPhysicalDevice physical, uint32_t *count,
                           VkQueueFamilyProperties *families) {
-    if (settle_count(count, families, FAMILY_COUNT)) {
+    if (settle_count(count, families, family_count(instance_of(physical)))) {
         for (uint32_t i = 0; i < *count; i++) {
             families[i] = describe_family(physical, i);
         }
@@ -225,7 +231,7 @@ static void list_families(VkPhysicalDevice physical, uint32_t *count,
 
 static void list_families_fully(VkPhysicalDevice physical, uint32_t *count,
                                 VkQueueFamilyProperties2 *families) {
-    if (settle_count(count, families, FAMILY_COUNT)) {
+    if (settle_count(count, families, family_count(instance_of(physical)))) {
         for (uint32_t i = 0; i < *count; i++) {
             families[i].queueFamilyProperties = describe_family(physical, i);
         }

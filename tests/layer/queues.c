@@ -1,13 +1,15 @@
 /* Turns calls on queues and semaphores into work for the scheduler. */
-#include "layer.h"
+#include "imports.h"
 #include "scheduler.h"
 #include "support.h"
 
 static void get_queue(VkDevice handle, uint32_t family, uint32_t index, VkQueue *queue) {
-    if (family >= FAMILY_COUNT || index != 0) {
-        fail_loudly("family %u has no queue %u", family, index);
+    const layer_device *device = device_of(handle);
+    uint32_t number = queue_find(&device->queues, family, index);
+    if (number == MAX_QUEUES) {
+        fail_loudly("the device has not asked for queue %u of family %u", index, family);
     }
-    *queue = scheduler_queue(device_of(handle)->scheduler, family);
+    *queue = scheduler_queue(device->scheduler, number);
 }
 
 static timeline_points copy_points(uint32_t count, const VkSemaphore *semaphores,
@@ -34,7 +36,7 @@ static batch *copy_batch(const VkSubmitInfo *info) {
     return copy;
 }
 
-static void check_buffers(const layer_device *device, const VkSubmitInfo *info, uint32_t family) {
+static void admit_buffers(const layer_device *device, const VkSubmitInfo *info, uint32_t family) {
     for (uint32_t i = 0; i < info->commandBufferCount; i++) {
         if (family_of(info->pCommandBuffers[i]) != family) {
             fail_loudly("a command buffer was submitted to a queue of another family");
@@ -42,20 +44,21 @@ static void check_buffers(const layer_device *device, const VkSubmitInfo *info, 
         if (scheduler_holds(device->scheduler, info->pCommandBuffers[i])) {
             fail_loudly("a command buffer was submitted while in flight");
         }
+        imports_hold(info->pCommandBuffers[i]);
     }
 }
 
 static VkResult wait_for_device(VkDevice handle) {
     const layer_device *device = device_of(handle);
-    for (uint32_t family = 0; family < FAMILY_COUNT; family++) {
-        scheduler_wait_idle(device->scheduler, family);
+    for (uint32_t number = 0; number < device->queues.count; number++) {
+        scheduler_wait_idle(device->scheduler, number);
     }
     return account_books(device->account).lost ? VK_ERROR_DEVICE_LOST : VK_SUCCESS;
 }
 
 static VkResult wait_for_queue(VkQueue queue) {
     const layer_device *device = device_of(queue);
-    scheduler_wait_idle(device->scheduler, scheduler_family(queue));
+    scheduler_wait_idle(device->scheduler, scheduler_number(queue));
     return account_books(device->account).lost ? VK_ERROR_DEVICE_LOST : VK_SUCCESS;
 }
 
@@ -66,11 +69,11 @@ static VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo *infos,
     if (struck == FAULT_REFUSE || books.lost) {
         return books.lost ? VK_ERROR_DEVICE_LOST : VK_ERROR_OUT_OF_DEVICE_MEMORY;
     }
-    uint32_t family = scheduler_family(queue);
+    uint32_t number = scheduler_number(queue);
     batch *batches = copy_batch(count ? &infos[count - 1] : &(VkSubmitInfo){0});
     batches->fence = fence;
     for (uint32_t i = 0; i < count; i++) {
-        check_buffers(device, &infos[i], family);
+        admit_buffers(device, &infos[i], device->queues.families[number]);
     }
     for (uint32_t later = count; later > 1; later--) {
         batch *earlier = copy_batch(&infos[later - 2]);
@@ -79,7 +82,7 @@ static VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo *infos,
     }
     batches->hangs = books.hung;
     batches->dropped = struck == FAULT_DROP;
-    scheduler_submit(device->scheduler, family, batches);
+    scheduler_submit(device->scheduler, number, batches);
     return VK_SUCCESS;
 }
 

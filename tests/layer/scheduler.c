@@ -1,5 +1,6 @@
 #include "scheduler.h"
 
+#include "imports.h"
 #include "support.h"
 
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 
 typedef struct held_queue {
     uintptr_t dispatch_table; /* first, since a pointer to this struct is a VkQueue */
-    uint32_t family;
+    uint32_t number;
     batch *first; /* stays here while it runs */
 } held_queue;
 
@@ -19,7 +20,7 @@ struct queue_scheduler {
     pthread_t thread;
     pthread_mutex_t lock; /* of all that follows */
     pthread_cond_t changed;
-    held_queue queues[FAMILY_COUNT];
+    held_queue queues[MAX_QUEUES];
     uint64_t late_due; /* when the late queue's first batch may run; 0 until it is ready */
     bool stopping;
 };
@@ -37,6 +38,12 @@ static void free_batch(batch *work) {
     free(work->signals.values);
     free(work->buffers);
     free(work);
+}
+
+static void let_pages_go(const batch *work) {
+    for (uint32_t i = 0; i < work->buffer_count; i++) {
+        imports_let_go(work->buffers[i]);
+    }
 }
 
 static void require_success(VkResult result) {
@@ -91,6 +98,7 @@ static void run_first(queue_scheduler *scheduler, held_queue *queue) {
     batch *work = queue->first;
     pthread_mutex_unlock(&scheduler->lock);
     run_commands(scheduler, work);
+    let_pages_go(work);
     pthread_mutex_lock(&scheduler->lock);
     signal_completion(scheduler, work);
     queue->first = work->next;
@@ -117,8 +125,8 @@ static void *schedule(void *argument) {
     queue_scheduler *scheduler = argument;
     const layer_device *device = scheduler->device;
     bool late_compute = device->instance->settings.late_compute;
-    held_queue *early = &scheduler->queues[late_compute ? FAMILY_TRANSFER : FAMILY_COMPUTE];
-    held_queue *late = &scheduler->queues[late_compute ? FAMILY_COMPUTE : FAMILY_TRANSFER];
+    held_queue *early = &scheduler->queues[late_compute];
+    held_queue *late = &scheduler->queues[!late_compute];
     pthread_mutex_lock(&scheduler->lock);
     while (!scheduler->stopping) {
         if (is_ready(device, early->first)) {
@@ -141,8 +149,8 @@ queue_scheduler *scheduler_start(layer_device *device) {
     /* The loader sets the dispatch table only of queues that the application asks for. */
     uintptr_t dispatch_table = *(const uintptr_t *)device->handle;
     *(uintptr_t *)created->real_queue = dispatch_table;
-    for (uint32_t family = 0; family < FAMILY_COUNT; family++) {
-        created->queues[family] = (held_queue){dispatch_table, family};
+    for (uint32_t number = 0; number < MAX_QUEUES; number++) {
+        created->queues[number] = (held_queue){dispatch_table, number};
     }
     if (pthread_create(&created->thread, NULL, schedule, created) != 0) {
         fail_loudly("cannot start a thread");
@@ -153,13 +161,14 @@ queue_scheduler *scheduler_start(layer_device *device) {
 void scheduler_stop(queue_scheduler *scheduler) {
     scheduler_pause(scheduler);
     bool hung = account_books(scheduler->device->account).hung;
-    for (held_queue *queue = scheduler->queues; queue < scheduler->queues + FAMILY_COUNT; queue++) {
+    for (held_queue *queue = scheduler->queues; queue < scheduler->queues + MAX_QUEUES; queue++) {
         if (!hung && queue->first) {
             fail_loudly("a device was destroyed with work in flight");
         }
         while (queue->first) {
             batch *dropped = queue->first;
             queue->first = dropped->next;
+            let_pages_go(dropped);
             free_batch(dropped);
         }
     }
@@ -169,17 +178,17 @@ void scheduler_stop(queue_scheduler *scheduler) {
     free(scheduler);
 }
 
-VkQueue scheduler_queue(queue_scheduler *scheduler, uint32_t family) {
-    return (VkQueue)&scheduler->queues[family];
+VkQueue scheduler_queue(queue_scheduler *scheduler, uint32_t number) {
+    return (VkQueue)&scheduler->queues[number];
 }
 
-uint32_t scheduler_family(VkQueue queue) {
-    return ((const held_queue *)queue)->family;
+uint32_t scheduler_number(VkQueue queue) {
+    return ((const held_queue *)queue)->number;
 }
 
-void scheduler_submit(queue_scheduler *scheduler, uint32_t family, batch *batches) {
+void scheduler_submit(queue_scheduler *scheduler, uint32_t number, batch *batches) {
     scheduler_pause(scheduler);
-    batch **end = &scheduler->queues[family].first;
+    batch **end = &scheduler->queues[number].first;
     while (*end) {
         end = &(*end)->next;
     }
@@ -187,8 +196,8 @@ void scheduler_submit(queue_scheduler *scheduler, uint32_t family, batch *batche
     scheduler_resume(scheduler);
 }
 
-void scheduler_wait_idle(queue_scheduler *scheduler, uint32_t family) {
-    const held_queue *queue = &scheduler->queues[family];
+void scheduler_wait_idle(queue_scheduler *scheduler, uint32_t number) {
+    const held_queue *queue = &scheduler->queues[number];
     pthread_mutex_lock(&scheduler->lock);
     while (queue->first) {
         pthread_cond_wait(&scheduler->changed, &scheduler->lock);
@@ -199,8 +208,8 @@ void scheduler_wait_idle(queue_scheduler *scheduler, uint32_t family) {
 bool scheduler_holds(queue_scheduler *scheduler, VkCommandBuffer commands) {
     bool held = false;
     pthread_mutex_lock(&scheduler->lock);
-    for (uint32_t family = 0; family < FAMILY_COUNT; family++) {
-        for (const batch *work = scheduler->queues[family].first; work; work = work->next) {
+    for (uint32_t number = 0; number < MAX_QUEUES; number++) {
+        for (const batch *work = scheduler->queues[number].first; work; work = work->next) {
             for (uint32_t i = 0; i < work->buffer_count; i++) {
                 held |= work->buffers[i] == commands;
             }

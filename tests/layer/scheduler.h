@@ -1,4 +1,4 @@
-/* Two queues over the driver's one.
+/* A device's one or two queues over the driver's one.
  *
  * The driver runs work in order, so a thread holds each batch until its waits are satisfied, and
  * hands over one at a time. One queue is late: a batch of it that could run waits out a delay, and
@@ -33,12 +33,12 @@ queue_scheduler *scheduler_start(layer_device *device);
 /* Drops what a planted hang holds back. Any other unfinished work is a loud failure. */
 void scheduler_stop(queue_scheduler *scheduler);
 
-VkQueue scheduler_queue(queue_scheduler *scheduler, uint32_t family);
-uint32_t scheduler_family(VkQueue queue);
+VkQueue scheduler_queue(queue_scheduler *scheduler, uint32_t number);
+uint32_t scheduler_number(VkQueue queue);
 
 /* Takes over the list of batches of one submission. */
-void scheduler_submit(queue_scheduler *scheduler, uint32_t family, batch *batches);
-void scheduler_wait_idle(queue_scheduler *scheduler, uint32_t family);
+void scheduler_submit(queue_scheduler *scheduler, uint32_t number, batch *batches);
+void scheduler_wait_idle(queue_scheduler *scheduler, uint32_t number);
 
 /* Whether a command buffer is in flight. */
 bool scheduler_holds(queue_scheduler *scheduler, VkCommandBuffer commands);

@@ -6,17 +6,28 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* families.c has the families of each. */
+typedef enum queue_set { QUEUES_TRANSFER, QUEUES_RADV, QUEUES_ANV, QUEUES_SINGLES } queue_set;
+
+typedef enum import_support {
+    IMPORTS_NONE,
+    IMPORTS_WORK,
+    IMPORTS_FAIL,       /* they are offered, and each one fails */
+    IMPORTS_NO_FOREIGN, /* they are offered, but foreign queues are not */
+} import_support;
+
 typedef struct layer_settings {
+    queue_set queues;
+    import_support imports;
     uint64_t max_binding;
     uint64_t max_allocation;
     uint64_t max_groups; /* along each axis */
     uint64_t device_heap;
     uint64_t delay_microseconds;
-    bool late_compute;    /* delay the compute queue instead of the transfer queue */
+    bool late_compute;    /* delay a device's first queue instead of its second */
     uint64_t taken_bytes; /* of the device's heap, by other programs */
     uint64_t max_allocations;
     bool one_card;           /* all drivers drive the same */
-    bool refuse_imports;     /* offer host-pointer import, and fail each one */
     uint64_t timestamp_bits; /* at most so many are valid; 0 for queues without a clock */
     uint64_t damaged_bytes;  /* the size of the flushes whose floats arrive too small; 0 for none */
     uint64_t inexact_units;  /* see make_inexact; 0 for none */

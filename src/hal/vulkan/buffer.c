@@ -41,23 +41,23 @@ uint32_t vulkan_memory_type(const VkPhysicalDeviceMemoryProperties *memory, uint
     return best;
 }
 
-/* Both queues use a buffer at once, so neither can own it. The size is rounded so that flushed
- * ranges can be. Imported pages change no owner either: VK_EXT_external_memory_host has other users
- * synchronize as the host does, and VK_QUEUE_FAMILY_EXTERNAL cannot name another GPU. */
+/* Both queues use a buffer at once, so neither family can own it. Imported pages are the exception:
+ * each list owns its ranges while it runs, and only an exclusive buffer can pass to a foreign queue
+ * without synchronization2. The size is rounded so that flushed ranges can be. */
 static yk_status create_handle(vulkan_buffer *buffer, yk_failure *failure) {
     const vulkan_device *device = (const vulkan_device *)buffer->base.device;
     VkExternalMemoryBufferCreateInfo external = {
         VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, .handleTypes = HOST_PAGES};
     bool bindable = buffer->base.memory == HAL_MEMORY_DEVICE;
+    bool concurrent = queues_differ_in_family(&device->physical) && !buffer->imported;
     VkBufferCreateInfo description = {
         VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-        .pNext = buffer->base.host ? &external : NULL,
+        .pNext = buffer->imported ? &external : NULL,
         .size = ROUND_UP(buffer->base.bytes, HAL_ALIGNMENT),
         .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
                  (bindable ? VK_BUFFER_USAGE_STORAGE_BUFFER_BIT : 0),
-        .sharingMode =
-            device->queue_count > 1 ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
-        .queueFamilyIndexCount = device->queue_count,
+        .sharingMode = concurrent ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
+        .queueFamilyIndexCount = concurrent ? HAL_QUEUE_COUNT : 0,
         .pQueueFamilyIndices = device->physical.families,
     };
     VULKAN_CREATE(vkCreateBuffer, device->handle, &description, buffer->handle);
@@ -111,7 +111,7 @@ static yk_status allocate(vulkan_buffer *buffer, memory_use use, yk_failure *fai
     vulkan_device *device = (vulkan_device *)buffer->base.device;
     VkMemoryRequirements needs;
     vkGetBufferMemoryRequirements(device->handle, buffer->handle, &needs);
-    if (buffer->base.host) {
+    if (buffer->imported) {
         TRY(narrow_to_pages(buffer, &needs, failure));
     }
     uint32_t type = vulkan_memory_type(&device->physical.memory, needs.memoryTypeBits, use);
@@ -125,7 +125,7 @@ static yk_status allocate(vulkan_buffer *buffer, memory_use use, yk_failure *fai
         VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, .handleType = HOST_PAGES,
         .pHostPointer = buffer->base.host};
     VkMemoryAllocateInfo description = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-                                        .pNext = buffer->base.host ? &import : NULL,
+                                        .pNext = buffer->imported ? &import : NULL,
                                         .allocationSize = needs.size, .memoryTypeIndex = type};
     VkDeviceMemory memory;
     VkResult result = vkAllocateMemory(device->handle, &description, NULL, &memory);
@@ -139,10 +139,11 @@ static yk_status allocate(vulkan_buffer *buffer, memory_use use, yk_failure *fai
 
 yk_status vulkan_buffer_create_for(vulkan_buffer *buffer, memory_use use, yk_failure *failure) {
     VkDevice device = ((const vulkan_device *)buffer->base.device)->handle;
+    buffer->imported = buffer->base.host != NULL;
     TRY(create_handle(buffer, failure));
     TRY(allocate(buffer, use, failure));
     VULKAN_TRY(vkBindBufferMemory, device, buffer->handle, buffer->memory, 0);
-    if (use != MEMORY_FOR_TENSORS && !buffer->base.host) {
+    if (use != MEMORY_FOR_TENSORS && !buffer->imported) {
         VULKAN_TRY(vkMapMemory, device, buffer->memory, 0, VK_WHOLE_SIZE, 0, &buffer->base.host);
     }
     return YK_OK;

@@ -2,8 +2,9 @@
  * list ends by writing a marker that the host has cleared.
  *
  * A compute list copies its timestamps beside its marker, because vkGetQueryPoolResults drains the
- * whole device on lavapipe. A transfer queue can neither copy nor reset queries, so there the host
- * does both. Completion markers come in pages, since drivers may allow as few as 4,096 allocations.
+ * whole device on lavapipe. A transfer-only family can neither copy nor reset queries, so for the
+ * queue of copies the host does both, whatever its family. Completion markers come in pages, since
+ * drivers may allow as few as 4,096 allocations.
  */
 #include "hal/vulkan/objects.h"
 

@@ -24,6 +24,7 @@ static uint32_t choose_extensions(const vulkan_physical *physical,
         [EXTENSION_TIMELINE] = !promoted,
         [EXTENSION_HOST_QUERY_RESET] = !promoted,
         [EXTENSION_HOST_IMPORT] = true,
+        [EXTENSION_FOREIGN_QUEUES] = physical->info.limits.host_import,
         [EXTENSION_PORTABILITY] = true, /* the specification demands it where it is offered */
         [EXTENSION_MATRICES] = physical->info.matrices.count > 0,
         [EXTENSION_SUBGROUP_SIZE] = physical->info.matrices.count > 0,
@@ -40,13 +41,14 @@ static uint32_t choose_extensions(const vulkan_physical *physical,
 
 static yk_status create_device(vulkan_device *device, yk_failure *failure) {
     const vulkan_physical *physical = &device->physical;
-    const float priority = 0.5f;
+    const float priorities[HAL_QUEUE_COUNT] = {0.5f, 0.5f};
     VkDeviceQueueCreateInfo queues[HAL_QUEUE_COUNT];
     device->queue_count = physical->info.limits.transfer_queue ? 2 : 1;
-    for (uint32_t i = 0; i < device->queue_count; i++) {
-        queues[i] = (VkDeviceQueueCreateInfo){VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-                                              .queueFamilyIndex = physical->families[i],
-                                              .queueCount = 1, .pQueuePriorities = &priority};
+    uint32_t family_count = queues_differ_in_family(physical) ? 2 : 1;
+    for (uint32_t i = 0; i < family_count; i++) {
+        queues[i] = (VkDeviceQueueCreateInfo){
+            VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, .queueFamilyIndex = physical->families[i],
+            .queueCount = device->queue_count / family_count, .pQueuePriorities = priorities};
     }
     VkPhysicalDeviceHostQueryResetFeatures reset = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_HOST_QUERY_RESET_FEATURES, .hostQueryReset = VK_TRUE};
@@ -58,7 +60,7 @@ static yk_status create_device(vulkan_device *device, yk_failure *failure) {
     VkDeviceCreateInfo description = {
         VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
         .pNext = halves_enable(physical, &halves, &timeline),
-        .queueCreateInfoCount = device->queue_count,
+        .queueCreateInfoCount = family_count,
         .pQueueCreateInfos = queues,
         .enabledExtensionCount = choose_extensions(physical, extensions),
         .ppEnabledExtensionNames = extensions,
@@ -83,7 +85,8 @@ static void load_functions(vulkan_device *device) {
 static yk_status open_queue(vulkan_device *device, hal_queue kind, yk_failure *failure) {
     vulkan_queue *queue = &device->queues[kind];
     uint32_t family = device->physical.families[kind];
-    vkGetDeviceQueue(device->handle, family, 0, &queue->handle);
+    bool second = kind == HAL_QUEUE_TRANSFER && !queues_differ_in_family(&device->physical);
+    vkGetDeviceQueue(device->handle, family, second, &queue->handle);
     VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                     .queueFamilyIndex = family};
     VULKAN_CREATE(vkCreateCommandPool, device->handle, &pool, queue->pool);

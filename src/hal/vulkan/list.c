@@ -3,6 +3,8 @@
 #include "hal/vulkan/objects.h"
 #include "os/clock.h"
 
+#include <stdlib.h>
+
 #define RETRY_SECONDS 1e-3
 
 static vulkan_device *device_of(const vulkan_list *list) {
@@ -75,8 +77,9 @@ static void record_copy(const vulkan_list *list, hal_range from, hal_range to) {
     vkCmdCopyBuffer(list->commands, handle_of(from), handle_of(to), 1, &region);
 }
 
-/* Orders all earlier work of the queue before later work, or before the host's reads. */
-static void record_barrier(const vulkan_list *list, bool for_host) {
+/* Orders all earlier work of the queue before later work, or before the host's reads. It also
+ * changes the owner of the ranges in `passed`, which may be NULL. */
+static void record_barrier(const vulkan_list *list, bool for_host, const imported_ranges *passed) {
     VkPipelineStageFlags stages = VK_PIPELINE_STAGE_TRANSFER_BIT;
     VkAccessFlags reads = VK_ACCESS_TRANSFER_READ_BIT;
     VkAccessFlags writes = VK_ACCESS_TRANSFER_WRITE_BIT;
@@ -90,7 +93,8 @@ static void record_barrier(const vulkan_list *list, bool for_host) {
                                    for_host ? VK_ACCESS_HOST_READ_BIT | VK_ACCESS_HOST_WRITE_BIT
                                             : reads | writes};
     vkCmdPipelineBarrier(list->commands, stages, for_host ? VK_PIPELINE_STAGE_HOST_BIT : stages, 0,
-                         1, &barrier, 0, NULL, 0, NULL);
+                         1, &barrier, passed ? passed->count : 0, passed ? passed->barriers : NULL,
+                         0, NULL);
 }
 
 static yk_status record_command(const vulkan_list *list, const hal_command *command,
@@ -101,16 +105,17 @@ static yk_status record_command(const vulkan_list *list, const hal_command *comm
     if (command->kind == HAL_COPY) {
         record_copy(list, command->ranges[0], command->ranges[1]);
     } else {
-        record_barrier(list, false);
+        record_barrier(list, false, NULL);
     }
     return YK_OK;
 }
 
 static yk_status record(const vulkan_list *list, const hal_command *commands, size_t count,
-                        yk_failure *failure) {
+                        imported_ranges *imported, yk_failure *failure) {
     VkCommandBufferBeginInfo begin = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
     VULKAN_TRY(vkBeginCommandBuffer, list->commands, &begin);
-    record_barrier(list, false);
+    ownership_acquire(&list->base, imported);
+    record_barrier(list, false, imported);
     completion_marker_record_start(&list->marker, list->commands);
     timers_record_reset(list);
     uint32_t started = 0;
@@ -121,9 +126,10 @@ static yk_status record(const vulkan_list *list, const hal_command *commands, si
         TRY(record_command(list, &commands[i], failure));
     }
     timers_record_mark(list, started);
-    record_barrier(list, false);
+    record_barrier(list, false, NULL);
     completion_marker_record_end(&list->marker, list->commands);
-    record_barrier(list, true);
+    ownership_release(&list->base, imported);
+    record_barrier(list, true, imported);
     VULKAN_TRY(vkEndCommandBuffer, list->commands);
     return YK_OK;
 }
@@ -142,7 +148,11 @@ yk_status vulkan_list_create(hal_list *base, const hal_command *commands, size_t
         .commandBufferCount = 1,
     };
     VULKAN_TRY(vkAllocateCommandBuffers, device->handle, &request, &list->commands);
-    return record(list, commands, count, failure);
+    imported_ranges imported;
+    TRY(ownership_find(commands, count, &imported, failure));
+    yk_status status = record(list, commands, count, &imported, failure);
+    free(imported.barriers);
+    return status;
 }
 
 void vulkan_list_destroy(hal_list *base) {

@@ -55,6 +55,7 @@ typedef enum vulkan_extension {
     EXTENSION_TIMELINE,
     EXTENSION_HOST_QUERY_RESET,
     EXTENSION_HOST_IMPORT,
+    EXTENSION_FOREIGN_QUEUES,
     EXTENSION_PORTABILITY,
     EXTENSION_DRIVER,
     EXTENSION_BUDGET,
@@ -85,7 +86,7 @@ typedef struct vulkan_physical {
     bool bf16_matrices;
     VkPhysicalDeviceMemoryProperties memory;
     uint32_t max_allocation_count;
-    uint32_t families[HAL_QUEUE_COUNT];
+    uint32_t families[HAL_QUEUE_COUNT]; /* if the two are equal, copies take its second queue */
     uint32_t timestamp_bits[HAL_QUEUE_COUNT]; /* 0 if the queue cannot be timed */
     double tick_seconds;
 } vulkan_physical;
@@ -95,6 +96,14 @@ yk_status vulkan_physical_describe(const vulkan_instance *instance, uint32_t ind
 
 /* If the device knows `part`, gives it its type and puts it at the front of a chain. */
 void vulkan_chain_if(bool known, void **chain, void *part, VkStructureType type);
+
+/* queues.c */
+
+/* Fills in physical->families and the queues' timestamp bits, once the features are known. */
+void queues_choose(vulkan_physical *physical);
+
+/* Whether the device's two queues are of two families. */
+bool queues_differ_in_family(const vulkan_physical *physical);
 
 /* halves.c */
 
@@ -170,6 +179,7 @@ typedef struct vulkan_buffer {
     VkBuffer handle;
     VkDeviceMemory memory;
     bool coherent;
+    bool imported;
 } vulkan_buffer;
 
 yk_status vulkan_buffer_create_for(vulkan_buffer *buffer, memory_use use, yk_failure *failure);
@@ -212,6 +222,21 @@ void completion_marker_record_end(const completion_marker *r, VkCommandBuffer co
 void completion_marker_clear(const completion_marker *r);
 bool completion_marker_marked(const completion_marker *r);
 double completion_marker_seconds(const completion_marker *r);
+
+/* ownership.c */
+
+/* A barrier for each range of imported memory that a list touches. */
+typedef struct imported_ranges {
+    VkBufferMemoryBarrier *barriers; /* the caller frees them */
+    uint32_t count;
+} imported_ranges;
+
+yk_status ownership_find(const hal_command *commands, size_t count, imported_ranges *found,
+                         yk_failure *failure);
+
+/* Make the barriers those that take the ranges for a list's queue, or that give them back. */
+void ownership_acquire(const hal_list *list, imported_ranges *ranges);
+void ownership_release(const hal_list *list, imported_ranges *ranges);
 
 /* list.c */
 

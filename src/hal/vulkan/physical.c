@@ -7,12 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_FAMILIES 32
-
 const char *const vulkan_extension_names[EXTENSION_COUNT] = {
     [EXTENSION_TIMELINE] = VK_KHR_TIMELINE_SEMAPHORE_EXTENSION_NAME,
     [EXTENSION_HOST_QUERY_RESET] = VK_EXT_HOST_QUERY_RESET_EXTENSION_NAME,
     [EXTENSION_HOST_IMPORT] = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME,
+    [EXTENSION_FOREIGN_QUEUES] = VK_EXT_QUEUE_FAMILY_FOREIGN_EXTENSION_NAME,
     [EXTENSION_PORTABILITY] = "VK_KHR_portability_subset", /* its macro is among the betas */
     [EXTENSION_DRIVER] = VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME,
     [EXTENSION_BUDGET] = VK_EXT_MEMORY_BUDGET_EXTENSION_NAME,
@@ -109,42 +108,6 @@ static bool query_features(vulkan_physical *physical) {
     return timeline.timelineSemaphore;
 }
 
-/* The family that does the least besides: compute without graphics does not queue behind the
- * desktop, and a pure transfer family is a copy engine. */
-static uint32_t narrowest_family(const VkQueueFamilyProperties *families, uint32_t count,
-                                 VkQueueFlags needed, VkQueueFlags excluded) {
-    uint32_t best = NO_FAMILY;
-    for (uint32_t i = 0; i < count; i++) {
-        VkQueueFlags flags = families[i].queueFlags;
-        if ((flags & needed) && !(flags & excluded) &&
-            (best == NO_FAMILY ||
-             __builtin_popcount(flags) < __builtin_popcount(families[best].queueFlags))) {
-            best = i;
-        }
-    }
-    return best;
-}
-
-static void choose_families(vulkan_physical *physical) {
-    VkQueueFamilyProperties families[MAX_FAMILIES];
-    uint32_t count = MAX_FAMILIES;
-    vkGetPhysicalDeviceQueueFamilyProperties(physical->handle, &count, families);
-    VkQueueFlags beyond_copies = ~(VkQueueFlags)(VK_QUEUE_TRANSFER_BIT | VK_QUEUE_PROTECTED_BIT |
-                                                 VK_QUEUE_SPARSE_BINDING_BIT);
-    physical->families[HAL_QUEUE_COMPUTE] =
-        narrowest_family(families, count, VK_QUEUE_COMPUTE_BIT, 0);
-    physical->families[HAL_QUEUE_TRANSFER] =
-        narrowest_family(families, count, VK_QUEUE_TRANSFER_BIT, beyond_copies);
-    for (hal_queue queue = 0; queue < HAL_QUEUE_COUNT; queue++) {
-        /* A transfer queue cannot reset its own queries. */
-        if (physical->families[queue] != NO_FAMILY &&
-            (queue == HAL_QUEUE_COMPUTE || physical->host_query_reset)) {
-            physical->timestamp_bits[queue] =
-                families[physical->families[queue]].timestampValidBits;
-        }
-    }
-}
-
 static uint32_t heap_for(const vulkan_physical *physical, memory_use use) {
     uint32_t type = vulkan_memory_type(&physical->memory, UINT32_MAX, use);
     return type == NO_MEMORY_TYPE ? 0 : physical->memory.memoryTypes[type].heapIndex;
@@ -179,7 +142,11 @@ static void describe_memory(vulkan_physical *physical, const properties *p) {
     info->limits.max_allocation_bytes = MIN(largest, MIN(staging, buffer));
 }
 
+/* Without foreign queues, a card cannot hand imported memory over to another card. */
 static bool can_import(const vulkan_physical *physical, const properties *p) {
+    if (!physical->extensions[EXTENSION_FOREIGN_QUEUES] && physical->info.type != YK_DEVICE_CPU) {
+        return false;
+    }
     VkDeviceSize alignment = p->import.minImportedHostPointerAlignment;
     if (alignment == 0 || HAL_IMPORT_ALIGNMENT % alignment != 0) {
         return false;
@@ -305,7 +272,7 @@ yk_status vulkan_physical_describe(const vulkan_instance *instance, uint32_t ind
     properties p;
     query_properties(physical, &p);
     bool timelines = query_features(physical);
-    choose_families(physical);
+    queues_choose(physical);
     describe_identity(physical, &p);
     describe_memory(physical, &p);
     describe_limits(physical, &p);

@@ -24,7 +24,8 @@ typedef struct bench_options {
     void (*on_result)(void *user, const bench_result *result);
     void (*on_notice)(void *user, const char *message); /* may be NULL */
     void *user;
-    double timeout_seconds; /* as in yk_options */
+    double timeout_seconds;  /* as in yk_options */
+    const char *host_import; /* as in yk_options */
 } bench_options;
 
 /* An unknown name is YK_ERROR_ARGUMENT. A wrong result is YK_ERROR_DEVICE. The callbacks may run on

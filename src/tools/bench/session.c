@@ -49,6 +49,7 @@ yk_status session_open(const session *s, const bench_options *options, yk_contex
     return yk_open(YK_OPTIONS(yk_options, .devices = options->devices, .shares = options->shares,
                               .kernels = options->kernels, .refuse_cpu_fallback = true,
                               .timeout_seconds = s->options->timeout_seconds,
+                              .host_import = s->options->host_import,
                               .on_notice = options->on_notice, .user = options->user),
                    yk, s->failure);
 }

@@ -48,6 +48,7 @@ yk_status command_bench(const invocation *call) {
     bench_options options = {.devices = given->devices,
                              .shares = given->shares,
                              .kernels = given->kernels,
+                             .host_import = given->host_import,
                              .names = given->operands,
                              .name_count = given->operand_count,
                              .on_result = show_result,

@@ -39,6 +39,7 @@ static yk_status open_devices(job *work) {
                                 .seed = given->seed,
                                 .timeout_seconds = given->timeout,
                                 .kernels = given->kernels,
+                                .host_import = given->host_import,
                                 .precision = precisions[given->precision],
                                 .gradient_exchange = given->gradient_exchange ? YK_BF16 : YK_F32,
                                 .on_notice = console_message,

@@ -102,6 +102,7 @@ typedef struct arguments {
     const char *imagine;
     const char *shares;
     const char *kernels;
+    const char *host_import;
     double timeout;
     int precision;
     const char *f32_layers;

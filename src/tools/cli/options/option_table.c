@@ -166,6 +166,8 @@ const option option_table[] = {
      "layers that backward computes again, to save memory"},
     {"--kernels", "NAME", VALUE_TEXT, FIELD(kernels), COMMAND_CHECK | RUNNING, FORGOTTEN, NULL,
      "force shared, register, plain or, in 16 bits, matrix kernels (by device)"},
+    {"--host-import", "auto|on|off", VALUE_TEXT, FIELD(host_import), RUNNING, FORGOTTEN, NULL,
+     "share host memory between the devices, to save a copy (by driver)"},
     {"--timeout", "SECONDS", VALUE_SECONDS, FIELD(timeout),
      COMMAND_BENCH | COMMAND_CHECK | COMMAND_TUNE | WITH_MODEL, FORGOTTEN, NULL,
      "the longest time without progress (60; 600 on CPU drivers)"},
