@@ -84,7 +84,6 @@ struct graph {
     name_rules f32_scopes;   /* those that opt out of mixed precision */
     bool in_f32_scope;       /* what these rules say of the current scope */
     yk_dtype precision;      /* of activations: f32, or f16 or bf16 for mixed precision */
-    uint32_t max_loop_trips; /* the lowest of the devices', or 0 if none has a limit */
     LIST(void *) custom_ops; /* one allocation each */
     uint64_t seed;
     uint64_t training_steps;

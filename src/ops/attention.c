@@ -1,8 +1,8 @@
 /* A node has one result, so attention is several nodes with the same operands. The one that gives
  * the result has the gradient rule. The next gives the statistics that backward needs, which the
  * first one's kernel stores as its by-product. The gradients of the keys and of the values are such
- * a pair too. */
-#include "kernels/attention.h"
+ * a pair too. For a very long sequence, plan/rewrite/long_attention.c replaces the first pair. */
+#include "ops/attention.h"
 
 #include "base/numbers.h"
 #include "base/options.h"
@@ -10,7 +10,6 @@
 #include "graph/modes.h"
 #include "ops/build.h"
 #include "ops/op_kernel.h"
-#include "ops/reductions.h"
 
 #include <float.h>
 #include <math.h>
@@ -29,6 +28,14 @@ static attention_mode mode_of(const node *n) {
 
 static bool is_grouped(const op *o) {
     return o >= modes + ATTENTION_MODES;
+}
+
+const op *attention_op_in_mode(const op *o, attention_mode mode) {
+    return &modes[(is_grouped(o) ? ATTENTION_MODES : 0) + mode];
+}
+
+bool attention_node_is(const node *n, attention_mode mode) {
+    return n->op == &modes[mode] || n->op == &modes[ATTENTION_MODES + mode];
 }
 
 static float attribute_float(const node *n, int which) {
@@ -120,7 +127,7 @@ static void gradient(graph *g, int id, int d, int *results);
     {"attention's statistics", OP_KERNEL, .axes = WHOLE_KEYS(heads) "->BHT.", \
      .kernel = KERNEL(NULL), .stops_gradient = true, .factors = FACTORS}, \
     {"attention", OP_KERNEL, .axes = WHOLE_KEYS(heads) ",BHT.->BHT.", \
-     .kernel = KERNEL(NULL), .gradient = gradient, .factors = FACTORS}, \
+     .kernel = KERNEL(NULL), .factors = FACTORS}, \
     GRADIENT(BY_QUERIES(heads), NULL), \
     GRADIENT(BY_KEYS(heads), &modes[(first) + ATTENTION_VALUES_GRADIENT]), \
     GRADIENT(BY_PAIRS(heads), NULL), \
@@ -132,7 +139,7 @@ static const op modes[2 * ATTENTION_MODES] = {EACH_MODE(0, "H"), EACH_MODE(ATTEN
 /* Adds a kernel on the operands and with the attributes of `spec`, whose shape gives B and H, and
  * whose op says whether the queries are grouped. */
 static int add_mode(graph *g, node_spec spec, attention_mode mode, int64_t rows, int64_t columns) {
-    spec.op = &modes[(is_grouped(spec.op) ? ATTENTION_MODES : 0) + mode];
+    spec.op = attention_op_in_mode(spec.op, mode);
     spec.shape.dims[2] = rows;
     spec.shape.dims[LAST_AXIS] = columns;
     return graph_add(g, spec);
@@ -155,9 +162,7 @@ static void gradient(graph *g, int id, int d, int *results) {
     node_spec spec = {n->op, YK_F32, node_shape(n)};
     memcpy(spec.inputs, n->inputs, sizeof spec.inputs);
     spec.attributes = n->attributes;
-    if (mode_of(n) == ATTENTION_ONLINE) {
-        spec.inputs[ATTENTION_SAVED] = id + 1;
-    }
+    spec.inputs[ATTENTION_SAVED] = id + 1;
     spec.inputs[ATTENTION_D] = d;
     int terms = FORMULA(g, &op_multiply, d, id);
     spec.inputs[ATTENTION_DELTAS] = build_reduce(g, &op_sum, terms, 1 << LAST_AXIS);
@@ -172,38 +177,6 @@ static void gradient(graph *g, int id, int d, int *results) {
     if (n->attributes.words[MASKED]) {
         results[ATTENTION_MASK] = add_mode(g, spec, ATTENTION_MASK_GRADIENT, queries, keys);
     }
-}
-
-static const op op_part_total = {"attention's statistics", OP_ELEMENTWISE,
-                                 "$1 == 0.0f || $0 - $2 < -104.0f ? 0.0f : exp($0 - $2) / $1"};
-static const op op_statistics = {"attention's statistics", OP_ELEMENTWISE,
-                                 "$2 == 0 ? $0 : $1 == 0.0f ? 0.0f : 1.0f / $1"};
-
-/* The statistics of all the keys, from those of their parts. */
-static int merge_statistics(graph *g, int of_parts, int64_t count) {
-    int peaks = build_slice(g, of_parts, LAST_AXIS, 0, count);
-    int inverses = build_slice(g, of_parts, LAST_AXIS, (int)count, count);
-    int peak = build_reduce(g, &op_max, peaks, 1 << LAST_AXIS);
-    int totals = FORMULA(g, &op_part_total, peaks, inverses, peak);
-    int total = build_reduce(g, &op_sum, totals, 1 << LAST_AXIS);
-    return FORMULA(g, &op_statistics, peak, total, build_positions(g, YK_SHAPE(2), 0));
-}
-
-/* A sequence that is too long for some device's loops takes two passes, which can have parts. */
-static int build_attention(graph *g, node_spec spec) {
-    int64_t queries = spec.attributes.words[ALL_QUERIES];
-    int64_t key_width = graph_node(g, spec.inputs[ATTENTION_K])->dims[LAST_AXIS];
-    int64_t width = spec.shape.dims[LAST_AXIS];
-    int64_t count = attention_forward_parts(g->max_loop_trips ? g->max_loop_trips : UINT32_MAX,
-                                            spec.attributes.words[ALL_KEYS], key_width);
-    if (count == 1) {
-        int result = add_mode(g, spec, ATTENTION_ONLINE, queries, width);
-        add_mode(g, spec, ATTENTION_STATISTICS, queries, 2);
-        return result;
-    }
-    int of_parts = add_mode(g, spec, ATTENTION_STATISTICS, queries, 2 * count);
-    spec.inputs[ATTENTION_SAVED] = merge_statistics(g, of_parts, count);
-    return add_mode(g, spec, ATTENTION_SUMS, queries, width);
 }
 
 /* Whether several heads of the queries share each of several heads of the keys and the values. */
@@ -303,7 +276,8 @@ static int attend(graph *g, const int *ids, const yk_attention_options *options)
     }
     spec.inputs[ATTENTION_MASK] = build_mask(g, ids[ATTENTION_MASK], scores);
     add_dropout(g, &spec, scores, options);
-    int result = build_attention(g, spec);
+    int result = add_mode(g, spec, ATTENTION_ONLINE, scores.dims[2], spec.shape.dims[LAST_AXIS]);
+    add_mode(g, spec, ATTENTION_STATISTICS, scores.dims[2], 2);
     yk_dtype type = build_float_type(g, ids[ATTENTION_Q], ids[ATTENTION_K]);
     return build_cast(g, result, type == graph_node(g, ids[ATTENTION_V])->type ? type : YK_F32);
 }

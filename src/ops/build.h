@@ -38,6 +38,8 @@ int build_constant(graph *g, const void *data, yk_dtype type, yk_shape shape);
 int build_batch(graph *g, node_spec spec);
 
 /* views.c */
+extern const op op_slice;
+
 int build_reshape(graph *g, int x, yk_shape shape);
 int build_slice(graph *g, int x, int axis, int start, int64_t extent);
 

@@ -38,7 +38,7 @@ static void permute_gradient(graph *g, int id, int d, int *results) {
 
 static const op op_reshape = {"reshape", OP_RESHAPE, .gradient = reshape_gradient};
 static const op op_permute = {"permute", OP_PERMUTE, .gradient = permute_gradient};
-static const op op_slice = {"slice", OP_SLICE}; /* see join_slices for its gradient */
+const op op_slice = {"slice", OP_SLICE}; /* see join_slices for its gradient */
 
 int build_reshape(graph *g, int x, yk_shape shape) {
     if (shape_equal(graph_shape(g, x), shape)) {

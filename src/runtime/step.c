@@ -1,6 +1,5 @@
 #include "runtime/step.h"
 
-#include "base/numbers.h"
 #include "base/shape.h"
 #include "runtime/context.h"
 #include "runtime/copies.h"
@@ -81,21 +80,12 @@ void step_abandon(yk_context *yk) {
     }
 }
 
-static uint32_t lowest_loop_limit(const machine *m) {
-    uint32_t lowest = UINT32_MAX;
-    for (int d = 0; d < m->device_count; d++) {
-        lowest = MIN(lowest, m->devices[d].target.max_loop_trips);
-    }
-    return lowest == UINT32_MAX ? 0 : lowest;
-}
-
 void yk_step_begin(yk_context *yk) {
     if (!yk) {
         return;
     }
     step_abandon(yk);
     graph_begin(&yk->graph);
-    yk->graph.max_loop_trips = lowest_loop_limit(&yk->machine);
     group_begin_step(yk->group);
     yk->parameters_before = yk->parameters.all.count;
     yk_failure failure;

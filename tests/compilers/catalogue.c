@@ -78,9 +78,13 @@ static yk_tensor total(yk_tensor x) {
 }
 
 /* Bare heads, wide ones with every option, and a sequence that takes two passes, as it does when
- * one of the devices has a loop limit. */
+ * one of the devices has a loop limit. That device gets no work here. */
 static plan *plan_attentions(yk_context *yk) {
-    graph_of(yk)->max_loop_trips = 60000;
+    machine *m = context_alter_machine(yk);
+    machine_device *limited = &m->devices[m->device_count++];
+    *limited = m->devices[0];
+    limited->share = limited->data_share = 0;
+    limited->target.max_loop_trips = 60000;
     yk_tensor bare = yk_parameter(yk, "bare", YK_SHAPE(8, 12, 197, 64), NULL);
     yk_tensor wide = yk_parameter(yk, "wide", YK_SHAPE(2, 8, 1024, 128), NULL);
     yk_tensor mask = yk_parameter(yk, "mask", YK_SHAPE(2, 8, 1024, 1024), NULL);

@@ -64,7 +64,7 @@ static void end_value(lowerer *state, int id) {
     const value *v = &state->values[id];
     const note *known = &state->rewritten->notes[id];
     layout *l = &state->result.values[known->source];
-    if (l->blocks.count > 0) {
+    if (l->blocks.count > 0 || known->is_intermediate) {
         return;
     }
     *l = (layout){.merging = v->merging};

@@ -37,10 +37,22 @@ static void follow_split_parameters(program *p, note *notes, arena *memory) {
     }
 }
 
+/* Makes the notes, whose sources are nodes of the expanded program, name the given program's. */
+static void trace_origins(const expanded_program *expanded, note *notes, int count) {
+    for (int id = 0; expanded->origins.count > 0 && id < count; id++) {
+        node_origin origin = expanded->origins.items[notes[id].source];
+        notes[id].source = origin.source;
+        notes[id].is_intermediate = origin.is_intermediate;
+    }
+}
+
 rewritten_program rewrite_program(workspace *space, const machine *m, const program *given) {
     arena *memory = &space->scratch;
     rewritten_program r = {m, .source_count = given->nodes.count};
-    note *notes = repeat_nodes(given, find_class_passes(m, given, memory), memory, &r.program);
+    expanded_program expanded = expand_long_attention(m, given, memory);
+    const note *class_passes = find_class_passes(m, &expanded.program, memory);
+    note *notes = repeat_nodes(&expanded.program, class_passes, memory, &r.program);
+    trace_origins(&expanded, notes, r.program.nodes.count);
     r.orders = choose_orders(m, &r.program, memory);
     follow_split_parameters(&r.program, notes, memory);
     r.tasks = fuse_tasks(m, &r.program, notes, memory);

@@ -16,7 +16,8 @@ typedef struct recipe {
 
 /* What rewriting has learnt of a node. Axes, loops and nodes are NONE where there is none. */
 typedef struct note {
-    int source; /* the node of the given program that it is, or repeats */
+    int source;           /* the node of the given program that it is, or repeats */
+    bool is_intermediate; /* it only helps to compute its source, and has another value */
 
     int class_axis; /* if it is transient; see classes.c */
     int class_loop; /* if it is transient, or reads what is */
