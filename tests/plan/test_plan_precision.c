@@ -1,7 +1,7 @@
-/* The precision pass, on graphs without a context or a device. */
+/* The precision pass, on steps that are recorded for an imagined card. */
 #include "base/numbers.h"
-#include "ops/build.h"
 #include "plan/rewrite/precision.h"
+#include "runtime/imagining.h"
 #include "support/testing.h"
 
 #include <math.h>
@@ -13,8 +13,8 @@
 
 /* A recorded step in f16, and what the pass has made of it. */
 typedef struct recording {
-    graph graph;
-    yk_failure error;
+    yk_context *context;
+    const graph *graph;
     precision_choices choices;
     program source;
     rounded_program rounded;
@@ -23,21 +23,22 @@ typedef struct recording {
     yk_tensor narrow; /* their product */
 } recording;
 
-static yk_tensor leaf(recording *r, yk_shape shape, bool trains) {
-    int id = graph_add(&r->graph, (node_spec){&op_stored, YK_F32, shape});
-    graph_record(&r->graph, id)->needs_gradient = trains;
-    return call_result(&r->graph, id);
+static yk_tensor leaf(const recording *r, yk_shape shape, bool trains) {
+    phrase name = phrase_format("leaf%d", r->graph->count);
+    return yk_parameter(r->context, name.text, shape,
+                        YK_OPTIONS(yk_parameter_options, .buffer = !trains));
 }
 
 static int begin(void **state) {
     static const float zeros[ROWS * WIDTH];
     recording *r = *state = calloc(1, sizeof *r);
-    if (!r) {
+    yk_options options = {sizeof options, .devices = "rx580", .precision = YK_F16};
+    if (!r || context_imagine(&options, &r->context, &(yk_failure){0}) != YK_OK) {
         return -1;
     }
-    r->graph = (graph){.latest = &r->error, .training = true, .precision = YK_F16};
-    graph_begin(&r->graph);
-    r->wide = yk_input((yk_context *)&r->graph, zeros, YK_F32, YK_SHAPE(ROWS, WIDTH));
+    r->graph = graph_of(r->context);
+    yk_step_begin(r->context);
+    r->wide = yk_input(r->context, zeros, YK_F32, YK_SHAPE(ROWS, WIDTH));
     r->weight = leaf(r, YK_SHAPE(WIDTH, WIDTH), true);
     r->narrow = yk_matmul(r->wide, r->weight);
     return 0;
@@ -45,7 +46,7 @@ static int begin(void **state) {
 
 static int end(void **state) {
     recording *r = *state;
-    graph_free(&r->graph);
+    yk_close(r->context);
     free(r->choices.items);
     free(r->source.nodes.items);
     free(r->source.fetches.items);
@@ -55,16 +56,16 @@ static int end(void **state) {
 }
 
 static yk_dtype chosen(recording *r, yk_tensor x) {
-    assert_string_equal(r->error.message, "");
-    assert_true(precision_choose(&r->graph, &r->choices));
+    assert_string_equal(yk_error(r->context), "");
+    assert_true(precision_choose(r->graph, &r->choices));
     return r->choices.items[x.node].type;
 }
 
 /* Rewrites the program of all the recorded nodes. */
 static const program *rewritten(recording *r, yk_tensor fetched) {
     chosen(r, fetched);
-    for (int id = 0; id < r->graph.count; id++) {
-        assert_true(LIST_TRY_ADD(r->source.nodes, *graph_node(&r->graph, id)));
+    for (int id = 0; id < r->graph->count; id++) {
+        assert_true(LIST_TRY_ADD(r->source.nodes, *graph_node(r->graph, id)));
     }
     assert_true(LIST_TRY_ADD(r->source.fetches, fetched.node));
     assert_true(precision_rewrite(&r->source, r->choices.items, &r->rounded));
@@ -89,7 +90,7 @@ static int count_users(const recording *r, yk_tensor x) {
 
 static void ops_on_16_bits_give_16_bits(void **state) {
     recording *r = *state;
-    yk_context *yk = yk_tensor_context(r->wide);
+    yk_context *yk = r->context;
     yk_tensor x = r->narrow;
     yk_tensor vector = leaf(r, YK_SHAPE(WIDTH), true);
     yk_tensor picture = yk_reshape(x, YK_SHAPE(ROWS, 2, 2, 2));
@@ -186,17 +187,17 @@ static void products_share_one_cast_that_precedes_views(void **state) {
 
 static void a_scope_that_opts_out_rounds_nothing(void **state) {
     recording *r = *state;
-    yk_context *yk = yk_tensor_context(r->wide);
+    yk_context *yk = r->context;
     assert_int_equal(yk_set_scope_autocast(yk, "head", false), YK_OK);
     yk_scope_begin(yk, "head");
     yk_tensor active = yk_relu(r->narrow);
     yk_tensor logits = yk_matmul(active, r->weight);
     yk_scope_end(yk);
-    int first_backward = r->graph.count;
+    int first_backward = r->graph->count;
     yk_differentiate(yk_sum(logits, YK_ALL_AXES), active);
     assert_int_equal(chosen(r, active), YK_F32);
     assert_int_equal(chosen(r, logits), YK_F32);
-    for (int id = first_backward; id < r->graph.count; id++) {
+    for (int id = first_backward; id < r->graph->count; id++) {
         assert_int_equal(r->choices.items[id].type, YK_F32);
         assert_int_equal(r->choices.items[id].factors, YK_F32);
     }
@@ -213,9 +214,9 @@ static void later_nodes_change_no_choice(void **state) {
     }
     chosen(r, yk_differentiate(yk_sum(x, YK_ALL_AXES), r->wide));
     precision_choices at_once = {0};
-    assert_true(precision_choose(&r->graph, &at_once));
+    assert_true(precision_choose(r->graph, &at_once));
     assert_memory_equal(at_once.items, r->choices.items,
-                        (size_t)r->graph.count * sizeof(precision_choice));
+                        (size_t)r->graph->count * sizeof(precision_choice));
     free(at_once.items);
 }
 

@@ -1,7 +1,9 @@
-/* The rules that place parameters and count micro-batches. There is no device and no context. */
+/* The rules that place parameters, count micro-batches and mark regions. There is no device and no
+ * context. */
 #include "base/numbers.h"
 #include "ops/build.h"
 #include "plan/place/micro_batches.h"
+#include "plan/place/regions.h"
 #include "plan/place/splitting.h"
 #include "plan/place/stages.h"
 #include "support/programs.h"
@@ -88,6 +90,56 @@ static void a_stage_that_earlier_ones_cover_is_reported(void **state) {
     assert_string_equal(remarks.shadowed, "c");
 }
 
+/* Records a node in each scope, and gives each node's region as a letter: equal letters for equal
+ * regions, and a dash for none. The program has the nodes in reverse, so its numbers differ from
+ * the graph's. */
+static phrase mark_regions(const char *filter) {
+    static const char *const scopes[] = {
+        "", "layer1", "layer1.conv", "layer10.conv", "layer1.norm", "head", "head.layer1",
+    };
+    enum { COUNT = COUNT_OF(scopes) };
+    yk_failure failure;
+    graph g = {.latest = &failure};
+    graph_begin(&g);
+    node nodes[COUNT];
+    int ids[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        graph_enter_scope(&g, scopes[i]);
+        ids[COUNT - 1 - i] = graph_scalar(&g, i);
+        graph_leave_scope(&g);
+        nodes[i] = (node){&op_scalar, .region = -1};
+    }
+    regions_mark(filter, &g, ids, &(program){.nodes = {nodes, COUNT}});
+    graph_free(&g);
+
+    phrase letters = {""};
+    char next = 'a';
+    for (int i = 0; i < COUNT; i++) {
+        int32_t region = nodes[COUNT - 1 - i].region;
+        int first = 0;
+        while (nodes[COUNT - 1 - first].region != region) {
+            first++;
+        }
+        letters.text[i] = (char)(region == 0 ? '-' : first < i ? letters.text[first] : next++);
+    }
+    return letters;
+}
+
+static void each_outermost_scope_that_matches_is_a_region(void **state) {
+    (void)state;
+    assert_string_equal(mark_regions("layer1").text, "-aa-a--");
+    assert_string_equal(mark_regions("layer*").text, "-aaba--");
+    assert_string_equal(mark_regions("*").text, "-aabacc");
+    assert_string_equal(mark_regions("*.conv").text, "--ab---");
+    assert_string_equal(mark_regions("layer1.conv,layer1").text, "-aa-a--");
+}
+
+static void a_scope_that_is_excluded_leaves_its_region(void **state) {
+    (void)state;
+    assert_string_equal(mark_regions("layer*,!*.norm").text, "-aab---");
+    assert_string_equal(mark_regions("decoder").text, "-------");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SAMPLE_TEST(only_a_whole_batch_norm_stops_micro_batches),
@@ -95,6 +147,8 @@ int main(void) {
         SAMPLE_TEST(stages_are_balanced_in_the_order_of_use),
         SAMPLE_TEST(a_layer_that_no_stage_names_follows_the_one_before_it),
         SAMPLE_TEST(a_stage_that_earlier_ones_cover_is_reported),
+        cmocka_unit_test(each_outermost_scope_that_matches_is_a_region),
+        cmocka_unit_test(a_scope_that_is_excluded_leaves_its_region),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
