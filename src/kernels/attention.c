@@ -20,15 +20,17 @@
 #define WIDE_ROWS 16
 #define WIDE_BYTES_PER_COLUMN 322
 
+typedef enum variant_kind { VARIANT_SHARED, VARIANT_WIDE, VARIANT_MATRIX } variant_kind;
+static const char *const shaders[] = {"attention_shared", "attention_wide", "attention_matrix"};
+
 typedef struct variant {
-    const char *shader;
+    variant_kind kind;
     uint32_t group_size;
-    uint32_t rows;  /* that a workgroup owns */
-    uint32_t slabs; /* workgroups that share them, by the result's columns */
-    uint32_t lanes; /* shared */
-    uint32_t runs;  /* shared */
-    uint32_t width; /* wide: what its local memory has room for */
-    bool on_matrices;
+    uint32_t rows;         /* that a workgroup owns */
+    uint32_t slabs;        /* workgroups that share them, by the result's columns */
+    uint32_t lanes;        /* shared */
+    uint32_t runs;         /* shared */
+    uint32_t width;        /* wide: what its local memory has room for */
     attention_tiles tiles; /* matrix */
 } variant;
 
@@ -94,12 +96,9 @@ static variant choose_shared(const kernel_target *target, const attention_proble
     uint32_t block = 4 * lanes;
     uint32_t runs = summed_width(p) > block && target->family != FAMILY_INTEL ? 2 : 1;
     uint32_t columns = p->mode == ATTENTION_MASK_GRADIENT ? other_rows(p) : summed_width(p);
-    return (variant){"attention_shared",
-                     SHARED_TEAMS * lanes,
-                     SHARED_ROWS,
-                     DIVIDE_UP(columns, runs * block),
-                     lanes,
-                     runs};
+    return (variant){VARIANT_SHARED, SHARED_TEAMS * lanes,
+                     SHARED_ROWS,    DIVIDE_UP(columns, runs * block),
+                     lanes,          runs};
 }
 
 static variant choose(const kernel_target *target, const attention_problem *p,
@@ -107,19 +106,15 @@ static variant choose(const kernel_target *target, const attention_problem *p,
     attention_tiles tiles;
     bool chunks = has_whole_runs(p, operands, MATRIX_CHUNK);
     if (attention_matrix_choose(target, p, operands, chunks, &tiles)) {
-        return (variant){"attention_matrix",
-                         tiles.subgroups * target->matrix.subgroup_size,
-                         tiles.subgroups * tiles.strip,
-                         tiles.slabs,
-                         .on_matrices = true,
-                         .tiles = tiles};
+        return (variant){VARIANT_MATRIX, tiles.subgroups * target->matrix.subgroup_size,
+                         tiles.subgroups * tiles.strip, tiles.slabs, .tiles = tiles};
     }
     uint32_t width = ROUND_UP(MAX(p->key_width, p->value_width), 64);
     bool is_common =
         p->mode != ATTENTION_SUMS && p->mode != ATTENTION_MASK_GRADIENT && p->statistics_parts <= 1;
     if (is_common && wide_suits(target) && target->settings[KNOB_ATTENTION] == SETTING_DEFAULT &&
         width * WIDE_BYTES_PER_COLUMN <= target->shared_bytes) {
-        return (variant){"attention_wide", 1, WIDE_ROWS, 1, .width = width};
+        return (variant){VARIANT_WIDE, 1, WIDE_ROWS, 1, .width = width};
     }
     return choose_shared(target, p);
 }
@@ -253,10 +248,17 @@ static void add_work(builder *b, const attention_problem *p, const variant *v, u
         b, "FIRST_HEAD", p->head_group > 1 ? p->start[ATTENTION_HEADS] : 0);
 }
 
+/* The matrix shader is compiled for each width of a head. */
+static void add_widths(builder *b, const attention_problem *p, const variant *v) {
+    bool fixed = v->kind == VARIANT_MATRIX;
+    (fixed ? builder_constant : builder_argument)(b, "KEY_WIDTH", p->key_width);
+    (fixed ? builder_constant : builder_argument)(b, "VALUE_WIDTH", p->value_width);
+}
+
 static void add_variant(builder *b, const variant *v, bool whole_runs) {
     builder_switch(b, "WHOLE_RUNS", whole_runs);
     builder_include(b, "attention");
-    if (v->on_matrices) {
+    if (v->kind == VARIANT_MATRIX) {
         attention_matrix_add(b, &v->tiles);
         return;
     }
@@ -272,10 +274,10 @@ bool attention_launch(const kernel_target *target, const attention_problem *prob
     variant v = choose(target, problem, operands);
     bool only_statistics = problem->mode == ATTENTION_STATISTICS;
     uint32_t parts = only_statistics ? MAX(problem->statistics_parts, 1) : result->extent[0];
-    bool vectors =
-        v.on_matrices && !only_statistics && generate_can_vectorize(result, coordinate_of, 5);
-    bool whole_runs = v.on_matrices ? has_whole_runs(problem, operands, MATRIX_CHUNK)
-                                    : v.lanes > 0 && has_whole_runs(problem, operands, 4);
+    bool vectors = v.kind == VARIANT_MATRIX && !only_statistics &&
+                   generate_can_vectorize(result, coordinate_of, 5);
+    uint32_t run = v.kind == VARIANT_MATRIX ? MATRIX_CHUNK : 4;
+    bool whole_runs = v.kind != VARIANT_WIDE && has_whole_runs(problem, operands, run);
     named_view list[ATTENTION_OPERANDS];
     int count = list_operands(problem, operands, list);
 
@@ -305,15 +307,14 @@ bool attention_launch(const kernel_target *target, const attention_problem *prob
         builder_stride(&b, "ROW_beside", by_product->stride[2]);
         builder_stride(&b, "COLUMN_beside", by_product->stride[3]);
     }
-    (v.on_matrices ? builder_constant : builder_argument)(&b, "KEY_WIDTH", problem->key_width);
-    (v.on_matrices ? builder_constant : builder_argument)(&b, "VALUE_WIDTH", problem->value_width);
+    add_widths(&b, problem, &v);
     add_float(&b, "SCALE_BITS", problem->scale);
     add_float(&b, "DROPOUT_BITS", problem->dropout);
     add_variant(&b, &v, whole_runs);
     uint32_t groups = parts * problem->extent[ATTENTION_SAMPLES] *
                       problem->extent[ATTENTION_HEADS] * DIVIDE_UP(own_rows(problem), v.rows) *
                       v.slabs;
-    bool done = builder_end(&b, v.shader, v.group_size, groups, built);
+    bool done = builder_end(&b, shaders[v.kind], v.group_size, groups, built);
     built->name = "attention";
     return done;
 }

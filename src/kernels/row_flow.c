@@ -35,15 +35,20 @@ static row_work over_terms(const fused *work, const reduce_problem *problem) {
     return w;
 }
 
-/* The first stage is a reduction of `shape`, over `first_terms`. */
-static bool classify(flow_stage *s, const row_stage *given, const reduce_problem *shape,
-                     const fused *first_terms) {
+static flow_stage reducing_stage(const row_stage *given) {
+    flow_stage s = {STAGE_REDUCE,
+                    given->problem,
+                    over_terms(given->source, given->problem),
+                    {given->work, .coordinates = 3, .row_coordinate = 2}};
+    reduce_result_coordinates(given->problem, given->work->rank, s.result.coordinate_of);
+    return s;
+}
+
+/* False if a later stage does not work on the rows of the first. */
+static bool classify(flow_stage *s, const row_stage *given, const flow_stage *first) {
+    const reduce_problem *shape = first->problem;
     if (given->problem) {
-        *s = (flow_stage){STAGE_REDUCE,
-                          given->problem,
-                          over_terms(given->source, shape),
-                          {given->work, .coordinates = 3, .row_coordinate = 2}};
-        reduce_result_coordinates(given->problem, given->work->rank, s->result.coordinate_of);
+        *s = reducing_stage(given);
         return has_extents(given->source, shape) && given->problem->reduced == shape->reduced &&
                given->problem->merging == shape->merging;
     }
@@ -51,9 +56,8 @@ static bool classify(flow_stage *s, const row_stage *given, const reduce_problem
         *s = (flow_stage){STAGE_ELEMENTS, .result = over_terms(given->work, shape)};
         return true;
     }
-    row_work terms = over_terms(first_terms, shape);
     *s = (flow_stage){STAGE_ROW, .result = {given->work, .coordinates = 1}};
-    return same_outline(outline_of(&s->result, 0, NULL), outline_of(&terms, 0, NULL));
+    return same_outline(outline_of(&s->result, 0, NULL), outline_of(&first->source, 0, NULL));
 }
 
 /* Which component of the writer's value for the same row an operand is, or -1. */
@@ -95,13 +99,15 @@ static bool trace_operands(const row_flow *flow, row_work *reader) {
 }
 
 bool row_flow_trace(row_flow *flow, const row_stage *stages, int count) {
-    const reduce_problem shape = *stages->problem;
-    flow->rows = reduce_outputs(&shape);
-    flow->length = reduce_terms(&shape);
+    flow->rows = reduce_outputs(stages->problem);
+    flow->length = reduce_terms(stages->problem);
+    flow->stages[0] = reducing_stage(stages);
     for (flow->count = 0; flow->count < count; flow->count++) {
+        const row_stage *given = &stages[flow->count];
         flow_stage *s = &flow->stages[flow->count];
-        if (stages[flow->count].work->expression.result_count != 1 ||
-            !classify(s, &stages[flow->count], &shape, stages->source) ||
+        bool fits = flow->count == 0 ? has_extents(given->source, given->problem)
+                                     : classify(s, given, &flow->stages[0]);
+        if (!fits || given->work->expression.result_count != 1 ||
             !trace_operands(flow, &s->source) || !trace_operands(flow, &s->result)) {
             return false;
         }

@@ -40,7 +40,6 @@ static bool is_entry_name(const char *name) {
 /* Gives the bytes of those that it has listed. */
 static uint64_t list_entries(DIR *folder, entry_list *entries) {
     uint64_t total = 0;
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream
     for (const struct dirent *next; (next = readdir(folder));) {
         struct stat facts;
         if (!is_entry_name(next->d_name) ||

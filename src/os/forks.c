@@ -16,10 +16,10 @@ bool fork_inherited(process_mark made_in) {
 
 /* The C++ ABI's form of atexit, whose handlers can be taken off again. Only glibc also gives them
  * the exit status. */
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+// NOLINTBEGIN(bugprone-reserved-identifier)
 int __cxa_atexit(void (*handler)(void *argument, int status), void *argument, void *token);
 void __cxa_finalize(void *token);
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+// NOLINTEND(bugprone-reserved-identifier)
 
 static void finish_exit_of_child(void *made_in, int status) {
     if (fork_inherited((process_mark)(intptr_t)made_in)) {
@@ -29,7 +29,7 @@ static void finish_exit_of_child(void *made_in, int status) {
 }
 
 void fork_guard_exit(void *token) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the handler turns it back into a number
     __cxa_atexit(finish_exit_of_child, (void *)(intptr_t)fork_mark(), token);
 }
 
