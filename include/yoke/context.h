@@ -16,7 +16,8 @@ typedef struct yk_options {
     /* The ids or PCI addresses of the devices, separated by commas. Naming a device again opens it
      * again, as another logical device. By default, the variable YOKE_DEVICES names the devices. If
      * that is not set, Yoke uses every discrete GPU once, or else the integrated GPU, or else a CPU
-     * driver with a notice. */
+     * driver with a notice. CUDA_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES and the variables like them
+     * restrict that default choice, each among its own vendor's cards. */
     const char *devices;
     /* Each device's part of the batch, such as "3,1". With "auto", Yoke times the first training
      * step and reports the shares that it chose in a notice. It stores them in the user's profile,

@@ -36,7 +36,8 @@ typedef struct yk_device_list yk_device_list;
 /* Lists every device of every driver, and marks the devices that the string `devices` would choose.
  * That string has the form of yk_options.devices, and NULL gives the default choice. Free the list
  * with yk_device_list_close. The call fails with YK_ERROR_NO_DEVICE if no driver offers a device,
- * and with YK_ERROR_ARGUMENT if the string names an unknown device. */
+ * and with YK_ERROR_ARGUMENT if the string names an unknown device, or if the default choice cannot
+ * match a variable such as CUDA_VISIBLE_DEVICES to cards. */
 YK_API yk_status yk_device_list_open(const char *devices, yk_device_list **list,
                                      yk_failure *failure);
 

@@ -25,6 +25,33 @@ static bool can_tell_apart(const hal_info *a, const hal_info *b) {
            (has_uuid(a) && has_uuid(b));
 }
 
+/* Different UUIDs prove nothing here: Intel's two drivers give one GPU two. */
+static bool may_be_integrated(const hal_inventory *inventory, const hal_info *d) {
+    bool may_be = false;
+    for (size_t i = 0; i < inventory->count; i++) {
+        const hal_info *other = &inventory->devices[i];
+        if (other->api != HAL_VULKAN || other->type == YK_DEVICE_CPU) {
+            continue;
+        }
+        if (selection_same_card(other, d)) {
+            return other->type == YK_DEVICE_INTEGRATED;
+        }
+        may_be |= other->type == YK_DEVICE_INTEGRATED && other->vendor == d->vendor &&
+                  !(other->pci_address[0] && d->pci_address[0]);
+    }
+    return may_be;
+}
+
+void selection_settle_types(hal_inventory *inventory) {
+    for (size_t i = 0; i < inventory->count; i++) {
+        hal_info *d = &inventory->devices[i];
+        if (d->api != HAL_VULKAN && d->type == YK_DEVICE_DISCRETE &&
+            may_be_integrated(inventory, d)) {
+            d->type = YK_DEVICE_INTEGRATED;
+        }
+    }
+}
+
 /* A chosen device that this one is, or may be; or NULL. */
 static const hal_info *chosen_twin(const hal_inventory *inventory, const selection *s,
                                    const hal_info *d) {
@@ -48,9 +75,8 @@ void selection_describe_unusable(const hal_inventory *inventory, text *lines) {
     text_add(lines, "%s", text_string(&inventory->unusable_gpus));
 }
 
-/* Ends a message with what the host does offer, and what it would with a remedy. */
-static yk_status fail_with_offer(const hal_inventory *inventory, yk_status status,
-                                 const char *start, yk_failure *failure) {
+yk_status selection_refuse(const hal_inventory *inventory, yk_status status, const char *start,
+                           yk_failure *failure) {
     text message = {0};
     text_add(&message, "%s", start);
     for (size_t i = 0; i < inventory->count; i++) {
@@ -76,7 +102,8 @@ static yk_status choose_by_default(const hal_inventory *inventory, selection *s,
         int most = type == YK_DEVICE_DISCRETE ? YK_MAX_LOCAL_DEVICES : 1;
         for (size_t i = 0; i < inventory->count && s->count < most; i++) {
             const hal_info *d = &inventory->devices[i];
-            if (d->type == type && !d->unusable[0] && !chosen_twin(inventory, s, d)) {
+            if (d->type == type && !d->unusable[0] && !d->hidden[0] &&
+                !chosen_twin(inventory, s, d)) {
                 s->chosen[s->count++] = i;
                 s->fell_back = type == YK_DEVICE_CPU;
             }
@@ -84,7 +111,7 @@ static yk_status choose_by_default(const hal_inventory *inventory, selection *s,
     }
     return s->count
                ? YK_OK
-               : fail_with_offer(inventory, YK_ERROR_NO_DEVICE, "no device is usable", failure);
+               : selection_refuse(inventory, YK_ERROR_NO_DEVICE, "no device is usable", failure);
 }
 
 static bool is_word(const char *word, const char *name, size_t length) {
@@ -119,14 +146,15 @@ static yk_status choose_name(const hal_inventory *inventory, const char *name, s
     }
     phrase start =
         phrase_format("there is no device \"%.*s\"", length < 80 ? (int)length : 80, name);
-    return fail_with_offer(inventory, YK_ERROR_ARGUMENT, start.text, failure);
+    return selection_refuse(inventory, YK_ERROR_ARGUMENT, start.text, failure);
 }
 
 yk_status selection_make(const hal_inventory *inventory, const char *names, selection *result,
                          yk_failure *failure) {
     *result = (selection){.named = names != NULL};
     if (inventory->count == 0) {
-        return fail_with_offer(inventory, YK_ERROR_NO_DEVICE, "no driver offers a device", failure);
+        return selection_refuse(inventory, YK_ERROR_NO_DEVICE, "no driver offers a device",
+                                failure);
     }
     if (!names) {
         return choose_by_default(inventory, result, failure);
@@ -144,20 +172,32 @@ yk_status selection_make(const hal_inventory *inventory, const char *names, sele
     return YK_OK;
 }
 
-phrase selection_reason(const hal_inventory *inventory, const selection *s, size_t index) {
+static const char *reason_by_default(const hal_inventory *inventory, const hal_info *d) {
     static const char *const chosen_as[] = {
         [YK_DEVICE_DISCRETE] = "a discrete GPU",
         [YK_DEVICE_INTEGRATED] = "there is no discrete GPU",
         [YK_DEVICE_CPU] = "there is no usable GPU",
     };
+    for (size_t i = 0; i < inventory->count; i++) {
+        if (inventory->devices[i].hidden[0] && inventory->devices[i].type < d->type) {
+            return "the job was given no better device";
+        }
+    }
+    return chosen_as[d->type];
+}
+
+phrase selection_reason(const hal_inventory *inventory, const selection *s, size_t index) {
     const hal_info *d = &inventory->devices[index];
     for (int i = 0; i < s->count; i++) {
         if (s->chosen[i] == index) {
-            return phrase_format("%s", s->named ? "named" : chosen_as[d->type]);
+            return phrase_format("%s", s->named ? "named" : reason_by_default(inventory, d));
         }
     }
     if (d->unusable[0] || s->named) {
         return phrase_format("%s", d->unusable[0] ? d->unusable : "not named");
+    }
+    if (d->hidden[0] || s->count == 0) {
+        return phrase_format("%s", d->hidden[0] ? d->hidden : "the run is refused");
     }
     const hal_info *twin = d->type == YK_DEVICE_CPU ? NULL : chosen_twin(inventory, s, d);
     if (twin) {

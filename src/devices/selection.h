@@ -13,9 +13,19 @@ typedef struct selection {
     bool fell_back; /* to a CPU driver */
 } selection;
 
-/* `names` is as in yk_options.devices, or NULL for the default choice. */
+/* OpenCL only tells whether a GPU's memory is the host's, and older ROCm gets that wrong. So a
+ * device becomes integrated if it is, or may be, a GPU that Vulkan calls integrated. */
+void selection_settle_types(hal_inventory *inventory);
+
+/* `names` is as in yk_options.devices, or NULL for the default choice, which takes no hidden
+ * device. */
 yk_status selection_make(const hal_inventory *inventory, const char *names, selection *result,
                          yk_failure *failure);
+
+/* Fails with a message that goes on from `start` to what the host does offer, and what it would
+ * offer with a remedy. */
+yk_status selection_refuse(const hal_inventory *inventory, yk_status status, const char *start,
+                           yk_failure *failure);
 
 /* Keeps one of so many equal parts of the choice. Where it has too few devices, parts share them.
  */

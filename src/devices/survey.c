@@ -1,6 +1,7 @@
 #include "devices/survey.h"
 
 #include "devices/cards.h"
+#include "devices/visibility.h"
 #include "os/system.h"
 #include "os/worker_pool.h"
 
@@ -38,6 +39,7 @@ yk_status survey_enumerate(hal_inventory *inventory, yk_failure *failure) {
     }
     if (worker_pool_close(&e->worker_pool)) {
         *inventory = e->inventory;
+        selection_settle_types(inventory);
         free(e);
     }
     return status;
@@ -90,9 +92,18 @@ static void describe(yk_device_list *list, size_t index) {
     }
 }
 
+static yk_status choose_by_default(yk_device_list *list, yk_failure *failure) {
+    job_host host;
+    visibility_read_host(&host);
+    return visibility_choose(&list->inventory, &host, &list->selection, &list->notice, failure);
+}
+
 static yk_status choose_real(yk_device_list *list, const char *devices, yk_failure *failure) {
     TRY(survey_enumerate(&list->inventory, failure));
     const char *names = devices ? devices : system_variable("YOKE_DEVICES");
+    if (!names) {
+        return choose_by_default(list, failure);
+    }
     yk_status status = selection_make(&list->inventory, names, &list->selection, failure);
     if (status == YK_ERROR_ARGUMENT && !devices && failure) {
         failure_set(failure, status, "YOKE_DEVICES: %s", failure->message);
@@ -109,13 +120,10 @@ static yk_status choose_imagined(yk_device_list *list, const char *cards, yk_fai
     return YK_OK;
 }
 
-static yk_status fill(yk_device_list *list, const char *devices, bool imagined,
-                      yk_failure *failure) {
-    list->imagined = imagined;
-    TRY((imagined ? choose_imagined : choose_real)(list, devices, failure));
+static yk_status describe_all(yk_device_list *list, yk_failure *failure) {
     selection_describe_unusable(&list->inventory, &list->unusable);
     list->devices = calloc(list->inventory.count + 1, sizeof *list->devices);
-    if (!list->devices || list->unusable.failed) {
+    if (!list->devices || list->unusable.failed || list->notice.failed) {
         return FAIL_HOST_MEMORY(failure);
     }
     for (size_t i = 0; i < list->inventory.count; i++) {
@@ -124,22 +132,41 @@ static yk_status fill(yk_device_list *list, const char *devices, bool imagined,
     return YK_OK;
 }
 
+static void discard(yk_device_list **list) {
+    yk_device_list_close(*list);
+    *list = NULL;
+}
+
 static yk_status create(const char *devices, bool imagined, yk_device_list **list,
                         yk_failure *failure) {
     *list = calloc(1, sizeof **list);
-    yk_status status = *list ? fill(*list, devices, imagined, failure) : FAIL_HOST_MEMORY(failure);
-    if (status != YK_OK) {
-        yk_device_list_close(*list);
-        *list = NULL;
+    if (!*list) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    (*list)->imagined = imagined;
+    yk_status status = (imagined ? choose_imagined : choose_real)(*list, devices, failure);
+    if (status != YK_OK && (imagined || (*list)->selection.named)) {
+        discard(list);
+    } else if (describe_all(*list, failure) != YK_OK) {
+        discard(list);
+        return YK_ERROR_MEMORY;
     }
     return status;
+}
+
+yk_status survey_list(const char *devices, yk_device_list **list, yk_failure *failure) {
+    return create(devices, false, list, failure);
 }
 
 yk_status yk_device_list_open(const char *devices, yk_device_list **list, yk_failure *failure) {
     if (!list) {
         return FAIL(failure, YK_ERROR_ARGUMENT, "%s: the place for the list is NULL", __func__);
     }
-    return create(devices, false, list, failure);
+    yk_status status = survey_list(devices, list, failure);
+    if (status != YK_OK) {
+        discard(list);
+    }
+    return status;
 }
 
 yk_status survey_imagine(const char *cards, yk_device_list **list, yk_failure *failure) {
@@ -150,6 +177,7 @@ void yk_device_list_close(yk_device_list *list) {
     if (list) {
         hal_inventory_free(&list->inventory);
         text_free(&list->unusable);
+        text_free(&list->notice);
         free(list->devices);
         free(list);
     }

@@ -14,6 +14,7 @@ struct yk_device_list {
     selection selection;
     listed_device *devices;
     text unusable;
+    text notice;   /* of visibility_choose */
     bool imagined; /* its devices are cards that are not there */
 };
 
@@ -22,6 +23,10 @@ yk_status survey_enumerate(hal_inventory *inventory, yk_failure *failure);
 
 /* Describes the device with this id or PCI address. */
 yk_status survey_find(const char *name, hal_info *found, yk_failure *failure);
+
+/* As yk_device_list_open, but a default choice that fails may still leave a list, in which no
+ * device is chosen. The caller closes it. */
+yk_status survey_list(const char *devices, yk_device_list **list, yk_failure *failure);
 
 /* As yk_device_list_open, for cards_enumerate's devices, all of which are chosen. */
 yk_status survey_imagine(const char *cards, yk_device_list **list, yk_failure *failure);

@@ -75,6 +75,7 @@ typedef struct hal_info {
     char pci_address[16]; /* "0000:03:00.0", or empty */
     uint8_t uuid[16];     /* zeros if unknown */
     char unusable[160];   /* what the device lacks, or empty */
+    char hidden[160];     /* why the job was not given it, or empty; see devices/visibility.h */
     yk_device_type type;
     uint32_t vendor;       /* its maker's PCI id, as its driver gives it */
     uint64_t memory_bytes; /* for a CPU driver these two are the host's */

@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <grp.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #define PCI_CLASS_DISPLAY 0x03
+#define MAX_ROCM_NODES 256 /* processors and GPUs */
 
 static bool join(char path[PATH_MAX], const char *start, const char *rest) {
     return snprintf(path, PATH_MAX, "%s/%s", start, rest) < PATH_MAX;
@@ -91,4 +93,71 @@ void host_gpus_visit(const char *root, void (*visit)(const host_gpu *gpu, void *
         free(entries[i]);
     }
     free(entries);
+}
+
+/* `access` obeys control groups, and unlike `open` it wakes no GPU. */
+static bool can_open(const char *root, phrase node) {
+    char path[PATH_MAX];
+    return join(path, root, node.text) && access(path, R_OK | W_OK) == 0;
+}
+
+static void add_card(host_cards *cards, const char *address, host_card card) {
+    if (cards->count < HOST_MAX_CARDS) {
+        snprintf(card.pci_address, sizeof card.pci_address, "%.15s", address);
+        cards->items[cards->count++] = card;
+    }
+}
+
+/* ROCm numbers the nodes of the kernel's topology, whose order need not be that of the bus. */
+static void add_rocm_node(const char *root, int node, host_cards *cards) {
+    char folder[PATH_MAX];
+    uint64_t minor = 0;
+    if (!join(folder, root, phrase_format("sys/class/kfd/kfd/topology/nodes/%d", node).text) ||
+        !system_read_number(folder, "properties", "drm_render_minor ", &minor) ||
+        !can_open(root, phrase_format("dev/dri/renderD%" PRIu64, minor))) {
+        return;
+    }
+    uint64_t domain = 0;
+    uint64_t place = 0;
+    host_card card = {.vendor = PCI_VENDOR_AMD};
+    system_read_number(folder, "properties", "domain ", &domain);
+    system_read_number(folder, "properties", "location_id ", &place);
+    system_read_number(folder, "properties", "unique_id ", &card.unique_id);
+    phrase address =
+        phrase_format("%04x:%02x:%02x.%x", (unsigned)domain, (unsigned)place >> 8 & 0xff,
+                      (unsigned)place >> 3 & 0x1f, (unsigned)place & 7);
+    add_card(cards, address.text, card);
+}
+
+/* All of NVIDIA's cards share the node that host_gpu names, but each also has a node of its own. */
+static bool is_reachable(const char *root, const host_gpu *gpu) {
+    if (strcmp(gpu->kernel_driver.text, "nvidia") != 0) {
+        return gpu->access == NODE_OPEN;
+    }
+    char folder[PATH_MAX];
+    uint64_t minor = 0;
+    return join(folder, root, phrase_format("proc/driver/nvidia/gpus/%s", gpu->pci_address).text) &&
+           system_read_number(folder, "information", "Device Minor:", &minor) &&
+           can_open(root, phrase_format("dev/nvidia%" PRIu64, minor));
+}
+
+typedef struct search {
+    const char *root;
+    host_cards *cards;
+} search;
+
+static void add_if_reachable(const host_gpu *gpu, void *user) {
+    const search *s = user;
+    if (!(gpu->vendor == PCI_VENDOR_AMD && s->cards->in_rocm_order) && is_reachable(s->root, gpu)) {
+        add_card(s->cards, gpu->pci_address, (host_card){.vendor = gpu->vendor, gpu->model});
+    }
+}
+
+void host_gpus_reachable(const char *root, host_cards *cards) {
+    cards->count = 0;
+    for (int node = 0; node < MAX_ROCM_NODES; node++) {
+        add_rocm_node(root, node, cards);
+    }
+    cards->in_rocm_order = cards->count > 0;
+    host_gpus_visit(root, add_if_reachable, &(search){root, cards});
 }

@@ -22,4 +22,23 @@ typedef struct host_gpu {
  * /dev: it is empty for this host. */
 void host_gpus_visit(const char *root, void (*visit)(const host_gpu *gpu, void *user), void *user);
 
+#define HOST_MAX_CARDS 128
+
+typedef struct host_card {
+    char pci_address[16];
+    uint32_t vendor;
+    uint32_t model;     /* 0 if unknown */
+    uint64_t unique_id; /* what ROCm calls its UUID; 0 if it has none */
+} host_card;
+
+/* The GPUs whose own device files this process may open. A vendor's runtime counts only these, so
+ * a card that a control group or a container withholds has no index. */
+typedef struct host_cards {
+    int count;
+    host_card items[HOST_MAX_CARDS];
+    bool in_rocm_order; /* AMD's cards are those that ROCm counts, and in its order */
+} host_cards;
+
+void host_gpus_reachable(const char *root, host_cards *cards);
+
 #endif

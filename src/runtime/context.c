@@ -11,18 +11,22 @@
 static yk_status consider_fallback(yk_context *yk, const yk_options *options, yk_failure *failure) {
     const yk_device_list *list = yk->device_list;
     if (!list->selection.fell_back) {
+        if (list->notice.length) {
+            context_notice(yk, "%s", text_string(&list->notice));
+        }
         return YK_OK;
     }
+    const char *why = list->notice.length ? text_string(&list->notice) : "there is no usable GPU";
     const hal_info *cpu = &list->inventory.devices[list->selection.chosen[0]];
     const char *unusable = text_string(&list->unusable);
     int length = list->unusable.length ? (int)list->unusable.length - 1 : 0;
     if (options->refuse_cpu_fallback) {
         return FAIL(failure, YK_ERROR_NO_DEVICE,
-                    "there is no usable GPU; to run on the CPU driver, name the device %s%s%.*s",
-                    cpu->id, length ? "\n" : "", length, unusable);
+                    "%s; to run on the CPU driver, name the device %s%s%.*s", why, cpu->id,
+                    length ? "\n" : "", length, unusable);
     }
-    context_notice(yk, "there is no usable GPU, so this runs on the CPU driver %s (%s)%s%.*s",
-                   cpu->id, cpu->name, length ? "\n" : "", length, unusable);
+    context_notice(yk, "%s, so this runs on the CPU driver %s (%s)%s%.*s", why, cpu->id, cpu->name,
+                   length ? "\n" : "", length, unusable);
     return YK_OK;
 }
 

@@ -55,6 +55,36 @@ static void a_driver_that_is_installed_twice_adds_no_card(void **state) {
     assert_string_equal(selection_reason(&all, &s, 1).text, "the same card as vulkan:0");
 }
 
+static phrase choose_after_settling(hal_info integrated, hal_info again) {
+    hal_info devices[] = {integrated, again,
+                          GPU(HAL_OPENCL, 1, "opencl:1", "ROCm", .pci_address = "0000:03:00.0",
+                              .vendor = integrated.vendor)};
+    hal_inventory all = {devices, COUNT_OF(devices)};
+    selection_settle_types(&all);
+    selection s;
+    assert_int_equal(selection_make(&all, NULL, &s, NULL), YK_OK);
+    return phrase_format("%d from %s", s.count, devices[s.chosen[0]].id);
+}
+
+static void an_integrated_gpu_is_not_discrete_through_opencl(void **state) {
+    (void)state;
+    const hal_info built_in = {HAL_VULKAN,  0,
+                               "vulkan:0",  .pci_address = "0000:c5:00.0",
+                               .uuid = {1}, .type = YK_DEVICE_INTEGRATED,
+                               .vendor = 2};
+    const hal_info may_be_it[] = {
+        GPU(HAL_OPENCL, 0, "opencl:0", "ROCm", .vendor = 2, .pci_address = "0000:c5:00.0"),
+        GPU(HAL_OPENCL, 0, "opencl:0", "rusticl", .vendor = 2, .uuid = {1}),
+        GPU(HAL_OPENCL, 0, "opencl:0", "its own UUID", .vendor = 2, .uuid = {7}),
+        GPU(HAL_OPENCL, 0, "opencl:0", "Clover", .vendor = 2),
+    };
+    for (size_t i = 0; i < COUNT_OF(may_be_it); i++) {
+        assert_string_equal(choose_after_settling(built_in, may_be_it[i]).text, "1 from opencl:1");
+    }
+    const hal_info of_another_vendor = GPU(HAL_OPENCL, 0, "opencl:0", "other", .vendor = 3);
+    assert_string_equal(choose_after_settling(built_in, of_another_vendor).text, "2 from opencl:0");
+}
+
 static void the_default_falls_to_integrated_then_to_cpu(void **state) {
     (void)state;
     selection s;
@@ -116,6 +146,7 @@ int main(void) {
         cmocka_unit_test(the_ranks_of_a_host_divide_its_cards_or_share_them),
         cmocka_unit_test(each_card_counts_once_and_twins_count_twice),
         cmocka_unit_test(a_driver_that_is_installed_twice_adds_no_card),
+        cmocka_unit_test(an_integrated_gpu_is_not_discrete_through_opencl),
         cmocka_unit_test(the_default_falls_to_integrated_then_to_cpu),
         cmocka_unit_test(devices_are_named_by_id_or_address_and_may_repeat),
         cmocka_unit_test(bad_names_say_what_there_is),

@@ -1,7 +1,8 @@
-/* An input has three lines: a list of devices, a list of shares, and two bytes for each device
- * that the drivers offer. */
+/* An input has four lines: a list of devices, a list of shares, the values of the vendors'
+ * variables with semicolons between, and three bytes for each device that the drivers offer. */
 #include "base/numbers.h"
-#include "devices/selection.h"
+#include "devices/card_entries.h"
+#include "devices/visibility.h"
 #include "harness.h"
 #include "idle_back_end.h"
 #include "runtime/autotune/shares.h"
@@ -33,6 +34,27 @@ static void offer(hal_inventory *inventory, uint8_t kind, uint8_t card) {
         snprintf(d->pci_address, sizeof d->pci_address, "%04x:%02x:00.0", card >> 7, card & 63);
     }
     d->uuid[0] = kind & 64 ? card : 0;
+}
+
+/* Gives the latest device a vendor, and perhaps that vendor's own driver, or a place among the
+ * kernel's cards. */
+static void give_vendor(hal_inventory *inventory, uint8_t kind, host_cards *cards) {
+    static const uint32_t ids[] = {PCI_VENDOR_NVIDIA, PCI_VENDOR_AMD, PCI_VENDOR_INTEL, 1};
+    static const char *const drivers[] = {"NVIDIA CUDA", "AMD Accelerated (HSA)", "Intel(R) OpenCL",
+                                          "another"};
+    hal_info *d = &inventory->devices[inventory->count - 1];
+    d->vendor = ids[kind & 3];
+    d->name[0] = kind & 4 ? 'A' : 'a';
+    if (kind & 8) {
+        snprintf(d->driver, sizeof d->driver, "%s", drivers[kind & 3]);
+    }
+    if (kind & 16 && d->pci_address[0]) {
+        host_card *known = &cards->items[cards->count++];
+        *known = (host_card){.vendor = d->vendor, .model = kind >> 5 & 1, .unique_id = d->uuid[0]};
+        memcpy(known->pci_address, d->pci_address, sizeof known->pci_address);
+        cards->in_rocm_order |= (kind & 64) != 0;
+    }
+    inventory->count -= kind >> 7; /* no driver offers it after all */
 }
 
 static bool answers_to(const hal_info *d, const char *name) {
@@ -118,6 +140,101 @@ static bool is_number(const char *word) {
     return regexec(&grammar, word, 0, NULL, 0) == 0;
 }
 
+static card_entry_kind expect_kind(const char *word, bool *ends) {
+    static const char *const patterns[] = {
+        [CARD_ENTRY_INVALID] = "^[ \t]*(-[0-9]{1,6}|NoDevFiles)[ \t]*$", /* the list's end */
+        [CARD_ENTRY_INDEX] = "^[ \t]*[0-9]{1,6}[ \t]*$",
+        [CARD_ENTRY_UUID] = "^[ \t]*GPU--*([0-9a-fA-F]-*){1,32}[ \t]*$",
+        [CARD_ENTRY_MIG] = "^[ \t]*MIG-",
+        [CARD_ENTRY_SUB_DEVICE] = "^[ \t]*[0-9]{1,6}\\.[0-9]{1,6}[ \t]*$"};
+    static regex_t grammars[COUNT_OF(patterns)];
+    static size_t compiled;
+    for (; compiled < COUNT_OF(patterns); compiled++) {
+        REQUIRE(regcomp(&grammars[compiled], patterns[compiled], REG_EXTENDED | REG_NOSUB) == 0);
+    }
+    for (card_entry_kind kind = 0; kind < COUNT_OF(patterns); kind++) {
+        if (regexec(&grammars[kind], word, 0, NULL, 0) == 0) {
+            *ends = kind == CARD_ENTRY_INVALID;
+            return kind;
+        }
+    }
+    return CARD_ENTRY_INVALID;
+}
+
+/* Gives the number of entries. */
+static int try_entries(const char *list) {
+    char *copy = fuzz_string((const uint8_t *)list, strlen(list));
+    int count = 0;
+    for (char *rest = copy;; count++) {
+        const char *word = rest ? strsep(&rest, ",") : "";
+        bool ends = !rest && word[strspn(word, " \t")] == '\0';
+        card_entry_kind kind = expect_kind(word, &ends);
+        card_entry entry;
+        REQUIRE(card_entries_next(&list, &entry) == !ends);
+        if (ends) {
+            break;
+        }
+        REQUIRE(entry.kind == kind);
+        REQUIRE(kind != CARD_ENTRY_INDEX || entry.index == strtol(word, NULL, 10));
+    }
+    free(copy);
+    return count;
+}
+
+static bool has_variable(const job_host *host, uint32_t vendor) {
+    const char *const *set = host->variables;
+    return vendor == PCI_VENDOR_AMD
+               ? set[VARIABLE_ROCR] || set[VARIABLE_HIP] || set[VARIABLE_ORDINAL]
+               : (vendor == PCI_VENDOR_NVIDIA && set[VARIABLE_CUDA]) ||
+                     (vendor == PCI_VENDOR_INTEL && set[VARIABLE_ZE]);
+}
+
+/* Counts the addresses of a vendor's chosen GPUs. */
+static int count_cards(const hal_inventory *inventory, const selection *s, uint32_t vendor) {
+    int count = 0;
+    for (int i = 0; i < s->count; i++) {
+        const hal_info *d = &inventory->devices[s->chosen[i]];
+        bool counts = d->vendor == vendor && d->type != YK_DEVICE_CPU && d->pci_address[0];
+        for (int j = 0; counts && j < i; j++) {
+            counts = strcmp(d->pci_address, inventory->devices[s->chosen[j]].pci_address) != 0;
+        }
+        count += counts;
+    }
+    return count;
+}
+
+/* A variable hides only its own vendor's GPUs, and gives no more cards than it has entries. The
+ * value "!" stands for a variable that is not set. */
+static void try_variables(hal_inventory *inventory, job_host *host, char *values) {
+    int entries[VARIABLE_COUNT];
+    for (card_variable v = 0; v < VARIABLE_COUNT; v++) {
+        const char *value = strsep(&values, ";");
+        host->variables[v] = value && strcmp(value, "!") != 0 ? value : NULL;
+        entries[v] = host->variables[v] ? try_entries(value) : MAX_OFFERED;
+    }
+    selection s;
+    text notice = {0};
+    yk_failure failure;
+    yk_status status = visibility_choose(inventory, host, &s, &notice, &failure);
+    text_free(&notice);
+    require_reasons(inventory, &s);
+    if (status != YK_OK) {
+        REQUIRE(status == YK_ERROR_NO_DEVICE || status == YK_ERROR_ARGUMENT);
+        REQUIRE(s.count == 0);
+        REQUIRE(status == YK_ERROR_NO_DEVICE || strstr(failure.message, "change or unset it"));
+        return;
+    }
+    for (const hal_info *d = inventory->devices; d < inventory->devices + inventory->count; d++) {
+        REQUIRE(!d->hidden[0] || (d->type != YK_DEVICE_CPU && has_variable(host, d->vendor)));
+    }
+    for (int i = 0; i < s.count; i++) {
+        REQUIRE(!inventory->devices[s.chosen[i]].hidden[0]);
+    }
+    REQUIRE(count_cards(inventory, &s, PCI_VENDOR_NVIDIA) <= entries[VARIABLE_CUDA]);
+    REQUIRE(count_cards(inventory, &s, PCI_VENDOR_AMD) <=
+            MIN(entries[VARIABLE_ROCR], entries[VARIABLE_HIP]));
+}
+
 /* Gives the total, or 0 if the list is wrong. */
 static double expect_weights(char *shares, int count, double *weights) {
     double total = 0;
@@ -179,15 +296,21 @@ static char *take_line(const uint8_t **data, size_t *size) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *names = take_line(&data, &size);
     char *shares = take_line(&data, &size);
+    char *values = take_line(&data, &size);
+    job_host host = {0};
     hal_info offered[MAX_OFFERED];
     hal_inventory inventory = {offered};
-    for (size_t at = 0; at + 1 < size && inventory.count < MAX_OFFERED; at += 2) {
+    for (size_t at = 0; at + 2 < size && at / 3 < MAX_OFFERED; at += 3) {
         offer(&inventory, data[at], data[at + 1]);
+        give_vendor(&inventory, data[at + 2], &host.cards);
     }
+    selection_settle_types(&inventory);
     try_default(&inventory);
+    try_variables(&inventory, &host, values);
     try_names(&inventory, names);
     try_shares(shares, 1 + (int)(inventory.count % IDLE_MAX_DEVICES));
     free(names);
     free(shares);
+    free(values);
     return 0;
 }

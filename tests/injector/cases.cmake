@@ -11,6 +11,7 @@ variant(mocked_whole NEEDS pocl-opencl-icd OPENCL DEVICES opencl:0
 device_test(cards LONG two_drivers NEVER_VALIDATED)
 device_test(command_faults discrete NEVER_VALIDATED)
 device_test(faults discrete mocked MANUAL discrete_whole mocked_whole NEVER_VALIDATED)
+device_test(given_cards mocked NEVER_VALIDATED)
 device_test(hangs discrete mocked NEVER_VALIDATED)
 device_test(sharing vulkan LONG opencl NEVER_VALIDATED)
 device_test(soak LONG discrete MANUAL discrete_whole mocked mocked_whole NEVER_VALIDATED)

@@ -1,5 +1,8 @@
 /* A stand-in for the OpenCL loader, for YOKE_OPENCL_LIBRARY. It passes calls on to the real one,
- * but for the injector's faults, and the behaviour that a test switches on in `opencl_mock`. */
+ * but for the injector's faults, and the behaviour that a test switches on in `opencl_mock`.
+ *
+ * If YOKE_MOCK_VENDOR is a PCI vendor id, the devices are that vendor's discrete GPUs. They are on
+ * the buses c9, c8 and so on, so that the order of their ids is not that of their addresses. */
 #ifndef YOKE_TESTS_OPENCL_MOCK_H
 #define YOKE_TESTS_OPENCL_MOCK_H
 

@@ -2,6 +2,7 @@
 #include "mock.h"
 #include "real.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const mock_settings *const settings = &opencl_mock.settings;
@@ -23,13 +24,14 @@ cl_int clGetPlatformIDs(cl_uint num_entries, cl_platform_id *platforms, cl_uint 
 }
 
 /* CL_INVALID_VALUE for what the identity does not change. */
-static cl_int answer_as_gpu(cl_device_info query, size_t param_value_size, void *param_value) {
+static cl_int answer_as_gpu(mock_identity identity, cl_device_info query, size_t param_value_size,
+                            void *param_value) {
     static const char *const extensions[] = {
         [MOCK_KHRONOS] = "cl_khr_pci_bus_info",
         [MOCK_AMD] = "cl_amd_device_attribute_query",
         [MOCK_NVIDIA] = "cl_nv_device_attribute_query",
         [MOCK_INTEL] = "cl_khr_pci_bus_info cl_intel_device_attribute_query"};
-    const char *extension = extensions[settings->identity];
+    const char *extension = extensions[identity];
     switch (query) {
     case CL_DEVICE_EXTENSIONS:
         return answer(param_value, param_value_size, extension, strlen(extension) + 1);
@@ -59,13 +61,45 @@ static cl_int answer_as_gpu(cl_device_info query, size_t param_value_size, void 
     }
 }
 
+static cl_uint position_of(cl_device_id device) {
+    enum { MOST = 8 };
+    cl_platform_id platform = NULL;
+    cl_device_id all[MOST] = {0};
+    REAL(clGetDeviceInfo)(device, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL);
+    REAL(clGetDeviceIDs)(platform, CL_DEVICE_TYPE_ALL, MOST, all, NULL);
+    cl_uint position = 0;
+    while (position < MOST && all[position] != device) {
+        position++;
+    }
+    return position;
+}
+
+/* For YOKE_MOCK_VENDOR. CL_INVALID_VALUE for what that does not change. */
+static cl_int answer_as_card(cl_device_id device, const char *vendor, cl_device_info query,
+                             size_t param_value_size, void *param_value) {
+    switch (query) {
+    case CL_DEVICE_VENDOR_ID:
+        return ANSWER(cl_uint, (cl_uint)strtoul(vendor, NULL, 16));
+    case 0x410f: /* CL_DEVICE_PCI_BUS_INFO_KHR */
+        return ANSWER(cl_uint, 0, 0xc9 - position_of(device), 0, 0);
+    default:
+        return answer_as_gpu(MOCK_KHRONOS, query, param_value_size, param_value);
+    }
+}
+
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info param_name, size_t param_value_size,
                        void *param_value, size_t *param_value_size_ret) {
     if (settings->version_1_1 && param_name == CL_DEVICE_VERSION) {
         return answer(param_value, param_value_size, "OpenCL 1.1 Old", sizeof "OpenCL 1.1 Old");
     }
+    const char *vendor = getenv("YOKE_MOCK_VENDOR");
+    if (vendor &&
+        answer_as_card(device, vendor, param_name, param_value_size, param_value) == CL_SUCCESS) {
+        return CL_SUCCESS;
+    }
     if (settings->identity != MOCK_AS_IT_IS &&
-        answer_as_gpu(param_name, param_value_size, param_value) == CL_SUCCESS) {
+        answer_as_gpu(settings->identity, param_name, param_value_size, param_value) ==
+            CL_SUCCESS) {
         return CL_SUCCESS;
     }
     return REAL(clGetDeviceInfo)(device, param_name, param_value_size, param_value,

@@ -6,6 +6,7 @@
 #include "hal/unusable_gpus.h"
 #include "hal/vulkan/objects.h"
 #include "os/disk_cache.h"
+#include "os/host_gpus.h"
 #include "os/system.h"
 
 #include <fcntl.h>
@@ -64,6 +65,49 @@ static void put_card(const char *root, const char *kind, const char *vendor, con
     if (driver) {
         assert_int_equal(symlink(scratch_file("../../drivers", driver).path, link.path), 0);
     }
+}
+
+static phrase reachable(const char *root) {
+    host_cards cards;
+    host_gpus_reachable(root, &cards);
+    phrase all = phrase_format("%s", cards.in_rocm_order ? "ROCm:" : "bus:");
+    for (const host_card *c = cards.items; c < cards.items + cards.count; c++) {
+        all = phrase_format("%s %s %x %llx", all.text, c->pci_address, c->vendor,
+                            (unsigned long long)c->unique_id);
+    }
+    return all;
+}
+
+static void an_nvidia_card_is_reachable_through_its_own_node(void **state) {
+    put_card(*state, "0x030200\n", "0x10de\n", "nvidia");
+    put(*state, "dev/nvidiactl", "");
+    put(*state, "dev/nvidia0", "");
+    assert_string_equal(reachable(*state).text, "bus:");
+    put(*state, "proc/driver/nvidia/gpus/0000:03:00.0/information",
+        "Model: \t\t A card\nDevice Minor: \t 2\n");
+    assert_string_equal(reachable(*state).text, "bus:");
+    put(*state, "dev/nvidia2", "");
+    assert_string_equal(reachable(*state).text, "bus: 0000:03:00.0 10de 0");
+}
+
+#define NODE(number) "sys/class/kfd/kfd/topology/nodes/" #number "/properties"
+
+static void amd_cards_come_in_the_order_of_their_topology(void **state) {
+    put_card(*state, "0x030000\n", "0x1002\n", "amdgpu");
+    put(*state, CARD "/drm/renderD128/dev", "");
+    assert_string_equal(reachable(*state).text, "bus:");
+    put(*state, "dev/dri/renderD128", "");
+    assert_string_equal(reachable(*state).text, "bus: 0000:03:00.0 1002 0");
+
+    /* A processor, a card that is withheld, and two cards against the order of the bus. */
+    put(*state, NODE(0), "cpu_cores_count 16\nlocation_id 0\ndomain 0\ndrm_render_minor 0\n");
+    put(*state, NODE(1), "location_id 1024\ndomain 0\ndrm_render_minor 130\n");
+    put(*state, NODE(2),
+        "location_id 49417\ndomain 1\ndrm_render_minor 129\nunique_id 18364758544493064720\n");
+    put(*state, NODE(10), "location_id 768\ndomain 0\ndrm_render_minor 128\nunique_id 0\n");
+    put(*state, "dev/dri/renderD129", "");
+    assert_string_equal(reachable(*state).text,
+                        "ROCm: 0001:c1:01.1 1002 fedcba9876543210 0000:03:00.0 1002 0");
 }
 
 /* An empty `expected` means no line at all. */
@@ -282,6 +326,8 @@ static void a_profile_is_never_evicted(void **state) {
 int main(void) {
     umask(022);
     const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(an_nvidia_card_is_reachable_through_its_own_node),
+        SCRATCH_TEST(amd_cards_come_in_the_order_of_their_topology),
         SCRATCH_TEST(memory_is_the_least_of_the_host_and_the_control_groups),
         SCRATCH_TEST(each_obstacle_to_a_gpu_gets_its_remedy),
         SCRATCH_TEST(a_forbidden_node_names_the_group_to_join),

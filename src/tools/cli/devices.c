@@ -107,19 +107,23 @@ static void show_listed(console *out, const yk_device_list *list, size_t index) 
     show_device(out, yk_device_list_at(list, index));
     show_kernels(out, &info->matrices, &tuned);
     json_t *facts = device_json(yk_device_list_at(list, index));
+    json_object_set_new(facts, "hidden", json_boolean(info->hidden[0]));
     json_object_update_new(facts, kernels_json(&info->matrices, &tuned));
     console_json(out, facts);
 }
 
 yk_status command_devices(const invocation *call) {
     yk_device_list *list = NULL;
-    TRY(yk_device_list_open(call->given->devices, &list, call->failure));
+    yk_status status = survey_list(call->given->devices, &list, call->failure);
     for (size_t i = 0; i < yk_device_list_count(list); i++) {
         show_listed(call->out, list, i);
     }
-    if (*yk_device_list_unusable(list)) {
+    if (status == YK_OK && list->notice.length) {
+        console_message(call->out, text_string(&list->notice));
+    }
+    if (status == YK_OK && *yk_device_list_unusable(list)) {
         console_message(call->out, yk_device_list_unusable(list));
     }
     yk_device_list_close(list);
-    return YK_OK;
+    return status;
 }
