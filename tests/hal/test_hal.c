@@ -342,6 +342,17 @@ static void imported_pages_serve_as_staging(void **state) {
     harness_run(HARNESS_LIST(h, HAL_QUEUE_COMPUTE, harness_triple(h, whole(in), whole(out), 2)));
     harness_run(HARNESS_LIST(h, copy_queue(h), harness_copy(out, 0, imported, BYTES, BYTES)));
     assert_tripled(pages + WORDS, pages, 2);
+
+    /* One list whose ranges repeat, overlap, touch and leave a gap, and that reads its own write.
+     */
+    const uint64_t half = BYTES / 2;
+    harness_run(HARNESS_LIST(h, HAL_QUEUE_COMPUTE, harness_copy(in, 0, imported, 4 * BYTES, BYTES),
+                             harness_copy(in, half, imported, 2 * BYTES + half, half),
+                             harness_copy(in, 0, imported, 2 * BYTES, half), HARNESS_BARRIER,
+                             harness_copy(imported, 2 * BYTES, out, 0, BYTES), HARNESS_BARRIER,
+                             harness_copy(imported, 4 * BYTES + 4, in, 0, 4)));
+    assert_memory_equal(harness_download(h, out, WORDS), pages, BYTES);
+    assert_memory_equal(harness_download(h, in, WORDS), pages + 1, sizeof *pages);
     hal_buffer_destroy(imported);
     munmap(mapping, 2 * size);
 }

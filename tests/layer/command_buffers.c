@@ -169,6 +169,10 @@ static void record_barrier(VkCommandBuffer commands, VkPipelineStageFlags from,
     /* The driver has one family, and perhaps no foreign one. */
     VkBufferMemoryBarrier *real = duplicate(buffers, buffer_count, sizeof *buffers);
     for (uint32_t i = 0; i < buffer_count; i++) {
+        if ((from | to) & VK_PIPELINE_STAGE_HOST_BIT &&
+            buffers[i].srcQueueFamilyIndex != buffers[i].dstQueueFamilyIndex) {
+            fail_loudly("a barrier with the host's stage cannot change a buffer's owner");
+        }
         imports_note_barrier(commands, &buffers[i]);
         real[i].srcQueueFamilyIndex = real[i].dstQueueFamilyIndex = VK_QUEUE_FAMILY_IGNORED;
     }

@@ -3,6 +3,7 @@
 #include "support/command_runs.h"
 
 #include "base/numbers.h"
+#include "devices/host_import.h"
 #include "devices/profile.h"
 #include "devices/survey.h"
 #include "kernels/knobs.h"
@@ -170,6 +171,47 @@ static void an_unknown_or_useless_knob_and_an_unwritable_folder_are_named(void *
     assert_contains(result.errors, "cannot write the profile");
 }
 
+static bool a_run_imports(const yk_device_list *list) {
+    bool imports = false;
+    assert_int_equal(host_import_choose(list, "auto", &imports, NULL), YK_OK);
+    return imports;
+}
+
+static void tuning_imports_times_both_ways_and_runs_follow_its_choice(void **state) {
+    assert_contains(run(*state, "tune host-import").errors, "does not apply: it needs two devices");
+    hal_info device = tested_device();
+    if (device.type != YK_DEVICE_CPU) {
+        skip(); /* one GPU cannot import the same pages twice */
+    }
+    phrase both = phrase_format("%s,%s", device.id, device.id);
+    json_t *events = process_events(
+        *state, phrase_format("tune host-import --json --devices %s", both.text).text);
+    const json_t *off = json_array_get(events, 0);
+    const json_t *on = json_array_get(events, 1);
+    const json_t *kept = json_array_get(events, 2);
+    assert_int_equal(json_array_size(events), 3);
+    assert_string_equal(string(on, "id"), both.text);
+    assert_string_equal(string(on, "setting"), "on");
+    assert_true(number(on, "speed") == 1 && number(off, "speed") > 0);
+    bool imports = json_is_true(json_object_get(on, "chosen"));
+    assert_int_equal(json_is_true(json_object_get(off, "chosen")), !imports);
+    assert_true(imports ? number(off, "speed") < 1.05 : number(off, "speed") > 1.03);
+    assert_string_equal(string(json_object_get(kept, "settings"), "host-import"),
+                        imports ? "on" : "off");
+
+    yk_device_list *list;
+    char path[PATH_MAX];
+    assert_int_equal(yk_device_list_open(both.text, &list, NULL), YK_OK);
+    assert_int_equal(a_run_imports(list), imports);
+    assert_int_equal(host_import_keep(list, !imports, path, NULL), YK_OK);
+    assert_string_equal(path, string(kept, "path"));
+    assert_int_equal(a_run_imports(list), !imports);
+    yk_device_list_close(list);
+    json_decref(events);
+    assert_fails(*state, TRAIN " --host-import yes", 2, "use auto, on or off");
+    assert_fails(*state, "bench copy --host-import yes", 2, "use auto, on or off");
+}
+
 int main(void) {
     name_test_device();
     setenv("LP_NUM_THREADS", "1", 1);
@@ -178,6 +220,7 @@ int main(void) {
         PROFILE_TEST(runs_use_the_profile_and_repeat_unless_a_style_is_forced),
         PROFILE_TEST(a_run_resumes_with_its_own_settings_whatever_the_profile_says),
         PROFILE_TEST(a_stale_or_damaged_profile_gives_a_warning_and_the_defaults),
+        PROFILE_TEST(tuning_imports_times_both_ways_and_runs_follow_its_choice),
         cmocka_unit_test(settings_that_this_build_lacks_are_refused_whole),
         PROFILE_TEST(an_unknown_or_useless_knob_and_an_unwritable_folder_are_named),
     };

@@ -78,7 +78,7 @@ static void record_copy(const vulkan_list *list, hal_range from, hal_range to) {
 }
 
 /* Orders all earlier work of the queue before later work, or before the host's reads. It also
- * changes the owner of the ranges in `passed`, which may be NULL. */
+ * changes the owner of the ranges in `passed`, which may be NULL, and must be for the host. */
 static void record_barrier(const vulkan_list *list, bool for_host, const imported_ranges *passed) {
     VkPipelineStageFlags stages = VK_PIPELINE_STAGE_TRANSFER_BIT;
     VkAccessFlags reads = VK_ACCESS_TRANSFER_READ_BIT;
@@ -126,10 +126,10 @@ static yk_status record(const vulkan_list *list, const hal_command *commands, si
         TRY(record_command(list, &commands[i], failure));
     }
     timers_record_mark(list, started);
-    record_barrier(list, false, NULL);
-    completion_marker_record_end(&list->marker, list->commands);
     ownership_release(&list->base, imported);
-    record_barrier(list, true, imported);
+    record_barrier(list, false, imported);
+    completion_marker_record_end(&list->marker, list->commands);
+    record_barrier(list, true, NULL);
     VULKAN_TRY(vkEndCommandBuffer, list->commands);
     return YK_OK;
 }

@@ -1,8 +1,9 @@
 /* Who owns imported pages ("External Resource Sharing" in Vulkan's specification).
  *
  * Between lists, they belong to a foreign queue, which stands for the host and the other devices. A
- * list acquires the ranges that it copies in its first barrier, and releases them in its last, so
- * it needs no barrier more. The host submits it only after it has seen the earlier release end. */
+ * list acquires the ranges that it copies in its first barrier, and releases them in the barrier
+ * after its work, so it needs no barrier more. The host submits it only after it has seen the
+ * earlier release end. */
 #include "base/numbers.h"
 #include "hal/vulkan/objects.h"
 

@@ -46,7 +46,7 @@ static const command commands[] = {
      "  yoke check products '!*.large' --devices vulkan:0,opencl:1",
      command_check},
     {COMMAND_TUNE, "tune", " [KNOB...]", SIZE_MAX,
-     "Time the kernels' variants, and keep the fastest",
+     "Time the kernels' variants and host import, and keep the fastest",
      "  yoke tune\n"
      "  yoke tune matrix-product matrix-attention --devices vulkan:0",
      command_tune},

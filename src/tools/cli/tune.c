@@ -1,16 +1,21 @@
 /* yoke tune */
 #include "tools/cli/commands.h"
 
+#include "devices/host_import.h"
 #include "devices/profile.h"
 #include "devices/survey.h"
 #include "kernels/knobs.h"
+#include "tools/bench/import_timing.h"
 #include "tools/bench/tune.h"
 
 #include <string.h>
 
+/* The one knob that belongs to all the devices together, and to no kernel. */
+#define IMPORT_KNOB "host-import"
+
 typedef struct tuning_table {
     console *out;
-    const hal_info *device;
+    const char *id; /* of the device, or of each, with commas between */
 } tuning_table;
 
 static void show_start(void *user, const char *knob) {
@@ -19,7 +24,7 @@ static void show_start(void *user, const char *knob) {
 
 static void show_left_out(void *user, const char *knob) {
     const tuning_table *table = user;
-    console_notice(table->out, "the knob %s does not apply to %s", knob, table->device->id);
+    console_notice(table->out, "the knob %s does not apply to %s", knob, table->id);
 }
 
 static void show_result(void *user, const tune_result *result) {
@@ -34,27 +39,34 @@ static void show_result(void *user, const tune_result *result) {
     }
     console_json(table->out,
                  json_pack("{s:s, s:s, s:s, s:s, s:o*, s:o*, s:b}", "event", "setting", "id",
-                           table->device->id, "knob", result->knob, "setting", result->setting,
-                           "speed", right ? json_measure(result->speed) : NULL, "message",
+                           table->id, "knob", result->knob, "setting", result->setting, "speed",
+                           right ? json_measure(result->speed) : NULL, "message",
                            right ? NULL : json_text(result->fault), "chosen", result->chosen));
 }
 
 static yk_status refuse_knob(const char *name, yk_failure *failure) {
     text known = {0};
     for (kernel_knob knob = 0; knob < KNOB_COUNT; knob++) {
-        text_add(&known, "%s%s", knob ? ", " : "", knob_name(knob));
+        text_add(&known, "%s, ", knob_name(knob));
     }
-    yk_status status = FAIL(failure, YK_ERROR_ARGUMENT, "there is no knob \"%.80s\"; there are %s",
-                            name, text_string(&known));
+    yk_status status =
+        FAIL(failure, YK_ERROR_ARGUMENT, "there is no knob \"%.80s\"; there are %s" IMPORT_KNOB,
+             name, text_string(&known));
     text_free(&known);
     return status;
 }
 
-static yk_status choose_knobs(const arguments *given, bool *knobs, yk_failure *failure) {
+static yk_status choose_knobs(const arguments *given, bool *knobs, bool *imports,
+                              yk_failure *failure) {
+    *imports = given->operand_count == 0;
     for (kernel_knob knob = 0; knob < KNOB_COUNT; knob++) {
         knobs[knob] = given->operand_count == 0;
     }
     for (size_t i = 0; i < given->operand_count; i++) {
+        if (strcmp(given->operands[i], IMPORT_KNOB) == 0) {
+            *imports = true;
+            continue;
+        }
         kernel_knob knob = 0;
         while (knob < KNOB_COUNT && strcmp(given->operands[i], knob_name(knob)) != 0) {
             knob++;
@@ -82,7 +94,7 @@ static void show_profile(console *out, const hal_info *device) {
 static yk_status tune_and_keep(const invocation *call, tune_options options,
                                const hal_info *device) {
     console_line(call->out, "%s  %s", device->id, device->name);
-    options.user = &(tuning_table){call->out, device};
+    options.user = &(tuning_table){call->out, device->id};
     uint8_t settings[KNOB_COUNT];
     TRY(tune_device(device, &options, settings, call->failure));
     interrupts_hold(call->signals);
@@ -110,12 +122,70 @@ static bool follows_a_twin(const yk_device_list *list, int index) {
     return false;
 }
 
+static void show_imports(tuning_table *table, const import_timing *timing, bool usual,
+                         bool chosen) {
+    bool against_imports = usual && !*timing->fault.text;
+    double base = against_imports ? timing->speed : 1;
+    show_result(table, &(tune_result){IMPORT_KNOB, "off", 1 / base, "", !chosen});
+    show_result(
+        table, &(tune_result){IMPORT_KNOB, "on", timing->speed / base, timing->fault.text, chosen});
+}
+
+static yk_status time_and_keep_imports(const invocation *call, const yk_device_list *list,
+                                       const char *ids) {
+    tuning_table table = {call->out, ids};
+    console_line(call->out, "%s  together", ids);
+    show_start(&table, IMPORT_KNOB);
+    import_timing timing;
+    TRY(import_timing_measure(ids, call->given->timeout, &timing, call->failure));
+    bool usual = host_import_default(list);
+    bool chosen = import_timing_decide(&timing, usual);
+    show_imports(&table, &timing, usual, chosen);
+    char path[PATH_MAX];
+    interrupts_hold(call->signals);
+    yk_status status = host_import_keep(list, chosen, path, call->failure);
+    interrupts_release(call->signals);
+    TRY(status);
+    const char *setting = chosen ? "on" : "off";
+    console_line(call->out, "  The profile %s is in use, with " IMPORT_KNOB " %s.", path, setting);
+    console_json(call->out, json_pack("{s:s, s:s, s:o, s:{s:s}}", "event", "profile", "id", ids,
+                                      "path", json_text(path), "settings", IMPORT_KNOB, setting));
+    return YK_OK;
+}
+
+static yk_status tune_imports(const invocation *call, const yk_device_list *list) {
+    phrase obstacle = host_import_obstacle(list);
+    if (*obstacle.text) {
+        if (call->given->operand_count > 0) {
+            console_notice(call->out, "the knob " IMPORT_KNOB " does not apply: %s", obstacle.text);
+        }
+        return YK_OK;
+    }
+    text ids = {0};
+    for (int i = 0; i < list->selection.count; i++) {
+        text_add(&ids, "%s%s", i ? "," : "", chosen_device(list, i)->id);
+    }
+    yk_status status = ids.failed ? FAIL_HOST_MEMORY(call->failure)
+                                  : time_and_keep_imports(call, list, text_string(&ids));
+    text_free(&ids);
+    return status;
+}
+
+static bool turns_a_knob(const tune_options *options) {
+    bool any = false;
+    for (kernel_knob knob = 0; knob < KNOB_COUNT; knob++) {
+        any |= options->knobs[knob];
+    }
+    return any;
+}
+
 yk_status command_tune(const invocation *call) {
     tune_options options = {.on_start = show_start,
                             .on_result = show_result,
                             .on_left_out = call->given->operand_count ? show_left_out : NULL,
                             .timeout_seconds = call->given->timeout};
-    TRY(choose_knobs(call->given, options.knobs, call->failure));
+    bool imports;
+    TRY(choose_knobs(call->given, options.knobs, &imports, call->failure));
     yk_device_list *list = NULL;
     TRY(yk_device_list_open(call->given->devices, &list, call->failure));
     if (list->selection.fell_back) {
@@ -124,9 +194,12 @@ yk_status command_tune(const invocation *call) {
     }
     yk_status status = YK_OK;
     for (int i = 0; i < list->selection.count && status == YK_OK; i++) {
-        if (!follows_a_twin(list, i)) {
+        if (turns_a_knob(&options) && !follows_a_twin(list, i)) {
             status = tune_and_keep(call, options, chosen_device(list, i));
         }
+    }
+    if (status == YK_OK && imports) {
+        status = tune_imports(call, list);
     }
     yk_device_list_close(list);
     return status;
