@@ -95,16 +95,39 @@ YK_API void yk_cancel(yk_context *yk);
 YK_API void yk_step_begin(yk_context *yk);
 
 /* Runs the step, and returns the first error that occurred in it. The call waits only for the
- * values of yk_fetch, so the devices may still be updating parameters when it returns. With loss
- * scaling it also waits for the gradients, and under MPI it waits for this rank's whole part of the
- * step.
+ * values of yk_fetch and for the check of any indices that the devices compute, so the devices may
+ * still be updating parameters when it returns. With loss scaling it also waits for the gradients,
+ * and under MPI it waits for this rank's whole part of the step.
  *
  * A step that is refused changes no state, and the next step can run normally. After a device has
  * failed, every step fails. */
 YK_API yk_status yk_step_end(yk_context *yk);
 
-/* Waits until the devices have finished every step that you have ended. */
+/* Ends the step like yk_step_end, but does not wait for it. The call queues the step behind the one
+ * that the devices are running, and returns when that earlier step has finished. You can then
+ * record the next step while the devices have work. The results are those of yk_step_end, bit for
+ * bit.
+ *
+ * The step's fetches are written by the time that the next call of yk_step_end,
+ * yk_step_end_deferred or yk_wait returns, and may be written sooner. Their memory must stay valid
+ * until then, so consecutive steps should fetch into different places. yk_close drops the fetches
+ * that have not been written.
+ *
+ * If the devices compute an index or a label that is out of range, the refusal may be reported by
+ * that next call, or by a yk_read before it. The step that you have recorded in the meantime is
+ * then discarded, and neither step changes any state or writes a fetch. Every other refusal is
+ * reported at once. After any failure no step is deferred, and yk_finished_steps tells which steps
+ * have taken effect. */
+YK_API yk_status yk_step_end_deferred(yk_context *yk);
+
+/* Waits until the devices have finished every step that you have ended. It writes the fetches of a
+ * deferred step, and fails if that step was refused. Under MPI, every rank must make the call if a
+ * step is deferred. */
 YK_API yk_status yk_wait(yk_context *yk);
+
+/* Returns how many steps are known to have succeeded since the context was opened. Their fetches
+ * have been written. This function never waits, so it may not count a deferred step yet. */
+YK_API uint64_t yk_finished_steps(const yk_context *yk);
 
 /* Selects training mode (the default) or evaluation mode for the dropout and batch-norm calls that
  * follow. */

@@ -36,6 +36,21 @@ typedef struct vetting {
     phrase faults[KNOB_COUNT];
 } vetting;
 
+/* A segment that has been submitted. */
+typedef struct flight {
+    run *run;
+    int segment;
+} flight;
+
+/* The submissions to one queue, over all runs. The worker pool's lock guards the flights. */
+typedef struct device_queue {
+    struct device *device;
+    queue_kind kind;
+    uint64_t launched;
+    flight flights[PLAN_MAX_IN_FLIGHT]; /* the latest of those, as a ring */
+    const hal_list *latest;
+} device_queue;
+
 typedef struct device {
     manager *manager;
     int index; /* over all ranks */
@@ -47,11 +62,13 @@ typedef struct device {
     worker *watchers[QUEUE_COUNT]; /* wait for submissions; NULL if the device lacks the queue */
     double timeout;                /* seconds without progress */
     double compile_timeout;
+    device_queue queues[QUEUE_COUNT];
+    bool submitting; /* the worker serves runs; the worker pool's lock guards it */
 
     uint64_t budget;
     uint64_t allocated; /* device memory */
     yk_device_usage usage;
-    LIST(area_chunk) areas[AREA_COUNT];
+    LIST(area_chunk) areas[RUNS_IN_FLIGHT * AREA_COUNT]; /* bank after bank */
     LIST(pool_chunk) pool;
     LIST(compiled_program) programs;
     hal_buffer *bounce; /* staging for transfers outside plans */
@@ -66,14 +83,20 @@ typedef struct device {
     vetting vetting;
 } device;
 
+/* A plan's command lists for one bank of staging. */
+typedef struct bank_lists {
+    hal_list **lists[YK_MAX_DEVICES][QUEUE_COUNT];
+} bank_lists;
+
 struct replay {
     plan *plan;
     hal_range *slots; /* those that it was recorded with */
     uint64_t epoch;   /* likewise; 0 if it has no complete recording */
     bool fresh;       /* it has not run since it was recorded */
+    doubling doubling;
+    bank_lists banks[RUNS_IN_FLIGHT];
     uint64_t work[YK_MAX_DEVICES];
     int *labels[YK_MAX_DEVICES]; /* of its commands, if it was recorded for a timeline */
-    hal_list **lists[YK_MAX_DEVICES][QUEUE_COUNT];
     bool has_run;
     message_table message_table;
     replay *next;
@@ -91,8 +114,13 @@ struct manager {
     uint64_t epoch; /* changes whenever a buffer is destroyed */
     int lacking_device;
     replay *replays;
-    replay *subject;     /* that the workers are recording or destroying, or NULL */
-    run run;             /* its replay is NULL while no run is in flight */
+    replay *subject; /* that the workers are recording or destroying, or NULL */
+    run runs[RUNS_IN_FLIGHT];
+
+    /* The caller changes these two under the worker pool's lock. */
+    run *in_flight[RUNS_IN_FLIGHT]; /* the earlier one first; NULL for none */
+    bool serving;                   /* the workers and the watchers wait for runs */
+
     double host_seconds; /* see manager_host_seconds; the worker pool's lock guards it */
     timeline timeline;
 
@@ -108,8 +136,7 @@ device *manager_device(const manager *m, int index);
 yk_status manager_call(device *d, worker_job *job, yk_failure *failure);
 yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure);
 
-/* The two halves of manager_call_all, for a caller that knows that the workers are idle. */
-void manager_start_jobs(manager *m, worker_job *job);
+/* Waits until all workers are idle, and gives the first failure of their jobs. */
 yk_status manager_await_jobs(manager *m, yk_failure *failure);
 
 /* Adds one to a count of `d->usage`, from the worker. */
@@ -124,29 +151,36 @@ yk_status manager_settle_kernels(manager *m, const hal_inventory *inventory,
 
 /* memory.c */
 
-/* Makes the areas large enough for a plan. No run may be in flight. */
-yk_status memory_grow_areas(manager *m, const plan *p, yk_failure *failure);
+/* Makes the areas large enough for a replay with so many banks. No run may be in flight. */
+yk_status memory_grow_areas(manager *m, const replay *r, int banks, yk_failure *failure);
 
 void memory_destroy_buffers(device *d); /* on its worker */
 void memory_free(device *d);
 
 /* Where a span lies for device `d`, whose storage it is, or which has imported it. */
-hal_range memory_locate(const device *d, const replay *r, span s);
+hal_range memory_locate(const device *d, const replay *r, int bank, span s);
+
+/* A whole staging storage, on the device that has it. */
+hal_range memory_locate_staging(const run *r, int id);
 
 /* Whether an upload from another device goes through its inbox. */
 bool memory_needs_inbox(const manager *m, const plan *p, const command *c);
 
-/* run.c: waits for a list without a limit, which is the caller of the worker pool's to set. */
+/* submission.c: waits for a list without a limit, which is the caller of the worker pool's to set.
+ */
 yk_status device_await(hal_list *list, double *busy_seconds, yk_failure *failure);
 
 /* Counts the processor time of a worker since `start`, which is by its thread's clock. */
-void run_count_host_time(manager *m, double start);
+void manager_count_host_time(manager *m, double start);
 
 /* replay.c */
 bool replay_is_recorded(const manager *m, const replay *r, const hal_range *slots);
 
-/* Grows the areas, and records the lists unless they are current. No run may be in flight. */
-yk_status replay_prepare(manager *m, replay *r, const hal_range *slots, yk_failure *failure);
+/* Waits for the run in flight, grows the areas, and records the lists of each bank. */
+yk_status replay_record(manager *m, replay *r, const hal_range *slots, yk_failure *failure);
+
+/* The bank whose area a run in `bank` uses: the first one, unless the area exists twice. */
+int replay_bank_of(const replay *r, int bank, area a);
 
 void replay_destroy_lists(replay *r, const device *d); /* on its worker */
 void replay_free(replay *r);

@@ -1,6 +1,10 @@
 /* Carries a run's messages between ranks, on the caller's thread, while the workers run it. A
  * message leaves as soon as its segment has ended, so gradients cross the network beside backward.
- * To the workers, another rank's segment has ended once its messages have arrived. */
+ * To the workers, another rank's segment has ended once its messages have arrived.
+ *
+ * Only the earlier run's messages travel, so both runs can use the same tags and the same room. A
+ * rank also carries them while it waits in a status exchange, since another rank may need them to
+ * get there. */
 #include "base/numbers.h"
 #include "executor/device.h"
 
@@ -38,12 +42,16 @@ static size_t message_bytes(const message_table *sorted) {
     return ((size_t)sorted->planned.count + 1) * sizeof(rank_message);
 }
 
-yk_status exchange_begin(run *r, yk_failure *failure) {
+static void *find_room(const run *r) {
+    const message_table *sorted = &r->replay->message_table;
+    return group_room(r->manager->group, message_bytes(sorted) + sorted->bytes);
+}
+
+yk_status exchange_agree(const run *r, yk_failure *failure) {
     manager *m = r->manager;
     const message_table *sorted = &r->replay->message_table;
     const run_data *data = &r->data;
-    r->room = group_room(m->group, message_bytes(sorted) + sorted->bytes);
-    TRY(r->room ? YK_OK : FAIL_HOST_MEMORY(failure));
+    TRY(find_room(r) ? YK_OK : FAIL_HOST_MEMORY(failure));
     intent own = {sorted->plan_hash, data->scalars_hash, data->inputs_hash, data->stored_hash,
                   group_reading(m->group)};
     TRY(group_exchange_status(
@@ -59,7 +67,6 @@ yk_status exchange_begin(run *r, yk_failure *failure) {
                         rank, fault);
         }
     }
-    memset(r->arrived, 0, sizeof r->arrived);
     return YK_OK;
 }
 
@@ -101,19 +108,20 @@ static survey meet_workers(run *r, const rank_message *messages) {
             seen.finished &= messages[end].done;
         }
         if (messages[i].receiving) {
-            news |= r->arrived[l->device][l->queue] != arrived;
-            r->arrived[l->device][l->queue] = arrived;
+            queue_progress *remote = &r->counts.queues[l->device][l->queue];
+            news |= remote->completed != arrived;
+            remote->completed = arrived;
         }
     }
     for (int i = 0; i < m->count; i++) {
-        const device_run *part = &r->parts[i];
+        const queue_progress *queues = r->counts.queues[m->first + i];
         for (int l = 0; l < QUEUE_COUNT; l++) {
-            seen.completed[i][l] = part->queues[l].completed;
-            seen.running |= part->queues[l].submitted > part->queues[l].completed;
-            seen.finished &= part->queues[l].completed == run_plan_of(part)->queues[l].count;
+            seen.completed[i][l] = queues[l].completed;
+            seen.running |= queues[l].submitted > queues[l].completed;
         }
+        seen.finished &= progress_is_complete(&r->counts, m->first + i);
         if (news) {
-            condition_wake(&part->device->worker->wake);
+            condition_wake(&m->devices[i].worker->wake);
         }
     }
     mutex_unlock(&m->worker_pool.lock);
@@ -142,11 +150,17 @@ static yk_status send_ready(run *r, rank_message *messages, const survey *seen, 
     return YK_OK;
 }
 
+yk_status exchange_advance(run *r, bool *running, yk_failure *failure) {
+    survey seen = meet_workers(r, r->room);
+    *running = seen.running;
+    return send_ready(r, r->room, &seen, &(bool){false}, failure);
+}
+
 /* MPI makes progress only when it is called. A device that ends a segment wakes the caller anyway,
  * so a rank that only computes can nap for long. */
 static yk_status carry(run *r, rank_message *messages, int count, yk_failure *failure) {
     manager *m = r->manager;
-    double limit = group_timeout(m->group, !r->replay->has_run || r->replay->fresh);
+    double limit = group_timeout(m->group, !r->replay->has_run || r->fresh);
     stall_clock clock = {messages, count, limit, "running a step"};
     for (;;) {
         survey seen = meet_workers(r, messages);
@@ -157,6 +171,10 @@ static yk_status carry(run *r, rank_message *messages, int count, yk_failure *fa
         bool progressed = false;
         TRY(send_ready(r, messages, &seen, &sending, failure));
         TRY(group_poll(m->group, &progressed, failure));
+        if (manager_health(m, failure) != YK_OK) {
+            group_break(m->group, failure);
+            return failure->status;
+        }
         TRY(stall_clock_tick(&clock, m->group, progressed || seen.running, failure));
         if (!progressed) {
             worker_pool_nap(&m->worker_pool,
@@ -165,21 +183,25 @@ static yk_status carry(run *r, rank_message *messages, int count, yk_failure *fa
     }
 }
 
-yk_status exchange_carry(run *r, yk_failure *failure) {
+void exchange_start(run *r) {
     manager *m = r->manager;
     const message_table *sorted = &r->replay->message_table;
-    rank_message *messages = r->room;
-    yk_status status = YK_OK;
+    rank_message *messages = r->room = find_room(r);
     yk_failure own;
-    for (int i = 0; status == YK_OK && i < sorted->planned.count; i++) {
+    for (int i = 0; i < sorted->planned.count; i++) {
         messages[i] = message_of(r, &sorted->planned.items[i]);
-        if (messages[i].receiving) {
-            status = group_start(m->group, &messages[i], &own);
-        } else {
+        if (!messages[i].receiving) {
             messages[i].data = NULL;
+        } else if (group_start(m->group, &messages[i], &own) != YK_OK) {
+            worker_pool_fail(&m->worker_pool, &own);
         }
     }
-    if (status != YK_OK || carry(r, messages, sorted->planned.count, &own) != YK_OK) {
+}
+
+yk_status exchange_carry(run *r, yk_failure *failure) {
+    manager *m = r->manager;
+    yk_failure own;
+    if (carry(r, r->room, r->replay->message_table.planned.count, &own) != YK_OK) {
         worker_pool_fail(&m->worker_pool, &own);
     }
     return manager_health(m, failure);

@@ -16,7 +16,7 @@ typedef struct introduction {
     remote_device devices[YK_MAX_LOCAL_DEVICES];
 } introduction;
 
-_Static_assert(sizeof(introduction) <= GROUP_MAX_PAYLOAD, "an introduction fits a meeting");
+_Static_assert(sizeof(introduction) <= GROUP_MAX_PAYLOAD, "an introduction fits a payload");
 
 #define COPY_TEXT(to, from) (void)snprintf(to, sizeof(to), "%.*s", (int)sizeof(to) - 1, from)
 
@@ -93,8 +93,11 @@ static uint64_t divided_budget(const manager *m, int index) {
     return own->planned.memory_bytes / of_host * of_rank;
 }
 
-static yk_status watch(void *m, yk_failure *failure) {
-    return manager_health(m, failure);
+static yk_status watch(void *user, bool *working, yk_failure *failure) {
+    manager *m = user;
+    TRY(manager_health(m, failure));
+    run *r = m->in_flight[0];
+    return r && r->room ? exchange_advance(r, working, failure) : YK_OK;
 }
 
 static yk_status build_machine(manager *m, yk_failure *failure) {

@@ -38,12 +38,6 @@ yk_status manager_call(device *d, worker_job *job, yk_failure *failure) {
     return manager_await_jobs(d->manager, failure);
 }
 
-void manager_start_jobs(manager *m, worker_job *job) {
-    for (int i = 0; i < m->count; i++) {
-        worker_pool_start(m->devices[i].worker, job, &m->devices[i]);
-    }
-}
-
 yk_status manager_await_jobs(manager *m, yk_failure *failure) {
     TRY(group_health(m->group, failure));
     return worker_pool_finish(&m->worker_pool, failure);
@@ -51,12 +45,10 @@ yk_status manager_await_jobs(manager *m, yk_failure *failure) {
 
 yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure) {
     TRY(await_workers(m, failure));
-    manager_start_jobs(m, job);
+    for (int i = 0; i < m->count; i++) {
+        worker_pool_start(m->devices[i].worker, job, &m->devices[i]);
+    }
     return manager_await_jobs(m, failure);
-}
-
-yk_status manager_wait(manager *m, yk_failure *failure) {
-    return run_wait(&m->run, failure);
 }
 
 void device_tally(device *d, uint64_t *count) {
@@ -204,7 +196,7 @@ yk_status manager_open(const yk_device_list *list, const yk_options *options, ma
         return FAIL_HOST_MEMORY(failure);
     }
     worker_pool_init(&m->worker_pool);
-    m->run.manager = m;
+    m->runs[0].manager = m->runs[1].manager = m;
     m->devices = devices;
     m->count = list->selection.count;
     m->imagined = list->imagined;
@@ -251,10 +243,15 @@ static bool is_responsive(const device *d) {
     return responsive;
 }
 
-static void free_replays(manager *m, const replay *spared) {
+/* A worker that has hung knows only the replays of its job, should it wake. */
+static bool is_in_use(const manager *m, const replay *r) {
+    return r == m->runs[0].replay || r == m->runs[1].replay || r == m->subject;
+}
+
+static void free_replays(manager *m, bool spares_those_in_use) {
     for (replay **link = &m->replays; *link;) {
         replay *r = *link;
-        if (r == spared) {
+        if (spares_those_in_use && is_in_use(m, r)) {
             link = &r->next;
         } else {
             *link = r->next;
@@ -280,10 +277,8 @@ static bool close_devices(manager *m) {
     for (int i = 0; i < m->count; i++) {
         plans_in_reach |= closing[i] && m->devices[i].worker->abandoned;
     }
-    /* A worker that hung earlier knows only the replay of its job, should it wake. */
-    replay *of_job = m->run.replay ? m->run.replay : m->subject;
     if (!plans_in_reach) {
-        free_replays(m, whole ? NULL : of_job);
+        free_replays(m, !whole);
     }
     return whole && all_closing;
 }
@@ -300,6 +295,10 @@ void manager_close(manager *m) {
     for (int i = 0; i < m->count; i++) {
         memory_free(&m->devices[i]);
         free(m->devices[i].programs.items);
+    }
+    for (run *r = m->runs; r < m->runs + RUNS_IN_FLIGHT; r++) {
+        timeline_drop_run(r);
+        free(r->destinations.items);
     }
     timeline_clear(m);
     free(m->known);

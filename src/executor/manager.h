@@ -7,9 +7,9 @@
  * submits a segment of the plan once the data that it needs from other devices is in host memory.
  * The caller never calls a driver, so it can give up on a device that hangs.
  *
- * One run is in flight at a time, and each call that needs the devices first waits for it. After a
- * device fails or the manager is cancelled, every call gives that failure. In a forked child every
- * call fails at once, and closing does nothing. */
+ * A run is queued while the one before it is in flight. Any other call that needs the devices first
+ * waits for the run in flight. After a device fails or the manager is cancelled, every call gives
+ * that failure. In a forked child every call fails at once, and closing does nothing. */
 #ifndef YOKE_EXECUTOR_MANAGER_H
 #define YOKE_EXECUTOR_MANAGER_H
 
@@ -39,12 +39,12 @@ void manager_cancel(manager *m);
 /* The fatal failure, if there is one, without waiting. */
 yk_status manager_health(manager *m, yk_failure *failure);
 
-/* Waits for the run in flight, if there is one. */
+/* Waits for the run in flight, if there is one, and writes its fetches. */
 yk_status manager_wait(manager *m, yk_failure *failure);
 
-/* joining.c. From then on devices are numbered over all ranks, a run returns only when this rank's
- * part is over, and all ranks must run and read together. Writing to another rank's device, or
- * reserving its memory, does nothing: that rank does the same. */
+/* joining.c. From then on devices are numbered over all ranks, a run's fetches come only when this
+ * rank's part is over, and all ranks must run and read together. Writing to another rank's device,
+ * or reserving its memory, does nothing: that rank does the same. */
 yk_status manager_join(manager *m, rank_group *g, const yk_device_list *list,
                        const yk_options *options, yk_failure *failure);
 const yk_device_info *manager_describe(const manager *m, int index);
@@ -110,8 +110,8 @@ void manager_read_for_first_rank(manager *m, bool only);
 /* replay.c */
 
 /* Takes over the plan, even if it fails. The manager frees the replays that remain when it closes.
- */
-yk_status replay_create(manager *m, plan *p, replay **result, yk_failure *failure);
+ * A plan that `overlaps` gets two banks of lists and staging, so that it can follow any run. */
+yk_status replay_create(manager *m, plan *p, bool overlaps, replay **result, yk_failure *failure);
 void replay_destroy(manager *m, replay *r);
 const plan *replay_plan(const replay *r);
 
@@ -122,6 +122,11 @@ typedef struct run_data {
     const void *const *inputs;
     const uint32_t *scalars;
     void *const *fetches;
+    int fetch_count;
+
+    /* The leading fetches are written first. If `*refused` is not 0 then, the rest are dropped. */
+    int leading_fetches;
+    const float *refused; /* may be NULL */
 
     /* Of what all ranks must have alike. */
     uint64_t stored_hash;
@@ -133,8 +138,15 @@ typedef struct run_data {
  * copying of inputs. */
 double manager_host_seconds(manager *m);
 
-/* Starts a run, and returns when it no longer needs `data` and has written the fetches. After a
- * failure it no longer needs `data` either. */
-yk_status manager_run(manager *m, replay *r, const run_data *data, yk_failure *failure);
+/* Queues a run behind the one in flight. It returns when that earlier run has ended and has written
+ * its fetches. Whatever it returns, it no longer needs the arrays of `data`. The new run's fetches
+ * are written by the next call that waits for the run. */
+yk_status manager_start(manager *m, replay *next, const run_data *data, yk_failure *failure);
+
+/* Waits until the run in flight has written its fetches. The rest of that run may go on. */
+yk_status manager_collect(manager *m, yk_failure *failure);
+
+/* Keeps the run in flight from writing any fetch that it has not written yet. */
+void manager_drop_fetches(manager *m);
 
 #endif

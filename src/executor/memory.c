@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#define ALL_AREAS (RUNS_IN_FLIGHT * AREA_COUNT)
 #define MIN_POOL_CHUNK (256 * KIB)
 #define MAX_POOL_CHUNK (64 * MIB) /* unless one value needs more */
 
@@ -123,6 +124,15 @@ void manager_release(manager *m, int index, const hal_range *range) {
     }
 }
 
+/* Of one of a device's areas, in either bank. */
+static area kind_of(int index) {
+    return (area)(index % AREA_COUNT);
+}
+
+static int index_in_bank(const replay *r, int bank, area a) {
+    return replay_bank_of(r, bank, a) * AREA_COUNT + (int)a;
+}
+
 static bool is_staging(area a) {
     return a != AREA_SCRATCH && a != AREA_ARRIVAL;
 }
@@ -144,7 +154,8 @@ static uint64_t area_bytes(const device *d, const plan *p, area a, bool with_spa
     return total;
 }
 
-/* To run the plan, with or without the spare memory that manager_free_areas would give back. */
+/* To run the plan, with or without the spare memory that manager_free_areas would give back. The
+ * second bank of staging is left out: it is small, and a run can do without it. */
 static uint64_t bytes_needed(const device *d, const plan *p, bool with_spare) {
     uint64_t total = 0;
     for (area a = 0; a < AREA_COUNT; a++) {
@@ -179,10 +190,10 @@ typedef yk_status chunk_visitor(device *d, device *owner, area a, area_chunk *ch
 
 static yk_status visit_replaced(manager *m, device *d, chunk_visitor *visit, yk_failure *failure) {
     for (device *owner = m->devices; owner < m->devices + m->count; owner++) {
-        for (area a = 0; a < AREA_COUNT; a++) {
+        for (int a = 0; a < ALL_AREAS; a++) {
             for (int i = 0; i < owner->areas[a].count; i++) {
                 area_chunk *chunk = &owner->areas[a].items[i];
-                TRY(chunk->replacing ? visit(d, owner, a, chunk, failure) : YK_OK);
+                TRY(chunk->replacing ? visit(d, owner, kind_of(a), chunk, failure) : YK_OK);
             }
         }
     }
@@ -250,7 +261,6 @@ static yk_status create_buffers_job(worker *w, void *argument, yk_failure *failu
 
 /* The old buffers go first, so that the two sets never exist together. */
 static yk_status replace_chunks(manager *m, yk_failure *failure) {
-    m->epoch++;
     TRY(manager_call_all(m, destroy_buffers_job, failure));
     TRY(visit_replaced(m, NULL, replace_pages, failure));
     TRY(manager_call_all(m, create_buffers_job, failure));
@@ -261,19 +271,21 @@ static void resize(device *d, area a, area_chunk *chunk, uint64_t bytes) {
     if (!is_staging(a)) {
         count_device_memory(d, bytes, chunk->bytes);
     }
+    d->manager->epoch += chunk->bytes > 0;
     chunk->bytes = bytes;
     chunk->replacing = true;
 }
 
-static yk_status mark_growth(device *d, const plan *p, bool *any, yk_failure *failure) {
+static yk_status mark_growth(device *d, const replay *r, int bank, bool *any, yk_failure *failure) {
     for (area a = 0; a < AREA_COUNT; a++) {
-        for (int i = 0; i < chunks_needed(d->manager, p, d->index, a); i++) {
-            if (i == d->areas[a].count && !LIST_TRY_ADD(d->areas[a], (area_chunk){0})) {
+        int index = index_in_bank(r, bank, a);
+        for (int i = 0; i < chunks_needed(d->manager, r->plan, d->index, a); i++) {
+            if (i == d->areas[index].count && !LIST_TRY_ADD(d->areas[index], (area_chunk){0})) {
                 return FAIL_HOST_MEMORY(failure);
             }
-            uint64_t needed = p->devices[d->index].chunks[a].items[i];
-            if (needed > d->areas[a].items[i].bytes) {
-                resize(d, a, &d->areas[a].items[i], needed);
+            uint64_t needed = r->plan->devices[d->index].chunks[a].items[i];
+            if (needed > d->areas[index].items[i].bytes) {
+                resize(d, a, &d->areas[index].items[i], needed);
                 *any = true;
             }
         }
@@ -288,19 +300,21 @@ yk_status manager_free_areas(manager *m, yk_failure *failure) {
     TRY(manager_wait(m, failure));
     for (device *d = m->devices; d < m->devices + m->count; d++) {
         TRY(drop_empty_chunks(d, LIFETIME_STEP, failure));
-        for (area a = 0; a < AREA_COUNT; a++) {
+        for (int a = 0; a < ALL_AREAS; a++) {
             for (int i = 0; i < d->areas[a].count; i++) {
-                resize(d, a, &d->areas[a].items[i], 0);
+                resize(d, kind_of(a), &d->areas[a].items[i], 0);
             }
         }
     }
     return replace_chunks(m, failure);
 }
 
-static yk_status try_to_grow(manager *m, const plan *p, yk_failure *failure) {
+static yk_status try_to_grow(manager *m, const replay *r, int banks, yk_failure *failure) {
     bool any = false;
     for (int i = 0; i < m->count; i++) {
-        TRY(mark_growth(&m->devices[i], p, &any, failure));
+        for (int bank = 0; bank < banks; bank++) {
+            TRY(mark_growth(&m->devices[i], r, bank, &any, failure));
+        }
     }
     return any ? replace_chunks(m, failure) : YK_OK;
 }
@@ -313,10 +327,10 @@ static bool an_import_failed(const manager *m) {
     return failed;
 }
 
-yk_status memory_grow_areas(manager *m, const plan *p, yk_failure *failure) {
+yk_status memory_grow_areas(manager *m, const replay *r, int banks, yk_failure *failure) {
     /* The plan's slots have been reserved since it was last checked. */
-    TRY(manager_check_room(m, p, (const uint64_t[YK_MAX_DEVICES]){0}, failure));
-    yk_status status = try_to_grow(m, p, failure);
+    TRY(manager_check_room(m, r->plan, (const uint64_t[YK_MAX_DEVICES]){0}, failure));
+    yk_status status = try_to_grow(m, r, banks, failure);
     if (status != YK_ERROR_MEMORY) {
         return status;
     }
@@ -326,13 +340,13 @@ yk_status memory_grow_areas(manager *m, const plan *p, yk_failure *failure) {
     }
     /* An import can fail although it is offered, so try again with copies. */
     m->shared_outboxes = false;
-    return memory_grow_areas(m, p, failure);
+    return memory_grow_areas(m, r, banks, failure);
 }
 
 void memory_destroy_buffers(device *d) {
     manager *m = d->manager;
     for (device *owner = m->devices; owner < m->devices + m->count; owner++) {
-        for (area a = 0; a < AREA_COUNT; a++) {
+        for (int a = 0; a < ALL_AREAS; a++) {
             for (int i = 0; i < owner->areas[a].count; i++) {
                 hal_buffer_destroy(owner->areas[a].items[i].buffers[d->index]);
             }
@@ -345,7 +359,7 @@ void memory_destroy_buffers(device *d) {
 }
 
 void memory_free(device *d) {
-    for (area a = 0; a < AREA_COUNT; a++) {
+    for (int a = 0; a < ALL_AREAS; a++) {
         for (int i = 0; i < d->areas[a].count; i++) {
             free(d->areas[a].items[i].pages);
         }
@@ -354,15 +368,21 @@ void memory_free(device *d) {
     free(d->pool.items);
 }
 
-hal_range memory_locate(const device *d, const replay *r, span s) {
+hal_range memory_locate(const device *d, const replay *r, int bank, span s) {
     const storage *home = &r->plan->storages.items[s.storage];
     if (home->area == AREA_SLOT) {
         const hal_range *slot = &r->slots[home->index];
         return (hal_range){slot->buffer, slot->offset + s.offset, s.bytes};
     }
-    const area_chunk *chunk =
-        &manager_device(d->manager, home->device)->areas[home->area].items[home->index];
+    const device *owner = manager_device(d->manager, home->device);
+    const area_chunk *chunk = &owner->areas[index_in_bank(r, bank, home->area)].items[home->index];
     return (hal_range){chunk->buffers[d->index], home->offset + s.offset, s.bytes};
+}
+
+hal_range memory_locate_staging(const run *r, int id) {
+    const storage *s = &r->replay->plan->storages.items[id];
+    return memory_locate(manager_device(r->manager, s->device), r->replay, r->bank,
+                         (span){id, 0, s->bytes});
 }
 
 bool memory_needs_inbox(const manager *m, const plan *p, const command *c) {

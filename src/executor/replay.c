@@ -13,13 +13,14 @@ _Static_assert(KERNEL_USUAL_BINDINGS <= HAL_LEAST_BINDINGS &&
 
 typedef LIST(hal_command) hal_commands;
 
-yk_status replay_create(manager *m, plan *p, replay **result, yk_failure *failure) {
+yk_status replay_create(manager *m, plan *p, bool overlaps, replay **result, yk_failure *failure) {
     replay *r = calloc(1, sizeof *r);
     if (!r) {
         plan_destroy(p);
         return FAIL_HOST_MEMORY(failure);
     }
     r->plan = p;
+    r->doubling = overlaps ? progress_doubling(p, &m->machine) : (doubling){false, false};
     r->slots = calloc((size_t)p->slot_count + 1, sizeof *r->slots);
     bool complete = r->slots && (!m->group || message_table_sort(&r->message_table, p, &m->machine,
                                                                  group_rank(m->group)));
@@ -27,9 +28,12 @@ yk_status replay_create(manager *m, plan *p, replay **result, yk_failure *failur
         for (int i = 0; i < p->devices[d].commands.count; i++) {
             r->work[d] += (uint64_t)p->devices[d].commands.items[i].work;
         }
-        for (int l = 0; l < QUEUE_COUNT; l++) {
-            r->lists[d][l] = calloc((size_t)p->devices[d].queues[l].count + 1, sizeof(hal_list *));
-            complete &= r->lists[d][l] != NULL;
+        for (bank_lists *bank = r->banks; bank < r->banks + RUNS_IN_FLIGHT; bank++) {
+            for (int l = 0; l < QUEUE_COUNT; l++) {
+                size_t count = (size_t)p->devices[d].queues[l].count;
+                bank->lists[d][l] = calloc(count + 1, sizeof(hal_list *));
+                complete &= bank->lists[d][l] != NULL;
+            }
         }
     }
     if (!complete) {
@@ -47,8 +51,10 @@ const plan *replay_plan(const replay *r) {
 
 void replay_free(replay *r) {
     for (int d = 0; d < r->plan->device_count; d++) {
-        for (int l = 0; l < QUEUE_COUNT; l++) {
-            free(r->lists[d][l]);
+        for (bank_lists *bank = r->banks; bank < r->banks + RUNS_IN_FLIGHT; bank++) {
+            for (int l = 0; l < QUEUE_COUNT; l++) {
+                free(bank->lists[d][l]);
+            }
         }
         free(r->labels[d]);
     }
@@ -58,12 +64,27 @@ void replay_free(replay *r) {
     free(r);
 }
 
-void replay_destroy_lists(replay *r, const device *d) {
+int replay_bank_of(const replay *r, int bank, area a) {
+    bool on_device = a == AREA_SCRATCH || a == AREA_ARRIVAL;
+    return !on_device && (a == AREA_INPUT ? r->doubling.inputs : r->doubling.exchange) ? bank : 0;
+}
+
+static int count_banks(const replay *r) {
+    return r->doubling.inputs ? RUNS_IN_FLIGHT : 1;
+}
+
+static void destroy_bank(replay *r, int bank, const device *d) {
     for (int l = 0; l < QUEUE_COUNT; l++) {
         for (int i = 0; i < r->plan->devices[d->index].queues[l].count; i++) {
-            hal_list_destroy(r->lists[d->index][l][i]);
-            r->lists[d->index][l][i] = NULL;
+            hal_list_destroy(r->banks[bank].lists[d->index][l][i]);
+            r->banks[bank].lists[d->index][l][i] = NULL;
         }
+    }
+}
+
+void replay_destroy_lists(replay *r, const device *d) {
+    for (int bank = 0; bank < RUNS_IN_FLIGHT; bank++) {
+        destroy_bank(r, bank, d);
     }
 }
 
@@ -116,15 +137,15 @@ static yk_status find_program(device *d, const command *c, hal_program **found,
 
 /* Covers the launch's workgroups exactly, with as many grids as the device's limits make it take.
  */
-static yk_status add_dispatches(device *d, const replay *r, const command *c, hal_commands *out,
-                                yk_failure *failure) {
+static yk_status add_dispatches(device *d, const replay *r, int bank, const command *c,
+                                hal_commands *out, yk_failure *failure) {
     const launch *l = c->launch;
     hal_command dispatch = {HAL_DISPATCH};
     TRY(find_program(d, c, &dispatch.program, failure));
     memcpy(dispatch.arguments, l->arguments, sizeof l->arguments);
     for (int i = 0; i < l->binding_count; i++) {
         span whole = {l->storages[i], 0, r->plan->storages.items[l->storages[i]].bytes};
-        dispatch.ranges[i] = memory_locate(d, r, whole);
+        dispatch.ranges[i] = memory_locate(d, r, bank, whole);
     }
     uint32_t widest = MIN(d->info.limits.max_groups[0], d->manager->max_groups);
     uint32_t tallest = MIN(d->info.limits.max_groups[1], d->manager->max_groups);
@@ -142,23 +163,23 @@ static yk_status add_dispatches(device *d, const replay *r, const command *c, ha
     return YK_OK;
 }
 
-static yk_status add_command(device *d, const replay *r, const command *c, hal_commands *out,
-                             yk_failure *failure) {
+static yk_status add_command(device *d, const replay *r, int bank, const command *c,
+                             hal_commands *out, yk_failure *failure) {
     if (c->barrier && !LIST_TRY_ADD(*out, (hal_command){HAL_BARRIER})) {
         return FAIL_HOST_MEMORY(failure);
     }
     if (c->kind == COMMAND_KERNEL) {
-        return add_dispatches(d, r, c, out, failure);
+        return add_dispatches(d, r, bank, c, out, failure);
     }
     span from = memory_needs_inbox(d->manager, r->plan, c) ? command_relayed(r->plan, c) : c->from;
-    hal_command copy = {HAL_COPY,
-                        .ranges = {memory_locate(d, r, from), memory_locate(d, r, c->to)}};
+    hal_command copy = {
+        HAL_COPY, .ranges = {memory_locate(d, r, bank, from), memory_locate(d, r, bank, c->to)}};
     return LIST_TRY_ADD(*out, copy) ? YK_OK : FAIL_HOST_MEMORY(failure);
 }
 
 /* A timeline times each command by itself. */
-static yk_status add_segment(device *d, const replay *r, const segment *s, hal_commands *out,
-                             yk_failure *failure) {
+static yk_status add_segment(device *d, const replay *r, int bank, const segment *s,
+                             hal_commands *out, yk_failure *failure) {
     const command *commands = r->plan->devices[d->index].commands.items + s->first;
     bool timed = d->manager->timeline.recording;
     for (int i = 0; i < s->count; i++) {
@@ -168,7 +189,7 @@ static yk_status add_segment(device *d, const replay *r, const segment *s, hal_c
             out->items[before - 1].ranges[1].bytes += commands[i].to.bytes;
             continue;
         }
-        TRY(add_command(d, r, &commands[i], out, failure));
+        TRY(add_command(d, r, bank, &commands[i], out, failure));
         for (int k = before; timed && k < out->count; k++) {
             out->items[k].timer = (uint32_t)i + 1;
         }
@@ -176,16 +197,17 @@ static yk_status add_segment(device *d, const replay *r, const segment *s, hal_c
     return YK_OK;
 }
 
-static yk_status record_lanes(device *d, replay *r, hal_commands *commands, yk_failure *failure) {
+static yk_status record_queues(device *d, replay *r, int bank, hal_commands *commands,
+                               yk_failure *failure) {
     const device_plan *own = &r->plan->devices[d->index];
     for (int l = 0; l < QUEUE_COUNT; l++) {
         for (int i = 0; i < own->queues[l].count; i++) {
             commands->count = 0;
-            TRY(add_segment(d, r, &own->queues[l].items[i], commands, failure));
+            TRY(add_segment(d, r, bank, &own->queues[l].items[i], commands, failure));
             worker_begin(d->worker, d->timeout, phrase_format("recording a command list"));
             hal_queue queue = l == QUEUE_COMPUTE ? HAL_QUEUE_COMPUTE : HAL_QUEUE_TRANSFER;
             TRY(hal_list_create(d->hal, queue, commands->items, (size_t)commands->count,
-                                &r->lists[d->index][l][i], failure));
+                                &r->banks[bank].lists[d->index][l][i], failure));
             device_tally(d, &d->usage.recordings);
         }
     }
@@ -196,10 +218,14 @@ static yk_status record_job(worker *w, void *argument, yk_failure *failure) {
     double start = clock_thread_seconds();
     destroy_job(w, argument, failure);
     device *d = argument;
+    replay *r = d->manager->subject;
     hal_commands commands = {0};
-    yk_status status = record_lanes(d, d->manager->subject, &commands, failure);
+    yk_status status = YK_OK;
+    for (int bank = 0; status == YK_OK && bank < count_banks(r); bank++) {
+        status = record_queues(d, r, bank, &commands, failure);
+    }
     free(commands.items);
-    run_count_host_time(d->manager, start);
+    manager_count_host_time(d->manager, start);
     return status;
 }
 
@@ -212,18 +238,27 @@ bool replay_is_recorded(const manager *m, const replay *r, const hal_range *slot
     return r->epoch == m->epoch;
 }
 
-yk_status replay_prepare(manager *m, replay *r, const hal_range *slots, yk_failure *failure) {
-    TRY(memory_grow_areas(m, r->plan, failure));
-    r->fresh = !replay_is_recorded(m, r, slots);
-    if (r->fresh) {
-        r->epoch = 0;
-        for (int i = 0; i < r->plan->slot_count; i++) {
-            r->slots[i] = slots[i];
-        }
-        m->subject = r;
-        TRY(manager_call_all(m, record_job, failure));
-        m->subject = NULL;
-        r->epoch = m->epoch;
+/* A plan can do without its second bank, so a lack of memory for that refuses nothing. */
+static yk_status grow_areas(manager *m, replay *r, yk_failure *failure) {
+    yk_status status = memory_grow_areas(m, r, count_banks(r), failure);
+    if (status != YK_ERROR_MEMORY || !r->doubling.inputs) {
+        return status;
     }
+    r->doubling = (doubling){false, false};
+    return memory_grow_areas(m, r, 1, failure);
+}
+
+yk_status replay_record(manager *m, replay *r, const hal_range *slots, yk_failure *failure) {
+    TRY(manager_wait(m, failure));
+    r->epoch = 0;
+    TRY(grow_areas(m, r, failure));
+    for (int i = 0; i < r->plan->slot_count; i++) {
+        r->slots[i] = slots[i];
+    }
+    m->subject = r;
+    TRY(manager_call_all(m, record_job, failure));
+    m->subject = NULL;
+    r->epoch = m->epoch;
+    r->fresh = true;
     return YK_OK;
 }

@@ -1,86 +1,71 @@
 /* A run is one execution of a replay: all that changes while a step is in flight.
  *
- * The caller begins a run, and goes on as soon as its fetches have arrived. The workers finish it
- * in the background, and run_wait ends it. Each job of a run reaches the plan and the counts
- * through its argument. The manager holds a single run, because all plans share the devices' areas.
- */
+ * The caller queues a run behind the one in flight, and then waits until that earlier run has
+ * ended. So two runs are in flight only inside manager_start, and the devices have the later run's
+ * work before they finish the earlier one's. The caller's side is in run.c, the workers' side in
+ * submission.c, and the rules for the order of submissions in progress.h. */
 #ifndef YOKE_EXECUTOR_RUN_H
 #define YOKE_EXECUTOR_RUN_H
 
 #include "executor/manager.h"
+#include "executor/progress.h"
+#include "executor/timeline.h"
 
-typedef struct run run;
+#define RUNS_IN_FLIGHT 2
 
-/* How far a queue has got, in segments. The worker pool's lock guards the counts. */
-typedef struct queue_state {
-    struct device_run *part;
-    queue_kind queue;
-    int submitted;
-    int completed;
+/* Whoever comes first, the caller or the device's worker, copies a device's inputs to staging. */
+typedef enum packing { PACKING_WAITS, PACKING_CLAIMED, PACKING_DONE } packing;
 
-    /* These count the submissions that go ahead too. */
-    int launched;
-    int landed;
-    int flights[PLAN_MAX_IN_FLIGHT]; /* the segments of those in between, as a ring */
-} queue_state;
-
-/* How many of the next run's early inputs have got so far. The worker pool's lock guards it. */
-typedef struct ahead_state {
-    int packed;
-    int submitted;
-    int completed;
-} ahead_state;
-
-/* One device's part of a run. */
-typedef struct device_run {
-    run *run;
-    struct device *device;
-    queue_state queues[QUEUE_COUNT];
-    ahead_state ahead;
-    int packed_ahead; /* how many of this run's early inputs were packed during the run before */
-    bool inputs_packed;
-    bool submitting;
-} device_run;
-
-struct run {
+typedef struct run {
     manager *manager;
-    replay *replay;                         /* NULL unless the run is in flight */
-    run_data data;                          /* valid until manager_run returns */
-    device_run parts[YK_MAX_LOCAL_DEVICES]; /* for this rank's devices */
+    replay *replay; /* NULL unless the run is in flight */
+    int bank;
+    bool fresh;    /* its lists have not run since they were recorded */
+    run_data data; /* its arrays are valid until all inputs are packed */
+    LIST(void *) destinations;
+    bool delivered; /* the fetches have been written to those destinations */
 
-    /* With other ranks: the room for the messages and for the transport's records of them, and for
-     * each remote queue the segments whose messages have arrived. The worker pool's lock guards
-     * those counts. */
+    /* The worker pool's lock guards these two. */
+    run_counts counts;
+    packing inputs[YK_MAX_LOCAL_DEVICES];
+
+    /* With other ranks, the messages and the transport's records of them. Only the earlier run has
+     * this room, so NULL means that the run's messages have not started. */
     void *room;
-    int arrived[YK_MAX_DEVICES][QUEUE_COUNT];
-};
 
-/* Waits until every device has finished the run, if it is in flight, and ends it. After a failure
- * the run keeps its replay, which an abandoned worker may still read. */
-yk_status run_wait(run *r, yk_failure *failure);
-
-const device_plan *run_plan_of(const device_run *part);
+    timed_part timed[YK_MAX_LOCAL_DEVICES];
+} run;
 
 /* The bytes of one of the plan's staging storages, which may have come from another rank. */
 void *run_staged(const run *r, int id);
 
-/* Copies a box of an input to its staging. `data` is that of this run, or of the next. */
-void run_pack_input(const run *r, const run_data *data, const host_copy *c);
+/* submission.c */
 
-/* ahead.c: sends the early inputs of the run of `next` beside this run. It returns when the devices
- * have them all, or can take no more. A failure shows at the next wait. */
-void ahead_send(run *r, const replay *next, const run_data *data);
+/* Lets the workers and the watchers serve the runs in flight, unless they do so already. */
+void submission_start(manager *m);
 
-/* Call it if the run whose inputs were sent does not follow. */
-void ahead_forget(run *r);
+/* Lets them become idle, and waits for that. No run may be in flight. */
+yk_status submission_stop(manager *m, yk_failure *failure);
 
-/* exchange.c: checks that all ranks are about to run the same, and makes room for the messages. */
-yk_status exchange_begin(run *r, yk_failure *failure);
+/* Packs the inputs that no worker has claimed, and returns when all are packed. */
+void submission_pack_inputs(run *r);
 
-/* Carries a started run's messages, until those and this rank's devices are done. */
+/* exchange.c */
+
+/* Makes room for the run's messages, and checks that all ranks are about to run the same. */
+yk_status exchange_agree(const run *r, yk_failure *failure);
+
+/* Starts the messages of the earlier run. A failure is fatal. */
+void exchange_start(run *r);
+
+/* Sends what is ready and tells the workers what has arrived, without waiting. `running` is set
+ * while one of this rank's devices has work. */
+yk_status exchange_advance(run *r, bool *running, yk_failure *failure);
+
+/* Carries the run's messages, until those and this rank's devices are done. */
 yk_status exchange_carry(run *r, yk_failure *failure);
 
-/* Where another rank's outbox is, once it has arrived. */
+/* Where an outbox of another rank's device has arrived. */
 void *exchange_find(const run *r, int outbox);
 
 #endif

@@ -35,18 +35,22 @@ yk_status timeline_begin(manager *m, size_t max_events, timeline_labeller *label
     return YK_OK;
 }
 
+static size_t count_commands(const manager *m, const plan *p) {
+    size_t count = 0;
+    for (int d = m->first; d < m->first + m->count; d++) {
+        count += (size_t)p->devices[d].commands.count;
+    }
+    return count;
+}
+
 yk_status timeline_make_room(manager *m, const plan *p, yk_failure *failure) {
     timeline *t = &m->timeline;
-    if (!t->recording) {
+    if (!t->recording || (size_t)t->events.count + count_commands(m, p) <= t->max_events) {
         return YK_OK;
     }
     TRY(manager_wait(m, failure));
-    size_t needed = (size_t)t->events.count;
-    for (int d = m->first; d < m->first + m->count; d++) {
-        needed += (size_t)p->devices[d].commands.count;
-    }
-    t->full = needed > t->max_events;
-    set_recording(m, !t->full);
+    t->full = true;
+    set_recording(m, false);
     return YK_OK;
 }
 
@@ -63,42 +67,56 @@ static bool label_commands(const timeline *t, replay *r, int index) {
     return done;
 }
 
-yk_status timeline_add_run(manager *m, replay *r, yk_failure *failure) {
-    timeline *t = &m->timeline;
-    if (!t->recording) {
-        return YK_OK;
+/* The events are added now, so that ending the run cannot fail. They show only once it has ended.
+ */
+static bool add_events(timeline *t, run *r, int index) {
+    int count = r->replay->plan->devices[index].commands.count;
+    timed_part *part = &r->timed[index - r->manager->first];
+    *part = (timed_part){calloc((size_t)count + 1, sizeof *part->intervals),
+                         calloc((size_t)count + 1, sizeof *part->sightings), t->events.count};
+    bool done =
+        part->intervals && part->sightings && (!r->fresh || label_commands(t, r->replay, index));
+    for (int i = 0; done && i < count; i++) {
+        timeline_event event = {
+            .run = t->runs + 1, .device = index, .label = r->replay->labels[index][i]};
+        done = LIST_TRY_ADD(t->events, event);
     }
-    bool done = true;
-    for (int d = m->first; done && d < m->first + m->count; d++) {
-        done = !r->fresh || label_commands(t, r, d);
-        t->first_events[d] = t->events.count;
-        for (int i = 0; done && i < r->plan->devices[d].commands.count; i++) {
-            timeline_event event = {.run = t->runs + 1, .device = d, .label = r->labels[d][i]};
-            done = LIST_TRY_ADD(t->events, event);
+    return done;
+}
+
+yk_status timeline_begin_run(run *r, yk_failure *failure) {
+    manager *m = r->manager;
+    timeline *t = &m->timeline;
+    for (int d = m->first; t->recording && d < m->first + m->count; d++) {
+        if (!add_events(t, r, d)) {
+            r->replay->epoch = 0; /* its labels may be incomplete */
+            return FAIL_HOST_MEMORY(failure);
         }
     }
-    if (!done) {
-        r->epoch = 0; /* its labels may be incomplete */
-        return FAIL_HOST_MEMORY(failure);
-    }
-    t->runs++;
-    t->unread = true;
+    t->runs += t->recording;
     return YK_OK;
 }
 
-static timeline_event *events_of(const manager *m, int index, const segment *s) {
-    return &m->timeline.events.items[m->timeline.first_events[index] + s->first];
-}
-
-void timeline_note_submission(manager *m, int index, const segment *s) {
-    if (m->timeline.recording) {
-        events_of(m, index, s)->start = clock_seconds();
+void timeline_drop_run(run *r) {
+    for (timed_part *part = r->timed; part < r->timed + r->manager->count; part++) {
+        free(part->intervals);
+        free(part->sightings);
+        *part = (timed_part){0};
     }
 }
 
-void timeline_note_end(manager *m, int index, const segment *s) {
-    if (m->timeline.recording) {
-        events_of(m, index, s)->end = clock_seconds();
+void timeline_note_submission(run *r, int index, const segment *s) {
+    const timed_part *part = &r->timed[index - r->manager->first];
+    if (part->sightings) {
+        part->sightings[s->first].submitted = clock_seconds();
+    }
+}
+
+void timeline_note_end(run *r, int index, const segment *s, hal_list *list) {
+    const timed_part *part = &r->timed[index - r->manager->first];
+    if (part->sightings) {
+        part->sightings[s->first].ended = clock_seconds();
+        part->sightings[s->first].has_clock = hal_list_times(list, part->intervals + s->first);
     }
 }
 
@@ -106,59 +124,46 @@ void timeline_note_end(manager *m, int index, const segment *s) {
  * queue's clock to the host's, and the least is off by the shortest time to wake a thread. That
  * needs no extension, follows drift from run to run, and never shows an effect before its cause on
  * another device. False if the queue has no clock. */
-static bool read_lane(const device *d, queue_kind l, hal_interval *intervals, double *offset) {
-    const replay *r = d->manager->run.replay;
-    const device_plan *own = &r->plan->devices[d->index];
+static bool find_offset(const timed_part *part, const segment *segments, int count,
+                        double *offset) {
     *offset = INFINITY;
-    for (int i = 0; i < own->queues[l].count; i++) {
-        const segment *s = &own->queues[l].items[i];
-        if (!hal_list_times(r->lists[d->index][l][i], intervals + s->first)) {
+    for (const segment *s = segments; s < segments + count; s++) {
+        const sighting *seen = &part->sightings[s->first];
+        if (!seen->has_clock) {
             return false;
         }
-        double seen = events_of(d->manager, d->index, s)->end;
-        *offset = MIN(*offset, seen - intervals[s->first + s->count - 1].end);
+        *offset = MIN(*offset, seen->ended - part->intervals[s->first + s->count - 1].end);
     }
     return true;
 }
 
-static void place_lane(const device *d, queue_kind l, hal_interval *intervals) {
-    const device_plan *own = &d->manager->run.replay->plan->devices[d->index];
+static void place_queue(const run *r, int index, queue_kind queue) {
+    const timed_part *part = &r->timed[index - r->manager->first];
+    const segment *segments = r->replay->plan->devices[index].queues[queue].items;
+    int count = r->replay->plan->devices[index].queues[queue].count;
     double offset;
-    bool has_clock = read_lane(d, l, intervals, &offset);
-    for (int i = 0; i < own->queues[l].count; i++) {
-        const segment *s = &own->queues[l].items[i];
-        timeline_event *events = events_of(d->manager, d->index, s);
-        events->queue = l;
-        events->clock = EVENT_BY_HOST;
-        for (int c = 0; has_clock && c < s->count; c++) {
-            events[c].start = intervals[s->first + c].start + offset;
-            events[c].end = intervals[s->first + c].end + offset;
-            events[c].queue = l;
-            events[c].clock = EVENT_BY_DEVICE;
+    bool has_clock = find_offset(part, segments, count, &offset);
+    for (int i = 0; i < count; i++) {
+        const segment *s = &segments[i];
+        const sighting *seen = &part->sightings[s->first];
+        timeline_event *events = r->manager->timeline.events.items + part->first_event + s->first;
+        for (int c = 0; c < (has_clock ? s->count : 1); c++) {
+            const hal_interval *interval = &part->intervals[s->first + c];
+            events[c].submitted = seen->submitted;
+            events[c].start = has_clock ? interval->start + offset : seen->submitted;
+            events[c].end = has_clock ? interval->end + offset : seen->ended;
+            events[c].queue = queue;
+            events[c].clock = has_clock ? EVENT_BY_DEVICE : EVENT_BY_HOST;
         }
     }
 }
 
-static yk_status read_job(worker *w, void *argument, yk_failure *failure) {
-    const device *d = argument;
-    size_t count = (size_t)d->manager->run.replay->plan->devices[d->index].commands.count;
-    hal_interval *intervals = calloc(count + 1, sizeof *intervals);
-    if (!intervals) {
-        return FAIL_HOST_MEMORY(failure);
+void timeline_end_run(run *r) {
+    const manager *m = r->manager;
+    for (int d = m->first; r->timed[0].sightings && d < m->first + m->count; d++) {
+        for (queue_kind q = 0; q < QUEUE_COUNT; q++) {
+            place_queue(r, d, q);
+        }
     }
-    worker_begin(w, d->timeout, phrase_format("reading timestamps"));
-    for (queue_kind l = 0; l < QUEUE_COUNT; l++) {
-        place_lane(d, l, intervals);
-    }
-    free(intervals);
-    return YK_OK;
-}
-
-yk_status timeline_read_run(manager *m, yk_failure *failure) {
-    if (!m->timeline.unread) {
-        return YK_OK;
-    }
-    m->timeline.unread = false;
-    manager_start_jobs(m, read_job);
-    return manager_await_jobs(m, failure);
+    timeline_drop_run(r);
 }

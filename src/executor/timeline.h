@@ -13,7 +13,8 @@ typedef enum event_clock {
 } event_clock;
 
 typedef struct timeline_event {
-    double start; /* as clock_seconds gives it */
+    double submitted; /* with its segment. These three are as clock_seconds gives them. */
+    double start;
     double end;
     event_clock clock;
     int run; /* from 1 */
@@ -36,8 +37,6 @@ typedef struct timeline {
     size_t max_events;
     timeline_labeller *labeller;
     void *user;
-    bool unread;                      /* the devices hold the times of the last run */
-    int first_events[YK_MAX_DEVICES]; /* of that run; one follows for each command */
 } timeline;
 
 /* Forgets any earlier timeline. */
@@ -52,15 +51,32 @@ void timeline_clear(manager *m);
 
 /* The rest is for the manager. */
 
+struct run;
+
+/* What the host saw of a segment. */
+typedef struct sighting {
+    double submitted;
+    double ended;
+    bool has_clock; /* the device has timed its commands */
+} sighting;
+
+/* One device's times during a run, for each command. Without a timeline the arrays are NULL. */
+typedef struct timed_part {
+    hal_interval *intervals;
+    sighting *sightings; /* at each segment's first command */
+    int first_event;
+} timed_part;
+
 /* Before a run's lists are recorded, and just before they are submitted. */
 yk_status timeline_make_room(manager *m, const plan *p, yk_failure *failure);
-yk_status timeline_add_run(manager *m, replay *r, yk_failure *failure);
+yk_status timeline_begin_run(struct run *r, yk_failure *failure);
 
-/* From a worker, before it submits a segment, and from a watcher, once it has ended. */
-void timeline_note_submission(manager *m, int index, const segment *s);
-void timeline_note_end(manager *m, int index, const segment *s);
+/* From a worker, before it submits a segment, and from a watcher, once that has ended. */
+void timeline_note_submission(struct run *r, int index, const segment *s);
+void timeline_note_end(struct run *r, int index, const segment *s, hal_list *list);
 
-/* Once all workers are idle. */
-yk_status timeline_read_run(manager *m, yk_failure *failure);
+/* One of these follows timeline_begin_run, whether that has failed or not. */
+void timeline_end_run(struct run *r);
+void timeline_drop_run(struct run *r);
 
 #endif

@@ -79,9 +79,10 @@ void manager_read_for_first_rank(manager *m, bool only) {
 
 yk_status manager_read(manager *m, int index, const hal_range *range, void *data, uint64_t bytes,
                        yk_failure *failure) {
+    /* A run in flight has the room through which the bytes would reach other ranks. */
     yk_status status = manager_is_local(m, index)
                            ? manager_read_own(m, index, range, data, bytes, failure)
-                           : YK_OK;
+                           : manager_wait(m, failure);
     if (!m->group) {
         return status;
     }

@@ -117,7 +117,7 @@ void graph_begin(graph *g) {
     g->failure.status = YK_OK;
     g->count = g->input_count = g->scope_depth = g->scope_names.count = 0;
     g->origin = g->whole_batch_norm = NO_NODE;
-    g->scalars.count = g->label_checks.count = g->random_streams.count = 0;
+    g->scalars.count = g->alternatives.count = g->label_checks.count = g->random_streams.count = 0;
     show_scope(g);
     graph_add(g, (node_spec){&op_scalar});
 }
@@ -139,6 +139,7 @@ void graph_free(graph *g) {
     free(g->inputs.items);
     free(g->scope_names.items);
     free(g->scalars.items);
+    free(g->alternatives.items);
     free(g->label_checks.items);
     free(g->random_streams.items);
 }
@@ -223,11 +224,33 @@ static int add_scalar(graph *g, yk_dtype type, uint32_t bits) {
     return id == NO_NODE || LIST_TRY_ADD(g->scalars, bits) ? id : graph_fail_memory(g);
 }
 
-int graph_scalar(graph *g, double value) {
+static uint32_t float_bits(double value) {
     float single = (float)value;
     uint32_t bits;
     memcpy(&bits, &single, sizeof bits);
-    return add_scalar(g, YK_F32, bits);
+    return bits;
+}
+
+int graph_scalar(graph *g, double value) {
+    return add_scalar(g, YK_F32, float_bits(value));
+}
+
+int graph_scalar_unless(graph *g, double usual, uint32_t verdict_bits, double otherwise) {
+    int id = graph_scalar(g, usual);
+    scalar_alternative other = {id, verdict_bits, float_bits(otherwise)};
+    return id == NO_NODE || verdict_bits == 0 || LIST_TRY_ADD(g->alternatives, other)
+               ? id
+               : graph_fail_memory(g);
+}
+
+void graph_decide_scalars(graph *g, uint32_t verdict) {
+    for (int i = 0; i < g->alternatives.count; i++) {
+        const scalar_alternative *other = &g->alternatives.items[i];
+        if (other->verdict_bits & verdict) {
+            g->scalars.items[graph_node(g, other->node)->attributes.leaf.index] = other->word;
+        }
+    }
+    g->alternatives.count = 0;
 }
 
 int graph_word(graph *g, uint32_t bits) {

@@ -53,6 +53,13 @@ typedef struct label_check {
     const char *call; /* for indices, of which none is ignored; NULL for cross-entropy */
 } label_check;
 
+/* What a scalar node is if the verdict on the step before has any of these bits. */
+typedef struct scalar_alternative {
+    int node;
+    uint32_t verdict_bits;
+    uint32_t word;
+} scalar_alternative;
+
 typedef struct record_page {
     record *records; /* GRAPH_PAGE_NODES of them, which never move */
 } record_page;
@@ -67,6 +74,7 @@ struct graph {
     int count;
     LIST(record_page) pages;
     LIST(uint32_t) scalars;
+    LIST(scalar_alternative) alternatives;
     LIST(host_input) inputs; /* their memory is reused from step to step */
     int input_count;
     LIST(label_check) label_checks;
@@ -134,6 +142,12 @@ int graph_add(graph *g, node_spec spec);
 int graph_input(graph *g, yk_dtype type, yk_shape shape, void **data);
 int graph_scalar(graph *g, double value);
 int graph_word(graph *g, uint32_t bits);
+
+/* A scalar that is `usual`, unless the verdict on the step before has any of these bits. */
+int graph_scalar_unless(graph *g, double usual, uint32_t verdict_bits, double otherwise);
+
+/* Gives those scalars their values, once the verdict is known. */
+void graph_decide_scalars(graph *g, uint32_t verdict);
 
 /* Puts the scope before a name. False, and the step fails, if it is missing or too long. */
 bool graph_full_name(graph *g, const char *name, char full[GRAPH_MAX_NAME]);

@@ -10,6 +10,7 @@ _Static_assert(sizeof(node) == sizeof(op *) + sizeof(int64_t) * (YK_MAX_RANK + 1
 
 const op op_input = {"input", OP_INPUT};
 const op op_stored = {"stored value", OP_STORED};
+const op op_verdict = {"verdict", OP_STORED};
 const op op_scalar = {"scalar", OP_SCALAR};
 const op op_update = {"update", OP_UPDATE};
 

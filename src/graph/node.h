@@ -109,4 +109,7 @@ int node_component_axis(const node *n);
 
 extern const op op_input, op_stored, op_scalar, op_update;
 
+/* The stored word by which the devices choose the scalars' alternatives; see runtime/verdict.h. */
+extern const op op_verdict;
+
 #endif

@@ -1,9 +1,9 @@
 /* What Yoke needs of a GPU API: buffers, programs and command lists. It knows no ops.
  *
  * Any of these calls may block inside a driver. One thread at a time calls a device, except that
- * hal_list_wait and hal_buffer_invalidate may run beside it, on one further thread for each queue.
- * Listing, opening and closing take turns over the whole process: Vulkan's loader and NVIDIA's
- * driver can crash when two threads create or destroy instances and devices at once.
+ * hal_list_wait, hal_list_times and hal_buffer_invalidate may run beside it, on one further thread
+ * for each queue. Listing, opening and closing take turns over the whole process: Vulkan's loader
+ * and NVIDIA's driver can crash when two threads create or destroy instances and devices at once.
  *
  * Lack of memory is YK_ERROR_MEMORY, and any other failure of a driver is YK_ERROR_DEVICE. Messages
  * do not name the device: the caller does. */
@@ -225,8 +225,8 @@ typedef struct hal_interval {
     double end;
 } hal_interval;
 
-/* Gives an interval for each timer of a list that has been awaited; ask in the lists' order, while
- * the device is idle. False if the queue has no clock, or the driver will not tell. */
+/* Gives an interval for each timer of a list that has been awaited; ask in the lists' order. False
+ * if the queue has no clock, or the driver will not tell. */
 bool hal_list_times(hal_list *list, hal_interval *intervals);
 
 #endif

@@ -151,8 +151,11 @@ static yk_status write_slice(writer *out, const timeline_event *e) {
             ? json_deep_copy(json_array_get(inspection_of(out->context)->labels, (size_t)e->label))
             : json_pack("{s:s, s:s, s:{}}", "name", "a submission, by the host's clock", "cat",
                         "submission", "args");
+    double submitted = round((e->submitted - out->recorded->start) * 1e9) / 1e3;
     if (json_object_update_new(event, place_slice(out, e)) != 0 ||
-        json_object_set_new(json_object_get(event, "args"), "run", json_integer(e->run)) != 0) {
+        json_object_update_new(json_object_get(event, "args"),
+                               json_pack("{s:i, s:f}", "run", e->run, "submitted", submitted)) !=
+            0) {
         json_decref(event);
         return FAIL_HOST_MEMORY(context_failure(out->context));
     }

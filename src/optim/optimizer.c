@@ -4,6 +4,8 @@
 #include "base/filter.h"
 #include "base/numbers.h"
 #include "base/options.h"
+#include "runtime/pending.h"
+#include "runtime/verdict.h"
 
 #include <float.h>
 #include <string.h>
@@ -94,7 +96,7 @@ yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *option
     TRY(resolve_options(&chosen, &base, context_failure(yk)));
     yk_optimizer *created = allocate_with_filter(yk, sizeof *created,
                                                  offsetof(yk_optimizer, filter), chosen.parameters);
-    if (!created || !training_add_optimizer(yk, created)) {
+    if (!created || !training_add_optimizer(yk, created, &created->tally)) {
         return FAIL_HOST_MEMORY(context_failure(yk));
     }
     created->context = yk;
@@ -145,17 +147,28 @@ yk_status yk_optimizer_set_learning_rate(yk_optimizer *optimizer, double learnin
     return YK_OK;
 }
 
-static double scheduled(const yk_optimizer *optimizer, const settings *s) {
-    return s->values[SETTING_LEARNING_RATE] *
-           schedule_factor(&optimizer->options, optimizer->tally.count);
+double optimizer_scheduled_rate(const yk_optimizer *optimizer, const settings *s, int64_t updates) {
+    return s->values[SETTING_LEARNING_RATE] * schedule_factor(&optimizer->options, updates);
+}
+
+double optimizer_last_rate(const yk_optimizer *optimizer) {
+    return optimizer_scheduled_rate(optimizer, &optimizer->base, optimizer->tally.earlier_count);
 }
 
 double yk_optimizer_learning_rate(const yk_optimizer *optimizer) {
-    return optimizer ? scheduled(optimizer, &optimizer->base) : 0;
+    return optimizer ? optimizer_scheduled_rate(optimizer, &optimizer->base,
+                                                yk_optimizer_update_count(optimizer))
+                     : 0;
 }
 
 int64_t yk_optimizer_update_count(const yk_optimizer *optimizer) {
-    return optimizer ? optimizer->tally.count : 0;
+    if (!optimizer) {
+        return 0;
+    }
+    const update_tally *tally = &optimizer->tally;
+    bool skipped = tally->unconfirmed &&
+                   pending_peek(optimizer->context, VERDICT_REFUSED | tally->verdict_bit);
+    return tally->count - skipped;
 }
 
 bool optimizer_covers(const yk_optimizer *optimizer, const parameter *p) {
@@ -173,6 +186,5 @@ settings optimizer_settings(const yk_optimizer *optimizer, const parameter *p,
             *last_group = next->filter;
         }
     }
-    s.values[SETTING_LEARNING_RATE] = scheduled(optimizer, &s);
     return s;
 }

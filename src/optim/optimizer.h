@@ -48,10 +48,17 @@ const char *optimizer_kind_name(uint64_t kind);
 /* Whether its filter picks the parameter, and that is neither a buffer nor frozen. */
 bool optimizer_covers(const yk_optimizer *optimizer, const parameter *p);
 
-/* The numbers for the next update of a parameter, with the schedule applied. *last_group is the
- * filter of the last group that picks it, or NULL. */
+/* The numbers for a parameter, before the schedule. *last_group is the filter of the last group
+ * that picks it, or NULL. */
 settings optimizer_settings(const yk_optimizer *optimizer, const parameter *p,
                             const char **last_group);
+
+/* The learning rate of these settings after so many updates. */
+double optimizer_scheduled_rate(const yk_optimizer *optimizer, const settings *s, int64_t updates);
+
+/* The rate outside the groups in the last step that made or skipped an update, if no rate has been
+ * set since. Unlike yk_optimizer_learning_rate, it never waits for a deferred step. */
+double optimizer_last_rate(const yk_optimizer *optimizer);
 
 /* schedule.c: what multiplies the learning rate after `updates` updates. */
 double schedule_factor(const yk_optimizer_options *options, int64_t updates);

@@ -3,7 +3,9 @@
 
 #include "ops/build.h"
 #include "runtime/gradients.h"
+#include "runtime/pending.h"
 #include "runtime/step.h"
+#include "runtime/verdict.h"
 
 #include <math.h>
 
@@ -14,7 +16,6 @@ static const op op_second_moment = {"Adam", OP_ELEMENTWISE, "$2 * $0 + $3 * $1 *
 static const op op_adam_direction = {"Adam", OP_ELEMENTWISE, "$0 / (sqrt($1) * $2 + $3)"};
 static const op op_clip_factor = {"clipping", OP_ELEMENTWISE,
                                   "$0 + 1e-6f <= $1 ? 1.0f : $1 / ($0 + 1e-6f)"};
-static const op op_unless = {"loss scaling", OP_ELEMENTWISE, "$0 != 0.0f ? $1 : $2"};
 
 /* By the bits, since compilers may assume that every float is finite. */
 static const op op_not_finite = {"loss scaling", OP_ELEMENTWISE,
@@ -37,7 +38,9 @@ typedef struct update {
     graph *graph;
     int clip_factor; /* these two may be NO_NODE */
     int overflowed;
+    uint32_t doubt;    /* the verdict's bit if the step before may have skipped its update, or 0 */
     settings settings; /* of the latest parameter */
+    double rates[2];   /* with the schedule, if that step has made its update and if it has not */
     constants constants;
 } update;
 
@@ -82,18 +85,29 @@ static outcome step_adam(const update *u, int weight, optimizer_state *state, in
                          c->gain2);
 
     const double *s = u->settings.values;
-    double count = (double)state->updates + 1;
-    int rate = graph_scalar(g, s[SETTING_LEARNING_RATE] / (1 - pow(s[SETTING_BETA1], count)));
-    int correction = graph_scalar(g, 1 / sqrt(1 - pow(s[SETTING_BETA2], count)));
+    double rates[2];
+    double corrections[2];
+    for (int skipped = 0; skipped < 2; skipped++) {
+        double count = (double)(state->updates - (skipped && state->unconfirmed)) + 1;
+        rates[skipped] = u->rates[skipped] / (1 - pow(s[SETTING_BETA1], count));
+        corrections[skipped] = 1 / sqrt(1 - pow(s[SETTING_BETA2], count));
+    }
+    int rate = graph_scalar_unless(g, rates[0], u->doubt, rates[1]);
+    int correction = graph_scalar_unless(g, corrections[0], u->doubt, corrections[1]);
     int direction = FORMULA(g, &op_adam_direction, first, second, correction, c->epsilon);
     return (outcome){3, {FORMULA(g, &op_descend, weight, rate, direction), first, second}};
 }
 
-static constants record_constants(graph *g, yk_optimizer_kind kind, const double *s) {
+static constants record_constants(const update *u) {
+    graph *g = u->graph;
+    const double *s = u->settings.values;
     double decay = s[SETTING_WEIGHT_DECAY];
     constants c;
-    c.rate = graph_scalar(g, s[SETTING_LEARNING_RATE]);
-    c.decay = graph_scalar(g, kind == YK_ADAMW ? 1 - s[SETTING_LEARNING_RATE] * decay : decay);
+    c.rate = graph_scalar_unless(g, u->rates[0], u->doubt, u->rates[1]);
+    c.decay =
+        u->optimizer->options.kind == YK_ADAMW
+            ? graph_scalar_unless(g, 1 - u->rates[0] * decay, u->doubt, 1 - u->rates[1] * decay)
+            : graph_scalar(g, decay);
     c.momentum = graph_scalar(g, s[SETTING_MOMENTUM]);
     c.gain1 = graph_scalar(g, 1 - s[SETTING_BETA1]);
     c.beta2 = graph_scalar(g, s[SETTING_BETA2]);
@@ -110,7 +124,10 @@ static void choose_settings(update *u, parameter *p) {
     }
     if (!same) {
         u->settings = chosen;
-        u->constants = record_constants(u->graph, u->optimizer->options.kind, chosen.values);
+        int64_t count = u->optimizer->tally.count;
+        u->rates[0] = optimizer_scheduled_rate(u->optimizer, &chosen, count);
+        u->rates[1] = optimizer_scheduled_rate(u->optimizer, &chosen, count - (u->doubt != 0));
+        u->constants = record_constants(u);
     }
 }
 
@@ -120,7 +137,7 @@ static void record_outcome(const update *u, parameter *p, outcome next) {
     stored *targets[] = {&p->value, &state[0], &state[1]};
     for (int i = 0; u->overflowed != NO_NODE && i < next.count; i++) {
         next.values[i] =
-            FORMULA(u->graph, &op_unless, u->overflowed, step_leaf(yk, targets[i]), next.values[i]);
+            verdict_gate(u->graph, u->overflowed, step_leaf(yk, targets[i]), next.values[i]);
     }
     step_update(yk, next.count, targets, next.values);
 }
@@ -194,11 +211,10 @@ static bool has_work(const yk_optimizer *optimizer) {
 static update begin_update(yk_optimizer *optimizer) {
     yk_context *yk = optimizer->context;
     graph *g = graph_of(yk);
-    update u = {optimizer, g};
+    update u = {optimizer, g, .doubt = pending_doubts(yk) & optimizer->tally.verdict_bit};
     gradient_norm norm = optimizer_build_norm(optimizer);
     optimizer->norm = norm.root;
     optimizer->norm_step = g->step;
-    optimizer->tally.overflowed = 0;
     if (optimizer->options.clip_norm > 0) {
         int limit = graph_scalar(g, optimizer->options.clip_norm);
         u.clip_factor = FORMULA(g, &op_clip_factor, optimizer->norm, limit);
@@ -206,7 +222,7 @@ static update begin_update(yk_optimizer *optimizer) {
     if (training_of(yk)->scaling.scale != 0) {
         /* Vulkan need not keep an infinity or a NaN through a root, in any float mode. */
         u.overflowed = FORMULA(g, &op_not_finite, norm.squares);
-        step_fetch(yk, u.overflowed, &optimizer->tally.overflowed);
+        verdict_note_overflow(yk, u.overflowed, &optimizer->tally);
     }
     return u;
 }

@@ -12,6 +12,9 @@
 /* Scalars travel in pages, which fit any binding. */
 #define PLAN_PAGE_SCALARS 1024
 
+/* A program with a verdict word takes its scalars in so many rows; see lower/scalars.c. */
+#define PLAN_SCALAR_ROWS 3
+
 /* Submissions on one queue at a time: some watchdogs count from the submission. */
 #define PLAN_MAX_IN_FLIGHT 4
 

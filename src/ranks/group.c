@@ -120,10 +120,13 @@ yk_status group_poll(rank_group *g, bool *progressed, yk_failure *failure) {
         g->heard.message[sizeof g->heard.message - 1] = '\0';
         failure_set(&g->broken, g->heard.status ? g->heard.status : YK_ERROR_DEVICE, "%s",
                     g->heard.message);
-    } else if (status == YK_OK && g->watch) {
-        status = g->watch(g->user, &own);
     }
     return break_if_failed(g, status, &own, failure);
+}
+
+static yk_status call_watch(rank_group *g, bool *working, yk_failure *failure) {
+    yk_failure own;
+    return break_if_failed(g, g->watch ? g->watch(g->user, working, &own) : YK_OK, &own, failure);
 }
 
 static yk_status time_out(rank_group *g, const stall_clock *clock, yk_failure *failure) {
@@ -184,7 +187,9 @@ static yk_status exchange(rank_group *g, int count, double limit, const char *ac
             break; /* a rank that has left this status exchange may have failed since */
         }
         TRY(status);
-        TRY(stall_clock_tick(&clock, g, progressed, failure));
+        bool working = false;
+        TRY(call_watch(g, &working, failure));
+        TRY(stall_clock_tick(&clock, g, progressed || working, failure));
         clock_sleep(stall_clock_nap(&clock));
     }
     return YK_OK;
@@ -230,11 +235,7 @@ yk_status group_exchange_status(rank_group *g, const status_exchange *m, yk_fail
     if (!g || (m->status != YK_OK && g->failure_is_shared)) {
         return m->status;
     }
-    yk_failure fatal;
-    if (g->watch && g->watch(g->user, &fatal) != YK_OK) {
-        group_break(g, &fatal);
-    }
-    TRY(group_health(g, failure));
+    TRY(call_watch(g, &(bool){false}, failure));
     note *own = &g->notes[group_rank(g)];
     memset(own->topic, 0, sizeof own->topic);
     (void)snprintf(own->topic, sizeof own->topic, "%s", m->topic);

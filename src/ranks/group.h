@@ -16,8 +16,9 @@
 
 typedef struct rank_group rank_group;
 
-/* Gives the failure after which this process cannot go on, if there is one. */
-typedef yk_status group_watch(void *user, yk_failure *failure);
+/* Does what must go on during a wait, and may start messages. It sets `working` while this rank has
+ * work that the others may be waiting for, and gives the failure after which it cannot go on. */
+typedef yk_status group_watch(void *user, bool *working, yk_failure *failure);
 
 /* Takes over the transport, even if it fails. */
 yk_status group_open(transport *t, rank_group **result, yk_failure *failure);
@@ -35,7 +36,7 @@ uint64_t group_host(const rank_group *g);
 void group_set_timeout(rank_group *g, double usual, double slow);
 double group_timeout(const rank_group *g, bool slow);
 
-/* Waits call it. NULL for none. */
+/* Status exchanges call it. NULL for none. */
 void group_set_watch(rank_group *g, group_watch *watch, void *user);
 
 typedef struct status_exchange {

@@ -110,6 +110,11 @@ void yk_close(yk_context *yk) {
     if (!yk) {
         return;
     }
+    if (yk->group && yk->pending.exists) {
+        /* The other ranks may still need this rank's messages. */
+        manager_drop_fetches(yk->manager);
+        manager_wait(yk->manager, NULL);
+    }
     group_leave(yk->group);
     if (yk->manager) {
         manager_close(yk->manager);
@@ -118,6 +123,8 @@ void yk_close(yk_context *yk) {
     yk->manager = NULL;
     step_abandon(yk);
     training_free(yk);
+    verdict_free(&yk->verdict);
+    pending_free(&yk->pending);
     parameters_free(&yk->parameters, NULL);
     loaded_files_free(&yk->loaded);
     for (int i = 0; i < yk->owned.count; i++) {
@@ -144,10 +151,6 @@ void yk_cancel(yk_context *yk) {
     if (yk) {
         manager_cancel(yk->manager);
     }
-}
-
-yk_status yk_wait(yk_context *yk) {
-    return yk ? manager_wait(yk->manager, &yk->error) : YK_ERROR_ARGUMENT;
 }
 
 size_t yk_device_count(const yk_context *yk) {

@@ -9,10 +9,12 @@
 #include "runtime/inspection.h"
 #include "runtime/loading.h"
 #include "runtime/parts.h"
+#include "runtime/pending.h"
 #include "runtime/placement/placement.h"
 #include "runtime/ranks.h"
 #include "runtime/step.h"
 #include "runtime/training.h"
+#include "runtime/verdict.h"
 #include "runtime/warnings.h"
 #include "state/loaded_files.h"
 #include "state/parameters.h"
@@ -37,6 +39,8 @@ struct yk_context {
     bool unused_to_report;
     LIST(void *) owned; /* freed with the context */
     executor executor;
+    verdict_state verdict;
+    pending_step pending;
     warnings warnings;
     inspection inspection;
 

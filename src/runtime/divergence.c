@@ -49,6 +49,7 @@ yk_status divergence_find_not_finite(yk_context *yk, const char **name, bool *in
 
 yk_status divergence_try_step(yk_context *yk) {
     graph *g = &yk->graph;
+    step_settle_earlier(yk);
     indices_check(yk);
     const demand fetches = {PROGRAM_STEP, yk->fetches.items, yk->fetches.count};
     yk_failure failure;

@@ -45,7 +45,7 @@ static yk_status find_replay(yk_context *yk, replay **found, yk_failure *failure
     }
     plan *built;
     TRY(plan_build(&yk->machine, &e->program, &built, failure));
-    TRY(replay_create(yk->manager, built, found, failure));
+    TRY(replay_create(yk->manager, built, e->program.mode == PROGRAM_STEP, found, failure));
     warnings_note_plan(yk, built);
     placement_note_plan(yk, built);
     warnings_note_look_up(yk, oldest->replay != NULL);
@@ -157,14 +157,16 @@ static void note_updates(const executor *e, bool done) {
     }
 }
 
-static yk_status run_replay(yk_context *yk, replay *r, yk_failure *failure) {
+static yk_status start_replay(yk_context *yk, replay *r, const demand *d, yk_failure *failure) {
     const executor *e = &yk->executor;
     const plan *p = replay_plan(r);
     TRY(check_room(yk, p, failure));
     TRY(fill_slots(yk, p, failure));
-    run_data data = {e->slots.items, e->inputs.items, e->scalars.items, e->destinations.items};
+    run_data data = {
+        e->slots.items,           e->inputs.items,    e->scalars.items, e->destinations.items,
+        e->program.fetches.count, d->leading_fetches, d->refused};
     ranks_fingerprint(yk, &data);
-    yk_status status = manager_run(yk->manager, r, &data, failure);
+    yk_status status = manager_start(yk->manager, r, &data, failure);
     note_updates(e, status == YK_OK);
     return status;
 }
@@ -178,7 +180,8 @@ static yk_status share_failure(yk_context *yk, yk_status status, yk_failure *fai
 }
 
 yk_status execute_replay(yk_context *yk, replay *r, yk_failure *failure) {
-    return share_failure(yk, run_replay(yk, r, failure), failure);
+    TRY(share_failure(yk, start_replay(yk, r, &(demand){0}, failure), failure));
+    return manager_collect(yk->manager, failure);
 }
 
 static yk_status plan_demand(yk_context *yk, const demand *d, replay **r, yk_failure *failure) {
@@ -210,7 +213,7 @@ static yk_status refresh_copies(yk_context *yk, yk_failure *failure) {
         replay *r;
         swap_programs(&yk->executor, &refresh);
         status = find_replay(yk, &r, failure);
-        status = status == YK_OK ? run_replay(yk, r, failure) : status;
+        status = status == YK_OK ? start_replay(yk, r, &(demand){0}, failure) : status;
         swap_programs(&yk->executor, &refresh);
     }
     free(refresh.program.nodes.items);
@@ -220,16 +223,16 @@ static yk_status refresh_copies(yk_context *yk, yk_failure *failure) {
     return status;
 }
 
-static yk_status plan_and_run(yk_context *yk, const demand *d, replay **r, yk_failure *failure) {
+static yk_status plan_and_start(yk_context *yk, const demand *d, replay **r, yk_failure *failure) {
     TRY(plan_demand(yk, d, r, failure));
     TRY(refresh_copies(yk, failure));
-    return run_replay(yk, *r, failure);
+    return start_replay(yk, *r, d, failure);
 }
 
-yk_status execute(yk_context *yk, const demand *d, yk_failure *failure) {
+yk_status execute_start(yk_context *yk, const demand *d, yk_failure *failure) {
     replay *r = NULL;
     group_begin_work(yk->group);
-    yk_status status = plan_and_run(yk, d, &r, failure);
+    yk_status status = plan_and_start(yk, d, &r, failure);
     if (status != YK_OK) {
         copies_drop(yk); /* ranks may have come unequally far with them */
         return share_failure(yk, status, failure);
@@ -239,6 +242,11 @@ yk_status execute(yk_context *yk, const demand *d, yk_failure *failure) {
         yk->samples[i] = MAX(yk->samples[i], p->devices[i].samples);
     }
     return YK_OK;
+}
+
+yk_status execute(yk_context *yk, const demand *d, yk_failure *failure) {
+    TRY(execute_start(yk, d, failure));
+    return manager_collect(yk->manager, failure);
 }
 
 void executor_free(executor *e) {

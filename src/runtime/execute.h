@@ -62,6 +62,8 @@ typedef struct demand {
     int fetch_count;
     const int *updates;
     int update_count;
+    int leading_fetches; /* these two as in run_data */
+    const float *refused;
 } demand;
 
 /* extract.c: makes the executor's program from the nodes that a demand needs. False for lack of
@@ -76,9 +78,14 @@ int extract_find_stored(const yk_context *yk, const stored *s);
  * one. False for lack of memory. */
 bool extract_renumber(yk_context *yk, const int *places, const int *sources);
 
+/* Runs a demand, and returns when its fetches have been written. */
 yk_status execute(yk_context *yk, const demand *d, yk_failure *failure);
 
-/* Its first and last parts: making the program that is planned, and running a plan of that. */
+/* Only queues the run, as manager_start does. */
+yk_status execute_start(yk_context *yk, const demand *d, yk_failure *failure);
+
+/* The first and last parts of `execute`: making the program that is planned, and running a plan of
+ * that. */
 yk_status execute_prepare(yk_context *yk, const demand *d, yk_failure *failure);
 yk_status execute_replay(yk_context *yk, replay *r, yk_failure *failure);
 

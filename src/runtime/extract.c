@@ -52,7 +52,7 @@ static bool collect(yk_context *yk, const demand *d) {
 }
 
 static bool number_stored(executor *e, node *n, stored *s) {
-    n->op = &op_stored;
+    n->op = n->op->kind == OP_STORED ? n->op : &op_stored;
     n->input_count = 0;
     memset(n->inputs, 0, sizeof n->inputs);
     n->attributes = attributes_of_leaf(e->stored.count);
@@ -150,6 +150,27 @@ static bool apply_precision(yk_context *yk) {
     return extract_renumber(yk, e->rounded.places.items, e->rounded.sources.items);
 }
 
+/* Appends the rows that a program with a verdict word takes; see plan/lower/scalars.c. */
+static bool add_alternatives(yk_context *yk) {
+    executor *e = &yk->executor;
+    int count = e->scalars.count;
+    for (int i = count; i < PLAN_SCALAR_ROWS * count; i++) {
+        if (!LIST_TRY_ADD(e->scalars, 0)) {
+            return false;
+        }
+    }
+    for (int i = 0; i < yk->graph.alternatives.count; i++) {
+        const scalar_alternative *other = &yk->graph.alternatives.items[i];
+        const record *r = graph_record(&yk->graph, other->node);
+        if (r->visit == e->visit) {
+            int index = e->program.nodes.items[r->renumbered].attributes.leaf.index;
+            e->scalars.items[count + index] = other->word;
+            e->scalars.items[2 * count + index] = other->verdict_bits;
+        }
+    }
+    return true;
+}
+
 bool extract_program(yk_context *yk, const demand *d) {
     executor *e = &yk->executor;
     program *p = &e->program;
@@ -167,5 +188,6 @@ bool extract_program(yk_context *yk, const demand *d) {
              LIST_TRY_ADD(e->destinations, d->fetches[i].data);
     }
     p->scalar_count = e->scalars.count;
+    ok = ok && (extract_find_stored(yk, &yk->verdict.word) < 0 || add_alternatives(yk));
     return ok && (yk->graph.precision == YK_F32 || apply_precision(yk));
 }

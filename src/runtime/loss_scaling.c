@@ -37,6 +37,7 @@ yk_status yk_set_loss_scaling(yk_context *yk, const yk_loss_scaling_options *opt
                     "%s: the scale must be from 2^-14 to 2^40, and growth_steps 0 or more",
                     __func__);
     }
+    TRY(pending_settle(yk, &yk->error));
     yk->training.scaling = (loss_scaling){
         .scale = o.off ? 0 : scale,
         .growth_steps = o.growth_steps ? o.growth_steps : DEFAULT_GROWTH_STEPS,
@@ -45,23 +46,40 @@ yk_status yk_set_loss_scaling(yk_context *yk, const yk_loss_scaling_options *opt
     return YK_OK;
 }
 
-double yk_loss_scale(const yk_context *yk) {
-    return yk && yk->training.scaling.scale != 0 ? yk->training.scaling.scale : 1;
+static double lowered(double scale) {
+    return MAX(scale / 2, LOSS_SCALE_MIN);
 }
 
-static int multiply(yk_context *yk, int id, double factor) {
+double yk_loss_scale(const yk_context *yk) {
+    if (!yk || yk->training.scaling.scale == 0) {
+        return 1;
+    }
+    uint32_t verdict = pending_peek(yk, UINT32_MAX);
+    double earlier = yk->pending.earlier_scaling.scale;
+    return verdict == 0                ? yk->training.scaling.scale
+           : verdict & VERDICT_REFUSED ? earlier
+                                       : lowered(earlier);
+}
+
+static int multiply(yk_context *yk, int id, bool by_inverse) {
     graph *g = &yk->graph;
-    return yk->training.scaling.scale == 0 || id == NO_NODE
-               ? id
-               : FORMULA(g, &op_multiply, id, graph_scalar(g, factor));
+    double usual = yk->training.scaling.scale;
+    if (usual == 0 || id == NO_NODE) {
+        return id;
+    }
+    double after_overflow = lowered(yk->pending.earlier_scaling.scale);
+    int factor = graph_scalar_unless(g, by_inverse ? 1 / usual : usual,
+                                     pending_doubts(yk) & ~VERDICT_REFUSED,
+                                     by_inverse ? 1 / after_overflow : after_overflow);
+    return FORMULA(g, &op_multiply, id, factor);
 }
 
 int loss_scaling_apply(yk_context *yk, int id) {
-    return multiply(yk, id, yk_loss_scale(yk));
+    return multiply(yk, id, false);
 }
 
 int loss_scaling_remove(yk_context *yk, int id) {
-    return multiply(yk, id, 1 / yk_loss_scale(yk));
+    return multiply(yk, id, true);
 }
 
 void loss_scaling_advance(yk_context *yk, bool overflowed) {
@@ -75,8 +93,7 @@ void loss_scaling_advance(yk_context *yk, bool overflowed) {
                            "being skipped; check the data and the learning rate, or train in bf16");
     }
     if (overflowed || ++s->good_steps >= s->growth_steps) {
-        s->scale =
-            overflowed ? MAX(s->scale / 2, LOSS_SCALE_MIN) : MIN(s->scale * 2, LOSS_SCALE_MAX);
+        s->scale = overflowed ? lowered(s->scale) : MIN(s->scale * 2, LOSS_SCALE_MAX);
         s->good_steps = 0;
     }
 }

@@ -154,7 +154,7 @@ yk_status probes_run_alone(yk_context *yk, const probe_list *probes, yk_failure 
     plan *built = NULL;
     replay *r = NULL;
     TRY(plan_build(&alone, &yk->executor.program, &built, failure));
-    TRY(replay_create(yk->manager, built, &r, failure));
+    TRY(replay_create(yk->manager, built, false, &r, failure));
     yk_status status = execute_replay(yk, r, failure);
     replay_destroy(yk->manager, r);
     /* That device's scratch area has grown to hold the whole batch. */

@@ -40,7 +40,11 @@ static void write_greeting(const yk_context *yk, const yk_options *options, gree
         const yk_device_info *info = yk_device_list_at(yk->device_list, s->chosen[i]);
         phrase identity = phrase_format("%s %s", info->id, info->pci_address);
         own->default_choice =
-            XXH3_64bits_withSeed(identity.text, strlen(identity.text), own->default_choice) | 1;
+            XXH3_64bits_withSeed(identity.text, strlen(identity.text), own->default_choice);
+        /* Two parts of one card, such as MIG instances, differ only in this. */
+        const hal_info *card = &yk->device_list->inventory.devices[s->chosen[i]];
+        own->default_choice =
+            XXH3_64bits_withSeed(card->uuid, sizeof card->uuid, own->default_choice) | 1;
     }
 }
 

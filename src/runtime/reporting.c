@@ -32,5 +32,7 @@ yk_status context_between_steps(yk_context *yk, const char *call) {
         return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s is for use between steps, and one is open",
                     call);
     }
-    return manager_wait(yk->manager, &yk->error);
+    TRY(manager_wait(yk->manager, &yk->error));
+    pending_confirm(yk);
+    return YK_OK;
 }

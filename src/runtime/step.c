@@ -60,6 +60,7 @@ static void close_step(yk_context *yk) {
     kept_close_step(&yk->training.kept, yk->manager);
     yk->kept.count = yk->leaves.count = yk->fetches.count = yk->updates.count = 0;
     yk->labels_checked = 0;
+    verdict_close_step(&yk->verdict);
     memset(yk->samples, 0, sizeof yk->samples);
     yk->graph.open = false;
     yk->graph.failure.status = YK_OK;
@@ -94,11 +95,21 @@ void yk_step_begin(yk_context *yk) {
     }
 }
 
-static void run(yk_context *yk, const demand *d) {
+/* The refusal of an earlier step replaces any failure of the open one, which may follow from it. */
+static void fail_for_earlier_refusal(yk_context *yk) {
+    yk_failure refusal;
+    if (pending_take_refusal(yk, &refusal) != YK_OK) {
+        yk->graph.failure.status = YK_OK;
+        graph_fail(&yk->graph, &refusal);
+    }
+}
+
+void step_settle_earlier(yk_context *yk) {
     yk_failure failure;
-    if (!graph_failed(&yk->graph) && execute(yk, d, &failure) != YK_OK) {
+    if (pending_settle(yk, &failure) != YK_OK) {
         graph_fail(&yk->graph, &failure);
     }
+    fail_for_earlier_refusal(yk);
 }
 
 /* Gives the graph if the tensor can be written to `data`. */
@@ -130,8 +141,13 @@ static yk_status share_refusal(yk_context *yk) {
 yk_status yk_read(yk_tensor x, void *data, size_t bytes) {
     int id;
     if (begin_fetch(__func__, x, data, bytes, &id)) {
+        step_settle_earlier(x.context);
         indices_check(x.context);
-        run(x.context, &(demand){PROGRAM_READ, &(fetch){id, data}, 1});
+        yk_failure failure;
+        if (!graph_failed(&x.context->graph) &&
+            execute(x.context, &(demand){PROGRAM_READ, &(fetch){id, data}, 1}, &failure) != YK_OK) {
+            graph_fail(&x.context->graph, &failure);
+        }
     }
     if (!x.context) {
         return YK_ERROR_ARGUMENT;
@@ -167,25 +183,12 @@ static void report_unused(yk_context *yk) {
     yk->unused_to_report = false;
 }
 
-static void commit(yk_context *yk) {
-    training_commit(yk);
-    for (int d = 0; d < yk->machine.device_count; d++) {
-        yk->usage[d].samples += yk->samples[d];
-    }
-    yk->graph.training_steps += yk->updates.count > 0 || yk->graph.random_streams.count > 0;
-    if (yk->unused_to_report) {
-        report_unused(yk);
-    }
-}
-
-/* With `to_run`, also does what takes the devices: it checks indices, and measures shares. */
+/* With `to_run`, also measures shares and placements, which takes the devices. */
 static demand finish_recording(yk_context *yk, bool to_run) {
-    if (to_run) {
-        indices_check(yk);
-    }
     record_assignments(yk);
     training_finish_recording(yk);
-    demand d = step_demand(yk, PROGRAM_STEP);
+    demand recorded = step_demand(yk, PROGRAM_STEP);
+    demand d = verdict_add(yk, &recorded);
     yk_failure failure;
     if (to_run && !graph_failed(&yk->graph) && training_step_trains(yk) &&
         (shares_settle(yk, &d, &failure) != YK_OK || placement_choose(yk, &d, &failure) != YK_OK)) {
@@ -201,6 +204,10 @@ yk_status step_preview(yk_context *yk, const char *call, bool to_run) {
     yk_status status = YK_OK;
     if (call_begin(yk, call)) {
         int updates = yk->updates.count;
+        if (to_run) {
+            step_settle_earlier(yk);
+            indices_check(yk);
+        }
         demand d = finish_recording(yk, to_run);
         if (!graph_failed(&yk->graph)) {
             status = d.fetch_count + d.update_count > 0
@@ -236,7 +243,8 @@ yk_status step_plan(yk_context *yk, const char *call, plan **built) {
 yk_status step_end_uncounted(yk_context *yk) {
     demand d = step_demand(yk, PROGRAM_STEP);
     yk_status status = graph_failed(&yk->graph) ? context_report(yk, &yk->graph.failure)
-                                                : execute(yk, &d, &yk->error);
+                                                : pending_settle(yk, &yk->error);
+    status = status == YK_OK ? execute(yk, &d, &yk->error) : status;
     if (status == YK_OK) {
         yk->parameters_before = yk->parameters.all.count;
     }
@@ -244,39 +252,106 @@ yk_status step_end_uncounted(yk_context *yk) {
     return status;
 }
 
-static void run_step(yk_context *yk) {
-    if (yk->graph.scope_depth > 0) {
-        graph_refuse(&yk->graph, "a scope is still open: a yk_scope_end is missing");
+/* Whether the devices can apply the pending step's verdict to the open step by themselves. */
+static bool can_follow_unheard(const yk_context *yk) {
+    const verdict_state *v = &yk->verdict;
+    if ((pending_doubts(yk) & VERDICT_REFUSED) && !verdict_can_refuse(v)) {
+        return false;
+    }
+    return v->writes_word || yk->graph.alternatives.count == 0;
+}
+
+/* Queues the open step, and confirms the step before it. */
+static void start_step(yk_context *yk) {
+    graph *g = &yk->graph;
+    if (g->scope_depth > 0) {
+        graph_refuse(g, "a scope is still open: a yk_scope_end is missing");
         return;
     }
     yk_failure failure;
     if (loaded_files_check_step(&yk->loaded, &yk->parameters, &failure) != YK_OK) {
-        graph_fail(&yk->graph, &failure);
+        graph_fail(g, &failure);
     }
+    indices_check_on_host(yk);
     demand d = finish_recording(yk, true);
-    if (!graph_failed(&yk->graph) && training_step_trains(yk)) {
+    if (!graph_failed(g) && training_step_trains(yk)) {
         shares_watch(yk);
     }
-    if (d.fetch_count + d.update_count > 0) {
-        run(yk, &d);
+    bool has_work = d.fetch_count + d.update_count > 0;
+    if (!has_work || !can_follow_unheard(yk) || !yk->pending.exists) {
+        step_settle_earlier(yk);
+    }
+    if (!has_work || graph_failed(g)) {
+        return;
+    }
+    if (execute_start(yk, &d, &failure) != YK_OK) {
+        graph_fail(g, &failure);
+        return;
+    }
+    pending_confirm(yk);
+    fail_for_earlier_refusal(yk);
+    if (graph_failed(g)) {
+        manager_drop_fetches(yk->manager); /* the devices discard this step by themselves */
+        manager_wait(yk->manager, NULL);
     }
 }
 
-yk_status yk_step_end(yk_context *yk) {
+/* A step that the devices may refuse is deferred only if the host could take it back. */
+static bool can_defer(const yk_context *yk) {
+    const verdict_state *v = &yk->verdict;
+    return verdict_fits_word(v) && (!verdict_can_refuse(v) || training_can_be_taken_back(yk));
+}
+
+static void await_verdict(yk_context *yk) {
+    yk_failure failure;
+    if (manager_collect(yk->manager, &failure) != YK_OK) {
+        graph_fail(&yk->graph, &failure);
+    } else if (verdict_can_refuse(&yk->verdict) && yk->verdict.refused != 0) {
+        indices_explain(&yk->verdict.indices, &failure);
+        graph_fail(&yk->graph, &failure);
+    }
+}
+
+/* After a failure no step is pending, and the failed step writes no fetch later. */
+static yk_status fail_step(yk_context *yk) {
+    step_settle_earlier(yk);
+    manager_drop_fetches(yk->manager);
+    yk_status status = context_report(yk, &yk->graph.failure);
+    step_abandon(yk);
+    return status;
+}
+
+static yk_status end_step(yk_context *yk, const char *call, bool defers) {
     if (!yk) {
         return YK_ERROR_ARGUMENT;
     }
-    if (call_begin(yk, __func__)) {
-        run_step(yk);
+    graph *g = &yk->graph;
+    if (call_begin(yk, call)) {
+        start_step(yk);
     }
-    yk_failure *failure = &yk->graph.failure;
-    ranks_conclude(yk, "ending a step", failure->status, failure);
-    if (graph_failed(&yk->graph)) {
-        yk_status status = context_report(yk, &yk->graph.failure);
-        step_abandon(yk);
-        return status;
+    defers = defers && can_defer(yk);
+    if (!graph_failed(g) && !defers) {
+        await_verdict(yk);
     }
-    commit(yk);
+    ranks_conclude(yk, "ending a step", g->failure.status, &g->failure);
+    if (graph_failed(g)) {
+        return fail_step(yk);
+    }
+    pending_commit(yk);
+    if (!defers) {
+        pending_confirm(yk);
+    }
+    if (yk->unused_to_report) {
+        report_unused(yk);
+    }
     close_step(yk);
     return YK_OK;
+}
+
+yk_status yk_step_end(yk_context *yk) {
+    return end_step(yk, __func__, false);
+}
+
+yk_status yk_step_end_deferred(yk_context *yk) {
+    return end_step(yk, __func__, true);
 }

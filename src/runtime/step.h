@@ -31,6 +31,10 @@ yk_status step_plan(yk_context *yk, const char *call, plan **built);
  * stream moves. The parameters that it created stay if it succeeds. Failures are reported. */
 yk_status step_end_uncounted(yk_context *yk);
 
+/* Waits for the verdict on a deferred step, so that the open step can run in parts. If that step
+ * was refused, the open step fails with its refusal. */
+void step_settle_earlier(yk_context *yk);
+
 /* Closes the open step, if there is one, without running it. */
 void step_abandon(yk_context *yk);
 

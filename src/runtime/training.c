@@ -11,8 +11,9 @@ const training_state *training_of(const yk_context *yk) {
     return &yk->training;
 }
 
-bool training_add_optimizer(yk_context *yk, yk_optimizer *optimizer) {
-    return LIST_TRY_ADD(yk->training.optimizers, (optimizer_link){optimizer});
+bool training_add_optimizer(yk_context *yk, yk_optimizer *optimizer, update_tally *tally) {
+    tally->verdict_bit = verdict_bit_of_optimizer(yk->training.optimizers.count);
+    return LIST_TRY_ADD(yk->training.optimizers, (optimizer_link){optimizer, tally});
 }
 
 yk_status yk_freeze(yk_context *yk, const char *filter, bool frozen) {
@@ -123,26 +124,71 @@ void training_finish_recording(yk_context *yk) {
     keeping_record_updates(yk);
 }
 
+bool training_can_be_taken_back(const yk_context *yk) {
+    bool steady = yk->parameters_before == yk->parameters.all.count;
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        steady &= !parameter_at(&yk->parameters, i)->step.claims;
+    }
+    for (int i = 0; i < yk->training.kept.count; i++) {
+        const kept_tensor *kept = &yk->training.kept.items[i];
+        steady &= !kept->step.released && !kept->step.replacement;
+    }
+    return steady;
+}
+
 void training_commit(yk_context *yk) {
     bool updated = false;
-    bool overflowed = false;
     for (int i = 0; i < yk->parameters.all.count; i++) {
         parameter *p = parameter_at(&yk->parameters, i);
         update_tally *tally = p->step.tally;
+        p->had_gathered = p->has_gathered;
         p->has_gathered = gradients_are_new(p) || (p->has_gathered && !p->step.gathered_consumed);
-        if (tally && tally->overflowed != 0) {
-            overflowed = true;
-        } else if (tally) {
+        if (tally && !tally->unconfirmed) {
+            tally->unconfirmed = true;
+            tally->earlier_count = tally->count++;
+        }
+        if (tally) {
             updated = true;
             p->step.updater->updates++;
-            tally->count += tally->counted_step != yk->graph.step;
-            tally->counted_step = yk->graph.step;
+            p->step.updater->unconfirmed = tally;
         }
     }
-    if (updated || overflowed) {
-        loss_scaling_advance(yk, overflowed);
+    if (updated) {
+        loss_scaling_advance(yk, false);
     }
     kept_commit(&yk->training.kept, yk->manager);
+}
+
+static bool has_overflowed(const yk_context *yk, const update_tally *tally) {
+    return tally->unconfirmed && yk->training.scaling.scale != 0 && tally->overflowed != 0;
+}
+
+uint32_t training_find_overflows(const yk_context *yk) {
+    uint32_t bits = 0;
+    for (int i = 0; i < yk->training.optimizers.count; i++) {
+        const update_tally *tally = yk->training.optimizers.items[i].tally;
+        bits |= has_overflowed(yk, tally) ? tally->verdict_bit : 0;
+    }
+    return bits;
+}
+
+bool training_confirm(yk_context *yk, bool refused) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(&yk->parameters, i);
+        p->has_gathered = refused ? p->had_gathered : p->has_gathered;
+        for (optimizer_state *c = p->optimizer_states; c; c = c->next) {
+            c->updates -= c->unconfirmed && (refused || has_overflowed(yk, c->unconfirmed));
+            c->unconfirmed = NULL;
+        }
+    }
+    bool overflowed = false;
+    for (int i = 0; i < yk->training.optimizers.count; i++) {
+        update_tally *tally = yk->training.optimizers.items[i].tally;
+        overflowed |= has_overflowed(yk, tally);
+        tally->count -= tally->unconfirmed && (refused || has_overflowed(yk, tally));
+        tally->unconfirmed = false;
+    }
+    return overflowed;
 }
 
 void training_free(yk_context *yk) {

@@ -11,6 +11,7 @@
 
 typedef struct optimizer_link {
     yk_optimizer *optimizer;
+    update_tally *tally; /* the optimizer's own */
 } optimizer_link;
 
 typedef LIST(optimizer_link) optimizer_list;
@@ -26,7 +27,7 @@ typedef struct training_state {
 const training_state *training_of(const yk_context *yk);
 
 /* False for lack of memory. */
-bool training_add_optimizer(yk_context *yk, yk_optimizer *optimizer);
+bool training_add_optimizer(yk_context *yk, yk_optimizer *optimizer, update_tally *tally);
 
 bool parameter_is_frozen(const yk_context *yk, const parameter *p);
 
@@ -41,8 +42,19 @@ bool training_step_trains(const yk_context *yk);
  * gradients and tensors for later steps. */
 void training_finish_recording(yk_context *yk);
 
-/* After a step has succeeded. */
+/* Whether training_confirm could undo the open step. It cannot if the step creates or frees
+ * anything. */
+bool training_can_be_taken_back(const yk_context *yk);
+
+/* Counts the open step as if it had succeeded without an overflow; see pending.h. */
 void training_commit(yk_context *yk);
+
+/* The verdict's bits for the optimizers that overflowed in the pending step. */
+uint32_t training_find_overflows(const yk_context *yk);
+
+/* Takes back the counts of the updates that the pending step skipped. Gives whether an optimizer
+ * overflowed, and leaves the loss scale to the caller. */
+bool training_confirm(yk_context *yk, bool refused);
 
 yk_status training_check_loaded(const yk_context *yk, yk_failure *failure);
 

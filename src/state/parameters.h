@@ -23,13 +23,16 @@ typedef struct optimizer_state {
     stored
         values[OPTIMIZER_STATE_VALUES]; /* zero at first; they take memory only if they are used */
     int64_t updates;
+    const struct update_tally *unconfirmed; /* of the pending step, which has counted an update */
     struct optimizer_state *next;
 } optimizer_state;
 
 /* An optimizer's count of its updates, which the end of a step advances. */
 typedef struct update_tally {
     int64_t count;
-    uint32_t counted_step;
+    int64_t earlier_count; /* before the last step that made or skipped an update */
+    bool unconfirmed;      /* that step is pending */
+    uint32_t verdict_bit;  /* see runtime/verdict.h */
     float overflowed; /* with loss scaling, the devices' verdict on the step's update: 0 or 1 */
 } update_tally;
 
@@ -45,6 +48,7 @@ typedef struct parameter {
     optimizer_state *optimizer_states;
     bool has_gathered; /* a gradient from earlier steps is in the optimizer state that it keeps
                           itself */
+    bool had_gathered; /* the same, before the pending step */
 
     struct {
         int current;  /* its node, or the one assigned to it */

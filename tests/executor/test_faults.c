@@ -18,20 +18,30 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { DEVICES = 2, STEPS = 2, ROWS = 6 };
+enum { DEVICES = 2, STEPS = 3, ROWS = 6 };
 
-typedef enum action { OPEN, CREATE, FIRST_STEP, SAVE, SECOND_STEP, READ, ACTION_COUNT } action;
+typedef enum action { OPEN, CREATE, FIRST_STEP, SAVE, LATER_STEPS, READ, ACTION_COUNT } action;
 
 typedef struct run {
     const char *folder;
     yk_context *yk;
     yk_optimizer *optimizer;
     tiny_weights weights;
+    float losses[STEPS];
     yk_failure latest;
     yk_failure first;
     bool finished;
     bool blamed[DEVICES];
 } run;
+
+/* Goes on from the steps that have taken effect. */
+static yk_status train_up_to(run *r, uint64_t steps) {
+    for (uint64_t step = yk_finished_steps(r->yk); step < steps; step++) {
+        tiny_record(r->yk, r->optimizer, ROWS, &r->losses[step]);
+        TRY(yk_step_end_deferred(r->yk));
+    }
+    return yk_wait(r->yk);
+}
 
 static yk_status act(run *r, action what) {
     if (what == OPEN) {
@@ -42,7 +52,7 @@ static yk_status act(run *r, action what) {
     yk_status status = what == CREATE ? tiny_optimizer(r->yk, &r->optimizer)
                        : what == SAVE ? yk_checkpoint_save(r->yk, file.path, NULL, 0)
                        : what == READ ? tiny_read(r->yk, &r->weights)
-                                      : tiny_step(r->yk, r->optimizer, ROWS);
+                                      : train_up_to(r, what == FIRST_STEP ? 1 : STEPS);
     return status == YK_OK ? YK_OK : FAIL(&r->latest, status, "%s", yk_error(r->yk));
 }
 

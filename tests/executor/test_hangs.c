@@ -148,7 +148,7 @@ static void assert_hang_is_survived(const char *folder, const char *kind, const 
     assert_int_equal(injector_books(1).objects, 0);
     assert_true(injector_books(2).objects > 0);
     /* The hung worker keeps the manager and this one replay. */
-    assert_true(m->replays == m->run.replay && !m->replays->next);
+    assert_true(m->replays == m->in_flight[0]->replay && !m->replays->next);
 
     session resumed = start(NULL);
     assert_ok(resumed.yk, yk_checkpoint_load(resumed.yk, file.path));

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { ROWS = 8, WIDTH = 1 << 17, MOST_STEPS = 400, WANTED_AHEAD = 4 };
+enum { ROWS = 8, WIDTH = 1 << 17, STEPS = 16 };
 
 typedef struct trial {
     yk_context *yk;
@@ -51,18 +51,18 @@ static void end_trial(trial *t) {
     yk_close(t->yk);
 }
 
-/* Whether a piece is in time depends on the threads, so this goes on until several were. */
+/* Steps follow each other in both banks, with and without a fetch that the caller waits for. */
 static void inputs_that_go_ahead_reach_their_own_step(void **state) {
     (void)state;
     for (int devices = 1; devices <= 2; devices++) {
         trial t = begin_trial(devices);
-        int wanted = context_machine(t.yk)->devices[0].transfer_queue ? WANTED_AHEAD : 0;
-        int ahead = 0;
-        while (t.steps < WANTED_AHEAD || (ahead < wanted && t.steps < MOST_STEPS)) {
+        int in_second_bank = 0;
+        while (t.steps < STEPS) {
             take_step(&t, ROWS, t.steps % 8 > 5);
-            ahead += context_manager(t.yk)->run.parts[0].packed_ahead > 0;
+            const run *latest = context_manager(t.yk)->in_flight[0];
+            in_second_bank += latest && latest->bank == 1;
         }
-        assert_true(ahead >= wanted);
+        assert_true(in_second_bank >= STEPS / 4);
         end_trial(&t);
     }
 }

@@ -4,11 +4,13 @@
 #include "base/shape.h"
 #include "support/composed.h"
 #include "support/contexts.h"
+#include "support/deferred_runs.h"
 #include "support/exchanges.h"
 #include "support/scratch.h"
 #include "support/testing.h"
 #include "support/twins.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -506,12 +508,39 @@ static void the_first_rank_saves_and_the_run_resumes_on_one(void **state) {
     assert_same_training(&tried, &plain, model_loss, SPLIT_CLASSIFIER);
 }
 
+static void deferred_steps_change_no_bit_across_ranks(void **state) {
+    const yk_options *half = YK_OPTIONS(yk_options, .precision = YK_F16);
+    scratch_name files[] = {scratch_file(*state, "waiting"), scratch_file(*state, "deferring")};
+    eventful_run waiting = run_eventfully(open_world(1, half), 101, false, files[0].path);
+    eventful_run deferring = run_eventfully(open_world(1, half), 101, true, files[1].path);
+    assert_same_runs(&waiting, &deferring);
+    assert_true(own_rank() > 0 || same_bytes(files[0].path, files[1].path));
+}
+
+/* Asking waits for the deferred step, whose messages the other rank must carry meanwhile. */
+static void one_rank_may_ask_alone_while_a_step_is_deferred(void **state) {
+    (void)state;
+    yk_context *yk = open_world(1, YK_OPTIONS(yk_options, .precision = YK_F16));
+    yk_optimizer *adam = create_adamw(yk);
+    for (int step = 0; step < 6; step++) {
+        yk_step_begin(yk);
+        yk_minimize(adam, yk_scale(model_loss(yk, CNN, 4), INFINITY));
+        assert_ok(yk, yk_step_end_deferred(yk));
+        if (own_rank() == step % 2) {
+            assert_int_equal(yk_loss_scale(yk), 32768 >> step);
+        }
+    }
+    yk_close(yk);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest on_two[] = {
         cmocka_unit_test(two_devices_on_each_rank_match_one_device),
         cmocka_unit_test(three_devices_and_one_match_one_device_in_unequal_shares),
         cmocka_unit_test(gradients_cross_ranks_in_bf16),
         cmocka_unit_test(ranks_agree_on_the_weights_copies_after_one_refuses),
+        SCRATCH_TEST(deferred_steps_change_no_bit_across_ranks),
+        cmocka_unit_test(one_rank_may_ask_alone_while_a_step_is_deferred),
         cmocka_unit_test(any_placement_matches_one_device),
         cmocka_unit_test(a_rank_is_asked_for_its_own_rows_and_can_fetch_all),
         cmocka_unit_test(a_step_that_differs_or_fails_on_one_rank_is_refused_on_all),

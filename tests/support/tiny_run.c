@@ -15,12 +15,11 @@ yk_status tiny_optimizer(yk_context *yk, yk_optimizer **optimizer) {
                                optimizer);
 }
 
-yk_status tiny_step(yk_context *yk, yk_optimizer *optimizer, int64_t rows) {
+void tiny_record(yk_context *yk, yk_optimizer *optimizer, int64_t rows, float *value) {
     float targets[TINY_MAX_ROWS * TINY_FEATURES];
     for (int64_t i = 0; i < rows * TINY_FEATURES; i++) {
         targets[i] = (float)target(i);
     }
-    float value;
     yk_step_begin(yk);
     yk_tensor w = yk_parameter(yk, "w", YK_SHAPE(TINY_FEATURES),
                                YK_OPTIONS(yk_parameter_options, .center = START));
@@ -28,7 +27,12 @@ yk_status tiny_step(yk_context *yk, yk_optimizer *optimizer, int64_t rows) {
     yk_tensor error = yk_subtract(x, w);
     yk_tensor loss = yk_mean(yk_mean(yk_multiply(error, error), 1), 0);
     yk_minimize(optimizer, loss);
-    yk_fetch(loss, &value, sizeof value);
+    yk_fetch(loss, value, sizeof *value);
+}
+
+yk_status tiny_step(yk_context *yk, yk_optimizer *optimizer, int64_t rows) {
+    float value;
+    tiny_record(yk, optimizer, rows, &value);
     return yk_step_end(yk);
 }
 

@@ -17,6 +17,9 @@ yk_status tiny_optimizer(yk_context *yk, yk_optimizer **optimizer);
 /* Pulls the weights towards rows of which every element is a quarter of its column's number. */
 yk_status tiny_step(yk_context *yk, yk_optimizer *optimizer, int64_t rows);
 
+/* Begins and records such a step, which fetches its loss. */
+void tiny_record(yk_context *yk, yk_optimizer *optimizer, int64_t rows, float *value);
+
 yk_status tiny_read(yk_context *yk, tiny_weights *weights);
 
 /* By arithmetic in double precision. The batch's size does not matter. */

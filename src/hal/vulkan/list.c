@@ -162,7 +162,7 @@ void vulkan_list_destroy(hal_list *base) {
         vkFreeCommandBuffers(device->handle, device->queues[base->queue].pool, 1, &list->commands);
     }
     vkDestroyDescriptorPool(device->handle, list->descriptors, NULL);
-    vkDestroyQueryPool(device->handle, list->timestamps, NULL);
+    timers_destroy((vulkan_list *)base);
     completion_marker_return(&list->marker);
 }
 

@@ -246,6 +246,7 @@ typedef struct vulkan_list {
     VkDescriptorPool descriptors;
     completion_marker marker;
     VkQueryPool timestamps; /* before each timer, and after the last; none if there is no clock */
+    vulkan_buffer marks;    /* where a compute list copies them */
     uint64_t submission;    /* the value of its queue's timeline once it has run */
 } vulkan_list;
 
@@ -261,6 +262,7 @@ yk_status vulkan_list_wait(hal_list *base, double timeout_seconds, double *busy_
 yk_status timers_create(vulkan_list *list, yk_failure *failure);
 
 /* At the start of the recording, and before each submission. */
+void timers_destroy(vulkan_list *list);
 void timers_record_reset(const vulkan_list *list);
 void timers_clear(const vulkan_list *list);
 

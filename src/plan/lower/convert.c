@@ -251,20 +251,6 @@ static piece merge_parts(lowerer *state, const request *r) {
                    : merge_directly(state, &v->merging, state->parts, count, r->device);
 }
 
-static piece convert_scalar(lowerer *state, const node *n, int device) {
-    int page = n->attributes.leaf.index / PLAN_PAGE_SCALARS;
-    int *known = &state->scalar_pages[page * state->machine->device_count + device];
-    if (*known == NONE) {
-        state->cause.purpose = PURPOSE_INPUT;
-        int64_t first = (int64_t)page * PLAN_PAGE_SCALARS;
-        int64_t count = state->program->scalar_count;
-        box words = {1, {first}, {MIN(PLAN_PAGE_SCALARS, count - first)}};
-        *known = emit_input(state, device, -1, YK_SHAPE(count), YK_I32, &words).view.storage;
-    }
-    return (piece){{device},
-                   {*known, n->type, (uint32_t)n->attributes.leaf.index % PLAN_PAGE_SCALARS}};
-}
-
 static piece convert_view(lowerer *state, const request *r) {
     const node *n = program_node(state->program, r->node);
     const node *input = program_node(state->program, n->inputs[0]);
@@ -292,7 +278,7 @@ static piece locate(lowerer *state, const request *r) {
         return convert_view(state, r);
     }
     if (n->op->kind == OP_SCALAR) {
-        return convert_scalar(state, n, r->device);
+        return emit_scalar(state, n, r->device);
     }
     const piece *found = r->want == WANT_OWN_PART ? NULL : find_complete(v, r->device, &r->box);
     if (!found && v->merging.completeness == COMPLETE && n->op->kind != OP_INPUT) {

@@ -50,6 +50,9 @@ void emit_upload(lowerer *state, int staging, const piece *dense);
  * large as the target's. */
 void emit_bundled(lowerer *state, const piece *from, const piece *to, int bundle);
 
+/* scalars.c: where a scalar node lies on a device, which gets its page on first use. */
+piece emit_scalar(lowerer *state, const node *n, int device);
+
 /* inputs.c: uploads a box of a host tensor. */
 piece emit_input(lowerer *state, int device, int which, yk_shape shape, yk_dtype type,
                  const box *b);

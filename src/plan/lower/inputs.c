@@ -31,13 +31,12 @@ static bool has_updates(const lowerer *state) {
     return false;
 }
 
-/* Without updates a step ends with its fetches, and under MPI the caller stays to its end, so the
- * next one cannot be known in time. */
+/* Without updates a step ends with its fetches, so the next one is seldom known in time. */
 static bool arrives_early(const lowerer *state, int device, uint64_t bytes) {
     const machine *m = state->machine;
     return bytes >= PIECE_BYTES && m->devices[device].transfer_queue &&
            state->early_bytes[device] + bytes <= m->devices[device].memory_bytes / EARLY_PART &&
-           m->devices[m->device_count - 1].rank == 0 && has_updates(state);
+           has_updates(state);
 }
 
 static void upload_early(lowerer *state, host_copy copy, const piece *target, uint64_t bytes) {

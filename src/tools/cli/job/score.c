@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "tools/cli/progress.h"
+#include "tools/cli/progress_bar.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -46,8 +46,8 @@ static yk_status score_batch(const job *work, const logit_sink *sink, tally *tot
 
 static yk_status score_all(const job *work, const logit_sink *sink, score *result) {
     int64_t samples = yk_dataset_describe(work->test)->samples;
-    progress pass = progress_begin(work->call->out, (phrase){"test"},
-                                   DIVIDE_UP(samples, work->call->given->batch));
+    progress_bar pass = progress_bar_begin(work->call->out, (phrase){"test"},
+                                           DIVIDE_UP(samples, work->call->given->batch));
     tally total = {0};
     while (total.samples < samples) {
         bool stopping;
@@ -55,8 +55,8 @@ static yk_status score_all(const job *work, const logit_sink *sink, score *resul
         TRY(stopping ? YK_ERROR_CANCELLED : YK_OK);
         int64_t before = total.samples;
         TRY(score_batch(work, sink, &total));
-        progress_advance(&pass, total.samples - before,
-                         total.loss / (double)MAX(total.labelled, 1));
+        progress_bar_advance(&pass, total.samples - before,
+                             total.loss / (double)MAX(total.labelled, 1));
     }
     double labelled = (double)total.labelled;
     *result = (score){total.loss / labelled, total.correct / labelled, samples};

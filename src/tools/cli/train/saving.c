@@ -169,17 +169,22 @@ static yk_status write_by_the_clock(trainer *run) {
     return status == YK_ERROR_OUTPUT ? YK_OK : status;
 }
 
-yk_status saving_keep_up(trainer *run) {
-    const arguments *given = given_to(run);
-    if (given->checkpoint_every && run->done.step % given->checkpoint_every == 0) {
-        return write_checkpoint(run);
-    }
-    if (given->no_checkpoint) {
+static bool is_due_by_count(const arguments *given, int64_t step) {
+    return given->checkpoint_every && step % given->checkpoint_every == 0;
+}
+
+yk_status saving_is_due(const trainer *run, int64_t step, bool *due) {
+    *due = is_due_by_count(given_to(run), step);
+    if (*due || given_to(run)->no_checkpoint) {
         return YK_OK;
     }
-    bool due = clock_seconds() >= run->saves->due_at;
-    TRY(job_check(&run->work, yk_any_rank(run->work.yk, &due)));
-    return due ? write_by_the_clock(run) : YK_OK;
+    *due = clock_seconds() >= run->saves->due_at;
+    return job_check(&run->work, yk_any_rank(run->work.yk, due));
+}
+
+yk_status saving_keep_up(trainer *run) {
+    return is_due_by_count(given_to(run), run->done.step) ? write_checkpoint(run)
+                                                          : write_by_the_clock(run);
 }
 
 yk_status saving_note_score(trainer *run, const score *test) {

@@ -9,7 +9,10 @@
 /* `what` is not finite. */
 yk_status saving_refuse_divergence(const trainer *run, const char *what);
 
-/* Between two steps, writes a checkpoint if --checkpoint-every or the clock asks for one. */
+/* Tells whether --checkpoint-every or the clock asks for a checkpoint after this step. */
+yk_status saving_is_due(const trainer *run, int64_t step, bool *due);
+
+/* Writes the checkpoint that is due. The run must have counted every step that it has ended. */
 yk_status saving_keep_up(trainer *run);
 
 /* Writes --save-best if this score is the best so far. */

@@ -1,7 +1,7 @@
 /* yoke train: the loop over epochs and steps, and what it reports. */
 #include "tools/cli/outputs/file_kinds.h"
 #include "tools/cli/outputs/outputs.h"
-#include "tools/cli/progress.h"
+#include "tools/cli/progress_bar.h"
 #include "tools/cli/train/carry_on.h"
 #include "tools/cli/train/meter.h"
 #include "tools/cli/train/metrics_log.h"
@@ -10,10 +10,20 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "optim/optimizer.h"
 #include "os/clock.h"
 
 #include <inttypes.h>
 #include <math.h>
+
+/* A step that has been handed to the devices. The next one is recorded while it runs. */
+typedef struct queued_step {
+    step_metrics metrics;
+    float loss;
+    int64_t labelled;
+    yk_dataset_position position; /* of its batch */
+    bool compiles;
+} queued_step;
 
 typedef struct session {
     trainer run;
@@ -24,6 +34,10 @@ typedef struct session {
     meter first_meter;
     meter later_meter;
     metrics_log log;
+    queued_step steps[2];    /* by the parity of their numbers */
+    bool has_queued;         /* a step after `run.done.step` has been ended */
+    uint64_t finished_steps; /* what yk_finished_steps gives without that step */
+    double counted_at;       /* when the last step was counted, or the stretch began */
     step_metrics last;
 } session;
 
@@ -87,53 +101,98 @@ static yk_status end_first_step(session *s) {
     return YK_OK;
 }
 
-static yk_status train_step(session *s) {
+static queued_step *step_numbered(session *s, int64_t step) {
+    return &s->steps[step % 2];
+}
+
+/* Takes the queued step, which has finished, into the run's progress. */
+static yk_status count_step(session *s, progress_bar *pass) {
     trainer *run = &s->run;
-    const job *work = &run->work;
-    double start = clock_seconds();
-    yk_dataset_position position = yk_dataset_tell(work->training);
-    s->last = (step_metrics){run->done.step + 1, position.epoch + 1,
-                             .learning_rate = yk_optimizer_learning_rate(run->optimizer)};
-    float loss = 0;
-    bool compiles = !s->started;
-    yk_batch batch = trainer_record_step(run, &loss);
-    yk_status status = s->started ? job_check(work, yk_step_end(work->yk)) : end_first_step(s);
-    if (status != YK_OK) {
-        yk_dataset_seek(work->training, position, NULL); /* a checkpoint must not skip the batch */
-        return status;
-    }
-    run->done.step++;
-    run->last_batch = position;
-    TRY(job_poll_signals(work, &s->stopping));
-    if (!isfinite(loss)) {
+    const queued_step *done = step_numbered(s, ++run->done.step);
+    s->has_queued = false;
+    s->finished_steps++;
+    run->last_batch = done->position;
+    if (!isfinite(done->loss)) {
         return saving_refuse_divergence(run, "the loss");
     }
-    run->done.loss_sum += loss * (double)batch.labelled;
-    run->done.labelled += batch.labelled;
-    s->last.samples = batch.size;
-    s->last.loss = run->last_loss = loss;
-    s->last.seconds = clock_seconds() - start;
-    run->seconds += compiles ? 0 : s->last.seconds;
-    console_json(work->call->out, json_pack("{s:s, s:I, s:f, s:f}", "event", "step", "step",
-                                            (json_int_t)s->last.step, "loss", s->last.loss,
-                                            "learning_rate", s->last.learning_rate));
+    run->done.loss_sum += done->loss * (double)done->labelled;
+    run->done.labelled += done->labelled;
+    double now = clock_seconds();
+    s->last = done->metrics;
+    s->last.loss = run->last_loss = done->loss;
+    s->last.seconds = now - s->counted_at;
+    s->counted_at = now;
+    run->seconds += done->compiles ? 0 : s->last.seconds;
+    console_json(run->work.call->out, json_pack("{s:s, s:I, s:f, s:f}", "event", "step", "step",
+                                                (json_int_t)s->last.step, "loss", s->last.loss,
+                                                "learning_rate", s->last.learning_rate));
+    progress_bar_advance(pass, s->last.samples, epoch_loss(s));
     return YK_OK;
 }
 
-static progress begin_pass(const trainer *run) {
+static yk_status count_and_log_step(session *s, progress_bar *pass) {
+    TRY(count_step(s, pass));
+    return metrics_log_write(&s->log, &s->last, NULL, s->run.work.call->failure);
+}
+
+/* Passes on a failure, after bringing the run's progress and its place in the data into line with
+ * the steps that have taken effect. A checkpoint must neither skip a batch nor repeat one. */
+static yk_status stop_at_failure(session *s, progress_bar *pass, yk_status status) {
+    const job *work = &s->run.work;
+    if (!s->has_queued || status == YK_ERROR_DEVICE) {
+        return status;
+    }
+    const queued_step *queued = step_numbered(s, s->run.done.step + 1);
+    yk_failure first = *work->call->failure;
+    yk_wait(work->yk);
+    if (yk_finished_steps(work->yk) == s->finished_steps) {
+        yk_dataset_seek(work->training, queued->position, NULL);
+    } else if (count_step(s, pass) != YK_OK) {
+        return work->call->failure->status;
+    } else {
+        metrics_log_write(&s->log, &s->last, NULL, NULL);
+    }
+    *work->call->failure = first;
+    return status;
+}
+
+/* Records and ends the next step, and then counts the one that was queued before it. */
+static yk_status queue_step(session *s, progress_bar *pass) {
+    trainer *run = &s->run;
+    const job *work = &run->work;
+    int64_t number = run->done.step + s->has_queued + 1;
+    queued_step *next = step_numbered(s, number);
+    yk_dataset_position position = yk_dataset_tell(work->training);
+    *next =
+        (queued_step){{number, position.epoch + 1}, .position = position, .compiles = !s->started};
+    yk_batch batch = trainer_record_step(run, &next->loss);
+    yk_status status =
+        s->started ? job_check(work, yk_step_end_deferred(work->yk)) : end_first_step(s);
+    if (status != YK_OK) {
+        yk_dataset_seek(work->training, position, NULL);
+        return status;
+    }
+    next->labelled = batch.labelled;
+    next->metrics.samples = batch.size;
+    next->metrics.learning_rate = optimizer_last_rate(run->optimizer);
+    status = s->has_queued ? count_and_log_step(s, pass) : YK_OK;
+    s->has_queued = true;
+    return status;
+}
+
+static progress_bar begin_pass(const trainer *run) {
     int64_t left = run->total_steps - run->done.step;
     int64_t steps = MIN(trainer_steps_in_epochs(run, 1), left);
     int64_t whole = trainer_steps_in_epochs(run, 2) - trainer_steps_in_epochs(run, 1);
     int64_t epoch = yk_dataset_tell(run->work.training).epoch + 1;
     phrase label =
         phrase_format("epoch %" PRId64 "/%" PRId64, epoch, epoch + DIVIDE_UP(left - steps, whole));
-    return progress_begin(run->work.call->out, label, steps);
+    return progress_bar_begin(run->work.call->out, label, steps);
 }
 
 /* A run that asks for scores gets one for its last weights, wherever it ends. */
-static bool is_time_to_test(const session *s) {
+static bool is_time_to_test(const session *s, int64_t step) {
     const arguments *given = s->run.work.call->given;
-    int64_t step = s->run.done.step;
     bool asks = given->val || given->val_fraction > 0 || given->eval_every || given->save_best;
     return s->run.work.test && (ended_an_epoch(s) || (asks && step == s->run.total_steps) ||
                                 (given->eval_every && step % given->eval_every == 0));
@@ -177,13 +236,15 @@ static void report_loss(const session *s, const score *test) {
 static yk_status record_step(session *s, const score *test) {
     TRY(metrics_log_write(&s->log, &s->last, test, s->run.work.call->failure));
     TRY(test ? saving_note_score(&s->run, test) : YK_OK);
-    return goes_on(s) ? saving_keep_up(&s->run) : YK_OK;
+    bool due = false;
+    TRY(goes_on(s) ? saving_is_due(&s->run, s->run.done.step, &due) : YK_OK);
+    return due ? saving_keep_up(&s->run) : YK_OK;
 }
 
 /* After a step that ends an epoch or the run, or is to be tested. */
 static yk_status take_stock(session *s) {
     score result = {0};
-    bool tests = is_time_to_test(s);
+    bool tests = is_time_to_test(s, s->run.done.step);
     yk_status status = tests ? run_test_pass(&s->run, &result) : YK_OK;
     s->stopping |= status == YK_ERROR_CANCELLED;
     const score *test = tests && status == YK_OK ? &result : NULL;
@@ -198,23 +259,40 @@ static yk_status take_stock(session *s) {
     return record_step(s, test);
 }
 
+/* Queues steps up to one after which the run takes stock (`ends`) or writes a checkpoint. It waits
+ * for that step and counts it, so that a checkpoint or a stop finds no step in flight. */
+static yk_status train_without_pause(session *s, progress_bar *pass, bool *ends) {
+    const job *work = &s->run.work;
+    s->counted_at = clock_seconds();
+    s->finished_steps = yk_finished_steps(work->yk);
+    for (bool saves = false; !*ends && !saves;) {
+        TRY(queue_step(s, pass));
+        TRY(job_poll_signals(work, &s->stopping));
+        int64_t step = s->run.done.step + 1;
+        *ends = s->stopping || step >= s->run.total_steps || ended_an_epoch(s) ||
+                is_time_to_test(s, step);
+        TRY(*ends ? YK_OK : saving_is_due(&s->run, step, &saves));
+    }
+    TRY(job_check(work, yk_wait(work->yk)));
+    TRY(*ends ? job_poll_signals(work, &s->stopping) : YK_OK);
+    return *ends ? count_step(s, pass) : count_and_log_step(s, pass);
+}
+
 /* Up to the next step after which the run takes stock. */
-static yk_status train_stretch(session *s, progress *pass) {
+static yk_status train_stretch(session *s, progress_bar *pass) {
     const job *work = &s->run.work;
     meter_start(&s->later_meter, work->yk);
-    for (;;) {
-        TRY(train_step(s));
-        progress_advance(pass, s->last.samples, epoch_loss(s));
-        if (!goes_on(s) || ended_an_epoch(s) || is_time_to_test(s)) {
-            return stop_meter(work, &s->later_meter);
-        }
-        TRY(record_step(s, NULL));
+    for (bool ends = false; !ends;) {
+        yk_status status = train_without_pause(s, pass, &ends);
+        TRY(status == YK_OK ? YK_OK : stop_at_failure(s, pass, status));
+        TRY(ends ? YK_OK : saving_keep_up(&s->run));
     }
+    return stop_meter(work, &s->later_meter);
 }
 
 static yk_status train_epochs(session *s) {
     while (goes_on(s)) {
-        progress pass = begin_pass(&s->run);
+        progress_bar pass = begin_pass(&s->run);
         do {
             TRY(train_stretch(s, &pass));
             TRY(take_stock(s));

@@ -1,4 +1,4 @@
-#include "tools/cli/progress.h"
+#include "tools/cli/progress_bar.h"
 
 #include "base/numbers.h"
 #include "os/clock.h"
@@ -17,7 +17,7 @@ static phrase duration_phrase(double seconds) {
                : phrase_format("%ld:%02ld:%02ld", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
-static phrase figures(const progress *pass, double loss, double now) {
+static phrase figures(const progress_bar *pass, double loss, double now) {
     phrase words =
         phrase_format("%" PRId64 "/%" PRId64 "  loss %.4f", pass->steps, pass->total_steps, loss);
     double seconds = now - pass->first_step_time;
@@ -29,7 +29,7 @@ static phrase figures(const progress *pass, double loss, double now) {
                          duration_phrase(left).text);
 }
 
-static void draw_bar(const progress *pass, const char *words) {
+static void draw_bar(const progress_bar *pass, const char *words) {
     /* Leaving room for the longest figures keeps the bar's width steady. */
     enum { FIGURES_COLUMNS = 56, MAX_WIDTH = 30 };
     int room = console_columns(pass->out) - (int)strlen(pass->label.text) - FIGURES_COLUMNS;
@@ -41,14 +41,14 @@ static void draw_bar(const progress *pass, const char *words) {
     console_status(pass->out, phrase_format("%s [%s] %s", pass->label.text, bar, words).text);
 }
 
-progress progress_begin(console *out, phrase label, int64_t total_steps) {
-    progress pass = {
+progress_bar progress_bar_begin(console *out, phrase label, int64_t total_steps) {
+    progress_bar pass = {
         .out = out, .label = label, .total_steps = total_steps, .shown_time = clock_seconds()};
     draw_bar(&pass, "starting");
     return pass;
 }
 
-void progress_advance(progress *pass, int64_t samples, double loss) {
+void progress_bar_advance(progress_bar *pass, int64_t samples, double loss) {
     double now = clock_seconds();
     if (++pass->steps == 1) {
         pass->first_step_time = now;
