@@ -117,7 +117,11 @@ YK_API yk_status yk_step_end(yk_context *yk);
  * that next call, or by a yk_read before it. The step that you have recorded in the meantime is
  * then discarded, and neither step changes any state or writes a fetch. Every other refusal is
  * reported at once. After any failure no step is deferred, and yk_finished_steps tells which steps
- * have taken effect. */
+ * have taken effect.
+ *
+ * Calls that read or change the state, such as yk_checkpoint_save and yk_read, first wait for a
+ * deferred step. With loss scaling or computed indices, so do yk_loss_scale,
+ * yk_optimizer_update_count and yk_optimizer_learning_rate. */
 YK_API yk_status yk_step_end_deferred(yk_context *yk);
 
 /* Waits until the devices have finished every step that you have ended. It writes the fetches of a

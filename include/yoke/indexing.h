@@ -22,8 +22,7 @@ YK_API yk_tensor yk_concat(const yk_tensor *tensors, size_t count, int axis);
 YK_API yk_tensor yk_pad(yk_tensor x, int axis, int64_t before, int64_t after, double value);
 
 /* In yk_gather and yk_lookup, the indices are i32. An index that is out of range fails the step
- * before the step changes anything. If the devices compute the indices, Yoke reads them back to the
- * host for that check. */
+ * before the step changes anything. If the devices compute the indices, they also check them. */
 
 /* Selects elements along an axis, as torch.gather does. For example, along axis 1,
  * `result[i][j][k]` is `x[i][indices[i][j][k]][k]`. */

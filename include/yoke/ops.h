@@ -19,8 +19,7 @@ YK_API yk_tensor yk_full(yk_context *yk, yk_shape shape, double value);
 YK_API yk_tensor yk_arange(yk_context *yk, int64_t count);
 
 /* Turns i32 labels [...] into one-hot vectors [..., classes] in f32. A label that is not a class
- * fails the step. If the devices compute the labels, Yoke reads them back to the host for that
- * check. */
+ * fails the step. */
 YK_API yk_tensor yk_one_hot(yk_tensor labels, int64_t classes);
 
 /* These return f32 noise whose first axis is the batch. yk_random_uniform is uniform in [0, 1), and

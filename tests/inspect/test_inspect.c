@@ -322,6 +322,38 @@ static void a_trace_has_every_kernel_and_no_effect_before_its_cause(void **state
     yk_close(yk);
 }
 
+/* How many runs had their first slice submitted before the run before them had ended. */
+static int count_queued_runs(const json_t *slices) {
+    int queued = 0;
+    for (size_t i = 1; i < json_array_size(slices); i++) {
+        const json_t *before = json_array_get(slices, i - 1);
+        const json_t *slice = json_array_get(slices, i);
+        queued +=
+            run_of(slice) > run_of(before) && number(json_object_get(slice, "args"), "submitted") <
+                                                  number(before, "ts") + number(before, "dur");
+    }
+    return queued;
+}
+
+/* Whether the caller is in time depends on the threads, so this goes on until it once was. */
+static void a_trace_shows_a_deferred_step_queued_behind_the_last(void **state) {
+    yk_context *yk = open_devices(1, NULL);
+    yk_optimizer *adamw = create_adamw(yk);
+    int queued = 0;
+    for (int round = 0; round < 100 && queued == 0; round++) {
+        assert_ok(yk, yk_trace_begin(yk, NULL));
+        for (int step = 0; step < 8; step++) {
+            yk_minimize(adamw, begin_step(yk, false));
+            assert_ok(yk, yk_step_end_deferred(yk));
+        }
+        json_t *slices = end_trace(yk, *state);
+        queued = count_queued_runs(slices);
+        json_decref(slices);
+    }
+    assert_true(queued > 0);
+    yk_close(yk);
+}
+
 static void a_trace_stops_at_its_limit_with_a_notice(void **state) {
     notices heard = {0};
     yk_context *yk = open_devices(1, YK_OPTIONS(yk_options, .on_notice = hear, .user = &heard));
@@ -478,6 +510,7 @@ int main(void) {
         cmocka_unit_test(verify_finds_a_damaged_replica_and_the_step_goes_on),
         SCRATCH_TEST(wrong_calls_are_refused_by_name),
         SCRATCH_TEST(a_trace_has_every_kernel_and_no_effect_before_its_cause),
+        SCRATCH_TEST(a_trace_shows_a_deferred_step_queued_behind_the_last),
         SCRATCH_TEST(a_trace_stops_at_its_limit_with_a_notice),
         cmocka_unit_test(heavy_work_that_every_device_repeats_gets_one_notice),
         cmocka_unit_test(plans_that_keep_missing_the_cache_get_one_notice),

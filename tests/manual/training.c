@@ -57,6 +57,18 @@ static void mixed_precision(void) {
     close_context(yk);
 }
 
+static yk_tensor loss_of_next_batch(yk_context *yk) {
+    return yk_mean(yk_linear(yk_full(yk, YK_SHAPE(4, 4), 1), "fc", 4), YK_ALL_AXES);
+}
+
+static void deferring(yk_context *yk) {
+    yk_optimizer *adamw = create_optimizer(yk, NULL);
+    const int steps = 3;
+#include "training/8.inc"
+    EXPECT(status == YK_OK && yk_finished_steps(yk) == 3 && losses[0] < losses[1]);
+    close_context(yk);
+}
+
 int main(void) {
     groups(open_context());
     several_optimizers(open_context());
@@ -64,5 +76,6 @@ int main(void) {
     freezing(open_context());
     kept_tensors(open_context());
     mixed_precision();
+    deferring(open_context());
     return 0;
 }

@@ -20,7 +20,7 @@ yk_status trainer_run(const session *s, void *subject, uint32_t repeats, double 
     for (uint32_t i = 0; i < repeats; i++, t->steps++) {
         yk_step_begin(t->yk);
         t->record(t);
-        TRY(trainer_status(s, t, yk_step_end(t->yk)));
+        TRY(trainer_status(s, t, yk_step_end_deferred(t->yk)));
     }
     TRY(trainer_status(s, t, yk_wait(t->yk)));
     *seconds = (clock_seconds() - start) / repeats;

@@ -14,49 +14,64 @@ typedef struct tally {
     int64_t samples;
 } tally;
 
-static yk_status score_batch(const job *work, const logit_sink *sink, tally *total) {
-    float loss = 0;
-    float correct = 0;
+/* What a batch's step fetches. The next batch is recorded while it runs. */
+typedef struct scored_batch {
+    yk_batch batch;
+    float loss;
+    float correct;
+    size_t logit_bytes;
+} scored_batch;
+
+static void record_batch(const job *work, const logit_sink *sink, scored_batch *next) {
     yk_step_begin(work->yk);
-    yk_batch batch = yk_dataset_next(work->test, work->yk, work->call->given->batch);
-    yk_tensor logits = model_logits(&work->model, batch.inputs);
-    yk_tensor labels = job_labels(work, &batch);
+    next->batch = yk_dataset_next(work->test, work->yk, work->call->given->batch);
+    yk_tensor logits = model_logits(&work->model, next->batch.inputs);
+    yk_tensor labels = job_labels(work, &next->batch);
     const yk_cross_entropy_options summed = {.size = sizeof summed, .reduction = YK_REDUCE_SUM};
-    yk_fetch(yk_cross_entropy(logits, labels, &summed), &loss, sizeof loss);
+    yk_fetch(yk_cross_entropy(logits, labels, &summed), &next->loss, sizeof next->loss);
     /* No class equals an ignored label. */
     yk_tensor hits = yk_equal(yk_argmax(logits, -1), labels);
-    yk_fetch(yk_sum(hits, YK_ALL_AXES), &correct, sizeof correct);
-    size_t bytes = (size_t)shape_elements(yk_tensor_shape(logits)) * sizeof(float);
+    yk_fetch(yk_sum(hits, YK_ALL_AXES), &next->correct, sizeof next->correct);
+    next->logit_bytes = (size_t)shape_elements(yk_tensor_shape(logits)) * sizeof(float);
     if (sink) {
-        yk_fetch(logits, sink->batch, bytes);
+        yk_fetch(logits, sink->batch, next->logit_bytes);
     }
-    TRY(job_check(work, yk_step_end(work->yk)));
-    if (!isfinite(loss)) {
+}
+
+static yk_status count_batch(const job *work, const logit_sink *sink, const scored_batch *done,
+                             tally *total, progress_bar *pass) {
+    if (!isfinite(done->loss)) {
         return FAIL(work->call->failure, YK_ERROR_DEVICE,
                     "the loss of the test samples %" PRId64 " to %" PRId64
                     " is not finite; the weights have diverged, or the inputs are too large",
-                    total->samples, total->samples + batch.size - 1);
+                    total->samples, total->samples + done->batch.size - 1);
     }
-    total->loss += loss;
-    total->correct += correct;
-    total->labelled += batch.labelled;
-    total->samples += batch.size;
-    return sink ? output_file_write(sink->file, sink->batch, bytes, work->call->failure) : YK_OK;
+    total->loss += done->loss;
+    total->correct += done->correct;
+    total->labelled += done->batch.labelled;
+    total->samples += done->batch.size;
+    progress_bar_advance(pass, done->batch.size, total->loss / (double)MAX(total->labelled, 1));
+    return sink ? output_file_write(sink->file, sink->batch, done->logit_bytes, work->call->failure)
+                : YK_OK;
 }
 
-static yk_status score_all(const job *work, const logit_sink *sink, score *result) {
+/* A sink holds the logits of one batch, so with a sink each batch is awaited. */
+static yk_status score_all(const job *work, const logit_sink *sink, scored_batch batches[2],
+                           score *result) {
     int64_t samples = yk_dataset_describe(work->test)->samples;
-    progress_bar pass = progress_bar_begin(work->call->out, (phrase){"test"},
-                                           DIVIDE_UP(samples, work->call->given->batch));
+    int64_t count = DIVIDE_UP(samples, work->call->given->batch);
+    progress_bar pass = progress_bar_begin(work->call->out, (phrase){"test"}, count);
     tally total = {0};
-    while (total.samples < samples) {
+    for (int64_t ended = 0, counted = 0; ended < count;) {
         bool stopping;
         TRY(job_poll_signals(work, &stopping));
         TRY(stopping ? YK_ERROR_CANCELLED : YK_OK);
-        int64_t before = total.samples;
-        TRY(score_batch(work, sink, &total));
-        progress_bar_advance(&pass, total.samples - before,
-                             total.loss / (double)MAX(total.labelled, 1));
+        record_batch(work, sink, &batches[ended++ % 2]);
+        bool defers = !sink && ended < count;
+        TRY(job_check(work, (defers ? yk_step_end_deferred : yk_step_end)(work->yk)));
+        for (; counted < ended - defers; counted++) {
+            TRY(count_batch(work, sink, &batches[counted % 2], &total, &pass));
+        }
     }
     double labelled = (double)total.labelled;
     *result = (score){total.loss / labelled, total.correct / labelled, samples};
@@ -65,7 +80,11 @@ static yk_status score_all(const job *work, const logit_sink *sink, score *resul
 
 yk_status score_model(const job *work, const logit_sink *sink, score *result) {
     yk_set_training(work->yk, false);
-    yk_status status = score_all(work, sink, result);
+    scored_batch batches[2] = {0};
+    yk_status status = score_all(work, sink, batches, result);
+    if (status != YK_OK) {
+        yk_wait(work->yk); /* a deferred step would write to `batches` later */
+    }
     yk_set_training(work->yk, true);
     return status;
 }
