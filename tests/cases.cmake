@@ -133,9 +133,10 @@ set_property(TEST graphs.late_compute APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROUN
 # LLVM's optimiser would take longer than these few steps do.
 set_property(TEST gpu_models.discrete gpu_models.discrete.validated matrix_models.discrete
              matrix_models.discrete.validated APPEND PROPERTY ENVIRONMENT GALLIVM_PERF=nopt)
-# PoCL takes seconds to compile a row. ops.copy_queue has them all.
+# PoCL takes seconds to compile a row. ops.copy_queue has them all, and yoke_check.opencl the ops.
 if(YOKE_WITH_OPENCL)
-  set_property(TEST ops.opencl APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROWS=1)
+  set_property(TEST ops.opencl APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROWS=1
+               YOKE_TEST_ONLY=expressions.*)
 endif()
 
 # benchmarks/compare, without its peers.

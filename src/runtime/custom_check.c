@@ -1,11 +1,11 @@
 /* Tests a user's op by reading values in mid-step. */
+#include "base/differences.h"
 #include "base/numbers.h"
 #include "base/random.h"
 #include "base/shape.h"
 #include "graph/handles.h"
 #include "ops/custom.h"
 
-#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <yoke/yoke.h>
@@ -13,7 +13,7 @@
 #define CALL "yk_custom_check"
 #define MAX_ELEMENTS 65536
 #define MAX_PROBES 48
-#define NUDGE 0x1p-7F
+#define NUDGE 0x1p-7
 
 /* Each array has room for any tensor. */
 typedef struct trial {
@@ -23,11 +23,13 @@ typedef struct trial {
     yk_tensor inputs[YK_MAX_CUSTOM_INPUTS];
     yk_shape shape;
     size_t elements;
-    float result[MAX_ELEMENTS];
-    float other[MAX_ELEMENTS];   /* a result to compare it with */
-    float weights[MAX_ELEMENTS]; /* of its elements in the loss */
-    float values[MAX_ELEMENTS];  /* of one input */
-    float gradient[MAX_ELEMENTS];
+    size_t probed; /* the input whose gradient is being checked */
+    double result[MAX_ELEMENTS];
+    double others[2 * MAX_ELEMENTS]; /* results to compare it with */
+    double weights[MAX_ELEMENTS];    /* of its elements in the loss */
+    double values[MAX_ELEMENTS];     /* of the probed input */
+    double gradient[MAX_ELEMENTS];
+    float floats[MAX_ELEMENTS]; /* on their way to or from the devices */
 } trial;
 
 static size_t elements_of(yk_tensor x) {
@@ -35,14 +37,26 @@ static size_t elements_of(yk_tensor x) {
     return shape.rank < 0 ? 0 : (size_t)shape_elements(shape);
 }
 
-static bool read_floats(yk_tensor x, float *values) {
-    return yk_read(yk_cast(x, YK_F32), values, elements_of(x) * sizeof *values) == YK_OK;
+static bool read_values(trial *t, yk_tensor x, double *values) {
+    size_t count = elements_of(x);
+    bool read = yk_read(yk_cast(x, YK_F32), t->floats, count * sizeof *t->floats) == YK_OK;
+    for (size_t i = 0; read && i < count; i++) {
+        values[i] = t->floats[i];
+    }
+    return read;
 }
 
-static float largest_of(const float *values, size_t count) {
-    float largest = 0;
+static yk_tensor input_of(trial *t, const double *values, yk_shape shape) {
+    for (int64_t i = 0; shape.rank >= 0 && i < shape_elements(shape); i++) {
+        t->floats[i] = (float)values[i];
+    }
+    return yk_input(t->op->context, t->floats, YK_F32, shape);
+}
+
+static double largest_of(const double *values, size_t count) {
+    double largest = 0;
     for (size_t i = 0; i < count; i++) {
-        largest = isfinite(values[i]) ? fmaxf(largest, fabsf(values[i])) : largest;
+        largest = isfinite(values[i]) ? fmax(largest, fabs(values[i])) : largest;
     }
     return largest;
 }
@@ -66,65 +80,52 @@ static graph *accuser(const trial *t) {
 }
 
 static bool check_cuts(trial *t) {
-    bool read = read_floats(apply(t, &t->op->declared), t->result) &&
-                read_floats(apply(t, &t->op->whole), t->other);
-    float slack = 1e-5F * largest_of(t->other, t->elements);
+    bool read = read_values(t, apply(t, &t->op->declared), t->result) &&
+                read_values(t, apply(t, &t->op->whole), t->others);
+    double slack = 1e-5 * largest_of(t->others, t->elements);
     for (size_t i = 0; read && i < t->elements && !graph_failed(t->graph); i++) {
-        if (!isfinite(t->other[i])) {
+        if (!isfinite(t->others[i])) {
             graph_refuse(accuser(t),
                          "element %s of \"%s\" is %g; check that the inputs suit the op, and that "
                          "its loops end within %d trips",
-                         position_phrase(t->shape, i).text, t->op->name, t->other[i],
+                         position_phrase(t->shape, i).text, t->op->name, t->others[i],
                          CUSTOM_MAX_TRIPS);
-        } else if (!(fabsf(t->result[i] - t->other[i]) <= slack)) {
+        } else if (!(fabs(t->result[i] - t->others[i]) <= slack)) {
             graph_refuse(accuser(t),
                          "element %s of \"%s\" is %g when whole and %g when split; an axis along "
                          "which the source loads other positions than its own must be a dot",
-                         position_phrase(t->shape, i).text, t->op->name, t->other[i], t->result[i]);
+                         position_phrase(t->shape, i).text, t->op->name, t->others[i],
+                         t->result[i]);
         }
     }
     return !graph_failed(t->graph);
 }
 
-static void replace_input(trial *t, size_t input) {
-    t->inputs[input] =
-        yk_input(t->op->context, t->values, YK_F32, yk_tensor_shape(t->inputs[input]));
+static void replace_probed_input(trial *t) {
+    t->inputs[t->probed] = input_of(t, t->values, yk_tensor_shape(t->inputs[t->probed]));
 }
 
-/* The loss's slope as one value moves. Adds to `doubt` what rounding may have contributed. */
-static double slope_at(trial *t, size_t input, size_t element, float offset, double *doubt) {
-    float original = t->values[element];
-    t->values[element] += offset;
-    double moved = (double)t->values[element] - original;
-    replace_input(t, input);
-    t->values[element] = original;
-    double change = 0;
-    bool read = read_floats(apply(t, &t->op->declared), t->other);
-    for (size_t i = 0; read && i < t->elements; i++) {
-        if (isfinite(t->other[i]) && t->other[i] != t->result[i]) {
-            *doubt += 2 * FLT_EPSILON * fabs((double)t->result[i] * t->weights[i] / moved);
-        }
-        change += ((double)t->other[i] - t->result[i]) * t->weights[i];
-    }
-    return change / moved;
+/* If the read fails, the step already has its error. */
+static void evaluate(void *user, double *results) {
+    trial *t = user;
+    replace_probed_input(t);
+    read_values(t, apply(t, &t->op->declared), results);
 }
 
-/* A gradient lies between the slopes to its left and to its right, even beside a kink. */
-static void check_element(trial *t, size_t input, size_t element, size_t count) {
-    float typical = largest_of(t->values, count) / 8;
-    float nudge = NUDGE * (typical > 0 ? fmaxf(fabsf(t->values[element]), typical) : 1);
-    double slack = 1e-3 * largest_of(t->gradient, count);
-    double left = slope_at(t, input, element, -nudge, &slack);
-    double right = slope_at(t, input, element, nudge, &slack);
-    slack += 1e-2 * fmin(fabs(left), fabs(right));
-    float given = t->gradient[element];
-    if (!(given >= fmin(left, right) - slack && given <= fmax(left, right) + slack)) {
-        phrase position = position_phrase(yk_tensor_shape(t->inputs[input]), element);
+static void check_element(trial *t, size_t element, size_t count) {
+    double typical = largest_of(t->values, count) / 8;
+    double nudge = NUDGE * (typical > 0 ? fmax(fabs(t->values[element]), typical) : 1);
+    const sampled_function f = {evaluate, t, t->elements, t->weights, t->others};
+    side_slopes slopes = differences_on_each_side(&f, t->result, &t->values[element], nudge);
+    double slack =
+        1e-3 * largest_of(t->gradient, count) + 1e-2 * fmin(fabs(slopes.left), fabs(slopes.right));
+    if (!side_slopes_admit(slopes, t->gradient[element], slack)) {
+        phrase position = position_phrase(yk_tensor_shape(t->inputs[t->probed]), element);
         graph_refuse(
             accuser(t),
             "the gradient of \"%s\" for input %zu at %s is %g, but finite differences give "
             "%g and %g",
-            t->op->name, input, position.text, given, left, right);
+            t->op->name, t->probed, position.text, t->gradient[element], slopes.left, slopes.right);
     }
 }
 
@@ -139,15 +140,16 @@ static size_t probed_element(size_t probe, size_t count) {
 static void check_gradient(trial *t, size_t input) {
     yk_tensor given = t->inputs[input];
     size_t count = elements_of(given);
-    if (!read_floats(given, t->values)) {
+    if (!read_values(t, given, t->values)) {
         return;
     }
-    replace_input(t, input);
-    yk_tensor weights = yk_input(t->op->context, t->weights, YK_F32, t->shape);
+    t->probed = input;
+    replace_probed_input(t);
+    yk_tensor weights = input_of(t, t->weights, t->shape);
     yk_tensor loss = yk_sum(yk_multiply(apply(t, &t->op->declared), weights), YK_ALL_AXES);
-    read_floats(yk_differentiate(loss, t->inputs[input]), t->gradient);
+    read_values(t, yk_differentiate(loss, t->inputs[input]), t->gradient);
     for (size_t probe = 0; probe < MIN(count, MAX_PROBES) && !graph_failed(t->graph); probe++) {
-        check_element(t, input, probed_element(probe, count), count);
+        check_element(t, probed_element(probe, count), count);
     }
     t->inputs[input] = given;
 }

@@ -77,7 +77,8 @@ class Pages(unittest.TestCase):
 
     def test_each_c_block_has_a_harness_or_quotes_the_source(self) -> None:
         harnesses = read_all("tests/manual/*.c").splitlines()
-        source = read_all("src/**/*.[ch]")
+        quotable = "src/**/*.[ch]", "src/**/*.def", "include/yoke/*.h"
+        source = "".join(map(read_all, quotable))
         for block in (block for page in SAMPLED_PAGES for block in blocks(page, "c")):
             with self.subTest(f"{block.page.name}:{block.line}"):
                 include = f'#include "{block.file}"'

@@ -1,4 +1,4 @@
-/* Custom ops: their language, their errors and their check. tests/ops/table/custom.c has their
+/* Custom ops: their language, their errors and their check. tests/ops/test_ops.c checks their
  * values. */
 #include "base/numbers.h"
 #include "base/text.h"

@@ -4,10 +4,12 @@
 #include "base/random.h"
 #include "support/contexts.h"
 #include "support/testing.h"
+#include "tools/check/elementwise.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static double sigmoid(double x) {
     return 1 / (1 + exp(-x));
@@ -17,41 +19,8 @@ static double sigmoid_slope(double x) {
     return sigmoid(x) * sigmoid(-x);
 }
 
-static double gelu(double x) {
-    return x * erfc(-x / M_SQRT2) / 2;
-}
-
-static double gelu_slope(double x) {
-    return erfc(-x / M_SQRT2) / 2 + x * exp(-x * x / 2) / sqrt(2 * M_PI);
-}
-
-static double gelu_angle(double x) {
-    return sqrt(2 / M_PI) * (x + 0.044715 * x * x * x);
-}
-
 static double tanh_slope(double x) {
     return 1 / (cosh(x) * cosh(x));
-}
-
-static double gelu_tanh(double x) {
-    return x * (1 + tanh(gelu_angle(x))) / 2;
-}
-
-static double gelu_tanh_slope(double x) {
-    double rate = sqrt(2 / M_PI) * (1 + 3 * 0.044715 * x * x);
-    return (1 + tanh(gelu_angle(x)) + x * tanh_slope(gelu_angle(x)) * rate) / 2;
-}
-
-static double silu(double x) {
-    return x * sigmoid(x);
-}
-
-static double silu_slope(double x) {
-    return sigmoid(x) + x * sigmoid_slope(x);
-}
-
-static double softplus(double x) {
-    return fmax(x, 0) + log1p(exp(-fabs(x)));
 }
 
 static double erf_slope(double x) {
@@ -66,13 +35,26 @@ static double reciprocal(double x) {
     return 1 / x;
 }
 
+/* A row of the table of element-wise ops. Differences of the row's reference give its slope, unless
+ * they are too coarse, as in a flat tail or at a huge angle. */
 typedef struct curve {
     const char *name;
-    yk_tensor (*build)(yk_tensor x);
-    double (*value)(double x);
-    double (*slope)(double x);
     double floor; /* the absolute error that is allowed beside the relative one */
+    double (*slope)(double x);
 } curve;
+
+static const formula_row *row_named(const char *name) {
+    size_t i = 0;
+    while (strcmp(formula_rows[i].head.name, name) != 0) {
+        i++;
+        assert_true(i < formula_row_count);
+    }
+    return &formula_rows[i];
+}
+
+static double softplus(double x) {
+    return row_named("softplus")->reference((formula_point){{x}});
+}
 
 static void assert_near(const curve *c, float x, float found, double expected) {
     double relative = 2e-6 + 3e-7 * fmin(fabsf(x), 200); /* exp may be off by 3 + 2|x| ULP */
@@ -82,30 +64,31 @@ static void assert_near(const curve *c, float x, float found, double expected) {
 }
 
 static void check_curve(yk_context *yk, const curve *c, const float *points, size_t count) {
+    const formula_row *row = row_named(c->name);
     float *found = test_calloc(2 * count, sizeof *found);
     yk_step_begin(yk);
     yk_tensor x = yk_input(yk, points, YK_F32, YK_SHAPE((int64_t)count));
-    yk_tensor y = c->build(x);
+    yk_tensor y = row->build(&x);
     yk_fetch(y, found, count * sizeof *found);
     yk_fetch(yk_differentiate(yk_sum(y, 0), x), found + count, count * sizeof *found);
     assert_ok(yk, yk_step_end(yk));
     for (size_t i = 0; i < count; i++) {
-        assert_near(c, points[i], found[i], c->value(points[i]));
-        assert_near(c, points[i], found[count + i], c->slope(points[i]));
+        formula_point p = {{points[i]}};
+        assert_near(c, points[i], found[i], row->reference(p));
+        assert_near(c, points[i], found[count + i],
+                    c->slope ? c->slope(points[i]) : formula_slope(row, p, 0));
     }
     test_free(found);
 }
 
 static void activations_and_their_gradients_hold_from_tiny_to_huge_inputs(void **state) {
     (void)state;
-    static const curve curves[] = {
-        {"gelu", yk_gelu, gelu, gelu_slope, 2e-7},
-        {"gelu_tanh", yk_gelu_tanh, gelu_tanh, gelu_tanh_slope, 2e-7},
-        {"silu", yk_silu, silu, silu_slope, 2e-7},
-        {"sigmoid", yk_sigmoid, sigmoid, sigmoid_slope, FLT_MIN},
-        {"softplus", yk_softplus, softplus, sigmoid, FLT_MIN},
-        {"tanh", yk_tanh, tanh, tanh_slope, 4 * FLT_MIN},
-        {"erf", yk_erf, erf, erf_slope, 1e-9},
+    /* These also keep their digits where they or their slopes are nearly zero. */
+    static const curve exact_tails[] = {
+        {"sigmoid", FLT_MIN, sigmoid_slope},
+        {"softplus", FLT_MIN, sigmoid},
+        {"tanh", 4 * FLT_MIN, tanh_slope},
+        {"erf", 1e-9, erf_slope},
     };
     static const float sizes[] = {1e-20F, 1e-4F, 20.6F, 45, 100, 1e4F, 1e20F, FLT_MAX};
     float points[401 + 2 * COUNT_OF(sizes)];
@@ -114,8 +97,13 @@ static void activations_and_their_gradients_hold_from_tiny_to_huge_inputs(void *
             i <= 400 ? ((float)i - 200) / 20 : sizes[(i - 401) / 2] * (i % 2 ? 1.0F : -1.0F);
     }
     yk_context *yk = open_devices(1, NULL);
-    for (size_t i = 0; i < COUNT_OF(curves); i++) {
-        check_curve(yk, &curves[i], points, COUNT_OF(points));
+    for (const formula_row *row = formula_rows; row < formula_rows + formula_row_count; row++) {
+        if (row->extremes) {
+            check_curve(yk, &(curve){row->head.name, 2e-7}, points, COUNT_OF(points));
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(exact_tails); i++) {
+        check_curve(yk, &exact_tails[i], points, COUNT_OF(points));
     }
     yk_close(yk);
 }
@@ -129,9 +117,9 @@ static void sines_hold_far_from_zero_and_logarithms_near_one(void **state) {
         ratios[i] = expf(powf((float)(i - 200) / 100, 5));
     }
     yk_context *yk = open_devices(1, NULL);
-    check_curve(yk, &(curve){"sin", yk_sin, sin, cos, 2e-7}, angles, COUNT_OF(angles));
-    check_curve(yk, &(curve){"cos", yk_cos, cos, negated_sin, 2e-7}, angles, COUNT_OF(angles));
-    check_curve(yk, &(curve){"log", yk_log, log, reciprocal, 0}, ratios, COUNT_OF(ratios));
+    check_curve(yk, &(curve){"sin", 2e-7, cos}, angles, COUNT_OF(angles));
+    check_curve(yk, &(curve){"cos", 2e-7, negated_sin}, angles, COUNT_OF(angles));
+    check_curve(yk, &(curve){"log", 0, reciprocal}, ratios, COUNT_OF(ratios));
     yk_close(yk);
 }
 
@@ -145,8 +133,8 @@ static void sines_hold_for_every_size_of_angle(void **state) {
     }
     float found[3];
     yk_context *yk = open_devices(1, NULL);
-    check_curve(yk, &(curve){"sin", yk_sin, sin, cos, 2e-7}, angles, COUNT);
-    check_curve(yk, &(curve){"cos", yk_cos, cos, negated_sin, 2e-7}, angles, COUNT);
+    check_curve(yk, &(curve){"sin", 2e-7, cos}, angles, COUNT);
+    check_curve(yk, &(curve){"cos", 2e-7, negated_sin}, angles, COUNT);
     yk_step_begin(yk);
     yk_fetch(yk_sin(yk_input(yk, (float[]){INFINITY, -INFINITY, NAN}, YK_F32, YK_SHAPE(3))), found,
              sizeof found);

@@ -1,8 +1,12 @@
-/* Checks each row of tests/ops/table: against PyTorch on 1, 2, 3 and 5 devices, and against finite
- * differences. YOKE_TEST_ONLY picks rows, named "family.row", by a pattern with stars, and
- * YOKE_TEST_ROWS limits how many of each family. */
+/* Checks the table of ops in src/tools/check, and the rows of tests/ops/expressions. Each row is
+ * compared with PyTorch on 1, 2, 3 and 5 devices, and its gradients with finite differences.
+ *
+ * YOKE_TEST_ONLY picks tests, named "family.row: oracle", by a pattern with stars. YOKE_TEST_ROWS
+ * limits the rows of each family. `test_ops --list` prints the rows for the script that asks
+ * PyTorch, and needs no device. */
+#include "base/differences.h"
 #include "base/shape.h"
-#include "ops/table/table.h"
+#include "ops/op_cases.h"
 #include "support/contexts.h"
 #include "support/references.h"
 #include "support/testing.h"
@@ -10,11 +14,11 @@
 #include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define TOLERANCE 2e-5 /* exp may be off by 3 + 2|x| ULP, and arguments reach 100 */
-#define NUDGE 0x1p-8F
+#define NUDGE 0x1p-8
 #define SLOPE_TOLERANCE 5e-3
-#define MAX_ROWS 256
 
 static const struct placement {
     int devices;
@@ -32,201 +36,287 @@ static struct {
     yk_optimizer *still;
 } opened[COUNT_OF(placements)];
 
-/* Entry 0 belongs to the result, and the others to the operands. */
-typedef struct entry {
-    phrase name;
-    yk_shape shape;
+/* What the devices give for a case. */
+typedef struct case_run {
+    op_case *c;
+    yk_shape shape; /* of the result */
     size_t count;
-    float *given;    /* the gradient that flows back, or the operand */
-    float *expected; /* the result, or the operand's gradient */
-    float *found;
-} entry;
+    float *result;
+    float *flowing_back;
+    float *gradients[TRIAL_MAX_OPERANDS]; /* NULL for a constant operand */
+} case_run;
 
-typedef struct trial {
-    phrase name;
-    const op_family *family;
-    const op_row *row;
-    int count;
-    entry entries[1 + OP_MAX_OPERANDS];
-} trial;
-
-static void load_entry(entry *e, const safetensors_file *file, const safetensors_entry *stored,
-                       uint32_t key) {
-    e->shape = stored->shape;
-    e->count = (size_t)shape_elements(e->shape);
-    e->given = test_calloc(3 * e->count, sizeof(float));
-    e->expected = e->given + e->count;
-    e->found = e->expected + e->count;
-    for (size_t i = 0; i < e->count; i++) {
-        e->given[i] = noise(key, i);
-    }
-    assert_int_equal(safetensors_read(file, stored, 0, e->count, YK_F32, e->expected, NULL), YK_OK);
+static float *new_floats(op_case *c, size_t count) {
+    return ARENA_NEW(&c->trial.memory, float, count);
 }
 
-static void load(trial *t) {
-    safetensors_file file;
-    reference_open(phrase_format("ops/%s", t->family->name).text, &file);
-    for (; t->count <= OP_MAX_OPERANDS; t->count++) {
-        const safetensors_entry *stored =
-            safetensors_find(&file, phrase_format("%s.%d", t->row->name, t->count).text);
-        if (!stored) {
-            break;
-        }
-        t->entries[t->count].name = phrase_format("%s.%d", t->name.text, t->count);
-        load_entry(&t->entries[t->count], &file, stored, (uint32_t)t->count);
-    }
-    safetensors_close(&file);
-    if (t->count < 2) {
-        fail_msg("no data: run tests/reference/make_op_references.py %s", t->family->name);
-    }
+static phrase parameter_name(const op_case *c, int index) {
+    return phrase_format("%s.operand%d", c->check.name.text, index);
 }
 
-static bool is_batch(const trial *t, int index) {
-    return index <= MAX(t->row->batches, 1);
+static bool is_batch(const op_case *c, int index) {
+    return index < MAX(c->call.batches, 1);
 }
 
 /* A batch is added to a parameter of zeros, which collects its gradient. Fetching the sum keeps it
  * out of the row's kernels, so that rows share more of them. */
-static yk_tensor batch_operand(yk_tensor zeros, const entry *e, float *unread) {
-    yk_tensor sum = yk_add(yk_input(yk_tensor_context(zeros), e->given, YK_F32, e->shape), zeros);
-    yk_fetch(sum, unread, e->count * sizeof(float));
+static yk_tensor batch_operand(op_case *c, const operand *x, yk_tensor zeros) {
+    yk_tensor sum = yk_add(trial_upload(&c->trial, x), zeros);
+    yk_fetch(sum, new_floats(c, x->count), x->count * sizeof(float));
     return sum;
 }
 
-static void record(const trial *t, yk_context *yk, float *unread) {
-    yk_tensor parameters[1 + OP_MAX_OPERANDS];
-    yk_tensor operands[OP_MAX_OPERANDS];
-    for (int i = 1; i < t->count; i++) {
-        const entry *e = &t->entries[i];
-        parameters[i] = yk_parameter(yk, e->name.text, e->shape, NULL);
-        operands[i - 1] = is_batch(t, i) ? batch_operand(parameters[i], e, unread) : parameters[i];
+static void fetch_result(case_run *r, yk_tensor result) {
+    r->shape = yk_tensor_shape(result);
+    if (r->shape.rank < 0) {
+        assert_ok(r->c->trial.yk, yk_step_end(r->c->trial.yk));
     }
-    yk_tensor result = t->row->build(operands);
-    yk_shape shape = yk_tensor_shape(result);
-    if (shape.rank >= 0 && !shape_equal(shape, t->entries[0].shape)) {
-        fail_msg("the result is %s, not %s", shape_phrase(shape).text,
-                 shape_phrase(t->entries[0].shape).text);
-    }
-    yk_tensor flowing_back = yk_input(yk, t->entries[0].given, YK_F32, shape);
-    yk_backward(yk_sum(yk_multiply(result, flowing_back), YK_ALL_AXES));
-    for (int i = 0; i < t->count; i++) {
-        const entry *e = &t->entries[i];
-        yk_fetch(i ? yk_gradient(parameters[i]) : result, e->found, e->count * sizeof(float));
+    r->count = (size_t)shape_elements(r->shape);
+    r->result = new_floats(r->c, r->count);
+    yk_fetch(result, r->result, r->count * sizeof(float));
+    r->flowing_back = new_floats(r->c, r->count);
+    for (size_t i = 0; i < r->count; i++) {
+        r->flowing_back[i] = noise(0, i);
     }
 }
 
-static void run(const trial *t, size_t place) {
+static bool has_gradients(const op_case *c) {
+    for (int i = 0; i < c->trial.operand_count; i++) {
+        if (!c->trial.operands[i].constant) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void record(case_run *r, yk_optimizer *still) {
+    op_case *c = r->c;
+    trial *t = &c->trial;
+    yk_tensor parameters[TRIAL_MAX_OPERANDS] = {0};
+    yk_tensor x[TRIAL_MAX_OPERANDS] = {0};
+    for (int i = 0; i < t->operand_count; i++) {
+        const operand *given = &t->operands[i];
+        if (given->constant) {
+            x[i] = trial_upload(t, given);
+        } else {
+            parameters[i] = yk_parameter(t->yk, parameter_name(c, i).text, given->shape, NULL);
+            x[i] = is_batch(c, i) ? batch_operand(c, given, parameters[i]) : parameters[i];
+        }
+    }
+    yk_tensor result = yk_cast(c->call.build(t, x), YK_F32);
+    fetch_result(r, result);
+    if (!has_gradients(c)) {
+        return;
+    }
+    yk_tensor flowing_back = yk_input(t->yk, r->flowing_back, YK_F32, r->shape);
+    yk_backward(yk_sum(yk_multiply(result, flowing_back), YK_ALL_AXES));
+    for (int i = 0; i < t->operand_count; i++) {
+        size_t count = t->operands[i].count;
+        if (!t->operands[i].constant) {
+            r->gradients[i] = new_floats(c, count);
+            yk_fetch(yk_gradient(parameters[i]), r->gradients[i], count * sizeof(float));
+        }
+    }
+    yk_update(still);
+}
+
+static case_run run(op_case *c, size_t place) {
     if (!opened[place].yk) {
         opened[place].yk = open_devices(placements[place].devices, &placements[place].options);
         const yk_optimizer_options still = {sizeof still, .kind = YK_SGD, .learning_rate = YK_ZERO};
         assert_int_equal(yk_optimizer_create(opened[place].yk, &still, &opened[place].still),
                          YK_OK);
     }
-    yk_context *yk = opened[place].yk;
-    size_t most = 1;
-    for (int i = 1; i < t->count; i++) {
-        const entry *e = &t->entries[i];
-        most = MAX(most, e->count);
-        if (!is_batch(t, i)) {
-            assert_ok(yk, yk_parameter_write(yk, e->name.text, e->given, YK_F32, e->shape));
+    yk_context *yk = c->trial.yk = opened[place].yk;
+    for (int i = 0; i < c->trial.operand_count; i++) {
+        const operand *x = &c->trial.operands[i];
+        if (!x->constant && !is_batch(c, i)) {
+            assert_ok(
+                yk, yk_parameter_write(yk, parameter_name(c, i).text, x->floats, YK_F32, x->shape));
         }
     }
-    float *unread = test_calloc(most, sizeof *unread);
+    case_run r = {c};
     yk_step_begin(yk);
-    record(t, yk, unread);
-    yk_update(opened[place].still);
+    record(&r, opened[place].still);
     assert_ok(yk, yk_step_end(yk));
-    test_free(unread);
+    return r;
 }
 
-static void check_against_pytorch(const trial *t, size_t place) {
-    run(t, place);
-    for (int i = 0; i < t->count; i++) {
-        const entry *e = &t->entries[i];
-        assert_close(phrase_format("%s on %d", e->name.text, placements[place].devices).text,
-                     e->found, e->expected, e->count,
-                     t->row->tolerance > 0 ? t->row->tolerance : TOLERANCE);
-    }
-}
+typedef struct stored_tensor {
+    yk_shape shape;
+    size_t count;
+    float *values;
+} stored_tensor;
 
-/* The loss, summed in double precision, with one value moved. */
-static double loss_at(const trial *t, float *value, float offset) {
-    float original = *value;
-    *value += offset;
-    run(t, 0);
-    *value = original;
-    double loss = 0;
-    for (size_t i = 0; i < t->entries[0].count; i++) {
-        loss += (double)t->entries[0].found[i] * t->entries[0].given[i];
-    }
-    return loss;
-}
-
-/* A gradient lies between the slopes to its left and to its right, even beside a kink. */
-static void check_slope(const trial *t, const entry *e, size_t at, double steepest) {
-    double below = loss_at(t, &e->given[at], -NUDGE);
-    double above = loss_at(t, &e->given[at], NUDGE);
-    double middle = loss_at(t, &e->given[at], 0);
-    double left = (middle - below) / NUDGE;
-    double right = (above - middle) / NUDGE;
-    double slack = SLOPE_TOLERANCE * steepest;
-    if (!(e->found[at] >= fmin(left, right) - slack && e->found[at] <= fmax(left, right) + slack)) {
-        fail_msg("%s: element %zu is %g, and the slopes are %g and %g", e->name.text, at,
-                 e->found[at], left, right);
-    }
-}
-
-static void check_against_differences(const trial *t) {
-    for (int i = 1; i < t->count; i++) {
-        const entry *e = &t->entries[i];
-        size_t steepest = 0;
-        for (size_t at = 0; at < e->count; at++) {
-            steepest = fabsf(e->expected[at]) > fabsf(e->expected[steepest]) ? at : steepest;
+/* Tensor 0 is PyTorch's result, and the others are the operands' gradients. */
+static void load(op_case *c, stored_tensor *tensors) {
+    const char *row = c->check.row->name;
+    safetensors_file file;
+    reference_open(phrase_format("ops/%s", c->check.family->name).text, &file);
+    for (int i = 0; i <= c->trial.operand_count; i++) {
+        const safetensors_entry *e = safetensors_find(&file, phrase_format("%s:%d", row, i).text);
+        if (e) {
+            size_t count = (size_t)shape_elements(e->shape);
+            tensors[i] = (stored_tensor){e->shape, count, new_floats(c, count)};
+            assert_int_equal(safetensors_read(&file, e, 0, count, YK_F32, tensors[i].values, NULL),
+                             YK_OK);
         }
-        const size_t chosen[] = {steepest, e->count / 3, e->count - 1};
-        for (size_t c = 0; c < COUNT_OF(chosen); c++) {
-            check_slope(t, e, chosen[c], fabsf(e->expected[steepest]));
+    }
+    text line = {0};
+    text_add(&line, "\n%s: %s\n", row, c->call.pytorch);
+    const char *asked = safetensors_metadata(&file, "expressions");
+    bool current = asked && strstr(asked, text_string(&line));
+    text_free(&line);
+    safetensors_close(&file);
+    if (!current) {
+        fail_msg(
+            "PyTorch has not been asked for this row; run tests/reference/make_op_references.py");
+    }
+}
+
+static void compare(const op_case *c, phrase what, yk_shape shape, const float *found,
+                    const stored_tensor *expected) {
+    if (!expected->values || !shape_equal(shape, expected->shape)) {
+        fail_msg("%s is %s, and PyTorch's is %s", what.text, shape_phrase(shape).text,
+                 expected->values ? shape_phrase(expected->shape).text : "missing");
+        return;
+    }
+    assert_close(what.text, found, expected->values, expected->count, TOLERANCE);
+    for (size_t i = 0; c->call.elementwise && i < expected->count; i++) {
+        double value = expected->values[i];
+        if (!(fabs(found[i] - value) <= TOLERANCE * fmax(fabs(value), 1))) {
+            fail_msg("%s: element %zu is %.9g, not %.9g", what.text, i, found[i], value);
         }
     }
 }
 
-static void check_row(void **state) {
-    trial *t = *state;
-    load(t);
+static void matches_pytorch(void **state) {
+    op_case *c = *state;
+    stored_tensor stored[1 + TRIAL_MAX_OPERANDS] = {0};
+    load(c, stored);
     for (size_t place = 0; place < COUNT_OF(placements); place++) {
-        check_against_pytorch(t, place);
-    }
-    if (!t->row->no_differences) {
-        check_against_differences(t);
-    }
-    for (int i = 0; i < t->count; i++) {
-        test_free(t->entries[i].given);
+        case_run r = run(c, place);
+        int devices = placements[place].devices;
+        compare(c, phrase_format("the result on %d", devices), r.shape, r.result, &stored[0]);
+        for (int i = 0; i < c->trial.operand_count; i++) {
+            if (r.gradients[i]) {
+                compare(c, phrase_format("the gradient of operand %d on %d", i + 1, devices),
+                        c->trial.operands[i].shape, r.gradients[i], &stored[1 + i]);
+            }
+        }
     }
 }
 
-#define FAMILY_ADDRESS(name) &name##_op_table,
+static double *widened(op_case *c, const float *values, size_t count) {
+    double *wide = ARENA_NEW(&c->trial.memory, double, count);
+    for (size_t i = 0; i < count; i++) {
+        wide[i] = values[i];
+    }
+    return wide;
+}
 
-int main(void) {
-    static const op_family *const families[] = {EACH_OP_FAMILY(FAMILY_ADDRESS) NULL};
-    static trial trials[MAX_ROWS];
-    static struct CMUnitTest tests[MAX_ROWS];
-    const char *wanted = getenv("YOKE_TEST_ONLY");
-    const char *limit = getenv("YOKE_TEST_ROWS");
-    size_t most = limit ? strtoul(limit, NULL, 10) : MAX_ROWS;
-    size_t count = 0;
-    for (const op_family *const *family = families; *family; family++) {
-        for (size_t r = 0; r < MIN((*family)->count, most); r++) {
-            assert_true(count < MAX_ROWS);
-            const op_row *row = &(*family)->rows[r];
-            trial *t = &trials[count];
-            *t = (trial){phrase_format("%s.%s", (*family)->name, row->name), *family, row};
-            tests[count] = (struct CMUnitTest){t->name.text, check_row, .initial_state = t};
-            count += !wanted || fnmatch(wanted, t->name.text, 0) == 0;
+/* Differences move an operand's `values`, and the devices read its `floats`. */
+static void refresh_floats(trial *t) {
+    for (const operand *x = t->operands; x < t->operands + t->operand_count; x++) {
+        for (size_t i = 0; i < x->count; i++) {
+            x->floats[i] = (float)x->values[i];
         }
     }
-    int failures = count > 0 ? _cmocka_run_group_tests("ops", tests, count, NULL, NULL) : 1;
+}
+
+static void evaluate(void *user, double *results) {
+    op_case *c = user;
+    refresh_floats(&c->trial);
+    case_run r = run(c, 0);
+    for (size_t i = 0; i < r.count; i++) {
+        results[i] = r.result[i];
+    }
+}
+
+/* An element-wise op may have a pole at zero, so the step stays on the value's side of it. That is
+ * not possible for a value so tiny that rounding would hide the slope. */
+static double step_at(const op_case *c, double x) {
+    return c->call.elementwise && fabs(x) > 0x1p-16 ? fmin(fabs(x) / 2, NUDGE) : NUDGE;
+}
+
+static void check_slopes(const case_run *r, const sampled_function *f, const double *at_rest,
+                         int index) {
+    const operand *x = &r->c->trial.operands[index];
+    const float *gradient = r->gradients[index];
+    size_t steepest = 0;
+    for (size_t at = 0; at < x->count; at++) {
+        steepest = fabsf(gradient[at]) > fabsf(gradient[steepest]) ? at : steepest;
+    }
+    const size_t chosen[] = {steepest, x->count / 3, x->count - 1};
+    for (const size_t *at = chosen; at < chosen + COUNT_OF(chosen); at++) {
+        side_slopes slopes =
+            differences_on_each_side(f, at_rest, &x->values[*at], step_at(r->c, x->values[*at]));
+        refresh_floats(&r->c->trial);
+        if (!side_slopes_admit(slopes, gradient[*at],
+                               SLOPE_TOLERANCE * fabsf(gradient[steepest]))) {
+            fail_msg(
+                "the gradient of operand %d is %g at element %zu, and the slopes are %g and %g",
+                index + 1, gradient[*at], *at, slopes.left, slopes.right);
+        }
+    }
+}
+
+static void matches_differences(void **state) {
+    op_case *c = *state;
+    case_run r = run(c, 0);
+    const sampled_function f = {evaluate, c, r.count, widened(c, r.flowing_back, r.count),
+                                ARENA_NEW(&c->trial.memory, double, 2 * r.count)};
+    const double *at_rest = widened(c, r.result, r.count);
+    for (int i = 0; i < c->trial.operand_count; i++) {
+        if (r.gradients[i]) {
+            check_slopes(&r, &f, at_rest, i);
+        }
+    }
+}
+
+typedef LIST(struct CMUnitTest) test_list;
+
+static void add_test(arena *memory, test_list *tests, op_case *c, const char *oracle,
+                     CMUnitTestFunction test) {
+    const char *name = trial_keep(&c->trial, phrase_format("%s: %s", c->check.name.text, oracle));
+    const char *wanted = getenv("YOKE_TEST_ONLY");
+    if (!wanted || fnmatch(wanted, name, 0) == 0) {
+        LIST_ADD(memory, *tests, (struct CMUnitTest){name, test, .initial_state = c});
+    }
+}
+
+static int run_tests_of(arena *memory, op_case *cases) {
+    test_list tests = {0};
+    for (op_case *c = cases; c; c = c->next) {
+        add_test(memory, &tests, c, "pytorch", matches_pytorch);
+        if (has_gradients(c) && !c->call.no_differences) {
+            add_test(memory, &tests, c, "differences", matches_differences);
+        }
+    }
+    int failures = tests.count > 0 ? _cmocka_run_group_tests("ops", tests.items,
+                                                             (size_t)tests.count, NULL, NULL)
+                                   : 1;
     for (size_t place = 0; place < COUNT_OF(placements); place++) {
         yk_close(opened[place].yk);
     }
     return failures;
+}
+
+int main(int argc, char **argv) {
+    static jmp_buf out_of_memory;
+    if (setjmp(out_of_memory)) {
+        fputs("test_ops is out of memory\n", stderr);
+        return 1;
+    }
+    arena memory = {.escape = &out_of_memory};
+    bool lists = argc == 2 && strcmp(argv[1], "--list") == 0;
+    const char *limit = lists ? NULL : getenv("YOKE_TEST_ROWS");
+    op_case *cases = op_cases_draw(&memory, limit ? strtoul(limit, NULL, 10) : SIZE_MAX);
+    for (const op_case *c = cases; lists && c; c = c->next) {
+        op_case_print(c, stdout);
+    }
+    int failures = lists ? 0 : run_tests_of(&memory, cases);
+    op_cases_free(cases);
+    arena_free(&memory);
+    return failures > 0;
 }

@@ -5,6 +5,7 @@
 #include "support/testing.h"
 
 #include "base/text.h"
+#include "tools/check/elementwise.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -334,30 +335,15 @@ static void tensors_of_another_context_are_refused(void **state) {
 }
 
 static void refuse_in_ops(fixture *f, yk_tensor x, const char *words) {
-    REFUSED(yk_scale(x, 2), words);
-    REFUSED(yk_shift(x, 2), words);
-    REFUSED(yk_power(x, 2), words);
-    REFUSED(yk_clamp(x, 0, 1), words);
-    REFUSED(yk_negate(x), words);
-    REFUSED(yk_abs(x), words);
-    REFUSED(yk_square(x), words);
-    REFUSED(yk_sqrt(x), words);
-    REFUSED(yk_rsqrt(x), words);
-    REFUSED(yk_exp(x), words);
-    REFUSED(yk_log(x), words);
-    REFUSED(yk_sin(x), words);
-    REFUSED(yk_cos(x), words);
-    REFUSED(yk_erf(x), words);
-    REFUSED(yk_relu(x), words);
-    REFUSED(yk_leaky_relu(x, 0.1), words);
-    REFUSED(yk_gelu(x), words);
-    REFUSED(yk_gelu_tanh(x), words);
-    REFUSED(yk_silu(x), words);
-    REFUSED(yk_sigmoid(x), words);
-    REFUSED(yk_tanh(x), words);
-    REFUSED(yk_softplus(x), words);
+    for (const formula_row *row = formula_rows; row < formula_rows + formula_row_count; row++) {
+        /* A name with a dot is a further case of an op, and may call other ops first. */
+        if (row->arguments == 1 && !strchr(row->head.name, '.')) {
+            begin_training(f);
+            row->build(&x);
+            end_refused_step(f, phrase_format("yk_%s", row->head.name).text, words);
+        }
+    }
     REFUSED(yk_cast(x, YK_I32), words);
-    REFUSED(yk_detach(x), words);
     REFUSED(yk_one_hot(x, 2), words);
     REFUSED(yk_reshape(x, YK_SHAPE(-1)), words);
     REFUSED(yk_expand(x, YK_SHAPE(2, 4)), words);

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "base/shape.h"
+#include "support/random_formulas.h"
 #include "support/testing.h"
 
 #include <math.h>
@@ -176,6 +177,17 @@ static const mirror *squash(random_expression *e, const mirror *x) {
         dual given = x->elements[i];
         double root = hypot(given.value, 1);
         m->elements[i] = (dual){given.value / root, given.slope / (root * root * root)};
+    }
+    return m;
+}
+
+/* A smooth function from the table of element-wise ops, with that row's reference. */
+static const mirror *apply_formula(random_expression *e, const mirror *x) {
+    const formula_row *row = dice_pick_formula(&e->dice, FORMULA_SMOOTH);
+    mirror *m = add_mirror(e, row->build(&x->tensor), x->shape);
+    for (int64_t i = 0; i < shape_elements(x->shape); i++) {
+        formula_point p = {{x->elements[i].value}};
+        m->elements[i] = (dual){row->reference(p), formula_slope(row, p, 0) * x->elements[i].slope};
     }
     return m;
 }
@@ -357,7 +369,7 @@ const mirror *random_expression_grow(random_expression *e) {
         return normalize(e, x);
     }
     if (choice == 7) {
-        return squash(e, x);
+        return apply_formula(e, squash(e, x));
     }
     const mirror *other = partner(e, x->shape);
     return combine(e, x, other, dice_throw(d, 0, 1));

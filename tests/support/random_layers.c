@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "support/contexts.h"
+#include "support/random_formulas.h"
 #include "support/testing.h"
 
 #include <stdlib.h>
@@ -51,27 +52,25 @@ static yk_tensor untied(random_model *m, yk_tensor x, const char *name) {
 }
 
 static yk_tensor activation(random_model *m, yk_tensor x, const char *name) {
-    static yk_tensor (*const smooth[])(yk_tensor) = {yk_gelu, yk_gelu_tanh, yk_silu, yk_sigmoid,
-                                                     yk_tanh, yk_softplus,  yk_sin,  yk_cos,
-                                                     yk_erf,  yk_negate};
-    static yk_tensor (*const of_positives[])(yk_tensor) = {yk_log, yk_sqrt, yk_rsqrt};
     (void)name;
-    x = smooth[roll(m, 0, COUNT_OF(smooth) - 1)](x);
+    x = dice_pick_formula(&m->dice, FORMULA_SMOOTH)->build(&x);
     yk_tensor positive = yk_shift(yk_exp(yk_tanh(x)), 1);
-    return yk_add(x, of_positives[roll(m, 0, COUNT_OF(of_positives) - 1)](positive));
+    return yk_add(x, dice_pick_formula(&m->dice, FORMULA_OF_POSITIVES)->build(&positive));
 }
 
 /* Each kink is multiplied by what is zero there, which makes it smooth. */
 static yk_tensor kink(random_model *m, yk_tensor x, const char *name) {
     yk_tensor other = yk_random_uniform(m->yk, name, yk_tensor_shape(x));
     yk_tensor gap = yk_subtract(x, other);
-    yk_tensor kinked[] = {yk_relu(gap),
-                          yk_leaky_relu(gap, 0.2),
-                          yk_abs(gap),
-                          yk_clamp(gap, 0, 1e9),
-                          yk_subtract(yk_maximum(x, other), yk_minimum(other, x)),
-                          yk_where(yk_greater(x, other), gap, yk_power(gap, 3))};
-    return yk_add(x, yk_tanh(yk_multiply(gap, kinked[roll(m, 0, COUNT_OF(kinked) - 1)])));
+    /* These need limits of their own, or several operands. */
+    yk_tensor choices[] = {yk_clamp(gap, 0, 1e9),
+                           yk_subtract(yk_maximum(x, other), yk_minimum(other, x)),
+                           yk_where(yk_greater(x, other), gap, yk_power(gap, 3))};
+    size_t choice = (size_t)roll(m, 0, 2 * COUNT_OF(choices) - 1);
+    yk_tensor kinked = choice < COUNT_OF(choices)
+                           ? choices[choice]
+                           : dice_pick_formula(&m->dice, FORMULA_KINKED)->build(&gap);
+    return yk_add(x, yk_tanh(yk_multiply(gap, kinked)));
 }
 
 static yk_tensor reduction(random_model *m, yk_tensor x, const char *name) {

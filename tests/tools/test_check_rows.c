@@ -5,6 +5,7 @@
 #include "kernels/sources.h"
 #include "support/contexts.h"
 #include "support/imagined.h"
+#include "support/references.h"
 #include "support/scratch.h"
 #include "support/testing.h"
 #include "tools/check/trial.h"
@@ -44,7 +45,23 @@ static bool declares_ops(const char *path) {
     return true;
 }
 
-static void every_public_op_has_a_row(void **state) {
+/* PyTorch has another generator, so it cannot give the random ops' values. */
+static bool pytorch_was_asked(const catalog *checks, const char *filter) {
+    bool asked = false;
+    for (const check *c = checks->items; !asked && c < checks->items + checks->count; c++) {
+        if (c->family == &random_family) {
+            asked = filter_matches(filter, c->name.text);
+        } else if (c->family->draw && filter_matches(filter, c->name.text)) {
+            safetensors_file file;
+            reference_open(phrase_format("ops/%s", c->family->name).text, &file);
+            asked = safetensors_find(&file, phrase_format("%s:0", c->row->name).text);
+            safetensors_close(&file);
+        }
+    }
+    return asked;
+}
+
+static void every_public_op_has_a_row_and_pytorchs_values(void **state) {
     (void)state;
     static const char declaration[] = "YK_API yk_tensor yk_";
     catalog checks = select_checks(NULL);
@@ -59,6 +76,11 @@ static void every_public_op_has_a_row(void **state) {
             phrase filter = phrase_format("*.%.*s", (int)strcspn(at, "("), at);
             if (!any_matches(&checks, filter.text)) {
                 fail_msg("src/tools/check has no row for yk_%s of %s", filter.text + 2, *path);
+            }
+            if (!pytorch_was_asked(&checks, filter.text)) {
+                fail_msg("tests/data/ops has nothing for yk_%s; give it a row with small operands, "
+                         "and run tests/reference/make_op_references.py",
+                         filter.text + 2);
             }
         }
         free(header);
@@ -226,7 +248,7 @@ static void a_nan_or_an_infinity_is_beyond_any_tolerance(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_public_op_has_a_row),
+        cmocka_unit_test(every_public_op_has_a_row_and_pytorchs_values),
         cmocka_unit_test(a_name_picks_its_check_alone_and_needs_no_quotes),
         cmocka_unit_test(every_shader_has_a_row_that_sees_a_small_error),
         cmocka_unit_test(a_shape_in_a_name_is_the_one_that_runs),

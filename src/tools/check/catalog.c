@@ -7,10 +7,10 @@
 #define MANY_UNITS 64
 
 /* Transfers come first, since nothing can be right without them. */
-static const family *const families[] = {
+const family *const check_families[] = {
     &transfers_family, &elementwise_family, &reductions_family, &norms_family,    &losses_family,
     &indexing_family,  &random_family,      &custom_family,     &products_family, &pictures_family,
-    &attention_family, &optimizers_family,  &exchange_family,   &training_family,
+    &attention_family, &optimizers_family,  &exchange_family,   &training_family, NULL,
 };
 
 static bool add_row(catalog *all, const family *f, const row_head *row) {
@@ -26,11 +26,9 @@ static bool add_row(catalog *all, const family *f, const row_head *row) {
 
 static bool list_all(catalog *all) {
     bool added = true;
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        const family *f = families[i];
-        for (size_t r = 0; r < f->row_count; r++) {
-            const void *row = (const char *)f->rows + r * f->row_size;
-            added &= add_row(all, f, row);
+    for (const family *const *f = check_families; *f; f++) {
+        for (size_t r = 0; r < (*f)->row_count; r++) {
+            added &= add_row(all, *f, family_row(*f, r));
         }
     }
     return added;

@@ -1,8 +1,8 @@
 /* Attention, in each mode of its kernels. */
 #include "base/shape.h"
 #include "tools/check/attention.h"
-#include "tools/check/differences.h"
 #include "tools/check/streams.h"
+#include "tools/check/trial.h"
 
 #include <float.h>
 #include <math.h>
@@ -70,8 +70,17 @@ static void expect_head(trial *t, const attention_row *row, outcome *result, int
                              row->masked ? x[MASK].gradient->expected : NULL});
 }
 
+static yk_tensor build(const trial *t, const yk_tensor *x) {
+    const attention_row *row = trial_row(t);
+    return yk_attention(x[Q], x[K], x[V],
+                        YK_OPTIONS(yk_attention_options, .causal = row->causal,
+                                   .mask = row->masked ? x[MASK] : YK_NO_TENSOR,
+                                   .scale = scale_of(row), .dropout = row->masked ? DROPOUT : 0,
+                                   .name = STREAM_NAME));
+}
+
 /* Coarse operands make every dot product exact, which leaves the exponentials and their sums. */
-static void run(trial *t) {
+static op_call draw(trial *t) {
     const attention_row *row = trial_row(t);
     const int64_t matrices[][2] = {
         {row->queries, row->key_width}, {row->keys, row->key_width}, {row->keys, row->value_width}};
@@ -83,14 +92,17 @@ static void run(trial *t) {
     if (row->masked) {
         add_mask(t, row);
     }
-    yk_tensor x[TRIAL_MAX_OPERANDS] = {0};
-    trial_upload_operands(t, x);
-    yk_tensor attended =
-        yk_attention(x[Q], x[K], x[V],
-                     YK_OPTIONS(yk_attention_options, .causal = row->causal, .mask = x[MASK],
-                                .scale = scale_of(row), .dropout = row->masked ? DROPOUT : 0,
-                                .name = STREAM_NAME));
-    outcome *result = trial_fetch_with_gradients(t, attended, COARSE);
+    const char *pytorch = trial_keep(
+        t, phrase_format(
+               "F.scaled_dot_product_attention(a, b, c, is_causal=%s, scale=%g, enable_gqa=True)",
+               row->causal ? "True" : "False", scale_of(row)));
+    /* PyTorch's dropout has another generator. */
+    return (op_call){build, row->masked ? NULL : pytorch, .batches = 3};
+}
+
+static void run(trial *t) {
+    const attention_row *row = trial_row(t);
+    outcome *result = trial_call_op(t, COARSE);
     for (int64_t head = 0; head < row->heads; head++) {
         expect_head(t, row, result, head);
     }
@@ -124,4 +136,4 @@ static const attention_row rows[] = {
     {{"attention.two_passes.large", EACH_STYLE | MATRIX_UNITS}, 1, 3, 20001, 4, 4},
 };
 
-const family attention_family = {"attention", REACH_DEVICE, run, FAMILY_ROWS(rows)};
+const family attention_family = {"attention", REACH_DEVICE, run, FAMILY_ROWS(rows), .draw = draw};

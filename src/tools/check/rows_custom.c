@@ -1,5 +1,5 @@
 /* Custom ops: loads, loops, a gradient, and what their language defines beyond C. */
-#include "tools/check/differences.h"
+#include "tools/check/op_row.h"
 
 #include <math.h>
 
@@ -43,6 +43,8 @@ static yk_tensor build_closeness(const trial *t, const yk_tensor *x) {
     return apply(options, 2, x, YK_SHAPE(POINTS, CENTERS));
 }
 
+static const char pytorch_closeness[] = "(-torch.cdist(a, b).square() / 2).exp()";
+
 static void reference_closeness(const trial *t, double *y) {
     for (size_t i = 0; i < t->outcomes[0].count; i++) {
         const double *point = t->operands[0].values + i / CENTERS * WIDTH;
@@ -76,12 +78,12 @@ static void reference_integers(const trial *t, double *y) {
 }
 
 static const op_row rows[] = {
-    {{"custom.loop"},
-     build_closeness,
-     reference_closeness,
-     {{{POINTS, WIDTH}}, {{CENTERS, WIDTH}}},
-     .terms = 2 * WIDTH},
-    {{"custom.integers"}, build_integers, reference_integers, {{{301}, -20, 20, .integers = true}}},
+    {{"custom.loop"}, OF(closeness), {{{POINTS, WIDTH}}, {{CENTERS, WIDTH}}}, .terms = 2 * WIDTH},
+    {{"custom.integers"},
+     build_integers,
+     reference_integers,
+     NULL,
+     {{{301}, -20, 20, .integers = true}}},
 };
 
-const family custom_family = {"custom", REACH_DEVICE, run_op_row, FAMILY_ROWS(rows)};
+const family custom_family = OP_FAMILY("custom", rows);

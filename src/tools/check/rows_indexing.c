@@ -1,5 +1,5 @@
 /* Ops that move, pick and make elements. Nothing here rounds. */
-#include "tools/check/differences.h"
+#include "tools/check/op_row.h"
 
 #include <math.h>
 
@@ -16,12 +16,13 @@ static size_t extent(const trial *t, int which, int axis) {
     return (size_t)t->operands[which].shape.dims[axis];
 }
 
-/* The op of the tensors x, then element i of its result. */
-#define MOVE(name, op, value)                                           \
+/* The op of the tensors x, element i of its result, and the op in PyTorch. */
+#define MOVE(name, op, value, expression)                               \
     static yk_tensor build_##name(const trial *t, const yk_tensor *x) { \
         (void)t;                                                        \
         return op;                                                      \
     }                                                                   \
+    static const char pytorch_##name[] = expression;                    \
     static void reference_##name(const trial *t, double *y) {           \
         for (size_t i = 0; i < t->outcomes[0].count; i++) {             \
             y[i] = value;                                               \
@@ -79,27 +80,29 @@ static yk_tensor times_constant(const trial *t, yk_tensor x) {
     return yk_multiply(x, yk_constant(t->yk, factors->floats, YK_F32, factors->shape));
 }
 
-MOVE(reshape, yk_reshape(yk_transpose(x[0], 0, 2), YK_SHAPE(-1, LAST)), reversed(t, i))
-MOVE(flatten, yk_flatten(x[0]), at(t, 0, i))
-MOVE(transpose, yk_transpose(x[0], 0, -1), reversed(t, i))
+MOVE(reshape, yk_reshape(yk_transpose(x[0], 0, 2), YK_SHAPE(-1, LAST)), reversed(t, i),
+     "a.transpose(0, 2).reshape(-1, 7)")
+MOVE(flatten, yk_flatten(x[0]), at(t, 0, i), "a.flatten(1)")
+MOVE(transpose, yk_transpose(x[0], 0, -1), reversed(t, i), "a.transpose(0, -1)")
 MOVE(permute, yk_permute(x[0], YK_SHAPE(2, 0, 1)),
-     at(t, 0, i % ((size_t)ROWS * MIDDLE) * LAST + i / ROWS / MIDDLE))
-MOVE(slice, yk_slice(x[0], -1, 3, 2), at(t, 0, i / 2 * LAST + 3 + i % 2))
-MOVE(concat, yk_concat(x, 2, 1), joined(t, i))
-MOVE(pad, yk_pad(x[0], -1, PADDING, -1, -2.5), padded(t, i))
-MOVE(gather, yk_gather(x[0], 1, x[1]), gathered(t, i))
-MOVE(lookup, yk_lookup(x[0], x[1]), looked_up(t, i))
-MOVE(top_k, yk_top_k(x[0], TOP, NULL), ranked(t, i))
-MOVE(one_hot, yk_one_hot(x[0], LAST), at(t, 0, i / LAST) == (double)(i % LAST))
-MOVE(arange, yk_add(x[0], yk_arange(t->yk, LAST)), at(t, 0, i) + (double)(i % LAST))
+     at(t, 0, i % ((size_t)ROWS * MIDDLE) * LAST + i / ROWS / MIDDLE), "a.permute(2, 0, 1)")
+MOVE(slice, yk_slice(x[0], -1, 3, 2), at(t, 0, i / 2 * LAST + 3 + i % 2), "a[..., 3:5]")
+MOVE(concat, yk_concat(x, 2, 1), joined(t, i), "torch.cat([a, b], 1)")
+MOVE(pad, yk_pad(x[0], -1, PADDING, -1, -2.5), padded(t, i), "F.pad(a, (2, -1), value=-2.5)")
+MOVE(gather, yk_gather(x[0], 1, x[1]), gathered(t, i), "a.gather(1, b)")
+MOVE(lookup, yk_lookup(x[0], x[1]), looked_up(t, i), "F.embedding(b, a)")
+MOVE(top_k, yk_top_k(x[0], TOP, NULL), ranked(t, i), "a.topk(3).values")
+MOVE(one_hot, yk_one_hot(x[0], LAST), at(t, 0, i / LAST) == (double)(i % LAST), "F.one_hot(a, 7)")
+MOVE(arange, yk_add(x[0], yk_arange(t->yk, LAST)), at(t, 0, i) + (double)(i % LAST),
+     "a + torch.arange(7)")
 MOVE(expand, yk_expand(x[0], YK_SHAPE(2, ROWS, MIDDLE, LAST)),
-     at(t, 0, i / PLANE % ROWS * LAST + i % LAST))
-MOVE(full, yk_multiply(x[0], yk_full(t->yk, YK_SHAPE(ROWS, MIDDLE, 1), -2.5)), at(t, 0, i) * -2.5)
-MOVE(constant, times_constant(t, x[0]), at(t, 0, i) * at(t, 1, i % LAST))
+     at(t, 0, i / PLANE % ROWS * LAST + i % LAST), "a.expand(2, 5, 3, 7)")
+MOVE(full, yk_multiply(x[0], yk_full(t->yk, YK_SHAPE(ROWS, MIDDLE, 1), -2.5)), at(t, 0, i) * -2.5,
+     "a * torch.full((5, 3, 1), -2.5)")
+MOVE(constant, times_constant(t, x[0]), at(t, 0, i) * at(t, 1, i % LAST), "a * b")
 MOVE(broadcast, yk_multiply(x[0], x[1]),
-     at(t, 0, i / PLANE * LAST + i % LAST) * at(t, 1, i / LAST % MIDDLE))
+     at(t, 0, i / PLANE * LAST + i % LAST) * at(t, 1, i / LAST % MIDDLE), "a * b")
 
-#define OF(name) build_##name, reference_##name
 #define OP(name) {#name}, OF(name)
 #define BOX \
     { {ROWS, MIDDLE, LAST}, .step = COARSE }
@@ -128,4 +131,4 @@ static const op_row rows[] = {
      {{{ROWS, 1, LAST}, .step = COARSE}, {{1, MIDDLE, 1}, .step = COARSE}}},
 };
 
-const family indexing_family = {"indexing", REACH_DEVICE, run_op_row, FAMILY_ROWS(rows)};
+const family indexing_family = OP_FAMILY("indexing", rows);

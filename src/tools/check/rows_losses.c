@@ -1,5 +1,5 @@
 /* Losses. A row's number is its yk_reduction, or for cross-entropy its smoothing in percent. */
-#include "tools/check/differences.h"
+#include "tools/check/op_row.h"
 #include "tools/check/summary.h"
 
 #include <math.h>
@@ -20,6 +20,9 @@ static yk_tensor build_cross_entropy(const trial *t, const yk_tensor *x) {
 static double class_weight(const trial *t, size_t class) {
     return t->operand_count > 2 ? t->operands[2].values[class] : 1;
 }
+
+static const char pytorch_cross_entropy[] =
+    "F.cross_entropy(a, b, c, ignore_index=-1, label_smoothing=n / 100)";
 
 static void reference_cross_entropy(const trial *t, double *y) {
     const operand *logits = &t->operands[0];
@@ -53,24 +56,28 @@ static void reduce_pairs(const trial *t, double *y, double (*loss)(double a, dou
     }
 }
 
-/* The op, then its value for the elements a and b. */
-#define LOSS(name, op, value)                                                             \
-    static yk_tensor build_##name(const trial *t, const yk_tensor *x) {                   \
-        return op(x[0], x[1],                                                             \
-                  YK_OPTIONS(yk_loss_options, .reduction = (yk_reduction)row_number(t))); \
-    }                                                                                     \
-    static double value_##name(double a, double b) {                                      \
-        return value;                                                                     \
-    }                                                                                     \
-    static void reference_##name(const trial *t, double *y) {                             \
-        reduce_pairs(t, y, value_##name);                                                 \
+/* Reduces the elements' losses y, in the order of yk_reduction. */
+#define REDUCED "[y.mean(), y.sum(), y, y.mean(1)][n]"
+
+/* The op, its value for the elements a and b, and PyTorch's function. */
+#define LOSS(name, op, value, function)                                                        \
+    static yk_tensor build_##name(const trial *t, const yk_tensor *x) {                        \
+        return op(x[0], x[1],                                                                  \
+                  YK_OPTIONS(yk_loss_options, .reduction = (yk_reduction)row_number(t)));      \
+    }                                                                                          \
+    static double value_##name(double a, double b) {                                           \
+        return value;                                                                          \
+    }                                                                                          \
+    static const char pytorch_##name[] = "y = " function "(a, b, reduction='none'); " REDUCED; \
+    static void reference_##name(const trial *t, double *y) {                                  \
+        reduce_pairs(t, y, value_##name);                                                      \
     }
 
-LOSS(binary, yk_binary_cross_entropy_with_logits, log1p(exp(a)) - a * b)
-LOSS(l1, yk_l1_loss, fabs(a - b))
-LOSS(mse, yk_mse_loss, (a - b) * (a - b))
+LOSS(binary, yk_binary_cross_entropy_with_logits, log1p(exp(a)) - a * b,
+     "F.binary_cross_entropy_with_logits")
+LOSS(l1, yk_l1_loss, fabs(a - b), "F.l1_loss")
+LOSS(mse, yk_mse_loss, (a - b) * (a - b), "F.mse_loss")
 
-#define OF(name) build_##name, reference_##name
 #define LABELS(count, last) \
     { {count}, -1, last, .integers = true }
 
@@ -92,4 +99,4 @@ static const op_row rows[] = {
     {{"mse_loss.per_sample"}, OF(mse), {{{5, 9}}, {{5, 9}}}, YK_REDUCE_PER_SAMPLE, 9},
 };
 
-const family losses_family = {"losses", REACH_DEVICE, run_op_row, FAMILY_ROWS(rows)};
+const family losses_family = OP_FAMILY("losses", rows);

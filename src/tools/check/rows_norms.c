@@ -1,6 +1,6 @@
 /* Normalisations. The operands are x, then any weight and bias. */
 #include "base/shape.h"
-#include "tools/check/differences.h"
+#include "tools/check/op_row.h"
 #include "tools/check/summary.h"
 
 #include <math.h>
@@ -31,6 +31,10 @@ static yk_tensor build_batch(const trial *t, const yk_tensor *x) {
     return yk_normalize_batch(x[0], row_number(t), x[1], x[2], EPSILON, NULL, NULL);
 }
 
+static const char pytorch_batch[] =
+    "torch.cat([F.batch_norm(group, None, None, b, c, True, eps=2**-10)"
+    " for group in a.split(n or len(a))])";
+
 static void reference_batch(const trial *t, double *y) {
     size_t samples = (size_t)(row_number(t) ? row_number(t) : t->operands[0].shape.dims[0]);
     normalize(t, y, (grouping){samples, span_from(t, 1), span_from(t, 2)}, span_from(t, 2), true);
@@ -40,6 +44,8 @@ static void reference_batch(const trial *t, double *y) {
 static yk_tensor build_groups(const trial *t, const yk_tensor *x) {
     return yk_normalize_groups(x[0], row_number(t), x[1], x[2], EPSILON);
 }
+
+static const char pytorch_groups[] = "F.group_norm(a, n, b, c, 2**-10)";
 
 static void reference_groups(const trial *t, double *y) {
     grouping g = {span_from(t, 1) / (size_t)row_number(t), 1, 1};
@@ -51,6 +57,8 @@ static yk_tensor build_layer(const trial *t, const yk_tensor *x) {
     return yk_normalize_layer(x[0], t->operands[1].shape.rank, x[1], x[2], EPSILON);
 }
 
+static const char pytorch_layer[] = "F.layer_norm(a, b.shape, b, c, 2**-10)";
+
 static void reference_layer(const trial *t, double *y) {
     normalize(t, y, (grouping){span_from(t, 1), 1, 1}, 1, true);
 }
@@ -58,6 +66,8 @@ static void reference_layer(const trial *t, double *y) {
 static yk_tensor build_rms(const trial *t, const yk_tensor *x) {
     return yk_normalize_rms(x[0], t->operands[1].shape.rank, x[1], EPSILON);
 }
+
+static const char pytorch_rms[] = "F.rms_norm(a, b.shape, b, 2**-10)";
 
 static void reference_rms(const trial *t, double *y) {
     normalize(t, y, (grouping){span_from(t, 1), 1, 1}, 1, false);
@@ -68,6 +78,8 @@ static yk_tensor build_l2(const trial *t, const yk_tensor *x) {
     return yk_l2_normalize(x[0]);
 }
 
+static const char pytorch_l2[] = "F.normalize(a)";
+
 static void reference_l2(const trial *t, double *y) {
     const operand *x = &t->operands[0];
     grouping g = grouping_along(x->shape, 1);
@@ -77,8 +89,6 @@ static void reference_l2(const trial *t, double *y) {
         y[i] = x->values[i] / sqrt(lines[grouping_find(g, i)].squares);
     }
 }
-
-#define OF(name) build_##name, reference_##name
 
 static const op_row rows[] = {
     {{"normalize_batch", EACH_STYLE}, OF(batch), {{{7, 3, 5, 3}}, {{3}}, {{3}}}, 0, 105},
@@ -92,4 +102,4 @@ static const op_row rows[] = {
     {{"l2_normalize"}, OF(l2), {{{5, 45}}}, 0, 45},
 };
 
-const family norms_family = {"norms", REACH_DEVICE, run_op_row, FAMILY_ROWS(rows)};
+const family norms_family = OP_FAMILY("norms", rows);

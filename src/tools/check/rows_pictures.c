@@ -1,7 +1,7 @@
 /* Pooling and upsampling. */
 #include "base/shape.h"
-#include "tools/check/differences.h"
 #include "tools/check/resampling.h"
+#include "tools/check/trial.h"
 
 enum { SAMPLES = 2, CHANNELS = 3, CHANNELS_IN_RUNS = 8 };
 
@@ -12,27 +12,52 @@ typedef struct picture_row {
 } picture_row;
 
 /* A depthwise convolution with ones changes nothing but the order in memory. */
-static yk_tensor as_convolved(trial *t, yk_tensor x) {
+static yk_tensor as_convolved(const trial *t, yk_tensor x) {
     yk_tensor ones = yk_full(t->yk, YK_SHAPE(CHANNELS_IN_RUNS, 1, 1, 1), 1);
     return yk_convolve(x, ones, YK_OPTIONS(yk_window_options, .groups = CHANNELS_IN_RUNS));
 }
 
-static void run(trial *t) {
+static yk_tensor build(const trial *t, const yk_tensor *x) {
     const picture_row *row = trial_row(t);
-    resample_problem p = row->problem;
+    return row->channels_last ? as_convolved(t, resample_op(as_convolved(t, x[0]), &row->problem))
+                              : resample_op(x[0], &row->problem);
+}
+
+static phrase in_pytorch(const resample_problem *p) {
+    const window *w = &p->window;
+    const char *pool = p->mode == RESAMPLE_MAXIMA ? "max" : "avg";
+    phrase output = phrase_format("(%u, %u)", w->output[0], w->output[1]);
+    switch (p->footprint) {
+    case RESAMPLE_WINDOW:
+        return phrase_format("F.%s_pool2d(a, %u, %u, %u)", pool, w->size[0], w->stride[0],
+                             w->padding[0]);
+    case RESAMPLE_ADAPTIVE:
+        return phrase_format("F.adaptive_%s_pool2d(a, %s)", pool, output.text);
+    case RESAMPLE_NEAREST:
+        return phrase_format("F.interpolate(a, %s)", output.text);
+    default:
+        return phrase_format("F.interpolate(a, %s, mode='bilinear', align_corners=%s)", output.text,
+                             p->footprint == RESAMPLE_BILINEAR_ALIGNED ? "True" : "False");
+    }
+}
+
+static op_call draw(trial *t) {
+    const picture_row *row = trial_row(t);
+    const uint32_t *input = row->problem.window.input;
     int channels = row->channels_last ? CHANNELS_IN_RUNS : CHANNELS;
-    window *w = &p.window;
     /* Coarse values tie, and the first must win. */
-    const operand *x = trial_add_operand(
-        t, &(operand_spec){{SAMPLES, channels, w->input[0], w->input[1]}, 0, 1, COARSE});
-    yk_tensor input;
-    trial_upload_operands(t, &input);
-    yk_tensor result = row->channels_last ? as_convolved(t, resample_op(as_convolved(t, input), &p))
-                                          : resample_op(input, &p);
-    outcome *y = trial_fetch_with_gradients(t, result, COARSE);
+    trial_add_operand(t, &(operand_spec){{SAMPLES, channels, input[0], input[1]}, 0, 1, COARSE});
+    return (op_call){build, trial_keep(t, in_pytorch(&row->problem))};
+}
+
+static void run(trial *t) {
+    resample_problem p = ((const picture_row *)trial_row(t))->problem;
+    window *w = &p.window;
+    outcome *y = trial_call_op(t, COARSE);
+    const operand *x = &t->operands[0];
     w->output[0] = (uint32_t)y->shape.dims[2];
     w->output[1] = (uint32_t)y->shape.dims[3];
-    for (int plane = 0; plane < SAMPLES * channels; plane++) {
+    for (int plane = 0; plane < SAMPLES * x->shape.dims[1]; plane++) {
         int64_t from = plane * shape_span(x->shape, 2, 4);
         int64_t to = plane * shape_span(y->shape, 2, 4);
         reference_resampling(&p, x->floats + from, t->flowing_back.floats + to, y->expected + to,
@@ -76,4 +101,4 @@ static const picture_row rows[] = {
     {{"upsample.aligned"}, {RESAMPLE_BILINEAR_ALIGNED, RESAMPLE_BLEND, {{5, 3}, {11, 7}}}},
 };
 
-const family pictures_family = {"pictures", REACH_DEVICE, run, FAMILY_ROWS(rows)};
+const family pictures_family = {"pictures", REACH_DEVICE, run, FAMILY_ROWS(rows), .draw = draw};

@@ -13,9 +13,11 @@
 typedef struct product_row {
     row_head head;
     void (*run)(trial *t);
+    op_call (*draw)(trial *t); /* NULL if the row checks a fusion of several ops */
     matmul_problem matmul;
     convolution_problem convolution; /* without the window's output */
     bool constant;                   /* no gradients */
+    bool transposes;                 /* the convolution */
 } product_row;
 
 /* `terms` is of the longest sum that the first operand is in. */
@@ -50,18 +52,26 @@ static void expect_matmul(outcome *o, matmul_problem problem, const float *a, co
     }
 }
 
-/* With its gradients, a product takes the kernel's plain form and both transposed ones. */
-static void run_matmul(trial *t) {
+static yk_tensor build_matmul(const trial *t, const yk_tensor *x) {
+    (void)t;
+    return yk_matmul(x[0], x[1]);
+}
+
+static op_call draw_matmul(trial *t) {
     matmul_problem p = ((const product_row *)trial_row(t))->matmul;
     int64_t batches = matmul_batches(&p);
     add_operands(t, (operand_spec){{batches, p.m, p.k}}, (operand_spec){{batches, p.k, p.n}},
                  MAX(p.m, p.k));
-    yk_tensor x[2];
-    trial_upload_operands(t, x);
+    return (op_call){build_matmul, "a @ b"};
+}
+
+/* With its gradients, a product takes the kernel's plain form and both transposed ones. */
+static void run_matmul(trial *t) {
+    matmul_problem p = ((const product_row *)trial_row(t))->matmul;
+    outcome *result = trial_call_op(t, SECOND_STEP);
     const operand *a = &t->operands[0];
     const operand *b = &t->operands[1];
-    expect_matmul(trial_fetch_with_gradients(t, yk_matmul(x[0], x[1]), SECOND_STEP), p, a->floats,
-                  b->floats);
+    expect_matmul(result, p, a->floats, b->floats);
     if (a->gradient) {
         const float *d = t->flowing_back.floats;
         expect_matmul(a->gradient, (matmul_problem){p.m, p.k, p.n}, d, transposed(t, b));
@@ -141,34 +151,62 @@ static void expect_convolution(outcome *o, convolution_problem p, convolution_di
     }
 }
 
-/* The transposed convolution goes from y to x, and so has the same three directions. */
-static void convolve(trial *t, bool transposes) {
+/* The input's extent beyond the first window. */
+static uint32_t room_to_slide(const window *w, int axis) {
+    return w->input[axis] + 2 * w->padding[axis] - (w->size[axis] - 1) * w->dilation[axis] - 1;
+}
+
+static convolution_problem convolution_of(const trial *t) {
     convolution_problem p = ((const product_row *)trial_row(t))->convolution;
-    window *w = &p.window;
-    uint32_t spare[2];
     for (int axis = 0; axis < 2; axis++) {
-        uint32_t room =
-            w->input[axis] + 2 * w->padding[axis] - (w->size[axis] - 1) * w->dilation[axis] - 1;
-        w->output[axis] = room / w->stride[axis] + 1;
-        spare[axis] = room % w->stride[axis];
+        p.window.output[axis] = room_to_slide(&p.window, axis) / p.window.stride[axis] + 1;
     }
-    int64_t groups = MAX(p.groups, 1);
+    return p;
+}
+
+static yk_window_options convolution_options(const product_row *row) {
+    const window *w = &row->convolution.window;
+    uint32_t spare = row->transposes ? room_to_slide(w, 0) % w->stride[0] : 0;
+    return (yk_window_options){sizeof(yk_window_options),
+                               .stride = (int32_t)w->stride[0],
+                               .padding = (int32_t)w->padding[0],
+                               .dilation = (int32_t)w->dilation[0],
+                               .groups = (int32_t)MAX(row->convolution.groups, 1),
+                               .output_padding = (int32_t)spare};
+}
+
+static yk_tensor build_convolution(const trial *t, const yk_tensor *x) {
+    const product_row *row = trial_row(t);
+    yk_window_options options = convolution_options(row);
+    return (row->transposes ? yk_convolve_transposed : yk_convolve)(x[0], x[1], &options);
+}
+
+static op_call draw_convolution(trial *t) {
+    const product_row *row = trial_row(t);
+    convolution_problem p = convolution_of(t);
+    const window *w = &p.window;
+    yk_window_options o = convolution_options(row);
+    int64_t groups = o.groups;
     operand_spec images[] = {{{p.batch, groups * p.in_channels, w->input[0], w->input[1]}},
                              {{p.batch, groups * p.out_channels, w->output[0], w->output[1]}}};
-    add_operands(t, images[transposes],
+    add_operands(t, images[row->transposes],
                  (operand_spec){{groups * p.out_channels, p.in_channels, w->size[0], w->size[1]}},
                  MAX(MAX(p.in_channels, p.out_channels) * w->size[0] * w->size[1],
                      p.batch * w->output[0] * w->output[1]));
-    yk_tensor tensors[2];
-    trial_upload_operands(t, tensors);
-    yk_tensor result = (transposes ? yk_convolve_transposed : yk_convolve)(
-        tensors[0], tensors[1],
-        YK_OPTIONS(yk_window_options, .stride = (int32_t)w->stride[0],
-                   .padding = (int32_t)w->padding[0], .dilation = (int32_t)w->dilation[0],
-                   .groups = (int32_t)groups,
-                   .output_padding = transposes ? (int32_t)spare[0] : 0));
-    outcome *fetched = trial_fetch_with_gradients(t, result, SECOND_STEP);
+    phrase rest = phrase_format("stride=%d, padding=%d, dilation=%d, groups=%d", o.stride,
+                                o.padding, o.dilation, o.groups);
+    phrase pytorch = row->transposes
+                         ? phrase_format("F.conv_transpose2d(a, b, %s, output_padding=%d)",
+                                         rest.text, o.output_padding)
+                         : phrase_format("F.conv2d(a, b, %s)", rest.text);
+    return (op_call){build_convolution, trial_keep(t, pytorch)};
+}
 
+/* The transposed convolution goes from y to x, and so has the same three directions. */
+static void run_convolution(trial *t) {
+    bool transposes = ((const product_row *)trial_row(t))->transposes;
+    convolution_problem p = convolution_of(t);
+    outcome *fetched = trial_call_op(t, SECOND_STEP);
     const operand *given = &t->operands[0];
     const operand *weight = &t->operands[1];
     const operand *x = transposes ? &t->flowing_back : given;
@@ -179,65 +217,55 @@ static void convolve(trial *t, bool transposes) {
     expect_convolution(weight->gradient, p, CONVOLUTION_WEIGHT_GRADIENT, x, y);
 }
 
-static void run_convolution(trial *t) {
-    convolve(t, false);
-}
-
-static void run_transposed(trial *t) {
-    convolve(t, true);
-}
+#define MATMUL run_matmul, draw_matmul
 
 /* The batch, the channels in and out of each group, the input, and a square window. */
-#define CONVOLUTION(batch, in, out, groups, height, width, side, by, around, apart)       \
-    .convolution = {                                                                      \
-        CONVOLUTION_FORWARD,                                                              \
-        batch,                                                                            \
-        in,                                                                               \
-        out,                                                                              \
-        {{height, width}, {0}, {side, side}, {by, by}, {around, around}, {apart, apart}}, \
-        groups}
+#define CONVOLUTION(batch, in, out, groups, height, width, side, by, around, apart)           \
+    run_convolution, draw_convolution,                                                        \
+        .convolution = {                                                                      \
+            CONVOLUTION_FORWARD,                                                              \
+            batch,                                                                            \
+            in,                                                                               \
+            out,                                                                              \
+            {{height, width}, {0}, {side, side}, {by, by}, {around, around}, {apart, apart}}, \
+            groups}
 
 #define EVERYWHERE (EACH_STYLE | EACH_HALF | MATRIX_UNITS)
 
 static const product_row rows[] = {
-    {{"matmul.odd", EVERYWHERE}, run_matmul, {37, 29, 45}},
-    {{"matmul.vectors", EVERYWHERE}, run_matmul, {44, 36, 56}},
-    {{"matmul.stacks", EACH_STYLE}, run_matmul, {20, 12, 24, 1, {3}}},
-    {{"matmul.epilogue", EACH_STYLE}, run_epilogue, {44, 36, 52}},
-    {{"matmul.followers", MATRIX_UNITS}, run_followers, {75, 40, 24}},
-    {{"matmul.followers_in_blocks.large", EACH_MATRIX_SHAPE}, run_followers, {300, 136, 24}},
-    {{"matmul.parts", EVERYWHERE, true}, run_matmul, {12, 8, 4100}, .constant = true},
-    {{"matmul.thin", EACH_STYLE, true}, run_matmul, {2, 3, 1027, 1, {3}}},
-    {{"matmul.large", EACH_STYLE}, run_matmul, {5, 3, 200000}, .constant = true},
+    {{"matmul.odd", EVERYWHERE}, MATMUL, {37, 29, 45}},
+    {{"matmul.vectors", EVERYWHERE}, MATMUL, {44, 36, 56}},
+    {{"matmul.stacks", EACH_STYLE}, MATMUL, {20, 12, 24, 1, {3}}},
+    {{"matmul.epilogue", EACH_STYLE}, run_epilogue, NULL, {44, 36, 52}},
+    {{"matmul.followers", MATRIX_UNITS}, run_followers, NULL, {75, 40, 24}},
+    {{"matmul.followers_in_blocks.large", EACH_MATRIX_SHAPE}, run_followers, NULL, {300, 136, 24}},
+    {{"matmul.parts", EVERYWHERE, true}, MATMUL, {12, 8, 4100}, .constant = true},
+    {{"matmul.thin", EACH_STYLE, true}, MATMUL, {2, 3, 1027, 1, {3}}},
+    {{"matmul.large", EACH_STYLE}, MATMUL, {5, 3, 200000}, .constant = true},
     {{"matmul.blocks.large", EACH_SHAPE | EACH_MATRIX_SHAPE | EACH_SETTING},
-     run_matmul,
+     MATMUL,
      {136, 264, 72}},
-    {{"convolve.3x3", EVERYWHERE}, run_convolution, CONVOLUTION(2, 5, 7, 0, 6, 7, 3, 1, 1, 1)},
-    {{"convolve.1x1", EACH_STYLE | MATRIX_UNITS},
-     run_convolution,
-     CONVOLUTION(2, 12, 20, 0, 4, 6, 1, 1, 0, 1)},
+    {{"convolve.3x3", EVERYWHERE}, CONVOLUTION(2, 5, 7, 0, 6, 7, 3, 1, 1, 1)},
+    {{"convolve.1x1", EACH_STYLE | MATRIX_UNITS}, CONVOLUTION(2, 12, 20, 0, 4, 6, 1, 1, 0, 1)},
     {{"convolve.strided_groups", EACH_STYLE | MATRIX_UNITS},
-     run_convolution,
      CONVOLUTION(2, 5, 6, 2, 9, 11, 3, 2, 1, 3)},
-    {{"convolve.strided_runs", MATRIX_UNITS},
-     run_convolution,
-     CONVOLUTION(2, 32, 16, 0, 7, 6, 3, 2, 1, 1)},
-    {{"convolve.three_channels", MATRIX_UNITS},
-     run_convolution,
-     CONVOLUTION(2, 3, 8, 0, 9, 10, 5, 2, 2, 1)},
-    {{"convolve.depthwise_runs"}, run_convolution, CONVOLUTION(2, 1, 1, 12, 7, 6, 3, 2, 1, 1)},
-    {{"convolve.depthwise", EACH_STYLE, true},
-     run_convolution,
-     CONVOLUTION(3, 1, 1, 5, 10, 11, 3, 1, 1, 1)},
+    {{"convolve.strided_runs", MATRIX_UNITS}, CONVOLUTION(2, 32, 16, 0, 7, 6, 3, 2, 1, 1)},
+    {{"convolve.three_channels", MATRIX_UNITS}, CONVOLUTION(2, 3, 8, 0, 9, 10, 5, 2, 2, 1)},
+    {{"convolve.depthwise_runs"}, CONVOLUTION(2, 1, 1, 12, 7, 6, 3, 2, 1, 1)},
+    {{"convolve.depthwise", EACH_STYLE, true}, CONVOLUTION(3, 1, 1, 5, 10, 11, 3, 1, 1, 1)},
     {{"convolve.blocks.large", EACH_SHAPE | EACH_MATRIX_SHAPE},
-     run_convolution,
      CONVOLUTION(2, 8, 132, 0, 8, 18, 3, 1, 1, 1),
      .constant = true},
-    {{"convolve_transposed"}, run_transposed, CONVOLUTION(2, 5, 7, 0, 8, 10, 3, 2, 1, 1)},
+    {{"convolve_transposed"}, CONVOLUTION(2, 5, 7, 0, 8, 10, 3, 2, 1, 1), .transposes = true},
 };
 
 static void run(trial *t) {
     ((const product_row *)trial_row(t))->run(t);
 }
 
-const family products_family = {"products", REACH_DEVICE, run, FAMILY_ROWS(rows)};
+static op_call draw(trial *t) {
+    const product_row *row = trial_row(t);
+    return row->draw ? row->draw(t) : (op_call){0};
+}
+
+const family products_family = {"products", REACH_DEVICE, run, FAMILY_ROWS(rows), .draw = draw};

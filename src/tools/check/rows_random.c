@@ -1,5 +1,5 @@
 /* Noise and dropout, against the same generator on the host. */
-#include "tools/check/differences.h"
+#include "tools/check/op_row.h"
 #include "tools/check/streams.h"
 
 #include <math.h>
@@ -47,13 +47,14 @@ static void reference_dropout(const trial *t, double *y) {
     }
 }
 
-#define OF(name) build_##name, reference_##name
+/* PyTorch has another generator. */
+#define OWN(name) build_##name, reference_##name, NULL
 
 static const op_row rows[] = {
-    {{"random_uniform"}, OF(uniform), {{{7, 73}, .constant = true}}},
-    {{"random_uniform.vectors"}, OF(uniform), {{{5, 820}, .constant = true}}},
-    {{"random_normal"}, OF(normal), {{{7, 73}, .constant = true}}, .terms = 1},
-    {{"dropout"}, OF(dropout), {{{7, 73}}}, .terms = 1},
+    {{"random_uniform"}, OWN(uniform), {{{7, 73}, .constant = true}}},
+    {{"random_uniform.vectors"}, OWN(uniform), {{{5, 820}, .constant = true}}},
+    {{"random_normal"}, OWN(normal), {{{7, 73}, .constant = true}}, .terms = 1},
+    {{"dropout"}, OWN(dropout), {{{7, 73}}}, .terms = 1},
 };
 
-const family random_family = {"random", REACH_DEVICE, run_op_row, FAMILY_ROWS(rows)};
+const family random_family = OP_FAMILY("random", rows);

@@ -1,6 +1,6 @@
 /* Reductions and softmax. A row's number is the axis. The lengths take each arrangement of the
  * kernel: one invocation for a line, a team, a workgroup, and parts. */
-#include "tools/check/differences.h"
+#include "tools/check/op_row.h"
 #include "tools/check/summary.h"
 
 #include <math.h>
@@ -14,8 +14,8 @@ static void for_each_line(const trial *t, double *y, double (*value)(const summa
     }
 }
 
-/* The op of x[0], then its value for a line with the summary s. */
-#define REDUCTION(name, op, value)                                      \
+/* The op of x[0], its value for a line with the summary s, and the op in PyTorch. */
+#define REDUCTION(name, op, value, expression)                          \
     static yk_tensor build_##name(const trial *t, const yk_tensor *x) { \
         int axis = row_number(t);                                       \
         return op;                                                      \
@@ -23,24 +23,27 @@ static void for_each_line(const trial *t, double *y, double (*value)(const summa
     static double value_##name(const summary *s) {                      \
         return value;                                                   \
     }                                                                   \
+    static const char pytorch_##name[] = expression;                    \
     static void reference_##name(const trial *t, double *y) {           \
         for_each_line(t, y, value_##name);                              \
     }
 
-REDUCTION(sum, yk_sum(x[0], axis), s->sum)
-REDUCTION(mean, yk_mean(x[0], axis), s->mean)
-REDUCTION(max, yk_max(x[0], axis), s->greatest)
-REDUCTION(min, yk_min(x[0], axis), s->least)
-REDUCTION(sum_i32, yk_sum_i32(x[0], axis), s->sum)
-REDUCTION(max_i32, yk_max_i32(x[0], axis), s->greatest)
-REDUCTION(min_i32, yk_min_i32(x[0], axis), s->least)
-REDUCTION(argmax, yk_argmax(x[0], axis), s->winner)
-REDUCTION(logsumexp, yk_logsumexp(x[0], axis), s->log_sum_exp)
-REDUCTION(variance, yk_variance(x[0], axis, 1), s->deviations / (s->count - 1))
+REDUCTION(sum, yk_sum(x[0], axis), s->sum, "a.sum(n if n >= 0 else None)")
+REDUCTION(mean, yk_mean(x[0], axis), s->mean, "a.mean(n)")
+REDUCTION(max, yk_max(x[0], axis), s->greatest, "a.amax(n)")
+REDUCTION(min, yk_min(x[0], axis), s->least, "a.amin(n)")
+REDUCTION(sum_i32, yk_sum_i32(x[0], axis), s->sum, "a.sum(n)")
+REDUCTION(max_i32, yk_max_i32(x[0], axis), s->greatest, "a.amax(n)")
+REDUCTION(min_i32, yk_min_i32(x[0], axis), s->least, "a.amin(n)")
+REDUCTION(argmax, yk_argmax(x[0], axis), s->winner, "a.argmax(n)")
+REDUCTION(logsumexp, yk_logsumexp(x[0], axis), s->log_sum_exp, "a.logsumexp(n)")
+REDUCTION(variance, yk_variance(x[0], axis, 1), s->deviations / (s->count - 1), "a.var(n)")
 
 static yk_tensor build_log_softmax(const trial *t, const yk_tensor *x) {
     return yk_log_softmax(x[0], row_number(t));
 }
+
+static const char pytorch_log_softmax[] = "a.log_softmax(n)";
 
 static void reference_log_softmax(const trial *t, double *y) {
     const operand *x = &t->operands[0];
@@ -56,6 +59,8 @@ static yk_tensor build_softmax(const trial *t, const yk_tensor *x) {
     return yk_softmax(x[0], row_number(t));
 }
 
+static const char pytorch_softmax[] = "a.softmax(n)";
+
 static void reference_softmax(const trial *t, double *y) {
     reference_log_softmax(t, y);
     for (size_t i = 0; i < t->operands[0].count; i++) {
@@ -63,7 +68,6 @@ static void reference_softmax(const trial *t, double *y) {
     }
 }
 
-#define OF(name) build_##name, reference_##name
 #define SUM(name, variants, axis, ...) \
     { {"sum." name, variants}, OF(sum), {{{__VA_ARGS__}, .step = COARSE}}, axis }
 
@@ -101,4 +105,4 @@ static const op_row rows[] = {
     {{"log_softmax"}, OF(log_softmax), {{{37, 5}, -4, 4}}, 0, 37},
 };
 
-const family reductions_family = {"reductions", REACH_DEVICE, run_op_row, FAMILY_ROWS(rows)};
+const family reductions_family = OP_FAMILY("reductions", rows);

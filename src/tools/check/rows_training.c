@@ -1,5 +1,6 @@
 /* A short training run on all devices: a linear layer, batch norm, tanh, a linear layer and
  * cross-entropy, by SGD. The reference has only the forward pass; central differences train it. */
+#include "base/differences.h"
 #include "base/shape.h"
 #include "tools/check/summary.h"
 #include "tools/check/trial.h"
@@ -81,15 +82,15 @@ static double reference_loss(model *m) {
     return loss / (double)BATCH;
 }
 
+static void evaluate(void *m, double *loss) {
+    *loss = reference_loss(m);
+}
+
 static double *reference_gradient(trial *t, model *m, const operand *x) {
+    const sampled_function loss = {evaluate, m, 1, (const double[]){1}, (double[2]){0}};
     double *gradient = ARENA_NEW(&t->memory, double, x->count);
     for (size_t i = 0; i < x->count; i++) {
-        double original = x->values[i];
-        x->values[i] = original + NUDGE;
-        double above = reference_loss(m);
-        x->values[i] = original - NUDGE;
-        gradient[i] = (above - reference_loss(m)) / (2 * NUDGE);
-        x->values[i] = original;
+        gradient[i] = differences_central(&loss, &x->values[i], NUDGE);
     }
     return gradient;
 }

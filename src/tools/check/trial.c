@@ -38,6 +38,12 @@ void trial_require(trial *t, yk_status status) {
     }
 }
 
+const char *trial_keep(trial *t, phrase words) {
+    phrase *kept = ARENA_NEW(&t->memory, phrase, 1);
+    *kept = words;
+    return kept->text;
+}
+
 void trial_next_step(trial *t) {
     trial_require(t, yk_step_end(t->yk));
     yk_step_begin(t->yk);
@@ -94,6 +100,12 @@ operand *trial_add_operand(trial *t, const operand_spec *spec) {
     return x;
 }
 
+void trial_add_operands(trial *t, const operand_spec *specs) {
+    for (int i = 0; i < TRIAL_MAX_OPERANDS && (specs[i].dims[0] || specs[i].scalar); i++) {
+        trial_add_operand(t, &specs[i]);
+    }
+}
+
 void trial_upload_operands(trial *t, yk_tensor *tensors) {
     for (int i = 0; i < t->operand_count; i++) {
         tensors[i] = t->operands[i].tensor = trial_upload(t, &t->operands[i]);
@@ -124,7 +136,11 @@ static yk_tensor weighted_sum(trial *t, yk_tensor result, const outcome *fetched
     return yk_sum(yk_multiply(result, trial_upload(t, &t->flowing_back)), YK_ALL_AXES);
 }
 
-outcome *trial_fetch_with_gradients(trial *t, yk_tensor result, double step) {
+outcome *trial_call_op(trial *t, double step) {
+    op_call call = t->check->family->draw(t);
+    yk_tensor tensors[TRIAL_MAX_OPERANDS] = {0};
+    trial_upload_operands(t, tensors);
+    yk_tensor result = call.build(t, tensors);
     outcome *fetched = trial_fetch(t, "the result", result);
     yk_tensor loss = YK_NO_TENSOR;
     for (int i = 0; i < t->operand_count; i++) {

@@ -7,7 +7,7 @@
 
 #include <yoke/yoke.h>
 
-#define TRIAL_MAX_OPERANDS 4
+#define TRIAL_MAX_OPERANDS 6
 #define TRIAL_MAX_OUTCOMES 12
 
 /* Values are uniform from `low` to `high`, or from -1 to 1 if both are 0. */
@@ -18,7 +18,11 @@ typedef struct operand_spec {
     double step;   /* if not 0, they are multiples of this, so that their sums are exact */
     bool integers; /* i32, with both ends included */
     bool constant; /* it gets no gradient */
+    bool scalar;   /* it has no extents */
 } operand_spec;
+
+/* A step for operands whose sums f32 holds exactly. */
+#define COARSE 0x1p-4
 
 /* What the devices gave, beside what they should have. Both arrays start as zeros. */
 typedef struct outcome {
@@ -74,6 +78,9 @@ const void *trial_row(const trial *t);
 /* Ends the trial unless the status, of a call on its context, is YK_OK. */
 void trial_require(trial *t, yk_status status);
 
+/* A copy of the words that lasts as long as the trial. */
+const char *trial_keep(trial *t, phrase words);
+
 /* Runs the open step, and begins another. */
 void trial_next_step(trial *t);
 
@@ -88,13 +95,17 @@ yk_tensor trial_upload(trial *t, const operand *x);
 /* Draws the next operand, in the check's type. */
 operand *trial_add_operand(trial *t, const operand_spec *spec);
 
+/* Draws up to TRIAL_MAX_OPERANDS, and stops at the first that has no extents and is no scalar. */
+void trial_add_operands(trial *t, const operand_spec *specs);
+
 /* Uploads them all, and writes their tensors. */
 void trial_upload_operands(trial *t, yk_tensor *tensors);
 
 outcome *trial_fetch(trial *t, const char *name, yk_tensor x);
 
-/* Fetches a result, and its operands' gradients for a gradient of multiples of `step`. */
-outcome *trial_fetch_with_gradients(trial *t, yk_tensor result, double step);
+/* Draws and uploads the operands of an op's row, and calls the op. Fetches the result, and the
+ * operands' gradients for a result's gradient of multiples of `step`. */
+outcome *trial_call_op(trial *t, double step);
 
 /* Allows each element so many units in the last place of the greatest expected f32. */
 void outcome_allow(outcome *o, double units);

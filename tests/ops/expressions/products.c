@@ -1,5 +1,5 @@
 /* Matrix products. */
-#include "table.h"
+#include "expressions.h"
 
 static yk_tensor similarities(const yk_tensor *x) {
     return yk_matmul(x[0], transposed(x[0]));
@@ -26,15 +26,15 @@ static yk_tensor vectors(const yk_tensor *x) {
     return yk_add(yk_matmul(yk_matmul(x[1], x[0]), x[2]), yk_matmul(x[2], x[2]));
 }
 
-static const op_row rows[] = {
-    ROW(stacked_similarities, .batches = 2),
-    ROW(similarities),
-    ROW(transposed_product),
-    ROW(shared_weight),
-    {"broadcast_stacks", product},
-    {"stacks_of_rank_six", product},
-    {"stack_by_matrix", product},
-    ROW(vectors),
+static const expression_row rows[] = {
+    {NAMED(stacked_similarities), "a @ b.mT", {NOISE(5, 2, 6, 3), NOISE(5, 2, 7, 3)}, .batches = 2},
+    {NAMED(similarities), "a @ a.T", {NOISE(7, 9)}},
+    {NAMED(transposed_product), "a.T @ b.T", {NOISE(7, 5), NOISE(6, 7)}},
+    {NAMED(shared_weight), "(a @ b).relu() @ b.T @ b + (b * b).sum()", {NOISE(7, 6), NOISE(6, 5)}},
+    {{"broadcast_stacks"}, product, "a @ b", {NOISE(5, 1, 2, 3), NOISE(3, 3, 2)}},
+    {{"stacks_of_rank_six"}, product, "a @ b", {NOISE(3, 1, 2, 1, 2, 3), NOISE(2, 1, 2, 3, 2)}},
+    {{"stack_by_matrix"}, product, "a @ b", {NOISE(5, 3, 7), NOISE(7, 6)}},
+    {NAMED(vectors), "b @ a @ c + c @ c", {NOISE(5, 3, 7), NOISE(3), NOISE(7)}},
 };
 
-FAMILY(products, rows);
+EXPRESSIONS(products, rows);

@@ -1,5 +1,5 @@
 /* Normalisations. */
-#include "table.h"
+#include "expressions.h"
 
 static yk_tensor l2_normalize(const yk_tensor *x) {
     return yk_l2_normalize(x[0]);
@@ -30,10 +30,20 @@ static yk_tensor rms_norm(const yk_tensor *x) {
     return yk_normalize_rms(x[0], 1, x[1], 1e-3);
 }
 
-static const op_row rows[] = {
-    ROW(l2_normalize), ROW(batch_norm), ROW(batch_norm_in_groups),
-    ROW(layer_norm),   ROW(group_norm), ROW(instance_norm),
-    ROW(rms_norm),
+static const expression_row rows[] = {
+    {NAMED(l2_normalize), "F.normalize(a, dim=-1)", {NOISE(7, 33)}},
+    {NAMED(batch_norm),
+     "F.batch_norm(a, None, None, b, c, True)",
+     {NOISE(7, 3, 4, 5), NOISE(3), NOISE(3)}},
+    {NAMED(batch_norm_in_groups),
+     "torch.cat([F.batch_norm(group, None, None, b, c, True) for group in a.split(2)])",
+     {NOISE(7, 3, 4, 5), NOISE(3), NOISE(3)}},
+    {NAMED(layer_norm),
+     "F.layer_norm(a, (5, 11), b, c)",
+     {NOISE(3, 2, 5, 11), NOISE(5, 11), NOISE(5, 11)}},
+    {NAMED(group_norm), "F.group_norm(a, 2, b, c)", {NOISE(7, 6, 2, 3), NOISE(6), NOISE(6)}},
+    {NAMED(instance_norm), "F.instance_norm(a, eps=0.1)", {NOISE(7, 3, 6)}},
+    {NAMED(rms_norm), "F.rms_norm(a, (33,), b, 1e-3)", {NOISE(7, 33), NOISE(33)}},
 };
 
-FAMILY(norms, rows);
+EXPRESSIONS(norms, rows);

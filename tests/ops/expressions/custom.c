@@ -1,5 +1,5 @@
 /* Custom ops. */
-#include "table.h"
+#include "expressions.h"
 
 static yk_tensor apply(yk_custom_options options, size_t count, const yk_tensor *x,
                        yk_shape shape) {
@@ -61,9 +61,11 @@ static yk_tensor across_the_batch_twice_differentiated(const yk_tensor *x) {
     return yk_differentiate(yk_sum(yk_square(smooth(x[0], x[1])), YK_ALL_AXES), x[0]);
 }
 
-static const op_row rows[] = {
-    ROW(distances),
-    ROW(across_the_batch_twice_differentiated),
+static const expression_row rows[] = {
+    {NAMED(distances), "torch.cdist(a, b.T) + 1", {NOISE(7, 5), NOISE(5, 6)}},
+    {NAMED(across_the_batch_twice_differentiated),
+     "padded = F.pad(a, (0, 0, 1, 1)); grad((b * (padded[:-2] + padded[2:])).square(), a)",
+     {NOISE(7, 9), {.scalar = true}}},
 };
 
-FAMILY(custom, rows);
+EXPRESSIONS(custom, rows);

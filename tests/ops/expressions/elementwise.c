@@ -1,5 +1,5 @@
 /* Element-wise ops. */
-#include "table.h"
+#include "expressions.h"
 
 static yk_tensor arithmetic(const yk_tensor *x) {
     yk_tensor ratio = yk_divide(yk_subtract(yk_multiply(x[0], x[1]), x[2]), plus_one(yk_exp(x[1])));
@@ -59,15 +59,34 @@ static yk_tensor constants(const yk_tensor *x) {
     return yk_multiply(yk_add(yk_multiply(yk_one_hot(labels, 3), factors), rows), x[0]);
 }
 
-static const op_row rows[] = {
-    ROW(arithmetic),
-    ROW(detach, .no_differences = true),
-    ROW(smooth_activations),
-    ROW(functions),
-    ROW(kinks),
-    ROW(choices),
-    ROW(comparisons),
-    ROW(constants),
+static const expression_row rows[] = {
+    {NAMED(arithmetic),
+     "(a * b - c) / (b.exp() + 1) + (a * a + 1).log() * (c.relu() + 1).sqrt()",
+     {NOISE(7, 3, 5), NOISE(3, 1), NOISE(5)}},
+    {NAMED(detach), "a * (a * b).detach() + b", {NOISE(7, 5), NOISE(5)}, .no_differences = true},
+    {NAMED(smooth_activations),
+     "y = F.gelu(a * 5) + F.gelu(b * 5, approximate='tanh') + F.silu(c * 5); "
+     "y + F.softplus(d * 5) + (e * 5).sigmoid() + (f * 3).tanh()",
+     {NOISE(7, 9), NOISE(7, 9), NOISE(7, 9), NOISE(7, 9), NOISE(7, 9), NOISE(7, 9)}},
+    {NAMED(functions),
+     "y = (a * 9).sin() + (b * 9).cos() + (c * 3).erf(); "
+     "y + (d + 1.5).rsqrt() + e**3 + (f + 2) ** -1.5",
+     {NOISE(7, 9), NOISE(7, 9), NOISE(7, 9), NOISE(7, 9), NOISE(7, 9), NOISE(7, 9)}},
+    {NAMED(kinks),
+     "F.leaky_relu(a, 0.2) - b.abs() + c.clamp(-0.5, 0.25) + d.square()",
+     {NOISE(7, 9), NOISE(7, 9), NOISE(7, 9), NOISE(7, 9)}},
+    {NAMED(choices),
+     "torch.where(a < b, a, c) + a.maximum(b) * b.minimum(c)",
+     {NOISE(7, 9), NOISE(9), NOISE(7, 1)}},
+    {NAMED(comparisons),
+     "i, j = (a * 2).int(), (b * 2).int(); "
+     "bits = [i.maximum(j), i == j, i != j, i < j, i <= j, i > j, i >= j]; "
+     "sum(bit * 2 ** (6 - k) for k, bit in enumerate(bits)) * (a + b)",
+     {NOISE(7, 9), NOISE(9)}},
+    {NAMED(constants),
+     "hot = F.one_hot(torch.tensor([2, 0, 0, 1, 2, 1, 0]), 3); "
+     "(hot * torch.tensor([3, -1, 2]) + torch.arange(7)[:, None]) * a",
+     {NOISE(7, 3)}},
 };
 
-FAMILY(elementwise, rows);
+EXPRESSIONS(elementwise, rows);

@@ -1,5 +1,5 @@
 /* Convolution, pooling and resampling. */
-#include "table.h"
+#include "expressions.h"
 
 static yk_tensor convolution(const yk_tensor *x) {
     return yk_convolve(x[0], x[1],
@@ -50,7 +50,8 @@ static yk_tensor adaptive_max_pool(const yk_tensor *x) {
     return yk_adaptive_max_pool(x[0], 3, 2);
 }
 
-/* In f32, 23 times 14 / 46 is below 7. */
+/* In f32, 23 times 14 / 46 is below 7. The PyTorch expression therefore picks its sources in f32.
+ */
 static yk_tensor nearest(const yk_tensor *x) {
     return yk_upsample(x[0], 2, 46, YK_UPSAMPLE_NEAREST);
 }
@@ -60,19 +61,36 @@ static yk_tensor bilinear(const yk_tensor *x) {
                   yk_upsample(x[0], 7, 3, YK_UPSAMPLE_BILINEAR_ALIGNED));
 }
 
-static const op_row rows[] = {
-    ROW(convolution),
-    ROW(overlapping_pool),
-    ROW(tied_pool),
-    ROW(grouped),
-    ROW(depthwise),
-    ROW(transposed_convolution),
-    ROW(convolution_twice_derived),
-    ROW(average_pool),
-    ROW(adaptive_average_pool),
-    ROW(adaptive_max_pool),
-    ROW(nearest),
-    ROW(bilinear),
+static const expression_row rows[] = {
+    {NAMED(convolution),
+     "F.conv2d(a, b, stride=2, padding=1, dilation=2)",
+     {NOISE(4, 3, 8, 7), NOISE(5, 3, 3, 2)}},
+    {NAMED(overlapping_pool), "F.max_pool2d(a, 3, 2, 1)", {NOISE(4, 2, 7, 6)}},
+    {NAMED(tied_pool), "F.max_pool2d(a.relu() + 1, 2)", {NOISE(4, 2, 5, 7)}},
+    {NAMED(grouped), "F.conv2d(a, b, groups=2)", {NOISE(3, 4, 3, 4), NOISE(10, 2, 2, 2)}},
+    {NAMED(depthwise),
+     "F.conv2d(a, b, stride=2, padding=1, groups=3)",
+     {NOISE(4, 3, 5, 4), NOISE(6, 1, 3, 3)}},
+    {NAMED(transposed_convolution),
+     "F.conv_transpose2d(a, b, None, 2, 1, output_padding=1, groups=2)",
+     {NOISE(4, 4, 3, 2), NOISE(4, 3, 3, 4)}},
+    {NAMED(convolution_twice_derived),
+     "energy = F.conv2d(a, b, stride=2, padding=1, groups=3).square(); "
+     "grad(energy, a) + grad(energy, b).square().mean()",
+     {NOISE(4, 3, 5, 4), NOISE(6, 1, 3, 3)}},
+    {NAMED(average_pool), "F.avg_pool2d(a, 3, 2, 1)", {NOISE(4, 2, 7, 6)}},
+    {NAMED(adaptive_average_pool),
+     "F.adaptive_avg_pool2d(a, (3, 7)) + F.adaptive_avg_pool2d(a, 1)",
+     {NOISE(4, 2, 7, 5)}},
+    {NAMED(adaptive_max_pool), "F.adaptive_max_pool2d(a, (3, 2))", {NOISE(4, 2, 7, 5)}},
+    {NAMED(nearest),
+     "places = torch.arange(a.numel(), dtype=torch.float32).reshape(a.shape); "
+     "a.flatten()[F.interpolate(places, (2, 46)).long()]",
+     {NOISE(3, 2, 3, 14)}},
+    {NAMED(bilinear),
+     "centred = F.interpolate(a, (7, 3), mode='bilinear'); "
+     "centred + F.interpolate(a, (7, 3), mode='bilinear', align_corners=True)",
+     {NOISE(4, 2, 3, 5)}},
 };
 
-FAMILY(windows, rows);
+EXPRESSIONS(windows, rows);

@@ -1,5 +1,5 @@
 /* Views and indexing. */
-#include "table.h"
+#include "expressions.h"
 
 #include "base/shape.h"
 
@@ -64,19 +64,33 @@ static yk_tensor top_k(const yk_tensor *x) {
     return yk_top_k(x[0], 3, NULL);
 }
 
-static const op_row rows[] = {
-    ROW(views),
-    ROW(permute),
-    ROW(overlapping_slices),
-    ROW(slices_of_batch_and_parameter),
-    ROW(concat_of_many, .batches = 2),
-    ROW(concat_of_batches, .batches = 2),
-    ROW(pad),
-    ROW(gather),
-    ROW(gather_of_batch),
-    ROW(tied_lookup),
-    ROW(lookup_of_batch),
-    ROW(top_k),
+static const expression_row rows[] = {
+    {NAMED(views), "a.transpose(0, 2).reshape(4, 21).T.reshape(6, 14)", {NOISE(7, 3, 4)}},
+    {NAMED(permute), "a.permute(2, 0, 3, 1)", {NOISE(7, 2, 3, 4)}},
+    {NAMED(overlapping_slices), "a[:, :3] * a[:, -3:] * a[:, 2:5] + a[6:, 1:4]", {NOISE(7, 8)}},
+    {NAMED(slices_of_batch_and_parameter), "a[2:6] * b[1:5]", {NOISE(7, 5), NOISE(6, 5)}},
+    {NAMED(concat_of_many),
+     "torch.cat([a, b, c, a, a, c, b], -1)",
+     {NOISE(7, 3), NOISE(7, 1), NOISE(7, 2)},
+     .batches = 2},
+    {NAMED(concat_of_batches),
+     "torch.cat([a, b, c])",
+     {NOISE(7, 3), NOISE(4, 3), NOISE(2, 3)},
+     .batches = 2},
+    {NAMED(pad), "F.pad(F.pad(a, (0, 0, 2, 1), value=0.5), (-1, 3), value=-2)", {NOISE(7, 4)}},
+    {NAMED(gather),
+     "i = torch.arange(84); i = ((5 * i + i // 3) % 4).reshape(7, 6, 2); a.gather(1, i)",
+     {NOISE(7, 4, 3)}},
+    {NAMED(gather_of_batch),
+     "i = torch.arange(45); i = ((5 * i + i // 3) % 7).reshape(9, 5); a.gather(0, i)",
+     {NOISE(7, 5)}},
+    {NAMED(tied_lookup),
+     "i = torch.arange(42); "
+     "i = ((5 * i + i // 3) % 37).reshape(7, 6); "
+     "(F.embedding(i, b) * a).reshape(42, 3) @ b.T",
+     {NOISE(7, 6, 3), NOISE(40, 3)}},
+    {NAMED(lookup_of_batch), "i = torch.arange(5); a[(5 * i + i // 3) % 7]", {NOISE(7, 2, 35)}},
+    {NAMED(top_k), "a.topk(3).values", {NOISE(7, 6)}},
 };
 
-FAMILY(indexing, rows);
+EXPRESSIONS(indexing, rows);

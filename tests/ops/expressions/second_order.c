@@ -1,5 +1,5 @@
 /* Gradients of gradients: each row's result is itself a gradient. */
-#include "table.h"
+#include "expressions.h"
 
 /* Of the sum of squares, so that what flows into each rule depends on the operands too. */
 static yk_tensor slope(yk_tensor y, yk_tensor x) {
@@ -65,9 +65,43 @@ static yk_tensor indexing(const yk_tensor *x) {
     return slope(yk_variance(yk_pad(yk_concat(parts, 2, 1), 0, 1, 0, 2), 0, 1), x[0]);
 }
 
-static const op_row rows[] = {
-    ROW(activations), ROW(functions), ROW(kinks),    ROW(gradient_penalty), ROW(reductions),
-    ROW(losses),      ROW(norms),     ROW(pictures), ROW(indexing),
+static const expression_row rows[] = {
+    {NAMED(activations),
+     "z = a * 3; "
+     "y = F.gelu(z) + F.gelu(z, approximate='tanh') + F.silu(z); "
+     "grad((y + F.softplus(z) + z.sigmoid() + z.tanh()).square(), z)",
+     {NOISE(7, 9)}},
+    {NAMED(functions),
+     "z = a + 1.5; "
+     "y = z.sin() * z.cos() + z.erf() / z.sqrt() - z.rsqrt() + z.log() * (-z).exp(); "
+     "grad((y + z**1.3).square(), z)",
+     {NOISE(7, 9)}},
+    {NAMED(kinks),
+     "grad(torch.where(b < a, a.abs() + a.clamp(-0.5, 0.25), a.maximum(-b)).square(), a)",
+     {NOISE(7, 9), NOISE(9)}},
+    {NAMED(gradient_penalty),
+     "hidden = (F.leaky_relu(a @ b, 0.2).tanh() @ c).relu(); "
+     "((grad(hidden.mean(), a).square().sum(1) + 1e-3).sqrt() - 1).square()",
+     {NOISE(7, 6), NOISE(6, 5), NOISE(5, 3)}},
+    {NAMED(reductions),
+     "grad((a.softmax(0) * a.log_softmax(1) + F.normalize(a) * a.amax(0)).square(), a)",
+     {NOISE(7, 5)}},
+    {NAMED(losses),
+     "entropy = F.cross_entropy(a, torch.tensor([3, -100, 0, 4, 4, 1, 2])); "
+     "grad((entropy + F.binary_cross_entropy_with_logits(a, b)).square(), a)",
+     {NOISE(7, 5), NOISE(7, 5)}},
+    {NAMED(norms),
+     "y = F.batch_norm(a, None, None, b, training=True, eps=0.01); "
+     "grad(F.layer_norm(y, (5,), b, c, 0.01).square(), a)",
+     {NOISE(7, 5), NOISE(5), NOISE(5)}},
+    {NAMED(pictures),
+     "y = F.avg_pool2d(F.group_norm(F.conv2d(a, b), 1, eps=0.1), 2); "
+     "grad(F.interpolate(y, (3, 3), mode='bilinear').square(), a)",
+     {NOISE(4, 1, 5, 5), NOISE(2, 1, 2, 2)}},
+    {NAMED(indexing),
+     "y = torch.cat([a.topk(1).values, F.rms_norm(a[:, 1:4], (3,), eps=0.1)], 1); "
+     "grad(F.pad(y, (0, 0, 1, 0), value=2).var(0).square(), a)",
+     {NOISE(7, 5)}},
 };
 
-FAMILY(second_order, rows);
+EXPRESSIONS(second_order, rows);

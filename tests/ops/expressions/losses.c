@@ -1,5 +1,5 @@
 /* Losses. */
-#include "table.h"
+#include "expressions.h"
 
 static yk_tensor labels(yk_tensor like) {
     static const int32_t values[] = {3, YK_IGNORED_LABEL, 0, 10, 10, YK_IGNORED_LABEL, 7};
@@ -41,13 +41,26 @@ static yk_tensor distances(const yk_tensor *x) {
     return yk_add(yk_add(yk_scale(sum, 0.01), each), yk_mse_loss(x[0], x[2], NULL));
 }
 
-static const op_row rows[] = {
-    ROW(cross_entropy),
-    ROW(sample_losses),
-    ROW(weighted_and_smoothed),
-    ROW(smoothed_sum),
-    ROW(binary_for_each_element, .batches = 2),
-    ROW(distances, .batches = 3),
+#define LABELS "labels = torch.tensor([3, -100, 0, 10, 10, -100, 7]); "
+
+static const expression_row rows[] = {
+    {NAMED(cross_entropy), LABELS "F.cross_entropy(a * 30, labels)", {NOISE(7, 11)}},
+    {NAMED(sample_losses), LABELS "F.cross_entropy(a, labels, reduction='none')", {NOISE(7, 11)}},
+    {NAMED(weighted_and_smoothed),
+     LABELS "F.cross_entropy(a * 3, labels, torch.arange(11).double() + 1, label_smoothing=0.2)",
+     {NOISE(7, 11)}},
+    {NAMED(smoothed_sum),
+     LABELS "F.cross_entropy(a, labels, reduction='sum', label_smoothing=0.1)",
+     {NOISE(7, 11)}},
+    {NAMED(binary_for_each_element),
+     "F.binary_cross_entropy_with_logits(a * 30, b * b, reduction='none')",
+     {NOISE(7, 11), NOISE(7, 11)},
+     .batches = 2},
+    {NAMED(distances),
+     "each = F.mse_loss(a, b, reduction='none').mean((1, 2)); "
+     "F.l1_loss(a, b, reduction='sum') * 0.01 + each + F.mse_loss(a, c)",
+     {NOISE(7, 3, 2), NOISE(7, 3, 2), NOISE(7, 3, 2)},
+     .batches = 3},
 };
 
-FAMILY(losses, rows);
+EXPRESSIONS(losses, rows);

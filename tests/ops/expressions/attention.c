@@ -1,5 +1,5 @@
 /* Attention. */
-#include "table.h"
+#include "expressions.h"
 
 #include <math.h>
 
@@ -16,9 +16,17 @@ static yk_tensor masked(const yk_tensor *x) {
                         YK_OPTIONS(yk_attention_options, .mask = yk_add(x[3], mask), .scale = 2));
 }
 
-static const op_row rows[] = {
-    ROW(causal, .batches = 3),
-    ROW(masked, .batches = 3),
+static const expression_row rows[] = {
+    {NAMED(causal),
+     "F.scaled_dot_product_attention(a, b, c, is_causal=True)",
+     {NOISE(3, 2, 5, 4), NOISE(3, 2, 5, 4), NOISE(3, 2, 5, 4)},
+     .batches = 3},
+    {NAMED(masked),
+     "hidden = torch.tensor([[0, 1, 0, 0], [1, 1, 1, 1], [1, 0, 0, 0]]).bool(); "
+     "mask = d + torch.zeros(3, 4).masked_fill(hidden, -torch.inf); "
+     "F.scaled_dot_product_attention(a, b, c, mask, scale=2)",
+     {NOISE(4, 2, 3, 5), NOISE(4, 1, 4, 5), NOISE(4, 1, 4, 3), NOISE(2, 1, 4)},
+     .batches = 3},
 };
 
-FAMILY(attention, rows);
+EXPRESSIONS(attention, rows);

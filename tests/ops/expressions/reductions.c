@@ -1,5 +1,5 @@
 /* Reductions. */
-#include "table.h"
+#include "expressions.h"
 
 static yk_tensor sum_of_batch(const yk_tensor *x) {
     return yk_sum(x[0], 0);
@@ -37,10 +37,16 @@ static yk_tensor log_softmax_of_batch(const yk_tensor *x) {
     return yk_log_softmax(yk_scale(x[0], 8), 0);
 }
 
-static const op_row rows[] = {
-    ROW(sum_of_batch),     ROW(mean_of_middle),   ROW(max_of_batch),
-    ROW(logsumexp_of_all), ROW(min_of_last),      ROW(variances),
-    ROW(softmax_of_last),  ROW(softmax_of_batch), ROW(log_softmax_of_batch),
+static const expression_row rows[] = {
+    {NAMED(sum_of_batch), "a.sum(0)", {NOISE(7, 33)}},
+    {NAMED(mean_of_middle), "a.mean(1)", {NOISE(7, 33, 3)}},
+    {NAMED(max_of_batch), "a.relu().amax(0)", {NOISE(3, 33)}},
+    {NAMED(logsumexp_of_all), "(a * 100).logsumexp((0, 1))", {NOISE(7, 33)}},
+    {NAMED(min_of_last), "a.amin(-1)", {NOISE(7, 33)}},
+    {NAMED(variances), "a.var(0) + a.var(-1, correction=0)", {NOISE(9, 9)}},
+    {NAMED(softmax_of_last), "(a * 8).softmax(-1)", {NOISE(3, 67)}},
+    {NAMED(softmax_of_batch), "a.softmax(0)", {NOISE(7, 33)}},
+    {NAMED(log_softmax_of_batch), "(a * 8).log_softmax(0)", {NOISE(7, 33)}},
 };
 
-FAMILY(reductions, rows);
+EXPRESSIONS(reductions, rows);
