@@ -1,23 +1,14 @@
-/* A product or an attention on generated operands, to compare variants on one device and to time
- * them. The operands are sixteenths, which every type holds exactly. */
+/* A workload on generated operands, whose results under any kernel variant are compared with the
+ * plain kernels'. The operands are sixteenths, which every type holds exactly. */
 #ifndef YOKE_DEVICES_PROBE_H
 #define YOKE_DEVICES_PROBE_H
 
-#include "devices/runner.h"
-#include "kernels/attention.h"
-#include "kernels/convolution.h"
-#include "kernels/matmul.h"
-
-typedef enum probe_kind { PROBE_MATMUL, PROBE_CONVOLUTION, PROBE_ATTENTION } probe_kind;
+#include "devices/workload.h"
 
 typedef struct probe {
     const char *name;
-    probe_kind kind;
-    yk_dtype type;                   /* of the operands */
-    matmul_problem matmul;           /* of one pair of matrices */
-    bool transposed[2];              /* they lie column by column */
-    convolution_problem convolution; /* forward or the weight's gradient, without groups */
-    attention_problem attention;     /* ATTENTION_ONLINE, or the queries' or the keys' gradient */
+    workload work;
+    yk_dtype type; /* of the operands */
 } probe;
 
 probe probe_matmul(matmul_problem problem, bool first_transposed, bool second_transposed);
@@ -26,7 +17,7 @@ probe probe_matmul(matmul_problem problem, bool first_transposed, bool second_tr
 probe probe_convolution(convolution_direction direction, uint32_t batch, uint32_t channels,
                         uint32_t side);
 
-/* Causal. */
+/* Causal. The mode is ATTENTION_ONLINE, or the queries' or the keys' gradient. */
 probe probe_attention(attention_mode mode, uint32_t heads, uint32_t tokens, uint32_t width);
 
 /* A probe whose operands are on a runner's device, with what the plain kernels make of them. */
@@ -34,7 +25,7 @@ typedef struct probing {
     probe probe;
     runner *runner;
     uint32_t most_parts;
-    float *expected;
+    float *expected; /* the result, and then any by-product */
     float *found;
 } probing;
 

@@ -4,7 +4,6 @@
 #include "devices/profile.h"
 #include "devices/survey.h"
 #include "devices/target.h"
-#include "kernels/reduce.h"
 #include "os/clock.h"
 
 #include <stdlib.h>
@@ -129,27 +128,6 @@ yk_status job_add_launch(job *j, const runner *r, launch *built, yk_failure *fai
         TRY(append(j, &dispatch, failure));
     }
     return append(j, &(hal_command){.kind = HAL_BARRIER}, failure);
-}
-
-yk_status job_add_merge(job *j, const runner *r, const kernel_target *target,
-                        const uint32_t *extent, int parts, int sums, yk_failure *failure) {
-    reduce_problem sum = {
-        REDUCE_SUM,        .merging = true, .rank = 2,           {extent[0], extent[1]},
-        .reduced = 1 << 0, .components = 1, .component_axis = -1};
-    view split = view_dense(parts, YK_F32, 2, extent);
-    fused source;
-    fused_begin(&source, 2, extent);
-    fused_result(&source, fused_load(&source, &split), NULL);
-
-    uint32_t merged[] = {1, extent[1]};
-    view whole = view_dense(sums, YK_F32, 2, merged);
-    fused result;
-    fused_plain_store(&result, 2, merged, &whole);
-    launch built;
-    if (!reduce_launch(target, &sum, &source, &result, &built)) {
-        return FAIL_HOST_MEMORY(failure);
-    }
-    return job_add_launch(j, r, &built, failure);
 }
 
 yk_status job_add_copy(job *j, hal_range source, hal_range destination, yk_failure *failure) {

@@ -6,7 +6,7 @@
 #include "hal/hal.h"
 #include "kernels/kernel.h"
 
-#define RUNNER_STORAGES 5
+#define RUNNER_STORAGES 7
 #define RUNNER_NAN_BYTE 0xFF /* repeated, a NaN in f32 and in bf16 */
 
 typedef struct runner {
@@ -50,9 +50,6 @@ typedef struct job {
 /* Compiles a launch, appends its dispatches, and frees its source. */
 yk_status job_add_launch(job *j, const runner *r, launch *built, yk_failure *failure);
 
-/* Adds up the extent[0] parts of extent[1] floats in one storage, into another. */
-yk_status job_add_merge(job *j, const runner *r, const kernel_target *target,
-                        const uint32_t *extent, int parts, int sums, yk_failure *failure);
 yk_status job_add_copy(job *j, hal_range source, hal_range destination, yk_failure *failure);
 
 /* Runs the job `repeats` times in one list, and gives the seconds of one run by the host's clock.

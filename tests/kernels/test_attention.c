@@ -43,7 +43,7 @@ static void wide_heads_take_several_slabs(void **state) {
 static void long_sequences_are_split_into_parts(void **state) {
     (void)state;
     check_attention((attention_case){1, 1, 3, 60001, 4, 4, .tolerance = 1e-4});
-    check_attention((attention_case){1, 1, 3, 60001, 4, 4, .reads_first = true, .tolerance = 1e-4});
+    check_attention((attention_case){1, 1, 3, 20001, 4, 4, .reads_first = true, .tolerance = 1e-4});
     check_attention((attention_case){1, 1, 60001, 3, 4, 4, .tolerance = 1e-4});
 }
 

@@ -2,18 +2,18 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "devices/runner.h"
 #include "formats/elements.h"
 #include "kernels/knobs.h"
 #include "support/matrices.h"
 #include "support/testing.h"
+#include "tools/bench/products.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define BIAS_STORAGE 3
+#define BIAS_STORAGE WORKLOAD_STORAGES
 #define MARGIN 64 /* elements after each tensor */
 
 /* A tensor in its storage. */
@@ -29,7 +29,8 @@ static laid_tensor lay_out(const product_case *c, const kernel_target *target, i
                            yk_dtype type) {
     laid_tensor t = {workload_extents(&c->work, tensor), {tensor, type, c->offset}};
     axis_order order = c->row_major ? (axis_order){0} : workload_order(&c->work, target, tensor);
-    bool planes = c->work.convolves && !convolution_is_channels_last(target, &c->work.convolution);
+    bool planes = c->work.kind == WORKLOAD_CONVOLUTION &&
+                  !convolution_is_channels_last(target, &c->work.convolution);
     uint32_t stride = 1;
     for (int place = t.extents.rank - 1; place >= 0; place--) {
         int axis = axis_order_axis(&order, place);
@@ -195,7 +196,7 @@ static void check_results(const styled_case *test, bool infinite) {
     size_t count = extents_elements(&result.extents) / result.extents.of[0];
     size_t plane = count / result.extents.of[1] / channels.of[0];
     for (size_t i = 0; i < count; i++) {
-        reference_sum sum = workload_reference(&c->work, first, second, i);
+        reference_sum sum = bench_product_reference(&c->work, first, second, i);
         double expected =
             c->epilogue ? fmax(sum.value + bias[i / plane % channels.of[0]], 0) : sum.value;
         double found = take_sum(storage, &result, i, count);

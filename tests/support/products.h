@@ -2,7 +2,7 @@
 #ifndef YOKE_TESTS_PRODUCTS_H
 #define YOKE_TESTS_PRODUCTS_H
 
-#include "tools/bench/workload.h"
+#include "devices/workload.h"
 
 typedef struct product_case {
     const char *name;

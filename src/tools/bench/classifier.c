@@ -1,7 +1,7 @@
 /* The benchmark of a linear layer with very many classes and its cross-entropy, on one device. */
 #include "base/numbers.h"
+#include "tools/bench/products.h"
 #include "tools/bench/trainer.h"
-#include "tools/bench/workload.h"
 
 #include <yoke/yoke.h>
 

@@ -1,17 +1,15 @@
 /* The benchmarks of matmul and convolution. A time includes the merging of parts. */
+#include "tools/bench/products.h"
+
 #include "base/numbers.h"
 #include "base/random.h"
-#include "base/shape.h"
 #include "devices/target.h"
 #include "os/system.h"
-#include "tools/bench/session.h"
-#include "tools/bench/workload.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { PARTS_STORAGE = WORKLOAD_RESULT + 1, BASELINE_STORAGE };
+enum { BASELINE_STORAGE = WORKLOAD_STORAGES };
 
 #define CHECKED_ELEMENTS 128
 #define F16_STEPS 16 /* from 0 to 1; their sums are exact however matrix units round */
@@ -38,51 +36,33 @@ typedef struct trial {
     samples seconds[2];
 } trial;
 
+reference_sum bench_product_reference(const workload *w, const float *first, const float *second,
+                                      size_t index) {
+    return w->kind == WORKLOAD_CONVOLUTION
+               ? reference_convolution(&w->convolution, first, second, index)
+               : reference_matmul(&w->matmul, first, second, index);
+}
+
 static yk_status store_operand(const session *s, trial *t, int tensor) {
-    extents e = workload_extents(&t->entries[0].work, tensor);
-    size_t count = extents_elements(&e);
-    t->views[tensor] = workload_view(&t->entries[0].work, &t->entries[0].target, tensor, t->type);
-    t->operands[tensor] = bench_random(count, (uint64_t)tensor);
-    size_t size = dtype_size(t->type);
-    char *laid = malloc(count * size);
-    yk_status status = laid && t->operands[tensor] ? YK_OK : FAIL_HOST_MEMORY(s->failure);
-    if (status == YK_OK) {
-        for (size_t i = 0; i < count; i++) {
-            float *value = &t->operands[tensor][i];
-            *value = t->type == YK_F16 ? roundf(*value * F16_STEPS) / F16_STEPS : *value;
-            uint32_t bits = dtype_bits(*value, t->type);
-            memcpy(laid + extents_address(&e, &t->views[tensor], i) * size, &bits, size);
-        }
-        status = runner_store(s->runner, tensor, laid, count * size, s->failure);
+    const entry *e = &t->entries[0];
+    size_t count = workload_elements(&e->work, tensor);
+    float *values = t->operands[tensor] = bench_random(count, (uint64_t)tensor);
+    if (!values) {
+        return FAIL_HOST_MEMORY(s->failure);
     }
-    free(laid);
-    return status;
+    for (size_t i = 0; t->type == YK_F16 && i < count; i++) {
+        values[i] = roundf(values[i] * F16_STEPS) / F16_STEPS;
+    }
+    t->views[tensor] = workload_view(&e->work, &e->target, tensor, t->type);
+    return workload_store(&e->work, s->runner, &t->views[tensor], values, s->failure);
 }
 
 /* Only the first entry can have parts: the plain kernel runs on short sums alone. */
 static yk_status prepare(const session *s, const trial *t, entry *e) {
     uint32_t parts = workload_parts(&e->work, &e->target);
-    extents split = workload_part_extents(&e->work, parts);
-    size_t elements = extents_elements(&split) / parts;
-    TRY(runner_store_nans(s->runner, e->result_storage, elements * sizeof(float), s->failure));
-    if (parts > 1) {
-        TRY(runner_store_nans(s->runner, PARTS_STORAGE, parts * elements * sizeof(float),
-                              s->failure));
-    }
-    view layer = workload_view(&e->work, &e->target, WORKLOAD_RESULT, YK_F32);
-    layer.storage = parts > 1 ? PARTS_STORAGE : e->result_storage;
-    view output = view_with_lead(&layer, (uint32_t)elements);
-    fused result;
-    fused_plain_store(&result, split.rank, split.of, &output);
-    launch built;
-    if (!workload_launch(&e->work, &e->target, t->views, &result, &built)) {
-        return FAIL_HOST_MEMORY(s->failure);
-    }
-    TRY(job_add_launch(&e->job, s->runner, &built, s->failure));
-    uint32_t extent[] = {parts, (uint32_t)elements};
-    return parts > 1 ? job_add_merge(&e->job, s->runner, &e->target, extent, PARTS_STORAGE,
-                                     e->result_storage, s->failure)
-                     : YK_OK;
+    TRY(workload_clear(&e->work, s->runner, parts, e->result_storage, s->failure));
+    return workload_build(&e->work, s->runner, &e->target, t->views, e->result_storage, &e->job,
+                          s->failure);
 }
 
 /* Every element must have been written, and a sample of them must match the reference. */
@@ -97,7 +77,7 @@ static yk_status compare(const session *s, const trial *t, const entry *e, const
     view laid = workload_view(&e->work, &e->target, WORKLOAD_RESULT, YK_F32);
     for (uint64_t sample = 0; count > 0 && sample < CHECKED_ELEMENTS; sample++) {
         size_t i = sample == 0 ? count - 1 : random_bits(0, sample) % count;
-        reference_sum sum = workload_reference(&e->work, t->operands[0], t->operands[1], i);
+        reference_sum sum = bench_product_reference(&e->work, t->operands[0], t->operands[1], i);
         double found = result[extents_address(&shape, &laid, i)];
         if (fabs(found - sum.value) > reference_tolerance(sum)) {
             return FAIL(s->failure, YK_ERROR_DEVICE, "%s: element %zu is %.9g, but should be %.9g",
@@ -108,8 +88,7 @@ static yk_status compare(const session *s, const trial *t, const entry *e, const
 }
 
 static yk_status check(const session *s, const trial *t, const entry *e) {
-    extents shape = workload_extents(&e->work, WORKLOAD_RESULT);
-    size_t count = extents_elements(&shape);
+    size_t count = workload_elements(&e->work, WORKLOAD_RESULT);
     float *result = malloc(count * sizeof *result);
     if (!result) {
         return FAIL_HOST_MEMORY(s->failure);

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "devices/runner.h"
 #include "tools/bench/bench.h"
-#include "tools/bench/workload.h"
 
 #include <yoke/context.h>
 
@@ -73,10 +72,6 @@ yk_status bench_host(const session *s);
 yk_status bench_classifier(const session *s);
 yk_status bench_reduction(const session *s);
 yk_status bench_step(const session *s);
-
-/* Times and checks one product on the session's runner, without a report. */
-yk_status bench_time_product(const session *s, const char *name, const workload *work,
-                             samples *seconds);
 
 /* Seeded values, uniform from -1 to 1; NULL for lack of memory. The caller frees them. */
 float *bench_random(size_t count, uint64_t seed);
