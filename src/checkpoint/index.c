@@ -150,7 +150,7 @@ static void code_index(coder *c, checkpoint_index *index) {
             code_entry(c, index, &index->entries.items[i]);
         }
     }
-    code_string(c, &index->placement, INT32_MAX);
+    code_string(c, &index->choices, INT32_MAX);
 }
 
 static bool lacks_second_moment(const checkpoint_index *index, const index_entry *e) {

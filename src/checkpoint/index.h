@@ -40,7 +40,7 @@ typedef struct checkpoint_index {
     run_position position;
     LIST(index_optimizer) optimizers;
     LIST(index_entry) entries;
-    const char *placement; /* borrowed: the text of resuming_choices, or empty */
+    const char *choices; /* borrowed: the text of resuming_choices, or empty */
 } checkpoint_index;
 
 uint64_t index_entry_bytes(const index_entry *entry);

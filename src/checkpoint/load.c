@@ -145,7 +145,7 @@ static yk_status restore(restoring *r) {
         r->element_size = dtype_size(value->type);
         TRY(stored_write_pieces(context_manager(yk), value, read_piece, r, context_failure(yk)));
     }
-    TRY(resuming_adopt_choices(yk, r->index.placement));
+    TRY(resuming_adopt_choices(yk, r->index.choices));
     TRY(checkpoint_end_tensors(&r->reader, context_failure(yk)));
     resuming_end(yk);
     return YK_OK;

@@ -16,7 +16,7 @@ typedef struct saving {
     yk_checkpoint_options options;
     checkpoint_index index;
     LIST(stored_link) values; /* one for each entry */
-    char *placement;
+    char *choices;
     bool lacks_memory;
     checkpoint_writer writer;
     const index_entry *entry; /* that is being written */
@@ -77,8 +77,8 @@ static void describe_run(saving *s) {
 
 /* It only helps a run to repeat, so one that JSON cannot hold is no reason to lose the run. */
 static void describe_placement(saving *s) {
-    s->placement = resuming_choices(s->context);
-    s->index.placement = s->placement ? s->placement : "";
+    s->choices = resuming_choices(s->context);
+    s->index.choices = s->choices ? s->choices : "";
 }
 
 static yk_status describe(saving *s, yk_failure *failure) {
@@ -162,7 +162,7 @@ static yk_status save(const char *call, yk_context *yk, const char *path,
     status = ranks_end_saving(yk, checkpoint_writer_close(&s.writer, status, context_failure(yk)));
     index_free(&s.index);
     free(s.values.items);
-    free(s.placement);
+    free(s.choices);
     return status;
 }
 

@@ -61,9 +61,9 @@ static void shuffle(int64_t *order, int64_t samples, uint64_t key) {
     }
     for (uint64_t last = (uint64_t)samples - 1; last > 0; last--) {
         uint64_t other = random_bits(key, last) % (last + 1);
-        int64_t kept = order[last];
+        int64_t swapped = order[last];
         order[last] = order[other];
-        order[other] = kept;
+        order[other] = swapped;
     }
 }
 
@@ -136,14 +136,15 @@ static yk_status prepare(yk_dataset *dataset, const source_request *request) {
     dataset->input_bytes =
         (size_t)shape_elements(info->sample_shape) * dtype_size(dataset->transform.type);
     dataset->label_bytes = (size_t)shape_elements(info->label_shape) * sizeof(int32_t);
-    prefetch_job job = {.make = make_record,
-                        .user = dataset,
-                        .record_bytes = label_offset(dataset) + dataset->label_bytes,
-                        .records = info->samples,
-                        .threads = request->options.threads};
-    job.run =
-        source_has_pictures(&dataset->source) ? 1 : (int64_t)DIVIDE_UP(256 * KIB, job.record_bytes);
-    TRY(prefetch_create(&job, &dataset->records, request->failure));
+    prefetch_spec spec = {.make = make_record,
+                          .user = dataset,
+                          .record_bytes = label_offset(dataset) + dataset->label_bytes,
+                          .records = info->samples,
+                          .threads = request->options.threads};
+    spec.run = source_has_pictures(&dataset->source)
+                   ? 1
+                   : (int64_t)DIVIDE_UP(256 * KIB, spec.record_bytes);
+    TRY(prefetch_create(&spec, &dataset->records, request->failure));
     if (request->options.shuffle) {
         dataset->order = calloc((size_t)info->samples, sizeof *dataset->order);
         TRY(dataset->order ? YK_OK : FAIL_HOST_MEMORY(request->failure));

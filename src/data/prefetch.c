@@ -10,7 +10,7 @@
 
 /* Record n lies in slot n % slots. Records from `taken` up to `claimed` are made or being made. */
 struct prefetcher {
-    prefetch_job job;
+    prefetch_spec spec;
     thread *threads;
     int started;
     uint8_t *ring;
@@ -31,7 +31,7 @@ struct prefetcher {
 };
 
 static uint8_t *record_at(const prefetcher *p, int64_t number) {
-    return p->ring + (size_t)(number % p->slots) * p->job.record_bytes;
+    return p->ring + (size_t)(number % p->slots) * p->spec.record_bytes;
 }
 
 /* Called with the lock, which it gives up while it works. */
@@ -41,7 +41,7 @@ static void make_run(prefetcher *p, int64_t first, int64_t end) {
     mutex_unlock(&p->lock);
     yk_failure failure;
     int64_t made = first;
-    while (made < end && p->job.make(p->job.user, made, record_at(p, made), &failure) == YK_OK) {
+    while (made < end && p->spec.make(p->spec.user, made, record_at(p, made), &failure) == YK_OK) {
         made++;
     }
     mutex_lock(&p->lock);
@@ -62,7 +62,7 @@ static void *work(void *argument) {
     while (!p->closing) {
         int64_t end = p->running ? MIN(p->end, p->taken + p->slots) : 0;
         if (p->claimed < end) {
-            make_run(p, p->claimed, MIN(end, p->claimed + p->job.run));
+            make_run(p, p->claimed, MIN(end, p->claimed + p->spec.run));
         } else {
             condition_wait(&p->for_workers, &p->lock);
         }
@@ -87,15 +87,15 @@ static void forget_a_parents_threads(prefetcher *p) {
     }
 }
 
-yk_status prefetch_create(const prefetch_job *job, prefetcher **created, yk_failure *failure) {
+yk_status prefetch_create(const prefetch_spec *spec, prefetcher **created, yk_failure *failure) {
     prefetcher *p = calloc(1, sizeof *p);
-    thread *threads = calloc((size_t)job->threads, sizeof *threads);
+    thread *threads = calloc((size_t)spec->threads, sizeof *threads);
     if (!p || !threads) {
         free(p);
         free(threads);
         return FAIL_HOST_MEMORY(failure);
     }
-    p->job = *job;
+    p->spec = *spec;
     p->threads = threads;
     begin_without_threads(p);
     *created = p;
@@ -136,7 +136,7 @@ void prefetch_stop(prefetcher *p) {
 static yk_status clear_ring(prefetcher *p, int64_t slots, yk_failure *failure) {
     if (slots > p->slots) {
         free(p->ring);
-        p->ring = malloc((size_t)slots * p->job.record_bytes);
+        p->ring = malloc((size_t)slots * p->spec.record_bytes);
         p->slots = p->ring ? slots : 0;
     }
     free(p->ready);
@@ -146,7 +146,7 @@ static yk_status clear_ring(prefetcher *p, int64_t slots, yk_failure *failure) {
 
 /* Fewer threads than were asked for give the same records. */
 static yk_status start_threads(prefetcher *p, yk_failure *failure) {
-    int64_t useful = MIN(p->job.threads, DIVIDE_UP(p->slots, p->job.run));
+    int64_t useful = MIN(p->spec.threads, DIVIDE_UP(p->slots, p->spec.run));
     while (p->started < useful && thread_start(&p->threads[p->started], work, p)) {
         p->started++;
     }
@@ -156,8 +156,8 @@ static yk_status start_threads(prefetcher *p, yk_failure *failure) {
 
 yk_status prefetch_expect(prefetcher *p, int64_t first, int64_t count, yk_failure *failure) {
     forget_a_parents_threads(p);
-    int64_t affordable = MAX((int64_t)(MAX_RING_BYTES / p->job.record_bytes), 1);
-    int64_t slots = MIN(MIN(2 * count, p->job.records), affordable);
+    int64_t affordable = MAX((int64_t)(MAX_RING_BYTES / p->spec.record_bytes), 1);
+    int64_t slots = MIN(MIN(2 * count, p->spec.records), affordable);
     if (p->running && p->taken == first && p->slots >= slots) {
         return YK_OK;
     }
@@ -167,7 +167,7 @@ yk_status prefetch_expect(prefetcher *p, int64_t first, int64_t count, yk_failur
     mutex_lock(&p->lock);
     p->taken = first;
     p->claimed = first;
-    p->end = p->job.records;
+    p->end = p->spec.records;
     p->running = true;
     condition_wake(&p->for_workers);
     mutex_unlock(&p->lock);

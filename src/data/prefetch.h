@@ -5,7 +5,7 @@
 
 #include "base/failure.h"
 
-typedef struct prefetch_job {
+typedef struct prefetch_spec {
     /* Runs on several threads at once. */
     yk_status (*make)(const void *user, int64_t number, void *record, yk_failure *failure);
     const void *user;
@@ -13,12 +13,12 @@ typedef struct prefetch_job {
     int64_t records;
     int64_t run; /* how many a thread makes at a time: enough to outweigh taking a lock */
     int threads;
-} prefetch_job;
+} prefetch_spec;
 
 typedef struct prefetcher prefetcher;
 
 /* It starts no thread and makes nothing until it is asked to. */
-yk_status prefetch_create(const prefetch_job *job, prefetcher **created, yk_failure *failure);
+yk_status prefetch_create(const prefetch_spec *spec, prefetcher **created, yk_failure *failure);
 
 /* NULL is allowed. */
 void prefetch_free(prefetcher *p);

@@ -40,17 +40,17 @@ void source_notify(const source_request *request, text *message) {
 }
 
 void source_drop_pictures(data_source *source, const bool *dropped) {
-    int kept = 0;
+    int remaining = 0;
     for (int i = 0; i < source->pictures.count; i++) {
         if (dropped[i]) {
             free(source->pictures.items[i]);
             continue;
         }
-        source->pictures.items[kept] = source->pictures.items[i];
-        source->picture_labels.items[kept++] = source->picture_labels.items[i];
+        source->pictures.items[remaining] = source->pictures.items[i];
+        source->picture_labels.items[remaining++] = source->picture_labels.items[i];
     }
-    source->pictures.count = kept;
-    source->picture_labels.count = kept;
+    source->pictures.count = remaining;
+    source->picture_labels.count = remaining;
 }
 
 bool source_has_pictures(const data_source *source) {

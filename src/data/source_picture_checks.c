@@ -119,14 +119,14 @@ static void keep_verdict(void *user, int64_t sample, const void *record) {
 static yk_status judge_all(const source_request *request, inspection *work) {
     enum { AT_ONCE = 4096 }; /* bounds the memory for verdicts */
     int64_t count = work->source->pictures.count;
-    prefetch_job job = {.make = judge_picture,
-                        .user = work,
-                        .record_bytes = sizeof(verdict),
-                        .records = count,
-                        .run = 16,
-                        .threads = request->options.threads};
+    prefetch_spec spec = {.make = judge_picture,
+                          .user = work,
+                          .record_bytes = sizeof(verdict),
+                          .records = count,
+                          .run = 16,
+                          .threads = request->options.threads};
     prefetcher *verdicts = NULL;
-    yk_status status = prefetch_create(&job, &verdicts, request->failure);
+    yk_status status = prefetch_create(&spec, &verdicts, request->failure);
     for (int64_t first = 0; first < count && status == YK_OK; first += AT_ONCE) {
         status = prefetch_take(verdicts, first, MIN(count - first, AT_ONCE), keep_verdict, work,
                                request->failure);

@@ -61,14 +61,14 @@ static bool choose_stretch(int64_t samples, uint64_t key, int64_t count, bool *h
 
 static bool keep_rows(data_source *source, const bool *dropped) {
     source->rows = calloc((size_t)source->samples, sizeof *source->rows);
-    int64_t kept = 0;
+    int64_t remaining = 0;
     for (int64_t row = 0; source->rows && row < source->samples; row++) {
-        source->rows[kept] = row;
-        kept += !dropped[row];
+        source->rows[remaining] = row;
+        remaining += !dropped[row];
     }
-    source->fingerprint = XXH3_64bits_withSeed(source->rows, (size_t)kept * sizeof *source->rows,
-                                               source->fingerprint);
-    source->samples = kept;
+    source->fingerprint = XXH3_64bits_withSeed(
+        source->rows, (size_t)remaining * sizeof *source->rows, source->fingerprint);
+    source->samples = remaining;
     return source->rows != NULL;
 }
 

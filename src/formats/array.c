@@ -10,9 +10,9 @@
 static void reverse_each(uint8_t *data, size_t bytes, size_t size) {
     for (size_t start = 0; size > 1 && start < bytes; start += size) {
         for (size_t low = start, high = start + size - 1; low < high; low++, high--) {
-            uint8_t kept = data[low];
+            uint8_t swapped = data[low];
             data[low] = data[high];
-            data[high] = kept;
+            data[high] = swapped;
         }
     }
 }

@@ -119,12 +119,12 @@ int axes_batch_loop(const axes *a, const node *n, const node *const *inputs, int
     for (int i = 0; i < n->input_count; i++) {
         int axis = inputs[i]->batch_axis;
         int loop = axis < 0 ? AXIS_WHOLE : a->inputs[i].loop[axis];
-        bool kept = axes_find(&a->output, n->rank, loop) >= 0;
-        if (kept || (loop != AXIS_WHOLE && found < 0)) {
+        bool in_result = axes_find(&a->output, n->rank, loop) >= 0;
+        if (in_result || (loop != AXIS_WHOLE && found < 0)) {
             found = loop;
             *rows = inputs[i]->batch_rows;
         }
-        if (kept) {
+        if (in_result) {
             break;
         }
     }

@@ -114,9 +114,9 @@ static yk_status consider(loader *load, const weight_entry *entry) {
     if (!w.name || !filter_matches(options->filter, w.name)) {
         return YK_OK;
     }
-    bool kept =
+    bool added =
         entry->stored->unread_type ? LIST_TRY_ADD(load->unread, w) : LIST_TRY_ADD(load->chosen, w);
-    return kept ? YK_OK : FAIL_HOST_MEMORY(&load->failure);
+    return added ? YK_OK : FAIL_HOST_MEMORY(&load->failure);
 }
 
 static int compare_names(const void *left, const void *right) {
@@ -142,15 +142,15 @@ static yk_status check_tie(weight *a, weight *b, const char *path, yk_failure *f
 
 static yk_status merge_ties(loader *load) {
     weight *all = load->chosen.items;
-    int kept = 0;
+    int remaining = 0;
     for (int i = 0; i < load->chosen.count; i++) {
-        if (kept > 0 && compare_names(&all[kept - 1], &all[i]) == 0) {
-            TRY(check_tie(&all[kept - 1], &all[i], load->path, &load->failure));
+        if (remaining > 0 && compare_names(&all[remaining - 1], &all[i]) == 0) {
+            TRY(check_tie(&all[remaining - 1], &all[i], load->path, &load->failure));
         } else {
-            all[kept++] = all[i];
+            all[remaining++] = all[i];
         }
     }
-    load->chosen.count = kept;
+    load->chosen.count = remaining;
     return YK_OK;
 }
 
@@ -163,13 +163,13 @@ static void drop_other_head(loader *load) {
         }
     }
     load->new_head = load->file_classes != load->options.classes;
-    int kept = 0;
+    int remaining = 0;
     for (int i = 0; i < load->chosen.count; i++) {
         if (!load->new_head || !weight_name_within(all[i].name, load->options.head)) {
-            all[kept++] = all[i];
+            all[remaining++] = all[i];
         }
     }
-    load->chosen.count = kept;
+    load->chosen.count = remaining;
 }
 
 /* To the failure's message. */

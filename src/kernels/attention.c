@@ -38,8 +38,8 @@ typedef struct variant {
 enum { SETTING_DEFAULT, SETTING_LEAST_LANES, SETTING_MOST_LANES };
 static const char *const settings[] = {"default", "shared-32", "shared-64"};
 
-const char *attention_setting(uint32_t row) {
-    return row < COUNT_OF(settings) ? settings[row] : NULL;
+const char *attention_setting(uint32_t number) {
+    return number < COUNT_OF(settings) ? settings[number] : NULL;
 }
 
 static const int coordinate_of[] = {0, 1, 2, 3, 4};

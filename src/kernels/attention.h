@@ -66,7 +66,7 @@ bool attention_is_backward(attention_mode mode);
 bool attention_owns_keys(attention_mode mode);
 
 /* As knob_setting, for KNOB_ATTENTION. */
-const char *attention_setting(uint32_t row);
+const char *attention_setting(uint32_t number);
 
 /* Into how many parts the keys must be split for any forward kernel to stay within a loop limit.
  * ATTENTION_ONLINE serves only if this is 1. */

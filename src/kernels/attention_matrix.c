@@ -52,8 +52,8 @@ static const setting settings[] = {
     {"tall", {2, 2, 8, 2}},
 };
 
-const char *attention_matrix_setting(uint32_t row) {
-    return row < COUNT_OF(settings) ? settings[row].name : NULL;
+const char *attention_matrix_setting(uint32_t number) {
+    return number < COUNT_OF(settings) ? settings[number].name : NULL;
 }
 
 static bool suits(const kernel_target *target, const attention_problem *p, const view *operands) {

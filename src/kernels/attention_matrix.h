@@ -27,6 +27,6 @@ bool attention_matrix_choose(const kernel_target *target, const attention_proble
 void attention_matrix_add(builder *b, const attention_tiles *tiles);
 
 /* As knob_setting, for KNOB_MATRIX_ATTENTION. */
-const char *attention_matrix_setting(uint32_t row);
+const char *attention_matrix_setting(uint32_t number);
 
 #endif

@@ -67,7 +67,7 @@ typedef struct kernel_target {
     bool preserve_mode;
     bool detects_overflow; /* the run depends on infinities and NaNs, so kernels use that mode */
     matrix_unit matrix;
-    uint8_t settings[KNOB_COUNT]; /* rows of the knobs' tables; row 0 is the default */
+    uint8_t settings[KNOB_COUNT]; /* each knob's, by number; 0 is the default */
     /* If not 0, shared and matrix products may take only this row of their table of shapes, counted
      * from 1. The caller makes sure that it fits. */
     uint8_t only_shape;

@@ -8,7 +8,7 @@
 
 static const struct {
     const char *name;
-    const char *(*setting)(uint32_t row);
+    const char *(*setting)(uint32_t number);
 } knobs[KNOB_COUNT] = {
     [KNOB_PRODUCT] = {"product", product_setting},
     [KNOB_SHARED] = {"shared", product_shared_setting},
@@ -23,14 +23,14 @@ const char *knob_name(kernel_knob knob) {
     return knobs[knob].name;
 }
 
-const char *knob_setting(kernel_knob knob, uint32_t row) {
-    return knobs[knob].setting(row);
+const char *knob_setting(kernel_knob knob, uint32_t number) {
+    return knobs[knob].setting(number);
 }
 
 int knob_find(kernel_knob knob, const char *setting) {
-    for (uint32_t row = 0; knob_setting(knob, row); row++) {
-        if (strcmp(knob_setting(knob, row), setting) == 0) {
-            return (int)row;
+    for (uint32_t number = 0; knob_setting(knob, number); number++) {
+        if (strcmp(knob_setting(knob, number), setting) == 0) {
+            return (int)number;
         }
     }
     return -1;

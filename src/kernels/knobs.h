@@ -6,10 +6,10 @@
 
 const char *knob_name(kernel_knob knob);
 
-/* The name of a row of the knob's table, or NULL past its end. Row 0 is "default". */
-const char *knob_setting(kernel_knob knob, uint32_t row);
+/* The name of a knob's setting, or NULL past its last. Setting 0 is "default". */
+const char *knob_setting(kernel_knob knob, uint32_t number);
 
-/* The row with this name, or -1. */
+/* The number of the setting with this name, or -1. */
 int knob_find(kernel_knob knob, const char *setting);
 
 /* Whether the knob steers any kernel of this target, as its other knobs stand. */

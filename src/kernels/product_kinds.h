@@ -27,23 +27,23 @@ product_variant product_choose_plain(const kernel_target *target, product_size s
 product_variant product_choose_thin(const kernel_target *target, product_size size);
 void product_add_plain(builder *b, const product *p, const product_variant *v);
 
-/* The name of a row of KNOB_SHARED; NULL past the end. */
-const char *product_shared_setting(uint32_t row);
+/* The name of a setting of KNOB_SHARED; NULL past the end. */
+const char *product_shared_setting(uint32_t number);
 product_variant product_choose_shared(const kernel_target *target, product_size size);
 void product_add_shared(builder *b, const product *p, const product_variant *v);
 
 product_variant product_choose_register(const kernel_target *target, product_size size);
 void product_add_register(builder *b, const product *p, const product_variant *v);
-const char *product_register_setting(uint32_t row);
+const char *product_register_setting(uint32_t number);
 
 product_variant product_choose_packed(const kernel_target *target, product_size size);
 void product_add_packed(builder *b, const product *p, const product_variant *v);
 void product_finish_packed(builder *b, const product *p); /* defines FINISH for runs of sums */
-const char *product_packed_setting(uint32_t row);
+const char *product_packed_setting(uint32_t number);
 
 /* False if no tile fits the target. */
 bool product_choose_matrix(const kernel_target *target, product_size size, product_variant *best);
 void product_add_matrix(builder *b, const product *p, const product_variant *v);
-const char *product_matrix_setting(uint32_t row);
+const char *product_matrix_setting(uint32_t number);
 
 #endif

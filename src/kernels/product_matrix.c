@@ -31,8 +31,8 @@ static const struct {
     {"default", 1}, [MATRIX_OFF] = {"off"}, {"8x16/8", 0}, {"8x8/4", 1}, {"8x8/8", 4}, {"4x8/8", 5},
 };
 
-const char *product_matrix_setting(uint32_t row) {
-    return row < COUNT_OF(settings) ? settings[row].name : NULL;
+const char *product_matrix_setting(uint32_t number) {
+    return number < COUNT_OF(settings) ? settings[number].name : NULL;
 }
 
 /* Whichever way the operand lies. */

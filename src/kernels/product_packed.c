@@ -11,8 +11,8 @@ static const struct {
 } settings[] = {
     {"default", 256, 256}, {"shallow", 128, 256}, {"small", 128, 128}, {"large", 192, 384}};
 
-const char *product_packed_setting(uint32_t row) {
-    return row < COUNT_OF(settings) ? settings[row].name : NULL;
+const char *product_packed_setting(uint32_t number) {
+    return number < COUNT_OF(settings) ? settings[number].name : NULL;
 }
 
 static uint64_t packed_bytes(const product_variant *v) {

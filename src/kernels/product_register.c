@@ -7,8 +7,8 @@ static const struct {
     uint32_t tile[2];
 } settings[] = {{"default", {16, 16}}, {"8x16", {8, 16}}, {"16x32", {16, 32}}};
 
-const char *product_register_setting(uint32_t row) {
-    return row < COUNT_OF(settings) ? settings[row].name : NULL;
+const char *product_register_setting(uint32_t number) {
+    return number < COUNT_OF(settings) ? settings[number].name : NULL;
 }
 
 product_variant product_choose_register(const kernel_target *target, product_size size) {

@@ -33,8 +33,8 @@ static const struct {
     {"narrow", 8, ROOMY | NARROW},
 };
 
-const char *product_shared_setting(uint32_t row) {
-    return row < COUNT_OF(settings) ? settings[row].name : NULL;
+const char *product_shared_setting(uint32_t number) {
+    return number < COUNT_OF(settings) ? settings[number].name : NULL;
 }
 
 static unsigned allowed_sets(const kernel_target *target) {

@@ -27,8 +27,8 @@ uint32_t product_parts(const kernel_target *target, product_size size, uint64_t 
 /* A CPU driver may run the GPUs' variant faster than its own. */
 static const char *const settings[] = {"default", "shared"};
 
-const char *product_setting(uint32_t row) {
-    return row < COUNT_OF(settings) ? settings[row] : NULL;
+const char *product_setting(uint32_t number) {
+    return number < COUNT_OF(settings) ? settings[number] : NULL;
 }
 
 kernel_style product_style(const kernel_target *target) {

@@ -32,7 +32,7 @@ typedef struct product_variant {
 } product_variant;
 
 /* As knob_setting, for KNOB_PRODUCT; and the style that this knob leaves to the products. */
-const char *product_setting(uint32_t row);
+const char *product_setting(uint32_t number);
 kernel_style product_style(const kernel_target *target);
 
 /* For operands of the type of the target's matrices, if it has any. */

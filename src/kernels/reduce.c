@@ -21,7 +21,7 @@
 #define WIDE_MIN_RUN 4 /* a shorter one is faster as scalars */
 
 typedef struct arrangement {
-    uint32_t kept;
+    uint32_t outputs;
     uint32_t length;
     bool inner;
     bool wide;
@@ -92,7 +92,7 @@ static uint32_t choose_lanes(const arrangement *a) {
     if (!a->inner) {
         return 1;
     }
-    if (a->kept == 1 || a->length >= 2048) {
+    if (a->outputs == 1 || a->length >= 2048) {
         return a->group_size;
     }
     return a->length >= 32 ? MIN(32, a->group_size) : 1;
@@ -102,7 +102,7 @@ static uint32_t choose_parts(const kernel_target *target, const reduce_problem *
                              const arrangement *a) {
     uint32_t terms = DIVIDE_UP(a->length, a->lanes);
     uint32_t wanted_groups = target->compute_units * (target->style == KERNEL_SHARED ? 8 : 1);
-    uint64_t room = target->max_buffer_bytes / (sizeof(float) * a->kept * problem->components);
+    uint64_t room = target->max_buffer_bytes / (sizeof(float) * a->outputs * problem->components);
     uint32_t to_fill = MIN(wanted_groups / a->blocks, MIN(terms / MIN_TERMS, MAX_PARTS_TO_FILL));
     return MAX(DIVIDE_UP(terms, MAX_TERMS), problem->merging ? 1 : (uint32_t)MIN(to_fill, room));
 }
@@ -112,7 +112,7 @@ static uint32_t arrange_groups(const kernel_target *target, const reduce_problem
     a->group_size = reduce_group_size(target);
     a->lanes = choose_lanes(a);
     a->slots = a->group_size / a->lanes;
-    a->blocks = DIVIDE_UP(a->kept, a->slots);
+    a->blocks = DIVIDE_UP(a->outputs, a->slots);
     return choose_parts(target, problem, a);
 }
 
@@ -122,8 +122,8 @@ static uint32_t arrange_wide(const kernel_target *target, const reduce_problem *
     a->group_size = 1;
     a->lanes = a->inner ? WIDE_RUN : 1;
     a->slots = a->inner ? MIN(DIVIDE_UP(WIDE_MIN_WORK, a->length), WIDE_RUN) : WIDE_RUN;
-    a->blocks = DIVIDE_UP(a->kept, a->slots);
-    bool small = (uint64_t)a->kept * a->length < 8 * (uint64_t)WIDE_MIN_WORK;
+    a->blocks = DIVIDE_UP(a->outputs, a->slots);
+    bool small = (uint64_t)a->outputs * a->length < 8 * (uint64_t)WIDE_MIN_WORK;
     return small ? DIVIDE_UP(a->length / a->lanes + 1, MAX_TERMS)
                  : choose_parts(target, problem, a);
 }
@@ -133,7 +133,7 @@ static uint32_t arrange_wide(const kernel_target *target, const reduce_problem *
 static void share_across(const kernel_target *target, uint32_t runs, uint32_t length,
                          uint32_t parts, arrangement *a) {
     uint64_t filling = (uint64_t)target->compute_units * FILLING_INVOCATIONS;
-    uint32_t least_slots = (uint64_t)a->kept * a->length <= FEW_TERMS ? 2 : 16;
+    uint32_t least_slots = (uint64_t)a->outputs * a->length <= FEW_TERMS ? 2 : 16;
     a->group_size = reduce_group_size(target);
     for (a->lanes = 1; a->lanes < a->group_size && a->lanes < length; a->lanes *= 2) {
         uint32_t slots = a->group_size / a->lanes;
@@ -151,11 +151,11 @@ static void share_across(const kernel_target *target, uint32_t runs, uint32_t le
 /* The parts are chosen for runs of four outputs, which most tensors allow. */
 static uint32_t arrange_across(const kernel_target *target, const reduce_problem *problem,
                                arrangement *a) {
-    share_across(target, DIVIDE_UP(a->kept, 4), a->length, 1, a);
+    share_across(target, DIVIDE_UP(a->outputs, 4), a->length, 1, a);
     uint32_t terms = DIVIDE_UP(a->length, a->lanes);
     uint32_t groups = target->compute_units * FILLING_INVOCATIONS / a->group_size;
-    uint64_t room = target->max_buffer_bytes / (sizeof(float) * a->kept * problem->components);
-    bool few = (uint64_t)a->kept * a->length <= FEW_TERMS && terms <= MIN_TERMS;
+    uint64_t room = target->max_buffer_bytes / (sizeof(float) * a->outputs * problem->components);
+    bool few = (uint64_t)a->outputs * a->length <= FEW_TERMS && terms <= MIN_TERMS;
     uint32_t to_fill = few ? 1 : MIN(groups / a->blocks, terms / (2 * ACROSS_TERMS));
     return MAX(DIVIDE_UP(terms, MAX_TERMS), (uint32_t)MIN(to_fill, room));
 }
@@ -182,7 +182,7 @@ static void add_problem(builder *b, const reduce_problem *problem, const arrange
     builder_switch(b, "MERGING", merges_states(problem));
     builder_switch(b, "COMPONENTS", (int)problem->components);
     builder_switch(b, "INNER", a->inner);
-    builder_argument(b, "KEPT", a->kept);
+    builder_argument(b, "KEPT", a->outputs);
     builder_argument(b, "LENGTH", a->length);
     builder_argument(b, "CHUNK", a->chunk);
     builder_divisor(b, "BLOCKS", a->blocks);
@@ -190,7 +190,7 @@ static void add_problem(builder *b, const reduce_problem *problem, const arrange
 }
 
 static bool is_large(const arrangement *a) {
-    return a->kept * (uint64_t)a->length >= MAP_MIN_VECTOR_ELEMENTS;
+    return a->outputs * (uint64_t)a->length >= MAP_MIN_VECTOR_ELEMENTS;
 }
 
 /* The coordinates for runs of outputs: the term, then the output. */
@@ -215,8 +215,8 @@ static bool add_across(builder *b, const reduce_problem *problem, const fused *s
     bool fours = may_take_fours && is_large(a) && generate_can_vectorize(source, outputs_last, 2);
     if (!fours) {
         arrangement singles = *a;
-        share_across(b->target, a->kept, a->chunk, a->parts, &singles);
-        a->blocks = DIVIDE_UP(a->kept, a->slots);
+        share_across(b->target, a->outputs, a->chunk, a->parts, &singles);
+        a->blocks = DIVIDE_UP(a->outputs, a->slots);
         *a = a->chunk <= singles.lanes * MAX_TERMS ? singles : *a;
     }
     add_problem(b, problem, a);

@@ -102,8 +102,8 @@ yk_tensor yk_concat(const yk_tensor *tensors, size_t count, int axis) {
 static int pad(graph *g, int x, int axis, int64_t before, int64_t after, double value) {
     const node *n = graph_node(g, x);
     bool bounded = MAX(before, after) <= INT32_MAX && MIN(before, after) >= -INT32_MAX;
-    int64_t kept = bounded ? n->dims[axis] + MIN(before, 0) + MIN(after, 0) : 0;
-    if (kept < 1) {
+    int64_t remaining = bounded ? n->dims[axis] + MIN(before, 0) + MIN(after, 0) : 0;
+    if (remaining < 1) {
         return graph_refuse(g,
                             "axis %d of the input %s cannot be padded by %" PRId64 " and %" PRId64,
                             axis, shape_phrase(node_shape(n)).text, before, after);
@@ -117,7 +117,7 @@ static int pad(graph *g, int x, int axis, int64_t before, int64_t after, double 
     if (before > 0) {
         parts[count++] = (joined){filler, before};
     }
-    parts[count++] = (joined){build_slice(g, x, axis, (int)-MIN(before, 0), kept), kept};
+    parts[count++] = (joined){build_slice(g, x, axis, (int)-MIN(before, 0), remaining), remaining};
     if (after > 0) {
         parts[count++] = (joined){filler, after};
     }

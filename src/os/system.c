@@ -17,7 +17,7 @@ typedef struct group_layout {
     const char *mount;
     const char *limit;
     const char *usage;
-    const char *cached[2]; /* labels in memory.stat */
+    const char *cached[2]; /* keys in memory.stat */
 } group_layout;
 
 static const group_layout group_layouts[] = {
@@ -35,7 +35,7 @@ static FILE *open_in(const char *folder, const char *name) {
     return length < (int)sizeof path ? fopen(path, "re") : NULL;
 }
 
-bool system_read_number(const char *folder, const char *name, const char *label, uint64_t *number) {
+bool system_read_number(const char *folder, const char *name, const char *key, uint64_t *number) {
     FILE *file = open_in(folder, name);
     if (!file) {
         return false;
@@ -43,8 +43,8 @@ bool system_read_number(const char *folder, const char *name, const char *label,
     bool found = false;
     char line[256];
     while (!found && fgets(line, sizeof line, file)) {
-        if (strncmp(line, label, strlen(label)) == 0) {
-            char *start = line + strlen(label);
+        if (strncmp(line, key, strlen(key)) == 0) {
+            char *start = line + strlen(key);
             char *end;
             uint64_t value = strtoull(start, &end, 0);
             found = end != start;

@@ -19,7 +19,7 @@ const char *system_variable(const char *name);
 /* Words that change when the loaded library that holds `function` is replaced on disk. */
 phrase system_library_stamp(void (*function)(void));
 
-/* Reads the number that follows `label` at the start of a line of the file `folder`/`name`. */
-bool system_read_number(const char *folder, const char *name, const char *label, uint64_t *number);
+/* Reads the number that follows `key` at the start of a line of the file `folder`/`name`. */
+bool system_read_number(const char *folder, const char *name, const char *key, uint64_t *number);
 
 #endif

@@ -20,7 +20,7 @@ static bool is_accepted(index_entry *entries, int count) {
         [ADAM] = {YK_ADAM}, [SGD] = {YK_SGD}, [OTHER_ADAM] = {YK_ADAMW}};
     checkpoint_index written = {.optimizers = {optimizers, COUNT_OF(optimizers)},
                                 .entries = {entries, count},
-                                .placement = ""};
+                                .choices = ""};
     char *bytes;
     size_t size;
     assert_int_equal(index_encode(&written, &bytes, &size, NULL), YK_OK);

@@ -185,8 +185,8 @@ static void print_products(const kernel_target *target, uint32_t m, uint32_t n) 
 /* What only `yoke tune` picks, on a large, a flat and a small matmul. */
 static void print_settings(kernel_target target) {
     static const matmul_problem sizes[] = {{1024, 1024, 1024}, {16, 1024, 64}, {32, 32, 64}};
-    for (uint8_t row = 1; product_shared_setting(row); row++) {
-        target.settings[KNOB_SHARED] = row;
+    for (uint8_t setting = 1; product_shared_setting(setting); setting++) {
+        target.settings[KNOB_SHARED] = setting;
         for (size_t i = 0; i < COUNT_OF(sizes); i++) {
             print_product("tuned", &target, (workload){.matmul = sizes[i]}, false);
         }

@@ -278,12 +278,12 @@ static void a_mutated_picture_is_refused_or_has_all_its_pixels(void **state) {
         put_picture(*state, names[i], names[i]);
     }
     int accepted = 0;
-    for (uint64_t trial = 0; trial < 800; trial++) {
+    for (uint64_t attempt = 0; attempt < 800; attempt++) {
         size_t bytes = 0;
         char *content =
-            read_bytes(scratch_file(*state, names[trial % COUNT_OF(names)]).path, &bytes);
-        content[random_bits(1, trial) % MIN(bytes, 300)] = (char)random_bits(2, trial);
-        scratch_name name = scratch_file(*state, phrase_format("%d", (int)trial).text);
+            read_bytes(scratch_file(*state, names[attempt % COUNT_OF(names)]).path, &bytes);
+        content[random_bits(1, attempt) % MIN(bytes, 300)] = (char)random_bits(2, attempt);
+        scratch_name name = scratch_file(*state, phrase_format("%d", (int)attempt).text);
         write_bytes(name.path, content, bytes);
         free(content);
         picture p;

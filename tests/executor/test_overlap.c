@@ -7,22 +7,22 @@
 
 enum { ROWS = 8, WIDTH = 1 << 17, STEPS = 16 };
 
-typedef struct trial {
+typedef struct fixture {
     yk_context *yk;
     yk_optimizer *descent;
     float *rows;
     float *expected; /* small whole numbers, so that every sum is exact */
     int steps;
-} trial;
+} fixture;
 
-static trial begin_trial(int devices) {
+static fixture begin_fixture(int devices) {
     yk_context *yk = open_devices(devices, NULL);
-    return (trial){yk, sgd(yk, 1, NULL), malloc(sizeof(float) * ROWS * WIDTH),
-                   calloc(WIDTH, sizeof(float))};
+    return (fixture){yk, sgd(yk, 1, NULL), malloc(sizeof(float) * ROWS * WIDTH),
+                     calloc(WIDTH, sizeof(float))};
 }
 
 /* Backward reads the input again, after the loss has been fetched. It takes each row from "w". */
-static void take_step(trial *t, int rows, bool fetches) {
+static void take_step(fixture *t, int rows, bool fetches) {
     t->steps++;
     for (int i = 0; i < rows * WIDTH; i++) {
         t->rows[i] = (float)((i / 5 + 3 * t->steps) % 17 - 8);
@@ -40,7 +40,7 @@ static void take_step(trial *t, int rows, bool fetches) {
     assert_true(largest == 8);
 }
 
-static void end_trial(trial *t) {
+static void end_fixture(fixture *t) {
     assert_ok(t->yk, yk_parameter_read(t->yk, "w", t->rows, WIDTH * sizeof(float)));
     for (int i = 0; i < WIDTH; i++) {
         assert_true(t->rows[i] == t->expected[i]);
@@ -55,7 +55,7 @@ static void end_trial(trial *t) {
 static void inputs_that_go_ahead_reach_their_own_step(void **state) {
     (void)state;
     for (int devices = 1; devices <= 2; devices++) {
-        trial t = begin_trial(devices);
+        fixture t = begin_fixture(devices);
         int in_second_bank = 0;
         while (t.steps < STEPS) {
             take_step(&t, ROWS, t.steps % 8 > 5);
@@ -63,20 +63,20 @@ static void inputs_that_go_ahead_reach_their_own_step(void **state) {
             in_second_bank += latest && latest->bank == 1;
         }
         assert_true(in_second_bank >= STEPS / 4);
-        end_trial(&t);
+        end_fixture(&t);
     }
 }
 
 static void another_plan_or_moved_memory_between_steps_loses_no_input(void **state) {
     (void)state;
-    trial t = begin_trial(2);
+    fixture t = begin_fixture(2);
     for (int step = 0; step < 12; step++) {
         take_step(&t, step % 4 == 2 ? ROWS - 3 : ROWS, false);
         if (step == 7) {
             assert_ok(t.yk, manager_free_areas(context_manager(t.yk), context_failure(t.yk)));
         }
     }
-    end_trial(&t);
+    end_fixture(&t);
 }
 
 int main(void) {

@@ -335,11 +335,11 @@ static void a_mutated_file_is_refused_or_fully_readable(void **state) {
     size_t bytes = 0;
     char *original = read_bytes(name.path, &bytes);
     int accepted = 0;
-    for (uint64_t trial = 0; trial < 2000; trial++) {
+    for (uint64_t attempt = 0; attempt < 2000; attempt++) {
         static const char alphabet[] = "0123456789-,[]{}\"\xFF";
-        char *place = &original[random_bits(1, trial) % bytes];
+        char *place = &original[random_bits(1, attempt) % bytes];
         char kept = *place;
-        *place = alphabet[random_bits(2, trial) % sizeof alphabet];
+        *place = alphabet[random_bits(2, attempt) % sizeof alphabet];
         write_bytes(name.path, original, bytes);
         *place = kept;
         safetensors_file file;

@@ -168,7 +168,7 @@ static void claim_these_devices(const yk_context *yk, parts *p, const checkpoint
     memcpy(p->index + DEVICES_AT, &(uint64_t){shares_hash_devices(yk)}, WORD);
     json_t *placement = placement_export(yk);
     json_t *kernels = tuning_export(yk);
-    claim_next(claim_next(index->placement, placement), kernels);
+    claim_next(claim_next(index->choices, placement), kernels);
     json_decref(placement);
     json_decref(kernels);
 }

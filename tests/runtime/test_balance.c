@@ -10,7 +10,7 @@ typedef struct model {
     int64_t room[3]; /* 0 is unlimited */
 } model;
 
-static yk_status simulate(void *user, trial *t) {
+static yk_status simulate(void *user, step_timing *t) {
     const model *m = user;
     t->seconds = 0;
     for (int d = 0; d < m->devices; d++) {
@@ -24,8 +24,8 @@ static yk_status simulate(void *user, trial *t) {
     return YK_OK;
 }
 
-static trial search(model m, int64_t batch) {
-    trial best;
+static step_timing search(model m, int64_t batch) {
+    step_timing best;
     assert_int_equal(balance_search(m.devices, batch, simulate, &m, &best), YK_OK);
     assert_int_equal(best.rows[0] + best.rows[1] + best.rows[2], batch);
     return best;
@@ -33,7 +33,7 @@ static trial search(model m, int64_t batch) {
 
 static void rows_follow_speed(void **state) {
     (void)state;
-    trial best = search((model){3, {1, 3, 6}}, 90);
+    step_timing best = search((model){3, {1, 3, 6}}, 90);
     assert_memory_equal(best.rows, ((int64_t[]){60, 20, 10}), 3 * sizeof(int64_t));
     assert_int_equal(search((model){2, {1, 1}}, 128).rows[0], 64);
 }
@@ -54,7 +54,8 @@ static void a_fast_device_gets_no_more_than_fits(void **state) {
     (void)state;
     assert_in_range(search((model){2, {1, 9}, .room = {40}}, 128).rows[0], 35, 40);
     model cramped = {2, {1, 1}, .room = {40, 40}};
-    assert_int_equal(balance_search(2, 128, simulate, &cramped, &(trial){0}), YK_ERROR_MEMORY);
+    assert_int_equal(balance_search(2, 128, simulate, &cramped, &(step_timing){0}),
+                     YK_ERROR_MEMORY);
 }
 
 int main(void) {

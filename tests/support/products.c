@@ -68,9 +68,9 @@ kernel_target product_case_target(const product_case *c, kernel_target device) {
         device.vector_width = 4;
     }
     if (c->matrix_setting) {
-        int row = knob_find(KNOB_MATRIX_PRODUCT, c->matrix_setting);
-        assert_true(row > 0);
-        device.settings[KNOB_MATRIX_PRODUCT] = (uint8_t)row;
+        int number = knob_find(KNOB_MATRIX_PRODUCT, c->matrix_setting);
+        assert_true(number > 0);
+        device.settings[KNOB_MATRIX_PRODUCT] = (uint8_t)number;
     }
     return device;
 }

@@ -18,7 +18,7 @@ typedef struct product_case {
     bool least_limits;          /* of workgroups and shared memory, and with narrow vectors */
     uint32_t units;             /* compute units, which steer the tiles; 0 means one */
     const char *matrix_setting; /* of KNOB_MATRIX_PRODUCT; NULL for the default */
-    uint8_t setting;            /* the row of KNOB_SHARED */
+    uint8_t setting;            /* the number of a setting of KNOB_SHARED */
 } product_case;
 
 /* The device as a case wants to see it. */

@@ -10,17 +10,17 @@
 typedef struct search {
     int devices;
     int64_t batch;
-    trial_runner *run;
+    step_timer *run;
     void *user;
     int64_t room[YK_MAX_DEVICES]; /* the most rows that each device may get */
     double speed[YK_MAX_DEVICES]; /* rows a second, as last measured; 0 leaves a device out */
-    trial best;
+    step_timing best;
 } search;
 
 /* Hands out rows, each to the device that would finish it first. False if they do not fit. */
-static bool divide(const search *s, trial *t) {
+static bool divide(const search *s, step_timing *t) {
     int64_t lot = DIVIDE_UP(s->batch, 4096);
-    *t = (trial){.lacking_device = -1};
+    *t = (step_timing){.lacking_device = -1};
     for (int64_t left = s->batch; left > 0;) {
         int next = -1;
         double soonest = 0;
@@ -43,7 +43,7 @@ static bool divide(const search *s, trial *t) {
     return true;
 }
 
-static void learn(search *s, const trial *t) {
+static void learn(search *s, const step_timing *t) {
     for (int d = 0; d < s->devices; d++) {
         if (t->rows[d] > 0) {
             s->speed[d] = (double)t->rows[d] / (t->busy[d] > 0 ? t->busy[d] : t->seconds);
@@ -56,8 +56,8 @@ static void learn(search *s, const trial *t) {
 
 /* A device's time has a fixed part, so its speed is measured again at each new share. */
 static yk_status even_out(search *s) {
-    trial last = {0};
-    trial t;
+    step_timing last = {0};
+    step_timing t;
     for (int round = 0; round < ROUNDS && divide(s, &t);) {
         if (memcmp(t.rows, last.rows, sizeof t.rows) == 0) {
             break;
@@ -92,7 +92,8 @@ static bool leave_out_slowest(search *s) {
     return used > 1;
 }
 
-yk_status balance_search(int devices, int64_t batch, trial_runner *run, void *user, trial *best) {
+yk_status balance_search(int devices, int64_t batch, step_timer *run, void *user,
+                         step_timing *best) {
     search s = {devices, batch, run, user};
     for (int d = 0; d < devices; d++) {
         s.room[d] = batch;

@@ -8,9 +8,9 @@
 
 #define MIN_TIMED_RUNS 2
 #define MAX_TIMED_RUNS 20
-#define TRIAL_SECONDS 0.3
+#define TIMING_SECONDS 0.3
 
-static yk_status run_dry(yk_context *yk, const demand *d, trial *timed, yk_failure *failure) {
+static yk_status run_dry(yk_context *yk, const demand *d, step_timing *timed, yk_failure *failure) {
     for (int i = 0; i < yk->machine.device_count; i++) {
         timed->busy[i] = -manager_usage(yk->manager, i).busy_seconds;
     }
@@ -28,8 +28,8 @@ static yk_status run_dry(yk_context *yk, const demand *d, trial *timed, yk_failu
 
 /* The first run plans and compiles. Of the others the fastest counts, since noise only adds time.
  */
-yk_status dry_run_time(yk_context *yk, const demand *d, trial *t, yk_failure *failure) {
-    trial timed = *t;
+yk_status dry_run_time(yk_context *yk, const demand *d, step_timing *t, yk_failure *failure) {
+    step_timing timed = *t;
     yk_status status = run_dry(yk, d, &timed, failure);
     double lacking = manager_lacking_device(yk->manager);
     if (status == YK_ERROR_MEMORY) {
@@ -38,8 +38,8 @@ yk_status dry_run_time(yk_context *yk, const demand *d, trial *t, yk_failure *fa
     }
     t->lacking_device = (int)lacking;
     double spent = 0;
-    for (int run = 0;
-         status == YK_OK && run < MAX_TIMED_RUNS && (run < MIN_TIMED_RUNS || spent < TRIAL_SECONDS);
+    for (int run = 0; status == YK_OK && run < MAX_TIMED_RUNS &&
+                      (run < MIN_TIMED_RUNS || spent < TIMING_SECONDS);
          run++) {
         status = run_dry(yk, d, &timed, failure);
         spent += timed.seconds;
@@ -75,10 +75,10 @@ disk_cache_key dry_run_key(const yk_context *yk, const char *topic) {
 
 yk_status dry_run_recall(yk_context *yk, disk_cache_key key, text *choice, yk_failure *failure) {
     size_t bytes = 0;
-    char *kept = disk_cache_load(key, &bytes);
-    if (kept) {
-        text_add(choice, "%.*s", (int)bytes, kept);
+    char *cached = disk_cache_load(key, &bytes);
+    if (cached) {
+        text_add(choice, "%.*s", (int)bytes, cached);
     }
-    free(kept);
+    free(cached);
     return ranks_follow_first(yk, choice, failure);
 }

@@ -6,8 +6,8 @@
 #include "runtime/autotune/balance.h"
 #include "runtime/execute.h"
 
-/* Sets the trial's times, or its lacking device. */
-yk_status dry_run_time(yk_context *yk, const demand *d, trial *t, yk_failure *failure);
+/* Sets the times in `t`, or its lacking device. */
+yk_status dry_run_time(yk_context *yk, const demand *d, step_timing *t, yk_failure *failure);
 
 void dry_run_describe_devices(const yk_context *yk, text *description);
 

@@ -44,7 +44,7 @@ static yk_status time_strategies(yk_context *yk, const demand *d, strategy *best
     strategy end = STRATEGY_COUNT;
     for (strategy s = 0; s < end; s++) {
         adopt(yk, s);
-        trial t = {0};
+        step_timing t = {0};
         yk_status status = dry_run_time(yk, d, &t, failure);
         TRY(status == YK_ERROR_MEMORY ? YK_OK : status);
         text_add(times, "%s%s %s", s ? ", " : "", names[s],

@@ -83,7 +83,7 @@ typedef struct rehearsal {
     yk_failure *failure;
 } rehearsal;
 
-static yk_status run_trial(void *user, trial *t) {
+static yk_status time_shares(void *user, step_timing *t) {
     rehearsal *r = user;
     yk_context *yk = r->context;
     double weights[YK_MAX_DEVICES] = {0};
@@ -115,8 +115,8 @@ static int64_t batch_of(const program *p) {
 static yk_status measure(yk_context *yk, const demand *d, int64_t batch, text *shares,
                          yk_failure *failure) {
     rehearsal r = {yk, d, failure};
-    trial best;
-    TRY(balance_search(yk->machine.device_count, batch, run_trial, &r, &best));
+    step_timing best;
+    TRY(balance_search(yk->machine.device_count, batch, time_shares, &r, &best));
     for (int i = 0; i < yk->machine.device_count; i++) {
         text_add(shares, "%s%" PRId64, i ? "," : "", best.rows[i]);
     }

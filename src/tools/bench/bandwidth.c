@@ -29,7 +29,7 @@ typedef struct operands {
     size_t count;
 } operands;
 
-typedef struct task {
+typedef struct config {
     const char *name;
     int tensors;   /* that it must read, and that it must write */
     bool pictures; /* its operands are [B, CHANNELS, SIDE, SIDE], and else [rows, WIDTH] */
@@ -38,7 +38,7 @@ typedef struct task {
     /* NULL for an optimizer, whose weight is the first operand and whose gradient the second. */
     yk_tensor (*compute)(yk_tensor x, const operands *o);
     yk_optimizer_options optimizer;
-} task;
+} config;
 
 static yk_tensor kept(yk_context *yk, const char *name) {
     return yk_kept(yk, name, YK_NO_TENSOR);
@@ -162,26 +162,26 @@ static double adamw_reference(const operands *o, size_t index, uint64_t steps) {
     return weight;
 }
 
-typedef struct trial {
-    const task *task;
+typedef struct measurement {
+    const config *config;
     operands operands;
-} trial;
+} measurement;
 
 static void record_operands(trainer *t) {
-    const trial *k = t->data;
+    const measurement *k = t->data;
     const operands *o = &k->operands;
-    if (k->task->compute) {
+    if (k->config->compute) {
         yk_keep(yk_input(t->yk, o->first, YK_F32, o->shape), "first");
     }
-    yk_keep((k->task->compute ? yk_input : yk_constant)(t->yk, o->second, YK_F32, o->shape),
+    yk_keep((k->config->compute ? yk_input : yk_constant)(t->yk, o->second, YK_F32, o->shape),
             "second");
 }
 
 static void record_work(trainer *t) {
-    const trial *k = t->data;
+    const measurement *k = t->data;
     const operands *o = &k->operands;
-    if (k->task->compute) {
-        yk_keep(k->task->compute(kept(t->yk, "first"), o), "result");
+    if (k->config->compute) {
+        yk_keep(k->config->compute(kept(t->yk, "first"), o), "result");
     } else {
         yk_set_gradient(parameter_of(t->yk, "result", o->shape, o->first), kept(t->yk, "second"));
         yk_update(t->optimizer);
@@ -189,7 +189,7 @@ static void record_work(trainer *t) {
 }
 
 static yk_status read_result(const trainer *t, float *result, size_t bytes) {
-    if (!((const trial *)t->data)->task->compute) {
+    if (!((const measurement *)t->data)->config->compute) {
         return yk_parameter_read(t->yk, "result", result, bytes);
     }
     yk_step_begin(t->yk);
@@ -199,27 +199,27 @@ static yk_status read_result(const trainer *t, float *result, size_t bytes) {
 
 /* An error counts against the largest of the sampled elements. An optimizer rounds in each step. */
 static yk_status compare(const session *s, const trainer *t, const float *result) {
-    const trial *k = t->data;
+    const measurement *k = t->data;
     size_t count = k->operands.count;
     double largest = 0;
     double worst = 0;
     for (uint64_t sample = 0; sample < CHECKED_ELEMENTS; sample++) {
         size_t i = sample == 0 ? count - 1 : random_bits(0, sample) % count;
-        double expected = k->task->reference(&k->operands, i, t->steps);
+        double expected = k->config->reference(&k->operands, i, t->steps);
         largest = fmax(largest, fabs(expected));
         worst = isfinite(result[i]) ? fmax(worst, fabs(result[i] - expected)) : INFINITY;
     }
-    double rounding = k->task->compute ? 0 : (double)t->steps * FLT_EPSILON;
+    double rounding = k->config->compute ? 0 : (double)t->steps * FLT_EPSILON;
     if (worst > (TOLERANCE + rounding) * largest) {
         return FAIL(s->failure, YK_ERROR_DEVICE,
-                    "%s: a result is off by %.3g, among values to %.3g", k->task->name, worst,
+                    "%s: a result is off by %.3g, among values to %.3g", k->config->name, worst,
                     largest);
     }
     return YK_OK;
 }
 
 static yk_status check(const session *s, const trainer *t) {
-    size_t bytes = ((const trial *)t->data)->operands.count * sizeof(float);
+    size_t bytes = ((const measurement *)t->data)->operands.count * sizeof(float);
     float *result = malloc(bytes);
     if (!result) {
         return FAIL_HOST_MEMORY(s->failure);
@@ -231,9 +231,9 @@ static yk_status check(const session *s, const trainer *t) {
 }
 
 static yk_status measure(const session *s, trainer *t, job *copy) {
-    const trial *k = t->data;
+    const measurement *k = t->data;
     bench_options alone = {s->devices, .kernels = s->options->kernels};
-    TRY(trainer_open(s, t, &alone, &k->task->optimizer));
+    TRY(trainer_open(s, t, &alone, &k->config->optimizer));
     double seconds;
     TRY(trainer_run(s, t, 1, &seconds));
     t->record = record_work;
@@ -243,22 +243,22 @@ static yk_status measure(const session *s, trainer *t, job *copy) {
     TRY(session_measure(s, contenders, COUNT_OF(contenders), KERNEL_SAMPLE_SECONDS));
     TRY(check(s, t));
 
-    double bytes = (double)k->task->tensors * (double)(k->operands.count * sizeof(float));
+    double bytes = (double)k->config->tensors * (double)(k->operands.count * sizeof(float));
     samples rate = samples_rate(bytes / 1e9, &contenders[0].seconds);
     samples copied = samples_rate(2 * (double)plain_copy_bytes(s) / 1e9, &contenders[1].seconds);
-    session_report(s, k->task->name, "", "GB/s", rate);
-    session_report(s, k->task->name, "/copy", "GB/s", copied);
-    session_report(s, k->task->name, "/of-copy", "x", samples_ratio(&rate, &copied));
+    session_report(s, k->config->name, "", "GB/s", rate);
+    session_report(s, k->config->name, "/copy", "GB/s", copied);
+    session_report(s, k->config->name, "/of-copy", "x", samples_ratio(&rate, &copied));
     return YK_OK;
 }
 
-/* What the tasks share, once one of them is wanted. */
+/* What the benchmarks share, once one of them is wanted. */
 typedef struct supplies {
     job copy;
     float *values; /* of both operands */
 } supplies;
 
-static yk_status run_task(const session *s, const task *k, supplies *shared) {
+static yk_status run_config(const session *s, const config *k, supplies *shared) {
     size_t room = plain_copy_bytes(s) / sizeof(float);
     if (!shared->values) {
         TRY(plain_copy_choose(s, plain_copy_bytes(s), &shared->copy));
@@ -268,7 +268,7 @@ static yk_status run_task(const session *s, const task *k, supplies *shared) {
     size_t row = k->pictures ? CHANNELS * PLANE : WIDTH;
     int64_t rows = (int64_t)(room / row);
     yk_shape shape = k->pictures ? YK_SHAPE(rows, CHANNELS, SIDE, SIDE) : YK_SHAPE(rows, WIDTH);
-    trial work = {k, {shared->values, shared->values + room, shape, (size_t)rows * row}};
+    measurement work = {k, {shared->values, shared->values + room, shape, (size_t)rows * row}};
     trainer t = {record_operands, &work};
     yk_status status = measure(s, &t, &shared->copy);
     yk_close(t.yk);
@@ -276,7 +276,7 @@ static yk_status run_task(const session *s, const task *k, supplies *shared) {
 }
 
 yk_status bench_bandwidth(const session *s) {
-    static const task tasks[] = {
+    static const config configs[] = {
         {"bandwidth/add-relu", 3, true, add_relu_reference, add_relu},
         {"bandwidth/channel-bias", 2, true, channel_bias_reference, channel_bias},
         {"bandwidth/gelu", 2, false, gelu_reference, gelu},
@@ -290,9 +290,9 @@ yk_status bench_bandwidth(const session *s) {
     };
     supplies shared = {0};
     yk_status status = YK_OK;
-    for (size_t i = 0; status == YK_OK && i < COUNT_OF(tasks); i++) {
-        if (session_wants(s, tasks[i].name, false)) {
-            status = run_task(s, &tasks[i], &shared);
+    for (size_t i = 0; status == YK_OK && i < COUNT_OF(configs); i++) {
+        if (session_wants(s, configs[i].name, false)) {
+            status = run_config(s, &configs[i], &shared);
         }
     }
     job_free(&shared.copy);

@@ -13,14 +13,14 @@
 #define PRODUCT_CLASSES 65536 /* one product's weights are then far beyond any cache */
 #define SIZES 2
 
-typedef struct task {
+typedef struct config {
     int64_t classes;
     const float *features;
-} task;
+} config;
 
 /* The gain stands for a backbone, which needs the features' gradient. */
 static void record(trainer *t) {
-    const task *k = t->data;
+    const config *k = t->data;
     int32_t labels[ROWS];
     for (int64_t row = 0; row < ROWS; row++) {
         labels[row] = (int32_t)(row * k->classes / ROWS);
@@ -59,7 +59,7 @@ static yk_status begin(const session *s, const char *name, trainer *t) {
     TRY(trainer_run(s, t, 1, &seconds));
     double first = t->loss;
     TRY(trainer_run(s, t, 1, &seconds));
-    double expected = log((double)((const task *)t->data)->classes) + 1.0 / 18;
+    double expected = log((double)((const config *)t->data)->classes) + 1.0 / 18;
     if (!(fabs(first - expected) < 0.2 && t->loss < first)) {
         return FAIL(s->failure, YK_ERROR_DEVICE,
                     "%s: the first losses are %.7g and %.7g, but should fall from about %.3g", name,
@@ -79,7 +79,7 @@ static yk_status measure(const session *s, const char *name, trainer *trainers) 
     TRY(session_measure(s, contenders, SIZES, STEP_SAMPLE_SECONDS));
     TRY(time_products(s, name, &products[1]));
 
-    double classes = (double)((const task *)trainers[1].data)->classes;
+    double classes = (double)((const config *)trainers[1].data)->classes;
     const samples *seconds = &contenders[1].seconds;
     double bytes = (double)yk_device_usage_at(trainers[1].yk, 0)->peak_bytes;
     double fewer_bytes = (double)yk_device_usage_at(trainers[0].yk, 0)->peak_bytes;
@@ -94,8 +94,8 @@ static yk_status measure(const session *s, const char *name, trainer *trainers) 
 
 static yk_status run_classes(const session *s, const char *name, int64_t classes) {
     float *features = bench_random((size_t)ROWS * WIDTH, 0);
-    const task tasks[SIZES] = {{classes / 10, features}, {classes, features}};
-    trainer trainers[SIZES] = {{record, &tasks[0]}, {record, &tasks[1]}};
+    const config configs[SIZES] = {{classes / 10, features}, {classes, features}};
+    trainer trainers[SIZES] = {{record, &configs[0]}, {record, &configs[1]}};
     yk_status status = features ? measure(s, name, trainers) : FAIL_HOST_MEMORY(s->failure);
     yk_close(trainers[0].yk);
     yk_close(trainers[1].yk);

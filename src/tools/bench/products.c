@@ -26,7 +26,7 @@ typedef struct entry {
     job job;
 } entry;
 
-typedef struct trial {
+typedef struct measurement {
     const char *name;
     yk_dtype type;      /* of the operands: YK_F32 or YK_F16 */
     float *operands[2]; /* row-major */
@@ -34,7 +34,7 @@ typedef struct trial {
     entry entries[2]; /* the device's kernel, and perhaps the plain one */
     int entry_count;
     samples seconds[2];
-} trial;
+} measurement;
 
 reference_sum bench_product_reference(const workload *w, const float *first, const float *second,
                                       size_t index) {
@@ -43,7 +43,7 @@ reference_sum bench_product_reference(const workload *w, const float *first, con
                : reference_matmul(&w->matmul, first, second, index);
 }
 
-static yk_status store_operand(const session *s, trial *t, int tensor) {
+static yk_status store_operand(const session *s, measurement *t, int tensor) {
     const entry *e = &t->entries[0];
     size_t count = workload_elements(&e->work, tensor);
     float *values = t->operands[tensor] = bench_random(count, (uint64_t)tensor);
@@ -58,7 +58,7 @@ static yk_status store_operand(const session *s, trial *t, int tensor) {
 }
 
 /* Only the first entry can have parts: the plain kernel runs on short sums alone. */
-static yk_status prepare(const session *s, const trial *t, entry *e) {
+static yk_status prepare(const session *s, const measurement *t, entry *e) {
     uint32_t parts = workload_parts(&e->work, &e->target);
     TRY(workload_clear(&e->work, s->runner, parts, e->result_storage, s->failure));
     return workload_build(&e->work, s->runner, &e->target, t->views, e->result_storage, &e->job,
@@ -66,8 +66,8 @@ static yk_status prepare(const session *s, const trial *t, entry *e) {
 }
 
 /* Every element must have been written, and a sample of them must match the reference. */
-static yk_status compare(const session *s, const trial *t, const entry *e, const float *result,
-                         size_t count) {
+static yk_status compare(const session *s, const measurement *t, const entry *e,
+                         const float *result, size_t count) {
     for (size_t i = 0; i < count; i++) {
         if (!isfinite(result[i])) {
             return FAIL(s->failure, YK_ERROR_DEVICE, "%s: element %zu is not finite", t->name, i);
@@ -87,7 +87,7 @@ static yk_status compare(const session *s, const trial *t, const entry *e, const
     return YK_OK;
 }
 
-static yk_status check(const session *s, const trial *t, const entry *e) {
+static yk_status check(const session *s, const measurement *t, const entry *e) {
     size_t count = workload_elements(&e->work, WORKLOAD_RESULT);
     float *result = malloc(count * sizeof *result);
     if (!result) {
@@ -102,7 +102,7 @@ static yk_status check(const session *s, const trial *t, const entry *e) {
     return status;
 }
 
-static yk_status measure(const session *s, trial *t) {
+static yk_status measure(const session *s, measurement *t) {
     contender contenders[2];
     TRY(store_operand(s, t, WORKLOAD_FIRST));
     TRY(store_operand(s, t, WORKLOAD_SECOND));
@@ -118,7 +118,7 @@ static yk_status measure(const session *s, trial *t) {
     return YK_OK;
 }
 
-static yk_status measure_and_free(const session *s, trial *t) {
+static yk_status measure_and_free(const session *s, measurement *t) {
     yk_status status = measure(s, t);
     for (int i = 0; i < 2; i++) {
         job_free(&t->entries[i].job);
@@ -129,7 +129,7 @@ static yk_status measure_and_free(const session *s, trial *t) {
 
 yk_status bench_time_product(const session *s, const char *name, const workload *work,
                              samples *seconds) {
-    trial t = {name, .entries = {{*work, s->target, WORKLOAD_RESULT}}, .entry_count = 1};
+    measurement t = {name, .entries = {{*work, s->target, WORKLOAD_RESULT}}, .entry_count = 1};
     TRY(measure_and_free(s, &t));
     *seconds = t.seconds[0];
     return YK_OK;
@@ -152,10 +152,10 @@ static kernel_target target_for(const session *s, yk_dtype type) {
     return target;
 }
 
-static yk_status run_trial(const session *s, const char *name, workload work, yk_dtype type,
-                           bool with_baseline) {
-    trial t = {name, type, .entries = {{work, target_for(s, type), WORKLOAD_RESULT}},
-               .entry_count = 1};
+static yk_status run_product(const session *s, const char *name, workload work, yk_dtype type,
+                             bool with_baseline) {
+    measurement t = {name, type, .entries = {{work, target_for(s, type), WORKLOAD_RESULT}},
+                     .entry_count = 1};
     if (with_baseline) {
         t.entries[t.entry_count++] = baseline_of(s, work);
     }
@@ -197,7 +197,7 @@ yk_status bench_gemm(const session *s) {
         if (session_wants(s, name.text, large)) {
             workload work = {.matmul = size, .transposed = {transposed[0], transposed[1]}};
             yk_dtype type = forms[i / COUNT_OF(sizes)].type;
-            TRY(run_trial(s, name.text, work, type, !large && type == YK_F32));
+            TRY(run_product(s, name.text, work, type, !large && type == YK_F32));
         }
     }
     return YK_OK;
@@ -234,7 +234,7 @@ yk_status bench_conv(const session *s) {
                               problem.in_channels, side, side, problem.out_channels, size, stride);
             problem.direction = (convolution_direction)d;
             if (session_wants(s, name.text, layers[i].large)) {
-                TRY(run_trial(s, name.text, workload_of_convolution(problem), YK_F32, false));
+                TRY(run_product(s, name.text, workload_of_convolution(problem), YK_F32, false));
             }
         }
     }

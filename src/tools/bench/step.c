@@ -13,7 +13,7 @@
 #define CHECKED_STEPS 3
 #define LOSS_TOLERANCE 1e-4
 
-typedef struct task {
+typedef struct config {
     const char *name;
     yk_tensor (*model)(yk_tensor x, const yk_model_options *options);
     int64_t batch;
@@ -21,7 +21,7 @@ typedef struct task {
     yk_placement_options placement; /* on all devices */
     float *pixels;
     int32_t *labels;
-} task;
+} config;
 
 /* Layers of equal work, as a pipeline wants them. */
 static yk_tensor deep_mlp(yk_tensor x, const yk_model_options *options) {
@@ -35,7 +35,7 @@ static yk_tensor deep_mlp(yk_tensor x, const yk_model_options *options) {
 }
 
 static void record(trainer *t) {
-    const task *k = t->data;
+    const config *k = t->data;
     yk_tensor x = yk_input(t->yk, k->pixels, YK_F32, YK_SHAPE(k->batch, 1, SIDE, SIDE));
     yk_tensor labels = yk_input(t->yk, k->labels, YK_I32, YK_SHAPE(k->batch));
     yk_tensor loss = yk_cross_entropy(k->model(x, NULL), labels, NULL);
@@ -49,7 +49,7 @@ static yk_status open_both(const session *s, trainer *all, trainer *alone) {
     const yk_optimizer_options *sgd =
         YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .learning_rate = 0.01, .momentum = 0.9);
     TRY(trainer_open(s, all, s->options, sgd));
-    TRY(trainer_status(s, all, yk_set_placement(all->yk, &((const task *)all->data)->placement)));
+    TRY(trainer_status(s, all, yk_set_placement(all->yk, &((const config *)all->data)->placement)));
     bench_options first = {yk_device_at(all->yk, 0)->id,
                            .kernels = yk_device_count(all->yk) > 1 ? s->options->kernels : "plain"};
     return trainer_open(s, alone, &first, sgd);
@@ -88,7 +88,7 @@ static void report_count(const session *s, const char *name, const char *suffix,
     session_report(s, name, suffix, "per step", (samples){1, {(double)count / (double)steps}});
 }
 
-static yk_status measure(const session *s, const task *k, trainer *all, trainer *alone) {
+static yk_status measure(const session *s, const config *k, trainer *all, trainer *alone) {
     TRY(open_both(s, all, alone));
     TRY(check_first_steps(s, k->name, all, alone));
     bool several = yk_device_count(all->yk) > 1;
@@ -115,7 +115,7 @@ static yk_status measure(const session *s, const task *k, trainer *all, trainer 
     return YK_OK;
 }
 
-static yk_status run_task(const session *s, task k) {
+static yk_status run_config(const session *s, config k) {
     k.pixels = bench_random((size_t)k.batch * SIDE * SIDE, 0);
     k.labels = malloc((size_t)k.batch * sizeof *k.labels);
     for (int64_t i = 0; k.labels && i < k.batch; i++) {
@@ -133,7 +133,7 @@ static yk_status run_task(const session *s, task k) {
 }
 
 yk_status bench_step(const session *s) {
-    static const task tasks[] = {
+    static const config configs[] = {
         {"step/mlp/128", yk_mlp, 128},
         {"step/mlp/4096", yk_mlp, 4096, true},
         {"step/cnn/128", yk_cnn, 128},
@@ -141,9 +141,9 @@ yk_status bench_step(const session *s) {
         {"pipeline/mlp/512", deep_mlp, 512, true, {.kind = YK_PLACE_PIPELINE}},
         {"pipeline/mlp/2048", deep_mlp, 2048, true, {.kind = YK_PLACE_PIPELINE}},
     };
-    for (size_t i = 0; i < COUNT_OF(tasks); i++) {
-        if (session_wants(s, tasks[i].name, tasks[i].large)) {
-            TRY(run_task(s, tasks[i]));
+    for (size_t i = 0; i < COUNT_OF(configs); i++) {
+        if (session_wants(s, configs[i].name, configs[i].large)) {
+            TRY(run_config(s, configs[i]));
         }
     }
     return YK_OK;

@@ -67,9 +67,9 @@ static bool is_running(const candidate *c) {
     return !*c->fault.text && !c->hopeless;
 }
 
-static yk_status enter(contest *c, probing *p, size_t row) {
-    candidate *entrant = &c->candidates[row];
-    yk_status status = probing_build(p, &c->targets[row], &entrant->job, c->failure);
+static yk_status enter(contest *c, probing *p, size_t setting) {
+    candidate *entrant = &c->candidates[setting];
+    yk_status status = probing_build(p, &c->targets[setting], &entrant->job, c->failure);
     if (status == YK_ERROR_DEVICE) {
         const char *cause = c->failure->message;
         entrant->fault = phrase_format("%.*s", (int)strcspn(cause, "\n"), cause);
@@ -97,9 +97,9 @@ static yk_status time_all(contest *c) {
 
 /* The default, unless that is wrong. NULL if none is left. */
 static const candidate *yardstick(const contest *c) {
-    for (size_t row = 0; row < c->count; row++) {
-        if (is_running(&c->candidates[row])) {
-            return &c->candidates[row];
+    for (size_t setting = 0; setting < c->count; setting++) {
+        if (is_running(&c->candidates[setting])) {
+            return &c->candidates[setting];
         }
     }
     return NULL;
@@ -120,14 +120,14 @@ static void score(contest *c) {
 static yk_status run_probe(contest *c, probe what) {
     probing p;
     yk_status status = probing_begin(&p, c->runner, what, c->targets, c->count, c->failure);
-    for (size_t row = 0; row < c->count && status == YK_OK; row++) {
-        status = is_running(&c->candidates[row]) ? enter(c, &p, row) : YK_OK;
+    for (size_t setting = 0; setting < c->count && status == YK_OK; setting++) {
+        status = is_running(&c->candidates[setting]) ? enter(c, &p, setting) : YK_OK;
     }
     if (status == YK_OK) {
         status = time_all(c);
     }
-    for (size_t row = 0; row < c->count; row++) {
-        job_free(&c->candidates[row].job);
+    for (size_t setting = 0; setting < c->count; setting++) {
+        job_free(&c->candidates[setting].job);
     }
     probing_end(&p);
     return status;
@@ -135,8 +135,8 @@ static yk_status run_probe(contest *c, probe what) {
 
 static size_t count_faults(const contest *c) {
     size_t faults = 0;
-    for (size_t row = 0; row < c->count; row++) {
-        faults += *c->candidates[row].fault.text != '\0';
+    for (size_t setting = 0; setting < c->count; setting++) {
+        faults += *c->candidates[setting].fault.text != '\0';
     }
     return faults;
 }
@@ -150,8 +150,8 @@ static yk_status run_probes(contest *c, const probe *probes, int count) {
             score(c);
             continue;
         }
-        for (size_t row = 0; row < c->count; row++) {
-            c->candidates[row] = (candidate){.fault = c->candidates[row].fault};
+        for (size_t setting = 0; setting < c->count; setting++) {
+            c->candidates[setting] = (candidate){.fault = c->candidates[setting].fault};
         }
         i = -1;
     }
@@ -192,10 +192,10 @@ static yk_status turn(runner *r, kernel_target *target, kernel_knob knob,
     options->on_start(options->user, knob_name(knob));
     TRY(run_probes(&c, probes, count));
     const candidate *best = winner(&c);
-    for (uint32_t row = 0; row < c.count; row++) {
-        const candidate *entrant = &c.candidates[row];
+    for (uint32_t setting = 0; setting < c.count; setting++) {
+        const candidate *entrant = &c.candidates[setting];
         options->on_result(options->user,
-                           &(tune_result){knob_name(knob), knob_setting(knob, row),
+                           &(tune_result){knob_name(knob), knob_setting(knob, setting),
                                           speed_of(entrant), entrant->fault.text, entrant == best});
     }
     if (!best) {

@@ -32,18 +32,18 @@ static phrase figures(const progress_bar *pass, double loss, double now) {
 static void draw_bar(const progress_bar *pass, const char *words) {
     /* Leaving room for the longest figures keeps the bar's width steady. */
     enum { FIGURES_COLUMNS = 56, MAX_WIDTH = 30 };
-    int room = console_columns(pass->out) - (int)strlen(pass->label.text) - FIGURES_COLUMNS;
+    int room = console_columns(pass->out) - (int)strlen(pass->title.text) - FIGURES_COLUMNS;
     int width = MAX(MIN(room, MAX_WIDTH), 5);
     char bar[MAX_WIDTH + 1] = "";
     for (int cell = 0; cell < width; cell++) {
         bar[cell] = cell < pass->steps * width / pass->total_steps ? '#' : '-';
     }
-    console_status(pass->out, phrase_format("%s [%s] %s", pass->label.text, bar, words).text);
+    console_status(pass->out, phrase_format("%s [%s] %s", pass->title.text, bar, words).text);
 }
 
-progress_bar progress_bar_begin(console *out, phrase label, int64_t total_steps) {
+progress_bar progress_bar_begin(console *out, phrase title, int64_t total_steps) {
     progress_bar pass = {
-        .out = out, .label = label, .total_steps = total_steps, .shown_time = clock_seconds()};
+        .out = out, .title = title, .total_steps = total_steps, .shown_time = clock_seconds()};
     draw_bar(&pass, "starting");
     return pass;
 }
@@ -63,6 +63,6 @@ void progress_bar_advance(progress_bar *pass, int64_t samples, double loss) {
     if (out->terminal) {
         draw_bar(pass, figures(pass, loss, now).text);
     } else {
-        console_line(out, "%s  %s", pass->label.text, figures(pass, loss, now).text);
+        console_line(out, "%s  %s", pass->title.text, figures(pass, loss, now).text);
     }
 }

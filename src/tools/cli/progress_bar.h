@@ -6,7 +6,7 @@
 
 typedef struct progress_bar {
     console *out;
-    phrase label;
+    phrase title;
     int64_t total_steps;
     int64_t steps;
     int64_t samples; /* since the first step, which includes compiling */
@@ -14,7 +14,7 @@ typedef struct progress_bar {
     double shown_time;
 } progress_bar;
 
-progress_bar progress_bar_begin(console *out, phrase label, int64_t total_steps);
+progress_bar progress_bar_begin(console *out, phrase title, int64_t total_steps);
 
 /* Call after each step, with the mean loss so far. */
 void progress_bar_advance(progress_bar *pass, int64_t samples, double loss);
