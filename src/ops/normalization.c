@@ -26,31 +26,42 @@ static bool varies_along(const graph *g, int x, int rank, int32_t reduced) {
     return reduced_count(graph_shape(g, x), reduced >> (rank - graph_node(g, x)->rank)) > 1;
 }
 
-/* This accounts for how the statistics depend on x, so they get a gradient only from a second
- * differentiation. A weight that is constant along the sums leaves them, and they are then also the
- * gradients of the weight and the bias. */
-static void differentiate(graph *g, const int32_t *in, int32_t reduced, int d, int *results) {
-    yk_shape shape = graph_shape(g, in[X]);
-    bool inside = varies_along(g, in[WEIGHT], shape.rank, reduced) ||
-                  varies_along(g, in[BIAS], shape.rank, reduced);
-    int terms = weighted_if(g, inside, d, in);
-    int sums[2];
-    build_two_sums(g, terms, FORMULA(g, &op_multiply, terms, standardized(g, in)), reduced, sums);
-    results[BIAS] = inside ? d : sums[0];
-    results[WEIGHT] = inside ? FORMULA(g, &op_multiply, d, standardized(g, in)) : sums[1];
+/* The two sums that every element's gradient needs. */
+typedef struct gradient_sums {
+    int nodes[2];
+    int64_t count; /* of the terms of each */
+    bool inside;   /* the weight varies along the sums, and so is a factor of their terms */
+} gradient_sums;
 
+/* Also gives the gradients of the weight and the bias. A weight that is constant along the sums
+ * leaves them, and they are then those gradients. */
+static gradient_sums sum_gradients(graph *g, const int32_t *in, int32_t reduced, int d, int *results) {
+    yk_shape shape = graph_shape(g, in[X]);
+    gradient_sums sums = {.count = reduced_count(shape, reduced)};
+    sums.inside = varies_along(g, in[WEIGHT], shape.rank, reduced) ||
+                  varies_along(g, in[BIAS], shape.rank, reduced);
+    int terms = weighted_if(g, sums.inside, d, in);
+    build_two_sums(g, terms, FORMULA(g, &op_multiply, terms, standardized(g, in)), reduced, sums.nodes);
+    results[BIAS] = sums.inside ? d : sums.nodes[0];
+    results[WEIGHT] = sums.inside ? FORMULA(g, &op_multiply, d, standardized(g, in)) : sums.nodes[1];
+    return sums;
+}
+
+/* This accounts for how the statistics depend on x, so they get a gradient only from a second
+ * differentiation. */
+static int input_gradient(graph *g, const int32_t *in, int d, const gradient_sums *sums) {
     int total =
-        FORMULA(g, &op_add, sums[0], FORMULA(g, &op_multiply, standardized(g, in), sums[1]));
-    int part = graph_scalar(g, 1 / (double)reduced_count(shape, reduced));
+        FORMULA(g, &op_add, sums->nodes[0], FORMULA(g, &op_multiply, standardized(g, in), sums->nodes[1]));
+    int part = graph_scalar(g, 1 / (double)sums->count);
     int average = FORMULA(g, &op_multiply, total, part);
-    int centred = FORMULA(g, &op_subtract, weighted_if(g, inside, d, in), average);
-    results[X] =
-        FORMULA(g, &op_multiply, centred, weighted_if(g, !inside, in[INVERSE_DEVIATION], in));
+    int centred = FORMULA(g, &op_subtract, weighted_if(g, sums->inside, d, in), average);
+    return FORMULA(g, &op_multiply, centred, weighted_if(g, !sums->inside, in[INVERSE_DEVIATION], in));
 }
 
 static void normalize_gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
-    differentiate(g, n->inputs, n->attributes.reduced_axes, d, results);
+    gradient_sums sums = sum_gradients(g, n->inputs, n->attributes.reduced_axes, d, results);
+    results[X] = input_gradient(g, n->inputs, d, &sums);
 }
 
 /* [B, C, ...] as [groups, samples, C, the rest]. */
@@ -59,6 +70,13 @@ static yk_shape in_groups(yk_shape shape, int64_t groups) {
                     shape_span(shape, 2, shape.rank));
 }
 
+/* Repeats a statistic of each group for each of its samples, in the shape `samples`. */
+static int for_each_sample(graph *g, int statistic, yk_shape samples, int64_t groups) {
+    return build_reshape(g, build_expand(g, statistic, in_groups(samples, groups)), samples);
+}
+
+/* In mixed precision the input's gradient is rounded next. It is then computed in the input's own
+ * shape, so that it fuses with that rounding and is never stored in f32. */
 static void groups_gradient(graph *g, int id, int d, int *results) {
     const node *n = graph_node(g, id);
     int32_t in[BIAS + 1];
@@ -68,8 +86,17 @@ static void groups_gradient(graph *g, int id, int d, int *results) {
                            : YK_SHAPE(shape_elements(shape), 1);
         in[i] = build_reshape(g, n->inputs[i], shape);
     }
-    differentiate(g, in, OVER_A_GROUP, build_reshape(g, d, graph_shape(g, in[X])), results);
-    for (int i = X; i <= BIAS && !graph_failed(g); i = i == X ? WEIGHT : i + 1) {
+    int grouped = build_reshape(g, d, graph_shape(g, in[X]));
+    gradient_sums sums = sum_gradients(g, in, OVER_A_GROUP, grouped, results);
+    if (g->precision == YK_F32) {
+        results[X] = build_reshape(g, input_gradient(g, in, grouped, &sums), node_shape(n));
+    } else {
+        for (size_t i = 0; i < COUNT_OF(sums.nodes); i++) {
+            sums.nodes[i] = for_each_sample(g, sums.nodes[i], graph_shape(g, n->inputs[MEAN]), n->attributes.groups);
+        }
+        results[X] = input_gradient(g, n->inputs, d, &sums);
+    }
+    for (int i = WEIGHT; i <= BIAS && !graph_failed(g); i++) {
         int sum = build_sum_to(g, results[i], graph_shape(g, in[i]));
         results[i] = build_reshape(g, sum, graph_shape(g, n->inputs[i]));
     }
@@ -139,8 +166,7 @@ static int normalize_in_groups(graph *g, const operands *o, int64_t groups, yk_s
     samples.dims[0] = shape.dims[0];
     node_spec spec = prepare(g, o, in_groups(shape, groups), factors, OVER_A_GROUP, statistics);
     for (int i = MEAN; i <= INVERSE_DEVIATION; i++) {
-        int repeated = build_expand(g, spec.inputs[i], in_groups(samples, groups));
-        spec.inputs[i] = build_reshape(g, repeated, samples);
+        spec.inputs[i] = for_each_sample(g, spec.inputs[i], samples, groups);
     }
     spec.op = &op_normalize_samples;
     spec.shape = shape;

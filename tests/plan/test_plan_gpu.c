@@ -75,14 +75,19 @@ static yk_tensor pictures(yk_context *yk) {
 }
 
 /* The last convolution leaves a gradient for each norm before it. */
-static plan *plan_normalized_network(yk_context *yk) {
+static plan *plan_network_in_groups(yk_context *yk, int64_t group_size) {
     yk_tensor x = pictures(yk);
     for (int layer = 0; layer < LAYERS; layer++) {
         x = convolve(x, phrase_format("conv%d", layer).text, 1);
-        x = yk_relu(yk_batch_norm(x, phrase_format("norm%d", layer).text, NULL));
+        x = yk_relu(yk_batch_norm(x, phrase_format("norm%d", layer).text,
+                                  YK_OPTIONS(yk_batch_norm_options, .group_size = group_size)));
     }
     x = yk_conv2d(x, "last", 8, 1, YK_OPTIONS(yk_conv2d_options, .no_bias = true));
     return plan_training(yk, yk_mean(x, YK_ALL_AXES));
+}
+
+static plan *plan_normalized_network(yk_context *yk) {
+    return plan_network_in_groups(yk, 0);
 }
 
 static void pictures_stay_channels_last_through_every_kind_of_layer(void **state) {
@@ -165,6 +170,24 @@ static void convolutions_take_the_sums_of_batch_norm_in_both_directions(void **s
     /* Only the parts of the weights' gradients are that large. */
     assert_in_range(count_kernels(yk, p, reduces_an_activation), 0, LAYERS);
     plan_finish(yk, p);
+}
+
+static double bytes_of_two_devices_in_groups(int64_t group_size) {
+    yk_context *yk = imagine_matrices(2);
+    plan *p = plan_network_in_groups(yk, group_size);
+    double bytes = 0;
+    for (int i = 0; i < p->devices[0].commands.count; i++) {
+        bytes += (double)p->devices[0].commands.items[i].bytes;
+    }
+    plan_finish(yk, p);
+    return bytes;
+}
+
+/* One more pass over the device's half of an activation would be this many bytes. */
+static void a_norm_group_on_each_device_costs_no_further_pass_over_memory(void **state) {
+    (void)state;
+    assert_true(bytes_of_two_devices_in_groups(BATCH / 2) <
+                bytes_of_two_devices_in_groups(0) + ACTIVATION_ELEMENTS);
 }
 
 static bool stores_signs(const yk_context *yk, const command *c) {
@@ -270,6 +293,7 @@ int main(void) {
         cmocka_unit_test(attention_keeps_its_wide_loads_for_one_sample),
         cmocka_unit_test(layers_of_odd_widths_keep_their_wide_loads),
         cmocka_unit_test(convolutions_take_the_sums_of_batch_norm_in_both_directions),
+        cmocka_unit_test(a_norm_group_on_each_device_costs_no_further_pass_over_memory),
         cmocka_unit_test(each_relu_keeps_signs_for_its_gradient),
         cmocka_unit_test(a_max_pool_takes_one_kernel_in_each_direction),
         cmocka_unit_test(a_normalized_layer_takes_six_barriers),

@@ -131,16 +131,53 @@ bool epilogue_add_map(lowerer *state, const fused *map) {
     return true;
 }
 
-bool epilogue_add_reduction(lowerer *state, reduce_kind kind, uint32_t reduced, const fused *source,
+/* Gives a reduction's source the axes of a product's work, if each of its own is a run of those. A
+ * batch norm in groups sees a device's one group as [1, samples, channels, pixels]. */
+static bool take_axes(const fused *work, const fused *given, fused *source, uint32_t *reduced) {
+    const uint32_t given_reduced = *reduced;
+    *source = *given;
+    source->rank = work->rank - 1;
+    *reduced = 0;
+    int from = -1;
+    uint32_t left = 1; /* of that axis */
+    for (int axis = 0; axis < source->rank; axis++) {
+        uint32_t extent = source->extent[axis] = work->extent[axis + 1];
+        while (extent > 1 && left == 1 && from + 1 < given->rank) {
+            left = given->extent[++from];
+        }
+        if (left % extent != 0) {
+            return false;
+        }
+        left /= extent;
+        *reduced |= extent > 1 ? (given_reduced >> from & 1) << axis : 0;
+        for (int i = 0; i < given->expression.operand_count; i++) {
+            source->operands[i].stride[axis] = extent > 1 ? given->operands[i].stride[from] * left : 0;
+        }
+    }
+    return fused_elements(source) == fused_elements(given);
+}
+
+/* A product stores the components of a part one after the other, and they lie along the first
+ * reduced axis. */
+static bool components_lead(const fused *source, uint32_t reduced) {
+    bool lead = true;
+    for (int axis = 0; axis < source->rank && !(reduced >> axis & 1); axis++) {
+        lead &= source->extent[axis] == 1;
+    }
+    return lead;
+}
+
+bool epilogue_add_reduction(lowerer *state, reduce_kind kind, uint32_t reduced, const fused *given,
                             const box *output, stack *parts) {
-    const open_product *product = find_product(state, source);
+    const open_product *product = find_product(state, given);
     bool suits = kind == REDUCE_MOMENTS ||
-                 (kind == REDUCE_SUM && source->expression.result_count <= MAX_SUMS);
-    if (!product || !suits || !dtype_is_half(product->result.outputs[0].type)) {
+                 (kind == REDUCE_SUM && given->expression.result_count <= MAX_SUMS);
+    if (!product || !suits || !components_lead(given, reduced) || !dtype_is_half(product->result.outputs[0].type)) {
         return false;
     }
     fused work = product->result;
-    if (!append_source(&work, source, &(view){.storage = -1})) {
+    fused source;
+    if (!take_axes(&work, given, &source, &reduced) || !append_source(&work, &source, &(view){.storage = -1})) {
         return false;
     }
     int device = state->result.actions.items[product->action].device;
@@ -156,6 +193,6 @@ bool epilogue_add_reduction(lowerer *state, reduce_kind kind, uint32_t reduced, 
         free(built.source);
         return false;
     }
-    replace_product(state, product, &built, source, stack_bytes);
+    replace_product(state, product, &built, &source, stack_bytes);
     return true;
 }
