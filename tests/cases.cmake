@@ -70,6 +70,7 @@ device_test(matrices discrete)
 device_test(matrix_attention MANUAL vulkan)
 device_test(matrix_models LONG discrete)
 device_test(matrix_products vulkan)
+device_test(norm_groups discrete)
 device_test(misuse vulkan)
 device_test(mixed LONG mixed)
 device_test(models vulkan MANUAL discrete small_buffers opencl late_compute)
@@ -94,6 +95,7 @@ device_test(state vulkan LONG discrete MANUAL opencl)
 device_test(steps vulkan discrete opencl)
 device_test(subgroups LONG discrete NEVER_VALIDATED)
 device_test(tune LONG vulkan)
+device_test(masters discrete)
 device_test(weight_copies vulkan MANUAL discrete)
 device_test(weight_mistakes vulkan)
 device_test(weights vulkan)
@@ -132,7 +134,8 @@ set_property(TEST graphs.discrete graphs.discrete.validated APPEND PROPERTY
 set_property(TEST graphs.late_compute APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROUNDS=30)
 # LLVM's optimiser would take longer than these few steps do.
 set_property(TEST gpu_models.discrete gpu_models.discrete.validated matrix_models.discrete
-             matrix_models.discrete.validated APPEND PROPERTY ENVIRONMENT GALLIVM_PERF=nopt)
+             matrix_models.discrete.validated masters.discrete masters.discrete.validated
+             APPEND PROPERTY ENVIRONMENT GALLIVM_PERF=nopt)
 # PoCL takes seconds to compile a row. ops.copy_queue has them all, and yoke_check.opencl the ops.
 if(YOKE_WITH_OPENCL)
   set_property(TEST ops.opencl APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROWS=1

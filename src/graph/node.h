@@ -56,8 +56,9 @@ typedef struct op {
 typedef union node_attributes {
     int32_t words[NODE_MAX_ATTRIBUTES]; /* OP_KERNEL: the op's own file names their places */
     struct {
-        int32_t index;        /* among the inputs, the stored values or the scalars */
-        int32_t has_own_rows; /* OP_INPUT: each rank has read only its own rows */
+        int32_t index;         /* among the inputs, the stored values or the scalars */
+        int32_t has_own_rows;  /* OP_INPUT: each rank has read only its own rows */
+        int32_t is_stale_copy; /* OP_STORED: the program first fills it from the leaf before it */
     } leaf;
     int32_t order[YK_MAX_RANK]; /* OP_PERMUTE: for each axis, the input's axis that it is */
     struct {

@@ -158,6 +158,21 @@ bool layout_on_owners(layout *l, const layout *parameter) {
     return true;
 }
 
+bool layout_without_replicas(layout *l, const layout *replicated) {
+    bool done = layout_on_owners(l, replicated);
+    l->owners_only = true;
+    return done;
+}
+
+bool layout_with_replicas(layout *l, const layout *on_owners, const machine *m, yk_shape shape,
+                          yk_dtype type) {
+    bool done = layout_replicated(l, m, shape, type);
+    for (int i = 0; done && i < on_owners->shards.count; i++) {
+        done = LIST_TRY_ADD(l->shards, on_owners->shards.items[i]);
+    }
+    return done;
+}
+
 void layout_free(layout *l) {
     free(l->blocks.items);
     free(l->shards.items);

@@ -37,6 +37,7 @@ typedef struct layout {
     merging merging;
     int divided;      /* see layout_divided_axis */
     axis_order order; /* of the blocks on GPUs: row-major, but for kept reads and weights' copies */
+    bool owners_only; /* of a weight whose replicas exist only in its 16-bit copy */
 } layout;
 
 /* The axis along which the devices hold different parts, or -1. */
@@ -64,6 +65,13 @@ bool layout_choose_owners(layout *l, const machine *m, double *owned);
 
 /* State that only a parameter's owners need. */
 bool layout_on_owners(layout *l, const layout *parameter);
+
+/* A replicated parameter without its replicas: each shard is a block on its owner. */
+bool layout_without_replicas(layout *l, const layout *replicated);
+
+/* The reverse of that. */
+bool layout_with_replicas(layout *l, const layout *on_owners, const machine *m, yk_shape shape,
+                          yk_dtype type);
 
 void layout_free(layout *l);
 

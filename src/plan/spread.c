@@ -45,6 +45,14 @@ static int count_holders(const int64_t *rows, int devices, int64_t fewer_than) {
 }
 
 bool spread_of_layout(const layout *l, yk_shape shape, int devices, spread *result) {
+    if (l->owners_only) {
+        result->kind = SPREAD_REPLICATED;
+        result->axis = 0;
+        for (int d = 0; d < devices; d++) {
+            result->rows[d] = shape.rank > 0 ? shape.dims[0] : 1;
+        }
+        return true;
+    }
     stretch *stretches = calloc((size_t)l->blocks.count + 1, sizeof *stretches);
     if (!stretches) {
         return false;

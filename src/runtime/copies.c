@@ -4,6 +4,7 @@
 #include "kernels/wide.h"
 #include "plan/rewrite/axis_orders.h"
 #include "runtime/context.h"
+#include "runtime/masters.h"
 
 #include <stdlib.h>
 
@@ -42,7 +43,7 @@ static bool provide_copies(yk_context *yk, arena *memory) {
         int cast = leaf < 0 ? -1 : casts[source->nodes.items[leaf].attributes.leaf.index];
         if (cast >= 0) {
             orders = orders ? orders : orders_in_step(yk, memory);
-            if (!stored_add_copy(weight, yk->graph.precision, &orders[cast])) {
+            if (!stored_add_copy(weight, &yk->machine, yk->graph.precision, &orders[cast])) {
                 return false;
             }
         }
@@ -67,17 +68,35 @@ static bool list_copies(executor *e, arena *memory) {
     return ok;
 }
 
+static void update_layouts(executor *e) {
+    for (int i = 0; i < e->stored.count; i++) {
+        e->program.layouts.items[i] = e->stored.items[i].stored->layout;
+    }
+}
+
+/* Makes the executor's `copied` from its program. A dry run times a step among others like it, in
+ * which the copies are always stale. */
+static bool rewrite(yk_context *yk, const weight_use *uses, arena *memory) {
+    executor *e = &yk->executor;
+    update_layouts(e);
+    if (!provide_copies(yk, memory)) {
+        return false;
+    }
+    weight_copy *copies = ARENA_NEW(memory, weight_copy, e->stored.count);
+    for (int i = 0; i < e->stored.count; i++) {
+        const stored *weight = e->stored.items[i].stored;
+        if (weight->copy) {
+            bool stale = !weight->copy->current || e->program.mode == PROGRAM_DRY_RUN;
+            copies[i] = (weight_copy){&weight->copy->layout,
+                                      stale && weight->layout.owners_only && uses[i].rounded};
+        }
+    }
+    return weight_copies_rewrite(&e->program, yk->graph.precision, copies, &e->copied);
+}
+
 /* The two programs trade their lists, so that both keep their memory for the next step. */
 static bool use_copies(yk_context *yk, arena *memory) {
     executor *e = &yk->executor;
-    const layout **copies = ARENA_NEW(memory, const layout *, e->stored.count);
-    for (int i = 0; i < e->stored.count; i++) {
-        const stored *copy = e->stored.items[i].stored->copy;
-        copies[i] = copy ? &copy->layout : NULL;
-    }
-    if (!weight_copies_rewrite(&e->program, yk->graph.precision, copies, &e->copied)) {
-        return false;
-    }
     program placed = e->program;
     e->program = e->copied.program;
     e->copied.program = placed;
@@ -85,11 +104,42 @@ static bool use_copies(yk_context *yk, arena *memory) {
            extract_renumber(yk, e->copied.places.items, e->copied.sources.items);
 }
 
-static bool apply_in(yk_context *yk, arena *memory) {
-    if (setjmp(*memory->escape)) {
-        return false;
+static yk_status test_crowding(const yk_context *yk, bool *crowded, yk_failure *failure) {
+    plan *trial = NULL;
+    TRY(plan_build(&yk->machine, &yk->executor.copied.program, &trial, failure));
+    *crowded = copies_crowd(yk, trial);
+    plan_destroy(trial);
+    return YK_OK;
+}
+
+/* If the copies then crowded a device, masters that have memory would have to move back, and leave
+ * gaps where memory is shortest. So they move only after a trial. */
+static yk_status leave_masters_to_owners(yk_context *yk, const weight_use *uses, arena *memory,
+                                         yk_failure *failure) {
+    master_count droppable = masters_count_droppable(yk, uses);
+    bool crowded = false;
+    TRY(droppable.with_memory > 0 ? test_crowding(yk, &crowded, failure) : YK_OK);
+    if (droppable.all == 0 || crowded) {
+        return YK_OK;
     }
-    return provide_copies(yk, memory) && use_copies(yk, memory);
+    TRY(masters_drop_replicas(yk, uses, failure));
+    return rewrite(yk, uses, memory) ? YK_OK : FAIL_HOST_MEMORY(failure);
+}
+
+static yk_status apply(yk_context *yk, arena *memory, yk_failure *failure) {
+    const weight_use *uses =
+        weight_copies_find_uses(&yk->executor.program, yk->graph.precision, memory);
+    TRY(masters_serve_reads(yk, uses, failure));
+    TRY(rewrite(yk, uses, memory) ? YK_OK : FAIL_HOST_MEMORY(failure));
+    TRY(leave_masters_to_owners(yk, uses, memory, failure));
+    return use_copies(yk, memory) ? YK_OK : FAIL_HOST_MEMORY(failure);
+}
+
+static yk_status apply_in(yk_context *yk, arena *memory, yk_failure *failure) {
+    if (setjmp(*memory->escape)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    return apply(yk, memory, failure);
 }
 
 bool copies_suit(const machine *m) {
@@ -100,16 +150,18 @@ bool copies_suit(const machine *m) {
     return suit;
 }
 
-bool copies_apply(yk_context *yk) {
+yk_status copies_apply(yk_context *yk, yk_failure *failure) {
     if (yk->graph.precision == YK_F32 || yk->executor.without_copies ||
         !copies_suit(&yk->machine)) {
-        return true;
+        TRY(masters_restore_all(yk, failure));
+        update_layouts(&yk->executor);
+        return YK_OK;
     }
     jmp_buf out_of_memory;
     arena memory = {.escape = &out_of_memory};
-    bool done = apply_in(yk, &memory);
+    yk_status status = apply_in(yk, &memory, failure);
     arena_free(&memory);
-    return done;
+    return status;
 }
 
 static void add_bytes(const stored *s, uint64_t *bytes) {
@@ -128,6 +180,17 @@ static void add_if_outside(const yk_context *yk, const stored *s, uint64_t *byte
     }
 }
 
+/* Room is kept for the replicas that a master lacks. It has them when it has just been loaded, and
+ * gets them back when a program reads it in f32, so a run that trains can also resume and verify.
+ */
+static void add_lacking_replicas(const stored *s, int devices, uint64_t *bytes) {
+    for (int b = 0; s->layout.owners_only && b < s->layout.blocks.count; b++) {
+        for (int d = 0; d < devices; d++) {
+            bytes[d] += d == s->layout.blocks.items[b].device ? 0 : stored_block_bytes(s, b);
+        }
+    }
+}
+
 /* All that lies in a device's pools while the plan runs. What earlier reads kept for this program
  * is counted twice, which errs on the safe side. */
 static void count_stored(const yk_context *yk, const plan *p, uint64_t *bytes) {
@@ -137,6 +200,7 @@ static void count_stored(const yk_context *yk, const plan *p, uint64_t *bytes) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
         const parameter *owner = parameter_at(&yk->parameters, i);
         add_if_outside(yk, &owner->value, bytes);
+        add_lacking_replicas(&owner->value, p->device_count, bytes);
         for (const optimizer_state *c = owner->optimizer_states; c; c = c->next) {
             for (int k = 0; k < OPTIMIZER_STATE_VALUES; k++) {
                 add_if_outside(yk, &c->values[k], bytes);
@@ -205,11 +269,21 @@ bool copies_find_stale(const yk_context *yk, side_program *refresh) {
     bool ok = true;
     for (int i = 0; ok && i < e->stored.count; i++) {
         stored *weight = e->stored.items[i].stored;
-        if (weight->copy && !weight->copy->current) {
+        if (weight->copy && !weight->copy->current && !weight->layout.owners_only) {
             ok = add_refresh(yk, extract_find_stored(yk, weight), weight, refresh);
         }
     }
     return ok;
+}
+
+void copies_note_gathered(const executor *e) {
+    const program *p = &e->program;
+    for (const node *n = p->nodes.items; n < p->nodes.items + p->nodes.count; n++) {
+        if (n->op->kind == OP_STORED && n->attributes.leaf.is_stale_copy) {
+            stored *copy = e->stored.items[n->attributes.leaf.index].stored;
+            copy->current = copy->gathered = true;
+        }
+    }
 }
 
 void copies_drop(yk_context *yk) {

@@ -139,13 +139,16 @@ static yk_status fill_slots(yk_context *yk, const plan *p, yk_failure *failure) 
 
 yk_status execute_prepare(yk_context *yk, const demand *d, yk_failure *failure) {
     TRY(extract_program(yk, d) ? placement_apply(yk, failure) : FAIL_HOST_MEMORY(failure));
-    return copies_apply(yk) ? YK_OK : FAIL_HOST_MEMORY(failure);
+    return copies_apply(yk, failure);
 }
 
 /* What the program's updates replace may have changed, even if its run has failed. If the run is
  * `done`, the copies among those values are current; each comes after its weight. */
 static void note_updates(const executor *e, bool done) {
     const program *p = &e->program;
+    if (done) {
+        copies_note_gathered(e);
+    }
     for (const node *n = p->nodes.items; n < p->nodes.items + p->nodes.count; n++) {
         bool replaces = n->op->kind == OP_UPDATE && p->mode != PROGRAM_DRY_RUN;
         for (int i = 0; replaces && i < n->input_count; i += 2) {

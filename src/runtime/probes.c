@@ -5,6 +5,7 @@
 #include "runtime/context.h"
 #include "runtime/copies.h"
 #include "runtime/gradients.h"
+#include "runtime/masters.h"
 
 #include <stdlib.h>
 
@@ -146,6 +147,7 @@ static int roomiest_device(const machine *m) {
 yk_status probes_run_alone(yk_context *yk, const probe_list *probes, yk_failure *failure) {
     int micro_batches = yk->executor.program.micro_batches;
     copies_drop(yk); /* this run casts the weights itself, and needs the room */
+    TRY(masters_restore_all(yk, failure));
     if (!extract_from_the_start(yk, probes)) {
         return FAIL_HOST_MEMORY(failure);
     }

@@ -227,18 +227,50 @@ optimizer_state *parameter_optimizer_state(manager *m, parameter *p, const void 
     return c;
 }
 
+/* Takes over the layout, which is incomplete unless it was `laid_out`. */
+static yk_status move_value(manager *m, parameter *p, layout *next, bool laid_out,
+                            yk_failure *failure) {
+    if (!laid_out) {
+        layout_free(next);
+        return FAIL_HOST_MEMORY(failure);
+    }
+    return stored_rearrange(m, &p->value, next, failure);
+}
+
+yk_status parameter_drop_replicas(manager *m, parameter *p, yk_failure *failure) {
+    layout next;
+    bool laid_out = layout_without_replicas(&next, &p->value.layout);
+    return move_value(m, p, &next, laid_out, failure);
+}
+
+yk_status parameter_restore_replicas(manager *m, const machine *devices, parameter *p,
+                                     yk_failure *failure) {
+    layout next;
+    bool laid_out =
+        layout_with_replicas(&next, &p->value.layout, devices, p->info.shape, p->info.type);
+    return move_value(m, p, &next, laid_out, failure);
+}
+
+/* A parameter that has no replicas gets none on the way to its new owners. */
+static yk_status rearrange(parameter_table *table, manager *m, const machine *devices, parameter *p,
+                           yk_failure *failure) {
+    layout next;
+    bool laid_out = lay_out(table, devices, p, &next);
+    if (laid_out && p->value.layout.owners_only && p->place.where == PLACE_REPLICATED) {
+        layout replicated = next;
+        laid_out = layout_without_replicas(&next, &replicated);
+        layout_free(&replicated);
+    }
+    return move_value(m, p, &next, laid_out, failure);
+}
+
 yk_status parameters_rearrange(parameter_table *table, manager *m, const machine *devices,
                                yk_failure *failure) {
     memset(table->owned, 0, sizeof table->owned);
     table->replica_bytes = 0;
     for (int i = 0; i < table->all.count; i++) {
         parameter *p = parameter_at(table, i);
-        layout next;
-        if (!lay_out(table, devices, p, &next)) {
-            layout_free(&next);
-            return FAIL_HOST_MEMORY(failure);
-        }
-        TRY(stored_rearrange(m, &p->value, &next, failure));
+        TRY(rearrange(table, m, devices, p, failure));
         for (optimizer_state *c = p->optimizer_states; c; c = c->next) {
             TRY(lay_out_optimizer_state(m, p, c, failure));
         }

@@ -44,6 +44,7 @@ typedef struct parameter {
     parameter_placement place;
     bool claimed; /* a step has used it, and has said whether it is a buffer */
     bool buffer;
+    bool needs_replicas;      /* a program has read it in f32 while only its owners held it */
     bool used_before_loading; /* by the run whose checkpoint it came from */
     optimizer_state *optimizer_states;
     bool has_gathered; /* a gradient from earlier steps is in the optimizer state that it keeps
@@ -122,6 +123,12 @@ void parameters_free(parameter_table *table, manager *m);
  * move to them. */
 yk_status parameters_rearrange(parameter_table *table, manager *m, const machine *devices,
                                yk_failure *failure);
+
+/* Drops the replicas of a replicated parameter, so that only its owners hold it, or brings them
+ * back. The owners stay the same. Either move drops the parameter's copy. */
+yk_status parameter_drop_replicas(manager *m, parameter *p, yk_failure *failure);
+yk_status parameter_restore_replicas(manager *m, const machine *devices, parameter *p,
+                                     yk_failure *failure);
 
 /* Whether the open step has added or set a gradient that no update has consumed. */
 bool gradients_are_new(const parameter *p);

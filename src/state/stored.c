@@ -32,19 +32,30 @@ uint64_t stored_block_bytes(const stored *s, int index) {
     return elements * dtype_size(s->type);
 }
 
-bool stored_add_copy(stored *s, yk_dtype type, const axis_order *order) {
+static bool lay_out_copy(const stored *s, const machine *devices, layout *l) {
+    if (s->layout.owners_only) {
+        return layout_replicated(l, devices, s->shape, s->type);
+    }
+    bool done = true;
+    l->divided = s->layout.divided;
+    for (int i = 0; done && i < s->layout.blocks.count; i++) {
+        done = LIST_TRY_ADD(l->blocks, s->layout.blocks.items[i]);
+    }
+    return done;
+}
+
+bool stored_add_copy(stored *s, const machine *devices, yk_dtype type, const axis_order *order) {
     stored *copy = malloc(sizeof *copy);
     if (!copy) {
         return false;
     }
-    *copy = (stored){s->shape, type, {.divided = s->layout.divided, .order = *order}};
+    *copy = (stored){s->shape, type};
     s->copy = copy;
-    for (int i = 0; i < s->layout.blocks.count; i++) {
-        if (!LIST_TRY_ADD(copy->layout.blocks, s->layout.blocks.items[i])) {
-            stored_drop_copy(NULL, s);
-            return false;
-        }
+    if (!lay_out_copy(s, devices, &copy->layout)) {
+        stored_drop_copy(NULL, s);
+        return false;
     }
+    copy->layout.order = *order;
     stored_hash_layout(copy);
     return true;
 }
@@ -258,7 +269,47 @@ static yk_status compare_replicas(void *user, int64_t first, int64_t count, void
     return status;
 }
 
+/* Reads a block of a copy, and clears its padding, which holds anything. */
+static yk_status read_copy_block(manager *m, const stored *copy, int index, char *data,
+                                 yk_failure *failure) {
+    uint64_t bytes = stored_block_bytes(copy, index);
+    TRY(manager_read(m, device_of(copy, index), &copy->ranges[index], data, bytes, failure));
+    if (copy->layout.order.padded) {
+        const box *b = &copy->layout.blocks.items[index].box;
+        uint32_t row = (uint32_t)b->extent[axis_order_axis(&copy->layout.order, (int)b->rank - 1)];
+        size_t used = row * dtype_size(copy->type);
+        size_t pitch = padded_extent(row) * dtype_size(copy->type);
+        for (char *next = data; next < data + bytes; next += pitch) {
+            memset(next + used, 0, pitch - used);
+        }
+    }
+    return YK_OK;
+}
+
+static yk_status compare_copies(manager *m, const stored *copy, int *device, yk_failure *failure) {
+    uint64_t largest = 1;
+    for (int i = 0; i < copy->layout.blocks.count; i++) {
+        largest = MAX(largest, stored_block_bytes(copy, i));
+    }
+    char *first = malloc(2 * largest);
+    yk_status status = first ? YK_OK : FAIL_HOST_MEMORY(failure);
+    for (int i = 0; first && status == YK_OK && i < copy->layout.blocks.count; i++) {
+        char *data = is_replica(copy, i) ? first + largest : first;
+        status = read_copy_block(m, copy, i, data, failure);
+        if (status == YK_OK && *device < 0 && data != first &&
+            memcmp(first, data, stored_block_bytes(copy, i)) != 0) {
+            *device = device_of(copy, i);
+        }
+    }
+    free(first);
+    return status;
+}
+
 yk_status stored_find_difference(manager *m, stored *s, int *device, yk_failure *failure) {
+    if (s->layout.owners_only) {
+        *device = -1;
+        return s->copy && s->copy->gathered ? compare_copies(m, s->copy, device, failure) : YK_OK;
+    }
     visit a = {m, s, -1};
     yk_status status = stored_read_pieces(m, s, compare_replicas, &a, failure);
     *device = a.differing_device;

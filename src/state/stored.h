@@ -21,6 +21,7 @@ typedef struct stored {
      * weight. */
     struct stored *copy;
     bool current;
+    bool gathered; /* of a copy: a run has filled it from the owners of its weight */
 } stored;
 
 /* A pointer with a name, for lists. */
@@ -35,8 +36,9 @@ void stored_hash_layout(stored *s);
 
 uint64_t stored_block_bytes(const stored *s, int index);
 
-/* Gives a weight a copy with the same blocks, which has no memory yet. False for lack of memory. */
-bool stored_add_copy(stored *s, yk_dtype type, const axis_order *order);
+/* Gives a weight a copy, which has no memory yet. It has the weight's blocks, or those of the
+ * weight's replicas if only the owners hold the weight. False for lack of memory. */
+bool stored_add_copy(stored *s, const machine *devices, yk_dtype type, const axis_order *order);
 void stored_drop_copy(manager *m, stored *s);
 
 /* Call before the value's content may change. */
@@ -71,7 +73,8 @@ yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void 
  * a failure the value is as it was. */
 yk_status stored_rearrange(manager *m, stored *s, const layout *next, yk_failure *failure);
 
-/* Gives a device whose replica of a block differs from the first one, or -1. */
+/* Gives a device whose replica of a block differs from the first one, or -1. Where only the owners
+ * hold a weight, it compares the replicas of the copy. */
 yk_status stored_find_difference(manager *m, stored *s, int *device, yk_failure *failure);
 
 /* Gives its device memory back; `m` is NULL once the devices are closed. It can be prepared again.

@@ -196,6 +196,53 @@ static void ranks_agree_on_the_weights_copies_after_one_refuses(void **state) {
     yk_close(yk);
 }
 
+enum { OWNED_WIDTH = 256, OWNED_ROWS = 4 };
+
+/* The weight has memory before the first step, which one rank refuses. Fetching its mean makes
+ * every device hold it in f32. Gives the bytes that the first device has sent. */
+static uint64_t train_owned_weight(bool measured, float *weight) {
+    const yk_shape shape = YK_SHAPE(OWNED_WIDTH, OWNED_WIDTH);
+    const size_t count = (size_t)shape_elements(shape);
+    float rows[OWNED_ROWS * OWNED_WIDTH];
+    for (size_t i = 0; i < count; i++) {
+        weight[i] = rows[i % COUNT_OF(rows)] = (float)(i * i % 101) / 1000;
+    }
+    yk_context *yk =
+        open_world(1, YK_OPTIONS(yk_options, .precision = YK_BF16, .kernels = "shared"));
+    assert_ok(yk, yk_set_placement(yk, YK_OPTIONS(yk_placement_options, .replicate = "*")));
+    assert_ok(yk, yk_parameter_write(yk, "weight", weight, YK_F32, shape));
+    yk_optimizer *adamw = create_adamw(yk);
+    float mean;
+    for (int step = 0; step < 5; step++) {
+        bool fails = step == 0 || step == 3;
+        yk_step_begin(yk);
+        yk_tensor w = yk_parameter(yk, "weight", shape, NULL);
+        yk_tensor y = yk_matmul(yk_input(yk, rows, YK_F32, YK_SHAPE(OWNED_ROWS, OWNED_WIDTH)), w);
+        if (measured) {
+            yk_fetch(yk_mean(w, YK_ALL_AXES), &mean, sizeof mean);
+        }
+        yk_minimize(adamw, yk_mean(yk_multiply(y, y), YK_ALL_AXES));
+        if (fails && own_rank() == 0) {
+            yk_refuse(yk, "this rank refuses");
+        }
+        assert_int_equal(yk_step_end(yk) != YK_OK, fails);
+        assert_ok(yk, yk_parameter_read(yk, "weight", weight, count * sizeof *weight));
+        assert_ok(yk, yk_replicas_check(yk));
+    }
+    uint64_t sent = yk_device_usage_at(yk, 0)->sent_bytes;
+    yk_close(yk);
+    return sent;
+}
+
+static void a_master_that_the_ranks_share_out_trains_as_a_replicated_one(void **state) {
+    (void)state;
+    static float weights[2][OWNED_WIDTH * OWNED_WIDTH];
+    uint64_t gathered = train_owned_weight(false, weights[0]);
+    uint64_t published = train_owned_weight(true, weights[1]);
+    assert_true(gathered < published || published == 0);
+    assert_memory_equal(weights[0], weights[1], sizeof weights[0]);
+}
+
 /* Ten devices on three hosts merge statistics by host, and pass updates on. */
 static void ranks_on_several_hosts_match_one_device(void **state) {
     (void)state;
@@ -541,6 +588,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(ranks_agree_on_the_weights_copies_after_one_refuses),
         SCRATCH_TEST(deferred_steps_change_no_bit_across_ranks),
         cmocka_unit_test(one_rank_may_ask_alone_while_a_step_is_deferred),
+        cmocka_unit_test(a_master_that_the_ranks_share_out_trains_as_a_replicated_one),
         cmocka_unit_test(any_placement_matches_one_device),
         cmocka_unit_test(a_rank_is_asked_for_its_own_rows_and_can_fetch_all),
         cmocka_unit_test(a_step_that_differs_or_fails_on_one_rank_is_refused_on_all),

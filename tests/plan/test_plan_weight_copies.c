@@ -2,7 +2,9 @@
 #include "base/numbers.h"
 #include "ops/build.h"
 #include "plan/rewrite/weight_copies.h"
+#include "runtime/masters.h"
 #include "runtime/placement/placement.h"
+#include "support/composed.h"
 #include "support/contexts.h"
 #include "support/imagined.h"
 #include "support/testing.h"
@@ -37,7 +39,7 @@ static void a_copy_replaces_the_cast_and_joins_the_update(void **state) {
 
     const layout copy = {.order.padded = true};
     copied_program result = {0};
-    assert_true(weight_copies_rewrite(&source, YK_F16, (const layout *[]){&copy, NULL}, &result));
+    assert_true(weight_copies_rewrite(&source, YK_F16, (weight_copy[2]){{&copy}}, &result));
     const int places[NODES] = {0, 2, 1, 3, 4, 5, 6};
     const int sources[NODES] = {WEIGHT, WEIGHT, OTHER, VIEW, OTHER_CAST, PRODUCT, UPDATE};
     assert_int_equal(result.program.nodes.count, NODES);
@@ -100,6 +102,7 @@ static plan *plan_without_copies(yk_context *yk, yk_tensor fetched) {
     d.fetches = &(fetch){fetched.node};
     d.fetch_count = 1;
     plan *p = NULL;
+    assert_ok(yk, masters_restore_all(yk, context_failure(yk)));
     assert_true(extract_program(yk, &d));
     assert_ok(yk, placement_apply(yk, context_failure(yk)));
     assert_ok(yk, plan_build(context_machine(yk), context_program(yk), &p, context_failure(yk)));
@@ -154,14 +157,84 @@ static void no_kernel_casts_a_weight_that_one_device_updates_or_none(void **stat
     }
 }
 
-static void replicas_take_no_more_kernels_or_traffic(void **state) {
+/* The padding of the copies travels too: the first layer's rows of 3 take 4, and the head's rows of
+ * 333 take 336. The last row of a shard needs none. */
+static void replicas_receive_each_weight_in_16_bits(void **state) {
     (void)state;
+    const uint64_t elements = 64 * 3 * 9 + 64 * 64 * 9 + 333 * 256 + 512 * 333;
+    const uint64_t padding = 64 * 9 + 512 * 3;
     for (int devices = 2; devices <= 4; devices++) {
-        tally with = count(devices, NULL, NULL, true);
-        tally without = count(devices, NULL, NULL, false);
-        assert_in_range(with.casts, 1, 4 * devices);
+        const yk_placement_options *data = YK_OPTIONS(yk_placement_options, .replicate = "*");
+        tally with = count(devices, data, NULL, true);
+        tally without = count(devices, data, NULL, false);
         assert_in_range(with.kernels, 1, without.kernels);
-        assert_int_equal(with.sent, without.sent);
+        assert_int_equal(with.moved, 0);
+        uint64_t others = (uint64_t)devices - 1;
+        assert_in_range(without.sent - with.sent, 2 * (elements - padding) * others,
+                        2 * elements * others);
+    }
+}
+
+/* The kernels that can run before the last upload of a weight has. */
+static double work_beside_gathering(const plan *p) {
+    const device_plan *own = &p->devices[0];
+    int gathered = 0;
+    for (int i = 0; i < own->queues[QUEUE_TRANSFER].count; i++) {
+        const command *c = &own->commands.items[own->queues[QUEUE_TRANSFER].items[i].first];
+        bool gathers =
+            c->kind == COMMAND_UPLOAD && p->storages.items[c->to.storage].area == AREA_SLOT;
+        if (c->cause.purpose == PURPOSE_MERGE) {
+            break;
+        }
+        gathered = gathers ? i + 1 : gathered;
+    }
+    double work = 0;
+    for (int i = 0; gathered > 0 && i < own->queues[QUEUE_COMPUTE].count; i++) {
+        const segment *s = &own->queues[QUEUE_COMPUTE].items[i];
+        const need *awaited = segment_find_need(s, 0, QUEUE_TRANSFER);
+        if (awaited && awaited->count >= gathered) {
+            break;
+        }
+        for (int at = s->first; at < s->first + s->count; at++) {
+            work += own->commands.items[at].work;
+        }
+    }
+    return work;
+}
+
+static void the_forward_pass_runs_while_later_weights_arrive(void **state) {
+    (void)state;
+    enum { DEVICES = 4, ROWS = 4096, WIDTH = 1024, LAYERS = 8 };
+    yk_context *yk = imagine(DEVICES, GIB, NULL);
+    graph_of(yk)->precision = YK_BF16;
+    yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE((int64_t)DEVICES * ROWS, WIDTH));
+    for (int layer = 0; layer < LAYERS; layer++) {
+        x = yk_linear(x, phrase_format("layer%d", layer).text, WIDTH);
+    }
+    plan *p = plan_classifier(x);
+    assert_true(work_beside_gathering(p) >= (LAYERS - 1.0) * ROWS * WIDTH * WIDTH);
+    plan_finish(yk, p);
+}
+
+static void random_plans_that_gather_have_no_race_and_no_deadlock(void **state) {
+    (void)state;
+    for (int round = 0; round < random_rounds(12); round++) {
+        dice d = {9000 + (uint64_t)round};
+        int devices = dice_throw(&d, 2, 6);
+        yk_placement_options placement = random_placement(&d, devices);
+        placement.split = NULL;
+        placement.recompute = NULL;
+        yk_context *yk =
+            imagine(devices, round % 3 ? GIB : 256 * KIB, round % 2 ? &placement : NULL);
+        graph_of(yk)->precision = YK_BF16;
+        int hosts = dice_throw(&d, 1, 3);
+        for (int i = 0; i < devices; i++) {
+            machine_device *each = &context_alter_machine(yk)->devices[i];
+            each->transfer_queue = dice_throw(&d, 0, 1);
+            each->rank = i / 2;
+            each->host = i / 2 % hosts;
+        }
+        plan_finish(yk, plan_updates(yk, train_network(yk, NULL)));
     }
 }
 
@@ -169,7 +242,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_copy_replaces_the_cast_and_joins_the_update),
         cmocka_unit_test(no_kernel_casts_a_weight_that_one_device_updates_or_none),
-        cmocka_unit_test(replicas_take_no_more_kernels_or_traffic),
+        cmocka_unit_test(replicas_receive_each_weight_in_16_bits),
+        cmocka_unit_test(the_forward_pass_runs_while_later_weights_arrive),
+        cmocka_unit_test(random_plans_that_gather_have_no_race_and_no_deadlock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -59,6 +59,7 @@ static void add_action(lowerer *state, int device, command c, role part, double 
     c.cause.node = state->rewritten->notes[c.cause.node].source;
     c.cause.anchor = c.cause.anchor < 0 ? -1 : state->rewritten->notes[c.cause.anchor].source;
     c.work = work;
+    part = state->current_role == ROLE_GATHER ? ROLE_GATHER : part;
     chain_note_action(state, &c);
     LIST_ADD(state->scratch, state->result.actions,
              (action){.command = c,

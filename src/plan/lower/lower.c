@@ -1,11 +1,12 @@
-/* Lowers the jobs, then the fetches, and last the updates, so that everything else reads the step's
- * old state. */
+/* Lowers the filling of stale copies, then the jobs, then the fetches, and last the updates, so
+ * that everything else reads the step's old state. */
 #include "plan/lower/lower.h"
 
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "plan/lower/compute.h"
 #include "plan/lower/joins.h"
+#include "plan/lower/publish.h"
 #include "plan/rewrite/precision.h"
 
 #include <string.h>
@@ -109,6 +110,7 @@ static void lower_all(lowerer *state, const job_list *jobs) {
         state->cause.node = id;
         begin_value(state, id);
     }
+    publish_stale_copies(state);
     for (state->current_job = 0; state->current_job < jobs->count; state->current_job++) {
         check_size(state, &jobs->items[state->current_job]);
         lower_job(state, &jobs->items[state->current_job]);

@@ -14,7 +14,8 @@ typedef enum role {
     ROLE_ORDERED, /* keeps the program's order, if batch work or a fetch waits for it */
     ROLE_BATCH,   /* a device's share of the batch */
     ROLE_FETCH,
-    ROLE_EARLY, /* uploads an input before all phases */
+    ROLE_EARLY,  /* uploads an input before all phases */
+    ROLE_GATHER, /* brings a 16-bit weight from its owners, beside the work before its first use */
 } role;
 
 /* A command, with its device and what lowering can tell the scheduler about it. */

@@ -2,25 +2,10 @@
  * have replicas. Devices round differently, so replicas that each did the update would drift.
  *
  * A weight's 16-bit copy is one more result of the update's kernel. If the weight has replicas,
- * each device instead rounds its own once it is published, so that no copy travels. */
+ * each device instead rounds its own once it is published, so that no copy travels. A weight that
+ * only its owners hold has no copy here, since the next program to read that copy fills it. */
 #include "plan/lower/compute.h"
-#include "plan/lower/tree.h"
-
-/* Where new content for some of a stored value goes on a device. False if it has no such block. */
-static bool find_target(lowerer *state, int id, int device, const box *b, piece *target) {
-    const value *v = &state->values[id];
-    for (int i = 0; i < v->made.count; i++) {
-        const piece *made = &v->made.items[i];
-        if (made->block.device == device && box_contains(&made->block.box, b)) {
-            bool dry_run = state->program->mode == PROGRAM_DRY_RUN;
-            *target =
-                dry_run ? emit_piece(state, device, b, made->view.type) : piece_within(made, b);
-            LIST_ADD(state->scratch, state->result.wanted, target->view.storage);
-            return true;
-        }
-    }
-    return false;
-}
+#include "plan/lower/publish.h"
 
 static int count_storages(const fused *work) {
     int count = 0;
@@ -120,45 +105,6 @@ static piece update_tile(lowerer *state, const task *t, const tiling *w, const b
     }
     emit_map(state, (int)tile->device, &work);
     return target;
-}
-
-/* Brings the bytes to a host whose first receiver is `relay`, and gives the piece that it passes
- * on. One message serves all the devices of a rank. */
-static piece publish_on_host(lowerer *state, int id, const piece *from, int relay) {
-    const machine *m = state->machine;
-    piece passed = *from;
-    if (relay != from->block.device && find_target(state, id, relay, &from->block.box, &passed)) {
-        emit_copy(state, from, &passed);
-        state->downloads.items[passed.view.storage].count = 0;
-    }
-    for (int d = 0; d < m->device_count; d++) {
-        piece replica;
-        if (d != relay && m->devices[d].host == m->devices[relay].host &&
-            find_target(state, id, d, &from->block.box, &replica)) {
-            emit_copy(state, m->devices[d].rank == m->devices[relay].rank ? from : &passed,
-                      &replica);
-        }
-    }
-    return passed;
-}
-
-/* Between hosts, down the tree that the gradient came up. */
-static void publish(lowerer *state, int id, const piece *updated) {
-    const machine *m = state->machine;
-    int owner = (int)updated->block.device;
-    int devices[YK_MAX_DEVICES];
-    for (int d = 0; d < m->device_count; d++) {
-        devices[d] = d;
-    }
-    tree_edge edges[YK_MAX_DEVICES];
-    tree_build(m, devices, m->device_count, owner, edges);
-    state->parts[owner] = publish_on_host(state, id, updated, owner);
-    for (int i = m->device_count - 2; i >= 0; i--) {
-        const tree_edge *e = &edges[i];
-        if (m->devices[e->parent].host != m->devices[e->child].host) {
-            state->parts[e->child] = publish_on_host(state, id, &state->parts[e->parent], e->child);
-        }
-    }
 }
 
 /* The replicas of a block follow each other. */

@@ -14,7 +14,7 @@ static int arrival_phase(const scheduler *s, int phase, uint64_t bytes) {
 }
 
 static int earliest_phase(const scheduler *s, const scheduled_action *a) {
-    int phase = 0;
+    int phase = s->first_phase;
     for (int d = 0; d < a->after.count; d++) {
         const scheduled_action *before = &s->actions[a->after.items[d]];
         int ready = before->device == a->device ? before->due

@@ -26,6 +26,7 @@ typedef struct placer {
 
     int phase; /* of the latest ordered scheduled_action */
     int job;
+    int gathered;   /* the latest phase of gathering that urgent work has waited for */
     double pending; /* bytes that the phase has released */
     double seconds;
     bool sending;
@@ -48,7 +49,7 @@ static bool receives_part(const scheduled_action *a) {
 static void spread_urgency(scheduler *s) {
     for (int i = s->count - 1; i >= 0; i--) {
         scheduled_action *a = &s->actions[i];
-        a->urgent |= a->role == ROLE_BATCH;
+        a->urgent |= a->role == ROLE_BATCH || a->role == ROLE_GATHER;
         for (int d = 0; a->urgent && d < a->after.count; d++) {
             s->actions[a->after.items[d]].urgent = true;
         }
@@ -115,7 +116,7 @@ static void look_ahead(placer *w) {
 }
 
 static int earliest_phase(const scheduler *s, const scheduled_action *a) {
-    int phase = 0;
+    int phase = s->first_phase;
     for (int d = 0; d < a->after.count; d++) {
         const scheduled_action *before = &s->actions[a->after.items[d]];
         phase = MAX(phase, before->phase + (before->device != a->device));
@@ -174,10 +175,24 @@ static void place_in_order(placer *w, int index) {
     }
 }
 
+/* A submission waits at its start for all that it needs. So the first reader of a further bucket of
+ * weights opens a phase, and the work before it runs while that bucket travels. */
+static void await_weights(placer *w, scheduled_action *a) {
+    for (int d = 0; d < a->after.count; d++) {
+        const scheduled_action *before = &w->scheduler->actions[a->after.items[d]];
+        if (before->role == ROLE_GATHER) {
+            bool opens = before->queue == QUEUE_TRANSFER && before->phase > w->gathered;
+            a->phase = MAX(a->phase, w->phase + (opens && w->seconds > 0));
+            w->gathered = opens ? before->phase : w->gathered;
+        }
+    }
+}
+
 static void place_action(placer *w, int index) {
     scheduler *s = w->scheduler;
     scheduled_action *a = &s->actions[index];
     a->phase = earliest_phase(s, a);
+    await_weights(w, a);
     if (receives_part(a) && a->phase >= w->phase) {
         if (a->phase > w->phase) {
             fill_wait(w);
@@ -226,12 +241,13 @@ static void choose_sending_phases(const placer *w) {
 }
 
 void place_urgent_actions(scheduler *s) {
-    placer w = {s, ARENA_NEW(s->scratch, prospect, s->count), .job = -1};
+    placer w = {s, ARENA_NEW(s->scratch, prospect, s->count), .phase = s->first_phase, .job = -1,
+                .gathered = -1};
     mark_urgent(s);
     size_buckets(&w);
     look_ahead(&w);
     for (int i = 0; i < s->count; i++) {
-        if (s->actions[i].urgent) {
+        if (s->actions[i].urgent && s->actions[i].role != ROLE_GATHER) {
             place_action(&w, i);
         }
     }

@@ -72,7 +72,9 @@ void schedule_program(workspace *space, const lowered_program *lowered, plan *re
     scheduler s = {lowered->placed, lowered->placed->rewritten->machine, space, &space->scratch,
                    result};
     link_actions(&s, lowered);
+    place_gathering(&s);
     place_urgent_actions(&s);
+    find_gathering_deadlines(&s);
     place_background_actions(&s);
     sort_actions(&s);
     order_waves(&s);

@@ -46,6 +46,7 @@ typedef struct scheduler {
     int count;
     index_list order[YK_MAX_DEVICES]; /* each device's actions, once they have their phases */
 
+    int first_phase; /* of all but the gathering of weights, which takes the phases before it */
     double bucket_bytes;
     int last_urgent_phase;
     phase_facts *phases; /* up to that one */
@@ -59,6 +60,11 @@ int action_subphase(const scheduled_action *a);
 
 /* link.c: takes the actions and inputs that are needed, and finds their dependencies. */
 void link_actions(scheduler *s, const lowered_program *lowered);
+
+/* gathering.c: gives the actions that gather weights their phases and their queues. Once the urgent
+ * actions have their phases too, the second function says when those copies are due. */
+void place_gathering(scheduler *s);
+void find_gathering_deadlines(scheduler *s);
 
 /* phases.c: finds the urgent actions, gives them their phases, and measures those. */
 void place_urgent_actions(scheduler *s);
