@@ -104,66 +104,6 @@ static bool use_copies(yk_context *yk, arena *memory) {
            extract_renumber(yk, e->copied.places.items, e->copied.sources.items);
 }
 
-static yk_status test_crowding(const yk_context *yk, bool *crowded, yk_failure *failure) {
-    plan *trial = NULL;
-    TRY(plan_build(&yk->machine, &yk->executor.copied.program, &trial, failure));
-    *crowded = copies_crowd(yk, trial);
-    plan_destroy(trial);
-    return YK_OK;
-}
-
-/* If the copies then crowded a device, masters that have memory would have to move back, and leave
- * gaps where memory is shortest. So they move only after a trial. */
-static yk_status leave_masters_to_owners(yk_context *yk, const weight_use *uses, arena *memory,
-                                         yk_failure *failure) {
-    master_count droppable = masters_count_droppable(yk, uses);
-    bool crowded = false;
-    TRY(droppable.with_memory > 0 ? test_crowding(yk, &crowded, failure) : YK_OK);
-    if (droppable.all == 0 || crowded) {
-        return YK_OK;
-    }
-    TRY(masters_drop_replicas(yk, uses, failure));
-    return rewrite(yk, uses, memory) ? YK_OK : FAIL_HOST_MEMORY(failure);
-}
-
-static yk_status apply(yk_context *yk, arena *memory, yk_failure *failure) {
-    const weight_use *uses =
-        weight_copies_find_uses(&yk->executor.program, yk->graph.precision, memory);
-    TRY(masters_serve_reads(yk, uses, failure));
-    TRY(rewrite(yk, uses, memory) ? YK_OK : FAIL_HOST_MEMORY(failure));
-    TRY(leave_masters_to_owners(yk, uses, memory, failure));
-    return use_copies(yk, memory) ? YK_OK : FAIL_HOST_MEMORY(failure);
-}
-
-static yk_status apply_in(yk_context *yk, arena *memory, yk_failure *failure) {
-    if (setjmp(*memory->escape)) {
-        return FAIL_HOST_MEMORY(failure);
-    }
-    return apply(yk, memory, failure);
-}
-
-bool copies_suit(const machine *m) {
-    bool suit = false;
-    for (int d = 0; d < m->device_count; d++) {
-        suit |= !wide_suits(&m->devices[d].target);
-    }
-    return suit;
-}
-
-yk_status copies_apply(yk_context *yk, yk_failure *failure) {
-    if (yk->graph.precision == YK_F32 || yk->executor.without_copies ||
-        !copies_suit(&yk->machine)) {
-        TRY(masters_restore_all(yk, failure));
-        update_layouts(&yk->executor);
-        return YK_OK;
-    }
-    jmp_buf out_of_memory;
-    arena memory = {.escape = &out_of_memory};
-    yk_status status = apply_in(yk, &memory, failure);
-    arena_free(&memory);
-    return status;
-}
-
 static void add_bytes(const stored *s, uint64_t *bytes) {
     for (int b = 0; b < s->layout.blocks.count; b++) {
         bytes[s->layout.blocks.items[b].device] +=
@@ -186,7 +126,7 @@ static void add_if_outside(const yk_context *yk, const stored *s, uint64_t *byte
 static void add_lacking_replicas(const stored *s, int devices, uint64_t *bytes) {
     for (int b = 0; s->layout.owners_only && b < s->layout.blocks.count; b++) {
         for (int d = 0; d < devices; d++) {
-            bytes[d] += d == s->layout.blocks.items[b].device ? 0 : stored_block_bytes(s, b);
+            bytes[d] += stored_block_bytes(s, b);
         }
     }
 }
@@ -236,19 +176,87 @@ static bool has_copies(const yk_context *yk) {
     return false;
 }
 
-bool copies_crowd(const yk_context *yk, const plan *p) {
-    if (!has_copies(yk)) {
-        return false;
-    }
+/* Whether a device might lack the memory for the plan, and for `further` bytes. */
+static bool crowds(const yk_context *yk, const plan *p, uint64_t further) {
     uint64_t pooled[YK_MAX_DEVICES] = {0};
     count_stored(yk, p, pooled);
     bool crowded = false;
     for (int d = 0; d < p->device_count; d++) {
         uint64_t budget = yk->machine.devices[d].memory_bytes;
         uint64_t lost = pooled[d] / GAP_PART + MAX(budget / LAST_CHUNK_PART, MIN_LAST_CHUNK_BYTES);
-        crowded |= bytes_of_areas(&p->devices[d]) + pooled[d] + lost > budget;
+        crowded |= bytes_of_areas(&p->devices[d]) + pooled[d] + lost + further > budget;
     }
     return crowded;
+}
+
+bool copies_crowd(const yk_context *yk, const plan *p) {
+    return has_copies(yk) && crowds(yk, p, 0);
+}
+
+/* A pool frees only whole chunks, so replicas that have memory may free none when they go. A move
+ * therefore needs room for the shards, at most half of them on two devices, and for moving back. */
+static yk_status test_moving(const yk_context *yk, uint64_t held_bytes, bool *crowded,
+                             yk_failure *failure) {
+    plan *trial = NULL;
+    TRY(plan_build(&yk->machine, &yk->executor.copied.program, &trial, failure));
+    *crowded = crowds(yk, trial, held_bytes / 2 + held_bytes);
+    plan_destroy(trial);
+    return YK_OK;
+}
+
+static yk_status leave_masters_to_owners(yk_context *yk, const weight_use *uses, arena *memory,
+                                         yk_failure *failure) {
+    master_count droppable = masters_count_droppable(yk, uses);
+    if (droppable.all == 0) {
+        return YK_OK;
+    }
+    bool crowded = false;
+    TRY(droppable.held_bytes > 0 ? test_moving(yk, droppable.held_bytes, &crowded, failure)
+                                 : YK_OK);
+    if (crowded) {
+        masters_keep_replicas(yk, uses);
+        return YK_OK;
+    }
+    TRY(masters_drop_replicas(yk, uses, failure));
+    return rewrite(yk, uses, memory) ? YK_OK : FAIL_HOST_MEMORY(failure);
+}
+
+static yk_status apply(yk_context *yk, arena *memory, yk_failure *failure) {
+    const weight_use *uses =
+        weight_copies_find_uses(&yk->executor.program, yk->graph.precision, memory);
+    TRY(masters_serve_reads(yk, uses, failure));
+    TRY(rewrite(yk, uses, memory) ? YK_OK : FAIL_HOST_MEMORY(failure));
+    TRY(leave_masters_to_owners(yk, uses, memory, failure));
+    return use_copies(yk, memory) ? YK_OK : FAIL_HOST_MEMORY(failure);
+}
+
+static yk_status apply_in(yk_context *yk, arena *memory, yk_failure *failure) {
+    if (setjmp(*memory->escape)) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    return apply(yk, memory, failure);
+}
+
+bool copies_suit(const machine *m) {
+    bool suit = false;
+    for (int d = 0; d < m->device_count; d++) {
+        suit |= !wide_suits(&m->devices[d].target);
+    }
+    return suit;
+}
+
+yk_status copies_apply(yk_context *yk, yk_failure *failure) {
+    if (yk->graph.precision == YK_F32 || yk->executor.without_copies ||
+        !copies_suit(&yk->machine)) {
+        TRY(masters_restore_all(yk, failure));
+        update_layouts(&yk->executor);
+        return YK_OK;
+    }
+    jmp_buf out_of_memory;
+    arena memory = {.escape = &out_of_memory};
+    yk_status status = apply_in(yk, &memory, failure);
+    arena_free(&memory);
+    return status;
 }
 
 static bool add_refresh(const yk_context *yk, int leaf, stored *weight, side_program *refresh) {

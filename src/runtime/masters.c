@@ -1,5 +1,6 @@
 #include "runtime/masters.h"
 
+#include "base/shape.h"
 #include "runtime/context.h"
 
 /* What the executor's program does with a parameter, or NULL if it does not have it. */
@@ -45,7 +46,8 @@ master_count masters_count_droppable(const yk_context *yk, const weight_use *use
         const parameter *p = parameter_at(&yk->parameters, i);
         if (can_drop_replicas(yk, uses, p)) {
             count.all++;
-            count.with_memory += p->value.ranges != NULL;
+            count.held_bytes +=
+                p->value.ranges ? (uint64_t)shape_elements(p->info.shape) * sizeof(float) : 0;
         }
     }
     return count;
@@ -62,6 +64,13 @@ yk_status masters_drop_replicas(yk_context *yk, const weight_use *uses, yk_failu
                                            : YK_OK);
     }
     return YK_OK;
+}
+
+void masters_keep_replicas(yk_context *yk, const weight_use *uses) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(&yk->parameters, i);
+        p->needs_replicas |= can_drop_replicas(yk, uses, p);
+    }
 }
 
 yk_status masters_restore_all(yk_context *yk, yk_failure *failure) {

@@ -15,7 +15,7 @@ yk_status masters_serve_reads(yk_context *yk, const weight_use *uses, yk_failure
 
 typedef struct master_count {
     int all;
-    int with_memory;
+    uint64_t held_bytes; /* on each device, of those that have memory already */
 } master_count;
 
 /* Counts the masters that masters_drop_replicas would move. */
@@ -23,6 +23,9 @@ master_count masters_count_droppable(const yk_context *yk, const weight_use *use
 
 /* Leaves each master that the program updates, and reads only through its copy, to its owners. */
 yk_status masters_drop_replicas(yk_context *yk, const weight_use *uses, yk_failure *failure);
+
+/* Makes the same masters keep their replicas for good instead. */
+void masters_keep_replicas(yk_context *yk, const weight_use *uses);
 
 /* Gives every master its replicas back, for a program that has no copies. */
 yk_status masters_restore_all(yk_context *yk, yk_failure *failure);
