@@ -1,6 +1,7 @@
 /* Plans for several hosts, and the simulator that plays them. */
 #include "base/numbers.h"
 #include "executor/remote.h"
+#include "runtime/imagining.h"
 #include "support/composed.h"
 #include "support/imagined.h"
 #include "support/testing.h"
@@ -171,6 +172,40 @@ static void resnet50_scales_to_eight_simulated_gpus(void **state) {
     assert_true(8 * alone / resnet50_seconds(8, 64) >= 7.6);
 }
 
+static simulated resnet50_in_f16(int gpus, int64_t norm_group) {
+    const char *key = "rx7900xtx";
+    phrase keys = {""};
+    for (int d = 0; d < gpus; d++) {
+        keys = phrase_format("%s%s%s", keys.text, d ? "," : "", key);
+    }
+    yk_context *yk = NULL;
+    yk_failure failure;
+    assert_int_equal(context_imagine(YK_OPTIONS(yk_options, .devices = keys.text,
+                                                .precision = YK_F16, .gradient_exchange = YK_BF16),
+                                     &yk, &failure),
+                     YK_OK);
+    yk_step_begin(yk);
+    yk_tensor x = imagine_batch(yk, YK_U8, YK_SHAPE(INT64_C(128) * gpus, 3, 224, 224));
+    plan *p = plan_classifier(
+        yk_resnet50(x, YK_OPTIONS(yk_model_options, .classes = 1000, .norm_group = norm_group)));
+    const hardware h = {0, 2e-6, 50e-6, 12e9, 40e9, .copy_rate = 10e9, .card = card_rates_of(key)};
+    simulated result = {0};
+    assert_true(simulate_plan(p, context_machine(yk), &h, &result));
+    plan_destroy(p);
+    yk_close(yk);
+    return result;
+}
+
+static void resnet50_keeps_eight_simulated_cards_with_matrix_units_busy(void **state) {
+    (void)state;
+    double alone = resnet50_in_f16(1, 0).seconds;
+    simulated grouped = resnet50_in_f16(8, 128);
+    simulated whole = resnet50_in_f16(8, 0);
+    assert_true(grouped.host.bytes <= 1400000000 && whole.host.bytes <= 1400000000);
+    assert_true(grouped.seconds <= 1.15 * alone);
+    assert_true(whole.seconds <= 1.25 * alone);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_plans_over_hosts_have_no_race_and_no_deadlock),
@@ -181,6 +216,7 @@ int main(void) {
         cmocka_unit_test(a_cards_kernel_takes_as_long_as_its_bytes_or_its_products),
         cmocka_unit_test(an_input_hides_behind_backward_as_far_as_that_lasts),
         cmocka_unit_test(resnet50_scales_to_eight_simulated_gpus),
+        cmocka_unit_test(resnet50_keeps_eight_simulated_cards_with_matrix_units_busy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

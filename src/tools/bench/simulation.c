@@ -1,92 +1,128 @@
-/* Segments run as the device manager runs them. A device's worker submits one at a time, once what
- * it needs from other devices has arrived, and each queue runs them in that order. A copy gets an
- * equal part of its host's memory, among those under way when it starts. Each direction of a
- * network port serves one message at a time.
+/* Plays steps in a row as the executor runs them, with two in flight. The executor's own rules
+ * (executor/progress.h) decide what a device's worker submits next, and costs.h gives the times.
  *
- * Steps follow each other, so the plan is played twice: the second time without the uploads that
- * the first has sent ahead. */
+ * A worker does one thing at a time, and each queue runs its submissions in order. Each direction
+ * of a network port serves one message at a time. The caller takes no time to record a step, and a
+ * step ends on all ranks at once. */
 #include "tools/bench/simulation.h"
 
 #include "base/numbers.h"
+#include "executor/progress.h"
+#include "tools/bench/events.h"
 
-#include <math.h>
 #include <stdlib.h>
 
-/* What one segment sends to another host. */
+/* The first steps find the devices idle and their inputs unsent, so only the later ones count. */
+#define WARMING_STEPS 2
+#define TIMED_STEPS 2
+
+#define IN_FLIGHT 2
+
+/* The subject of each is a device, unless this says otherwise. */
+typedef enum happening {
+    COPIED,    /* a copy has ended in the memory of the subject, a host */
+    PACKED,    /* the subject, a thread, has packed an input */
+    SUBMITTED, /* the worker has submitted a segment */
+    ADVANCED,  /* the subject, a queue, is ready for its next command */
+    ARRIVED,   /* the subject, a message, has reached its rank */
+} happening;
+
+/* What one segment sends to another rank. */
 typedef struct message {
+    int queue; /* counted over all devices */
     int segment;
     int rank;
     int host;
     uint64_t bytes;
-    double arrival;
 } message;
 
 typedef struct flight {
+    int step;
     int segment;
-    bool ahead; /* it belongs to the next step */
-    double submitted;
-    double end;
+    int awaited_flights; /* of the device's other queue, beside what the plan names */
 } flight;
 
-/* A time is infinite while it depends on something that has not been played. */
-typedef struct queue_run {
-    int submitted; /* these two count the step's own segments */
-    int completed;
-    int launched; /* and these two all flights */
+typedef struct queue_state {
+    flight flights[PLAN_MAX_IN_FLIGHT];
+    int launched;
     int landed;
-    flight *flights;
-    double *ends; /* of its own segments */
-    double ready; /* when the next of those can be submitted */
-    double start; /* of the next command */
     int next_command;
-    double copying_until;
-    LIST(message) messages;
-} queue_run;
+    bool busy;
+    LIST(int) messages;
+} queue_state;
 
-typedef struct device_run {
-    double worker_free;
-    double copying_until; /* of the worker */
-    int ahead;            /* early inputs that it has submitted */
-    double ahead_ready;   /* when it can submit the next */
-} device_run;
+/* A device's worker, or a rank's caller. */
+typedef struct thread_state {
+    bool busy;
+    int step;
+    int device;     /* whose inputs it packs */
+    int next_input; /* of the plan's */
+    turn turn;      /* that it submits */
+} thread_state;
 
-typedef struct host_run {
+/* The steps whose inputs have been taken on by a thread, and those whose inputs are in staging. */
+typedef struct device_state {
+    int claimed;
+    int packed;
+} device_state;
+
+typedef struct host_state {
+    int copies; /* that are under way in its memory */
     double sending_free;
     double receiving_free;
-} host_run;
+} host_state;
 
 typedef struct player {
     const plan *plan;
     const machine *machine;
     const hardware *hardware;
-    queue_run *queues; /* QUEUE_COUNT for each device */
-    device_run *devices;
-    host_run *hosts;
-    simulated result;
+    doubling doubling;
+    int rank_count;
+
+    event_queue events;
+    bool lacks_memory;
+    int earlier; /* the number of the earlier step in flight */
+    int queued;  /* steps so far */
+
+    run_counts *counts;    /* IN_FLIGHT for each rank, which steps take in turn */
+    queue_state *queues;   /* QUEUE_COUNT for each device */
+    thread_state *threads; /* the workers, and then the callers */
+    device_state *devices;
+    host_state *hosts;
+    LIST(message) messages;
 } player;
 
-static queue_run *queue_of(const player *p, int device, queue_kind l) {
-    return &p->queues[device * QUEUE_COUNT + (int)l];
+static int rank_of(const player *p, int device) {
+    return p->machine->devices[device].rank;
 }
 
-static int count_segments(const player *p, int index) {
-    return p->plan->devices[index / QUEUE_COUNT].queues[index % QUEUE_COUNT].count;
+static run_counts *counts_of(const player *p, int rank, int step) {
+    return &p->counts[rank * IN_FLIGHT + step % IN_FLIGHT];
 }
 
-static const segment *segment_at(const player *p, int index, int number) {
-    return &p->plan->devices[index / QUEUE_COUNT].queues[index % QUEUE_COUNT].items[number];
+static const segment *segment_of(const player *p, int queue, int number) {
+    return &p->plan->devices[queue / QUEUE_COUNT].queues[queue % QUEUE_COUNT].items[number];
 }
 
-static bool add_to_message(queue_run *sender, int segment_index, const machine_device *to,
-                           uint64_t bytes) {
+static int other_queue(int queue) {
+    return queue % QUEUE_COUNT == QUEUE_COMPUTE ? queue + 1 : queue - 1;
+}
+
+static void expect(player *p, double seconds, happening what, int subject, int step) {
+    p->lacks_memory |= !events_add(&p->events, seconds, (event){(int)what, subject, step});
+}
+
+static bool add_to_message(player *p, message added) {
+    queue_state *sender = &p->queues[added.queue];
     for (int i = sender->messages.count - 1; i >= 0; i--) {
-        message *known = &sender->messages.items[i];
-        if (known->segment == segment_index && known->rank == to->rank) {
-            known->bytes += bytes;
+        message *known = &p->messages.items[sender->messages.items[i]];
+        if (known->segment == added.segment && known->rank == added.rank) {
+            known->bytes += added.bytes;
             return true;
         }
     }
-    return LIST_TRY_ADD(sender->messages, (message){segment_index, to->rank, to->host, bytes});
+    return LIST_TRY_ADD(p->messages, added) &&
+           LIST_TRY_ADD(sender->messages, p->messages.count - 1);
 }
 
 /* An outbox goes to a rank once, however many of its devices need it. */
@@ -96,14 +132,15 @@ static bool find_messages(player *p) {
     bool done = sources && sent_to;
     for (int d = 0; done && d < p->plan->device_count; d++) {
         const machine_device *to = &p->machine->devices[d];
-        for (int i = 0; i < p->plan->devices[d].commands.count; i++) {
+        for (int i = 0; done && i < p->plan->devices[d].commands.count; i++) {
             const command *c = &p->plan->devices[d].commands.items[i];
             const outbox_source *from = c->inbox >= 0 ? &sources[c->from.storage] : NULL;
             if (from && sent_to[c->from.storage] != to->rank + 1 &&
-                p->machine->devices[from->device].host != to->host) {
+                rank_of(p, from->device) != to->rank) {
                 sent_to[c->from.storage] = to->rank + 1;
-                done &= add_to_message(queue_of(p, from->device, from->queue), from->segment, to,
-                                       c->from.bytes);
+                done =
+                    add_to_message(p, (message){from->device * QUEUE_COUNT + (int)from->queue,
+                                                from->segment, to->rank, to->host, c->from.bytes});
             }
         }
     }
@@ -112,85 +149,123 @@ static bool find_messages(player *p) {
     return done;
 }
 
-/* The analyzer follows make_room's loop for a few queues, and takes the rest to have no arrays. */
-// NOLINTBEGIN(clang-analyzer-core.NullDereference)
-
-/* When the first `count` of a queue's own segments are over. */
-static double end_of(const queue_run *run, int count) {
-    return count == 0 ? 0 : run->completed < count ? INFINITY : run->ends[count - 1];
+/* Takes a share of the memory of a device's host for a copy, and gives the copy's time. */
+static double begin_copy(player *p, int device, uint64_t bytes,
+                         double (*cost)(const hardware *, uint64_t, int)) {
+    int host = p->machine->devices[device].host;
+    double seconds = cost(p->hardware, bytes, p->hosts[host].copies++);
+    expect(p, seconds, COPIED, host, 0);
+    return seconds;
 }
 
-/* When a queue can take a further submission. */
-static double room_time(const queue_run *run) {
-    int oldest = run->launched - PLAN_MAX_IN_FLIGHT;
-    return oldest < 0 ? 0 : oldest < run->landed ? run->flights[oldest].end : INFINITY;
-}
-
-static double arrival_time(const player *p, const need *n, int receiver) {
-    const queue_run *other = queue_of(p, n->device, n->queue);
-    double arrival = end_of(other, n->count);
-    for (int i = 0; isfinite(arrival) && i < other->messages.count; i++) {
-        const message *sent = &other->messages.items[i];
-        if (sent->segment < n->count && sent->rank == p->machine->devices[receiver].rank) {
-            arrival = MAX(arrival, sent->arrival);
+/* Starts on the thread's next input. False if it has packed them all. */
+static bool pack_input(player *p, int thread) {
+    thread_state *t = &p->threads[thread];
+    while (t->next_input < p->plan->inputs.count) {
+        const storage *s = &p->plan->storages.items[p->plan->inputs.items[t->next_input++].storage];
+        if (s->device == t->device) {
+            expect(p, begin_copy(p, t->device, s->bytes, cost_of_host_copy), PACKED, thread, 0);
+            return true;
         }
     }
-    return arrival;
+    return false;
 }
 
-/* A device orders its own two queues, so there a segment need only have been submitted. */
-static double ready_time(const player *p, int index) {
-    const queue_run *run = &p->queues[index];
-    if (run->submitted == count_segments(p, index)) {
-        return INFINITY;
+/* Has a thread pack a device's inputs for a step, unless another thread has taken that on. */
+static bool claim_inputs(player *p, int thread, int device, int step) {
+    if (step >= p->queued || p->devices[device].claimed != step) {
+        return false;
     }
-    const segment *s = segment_at(p, index, run->submitted);
-    int device = index / QUEUE_COUNT;
-    double ready = room_time(run);
-    for (int i = 0; isfinite(ready) && i < s->needs.count; i++) {
-        const need *n = &s->needs.items[i];
-        double arrival = n->device != device ? arrival_time(p, n, device)
-                         : queue_of(p, device, n->queue)->submitted < n->count ? INFINITY
-                                                                               : 0;
-        ready = MAX(ready, arrival);
-    }
-    return ready;
+    p->devices[device].claimed++;
+    p->threads[thread] = (thread_state){.busy = true, .step = step, .device = device};
+    expect(p, 0, PACKED, thread, 0);
+    return true;
 }
 
-static double start_time(const player *p, int index) {
-    const queue_run *run = &p->queues[index];
-    if (run->landed == run->launched) {
-        return INFINITY;
+static void wake_caller(player *p, int rank) {
+    int thread = p->plan->device_count + rank;
+    for (int d = 0; !p->threads[thread].busy && d < p->plan->device_count; d++) {
+        if (rank_of(p, d) == rank) {
+            claim_inputs(p, thread, d, p->devices[d].claimed);
+        }
     }
-    const flight *next = &run->flights[run->landed];
-    queue_kind other = index % QUEUE_COUNT == QUEUE_COMPUTE ? QUEUE_TRANSFER : QUEUE_COMPUTE;
-    const need *n =
-        segment_find_need(segment_at(p, index, next->segment), index / QUEUE_COUNT, other);
-    double awaited = n ? end_of(queue_of(p, n->device, other), n->count) : 0;
-    return MAX(MAX(next->submitted, awaited), run->landed ? next[-1].end : 0);
 }
 
-/* The caller has the next step once the fetches of all devices have arrived. One piece goes ahead
- * at a time, while the device has work. */
-static double ahead_time(const player *p, int device) {
-    const device_plan *own = &p->plan->devices[device];
-    if (p->devices[device].ahead == own->early_segments) {
-        return INFINITY;
+static void begin_submission(player *p, int device, turn next) {
+    const segment *s = segment_of(p, device * QUEUE_COUNT + (int)next.queue, next.segment);
+    uint64_t relayed = cost_of_preparing(p->hardware, p->plan, p->machine, s, device).relayed;
+    double copying = relayed > 0 ? begin_copy(p, device, relayed, cost_of_host_copy) : 0;
+    p->threads[device] =
+        (thread_state){.busy = true, .step = p->earlier + next.is_later, .turn = next};
+    expect(p, copying + p->hardware->submission_seconds, SUBMITTED, device, 0);
+}
+
+/* As in the executor, a worker packs inputs only while it has nothing to submit. */
+static void wake_worker(player *p, int device) {
+    int packed = p->devices[device].packed;
+    if (p->threads[device].busy || claim_inputs(p, device, device, p->earlier) ||
+        packed <= p->earlier) {
+        return;
     }
-    const queue_run *copies = queue_of(p, device, QUEUE_TRANSFER);
-    const queue_run *compute = queue_of(p, device, QUEUE_COMPUTE);
-    double time = MAX(end_of(copies, own->early_segments), end_of(compute, own->arrival_segments));
-    time = MAX(time, room_time(copies));
+    const run_counts *earlier = counts_of(p, rank_of(p, device), p->earlier);
+    const run_counts *later = counts_of(p, rank_of(p, device), p->earlier + 1);
+    turn next;
+    if (progress_next_turn(earlier, packed > p->earlier + 1 ? later : NULL, device, &next)) {
+        begin_submission(p, device, next);
+    } else if (progress_is_submitted(earlier, device)) {
+        claim_inputs(p, device, device, p->earlier + 1);
+    }
+}
+
+static void wake_workers(player *p, int rank) {
     for (int d = 0; d < p->plan->device_count; d++) {
-        time = MAX(time, end_of(queue_of(p, d, QUEUE_COMPUTE), p->plan->devices[d].fetch_segments));
+        if (rank_of(p, d) == rank) {
+            wake_worker(p, d);
+        }
     }
-    for (int i = 0; i < copies->launched; i++) {
-        double end = i < copies->landed ? copies->flights[i].end : INFINITY;
-        time = copies->flights[i].ahead ? MAX(time, end) : time;
+}
+
+static void go_on_packing(player *p, int thread) {
+    thread_state *t = &p->threads[thread];
+    if (!pack_input(p, thread)) {
+        int device = t->device;
+        t->busy = false;
+        p->devices[device].packed++;
+        wake_worker(p, device);
+        wake_caller(p, rank_of(p, device));
     }
-    double over = MAX(end_of(copies, own->queues[QUEUE_TRANSFER].count),
-                      end_of(compute, own->queues[QUEUE_COMPUTE].count));
-    return time < over ? time : INFINITY;
+}
+
+/* Starts the queue's next submission, if the device's other queue has got far enough. */
+static void wake_queue(player *p, int queue) {
+    queue_state *own = &p->queues[queue];
+    if (own->busy || own->landed == own->launched) {
+        return;
+    }
+    int device = queue / QUEUE_COUNT;
+    queue_kind other = (queue_kind)(other_queue(queue) % QUEUE_COUNT);
+    const flight *next = &own->flights[own->landed % PLAN_MAX_IN_FLIGHT];
+    const need *n = segment_find_need(segment_of(p, queue, next->segment), device, other);
+    int completed = counts_of(p, rank_of(p, device), next->step)->queues[device][other].completed;
+    if ((!n || completed >= n->count) &&
+        p->queues[other_queue(queue)].landed >= next->awaited_flights) {
+        own->busy = true;
+        own->next_command = 0;
+        expect(p, 0, ADVANCED, queue, 0);
+    }
+}
+
+static void end_submission(player *p, int device) {
+    thread_state *worker = &p->threads[device];
+    const turn *t = &worker->turn;
+    int queue = device * QUEUE_COUNT + (int)t->queue;
+    queue_state *own = &p->queues[queue];
+    own->flights[own->launched++ % PLAN_MAX_IN_FLIGHT] = (flight){
+        worker->step, t->segment, t->follows_all ? p->queues[other_queue(queue)].launched : 0};
+    counts_of(p, rank_of(p, device), worker->step)->queues[device][t->queue].submitted++;
+    worker->busy = false;
+    wake_queue(p, queue);
+    wake_worker(p, device);
 }
 
 static double occupy(double *free_from, double start, double seconds) {
@@ -198,200 +273,169 @@ static double occupy(double *free_from, double start, double seconds) {
     return *free_from;
 }
 
-/* The copies that are under way in the memory of a device's host. */
-static int count_copies(const player *p, int device, double now) {
-    int host = p->machine->devices[device].host;
-    int copies = 0;
-    for (int d = 0; d < p->plan->device_count; d++) {
-        if (p->machine->devices[d].host == host) {
-            copies += (p->devices[d].copying_until > now) +
-                      (queue_of(p, d, QUEUE_COMPUTE)->copying_until > now) +
-                      (queue_of(p, d, QUEUE_TRANSFER)->copying_until > now);
+/* The time from now until a message has arrived. */
+static double send(player *p, const message *sent) {
+    int host = p->machine->devices[sent->queue / QUEUE_COUNT].host;
+    if (host == sent->host) {
+        return 0;
+    }
+    double seconds = cost_of_message(p->hardware, sent->bytes);
+    double left = occupy(&p->hosts[host].sending_free, p->events.now, seconds);
+    double received = occupy(&p->hosts[sent->host].receiving_free, left - seconds, seconds);
+    return received + p->hardware->network_seconds - p->events.now;
+}
+
+static void receive(player *p, const message *sent, int step) {
+    queue_progress *seen = &counts_of(p, sent->rank, step)
+                                ->queues[sent->queue / QUEUE_COUNT][sent->queue % QUEUE_COUNT];
+    seen->completed = MAX(seen->completed, sent->segment + 1);
+    wake_workers(p, sent->rank);
+}
+
+static void end_flight(player *p, int queue) {
+    queue_state *own = &p->queues[queue];
+    const flight ended = own->flights[own->landed++ % PLAN_MAX_IN_FLIGHT];
+    int device = queue / QUEUE_COUNT;
+    own->busy = false;
+    counts_of(p, rank_of(p, device), ended.step)->queues[device][queue % QUEUE_COUNT].completed++;
+    for (int i = 0; i < own->messages.count; i++) {
+        const message *sent = &p->messages.items[own->messages.items[i]];
+        if (sent->segment == ended.segment) {
+            expect(p, send(p, sent), ARRIVED, own->messages.items[i], ended.step);
         }
     }
-    return copies;
-}
-
-/* The caller has packed an input that goes ahead, and the worker makes every other copy. */
-static void submit(player *p, int index, bool ahead, double now) {
-    const hardware *h = p->hardware;
-    int device = index / QUEUE_COUNT;
-    queue_run *run = &p->queues[index];
-    device_run *own = &p->devices[device];
-    int number = ahead ? own->ahead++ : run->submitted++;
-    preparation copied =
-        cost_of_preparing(h, p->plan, p->machine, segment_at(p, index, number), device);
-    uint64_t bytes = copied.relayed + (ahead ? 0 : copied.packed);
-    own->copying_until =
-        now + (bytes ? cost_of_host_copy(h, bytes, count_copies(p, device, now)) : 0);
-    own->worker_free = own->copying_until + h->submission_seconds;
-    run->flights[run->launched++] = (flight){number, ahead, own->worker_free};
-    run->ready = INFINITY;
-    p->result.submissions += index < QUEUE_COUNT;
-}
-
-static void send_messages(player *p, int index, double now) {
-    const hardware *h = p->hardware;
-    queue_run *sender = &p->queues[index];
-    host_run *host = &p->hosts[p->machine->devices[index / QUEUE_COUNT].host];
-    for (int i = 0; i < sender->messages.count; i++) {
-        message *sent = &sender->messages.items[i];
-        if (sent->segment == sender->completed) {
-            double seconds = cost_of_message(h, sent->bytes);
-            double left = occupy(&host->sending_free, now, seconds);
-            sent->arrival = occupy(&p->hosts[sent->host].receiving_free, left - seconds, seconds) +
-                            h->network_seconds;
-        }
-    }
-}
-
-static void land(player *p, int index) {
-    queue_run *run = &p->queues[index];
-    flight *ended = &run->flights[run->landed++];
-    ended->end = run->start;
-    if (!ended->ahead) {
-        send_messages(p, index, ended->end);
-        run->ends[run->completed++] = ended->end;
-    }
-    p->result.seconds = MAX(p->result.seconds, ended->end);
-    run->next_command = 0;
-    run->start = INFINITY;
+    wake_queue(p, queue);
+    wake_queue(p, other_queue(queue));
+    wake_workers(p, rank_of(p, device));
 }
 
 /* Runs a copy, and the kernels up to the next one, since only copies compete with other queues.
- * Gives whether the segment is over. */
-static bool advance(player *p, int index) {
+ * False if the submission has no commands left. */
+static bool advance(player *p, int queue) {
     const hardware *h = p->hardware;
-    queue_run *run = &p->queues[index];
-    const segment *s = segment_at(p, index, run->flights[run->landed].segment);
-    const command *commands = p->plan->devices[index / QUEUE_COUNT].commands.items + s->first;
+    queue_state *own = &p->queues[queue];
+    const segment *s = segment_of(p, queue, own->flights[own->landed % PLAN_MAX_IN_FLIGHT].segment);
+    const command *commands = p->plan->devices[queue / QUEUE_COUNT].commands.items + s->first;
+    if (own->next_command == s->count) {
+        return false;
+    }
+    double seconds = 0;
     do {
-        const command *c = &commands[run->next_command++];
-        run->start += c > commands && command_continues(c - 1, c) ? 0 : h->kernel_seconds;
-        if (c->kind == COMMAND_KERNEL) {
-            double seconds = cost_of_kernel(h, c);
-            run->start += seconds;
-            p->result.busy_seconds += h->kernel_seconds + seconds;
-        } else {
-            run->start += cost_of_transfer(h, c->from.bytes,
-                                           count_copies(p, index / QUEUE_COUNT, run->start));
-            run->copying_until = run->start;
-        }
-    } while (run->next_command < s->count && commands[run->next_command].kind == COMMAND_KERNEL);
-    bool over = run->next_command == s->count;
-    if (over) {
-        land(p, index);
-    }
-    return over;
+        const command *c = &commands[own->next_command++];
+        seconds += c > commands && command_continues(c - 1, c) ? 0 : h->kernel_seconds;
+        seconds += c->kind == COMMAND_KERNEL
+                       ? cost_of_kernel(h, c)
+                       : begin_copy(p, queue / QUEUE_COUNT, c->from.bytes, cost_of_transfer);
+    } while (own->next_command < s->count && commands[own->next_command].kind == COMMAND_KERNEL);
+    expect(p, seconds, ADVANCED, queue, 0);
+    return true;
 }
 
-// NOLINTEND(clang-analyzer-core.NullDereference)
-
-typedef enum event_kind { EVENT_COMMAND, EVENT_SUBMISSION, EVENT_AHEAD } event_kind;
-
-typedef struct event {
-    double time;
-    event_kind kind;
-    int queue;
-} event;
-
-static void consider(event *first, event other) {
-    *first = other.time < first->time ? other : *first;
-}
-
-static void update_times(player *p, int first_device, int end) {
-    for (int index = first_device * QUEUE_COUNT; index < end * QUEUE_COUNT; index++) {
-        queue_run *run = &p->queues[index];
-        run->ready = isinf(run->ready) ? ready_time(p, index) : run->ready;
-        run->start = isinf(run->start) ? start_time(p, index) : run->start;
-    }
-    for (int d = first_device; d < end; d++) {
-        p->devices[d].ahead_ready = ahead_time(p, d);
-    }
-}
-
-static event next_event(const player *p) {
-    event first = {INFINITY};
-    for (int index = 0; index < p->plan->device_count * QUEUE_COUNT; index++) {
-        const queue_run *run = &p->queues[index];
-        const device_run *own = &p->devices[index / QUEUE_COUNT];
-        consider(&first, (event){run->start, EVENT_COMMAND, index});
-        consider(&first, (event){MAX(run->ready, own->worker_free), EVENT_SUBMISSION, index});
-        if (index % QUEUE_COUNT == QUEUE_TRANSFER) {
-            consider(&first, (event){MAX(own->ahead_ready, own->worker_free), EVENT_AHEAD, index});
-        }
-    }
-    return first;
-}
-
-static void begin_step(player *p) {
-    p->result = (simulated){0};
+static bool earlier_is_complete(const player *p) {
     for (int d = 0; d < p->plan->device_count; d++) {
-        for (queue_kind l = 0; l < QUEUE_COUNT; l++) {
-            queue_run *run = queue_of(p, d, l);
-            run->submitted = run->completed = l == QUEUE_TRANSFER ? p->devices[d].ahead : 0;
-            run->launched = run->landed = 0;
-            run->ready = run->start = INFINITY;
-            run->copying_until = 0;
-            for (int i = 0; i < run->completed; i++) {
-                run->ends[i] = 0;
+        if (!progress_is_complete(counts_of(p, rank_of(p, d), p->earlier), d)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A plan whose inputs exist only once in staging has one step in flight. */
+static void queue_steps(player *p) {
+    for (; p->queued < p->earlier + (p->doubling.inputs ? IN_FLIGHT : 1); p->queued++) {
+        for (int rank = 0; rank < p->rank_count; rank++) {
+            progress_begin(counts_of(p, rank, p->queued), p->plan,
+                           p->queued > p->earlier && !p->doubling.exchange);
+        }
+    }
+    for (int rank = 0; rank < p->rank_count; rank++) {
+        wake_workers(p, rank);
+        wake_caller(p, rank);
+    }
+}
+
+/* Plays until the earlier step has ended, and gives that time. */
+static double play_step(player *p) {
+    queue_steps(p);
+    bool ended = false;
+    for (event e; !ended && events_take(&p->events, &e);) {
+        switch ((happening)e.kind) {
+        case COPIED:
+            p->hosts[e.subject].copies--;
+            break;
+        case PACKED:
+            go_on_packing(p, e.subject);
+            break;
+        case SUBMITTED:
+            end_submission(p, e.subject);
+            break;
+        case ARRIVED:
+            receive(p, &p->messages.items[e.subject], e.step);
+            break;
+        case ADVANCED:
+            if (!advance(p, e.subject)) {
+                end_flight(p, e.subject);
+                ended = earlier_is_complete(p);
             }
-        }
-        p->devices[d] = (device_run){0};
-        p->hosts[d] = (host_run){0};
-    }
-}
-
-/* Gives whether anything went ahead. */
-static bool play_step(player *p) {
-    begin_step(p);
-    update_times(p, 0, p->plan->device_count);
-    bool any_ahead = false;
-    for (event e = next_event(p); isfinite(e.time); e = next_event(p)) {
-        if (e.kind != EVENT_COMMAND) {
-            any_ahead |= e.kind == EVENT_AHEAD;
-            submit(p, e.queue, e.kind == EVENT_AHEAD, e.time);
-            update_times(p, e.queue / QUEUE_COUNT, e.queue / QUEUE_COUNT + 1);
-        } else if (advance(p, e.queue)) {
-            update_times(p, 0, p->plan->device_count);
+            break;
         }
     }
-    return any_ahead;
+    p->earlier++;
+    return p->events.now;
 }
 
-static bool make_room(player *p) {
-    bool done = p->queues && p->devices && p->hosts;
-    for (int index = 0; done && index < p->plan->device_count * QUEUE_COUNT; index++) {
-        size_t most = (size_t)count_segments(p, index) +
-                      (size_t)p->plan->devices[index / QUEUE_COUNT].early_segments + 1;
-        p->queues[index].ends = calloc(most, sizeof(double));
-        p->queues[index].flights = calloc(most, sizeof(flight));
-        done = p->queues[index].ends && p->queues[index].flights;
+static double play(player *p) {
+    double start = 0;
+    double end = 0;
+    for (int step = 0; step < WARMING_STEPS + TIMED_STEPS; step++) {
+        end = play_step(p);
+        start = step < WARMING_STEPS ? end : start;
     }
-    return done;
+    return (end - start) / TIMED_STEPS;
+}
+
+static double count_busy_seconds(const plan *p, const hardware *h) {
+    double seconds = 0;
+    for (const device_plan *own = p->devices; own < p->devices + p->device_count; own++) {
+        for (const command *c = own->commands.items; c < own->commands.items + own->commands.count;
+             c++) {
+            seconds += c->kind == COMMAND_KERNEL ? h->kernel_seconds + cost_of_kernel(h, c) : 0;
+        }
+    }
+    return seconds;
 }
 
 bool simulate_plan(const plan *p, const machine *m, const hardware *h, simulated *result) {
-    size_t count = (size_t)p->device_count;
+    size_t devices = (size_t)p->device_count;
+    int ranks = m->devices[p->device_count - 1].rank + 1;
     player game = {p,
                    m,
                    h,
-                   calloc(count * QUEUE_COUNT, sizeof(queue_run)),
-                   calloc(count, sizeof(device_run)),
-                   calloc(count, sizeof(host_run))};
-    bool done = make_room(&game) && find_messages(&game);
-    if (done && play_step(&game)) {
-        play_step(&game);
-    }
-    *result = game.result;
-    result->host = cost_of_step(h, p, m);
-    for (size_t i = 0; game.queues && i < count * QUEUE_COUNT; i++) {
-        free(game.queues[i].ends);
-        free(game.queues[i].flights);
+                   progress_doubling(p, m),
+                   ranks,
+                   .counts = calloc((size_t)ranks * IN_FLIGHT, sizeof(run_counts)),
+                   .queues = calloc(devices * QUEUE_COUNT, sizeof(queue_state)),
+                   .threads = calloc(devices + (size_t)ranks, sizeof(thread_state)),
+                   .devices = calloc(devices, sizeof(device_state)),
+                   .hosts = calloc(devices, sizeof(host_state))};
+    bool ready = game.counts && game.queues && game.threads && game.devices && game.hosts &&
+                 find_messages(&game);
+    *result = (simulated){
+        .seconds = ready ? play(&game) : 0,
+        .busy_seconds = count_busy_seconds(p, h),
+        .submissions =
+            p->devices[0].queues[QUEUE_COMPUTE].count + p->devices[0].queues[QUEUE_TRANSFER].count,
+        .host = cost_of_step(h, p, m),
+    };
+    for (size_t i = 0; game.queues && i < devices * QUEUE_COUNT; i++) {
         free(game.queues[i].messages.items);
     }
+    events_free(&game.events);
+    free(game.messages.items);
+    free(game.counts);
     free(game.queues);
+    free(game.threads);
     free(game.devices);
     free(game.hosts);
-    return done;
+    return ready && !game.lacks_memory;
 }
