@@ -6,6 +6,9 @@
 
 #include <yoke/context.h>
 
+/* The least by which matrix units outrun a GPU's ordinary arithmetic. */
+#define MATRIX_SPEEDUP 4
+
 typedef struct machine_device {
     kernel_target target;
     double share;           /* of the batch; the devices' add up to 1 */

@@ -172,6 +172,40 @@ static void resnet50_scales_to_eight_simulated_gpus(void **state) {
     assert_true(8 * alone / resnet50_seconds(8, 64) >= 7.6);
 }
 
+/* The work that a device has between sending its part of an exchange and taking the others'. */
+static double work_within_exchanges(const device_plan *own) {
+    double work = 0;
+    for (int i = 0; i < own->queues[QUEUE_COMPUTE].count; i++) {
+        const segment *s = &own->queues[QUEUE_COMPUTE].items[i];
+        const command *commands = own->commands.items + s->first;
+        double alone = 0;
+        bool uploads = false;
+        for (const command *c = commands; c < commands + s->count; c++) {
+            uploads |= c->kind == COMMAND_UPLOAD;
+            alone += c->work;
+        }
+        work += uploads ? 0 : alone;
+    }
+    return work;
+}
+
+/* All but the first layer's weight gradient come before a norm's exchange in the backward pass. */
+static void every_device_hides_a_norms_exchange_behind_a_weight_gradient(void **state) {
+    (void)state;
+    enum { ROWS = 2048, LAYERS = 5 };
+    yk_context *yk = imagine(GPUS, GIB, NULL);
+    yk_tensor x = imagine_batch(yk, YK_F32, YK_SHAPE((int64_t)GPUS * ROWS, WIDTH));
+    for (int layer = 0; layer < LAYERS; layer++) {
+        x = yk_linear(x, phrase_format("fc%d", layer).text, WIDTH);
+        x = yk_relu(yk_batch_norm(x, phrase_format("norm%d", layer).text, NULL));
+    }
+    plan *p = plan_classifier(x);
+    for (int d = 0; d < GPUS; d++) {
+        assert_true(work_within_exchanges(&p->devices[d]) >= (LAYERS - 1.0) * ROWS * WIDTH * WIDTH);
+    }
+    plan_finish(yk, p);
+}
+
 static simulated resnet50_in_f16(int gpus, int64_t norm_group) {
     const char *key = "rx7900xtx";
     phrase keys = {""};
@@ -216,6 +250,7 @@ int main(void) {
         cmocka_unit_test(a_cards_kernel_takes_as_long_as_its_bytes_or_its_products),
         cmocka_unit_test(an_input_hides_behind_backward_as_far_as_that_lasts),
         cmocka_unit_test(resnet50_scales_to_eight_simulated_gpus),
+        cmocka_unit_test(every_device_hides_a_norms_exchange_behind_a_weight_gradient),
         cmocka_unit_test(resnet50_keeps_eight_simulated_cards_with_matrix_units_busy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,6 +9,9 @@
 #include "plan/lower/signs.h"
 #include "plan/lower/traffic.h"
 
+/* About how many of its ordinary multiply-adds a GPU does in the time that it moves one byte. */
+#define GPU_BYTE_WORK 8
+
 int emit_storage(lowerer *state, int device, area where, uint64_t bytes) {
     LIST_ADD(state->scratch, state->result.storages,
              (storage){.device = device,
@@ -54,6 +57,17 @@ void emit_begin_fused(fused *work, const box *b, int lead) {
     fused_begin(work, (int)b->rank + lead, extent);
 }
 
+/* With matrix units, many products take as long as their bytes. The pace of the gradients depends
+ * on how the kernels' times compare, so a GPU's guess counts both. */
+static double guess_seconds(const machine_device *d, const command *c) {
+    double work = c->work;
+    if (c->launch && axis_orders_suit(&d->target)) {
+        work = MAX(work / (c->launch->subgroup_size > 0 ? MATRIX_SPEEDUP : 1),
+                   GPU_BYTE_WORK * (double)c->bytes);
+    }
+    return work / d->work_per_second;
+}
+
 static void add_action(lowerer *state, int device, command c, role part, double work) {
     c.cause = state->cause;
     c.cause.node = state->rewritten->notes[c.cause.node].source;
@@ -66,7 +80,7 @@ static void add_action(lowerer *state, int device, command c, role part, double 
                       .device = device,
                       .role = part,
                       .job = state->current_job,
-                      .seconds = work / state->machine->devices[device].work_per_second});
+                      .seconds = guess_seconds(&state->machine->devices[device], &c)});
 }
 
 void emit_kernel(lowerer *state, int device, bool built, launch *l, double work, uint64_t bytes) {

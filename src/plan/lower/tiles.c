@@ -3,9 +3,6 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 
-/* The least by which matrix units outrun a GPU's ordinary arithmetic. */
-#define MATRIX_SPEEDUP 4
-
 /* See find_odd_columns. Smaller products would lose more by the further kernels. */
 #define MIN_TRIMMED_ELEMENTS (1 << 22)
 #define MIN_TRIMMED_COLUMNS 2048

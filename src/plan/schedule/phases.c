@@ -193,7 +193,9 @@ static void place_action(placer *w, int index) {
     scheduled_action *a = &s->actions[index];
     a->phase = earliest_phase(s, a);
     await_weights(w, a);
-    if (receives_part(a) && a->phase >= w->phase) {
+    /* By the time of the other devices' uploads, the first device's work has left the filled phase.
+     */
+    if (receives_part(a) && (a->phase >= w->phase || a->phase + 1 == w->merge_phase)) {
         if (a->phase > w->phase) {
             fill_wait(w);
         }
