@@ -139,7 +139,9 @@ static yk_tensor imagined_pictures(yk_context *yk, int64_t rows, int64_t side) {
 
 static void gpt2_minimize(trainer *t, yk_shape tokens) {
     yk_tensor logits = yk_gpt2(imagined_input(t->yk, YK_I32, tokens), NULL);
-    yk_tensor loss = yk_cross_entropy(logits, imagined_input(t->yk, YK_I32, tokens), NULL);
+    int64_t count = shape_elements(tokens);
+    yk_tensor labels = yk_reshape(imagined_input(t->yk, YK_I32, tokens), YK_SHAPE(count));
+    yk_tensor loss = yk_cross_entropy(yk_reshape(logits, YK_SHAPE(count, -1)), labels, NULL);
     yk_minimize(t->optimizer, loss);
     yk_fetch(loss, &t->loss, sizeof t->loss);
 }
