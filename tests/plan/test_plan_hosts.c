@@ -5,7 +5,10 @@
 #include "support/composed.h"
 #include "support/imagined.h"
 #include "support/testing.h"
+#include "tools/bench/host_memory.h"
 #include "tools/bench/simulation.h"
+
+#include <stdlib.h>
 
 static void spread_over_hosts(yk_context *yk, int devices_of_rank, int hosts) {
     for (int d = 0; d < context_machine(yk)->device_count; d++) {
@@ -90,6 +93,8 @@ static void the_simulator_keeps_to_each_rate(void **state) {
     double input_bytes = 3 * 16384.0 * WIDTH * sizeof(float) / HOSTS;
     double copying = play(yk, p, (hardware){.host_rate = 1e6}) * 1e6;
     assert_true(copying > input_bytes && copying < input_bytes + 6.0 * GPUS * WEIGHT_BYTES);
+    double moved = (double)cost_of_step(&(hardware){0}, p, context_machine(yk)).bytes;
+    assert_true(copying >= moved);
     assert_true(play(yk, p, (hardware){0}) == 0);
     plan_finish(yk, p);
 }
@@ -125,6 +130,22 @@ static void the_hosts_bytes_are_those_of_the_trees_and_of_relaying(void **state)
     assert_true(relaying >= (double)uploads / GPUS);
     assert_true(relaying > play(yk, p, (hardware){.copy_rate = 1}));
     plan_finish(yk, p);
+}
+
+/* Of 10 bytes a second, the slow copy can use 2, and the others get 4 each until one ends. */
+static void copies_share_a_hosts_memory_and_leave_none_of_it_idle(void **state) {
+    (void)state;
+    host_memory memory = {10};
+    assert_true(host_memory_add(&memory, 0, (flow){{20, 2}, {.subject = 0}}));
+    assert_true(host_memory_add(&memory, 0, (flow){{4}, {.subject = 1}}));
+    assert_true(host_memory_add(&memory, 0, (flow){{20}, {.subject = 2}}));
+    const double ends[] = {10, 1, 3};
+    double now = 0;
+    while (memory.flows.count > 0) {
+        now += host_memory_wait(&memory);
+        assert_true(now == ends[host_memory_take(&memory, now).sequel.subject]);
+    }
+    free(memory.flows.items);
 }
 
 static void a_cards_kernel_takes_as_long_as_its_bytes_or_its_products(void **state) {
@@ -247,6 +268,7 @@ int main(void) {
         cmocka_unit_test(the_simulator_keeps_to_each_rate),
         cmocka_unit_test(the_simulator_charges_every_submission),
         cmocka_unit_test(the_hosts_bytes_are_those_of_the_trees_and_of_relaying),
+        cmocka_unit_test(copies_share_a_hosts_memory_and_leave_none_of_it_idle),
         cmocka_unit_test(a_cards_kernel_takes_as_long_as_its_bytes_or_its_products),
         cmocka_unit_test(an_input_hides_behind_backward_as_far_as_that_lasts),
         cmocka_unit_test(resnet50_scales_to_eight_simulated_gpus),

@@ -14,14 +14,12 @@ double cost_of_kernel(const hardware *h, const command *kernel) {
                card_product_seconds(h->card, kernel));
 }
 
-double cost_of_transfer(const hardware *h, uint64_t bytes, int others) {
-    return MAX(seconds_for((double)bytes, h->link_rate),
-               seconds_for((others + 1) * (double)bytes, h->host_rate));
+memory_load cost_of_transfer(const hardware *h, uint64_t bytes) {
+    return (memory_load){(double)bytes, h->link_rate};
 }
 
-double cost_of_host_copy(const hardware *h, uint64_t bytes, int others) {
-    return MAX(seconds_for((double)bytes, h->copy_rate),
-               seconds_for((others + 1) * 2 * (double)bytes, h->host_rate));
+memory_load cost_of_host_copy(const hardware *h, uint64_t bytes) {
+    return (memory_load){2 * (double)bytes, 2 * h->copy_rate};
 }
 
 double cost_of_message(const hardware *h, uint64_t bytes) {

@@ -20,17 +20,24 @@ typedef struct hardware {
     const card_rates *card;    /* or NULL */
 } hardware;
 
-/* On a card, a kernel takes as long as its bytes or as its products, whichever is longer. These
- * three give seconds, and leave out `kernel_seconds`. */
+/* In seconds, without `kernel_seconds`. On a card, a kernel takes as long as its bytes or as its
+ * products, whichever is longer. */
 double cost_of_kernel(const hardware *h, const command *kernel);
 
-/* A copy between a device and its host, while `others` further copies use the host's memory. */
-double cost_of_transfer(const hardware *h, uint64_t bytes, int others);
+/* The seconds for which a message occupies a network port. */
+double cost_of_message(const hardware *h, uint64_t bytes);
+
+/* What a copy asks of its host's memory. */
+typedef struct memory_load {
+    double bytes;
+    double rate; /* the most that it can use, or 0 */
+} memory_load;
+
+/* A copy between a device and its host. */
+memory_load cost_of_transfer(const hardware *h, uint64_t bytes);
 
 /* A copy by a thread of the host, which both reads and writes the host's memory. */
-double cost_of_host_copy(const hardware *h, uint64_t bytes, int others);
-
-double cost_of_message(const hardware *h, uint64_t bytes);
+memory_load cost_of_host_copy(const hardware *h, uint64_t bytes);
 
 /* What the host has to copy before a segment can be submitted. */
 typedef struct preparation {

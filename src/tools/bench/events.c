@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 static bool precedes(const timed_event *a, const timed_event *b) {
-    return a->time != b->time ? a->time < b->time : a->number < b->number;
+    return a->time != b->time ? a->time < b->time : a->turn < b->turn;
 }
 
 bool events_add(event_queue *q, double seconds, event added) {

@@ -10,12 +10,12 @@
 typedef struct event {
     int kind;
     int subject;
-    int step;
+    int number;
 } event;
 
 typedef struct timed_event {
     double time;
-    uint64_t number; /* events of one time happen in the order in which they were added */
+    uint64_t turn; /* events of one time happen in the order in which they were added */
     event event;
 } timed_event;
 

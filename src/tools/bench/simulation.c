@@ -8,7 +8,7 @@
 
 #include "base/numbers.h"
 #include "executor/progress.h"
-#include "tools/bench/events.h"
+#include "tools/bench/host_memory.h"
 
 #include <stdlib.h>
 
@@ -20,11 +20,11 @@
 
 /* The subject of each is a device, unless this says otherwise. */
 typedef enum happening {
-    COPIED,    /* a copy has ended in the memory of the subject, a host */
+    COPIED,    /* a copy may have ended in the memory of the subject, a host */
     PACKED,    /* the subject, a thread, has packed an input */
     SUBMITTED, /* the worker has submitted a segment */
     ADVANCED,  /* the subject, a queue, is ready for its next command */
-    ARRIVED,   /* the subject, a message, has reached its rank */
+    ARRIVED,   /* the subject, a message, has reached its rank; the number is its step */
 } happening;
 
 /* What one segment sends to another rank. */
@@ -67,7 +67,8 @@ typedef struct device_state {
 } device_state;
 
 typedef struct host_state {
-    int copies; /* that are under way in its memory */
+    host_memory memory;
+    int changes; /* of its flows; each outdates the COPIED events before it */
     double sending_free;
     double receiving_free;
 } host_state;
@@ -108,8 +109,8 @@ static int other_queue(int queue) {
     return queue % QUEUE_COUNT == QUEUE_COMPUTE ? queue + 1 : queue - 1;
 }
 
-static void expect(player *p, double seconds, happening what, int subject, int step) {
-    p->lacks_memory |= !events_add(&p->events, seconds, (event){(int)what, subject, step});
+static void expect(player *p, double seconds, happening what, int subject, int number) {
+    p->lacks_memory |= !events_add(&p->events, seconds, (event){(int)what, subject, number});
 }
 
 static bool add_to_message(player *p, message added) {
@@ -149,13 +150,26 @@ static bool find_messages(player *p) {
     return done;
 }
 
-/* Takes a share of the memory of a device's host for a copy, and gives the copy's time. */
-static double begin_copy(player *p, int device, uint64_t bytes,
-                         double (*cost)(const hardware *, uint64_t, int)) {
+static void await_copy(player *p, int host) {
+    host_state *own = &p->hosts[host];
+    own->changes++;
+    if (own->memory.flows.count > 0) {
+        expect(p, host_memory_wait(&own->memory), COPIED, host, own->changes);
+    }
+}
+
+static void begin_copy(player *p, int device, flow copy) {
     int host = p->machine->devices[device].host;
-    double seconds = cost(p->hardware, bytes, p->hosts[host].copies++);
-    expect(p, seconds, COPIED, host, 0);
-    return seconds;
+    p->lacks_memory |= !host_memory_add(&p->hosts[host].memory, p->events.now, copy);
+    await_copy(p, host);
+}
+
+static void end_copy(player *p, int host, int change) {
+    if (change == p->hosts[host].changes) {
+        flow ended = host_memory_take(&p->hosts[host].memory, p->events.now);
+        expect(p, ended.seconds, (happening)ended.sequel.kind, ended.sequel.subject, 0);
+        await_copy(p, host);
+    }
 }
 
 /* Starts on the thread's next input. False if it has packed them all. */
@@ -164,7 +178,8 @@ static bool pack_input(player *p, int thread) {
     while (t->next_input < p->plan->inputs.count) {
         const storage *s = &p->plan->storages.items[p->plan->inputs.items[t->next_input++].storage];
         if (s->device == t->device) {
-            expect(p, begin_copy(p, t->device, s->bytes, cost_of_host_copy), PACKED, thread, 0);
+            begin_copy(p, t->device,
+                       (flow){cost_of_host_copy(p->hardware, s->bytes), {PACKED, thread}});
             return true;
         }
     }
@@ -194,10 +209,12 @@ static void wake_caller(player *p, int rank) {
 static void begin_submission(player *p, int device, turn next) {
     const segment *s = segment_of(p, device * QUEUE_COUNT + (int)next.queue, next.segment);
     uint64_t relayed = cost_of_preparing(p->hardware, p->plan, p->machine, s, device).relayed;
-    double copying = relayed > 0 ? begin_copy(p, device, relayed, cost_of_host_copy) : 0;
     p->threads[device] =
         (thread_state){.busy = true, .step = p->earlier + next.is_later, .turn = next};
-    expect(p, copying + p->hardware->submission_seconds, SUBMITTED, device, 0);
+    begin_copy(p, device,
+               (flow){cost_of_host_copy(p->hardware, relayed),
+                      {SUBMITTED, device},
+                      p->hardware->submission_seconds});
 }
 
 /* As in the executor, a worker packs inputs only while it has nothing to submit. */
@@ -319,15 +336,15 @@ static bool advance(player *p, int queue) {
     if (own->next_command == s->count) {
         return false;
     }
-    double seconds = 0;
+    const command *first = &commands[own->next_command];
+    flow run = {cost_of_transfer(h, first->kind == COMMAND_KERNEL ? 0 : first->from.bytes),
+                {ADVANCED, queue}};
     do {
         const command *c = &commands[own->next_command++];
-        seconds += c > commands && command_continues(c - 1, c) ? 0 : h->kernel_seconds;
-        seconds += c->kind == COMMAND_KERNEL
-                       ? cost_of_kernel(h, c)
-                       : begin_copy(p, queue / QUEUE_COUNT, c->from.bytes, cost_of_transfer);
+        run.seconds += c > commands && command_continues(c - 1, c) ? 0 : h->kernel_seconds;
+        run.seconds += c->kind == COMMAND_KERNEL ? cost_of_kernel(h, c) : 0;
     } while (own->next_command < s->count && commands[own->next_command].kind == COMMAND_KERNEL);
-    expect(p, seconds, ADVANCED, queue, 0);
+    begin_copy(p, queue / QUEUE_COUNT, run);
     return true;
 }
 
@@ -361,7 +378,7 @@ static double play_step(player *p) {
     for (event e; !ended && events_take(&p->events, &e);) {
         switch ((happening)e.kind) {
         case COPIED:
-            p->hosts[e.subject].copies--;
+            end_copy(p, e.subject, e.number);
             break;
         case PACKED:
             go_on_packing(p, e.subject);
@@ -370,7 +387,7 @@ static double play_step(player *p) {
             end_submission(p, e.subject);
             break;
         case ARRIVED:
-            receive(p, &p->messages.items[e.subject], e.step);
+            receive(p, &p->messages.items[e.subject], e.number);
             break;
         case ADVANCED:
             if (!advance(p, e.subject)) {
@@ -385,6 +402,9 @@ static double play_step(player *p) {
 }
 
 static double play(player *p) {
+    for (int host = 0; host < p->plan->device_count; host++) {
+        p->hosts[host].memory.rate = p->hardware->host_rate;
+    }
     double start = 0;
     double end = 0;
     for (int step = 0; step < WARMING_STEPS + TIMED_STEPS; step++) {
@@ -429,6 +449,9 @@ bool simulate_plan(const plan *p, const machine *m, const hardware *h, simulated
     };
     for (size_t i = 0; game.queues && i < devices * QUEUE_COUNT; i++) {
         free(game.queues[i].messages.items);
+    }
+    for (size_t i = 0; game.hosts && i < devices; i++) {
+        free(game.hosts[i].memory.flows.items);
     }
     events_free(&game.events);
     free(game.messages.items);
