@@ -202,6 +202,35 @@ static void the_check_of_replicas_sees_a_copy_that_differs(void **state) {
     yk_close(t.yk);
 }
 
+/* One filter is sharded by its channels, which are the innermost axis of its copy. */
+static void a_shard_that_is_scattered_in_its_copy_arrives_too(void **state) {
+    (void)state;
+    enum { DEPTH = 2048, SAMPLES = 2 };
+    static float pixels[SAMPLES * DEPTH * 9];
+    for (size_t i = 0; i < COUNT_OF(pixels); i++) {
+        pixels[i] = sinf((float)i);
+    }
+    twin twins[2];
+    open_twins(twins, 2, YK_OPTIONS(yk_options, .precision = YK_BF16));
+    for (int round = 0; round < 3; round++) {
+        for (twin *t = twins; t < twins + 2; t++) {
+            yk_step_begin(t->yk);
+            yk_tensor x = yk_input(t->yk, pixels, YK_F32, YK_SHAPE(SAMPLES, DEPTH, 3, 3));
+            x = yk_convolve(x, master(t, "filter", YK_SHAPE(1, DEPTH, 3, 3)), NULL);
+            yk_fetch(x, t->logits, SAMPLES * sizeof(float));
+            yk_minimize(t->optimizer, yk_mean(x, YK_ALL_AXES));
+            assert_ok(t->yk, yk_step_end(t->yk));
+            assert_ok(t->yk, yk_replicas_check(t->yk));
+        }
+        assert_true(isnormal(twins[0].logits[0]));
+        assert_memory_equal(twins[0].logits, twins[1].logits, SAMPLES * sizeof(float));
+    }
+    const stored *filter = &parameter_find(context_parameters(twins[0].yk), "filter")->value;
+    assert_true(filter->layout.owners_only && filter->layout.blocks.count == 2);
+    assert_int_equal(axis_order_axis(&filter->copy->layout.order, 3), 1);
+    close_twins(twins);
+}
+
 /* The weights have memory before the first step trains them, as loaded ones do. */
 static void masters_keep_their_replicas_where_copies_would_crowd(void **state) {
     (void)state;
@@ -219,6 +248,7 @@ int main(void) {
         cmocka_unit_test(every_kind_of_step_gives_the_bits_of_replicated_masters),
         SCRATCH_TEST(masters_are_written_moved_saved_and_resumed_on_other_devices),
         cmocka_unit_test(the_check_of_replicas_sees_a_copy_that_differs),
+        cmocka_unit_test(a_shard_that_is_scattered_in_its_copy_arrives_too),
         cmocka_unit_test(masters_keep_their_replicas_where_copies_would_crowd),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
