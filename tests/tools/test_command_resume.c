@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Everything that has state: shuffling, crops, dropout, batch norm, moments and a schedule. */
@@ -81,6 +82,51 @@ static void a_signal_finishes_the_step_and_saves(void **state) {
         assert_int_equal(straight.status, 0);
         assert_true(same_files(*state, "a", "b"));
     }
+}
+
+/* The weights in "large" make the gradients overflow at the first few scales. */
+#define OVERFLOWING \
+    "train mlp --data data.safetensors --hidden 12 --batch 2 --precision f16 --warmup 1000"
+
+/* An update that was skipped leaves the next step the same rate. Gives how many were. */
+static int count_skipped_updates(const json_t *events, size_t steps) {
+    int skipped = 0;
+    for (size_t i = 1; i < steps; i++) {
+        double rate = number(json_array_get(events, i), "learning_rate");
+        skipped += rate == number(json_array_get(events, i - 1), "learning_rate");
+        assert_true(fabs(rate / 1e-6 - (double)(i + 1) + skipped) < 1e-3);
+    }
+    return skipped;
+}
+
+/* A checkpoint after every step leaves only one step in flight, so that run is the reference. */
+static void an_f16_run_resumes_bit_for_bit_among_its_overflows(void **state) {
+    run_well(*state, TRAIN_MLP " --json --steps 1 --lr 16 --save large");
+    json_t *straight =
+        process_events(*state, OVERFLOWING " --json --init large --steps 8 --save a");
+    assert_true(count_skipped_updates(straight, 8) >= 2);
+    run_well(*state, OVERFLOWING " --json --init large --steps 2 --checkpoint run");
+    json_t *singly = process_events(*state, OVERFLOWING " --json --resume run --steps 8 --save b "
+                                                        "--checkpoint run --checkpoint-every 1");
+    for (size_t i = 0; i < 6; i++) {
+        assert_true(json_equal(json_array_get(singly, i), json_array_get(straight, 2 + i)));
+    }
+    assert_true(same_files(*state, "a", "b"));
+    json_decref(straight);
+    json_decref(singly);
+
+    process_result result = process_run(
+        *state, OVERFLOWING " --json --init large --steps 2000000000 --checkpoint signalled",
+        (process_options){.signal = SIGTERM});
+    long end = step_named_in(&result, result.errors, "stopped after step ") + 8;
+    run_well(
+        *state,
+        phrase_format(OVERFLOWING " --json --resume signalled --steps %ld --save c", end).text);
+    result = process_run(*state,
+                         phrase_format(OVERFLOWING " --init large --steps %ld --save d", end).text,
+                         (process_options){0});
+    assert_int_equal(result.status, 0);
+    assert_true(same_files(*state, "c", "d"));
 }
 
 /* At this rate the first update ruins the loss of the second step. */
@@ -186,6 +232,39 @@ static void a_resumed_log_has_each_step_once(void **state) {
     free(content);
 }
 
+/* Runs the line with a log that has rows of step 0 up to the largest size that a file may have. */
+static process_result run_with_a_full_log(const char *folder, const char *line) {
+    scratch_name log = scratch_file(folder, "log");
+    FILE *file = fopen(log.path, "ae");
+    while (ftell(file) < (long)(4 * MIB)) {
+        fprintf(file, "%0200d\n", 0);
+    }
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    const struct rlimit full = {(rlim_t)ftell(file), usual.rlim_max};
+    assert_int_equal(fclose(file), 0);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &full), 0);
+    process_result result = process_run(folder, line, (process_options){0});
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+    return result;
+}
+
+/* The row of step 3 fails while step 4, the last of its epoch, is in flight. */
+static void a_log_that_fails_behind_the_end_of_an_epoch_spoils_no_later_loss(void **state) {
+    json_t *straight = process_events(*state, TRAIN_MLP " --json --epochs 2");
+    run_well(*state, TRAIN_MLP " --json --steps 2 --checkpoint run --log log");
+    process_result result = run_with_a_full_log(
+        *state, TRAIN_MLP " --json --epochs 2 --resume run --checkpoint run --log log");
+    assert_process_failed(&result, 1, "cannot write log");
+    assert_contains(result.errors, "saved after step 4");
+    json_t *resumed = process_events(*state, TRAIN_MLP " --json --epochs 2 --resume run");
+    assert_string_equal(outline(resumed).text, "ssssed");
+    assert_true(json_equal(json_array_get(resumed, 4), json_array_get(straight, 9)));
+    assert_contains(result.output, "\"event\":\"epoch\"");
+    json_decref(straight);
+    json_decref(resumed);
+}
+
 static void options_that_disagree_with_the_checkpoint_are_told(void **state) {
     run_well(*state, TRAIN_MLP " --json --steps 2 --lr 0.01 --checkpoint run");
     process_result result = process_run(*state, TRAIN_MLP " --json --steps 3 --resume run --lr 0.5",
@@ -216,6 +295,7 @@ int main(void) {
         COMMAND_TEST(a_resumed_run_repeats_a_straight_one_bit_for_bit),
         COMMAND_TEST(a_run_resumes_on_other_devices),
         COMMAND_TEST(a_signal_finishes_the_step_and_saves),
+        COMMAND_TEST(an_f16_run_resumes_bit_for_bit_among_its_overflows),
         COMMAND_TEST(a_failed_run_keeps_its_last_periodic_checkpoint),
         COMMAND_TEST(an_interrupt_from_kill_reaches_a_background_job),
         COMMAND_TEST(a_run_whose_output_fails_is_saved),
@@ -223,6 +303,7 @@ int main(void) {
         COMMAND_TEST(a_run_of_the_first_release_goes_on),
         COMMAND_TEST(a_refused_run_leaves_the_log_alone),
         COMMAND_TEST(a_resumed_log_has_each_step_once),
+        COMMAND_TEST(a_log_that_fails_behind_the_end_of_an_epoch_spoils_no_later_loss),
         COMMAND_TEST(options_that_disagree_with_the_checkpoint_are_told),
         COMMAND_TEST(a_missing_or_damaged_checkpoint_gives_status_2),
     };

@@ -135,6 +135,36 @@ static yk_status count_and_log_step(session *s, progress_bar *pass) {
     return metrics_log_write(&s->log, &s->last, NULL, s->run.work.call->failure);
 }
 
+/* Reports the epoch's loss so far, and starts a new sum if the epoch has ended. `test` is NULL
+ * unless a test pass followed the step. */
+static void report_loss(session *s, const score *test) {
+    console *out = s->run.work.call->out;
+    bool is_epoch = ended_an_epoch(s);
+    const char *unit = is_epoch ? "epoch" : "step";
+    int64_t number = is_epoch ? s->last.epoch : s->last.step;
+    json_t *event = json_pack("{s:s, s:I, s:o}", "event", is_epoch ? "epoch" : "test", unit,
+                              (json_int_t)number, "loss", json_measure(epoch_loss(s)));
+    phrase line = phrase_format("%s %" PRId64 "  loss %.4f", unit, number, epoch_loss(s));
+    if (test) {
+        const char *part = s->run.work.scored_part;
+        console_line(out, "%s  test loss %.4f  test accuracy %.2f%%  on %s", line.text, test->loss,
+                     100 * test->accuracy, part);
+        json_object_set_new(event, "test_loss", json_measure(test->loss));
+        json_object_set_new(event, "test_accuracy", json_measure(test->accuracy));
+        json_object_set_new(event, "scored_on", json_text(part));
+    } else {
+        console_line(out, "%s", line.text);
+    }
+    if (is_epoch || test) {
+        console_json(out, event);
+    } else {
+        json_decref(event);
+    }
+    if (is_epoch) {
+        s->run.done = (run_progress){s->run.done.step};
+    }
+}
+
 /* Passes on a failure, after bringing the run's progress and its place in the data into line with
  * the steps that have taken effect. A checkpoint must neither skip a batch nor repeat one. */
 static yk_status stop_at_failure(session *s, progress_bar *pass, yk_status status) {
@@ -151,6 +181,9 @@ static yk_status stop_at_failure(session *s, progress_bar *pass, yk_status statu
         return work->call->failure->status;
     } else {
         metrics_log_write(&s->log, &s->last, NULL, NULL);
+        if (ended_an_epoch(s)) {
+            report_loss(s, NULL);
+        }
     }
     *work->call->failure = first;
     return status;
@@ -206,32 +239,6 @@ static yk_status run_test_pass(trainer *run, score *result) {
     return YK_OK;
 }
 
-/* `test` is NULL unless a test pass followed the step. */
-static void report_loss(const session *s, const score *test) {
-    console *out = s->run.work.call->out;
-    bool is_epoch = ended_an_epoch(s);
-    const char *unit = is_epoch ? "epoch" : "step";
-    int64_t number = is_epoch ? s->last.epoch : s->last.step;
-    json_t *event = json_pack("{s:s, s:I, s:o}", "event", is_epoch ? "epoch" : "test", unit,
-                              (json_int_t)number, "loss", json_measure(epoch_loss(s)));
-    phrase line = phrase_format("%s %" PRId64 "  loss %.4f", unit, number, epoch_loss(s));
-    if (test) {
-        const char *part = s->run.work.scored_part;
-        console_line(out, "%s  test loss %.4f  test accuracy %.2f%%  on %s", line.text, test->loss,
-                     100 * test->accuracy, part);
-        json_object_set_new(event, "test_loss", json_measure(test->loss));
-        json_object_set_new(event, "test_accuracy", json_measure(test->accuracy));
-        json_object_set_new(event, "scored_on", json_text(part));
-    } else {
-        console_line(out, "%s", line.text);
-    }
-    if (is_epoch || test) {
-        console_json(out, event);
-    } else {
-        json_decref(event);
-    }
-}
-
 /* The log and the best weights come first, so that they lack nothing that a checkpoint has. */
 static yk_status record_step(session *s, const score *test) {
     TRY(metrics_log_write(&s->log, &s->last, test, s->run.work.call->failure));
@@ -249,9 +256,6 @@ static yk_status take_stock(session *s) {
     s->stopping |= status == YK_ERROR_CANCELLED;
     const score *test = tests && status == YK_OK ? &result : NULL;
     report_loss(s, test);
-    if (ended_an_epoch(s)) {
-        s->run.done = (run_progress){s->run.done.step};
-    }
     if (status != YK_OK && status != YK_ERROR_CANCELLED) {
         metrics_log_write(&s->log, &s->last, NULL, NULL);
         return status;
