@@ -116,8 +116,8 @@ YK_API yk_status yk_step_end(yk_context *yk);
  * If the devices compute an index or a label that is out of range, the refusal may be reported by
  * that next call, or by a yk_read before it. The step that you have recorded in the meantime is
  * then discarded, and neither step changes any state or writes a fetch. Every other refusal is
- * reported at once. After any failure no step is deferred, and yk_finished_steps tells which steps
- * have taken effect.
+ * reported at once. After one of these calls has failed, no step is deferred, and yk_finished_steps
+ * tells which steps have taken effect.
  *
  * Calls that read or change the state, such as yk_checkpoint_save and yk_read, first wait for a
  * deferred step. With loss scaling or computed indices, so do yk_loss_scale,

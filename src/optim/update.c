@@ -221,8 +221,8 @@ static update begin_update(yk_optimizer *optimizer) {
     }
     if (training_of(yk)->scaling.scale != 0) {
         /* Vulkan need not keep an infinity or a NaN through a root, in any float mode. */
-        u.overflowed = FORMULA(g, &op_not_finite, norm.squares);
-        verdict_note_overflow(yk, u.overflowed, &optimizer->tally);
+        u.overflowed =
+            verdict_note_overflow(yk, FORMULA(g, &op_not_finite, norm.squares), &optimizer->tally);
     }
     return u;
 }

@@ -11,7 +11,9 @@ yk_status context_add_parameter(yk_context *yk, const char *full_name, yk_dtype 
                             failure);
 }
 
+/* Only state that has content is moved, and a deferred step's verdict decides which has. */
 yk_status context_move_parameters(yk_context *yk, yk_failure *failure) {
+    TRY(pending_settle(yk, failure));
     copies_drop(yk);
     return parameters_rearrange(&yk->parameters, yk->manager, &yk->machine, failure);
 }

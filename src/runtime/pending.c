@@ -28,7 +28,7 @@ void pending_commit(yk_context *yk) {
     p->exists = true;
     p->doubts = verdict_can_refuse(v) ? VERDICT_REFUSED : 0;
     for (int i = 0; i < v->overflows.count; i++) {
-        p->doubts |= v->overflows.items[i].bit;
+        p->doubts |= v->overflows.items[i].tally->verdict_bit;
     }
     computed_indices emptied = p->indices;
     p->indices = v->indices;

@@ -131,8 +131,10 @@ void yk_fetch(yk_tensor x, void *data, size_t bytes) {
     }
 }
 
-/* The other ranks are waiting to run, and the caller may never end this step. */
+/* The other ranks are waiting to run, and the caller may never end this step. As after any other
+ * failure, no step stays deferred. */
 static yk_status share_refusal(yk_context *yk) {
+    step_settle_earlier(yk);
     yk_failure *failure = &yk->graph.failure;
     ranks_conclude(yk, "recording a step", failure->status, failure);
     return context_report(yk, failure);

@@ -127,7 +127,8 @@ void training_finish_recording(yk_context *yk) {
 bool training_can_be_taken_back(const yk_context *yk) {
     bool steady = yk->parameters_before == yk->parameters.all.count;
     for (int i = 0; i < yk->parameters.all.count; i++) {
-        steady &= !parameter_at(&yk->parameters, i)->step.claims;
+        const parameter *p = parameter_at(&yk->parameters, i);
+        steady &= !p->step.claims && p->place.step != yk->graph.step;
     }
     for (int i = 0; i < yk->training.kept.count; i++) {
         const kept_tensor *kept = &yk->training.kept.items[i];

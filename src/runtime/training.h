@@ -43,7 +43,7 @@ bool training_step_trains(const yk_context *yk);
 void training_finish_recording(yk_context *yk);
 
 /* Whether training_confirm could undo the open step. It cannot if the step creates or frees
- * anything. */
+ * anything, or chooses where a parameter lives. */
 bool training_can_be_taken_back(const yk_context *yk);
 
 /* Counts the open step as if it had succeeded without an overflow; see pending.h. */

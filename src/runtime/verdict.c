@@ -20,11 +20,24 @@ int verdict_gate(graph *g, int condition, int old, int next) {
     return graph_add(g, (node_spec){&op_gate, n->type, node_shape(n), {condition, old, next}});
 }
 
-void verdict_note_overflow(yk_context *yk, int id, update_tally *tally) {
-    step_fetch(yk, id, &tally->overflowed);
-    if (!LIST_TRY_ADD(yk->verdict.overflows, (overflow_check){id, tally->verdict_bit})) {
-        graph_fail_memory(&yk->graph);
+static int widen_check(yk_context *yk, overflow_check *check, int id) {
+    check->node = FORMULA(&yk->graph, &op_either, check->node, id);
+    for (fetch *f = yk->fetches.items; f < yk->fetches.items + yk->fetches.count; f++) {
+        f->node = f->data == &check->tally->overflowed ? check->node : f->node;
     }
+    return check->node;
+}
+
+int verdict_note_overflow(yk_context *yk, int id, update_tally *tally) {
+    verdict_state *v = &yk->verdict;
+    for (int i = 0; i < v->overflows.count; i++) {
+        if (v->overflows.items[i].tally == tally) {
+            return widen_check(yk, &v->overflows.items[i], id);
+        }
+    }
+    step_fetch(yk, id, &tally->overflowed);
+    return LIST_TRY_ADD(v->overflows, (overflow_check){id, tally}) ? id
+                                                                   : graph_fail_memory(&yk->graph);
 }
 
 /* 1 if this step or the one before it is refused, else 0. */
@@ -81,7 +94,8 @@ static int record_word(yk_context *yk, int refused) {
     int value = refused != NO_NODE ? refused : graph_scalar(g, 0);
     for (int i = 0; i < v->overflows.count; i++) {
         const overflow_check *check = &v->overflows.items[i];
-        value = FORMULA(g, &op_add_bit, value, check->node, graph_scalar(g, check->bit));
+        value =
+            FORMULA(g, &op_add_bit, value, check->node, graph_scalar(g, check->tally->verdict_bit));
     }
     int leaf = step_leaf(yk, &v->word);
     if (leaf != NO_NODE) {
@@ -146,7 +160,7 @@ bool verdict_can_refuse(const verdict_state *v) {
 bool verdict_fits_word(const verdict_state *v) {
     bool fits = true;
     for (int i = 0; i < v->overflows.count; i++) {
-        fits &= v->overflows.items[i].bit != 0;
+        fits &= v->overflows.items[i].tally->verdict_bit != 0;
     }
     return fits;
 }

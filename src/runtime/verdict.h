@@ -22,7 +22,7 @@ uint32_t verdict_bit_of_optimizer(int index);
 
 typedef struct overflow_check {
     int node; /* 1 if the gradients are not finite, else 0 */
-    uint32_t bit;
+    const update_tally *tally;
 } overflow_check;
 
 typedef struct verdict_state {
@@ -41,8 +41,9 @@ typedef struct verdict_state {
 /* Gives `next`, unless `condition` is not 0: then it gives the stored leaf `old`. */
 int verdict_gate(graph *g, int condition, int old, int next);
 
-/* Makes the node part of the verdict, and has it fetched into the tally. */
-void verdict_note_overflow(yk_context *yk, int id, update_tally *tally);
+/* Makes the node part of the verdict, and has it fetched into the tally. An optimizer has one
+ * verdict in a step, so the node that this gives also covers the optimizer's earlier updates. */
+int verdict_note_overflow(yk_context *yk, int id, update_tally *tally);
 
 /* Gives the step's demand with the devices' checks, the gates and the word. The result is valid
  * until the next call. A step with nothing to check comes back as it is. */

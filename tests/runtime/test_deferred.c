@@ -65,7 +65,31 @@ static void the_step_behind_an_overflow_has_the_lower_scale_and_the_same_rate(vo
     }
 }
 
-/* It takes 1 from the row `id + 1` of a table of three ones, and fetches their sum before that. */
+/* Freezing lets one optimizer make two updates in a step. Only the first of them overflows. */
+static void the_host_and_the_devices_agree_on_two_updates_by_one_optimizer(void **state) {
+    yk_context *yk = *state;
+    assert_ok(yk, yk_set_loss_scaling(yk, YK_OPTIONS(yk_loss_scaling_options, .scale = 8)));
+    yk_optimizer *warming =
+        create_optimizer(yk, YK_OPTIONS(yk_optimizer_options, .kind = YK_SGD, .learning_rate = 1,
+                                        .warmup_updates = 4));
+    for (int step = 0; step < 2; step++) {
+        yk_step_begin(yk);
+        yk_tensor losses[] = {linear_loss(unit_weight(yk, "a"), step ? 1 : INFINITY),
+                              linear_loss(unit_weight(yk, "b"), 1)};
+        yk_minimize(warming, losses[0]);
+        assert_ok(yk, yk_freeze(yk, "a", true));
+        yk_minimize(warming, losses[1]);
+        assert_ok(yk, yk_freeze(yk, "a", false));
+        assert_ok(yk, yk_step_end_deferred(yk));
+    }
+    assert_int_equal(yk_loss_scale(yk), 4);
+    assert_int_equal(yk_optimizer_update_count(warming), 1);
+    assert_value(yk, "a", 0.75);
+    assert_value(yk, "b", 0.75);
+}
+
+/* It takes 1 from the row `id + 1` of a table of three ones, and fetches their sum before that.
+ * Without an optimizer, it only gathers that gradient. */
 static void record_lookup(yk_context *yk, yk_optimizer *descent, int32_t id, float *sum) {
     yk_step_begin(yk);
     yk_tensor table =
@@ -73,7 +97,8 @@ static void record_lookup(yk_context *yk, yk_optimizer *descent, int32_t id, flo
     yk_tensor ids = yk_add(yk_input(yk, (int32_t[]){id, id}, YK_I32, YK_SHAPE(2)),
                            yk_constant(yk, &(int32_t){1}, YK_I32, YK_SHAPE(1)));
     yk_fetch(yk_sum(table, YK_ALL_AXES), sum, sizeof *sum);
-    yk_minimize(descent, yk_mean(yk_lookup(table, ids), YK_ALL_AXES));
+    yk_backward(yk_mean(yk_lookup(table, ids), YK_ALL_AXES));
+    yk_update(descent);
 }
 
 static void a_late_refusal_discards_the_step_behind_it(void **state) {
@@ -105,6 +130,19 @@ static void a_step_that_creates_parameters_is_refused_at_once(void **state) {
     assert_contains(yk_error(yk), "is -1, and not from 0 to 2");
     assert_int_equal(yk_parameter_count(yk), 0);
     assert_true(sum == -1);
+}
+
+/* A refused step leaves the choice to the next step, whose shapes may call for another. */
+static void a_step_that_places_parameters_is_refused_at_once(void **state) {
+    yk_context *yk = *state;
+    yk_optimizer *descent = sgd(yk, 1, NULL);
+    float sum;
+    record_lookup(yk, descent, 0, &sum);
+    assert_ok(yk, yk_step_end_deferred(yk));
+    assert_ok(yk, yk_set_placement(yk, NULL));
+    record_lookup(yk, descent, 7, &sum);
+    assert_int_equal(yk_step_end_deferred(yk), YK_ERROR_ARGUMENT);
+    assert_int_equal(yk_finished_steps(yk), 1);
 }
 
 static void a_checkpoint_behind_a_refused_step_lacks_that_step(void **state) {
@@ -139,6 +177,41 @@ static void a_step_that_is_refused_at_once_leaves_the_one_before_it_whole(void *
     assert_int_equal(yk_finished_steps(yk), 2);
 }
 
+/* The refused step would have consumed the gradient, and the step behind it moves the table. */
+static void a_gathered_gradient_outlives_a_refusal_and_a_new_placement(void **state) {
+    yk_context *yk = *state;
+    yk_optimizer *descent = sgd(yk, 1, NULL);
+    float sum;
+    record_lookup(yk, NULL, -1, &sum);
+    assert_ok(yk, yk_step_end_deferred(yk));
+    record_lookup(yk, descent, 7, &sum);
+    assert_ok(yk, yk_step_end_deferred(yk));
+    assert_ok(yk, yk_set_placement(yk, YK_OPTIONS(yk_placement_options, .split = "table")));
+    for (int attempt = 0; attempt < 2; attempt++) {
+        record_lookup(yk, descent, 1, &sum);
+        assert_int_equal(yk_step_end_deferred(yk), attempt ? YK_OK : YK_ERROR_ARGUMENT);
+    }
+    assert_values(yk, "table", (float[]){0, 1, 0}, 3);
+}
+
+/* A caller that gives up here may free the place of the earlier step's fetch. */
+static void a_read_or_a_verification_that_fails_leaves_no_step_deferred(void **state) {
+    yk_context *yk = *state;
+    yk_optimizer *descent = sgd(yk, 1, NULL);
+    for (int step = 0; step < 3; step++) {
+        float sum = -1;
+        record_lookup(yk, descent, 0, &sum);
+        assert_ok(yk, yk_step_end_deferred(yk));
+        yk_step_begin(yk);
+        yk_tensor refused = yk_refuse(yk, "no more");
+        assert_int_equal(step == 1 ? yk_read(refused, &(float){0}, sizeof(float))
+                                   : yk_verify(yk, NULL),
+                         YK_ERROR_ARGUMENT);
+        assert_int_equal(yk_finished_steps(yk), step + 1);
+        assert_true(sum == (float)(3 - step));
+    }
+}
+
 static void closing_writes_no_fetch(void **state) {
     (void)state;
     yk_context *yk = open_devices(1, NULL);
@@ -154,10 +227,14 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(deferring_changes_no_bit_of_an_eventful_run),
         cmocka_unit_test(the_step_behind_an_overflow_has_the_lower_scale_and_the_same_rate),
+        ON_TWO(the_host_and_the_devices_agree_on_two_updates_by_one_optimizer),
         ON_TWO(a_late_refusal_discards_the_step_behind_it),
         ON_TWO(a_step_that_creates_parameters_is_refused_at_once),
+        ON_TWO(a_step_that_places_parameters_is_refused_at_once),
         SCRATCH_TEST(a_checkpoint_behind_a_refused_step_lacks_that_step),
         ON_TWO(a_step_that_is_refused_at_once_leaves_the_one_before_it_whole),
+        ON_TWO(a_gathered_gradient_outlives_a_refusal_and_a_new_placement),
+        ON_TWO(a_read_or_a_verification_that_fails_leaves_no_step_deferred),
         cmocka_unit_test(closing_writes_no_fetch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
