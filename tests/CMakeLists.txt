@@ -18,7 +18,7 @@ endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS */test_*.c)
 # These have needs of their own, so their folders build them.
-list(FILTER test_sources EXCLUDE REGEX "/test_(oclgrind|ranks|mock_rules)\\.c$")
+list(FILTER test_sources EXCLUDE REGEX "/test_(oclgrind|ranks|rank_faults|mock_rules)\\.c$")
 foreach(source IN LISTS test_sources)
   get_filename_component(program "${source}" NAME_WE)
   add_executable(${program} ${source})

@@ -10,6 +10,15 @@
 #define MIN_BUFFER_BYTES 4096
 #define MAX_CHUNK_BYTES GIB /* keeps every element's index within 31 bits */
 
+void manager_begin_joint_work(manager *m) {
+    group_begin_work(m->group);
+}
+
+yk_status manager_end_joint_work(manager *m, const char *topic, yk_status status,
+                                 yk_failure *failure) {
+    return group_exchange_status(m->group, &(status_exchange){topic, status, true}, failure);
+}
+
 bool manager_has_peers(const manager *m) {
     return m->group != NULL;
 }

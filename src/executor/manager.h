@@ -54,6 +54,12 @@ const yk_device_info *manager_describe(const manager *m, int index);
 yk_status manager_exchange_status(manager *m, status_exchange what, double *greatest,
                                   yk_failure *failure);
 
+/* Brackets work that each rank does by itself, and whose result all must keep or all discard. The
+ * second gives `status`, or else the failure of any other rank. */
+void manager_begin_joint_work(manager *m);
+yk_status manager_end_joint_work(manager *m, const char *topic, yk_status status,
+                                 yk_failure *failure);
+
 bool manager_has_peers(const manager *m);
 bool manager_is_local(const manager *m, int index);
 void manager_local_range(const manager *m, int *first, int *end);

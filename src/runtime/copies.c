@@ -214,8 +214,7 @@ static yk_status leave_masters_to_owners(yk_context *yk, const weight_use *uses,
     TRY(droppable.held_bytes > 0 ? test_moving(yk, droppable.held_bytes, &crowded, failure)
                                  : YK_OK);
     if (crowded) {
-        masters_keep_replicas(yk, uses);
-        return YK_OK;
+        return masters_keep_replicas(yk, uses, failure);
     }
     TRY(masters_drop_replicas(yk, uses, failure));
     return rewrite(yk, uses, memory) ? YK_OK : FAIL_HOST_MEMORY(failure);

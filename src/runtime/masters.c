@@ -53,11 +53,7 @@ master_count masters_count_droppable(const yk_context *yk, const weight_use *use
     return count;
 }
 
-/* A rank moves its masters by itself, so it first learns that no other has refused the step. */
 yk_status masters_drop_replicas(yk_context *yk, const weight_use *uses, yk_failure *failure) {
-    group_begin_work(yk->group);
-    TRY(group_exchange_status(
-        yk->group, &(status_exchange){"leaving weights to their owners", YK_OK, true}, failure));
     for (int i = 0; i < yk->parameters.all.count; i++) {
         parameter *p = parameter_at(&yk->parameters, i);
         TRY(can_drop_replicas(yk, uses, p) ? parameter_drop_replicas(yk->manager, p, failure)
@@ -66,11 +62,15 @@ yk_status masters_drop_replicas(yk_context *yk, const weight_use *uses, yk_failu
     return YK_OK;
 }
 
-void masters_keep_replicas(yk_context *yk, const weight_use *uses) {
+/* A rank that has refused the step never gets here, and the ranks must decide alike. */
+yk_status masters_keep_replicas(yk_context *yk, const weight_use *uses, yk_failure *failure) {
+    TRY(group_exchange_status(
+        yk->group, &(status_exchange){"keeping the replicas of weights", YK_OK, true}, failure));
     for (int i = 0; i < yk->parameters.all.count; i++) {
         parameter *p = parameter_at(&yk->parameters, i);
         p->needs_replicas |= can_drop_replicas(yk, uses, p);
     }
+    return YK_OK;
 }
 
 yk_status masters_restore_all(yk_context *yk, yk_failure *failure) {

@@ -25,7 +25,7 @@ master_count masters_count_droppable(const yk_context *yk, const weight_use *use
 yk_status masters_drop_replicas(yk_context *yk, const weight_use *uses, yk_failure *failure);
 
 /* Makes the same masters keep their replicas for good instead. */
-void masters_keep_replicas(yk_context *yk, const weight_use *uses);
+yk_status masters_keep_replicas(yk_context *yk, const weight_use *uses, yk_failure *failure);
 
 /* Gives every master its replicas back, for a program that has no copies. */
 yk_status masters_restore_all(yk_context *yk, yk_failure *failure);

@@ -222,6 +222,17 @@ static bool same_blocks(const layout *a, const layout *b) {
            memcmp(a->blocks.items, b->blocks.items, (size_t)a->blocks.count * sizeof(block)) == 0;
 }
 
+/* Fills `moved` with the content of `s`, if that has any. It fails on all ranks or on none, so that
+ * they never differ in a layout. */
+static yk_status move_jointly(manager *m, stored *s, stored *moved, yk_failure *failure) {
+    manager_begin_joint_work(m);
+    yk_status status =
+        s->ranges ? stored_write_pieces(m, moved, read_piece, &(visit){m, s}, failure) : YK_OK;
+    /* What was read from other ranks is alike on all, whatever each had loaded. */
+    moved->written_hash = s->written_hash;
+    return manager_end_joint_work(m, "moving a parameter", status, failure);
+}
+
 yk_status stored_rearrange(manager *m, stored *s, const layout *next, yk_failure *failure) {
     stored_drop_copy(m, s);
     stored moved = *s;
@@ -231,14 +242,12 @@ yk_status stored_rearrange(manager *m, stored *s, const layout *next, yk_failure
     if (s->ranges && same_blocks(&s->layout, next)) {
         moved.ranges = s->ranges;
         s->ranges = NULL;
-    } else if (s->ranges) {
-        yk_status status = stored_write_pieces(m, &moved, read_piece, &(visit){m, s}, failure);
+    } else if (s->ranges || (m && s->layout.owners_only != next->owners_only)) {
+        yk_status status = move_jointly(m, s, &moved, failure);
         if (status != YK_OK) {
             stored_free(m, &moved);
             return status;
         }
-        /* What was read from other ranks is alike on all, whatever each had loaded. */
-        moved.written_hash = s->written_hash;
     }
     stored_free(m, s);
     *s = moved;

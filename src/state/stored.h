@@ -70,7 +70,7 @@ yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void 
                              yk_failure *failure);
 
 /* Moves the value, with any content, to another layout, which it takes over even if it fails. After
- * a failure the value is as it was. */
+ * a failure on any rank the value is as it was on all. */
 yk_status stored_rearrange(manager *m, stored *s, const layout *next, yk_failure *failure);
 
 /* Gives a device whose replica of a block differs from the first one, or -1. Where only the owners

@@ -2,9 +2,11 @@
 # it run as root and with more ranks than cores.
 add_executable(test_ranks ${CMAKE_CURRENT_LIST_DIR}/test_ranks.c)
 target_link_libraries(test_ranks PRIVATE test_support yoke_mpi_objects)
+add_executable(test_rank_faults ${CMAKE_CURRENT_LIST_DIR}/test_rank_faults.c)
+target_link_libraries(test_rank_faults PRIVATE test_support yoke_mpi_objects fault_injector)
 
-function(ranks_test case label)
-  variant_environment(vulkan FALSE environment)
+function(ranks_test case variant label)
+  variant_environment(${variant} FALSE environment)
   list(APPEND environment ${common_environment} OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
        OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none
        OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
@@ -17,9 +19,11 @@ function(ranks_test case label)
 endfunction()
 
 set(launcher ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
-ranks_test(ranks.1 long ${launcher} 1 $<TARGET_FILE:test_ranks>)
-ranks_test(ranks.2 long ${launcher} 2 $<TARGET_FILE:test_ranks>)
-ranks_test(ranks.4 long ${launcher} 4 $<TARGET_FILE:test_ranks>)
-ranks_test(ranks.lost vulkan ${CMAKE_CURRENT_LIST_DIR}/lost_rank.sh ${launcher})
-ranks_test(ranks.command long ${CMAKE_CURRENT_LIST_DIR}/command.sh ${launcher})
-ranks_test(ranks.namespaces manual ${CMAKE_CURRENT_LIST_DIR}/namespaces.sh $<TARGET_FILE:test_ranks>)
+ranks_test(ranks.1 vulkan long ${launcher} 1 $<TARGET_FILE:test_ranks>)
+ranks_test(ranks.2 vulkan long ${launcher} 2 $<TARGET_FILE:test_ranks>)
+ranks_test(ranks.4 vulkan long ${launcher} 4 $<TARGET_FILE:test_ranks>)
+ranks_test(ranks.faults discrete long ${launcher} 2 $<TARGET_FILE:test_rank_faults>)
+set_property(TEST ranks.faults APPEND PROPERTY ENVIRONMENT GALLIVM_PERF=nopt)
+ranks_test(ranks.lost vulkan vulkan ${CMAKE_CURRENT_LIST_DIR}/lost_rank.sh ${launcher})
+ranks_test(ranks.command vulkan long ${CMAKE_CURRENT_LIST_DIR}/command.sh ${launcher})
+ranks_test(ranks.namespaces vulkan manual ${CMAKE_CURRENT_LIST_DIR}/namespaces.sh $<TARGET_FILE:test_ranks>)
