@@ -52,6 +52,9 @@ static void add_remedy(text *lines, const host_gpu *gpu, const vendor *maker) {
     } else if (gpu->access == NODE_MISSING) {
         text_add(lines, "%s does not exist; in a container, pass the GPU in (docker run %s)",
                  gpu->node.text, maker->container_remedy);
+    } else if (gpu->access == NODE_WITHHELD) {
+        text_add(lines, "this job's control group withholds it; to use it, ask the job scheduler "
+                        "or the container runtime for it");
     } else if (gpu->access == NODE_FORBIDDEN) {
         text_add(lines,
                  "no permission to open %s; join its group (sudo usermod -aG %s $USER) and log in "

@@ -3,6 +3,7 @@
 #include "os/system.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <grp.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -52,12 +53,42 @@ static phrase group_name(gid_t id) {
     return found ? phrase_format("%s", found->gr_name) : phrase_format("%u", (unsigned)id);
 }
 
+/* `access` obeys control groups, and unlike `open` it wakes no GPU. Linux refuses with EPERM for a
+ * control group, and with EACCES for a file's permissions. */
+static node_access access_to(const char *root, phrase node) {
+    char path[PATH_MAX];
+    if (!join(path, root, node.text)) {
+        return NODE_MISSING;
+    }
+    if (access(path, R_OK | W_OK) == 0) {
+        return NODE_OPEN;
+    }
+    return errno == EPERM ? NODE_WITHHELD : errno == ENOENT ? NODE_MISSING : NODE_FORBIDDEN;
+}
+
+static bool is_nvidias(const host_gpu *gpu) {
+    return strcmp(gpu->kernel_driver.text, "nvidia") == 0;
+}
+
+/* All of NVIDIA's cards share the node that host_gpu names, but each also has a node of its own. */
+static node_access access_to_nvidia_card(const char *root, const host_gpu *gpu) {
+    char folder[PATH_MAX];
+    uint64_t minor = 0;
+    return join(folder, root, phrase_format("proc/driver/nvidia/gpus/%s", gpu->pci_address).text) &&
+                   system_read_number(folder, "information", "Device Minor:", &minor)
+               ? access_to(root, phrase_format("dev/nvidia%" PRIu64, minor))
+               : NODE_MISSING;
+}
+
 static void examine_node(const char *root, host_gpu *gpu) {
     char path[PATH_MAX];
     struct stat node;
     if (gpu->node.text[0] && join(path, root, gpu->node.text + 1) && stat(path, &node) == 0) {
-        gpu->access = access(path, R_OK | W_OK) == 0 ? NODE_OPEN : NODE_FORBIDDEN;
+        gpu->access = access_to(root, phrase_format("%s", gpu->node.text + 1));
         gpu->node_group = group_name(node.st_gid);
+    }
+    if (is_nvidias(gpu) && access_to_nvidia_card(root, gpu) == NODE_WITHHELD) {
+        gpu->access = NODE_WITHHELD;
     }
 }
 
@@ -73,8 +104,7 @@ static bool examine(const char *root, const char *folder, host_gpu *gpu) {
     gpu->vendor = (uint32_t)vendor;
     gpu->model = (uint32_t)model;
     gpu->kernel_driver = kernel_driver(folder);
-    gpu->node = strcmp(gpu->kernel_driver.text, "nvidia") == 0 ? (phrase){"/dev/nvidiactl"}
-                                                               : render_node(folder);
+    gpu->node = is_nvidias(gpu) ? (phrase){"/dev/nvidiactl"} : render_node(folder);
     examine_node(root, gpu);
     return true;
 }
@@ -95,12 +125,6 @@ void host_gpus_visit(const char *root, void (*visit)(const host_gpu *gpu, void *
     free(entries);
 }
 
-/* `access` obeys control groups, and unlike `open` it wakes no GPU. */
-static bool can_open(const char *root, phrase node) {
-    char path[PATH_MAX];
-    return join(path, root, node.text) && access(path, R_OK | W_OK) == 0;
-}
-
 static void add_card(host_cards *cards, const char *address, host_card card) {
     if (cards->count < HOST_MAX_CARDS) {
         snprintf(card.pci_address, sizeof card.pci_address, "%.15s", address);
@@ -114,7 +138,7 @@ static void add_rocm_node(const char *root, int node, host_cards *cards) {
     uint64_t minor = 0;
     if (!join(folder, root, phrase_format("sys/class/kfd/kfd/topology/nodes/%d", node).text) ||
         !system_read_number(folder, "properties", "drm_render_minor ", &minor) ||
-        !can_open(root, phrase_format("dev/dri/renderD%" PRIu64, minor))) {
+        access_to(root, phrase_format("dev/dri/renderD%" PRIu64, minor)) != NODE_OPEN) {
         return;
     }
     uint64_t domain = 0;
@@ -129,16 +153,8 @@ static void add_rocm_node(const char *root, int node, host_cards *cards) {
     add_card(cards, address.text, card);
 }
 
-/* All of NVIDIA's cards share the node that host_gpu names, but each also has a node of its own. */
 static bool is_reachable(const char *root, const host_gpu *gpu) {
-    if (strcmp(gpu->kernel_driver.text, "nvidia") != 0) {
-        return gpu->access == NODE_OPEN;
-    }
-    char folder[PATH_MAX];
-    uint64_t minor = 0;
-    return join(folder, root, phrase_format("proc/driver/nvidia/gpus/%s", gpu->pci_address).text) &&
-           system_read_number(folder, "information", "Device Minor:", &minor) &&
-           can_open(root, phrase_format("dev/nvidia%" PRIu64, minor));
+    return (is_nvidias(gpu) ? access_to_nvidia_card(root, gpu) : gpu->access) == NODE_OPEN;
 }
 
 typedef struct search {

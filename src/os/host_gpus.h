@@ -6,7 +6,12 @@
 
 enum { PCI_VENDOR_AMD = 0x1002, PCI_VENDOR_NVIDIA = 0x10de, PCI_VENDOR_INTEL = 0x8086 };
 
-typedef enum node_access { NODE_MISSING, NODE_FORBIDDEN, NODE_OPEN } node_access;
+typedef enum node_access {
+    NODE_MISSING,
+    NODE_FORBIDDEN, /* by the file's permissions */
+    NODE_WITHHELD,  /* by the process's control group */
+    NODE_OPEN,
+} node_access;
 
 typedef struct host_gpu {
     const char *pci_address;
@@ -14,7 +19,7 @@ typedef struct host_gpu {
     uint32_t model;
     phrase kernel_driver; /* empty if none is bound */
     phrase node;          /* the file through which drivers reach it; empty if it has none */
-    node_access access;   /* of this process to the node */
+    node_access access;   /* of this process to the node; withheld also if only the card is */
     phrase node_group;
 } host_gpu;
 

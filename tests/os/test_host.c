@@ -9,6 +9,7 @@
 #include "os/host_gpus.h"
 #include "os/system.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <pthread.h>
@@ -150,6 +151,34 @@ static void a_forbidden_node_names_the_group_to_join(void **state) {
     assert_contains(text_string(&lines), "no permission to open /dev/dri/renderD128");
     assert_contains(text_string(&lines), "usermod -aG ");
     text_free(&lines);
+}
+
+static const char *withheld_node;
+
+/* In place of the C library's. It refuses one node as a control group does. */
+int access(const char *name, int type) {
+    if (withheld_node && strstr(name, withheld_node)) {
+        errno = EPERM;
+        return -1;
+    }
+    return faccessat(AT_FDCWD, name, type, 0);
+}
+
+static void a_card_that_a_control_group_withholds_is_not_blamed_on_the_setup(void **state) {
+    put_card(*state, "0x030000\n", "0x1002\n", "amdgpu");
+    put(*state, CARD "/drm/renderD128/dev", "226:128\n");
+    put(*state, "dev/dri/renderD128", "");
+    withheld_node = "dev/dri/renderD128";
+    assert_advice(*state, NULL, "control group withholds it");
+
+    put_card(*state, "0x030200\n", "0x10de\n", "nvidia");
+    put(*state, "proc/driver/nvidia/gpus/0000:03:00.0/information", "Device Minor: \t 3\n");
+    put(*state, "dev/nvidiactl", "");
+    put(*state, "dev/nvidia3", "");
+    assert_advice(*state, NULL, "nvidia-vulkan-icd");
+    withheld_node = "dev/nvidia3";
+    assert_advice(*state, NULL, "control group withholds it");
+    withheld_node = NULL;
 }
 
 static void offered_gpus_and_other_hardware_get_no_line(void **state) {
@@ -331,6 +360,7 @@ int main(void) {
         SCRATCH_TEST(memory_is_the_least_of_the_host_and_the_control_groups),
         SCRATCH_TEST(each_obstacle_to_a_gpu_gets_its_remedy),
         SCRATCH_TEST(a_forbidden_node_names_the_group_to_join),
+        SCRATCH_TEST(a_card_that_a_control_group_withholds_is_not_blamed_on_the_setup),
         SCRATCH_TEST(offered_gpus_and_other_hardware_get_no_line),
         cmocka_unit_test(tensors_get_plain_device_memory_and_staging_gets_cached_memory),
         SCRATCH_TEST(the_cache_gives_back_only_intact_entries_of_the_same_key),
