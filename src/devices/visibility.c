@@ -105,6 +105,12 @@ static bool take_from_driver(const restriction *r, card_variable v, numbering *g
     return given->count > 0 && given->count == count_wanted(r->lists[v], &given->parts);
 }
 
+/* ROCm's OpenCL then offers fewer cards than the list has, and often none. */
+static bool is_applied_twice(const restriction *r, uint32_t vendor) {
+    return vendor == PCI_VENDOR_AMD &&
+           is(r->host->variables[VARIABLE_ORDINAL], r->lists[VARIABLE_ROCR]);
+}
+
 static yk_status require_offered(const restriction *r, const numbering *given,
                                  yk_failure *failure) {
     for (int card = 0; card < given->count; card++) {
@@ -115,8 +121,7 @@ static yk_status require_offered(const restriction *r, const numbering *given,
         }
         if (!offered) {
             const numbered_card *c = &given->cards[card];
-            bool twice = given->vendor == PCI_VENDOR_AMD &&
-                         is(r->host->variables[VARIABLE_ORDINAL], r->lists[VARIABLE_ROCR]);
+            bool twice = is_applied_twice(r, given->vendor);
             return FAIL(failure, YK_ERROR_ARGUMENT, "no usable device is known to be the card %s%s",
                         c->pci_address[0] ? c->pci_address : c->device->id,
                         twice ? "; unset GPU_DEVICE_ORDINAL, which ROCm's OpenCL applies on top"
@@ -202,14 +207,23 @@ static const hal_info *chosen(const restriction *r, const selection *s, int i) {
     return &r->inventory->devices[s->chosen[i]];
 }
 
-/* Slurm's copies of a list need not fit a GPU that would not be used anyway, such as an integrated
- * GPU beside another vendor's cards. */
+static bool offers_gpu_of(const hal_inventory *inventory, uint32_t vendor) {
+    bool offers = false;
+    for (size_t i = 0; i < inventory->count; i++) {
+        const hal_info *d = &inventory->devices[i];
+        offers |= numbering_is_of(d, vendor) && !d->unusable[0];
+    }
+    return offers;
+}
+
+/* A list need not fit GPUs that would not be used anyway, such as cards that no driver offers, or
+ * an integrated GPU beside another vendor's cards, for which Slurm has copied the list. */
 static bool matters(const restriction *r, const selection *s, uint32_t vendor) {
     bool used = s->count == 0 || chosen(r, s, 0)->type != YK_DEVICE_DISCRETE;
     for (int i = 0; i < s->count; i++) {
         used |= numbering_is_of(chosen(r, s, i), vendor);
     }
-    return used;
+    return used && (offers_gpu_of(r->inventory, vendor) || is_applied_twice(r, vendor));
 }
 
 static yk_status refuse(restriction *r, card_variable v, uint32_t vendor, const char *why,

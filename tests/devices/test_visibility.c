@@ -178,6 +178,21 @@ static void hiding_every_gpu_falls_back_and_says_why(void **state) {
     assert_contains(o.said.message, "CUDA_VISIBLE_DEVICES=\"\" leaves no usable GPU");
 }
 
+/* As in a container that has a card's device files, but only a CPU driver. */
+static void a_list_of_cards_that_no_driver_offers_refuses_nothing(void **state) {
+    (void)state;
+    static const described_host no_driver = {
+        {CPU}, {KERNEL(01, NVIDIA), KERNEL(02, AMD), KERNEL(03, INTEL)}};
+    static const described_host old_driver = {
+        {VULKAN("a", NVIDIA, AT(01), .unusable = "it is old"), CPU}};
+    static const char *const settings[] = {"CUDA=0",  "CUDA=3",       "CUDA=GPU-77", "CUDA=all",
+                                           "HIP=0,1", "ROCR=0;HIP=0", "ZE=0"};
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        assert_gives(&no_driver, settings[i], "z");
+        assert_gives(&old_driver, settings[i], "z");
+    }
+}
+
 #define UNLIKE_NVIDIA                                            \
     VULKAN("a", NVIDIA, AT(01), .name = "T400", .uuid = {0xaa}), \
         VULKAN("b", NVIDIA, AT(02), .name = "RTX 4090", .uuid = {0xbb})
@@ -377,6 +392,7 @@ int main(void) {
         cmocka_unit_test(an_entry_that_matches_no_card_refuses_the_run),
         cmocka_unit_test(named_devices_always_win),
         cmocka_unit_test(hiding_every_gpu_falls_back_and_says_why),
+        cmocka_unit_test(a_list_of_cards_that_no_driver_offers_refuses_nothing),
         cmocka_unit_test(unlike_nvidia_cards_need_a_known_order),
         cmocka_unit_test(a_list_that_the_vendors_driver_has_applied_is_not_applied_again),
         cmocka_unit_test(a_part_of_a_card_never_gives_the_whole_card),
