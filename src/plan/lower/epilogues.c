@@ -151,7 +151,8 @@ static bool take_axes(const fused *work, const fused *given, fused *source, uint
         left /= extent;
         *reduced |= extent > 1 ? (given_reduced >> from & 1) << axis : 0;
         for (int i = 0; i < given->expression.operand_count; i++) {
-            source->operands[i].stride[axis] = extent > 1 ? given->operands[i].stride[from] * left : 0;
+            source->operands[i].stride[axis] =
+                extent > 1 ? given->operands[i].stride[from] * left : 0;
         }
     }
     return fused_elements(source) == fused_elements(given);
@@ -172,12 +173,14 @@ bool epilogue_add_reduction(lowerer *state, reduce_kind kind, uint32_t reduced, 
     const open_product *product = find_product(state, given);
     bool suits = kind == REDUCE_MOMENTS ||
                  (kind == REDUCE_SUM && given->expression.result_count <= MAX_SUMS);
-    if (!product || !suits || !components_lead(given, reduced) || !dtype_is_half(product->result.outputs[0].type)) {
+    if (!product || !suits || !components_lead(given, reduced) ||
+        !dtype_is_half(product->result.outputs[0].type)) {
         return false;
     }
     fused work = product->result;
     fused source;
-    if (!take_axes(&work, given, &source, &reduced) || !append_source(&work, &source, &(view){.storage = -1})) {
+    if (!take_axes(&work, given, &source, &reduced) ||
+        !append_source(&work, &source, &(view){.storage = -1})) {
         return false;
     }
     int device = state->result.actions.items[product->action].device;
