@@ -35,27 +35,31 @@ typedef struct gradient_sums {
 
 /* Also gives the gradients of the weight and the bias. A weight that is constant along the sums
  * leaves them, and they are then those gradients. */
-static gradient_sums sum_gradients(graph *g, const int32_t *in, int32_t reduced, int d, int *results) {
+static gradient_sums sum_gradients(graph *g, const int32_t *in, int32_t reduced, int d,
+                                   int *results) {
     yk_shape shape = graph_shape(g, in[X]);
     gradient_sums sums = {.count = reduced_count(shape, reduced)};
     sums.inside = varies_along(g, in[WEIGHT], shape.rank, reduced) ||
                   varies_along(g, in[BIAS], shape.rank, reduced);
     int terms = weighted_if(g, sums.inside, d, in);
-    build_two_sums(g, terms, FORMULA(g, &op_multiply, terms, standardized(g, in)), reduced, sums.nodes);
+    build_two_sums(g, terms, FORMULA(g, &op_multiply, terms, standardized(g, in)), reduced,
+                   sums.nodes);
     results[BIAS] = sums.inside ? d : sums.nodes[0];
-    results[WEIGHT] = sums.inside ? FORMULA(g, &op_multiply, d, standardized(g, in)) : sums.nodes[1];
+    results[WEIGHT] =
+        sums.inside ? FORMULA(g, &op_multiply, d, standardized(g, in)) : sums.nodes[1];
     return sums;
 }
 
 /* This accounts for how the statistics depend on x, so they get a gradient only from a second
  * differentiation. */
 static int input_gradient(graph *g, const int32_t *in, int d, const gradient_sums *sums) {
-    int total =
-        FORMULA(g, &op_add, sums->nodes[0], FORMULA(g, &op_multiply, standardized(g, in), sums->nodes[1]));
+    int total = FORMULA(g, &op_add, sums->nodes[0],
+                        FORMULA(g, &op_multiply, standardized(g, in), sums->nodes[1]));
     int part = graph_scalar(g, 1 / (double)sums->count);
     int average = FORMULA(g, &op_multiply, total, part);
     int centred = FORMULA(g, &op_subtract, weighted_if(g, sums->inside, d, in), average);
-    return FORMULA(g, &op_multiply, centred, weighted_if(g, !sums->inside, in[INVERSE_DEVIATION], in));
+    return FORMULA(g, &op_multiply, centred,
+                   weighted_if(g, !sums->inside, in[INVERSE_DEVIATION], in));
 }
 
 static void normalize_gradient(graph *g, int id, int d, int *results) {
@@ -92,7 +96,8 @@ static void groups_gradient(graph *g, int id, int d, int *results) {
         results[X] = build_reshape(g, input_gradient(g, in, grouped, &sums), node_shape(n));
     } else {
         for (size_t i = 0; i < COUNT_OF(sums.nodes); i++) {
-            sums.nodes[i] = for_each_sample(g, sums.nodes[i], graph_shape(g, n->inputs[MEAN]), n->attributes.groups);
+            sums.nodes[i] = for_each_sample(g, sums.nodes[i], graph_shape(g, n->inputs[MEAN]),
+                                            n->attributes.groups);
         }
         results[X] = input_gradient(g, n->inputs, d, &sums);
     }
