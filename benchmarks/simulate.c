@@ -82,9 +82,9 @@ typedef struct request {
     const char *devices; /* to predict */
 } request;
 
-static resnet_task task_of(const request *r) {
+static resnet_config task_of(const request *r) {
     const double *v = r->values;
-    return (resnet_task){(int)v[DEPTH], (int64_t)v[BATCH], (int64_t)v[SIDE], (int64_t)v[GROUP]};
+    return (resnet_config){(int)v[DEPTH], (int64_t)v[BATCH], (int64_t)v[SIDE], (int64_t)v[GROUP]};
 }
 
 /* Repeats the context's card, or else a plain GPU without matrix units. The planner gets its usual
@@ -147,16 +147,16 @@ static void gpt2_minimize(trainer *t, yk_shape tokens) {
 }
 
 static yk_status plan_step(yk_context *yk, const request *r, plan **result) {
-    resnet_task task = task_of(r);
+    resnet_config config = task_of(r);
     trainer t = {.yk = yk};
     TRY(yk_optimizer_create(yk, r->gpt2 ? NULL : &resnet_optimizer, &t.optimizer));
     yk_step_begin(yk);
-    int64_t rows = task.batch * context_machine(yk)->device_count;
+    int64_t rows = config.batch * context_machine(yk)->device_count;
     if (r->gpt2) {
         gpt2_minimize(&t, YK_SHAPE(rows, (int64_t)r->values[TOKENS]));
     } else {
-        yk_tensor pictures = imagined_pictures(yk, rows, task.side);
-        resnet_minimize(&t, &task, pictures, imagined_input(yk, YK_I32, YK_SHAPE(rows)));
+        yk_tensor pictures = imagined_pictures(yk, rows, config.side);
+        resnet_minimize(&t, &config, pictures, imagined_input(yk, YK_I32, YK_SHAPE(rows)));
     }
     return step_plan(yk, "simulate", result);
 }

@@ -4,7 +4,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "graph/graph.h"
-#include "runtime/loss_scaling.h"
+#include "runtime/precision/loss_scaling.h"
 #include "state/parameters.h"
 
 #include <float.h>

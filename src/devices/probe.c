@@ -34,13 +34,13 @@ static size_t stored_elements(const probe *p) {
 }
 
 static yk_status build(const probing *p, const workload *w, const kernel_target *target, int result,
-                       job *j, yk_failure *failure) {
+                       sequence *j, yk_failure *failure) {
     view operands[] = {workload_view(w, target, WORKLOAD_FIRST, p->probe.type),
                        workload_view(w, target, WORKLOAD_SECOND, p->probe.type)};
     return workload_build(w, p->runner, target, operands, result, j, failure);
 }
 
-yk_status probing_build(const probing *p, const kernel_target *target, job *j,
+yk_status probing_build(const probing *p, const kernel_target *target, sequence *j,
                         yk_failure *failure) {
     return build(p, &p->probe.work, target, WORKLOAD_RESULT, j, failure);
 }
@@ -70,13 +70,13 @@ static yk_status store_pair(const probing *p, const kernel_target *target, yk_fa
 
 static yk_status run_once(const probing *p, const workload *w, const kernel_target *target,
                           int result, yk_failure *failure) {
-    job j = {0};
+    sequence j = {0};
     double seconds;
     yk_status status = build(p, w, target, result, &j, failure);
     if (status == YK_OK) {
-        status = job_run(&j, p->runner, 1, &seconds, failure);
+        status = sequence_run(&j, p->runner, 1, &seconds, failure);
     }
-    job_free(&j);
+    sequence_free(&j);
     return status;
 }
 
@@ -175,10 +175,10 @@ static bool compare(const probing *p, size_t first, size_t end, phrase *fault) {
     return true;
 }
 
-yk_status probing_check(probing *p, const job *j, phrase *fault, yk_failure *failure) {
+yk_status probing_check(probing *p, const sequence *j, phrase *fault, yk_failure *failure) {
     TRY(clear_results(p, failure));
     double seconds;
-    TRY(job_run(j, p->runner, 1, &seconds, failure));
+    TRY(sequence_run(j, p->runner, 1, &seconds, failure));
     TRY(fetch_results(p, p->found, failure));
     size_t count = result_elements(&p->probe);
     if (compare(p, 0, count, fault)) {

@@ -35,10 +35,12 @@ yk_status probing_begin(probing *p, runner *r, probe what, const kernel_target *
                         size_t count, yk_failure *failure);
 void probing_end(probing *p);
 
-/* Compiles one of those targets' kernels into an empty job, which the caller frees. */
-yk_status probing_build(const probing *p, const kernel_target *target, job *j, yk_failure *failure);
+/* Compiles one of those targets' kernels into an empty sequence, which the caller frees. */
+yk_status probing_build(const probing *p, const kernel_target *target, sequence *j,
+                        yk_failure *failure);
 
-/* Runs that job. `fault` says how its results differ from the plain ones, or stays as it is. */
-yk_status probing_check(probing *p, const job *j, phrase *fault, yk_failure *failure);
+/* Runs that sequence. `fault` says how its results differ from the plain ones, or stays as it is.
+ */
+yk_status probing_check(probing *p, const sequence *j, phrase *fault, yk_failure *failure);
 
 #endif

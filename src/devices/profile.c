@@ -24,18 +24,18 @@ json_t *settings_export(const uint8_t *settings) {
 }
 
 bool settings_import(json_t *names, uint8_t *settings) {
-    uint8_t rows[KNOB_COUNT] = {0};
+    uint8_t numbers[KNOB_COUNT] = {0};
     size_t known = 0;
     for (kernel_knob knob = 0; knob < KNOB_COUNT; knob++) {
         const char *name = json_string_value(json_object_get(names, knob_name(knob)));
-        int row = name ? knob_find(knob, name) : -1;
-        known += row >= 0;
-        rows[knob] = (uint8_t)MAX(row, 0);
+        int number = name ? knob_find(knob, name) : -1;
+        known += number >= 0;
+        numbers[knob] = (uint8_t)MAX(number, 0);
     }
     if (!json_is_object(names) || known != json_object_size(names)) {
         return false;
     }
-    memcpy(settings, rows, sizeof rows);
+    memcpy(settings, numbers, sizeof numbers);
     return true;
 }
 
@@ -64,9 +64,9 @@ static disk_cache_key key_of(const hal_info *info) {
 /* NULL unless it is there and sound. */
 static json_t *load_drivers(const hal_info *info) {
     size_t bytes = 0;
-    char *kept = disk_cache_load(key_of(info), &bytes);
-    json_t *drivers = kept ? json_loadb(kept, bytes, 0, NULL) : NULL;
-    free(kept);
+    char *cached = disk_cache_load(key_of(info), &bytes);
+    json_t *drivers = cached ? json_loadb(cached, bytes, 0, NULL) : NULL;
+    free(cached);
     if (!json_is_object(drivers)) {
         json_decref(drivers);
         return NULL;

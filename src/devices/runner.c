@@ -47,7 +47,8 @@ static yk_status copy_once(const runner *r, hal_range source, hal_range destinat
                            yk_failure *failure) {
     hal_command copy = {.kind = HAL_COPY, .ranges = {source, destination}};
     double seconds;
-    return job_run(&(job){.commands = &copy, .command_count = 1}, r, 1, &seconds, failure);
+    return sequence_run(&(sequence){.commands = &copy, .command_count = 1}, r, 1, &seconds,
+                        failure);
 }
 
 yk_status runner_store(runner *r, int storage, const void *data, size_t bytes,
@@ -97,7 +98,7 @@ yk_status runner_fetch(runner *r, int storage, void *data, size_t bytes, yk_fail
     return status;
 }
 
-static yk_status append(job *j, const hal_command *command, yk_failure *failure) {
+static yk_status append(sequence *j, const hal_command *command, yk_failure *failure) {
     hal_command *grown = realloc(j->commands, (j->command_count + 1) * sizeof *grown);
     if (!grown) {
         return FAIL_HOST_MEMORY(failure);
@@ -107,7 +108,7 @@ static yk_status append(job *j, const hal_command *command, yk_failure *failure)
     return YK_OK;
 }
 
-yk_status job_add_launch(job *j, const runner *r, launch *built, yk_failure *failure) {
+yk_status sequence_add_launch(sequence *j, const runner *r, launch *built, yk_failure *failure) {
     hal_source source = {built->name, built->source, (uint32_t)built->binding_count,
                          built->group_size, built->subgroup_size};
     hal_command dispatch = {.kind = HAL_DISPATCH, .groups = {0, 1}};
@@ -130,12 +131,13 @@ yk_status job_add_launch(job *j, const runner *r, launch *built, yk_failure *fai
     return append(j, &(hal_command){.kind = HAL_BARRIER}, failure);
 }
 
-yk_status job_add_copy(job *j, hal_range source, hal_range destination, yk_failure *failure) {
+yk_status sequence_add_copy(sequence *j, hal_range source, hal_range destination,
+                            yk_failure *failure) {
     TRY(append(j, &(hal_command){.kind = HAL_COPY, .ranges = {source, destination}}, failure));
     return append(j, &(hal_command){.kind = HAL_BARRIER}, failure);
 }
 
-static yk_status record(const job *j, const runner *r, uint32_t repeats, hal_list **list,
+static yk_status record(const sequence *j, const runner *r, uint32_t repeats, hal_list **list,
                         yk_failure *failure) {
     size_t count = j->command_count * repeats;
     hal_command *commands = malloc(count * sizeof *commands);
@@ -150,8 +152,8 @@ static yk_status record(const job *j, const runner *r, uint32_t repeats, hal_lis
     return status;
 }
 
-yk_status job_run(const job *j, const runner *r, uint32_t repeats, double *seconds,
-                  yk_failure *failure) {
+yk_status sequence_run(const sequence *j, const runner *r, uint32_t repeats, double *seconds,
+                       yk_failure *failure) {
     hal_list *list = NULL;
     TRY(record(j, r, repeats, &list, failure));
     double start = clock_seconds();
@@ -167,10 +169,10 @@ yk_status job_run(const job *j, const runner *r, uint32_t repeats, double *secon
     return status;
 }
 
-void job_free(job *j) {
+void sequence_free(sequence *j) {
     for (int i = 0; i < j->program_count; i++) {
         hal_program_destroy(j->programs[i]);
     }
     free(j->commands);
-    *j = (job){0};
+    *j = (sequence){0};
 }

@@ -26,7 +26,8 @@ void runner_free_storages(runner *r);
 /* `forced` is as for device_kernel_target. Without it, the device's profile applies. */
 kernel_target runner_target(const runner *r, const kernel_style *forced);
 
-/* Gives a storage these bytes. If that changes its size, the jobs that use it must not run again.
+/* Gives a storage these bytes. If that changes its size, the sequences that use it must not run
+ * again.
  */
 yk_status runner_store(runner *r, int storage, const void *data, size_t bytes, yk_failure *failure);
 
@@ -36,26 +37,28 @@ yk_status runner_store_nans(runner *r, int storage, size_t bytes, yk_failure *fa
 /* Reads a storage's first bytes. */
 yk_status runner_fetch(runner *r, int storage, void *data, size_t bytes, yk_failure *failure);
 
-#define JOB_MAX_PROGRAMS 2
+#define SEQUENCE_MAX_PROGRAMS 2
 
 /* Commands that run one after another, and the programs that they own. Starts as {0}. */
-typedef struct job {
+typedef struct sequence {
     hal_queue queue;
-    hal_program *programs[JOB_MAX_PROGRAMS];
+    hal_program *programs[SEQUENCE_MAX_PROGRAMS];
     int program_count;
     hal_command *commands;
     size_t command_count;
-} job;
+} sequence;
 
 /* Compiles a launch, appends its dispatches, and frees its source. */
-yk_status job_add_launch(job *j, const runner *r, launch *built, yk_failure *failure);
+yk_status sequence_add_launch(sequence *j, const runner *r, launch *built, yk_failure *failure);
 
-yk_status job_add_copy(job *j, hal_range source, hal_range destination, yk_failure *failure);
+yk_status sequence_add_copy(sequence *j, hal_range source, hal_range destination,
+                            yk_failure *failure);
 
-/* Runs the job `repeats` times in one list, and gives the seconds of one run by the host's clock.
+/* Runs the sequence `repeats` times in one list, and gives the seconds of one run by the host's
+ * clock.
  */
-yk_status job_run(const job *j, const runner *r, uint32_t repeats, double *seconds,
-                  yk_failure *failure);
-void job_free(job *j);
+yk_status sequence_run(const sequence *j, const runner *r, uint32_t repeats, double *seconds,
+                       yk_failure *failure);
+void sequence_free(sequence *j);
 
 #endif

@@ -28,7 +28,7 @@ static void after_call(void *user) {
     worker_end_or_stop(((supervision *)user)->worker);
 }
 
-static yk_status supervised_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status supervised_routine(worker *w, void *argument, yk_failure *failure) {
     (void)w;
     supervision *s = argument;
     runner r = {.timeout = INFINITY}; /* the worker pool sets the limit */
@@ -59,7 +59,7 @@ yk_status supervise(const hal_info *info, double timeout_seconds, supervised_wor
     worker_pool_init(&s->worker_pool);
     s->worker = worker_pool_add(&s->worker_pool, phrase_format("%s", info->id), NULL);
     if (s->worker) {
-        worker_pool_start(s->worker, supervised_job, s);
+        worker_pool_start(s->worker, supervised_routine, s);
     }
     yk_status status =
         s->worker ? worker_pool_finish(&s->worker_pool, failure) : FAIL_HOST_MEMORY(failure);

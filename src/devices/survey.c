@@ -15,7 +15,7 @@ typedef struct enumeration {
     hal_inventory inventory;
 } enumeration;
 
-static yk_status enumerate_job(worker *w, void *inventory, yk_failure *failure) {
+static yk_status enumerate_routine(worker *w, void *inventory, yk_failure *failure) {
     worker_begin(w, ENUMERATION_SECONDS, phrase_format("listing its devices"));
     return hal_enumerate(inventory, failure);
 }
@@ -28,7 +28,7 @@ yk_status survey_enumerate(hal_inventory *inventory, yk_failure *failure) {
     worker_pool_init(&e->worker_pool);
     worker *w = worker_pool_add(&e->worker_pool, phrase_format("a driver"), NULL);
     if (w) {
-        worker_pool_start(w, enumerate_job, &e->inventory);
+        worker_pool_start(w, enumerate_routine, &e->inventory);
     }
     yk_status status = w ? worker_pool_finish(&e->worker_pool, failure) : FAIL_HOST_MEMORY(failure);
     if (status == YK_ERROR_TIMEOUT) {
@@ -93,7 +93,7 @@ static void describe(yk_device_list *list, size_t index) {
 }
 
 static yk_status choose_by_default(yk_device_list *list, yk_failure *failure) {
-    job_host host;
+    visible_host host;
     visibility_read_host(&host);
     return visibility_choose(&list->inventory, &host, &list->selection, &list->notice, failure);
 }

@@ -31,7 +31,7 @@ static const struct {
 
 typedef struct restriction {
     hal_inventory *inventory;
-    const job_host *host;
+    const visible_host *host;
     const char *lists[LIST_VARIABLES]; /* NULL for a variable that restricts nothing */
     yk_failure mismatches[LIST_VARIABLES];
     bool hides[LIST_VARIABLES]; /* the variable leaves out a card */
@@ -39,8 +39,8 @@ typedef struct restriction {
     numbering rocm; /* the cards that ROCR_VISIBLE_DEVICES leaves */
 } restriction;
 
-void visibility_read_host(job_host *host) {
-    *host = (job_host){0};
+void visibility_read_host(visible_host *host) {
+    *host = (visible_host){0};
     bool any = false;
     for (card_variable v = 0; v < VARIABLE_COUNT; v++) {
         host->variables[v] = getenv(card_variable_names[v]);
@@ -337,7 +337,7 @@ static yk_status choose(restriction *r, selection *s, text *notice, yk_failure *
     return status;
 }
 
-yk_status visibility_choose(hal_inventory *inventory, const job_host *host, selection *result,
+yk_status visibility_choose(hal_inventory *inventory, const visible_host *host, selection *result,
                             text *notice, yk_failure *failure) {
     return choose(&(restriction){inventory, host}, result, notice, failure);
 }

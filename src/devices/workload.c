@@ -212,7 +212,7 @@ static bool launch_merge(const kernel_target *target, const uint32_t *extent, in
 }
 
 yk_status workload_build(const workload *w, const runner *r, const kernel_target *target,
-                         const view *operands, int result, job *j, yk_failure *failure) {
+                         const view *operands, int result, sequence *j, yk_failure *failure) {
     uint32_t parts = workload_parts(w, target);
     uint32_t elements = (uint32_t)workload_elements(w, WORKLOAD_RESULT);
     view part = workload_view(w, target, WORKLOAD_RESULT, YK_F32);
@@ -226,11 +226,11 @@ yk_status workload_build(const workload *w, const runner *r, const kernel_target
     if (!workload_launch(w, target, operands, &store, &built)) {
         return FAIL_HOST_MEMORY(failure);
     }
-    TRY(job_add_launch(j, r, &built, failure));
+    TRY(sequence_add_launch(j, r, &built, failure));
     if (parts == 1) {
         return YK_OK;
     }
     return launch_merge(target, (uint32_t[]){parts, elements}, result, &built)
-               ? job_add_launch(j, r, &built, failure)
+               ? sequence_add_launch(j, r, &built, failure)
                : FAIL_HOST_MEMORY(failure);
 }

@@ -81,9 +81,9 @@ yk_status workload_store(const workload *w, runner *r, const view *tensor, const
 yk_status workload_clear(const workload *w, runner *r, uint32_t parts, int result,
                          yk_failure *failure);
 
-/* Appends the target's kernel for two stored operands to a job, and then the merging of its
+/* Appends the target's kernel for two stored operands to a sequence, and then the merging of its
  * parts, if it has any. The storages must have their sizes already. */
 yk_status workload_build(const workload *w, const runner *r, const kernel_target *target,
-                         const view *operands, int result, job *j, yk_failure *failure);
+                         const view *operands, int result, sequence *j, yk_failure *failure);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef YOKE_EXECUTOR_DEVICE_H
 #define YOKE_EXECUTOR_DEVICE_H
 
-#include "executor/remote.h"
+#include "executor/remote/remote.h"
 #include "executor/run.h"
 #include "executor/timeline.h"
 #include "os/worker_pool.h"
@@ -30,7 +30,8 @@ typedef struct compiled_program {
     hal_program *program;
 } compiled_program;
 
-/* The first-use check's job: what to check, and how each knob's kernels failed it, if they did. */
+/* The first-use check's routine: what to check, and how each knob's kernels failed it, if they did.
+ */
 typedef struct vetting {
     kernel_target target;
     phrase faults[KNOB_COUNT];
@@ -74,12 +75,12 @@ typedef struct device {
     hal_buffer *bounce; /* staging for transfers outside plans */
     bool import_failed;
 
-    /* The argument of the worker's job, which may outlive its caller. */
+    /* The argument of the worker's routine, which may outlive its caller. */
     struct {
         pool_chunk *chunk;
         hal_range range;
         bool writing;
-    } job;
+    } routine;
     vetting vetting;
 } device;
 
@@ -96,7 +97,7 @@ struct replay {
     doubling doubling;
     bank_lists banks[RUNS_IN_FLIGHT];
     uint64_t work[YK_MAX_DEVICES];
-    int *labels[YK_MAX_DEVICES]; /* of its commands, if it was recorded for a timeline */
+    int *captions[YK_MAX_DEVICES]; /* of its commands, if it was recorded for a timeline */
     bool has_run;
     message_table message_table;
     replay *next;
@@ -132,12 +133,12 @@ struct manager {
 /* One of this rank's. */
 device *manager_device(const manager *m, int index);
 
-/* Runs a job, whose argument is the device, on one device's worker or on each, and waits. */
-yk_status manager_call(device *d, worker_job *job, yk_failure *failure);
-yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure);
+/* Runs a routine, whose argument is the device, on one device's worker or on each, and waits. */
+yk_status manager_call(device *d, worker_routine *routine, yk_failure *failure);
+yk_status manager_call_all(manager *m, worker_routine *routine, yk_failure *failure);
 
-/* Waits until all workers are idle, and gives the first failure of their jobs. */
-yk_status manager_await_jobs(manager *m, yk_failure *failure);
+/* Waits until all workers are idle, and gives the first failure of their routines. */
+yk_status manager_await_routines(manager *m, yk_failure *failure);
 
 /* Adds one to a count of `d->usage`, from the worker. */
 void device_tally(device *d, uint64_t *count);

@@ -41,23 +41,23 @@ static yk_status await_workers(manager *m, yk_failure *failure) {
                        : manager_wait(m, failure);
 }
 
-yk_status manager_call(device *d, worker_job *job, yk_failure *failure) {
+yk_status manager_call(device *d, worker_routine *routine, yk_failure *failure) {
     TRY(await_workers(d->manager, failure));
-    worker_pool_start(d->worker, job, d);
-    return manager_await_jobs(d->manager, failure);
+    worker_pool_start(d->worker, routine, d);
+    return manager_await_routines(d->manager, failure);
 }
 
-yk_status manager_await_jobs(manager *m, yk_failure *failure) {
+yk_status manager_await_routines(manager *m, yk_failure *failure) {
     TRY(group_health(m->group, failure));
     return worker_pool_finish(&m->worker_pool, failure);
 }
 
-yk_status manager_call_all(manager *m, worker_job *job, yk_failure *failure) {
+yk_status manager_call_all(manager *m, worker_routine *routine, yk_failure *failure) {
     TRY(await_workers(m, failure));
     for (int i = 0; i < m->count; i++) {
-        worker_pool_start(m->devices[i].worker, job, &m->devices[i]);
+        worker_pool_start(m->devices[i].worker, routine, &m->devices[i]);
     }
-    return manager_await_jobs(m, failure);
+    return manager_await_routines(m, failure);
 }
 
 void device_tally(device *d, uint64_t *count) {
@@ -80,7 +80,7 @@ void manager_cancel(manager *m) {
     worker_pool_fail(&m->worker_pool, &(yk_failure){YK_ERROR_CANCELLED, "the run was cancelled"});
 }
 
-static yk_status open_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status open_routine(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
     worker_begin(w, MAX(d->timeout, GPU_TIMEOUT), phrase_format("being opened"));
     TRY(hal_open(&d->info, d->ordinal, d->siblings, &d->hal, failure));
@@ -117,10 +117,11 @@ static yk_status start_devices(manager *m, yk_failure *failure) {
     }
     for (int i = 0; hired && i < m->count; i++) {
         device *d = &m->devices[i];
-        TRY(manager_call(d, open_job, failure));
-        for (queue_kind l = 0; l < (d->info.limits.transfer_queue ? QUEUE_COUNT : 1); l++) {
-            d->watchers[l] = hire(d);
-            hired &= d->watchers[l] != NULL;
+        TRY(manager_call(d, open_routine, failure));
+        for (queue_kind queue = 0; queue < (d->info.limits.transfer_queue ? QUEUE_COUNT : 1);
+             queue++) {
+            d->watchers[queue] = hire(d);
+            hired &= d->watchers[queue] != NULL;
         }
     }
     return hired ? YK_OK : FAIL(failure, YK_ERROR_MEMORY, "the host cannot start another thread");
@@ -229,7 +230,7 @@ yk_status manager_open(const yk_device_list *list, const yk_options *options, ma
     return YK_OK;
 }
 
-static yk_status close_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status close_routine(worker *w, void *argument, yk_failure *failure) {
     (void)failure;
     device *d = argument;
     worker_begin(w, MAX(d->timeout, GPU_TIMEOUT), phrase_format("being closed"));
@@ -252,7 +253,7 @@ static bool is_responsive(const device *d) {
     return responsive;
 }
 
-/* A worker that has hung knows only the replays of its job, should it wake. */
+/* A worker that has hung knows only the replays of its routine, should it wake. */
 static bool is_in_use(const manager *m, const replay *r) {
     return r == m->runs[0].replay || r == m->runs[1].replay || r == m->subject;
 }
@@ -278,7 +279,7 @@ static bool close_devices(manager *m) {
         closing[i] = is_responsive(d);
         all_closing &= closing[i] || !d->worker;
         if (closing[i]) {
-            worker_pool_start(d->worker, close_job, d);
+            worker_pool_start(d->worker, close_routine, d);
         }
     }
     bool whole = worker_pool_close(&m->worker_pool);

@@ -14,7 +14,7 @@ static yk_status fail_for_room(const device *d, uint64_t needed, yk_failure *fai
         failure, YK_ERROR_MEMORY,
         "%s lacks memory: this needs %s, and it has %s; try a smaller batch or model, or more "
         "devices",
-        d->worker->label.text, phrase_bytes(needed).text, phrase_bytes(d->budget).text);
+        d->worker->name.text, phrase_bytes(needed).text, phrase_bytes(d->budget).text);
 }
 
 int manager_lacking_device(const manager *m) {
@@ -26,20 +26,20 @@ static void count_device_memory(device *d, uint64_t added, uint64_t removed) {
     d->usage.peak_bytes = MAX(d->usage.peak_bytes, d->allocated);
 }
 
-static yk_status create_pool_chunk_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status create_pool_chunk_routine(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
-    pool_chunk *chunk = d->job.chunk;
+    pool_chunk *chunk = d->routine.chunk;
     worker_begin(w, d->timeout, phrase_format("allocating %s", phrase_bytes(chunk->bytes).text));
     device_tally(d, &d->usage.allocations);
     return hal_buffer_create(d->hal, HAL_MEMORY_DEVICE, chunk->bytes, &chunk->buffer, failure);
 }
 
-static yk_status destroy_pool_chunk_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status destroy_pool_chunk_routine(worker *w, void *argument, yk_failure *failure) {
     (void)failure;
     device *d = argument;
     worker_begin(w, d->timeout, phrase_format("freeing memory"));
-    hal_buffer_destroy(d->job.chunk->buffer);
-    d->job.chunk->buffer = NULL;
+    hal_buffer_destroy(d->routine.chunk->buffer);
+    d->routine.chunk->buffer = NULL;
     return YK_OK;
 }
 
@@ -47,8 +47,8 @@ static yk_status drop_empty_chunks(device *d, lifetime life, yk_failure *failure
     for (int i = d->pool.count - 1; i >= 0; i--) {
         pool_chunk *chunk = &d->pool.items[i];
         if (chunk->life == life && chunk->tenants == 0) {
-            d->job.chunk = chunk;
-            TRY(manager_call(d, destroy_pool_chunk_job, failure));
+            d->routine.chunk = chunk;
+            TRY(manager_call(d, destroy_pool_chunk_routine, failure));
             count_device_memory(d, 0, chunk->bytes);
             *chunk = d->pool.items[--d->pool.count];
             d->manager->epoch++;
@@ -75,8 +75,8 @@ static yk_status add_pool_chunk(device *d, lifetime life, uint64_t bytes, yk_fai
     if (!LIST_TRY_ADD(d->pool, (pool_chunk){.life = life, .bytes = size})) {
         return FAIL_HOST_MEMORY(failure);
     }
-    d->job.chunk = &d->pool.items[d->pool.count - 1];
-    yk_status status = manager_call(d, create_pool_chunk_job, failure);
+    d->routine.chunk = &d->pool.items[d->pool.count - 1];
+    yk_status status = manager_call(d, create_pool_chunk_routine, failure);
     d->pool.count -= status == YK_ERROR_MEMORY;
     count_device_memory(d, status == YK_OK ? size : 0, 0);
     return status;
@@ -144,10 +144,10 @@ static int chunks_needed(const manager *m, const plan *p, int index, area a) {
 
 static uint64_t area_bytes(const device *d, const plan *p, area a, bool with_spare) {
     int needed = chunks_needed(d->manager, p, d->index, a);
-    int kept = with_spare ? d->areas[a].count : 0;
+    int existing = with_spare ? d->areas[a].count : 0;
     uint64_t total = 0;
-    for (int i = 0; i < MAX(needed, kept); i++) {
-        uint64_t has = i < kept ? d->areas[a].items[i].bytes : 0;
+    for (int i = 0; i < MAX(needed, existing); i++) {
+        uint64_t has = i < existing ? d->areas[a].items[i].bytes : 0;
         uint64_t needs = i < needed ? p->devices[d->index].chunks[a].items[i] : 0;
         total += MAX(has, needs);
     }
@@ -247,13 +247,13 @@ static yk_status keep_chunk(device *d, device *owner, area a, area_chunk *chunk,
     return YK_OK;
 }
 
-static yk_status destroy_buffers_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status destroy_buffers_routine(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
     worker_begin(w, d->timeout, phrase_format("freeing memory"));
     return visit_replaced(d->manager, d, destroy_buffer, failure);
 }
 
-static yk_status create_buffers_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status create_buffers_routine(worker *w, void *argument, yk_failure *failure) {
     (void)w;
     device *d = argument;
     return visit_replaced(d->manager, d, create_buffer, failure);
@@ -261,9 +261,9 @@ static yk_status create_buffers_job(worker *w, void *argument, yk_failure *failu
 
 /* The old buffers go first, so that the two sets never exist together. */
 static yk_status replace_chunks(manager *m, yk_failure *failure) {
-    TRY(manager_call_all(m, destroy_buffers_job, failure));
+    TRY(manager_call_all(m, destroy_buffers_routine, failure));
     TRY(visit_replaced(m, NULL, replace_pages, failure));
-    TRY(manager_call_all(m, create_buffers_job, failure));
+    TRY(manager_call_all(m, create_buffers_routine, failure));
     return visit_replaced(m, NULL, keep_chunk, failure);
 }
 

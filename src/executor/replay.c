@@ -56,7 +56,7 @@ void replay_free(replay *r) {
                 free(bank->lists[d][l]);
             }
         }
-        free(r->labels[d]);
+        free(r->captions[d]);
     }
     free(r->slots);
     message_table_free(&r->message_table);
@@ -88,7 +88,7 @@ void replay_destroy_lists(replay *r, const device *d) {
     }
 }
 
-static yk_status destroy_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status destroy_routine(worker *w, void *argument, yk_failure *failure) {
     (void)failure;
     device *d = argument;
     worker_begin(w, d->timeout, phrase_format("freeing command lists"));
@@ -101,7 +101,7 @@ void replay_destroy(manager *m, replay *r) {
         return;
     }
     m->subject = r;
-    if (manager_call_all(m, destroy_job, NULL) == YK_OK) {
+    if (manager_call_all(m, destroy_routine, NULL) == YK_OK) {
         replay **link = &m->replays;
         while (*link != r) {
             link = &(*link)->next;
@@ -214,9 +214,9 @@ static yk_status record_queues(device *d, replay *r, int bank, hal_commands *com
     return YK_OK;
 }
 
-static yk_status record_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status record_routine(worker *w, void *argument, yk_failure *failure) {
     double start = clock_thread_seconds();
-    destroy_job(w, argument, failure);
+    destroy_routine(w, argument, failure);
     device *d = argument;
     replay *r = d->manager->subject;
     hal_commands commands = {0};
@@ -256,7 +256,7 @@ yk_status replay_record(manager *m, replay *r, const hal_range *slots, yk_failur
         r->slots[i] = slots[i];
     }
     m->subject = r;
-    TRY(manager_call_all(m, record_job, failure));
+    TRY(manager_call_all(m, record_routine, failure));
     m->subject = NULL;
     r->epoch = m->epoch;
     r->fresh = true;

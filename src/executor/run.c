@@ -114,12 +114,12 @@ static yk_status prepare_lists(manager *m, run *r, replay *next, yk_failure *fai
 
 static bool keep_destinations(run *r) {
     r->destinations.count = 0;
-    bool kept = true;
-    for (int i = 0; kept && i < r->data.fetch_count; i++) {
-        kept = LIST_TRY_ADD(r->destinations, r->data.fetches[i]);
+    bool added = true;
+    for (int i = 0; added && i < r->data.fetch_count; i++) {
+        added = LIST_TRY_ADD(r->destinations, r->data.fetches[i]);
     }
     r->delivered = false;
-    return kept;
+    return added;
 }
 
 /* The ranks agree last, since a rank that failed after that would leave the others running. */

@@ -1,7 +1,7 @@
 /* The workers' side of the runs in flight. Each device's worker submits a segment once what it
  * needs from other devices is in host memory, so a device that fails strands no other's queue. A
  * watcher for each queue waits for the submissions, and tells the workers and the caller. These
- * jobs go on from run to run, until the caller needs the workers for something else.
+ * routines go on from run to run, until the caller needs the workers for something else.
  *
  * A worker reads the caller's inputs and other devices' outboxes only while it cannot be abandoned,
  * with no driver call in between: one that wakes late must find nothing freed. */
@@ -204,7 +204,7 @@ static chore find_chore(const device *d) {
     return (chore){packs ? later : NULL, true};
 }
 
-/* Sleeps until there is work. False once the jobs are to stop, or something has failed. */
+/* Sleeps until there is work. False once the routines are to stop, or something has failed. */
 static bool await_chore(const device *d, chore *next) {
     manager *m = d->manager;
     mutex_lock(&m->worker_pool.lock);
@@ -219,7 +219,7 @@ static bool await_chore(const device *d, chore *next) {
     return next->run != NULL;
 }
 
-static yk_status submit_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status submit_routine(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
     double start = clock_thread_seconds();
     for (chore next; await_chore(d, &next);) {
@@ -290,7 +290,7 @@ static yk_status watch(worker *w, const device_queue *queue, flight f, yk_failur
 }
 
 /* It waits for all that was submitted, after a failure too, so that memory can then be freed. */
-static yk_status watch_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status watch_routine(worker *w, void *argument, yk_failure *failure) {
     const device_queue *queue = argument;
     double start = clock_thread_seconds();
     flight next;
@@ -313,10 +313,10 @@ void submission_start(manager *m) {
         for (queue_kind q = 0; q < QUEUE_COUNT; q++) {
             d->queues[q] = (device_queue){d, q};
             if (d->watchers[q]) {
-                worker_pool_start(d->watchers[q], watch_job, &d->queues[q]);
+                worker_pool_start(d->watchers[q], watch_routine, &d->queues[q]);
             }
         }
-        worker_pool_start(d->worker, submit_job, d);
+        worker_pool_start(d->worker, submit_routine, d);
     }
 }
 
@@ -329,5 +329,5 @@ yk_status submission_stop(manager *m, yk_failure *failure) {
         }
         mutex_unlock(&m->worker_pool.lock);
     }
-    return manager_await_jobs(m, failure);
+    return manager_await_routines(m, failure);
 }

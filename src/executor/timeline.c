@@ -23,13 +23,13 @@ yk_status timeline_stop(manager *m, const timeline **result, yk_failure *failure
     return YK_OK;
 }
 
-yk_status timeline_begin(manager *m, size_t max_events, timeline_labeller *labeller, void *user,
+yk_status timeline_begin(manager *m, size_t max_events, timeline_captioner *captioner, void *user,
                          yk_failure *failure) {
     TRY(manager_wait(m, failure));
     timeline_clear(m);
     m->timeline = (timeline){.start = clock_seconds(),
                              .max_events = MIN(max_events, INT32_MAX / 2),
-                             .labeller = labeller,
+                             .captioner = captioner,
                              .user = user};
     set_recording(m, true);
     return YK_OK;
@@ -55,14 +55,14 @@ yk_status timeline_make_room(manager *m, const plan *p, yk_failure *failure) {
 }
 
 /* Once for each recording, since the devices are idle meanwhile. */
-static bool label_commands(const timeline *t, replay *r, int index) {
+static bool caption_commands(const timeline *t, replay *r, int index) {
     const device_plan *own = &r->plan->devices[index];
-    free(r->labels[index]);
-    int *labels = r->labels[index] = calloc((size_t)own->commands.count + 1, sizeof *labels);
-    bool done = labels != NULL;
+    free(r->captions[index]);
+    int *captions = r->captions[index] = calloc((size_t)own->commands.count + 1, sizeof *captions);
+    bool done = captions != NULL;
     for (int i = 0; done && i < own->commands.count; i++) {
-        labels[i] = t->labeller(t->user, r->plan, &own->commands.items[i]);
-        done = labels[i] >= 0;
+        captions[i] = t->captioner(t->user, r->plan, &own->commands.items[i]);
+        done = captions[i] >= 0;
     }
     return done;
 }
@@ -75,10 +75,10 @@ static bool add_events(timeline *t, run *r, int index) {
     *part = (timed_part){calloc((size_t)count + 1, sizeof *part->intervals),
                          calloc((size_t)count + 1, sizeof *part->sightings), t->events.count};
     bool done =
-        part->intervals && part->sightings && (!r->fresh || label_commands(t, r->replay, index));
+        part->intervals && part->sightings && (!r->fresh || caption_commands(t, r->replay, index));
     for (int i = 0; done && i < count; i++) {
         timeline_event event = {
-            .run = t->runs + 1, .device = index, .label = r->replay->labels[index][i]};
+            .run = t->runs + 1, .device = index, .caption = r->replay->captions[index][i]};
         done = LIST_TRY_ADD(t->events, event);
     }
     return done;
@@ -89,7 +89,7 @@ yk_status timeline_begin_run(run *r, yk_failure *failure) {
     timeline *t = &m->timeline;
     for (int d = m->first; t->recording && d < m->first + m->count; d++) {
         if (!add_events(t, r, d)) {
-            r->replay->epoch = 0; /* its labels may be incomplete */
+            r->replay->epoch = 0; /* its captions may be incomplete */
             return FAIL_HOST_MEMORY(failure);
         }
     }

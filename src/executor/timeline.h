@@ -20,12 +20,12 @@ typedef struct timeline_event {
     int run; /* from 1 */
     int device;
     queue_kind queue;
-    int label;
+    int caption;
 } timeline_event;
 
 /* Gives the caller's number for a command of the plan that is about to run; -1 for lack of memory.
  */
-typedef int timeline_labeller(void *user, const plan *p, const command *c);
+typedef int timeline_captioner(void *user, const plan *p, const command *c);
 
 typedef struct timeline {
     LIST(timeline_event) events;
@@ -35,12 +35,12 @@ typedef struct timeline {
 
     bool recording;
     size_t max_events;
-    timeline_labeller *labeller;
+    timeline_captioner *captioner;
     void *user;
 } timeline;
 
 /* Forgets any earlier timeline. */
-yk_status timeline_begin(manager *m, size_t max_events, timeline_labeller *labeller, void *user,
+yk_status timeline_begin(manager *m, size_t max_events, timeline_captioner *captioner, void *user,
                          yk_failure *failure);
 
 /* Waits for the last run, and stops recording. The result is valid until the next call here. */

@@ -12,7 +12,7 @@ static uint64_t bounce_bytes(const manager *m) {
     return MIN(BOUNCE_BYTES, m->machine.max_chunk_bytes);
 }
 
-static yk_status create_bounce_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status create_bounce_routine(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
     worker_begin(w, d->timeout, phrase_format("allocating staging memory"));
     device_tally(d, &d->usage.allocations);
@@ -20,14 +20,14 @@ static yk_status create_bounce_job(worker *w, void *argument, yk_failure *failur
                              failure);
 }
 
-static yk_status copy_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status copy_routine(worker *w, void *argument, yk_failure *failure) {
     device *d = argument;
-    bool writing = d->job.writing;
-    uint64_t bytes = d->job.range.bytes;
+    bool writing = d->routine.writing;
+    uint64_t bytes = d->routine.range.bytes;
     worker_begin(w, d->timeout, phrase_format("%s a parameter", writing ? "writing" : "reading"));
     hal_command copy = {HAL_COPY};
     copy.ranges[!writing] = (hal_range){d->bounce, 0, bytes};
-    copy.ranges[writing] = d->job.range;
+    copy.ranges[writing] = d->routine.range;
     TRY(writing ? hal_buffer_flush(d->bounce, 0, bytes, failure) : YK_OK);
     hal_list *list;
     TRY(hal_list_create(d->hal, HAL_QUEUE_COMPUTE, &copy, 1, &list, failure));
@@ -44,16 +44,16 @@ static yk_status copy_job(worker *w, void *argument, yk_failure *failure) {
 static yk_status transfer(device *d, const hal_range *range, const char *written, char *read,
                           uint64_t bytes, yk_failure *failure) {
     TRY(manager_wait(d->manager, failure));
-    TRY(d->bounce ? YK_OK : manager_call(d, create_bounce_job, failure));
+    TRY(d->bounce ? YK_OK : manager_call(d, create_bounce_routine, failure));
     uint64_t most = bounce_bytes(d->manager);
     for (uint64_t done = 0; done < bytes; done += most) {
         uint64_t now = MIN(most, bytes - done);
-        d->job.range = (hal_range){range->buffer, range->offset + done, now};
-        d->job.writing = written != NULL;
+        d->routine.range = (hal_range){range->buffer, range->offset + done, now};
+        d->routine.writing = written != NULL;
         if (written) {
             memcpy(hal_buffer_host(d->bounce), written + done, now);
         }
-        TRY(manager_call(d, copy_job, failure));
+        TRY(manager_call(d, copy_routine, failure));
         if (read) {
             memcpy(read + done, hal_buffer_host(d->bounce), now);
         }

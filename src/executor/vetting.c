@@ -34,7 +34,7 @@ static probe probe_for(const matrix_unit *unit, kernel_knob knob, int index) {
 
 /* A driver that cannot compile a kernel has a fault too. */
 static yk_status compare(device *d, probing *p, phrase *fault, yk_failure *failure) {
-    job j = {0};
+    sequence j = {0};
     yk_failure why;
     yk_status status = probing_build(p, &d->vetting.target, &j, &why);
     if (status == YK_OK) {
@@ -45,7 +45,7 @@ static yk_status compare(device *d, probing *p, phrase *fault, yk_failure *failu
     } else {
         status = FAIL(failure, status, "%s", why.message);
     }
-    job_free(&j);
+    sequence_free(&j);
     return status;
 }
 
@@ -67,7 +67,7 @@ static yk_status vet_knob(device *d, runner *r, kernel_knob knob, yk_failure *fa
     return status;
 }
 
-static yk_status vet_job(worker *w, void *argument, yk_failure *failure) {
+static yk_status vet_routine(worker *w, void *argument, yk_failure *failure) {
     (void)w;
     device *d = argument;
     runner r = {d->hal, .timeout = INFINITY}; /* the worker pool sets the limit */
@@ -98,7 +98,7 @@ yk_status manager_vet(manager *m, machine_device *devices, notice_sink to, bool 
         /* With more units than blocks, the probes would get only the smallest tiles. */
         m->devices[i].vetting.target.compute_units = 1;
     }
-    TRY(manager_call_all(m, vet_job, failure));
+    TRY(manager_call_all(m, vet_routine, failure));
     *failed = false;
     for (int i = 0; i < m->count; i++) {
         for (kernel_knob knob = 0; knob < KNOB_COUNT; knob++) {

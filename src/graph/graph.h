@@ -34,7 +34,7 @@ typedef struct record {
     bool in_f32_scope;
     precision_rule precision;
     int like;       /* see precision_rule */
-    int kept;       /* after a read computed it: which stored value, plus one */
+    int retained;   /* after a read computed it: which stored value, plus one */
     int origin;     /* the node whose gradient it helps to compute, or NO_NODE */
     int scope;      /* see graph_scope */
     uint32_t visit; /* these two are for walks over the graph */

@@ -5,8 +5,8 @@
 #include "devices/profile.h"
 #include "inspect/kernels.h"
 #include "plan/spread.h"
+#include "runtime/captions.h"
 #include "runtime/inspection.h"
-#include "runtime/labels.h"
 #include "runtime/training.h"
 
 #include <stdlib.h>
@@ -125,8 +125,8 @@ static json_t *value_facts(const yk_context *yk, const plan *p, int id, const sp
         work[d] = (int64_t)where->work[d];
     }
     json_t *facts =
-        json_pack("{s:o, s:o, s:b, s:o}", "op", json_text(label_op(yk, id, where->anchor).text),
-                  "scope", json_text(label_scope(yk, id, where->anchor)), "backward", n->backward,
+        json_pack("{s:o, s:o, s:b, s:o}", "op", json_text(caption_op(yk, id, where->anchor).text),
+                  "scope", json_text(caption_scope(yk, id, where->anchor)), "backward", n->backward,
                   "work", integers(work, p->device_count));
     return tensor_facts(facts, n->type, node_shape(n), where, p->device_count);
 }

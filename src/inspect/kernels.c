@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "formats/json.h"
 #include "os/output_file.h"
-#include "runtime/labels.h"
+#include "runtime/captions.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -62,10 +62,10 @@ kernel_totals kernels_total(const device_plan *own, const card_rates *rates) {
 
 static json_t *describe_kernel(const yk_context *yk, const plan *p, const kernel_walk *w) {
     const command *c = w->kernel;
-    command_label label = label_command(yk, p, c);
+    command_caption caption = caption_command(yk, p, c);
     return json_pack("{s:o, s:o, s:b, s:s, s:I, s:I, s:b, s:I, s:I, s:o}", "op",
-                     json_text(label.op.text), "scope", json_text(label.scope), "backward",
-                     label.backward, "kernel", c->launch->name, "work", (json_int_t)c->work,
+                     json_text(caption.op.text), "scope", json_text(caption.scope), "backward",
+                     caption.backward, "kernel", c->launch->name, "work", (json_int_t)c->work,
                      "bytes", (json_int_t)c->bytes, "barrier", w->waits, "groups",
                      (json_int_t)c->launch->group_count, "subgroup_size",
                      (json_int_t)c->launch->subgroup_size, "source", json_text(c->launch->source));

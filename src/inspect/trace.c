@@ -4,8 +4,8 @@
 #include "executor/timeline.h"
 #include "formats/json.h"
 #include "os/output_file.h"
+#include "runtime/captions.h"
 #include "runtime/inspection.h"
-#include "runtime/labels.h"
 #include "runtime/parts.h"
 
 #include <math.h>
@@ -29,7 +29,7 @@ static bool waits(const yk_context *yk, const plan *p, const command *c) {
 
 /* The fields of a command's events that are the same in every run. */
 static json_t *describe_command(const yk_context *yk, const plan *p, const command *c) {
-    command_label words = label_command(yk, p, c);
+    command_caption words = caption_command(yk, p, c);
     text name = {0};
     text_add(&name, "%s%s%s%s", words.op.text, *words.scope ? " in " : "", words.scope,
              words.backward ? " (backward)" : "");
@@ -40,26 +40,26 @@ static json_t *describe_command(const yk_context *yk, const plan *p, const comma
                               c->launch->subgroup_size > 0)
                   : json_pack("{s:I}", "bytes", (json_int_t)c->to.bytes);
     json_object_set_new(details, "barrier", json_boolean(waits(yk, p, c)));
-    json_t *label = json_pack("{s:o, s:s, s:o}", "name", json_text(text_string(&name)), "cat",
-                              c->launch ? "kernel" : "copy", "args", details);
+    json_t *caption = json_pack("{s:o, s:s, s:o}", "name", json_text(text_string(&name)), "cat",
+                                c->launch ? "kernel" : "copy", "args", details);
     text_free(&name);
-    return label;
+    return caption;
 }
 
-static int number_label(void *user, const plan *p, const command *c) {
+static int number_caption(void *user, const plan *p, const command *c) {
     inspection *seen = inspection_of(user);
-    json_t *label = describe_command(user, p, c);
-    char *key = json_dumps(label, JSON_COMPACT);
-    json_t *place = json_object_get(seen->label_places, key);
+    json_t *caption = describe_command(user, p, c);
+    char *key = json_dumps(caption, JSON_COMPACT);
+    json_t *place = json_object_get(seen->caption_places, key);
     if (key && !place) {
-        place = json_integer((json_int_t)json_array_size(seen->labels));
-        if (json_object_set_new(seen->label_places, key, place) != 0 ||
-            json_array_append(seen->labels, label) != 0) {
+        place = json_integer((json_int_t)json_array_size(seen->captions));
+        if (json_object_set_new(seen->caption_places, key, place) != 0 ||
+            json_array_append(seen->captions, caption) != 0) {
             place = NULL;
         }
     }
     free(key);
-    json_decref(label);
+    json_decref(caption);
     return place ? (int)json_integer_value(place) : -1;
 }
 
@@ -71,12 +71,12 @@ yk_status yk_trace_begin(yk_context *yk, const yk_trace_options *options) {
     OPTIONS_READ(chosen, options);
     inspection *seen = inspection_of(yk);
     TRY(timeline_begin(context_manager(yk),
-                       chosen.max_events ? chosen.max_events : DEFAULT_MAX_EVENTS, number_label, yk,
-                       context_failure(yk)));
-    inspection_forget_labels(seen);
-    seen->labels = json_array();
-    seen->label_places = json_object();
-    return seen->labels && seen->label_places ? YK_OK : FAIL_HOST_MEMORY(context_failure(yk));
+                       chosen.max_events ? chosen.max_events : DEFAULT_MAX_EVENTS, number_caption,
+                       yk, context_failure(yk)));
+    inspection_forget_captions(seen);
+    seen->captions = json_array();
+    seen->caption_places = json_object();
+    return seen->captions && seen->caption_places ? YK_OK : FAIL_HOST_MEMORY(context_failure(yk));
 }
 
 typedef struct writer {
@@ -114,14 +114,14 @@ static int process_of(int device) {
     return 100 * (device + 1);
 }
 
-static int thread_of(int device, queue_kind l) {
-    return process_of(device) + 1 + (int)l;
+static int thread_of(int device, queue_kind queue) {
+    return process_of(device) + 1 + (int)queue;
 }
 
-static yk_status name_track(writer *out, const char *kind, int device, queue_kind l,
+static yk_status name_track(writer *out, const char *kind, int device, queue_kind queue,
                             const char *name) {
     return write_event(out, json_pack("{s:s, s:s, s:i, s:i, s:{s:o}}", "name", kind, "ph", "M",
-                                      "pid", process_of(device), "tid", thread_of(device, l),
+                                      "pid", process_of(device), "tid", thread_of(device, queue),
                                       "args", "name", json_text(name)));
 }
 
@@ -146,11 +146,11 @@ static json_t *place_slice(writer *out, const timeline_event *e) {
 }
 
 static yk_status write_slice(writer *out, const timeline_event *e) {
-    json_t *event =
-        e->clock == EVENT_BY_DEVICE
-            ? json_deep_copy(json_array_get(inspection_of(out->context)->labels, (size_t)e->label))
-            : json_pack("{s:s, s:s, s:{}}", "name", "a submission, by the host's clock", "cat",
-                        "submission", "args");
+    json_t *event = e->clock == EVENT_BY_DEVICE
+                        ? json_deep_copy(json_array_get(inspection_of(out->context)->captions,
+                                                        (size_t)e->caption))
+                        : json_pack("{s:s, s:s, s:{}}", "name", "a submission, by the host's clock",
+                                    "cat", "submission", "args");
     double submitted = round((e->submitted - out->recorded->start) * 1e9) / 1e3;
     if (json_object_update_new(event, place_slice(out, e)) != 0 ||
         json_object_update_new(json_object_get(event, "args"),
@@ -179,7 +179,7 @@ yk_status yk_trace_end(yk_context *yk, const char *path) {
     if (!yk) {
         return YK_ERROR_ARGUMENT;
     }
-    if (!path || !inspection_of(yk)->labels) {
+    if (!path || !inspection_of(yk)->captions) {
         return FAIL(context_failure(yk), YK_ERROR_ARGUMENT, "%s: %s", __func__,
                     path ? "there is no trace; call yk_trace_begin first" : "the path is NULL");
     }
@@ -194,6 +194,6 @@ yk_status yk_trace_end(yk_context *yk, const char *path) {
                        path, out.recorded->runs, out.recorded->max_events);
     }
     timeline_clear(context_manager(yk));
-    inspection_forget_labels(inspection_of(yk));
+    inspection_forget_captions(inspection_of(yk));
     return YK_OK;
 }

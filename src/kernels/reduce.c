@@ -182,7 +182,7 @@ static void add_problem(builder *b, const reduce_problem *problem, const arrange
     builder_switch(b, "MERGING", merges_states(problem));
     builder_switch(b, "COMPONENTS", (int)problem->components);
     builder_switch(b, "INNER", a->inner);
-    builder_argument(b, "KEPT", a->outputs);
+    builder_argument(b, "OUTPUTS", a->outputs);
     builder_argument(b, "LENGTH", a->length);
     builder_argument(b, "CHUNK", a->chunk);
     builder_divisor(b, "BLOCKS", a->blocks);

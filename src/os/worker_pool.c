@@ -35,16 +35,16 @@ void worker_pool_fail(worker_pool *c, const yk_failure *failure) {
     mutex_unlock(&c->lock);
 }
 
-static yk_failure with_label(const worker *w, const yk_failure *failure) {
-    yk_failure labelled;
-    failure_set(&labelled, failure->status, "%s: %s", w->label.text, failure->message);
-    return labelled;
+static yk_failure with_name(const worker *w, const yk_failure *failure) {
+    yk_failure named;
+    failure_set(&named, failure->status, "%s: %s", w->name.text, failure->message);
+    return named;
 }
 
 void worker_fail(worker *w, const yk_failure *failure) {
-    yk_failure labelled = with_label(w, failure);
+    yk_failure named = with_name(w, failure);
     mutex_lock(&w->worker_pool->lock);
-    fail_locked(w->worker_pool, w, &labelled);
+    fail_locked(w->worker_pool, w, &named);
     mutex_unlock(&w->worker_pool->lock);
 }
 
@@ -52,19 +52,19 @@ static void *work(void *argument) {
     worker *w = argument;
     worker_pool *c = w->worker_pool;
     mutex_lock(&c->lock);
-    while (w->job || !c->closing) {
-        if (!w->job) {
+    while (w->routine || !c->closing) {
+        if (!w->routine) {
             condition_wait(&w->wake, &c->lock);
             continue;
         }
         mutex_unlock(&c->lock);
-        yk_status status = w->job(w, w->argument, &w->failure);
+        yk_status status = w->routine(w, w->argument, &w->failure);
         w->failure.status = status;
         if (status == YK_ERROR_DEVICE) {
             worker_fail(w, &w->failure);
         }
         mutex_lock(&c->lock);
-        w->job = NULL;
+        w->routine = NULL;
         w->limit = 0;
         condition_wake(&c->progress);
     }
@@ -72,9 +72,9 @@ static void *work(void *argument) {
     return NULL;
 }
 
-worker *worker_pool_add(worker_pool *c, phrase label, const worker *leader) {
+worker *worker_pool_add(worker_pool *c, phrase name, const worker *leader) {
     worker *w = &c->workers[c->count];
-    *w = (worker){.worker_pool = c, .label = label, .leader = leader};
+    *w = (worker){.worker_pool = c, .name = name, .leader = leader};
     condition_init(&w->wake);
     if (!thread_start(&w->thread, work, w)) {
         condition_destroy(&w->wake);
@@ -86,9 +86,9 @@ worker *worker_pool_add(worker_pool *c, phrase label, const worker *leader) {
     return w;
 }
 
-void worker_pool_start(worker *w, worker_job *job, void *argument) {
+void worker_pool_start(worker *w, worker_routine *routine, void *argument) {
     mutex_lock(&w->worker_pool->lock);
-    w->job = job;
+    w->routine = routine;
     w->argument = argument;
     condition_wake(&w->wake);
     mutex_unlock(&w->worker_pool->lock);
@@ -123,12 +123,12 @@ void worker_sleep(worker *w) {
 static void abandon(worker *hung) {
     worker_pool *c = hung->worker_pool;
     for (worker *w = c->workers; w < c->workers + c->count; w++) {
-        w->abandoned |= w == hung || (w->leader == hung && w->job);
+        w->abandoned |= w == hung || (w->leader == hung && w->routine);
     }
     yk_failure failure;
     failure_set(&failure, YK_ERROR_TIMEOUT,
                 "%s made no progress in %g s while %s; if it is only slow, raise the time-out",
-                hung->label.text, hung->limit, hung->activity.text);
+                hung->name.text, hung->limit, hung->activity.text);
     fail_locked(c, hung, &failure);
 }
 
@@ -182,7 +182,7 @@ void worker_pool_wait_regardless(worker_pool *c, bool (*done)(const void *), con
 static bool all_idle(const void *argument) {
     const worker_pool *c = argument;
     for (int i = 0; i < c->count; i++) {
-        if (c->workers[i].job && !c->workers[i].abandoned) {
+        if (c->workers[i].routine && !c->workers[i].abandoned) {
             return false;
         }
     }
@@ -196,7 +196,7 @@ yk_status worker_pool_finish(worker_pool *c, yk_failure *failure) {
         worker *w = &c->workers[i];
         if (w->failure.status != YK_OK) {
             status = w->failure.status;
-            failure_set(failure, status, "%s", with_label(w, &w->failure).message);
+            failure_set(failure, status, "%s", with_name(w, &w->failure).message);
             w->failure.status = YK_OK;
         }
     }
@@ -208,7 +208,7 @@ void worker_pool_settle(worker_pool *c) {
     mutex_lock(&c->lock);
     /* One that came back in the meantime is of use again. */
     for (int i = 0; i < c->count; i++) {
-        c->workers[i].abandoned &= c->workers[i].job != NULL;
+        c->workers[i].abandoned &= c->workers[i].routine != NULL;
     }
     mutex_unlock(&c->lock);
 }

@@ -1,7 +1,8 @@
 /* Worker threads, and waiting for them with a limit.
  *
  * Only workers call drivers, since some driver calls never return. A worker that makes no progress
- * is abandoned, so whatever a job touches must be owned by something that can be leaked with it. */
+ * is abandoned, so whatever a routine touches must be owned by something that can be leaked with
+ * it. */
 #ifndef YOKE_OS_WORKER_POOL_H
 #define YOKE_OS_WORKER_POOL_H
 
@@ -18,17 +19,17 @@
 #define SLOW_TIMEOUT 600.0
 
 typedef struct worker worker;
-typedef yk_status worker_job(worker *w, void *argument, yk_failure *failure);
+typedef yk_status worker_routine(worker *w, void *argument, yk_failure *failure);
 
 /* The worker pool's lock guards all of this but `failure`, which is the worker's while it has a
- * job. */
+ * routine. */
 struct worker {
     struct worker_pool *worker_pool;
     thread thread;
     condition wake;
-    phrase label;         /* starts its messages */
-    const worker *leader; /* whom its jobs wait for, so that it is abandoned with that one */
-    worker_job *job;
+    phrase name;          /* starts its messages */
+    const worker *leader; /* whom its routines wait for, so that it is abandoned with that one */
+    worker_routine *routine;
     void *argument;
     yk_failure failure;
     phrase activity;
@@ -56,10 +57,10 @@ void worker_pool_init(worker_pool *c);
 bool worker_pool_is_inherited(const worker_pool *c);
 
 /* NULL if no thread can be started. `leader` may be NULL. */
-worker *worker_pool_add(worker_pool *c, phrase label, const worker *leader);
+worker *worker_pool_add(worker_pool *c, phrase name, const worker *leader);
 
-/* Gives an idle worker a job. */
-void worker_pool_start(worker *w, worker_job *job, void *argument);
+/* Gives an idle worker a routine. */
+void worker_pool_start(worker *w, worker_routine *routine, void *argument);
 
 /* Waits until `done`, which runs under the lock, is true. Gives the fatal failure if there is one.
  */
@@ -73,7 +74,7 @@ void worker_pool_nap(worker_pool *c, double seconds);
  * `done`. */
 void worker_pool_wait_regardless(worker_pool *c, bool (*done)(const void *), const void *argument);
 
-/* Waits until all are idle, and gives the first failure of their jobs. */
+/* Waits until all are idle, and gives the first failure of their routines. */
 yk_status worker_pool_finish(worker_pool *c, yk_failure *failure);
 
 /* Waits until each worker is idle or abandoned, whatever has failed. */
@@ -86,20 +87,20 @@ void worker_pool_fail(worker_pool *c, const yk_failure *failure);
  */
 bool worker_pool_close(worker_pool *c);
 
-/* A job says what it starts to do, which counts as progress. */
+/* A routine says what it starts to do, which counts as progress. */
 void worker_begin(worker *w, double limit, phrase activity);
 
-/* A job has left the driver. Until it begins something else, it cannot be abandoned. */
+/* A routine has left the driver. Until it begins something else, it cannot be abandoned. */
 void worker_end(worker *w);
 
-/* As worker_end, for a job that goes on to use its caller's memory. If the worker was abandoned
+/* As worker_end, for a routine that goes on to use its caller's memory. If the worker was abandoned
  * meanwhile, the caller has left, so this never returns. */
 void worker_end_or_stop(worker *w);
 
-/* A job, holding the lock, waits for other workers. */
+/* A routine, holding the lock, waits for other workers. */
 void worker_sleep(worker *w);
 
-/* Makes a job's failure fatal at once. */
+/* Makes a routine's failure fatal at once. */
 void worker_fail(worker *w, const yk_failure *failure);
 
 #endif

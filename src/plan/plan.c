@@ -47,9 +47,9 @@ void plan_destroy(plan *p) {
     }
 }
 
-need *segment_find_need(const segment *s, int device, queue_kind l) {
+need *segment_find_need(const segment *s, int device, queue_kind queue) {
     for (int i = 0; i < s->needs.count; i++) {
-        if (s->needs.items[i].device == device && s->needs.items[i].queue == l) {
+        if (s->needs.items[i].device == device && s->needs.items[i].queue == queue) {
             return &s->needs.items[i];
         }
     }
@@ -70,12 +70,12 @@ outbox_source *plan_find_outbox_sources(const plan *p) {
     outbox_source *origins = calloc((size_t)p->storages.count + 1, sizeof *origins);
     for (int d = 0; origins && d < p->device_count; d++) {
         const device_plan *own = &p->devices[d];
-        for (queue_kind l = 0; l < QUEUE_COUNT; l++) {
-            for (int i = 0; i < own->queues[l].count; i++) {
-                const segment *s = &own->queues[l].items[i];
+        for (queue_kind queue = 0; queue < QUEUE_COUNT; queue++) {
+            for (int i = 0; i < own->queues[queue].count; i++) {
+                const segment *s = &own->queues[queue].items[i];
                 for (int at = s->first; at < s->first + s->count; at++) {
                     if (own->commands.items[at].kind == COMMAND_DOWNLOAD) {
-                        origins[own->commands.items[at].to.storage] = (outbox_source){d, l, i};
+                        origins[own->commands.items[at].to.storage] = (outbox_source){d, queue, i};
                     }
                 }
             }

@@ -124,10 +124,10 @@ typedef struct host_copy {
 } host_copy;
 
 /* A node that a read keeps. Its blocks take the next slots. */
-typedef struct kept_value {
+typedef struct retained_value {
     int node;
     layout layout;
-} kept_value;
+} retained_value;
 
 typedef struct plan {
     arena memory;
@@ -136,7 +136,7 @@ typedef struct plan {
     LIST(storage) storages;
     LIST(host_copy) inputs;
     LIST(host_copy) fetches;
-    LIST(kept_value) kept;
+    LIST(retained_value) retained;
     /* For each node of the program, the blocks in which it was computed or stored: none if it is a
      * view, host data or fused away. Work that every device could do is listed for each of them,
      * but has commands only where it is used. */
@@ -148,7 +148,7 @@ typedef struct plan {
 } plan;
 
 /* NULL if it does not wait for that queue. */
-need *segment_find_need(const segment *s, int device, queue_kind l);
+need *segment_find_need(const segment *s, int device, queue_kind queue);
 
 /* What an upload from another device reads if its inbox relays it. A bundle mirrors the target. */
 span command_relayed(const plan *p, const command *c);

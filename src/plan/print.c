@@ -5,9 +5,9 @@
 #include "plan/schedule/schedule.h"
 
 /* Prints nothing for NONE. */
-static void print_number(text *out, const char *label, int number) {
+static void print_number(text *out, const char *prefix, int number) {
     if (number != NONE) {
-        text_add(out, ", %s%d", label, number);
+        text_add(out, ", %s%d", prefix, number);
     }
 }
 

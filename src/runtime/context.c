@@ -132,7 +132,7 @@ void yk_close(yk_context *yk) {
     }
     free(yk->owned.items);
     free(yk->leaves.items);
-    free(yk->kept.items);
+    free(yk->retained.items);
     free(yk->fetches.items);
     free(yk->updates.items);
     yk_device_list_close(yk->device_list);

@@ -47,8 +47,8 @@ struct yk_context {
     /* The open step. */
     int parameters_before; /* the rest are its own, and go if it is refused */
     int labels_checked;
-    LIST(stored_link) leaves; /* what its stored nodes stand for */
-    LIST(stored_link) kept;   /* what its reads computed; it owns these */
+    LIST(stored_link) leaves;   /* what its stored nodes stand for */
+    LIST(stored_link) retained; /* what its reads computed; it owns these */
     LIST(fetch) fetches;
     LIST(int) updates;
     uint64_t samples[YK_MAX_DEVICES];

@@ -1,6 +1,6 @@
 #include "base/numbers.h"
 #include "runtime/context.h"
-#include "runtime/copies.h"
+#include "runtime/precision/copies.h"
 
 #include <stdlib.h>
 #include <xxhash.h>
@@ -80,9 +80,9 @@ static yk_status add_slots(executor *e, const stored *s, yk_failure *failure) {
 }
 
 /* If the run then fails, so does the step, so the node can count as kept already. */
-static bool keep(yk_context *yk, const kept_value *value) {
+static bool retain(yk_context *yk, const retained_value *value) {
     stored *s = calloc(1, sizeof *s);
-    if (!s || !LIST_TRY_ADD(yk->kept, (stored_link){s})) {
+    if (!s || !LIST_TRY_ADD(yk->retained, (stored_link){s})) {
         free(s);
         return false;
     }
@@ -90,7 +90,7 @@ static bool keep(yk_context *yk, const kept_value *value) {
     record *r = graph_record(&yk->graph, yk->executor.ids.items[value->node]);
     /* A cast for a product, or a product's sums before their rounding, is not the node's value. */
     if (r->renumbered == value->node) {
-        r->kept = yk->kept.count;
+        r->retained = yk->retained.count;
     }
     *s = (stored){node_shape(n),
                   n->type,
@@ -106,10 +106,10 @@ static bool keep(yk_context *yk, const kept_value *value) {
     return true;
 }
 
-bool execute_note_kept(yk_context *yk, const plan *p) {
+bool execute_note_retained(yk_context *yk, const plan *p) {
     bool done = true;
-    for (int i = 0; done && i < p->kept.count; i++) {
-        done = keep(yk, &p->kept.items[i]);
+    for (int i = 0; done && i < p->retained.count; i++) {
+        done = retain(yk, &p->retained.items[i]);
     }
     return done;
 }
@@ -126,13 +126,13 @@ static yk_status fill_slots(yk_context *yk, const plan *p, yk_failure *failure) 
         }
         TRY(add_slots(e, s, failure));
     }
-    int earlier = yk->kept.count;
-    if (!execute_note_kept(yk, p)) {
+    int earlier = yk->retained.count;
+    if (!execute_note_retained(yk, p)) {
         return FAIL_HOST_MEMORY(failure);
     }
-    for (int i = earlier; i < yk->kept.count; i++) {
-        TRY(stored_allocate(yk->manager, yk->kept.items[i].stored, LIFETIME_STEP, failure));
-        TRY(add_slots(e, yk->kept.items[i].stored, failure));
+    for (int i = earlier; i < yk->retained.count; i++) {
+        TRY(stored_allocate(yk->manager, yk->retained.items[i].stored, LIFETIME_STEP, failure));
+        TRY(add_slots(e, yk->retained.items[i].stored, failure));
     }
     return YK_OK;
 }

@@ -89,9 +89,9 @@ yk_status execute_start(yk_context *yk, const demand *d, yk_failure *failure);
 yk_status execute_prepare(yk_context *yk, const demand *d, yk_failure *failure);
 yk_status execute_replay(yk_context *yk, replay *r, yk_failure *failure);
 
-/* Tells the graph what a read's plan keeps, and adds that to the context's `kept`, still without
- * memory. False for lack of host memory. */
-bool execute_note_kept(yk_context *yk, const plan *p);
+/* Tells the graph what a read's plan keeps, and adds that to the context's `retained`, still
+ * without memory. False for lack of host memory. */
+bool execute_note_retained(yk_context *yk, const plan *p);
 
 /* For when the machine's shares have changed. */
 void execute_forget_plans(yk_context *yk);

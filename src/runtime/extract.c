@@ -41,7 +41,7 @@ static bool collect(yk_context *yk, const demand *d) {
     }
     for (int next = 0; ok && next < e->ids.count; next++) {
         const record *r = graph_record(&yk->graph, e->ids.items[next]);
-        for (int i = 0; !r->kept && i < r->node.input_count; i++) {
+        for (int i = 0; !r->retained && i < r->node.input_count; i++) {
             ok &= reach(yk, r->node.inputs[i]);
         }
     }
@@ -62,8 +62,8 @@ static bool number_stored(executor *e, node *n, stored *s) {
 static bool number_leaf(yk_context *yk, const record *r, node *n) {
     executor *e = &yk->executor;
     int which = n->attributes.leaf.index;
-    if (r->kept) {
-        return number_stored(e, n, yk->kept.items[r->kept - 1].stored);
+    if (r->retained) {
+        return number_stored(e, n, yk->retained.items[r->retained - 1].stored);
     }
     switch (n->op->kind) {
     case OP_STORED:

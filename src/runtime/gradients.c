@@ -44,8 +44,8 @@ static stored *gathered(yk_context *yk, parameter *p) {
 }
 
 int parameter_gradient(yk_context *yk, parameter *p) {
-    stored *kept = p->has_gathered && !p->step.gathered_consumed ? gathered(yk, p) : NULL;
-    int earlier = kept ? step_leaf(yk, kept) : p->step.given;
+    stored *existing = p->has_gathered && !p->step.gathered_consumed ? gathered(yk, p) : NULL;
+    int earlier = existing ? step_leaf(yk, existing) : p->step.given;
     int latest = loss_scaling_remove(yk, p->step.gradient);
     if (earlier == NO_NODE) {
         return latest;

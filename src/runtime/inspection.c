@@ -11,17 +11,17 @@ void inspection_forget_differences(inspection *seen) {
     }
 }
 
-void inspection_forget_labels(inspection *seen) {
-    json_decref(seen->labels);
-    json_decref(seen->label_places);
-    seen->labels = seen->label_places = NULL;
+void inspection_forget_captions(inspection *seen) {
+    json_decref(seen->captions);
+    json_decref(seen->caption_places);
+    seen->captions = seen->caption_places = NULL;
 }
 
 void inspection_free(inspection *seen) {
     text_free(&seen->explanation);
     inspection_forget_differences(seen);
     free(seen->differences.items);
-    inspection_forget_labels(seen);
+    inspection_forget_captions(seen);
 }
 
 inspection *inspection_of(yk_context *yk) {

@@ -11,13 +11,13 @@ typedef struct inspection {
     text explanation;
     LIST(yk_difference) differences; /* they own their names */
     /* Of a trace that has begun: what its events have in common, and each one's place there. */
-    struct json_t *labels;
-    struct json_t *label_places;
+    struct json_t *captions;
+    struct json_t *caption_places;
 } inspection;
 
 inspection *inspection_of(yk_context *yk);
 void inspection_forget_differences(inspection *seen);
-void inspection_forget_labels(inspection *seen);
+void inspection_forget_captions(inspection *seen);
 void inspection_free(inspection *seen);
 
 /* Whether the shares or the placement are still to be chosen by timing a step. */

@@ -1,7 +1,7 @@
 /* Why a plan does not fit. */
 #include "base/shape.h"
+#include "runtime/captions.h"
 #include "runtime/context.h"
-#include "runtime/labels.h"
 
 static phrase name_of(const yk_context *yk, int id) {
     const node *n = &yk->executor.program.nodes.items[id];
@@ -20,8 +20,8 @@ static phrase name_of(const yk_context *yk, int id) {
             }
         }
     }
-    const char *scope = label_scope(yk, id, -1);
-    return phrase_format("%s%s%s%.80s%s", label_op(yk, id, -1).text,
+    const char *scope = caption_scope(yk, id, -1);
+    return phrase_format("%s%s%s%.80s%s", caption_op(yk, id, -1).text,
                          n->backward ? " for backward" : "", *scope ? " in \"" : "", scope,
                          *scope ? "\"" : "");
 }

@@ -1,7 +1,7 @@
 /* The context's table of parameters: adding to it, moving it, and listing it for the caller. */
 #include "base/shape.h"
 #include "runtime/context.h"
-#include "runtime/copies.h"
+#include "runtime/precision/copies.h"
 
 yk_status context_add_parameter(yk_context *yk, const char *full_name, yk_dtype type,
                                 yk_shape shape, parameter **result, yk_failure *failure) {

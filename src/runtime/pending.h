@@ -8,7 +8,7 @@
 #define YOKE_RUNTIME_PENDING_H
 
 #include "runtime/indices.h"
-#include "runtime/loss_scaling.h"
+#include "runtime/precision/loss_scaling.h"
 #include "state/parameters.h"
 
 typedef struct pending_step {

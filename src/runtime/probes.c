@@ -3,9 +3,9 @@
 #include "base/shape.h"
 #include "ops/build.h"
 #include "runtime/context.h"
-#include "runtime/copies.h"
 #include "runtime/gradients.h"
-#include "runtime/masters.h"
+#include "runtime/precision/copies.h"
+#include "runtime/precision/masters.h"
 
 #include <stdlib.h>
 
@@ -60,23 +60,23 @@ static yk_status aim_at_owners(yk_context *yk, probe *p, yk_failure *failure) {
     return stored_allocate(yk->manager, &p->target, LIFETIME_STEP, failure);
 }
 
-static void swap_kept(const graph *g, int *kept) {
+static void swap_retained(const graph *g, int *retained) {
     for (int id = 0; id < g->count; id++) {
-        int other = kept[id];
-        kept[id] = graph_record(g, id)->kept;
-        graph_record(g, id)->kept = other;
+        int other = retained[id];
+        retained[id] = graph_record(g, id)->retained;
+        graph_record(g, id)->retained = other;
     }
 }
 
 static yk_status execute_from_the_start(yk_context *yk, const demand *d, yk_failure *failure) {
-    int *kept = calloc((size_t)yk->graph.count, sizeof *kept);
-    if (!kept) {
+    int *retained = calloc((size_t)yk->graph.count, sizeof *retained);
+    if (!retained) {
         return FAIL_HOST_MEMORY(failure);
     }
-    swap_kept(&yk->graph, kept);
+    swap_retained(&yk->graph, retained);
     yk_status status = execute(yk, d, failure);
-    swap_kept(&yk->graph, kept);
-    free(kept);
+    swap_retained(&yk->graph, retained);
+    free(retained);
     return status;
 }
 
@@ -117,18 +117,18 @@ yk_status probes_run_together(yk_context *yk, probe_list *probes, bool afresh,
 /* What the step's reads have kept came from all devices, so it is computed again. */
 static bool extract_from_the_start(yk_context *yk, const probe_list *probes) {
     fetch *fetches = calloc((size_t)probes->count, sizeof *fetches);
-    int *kept = calloc((size_t)yk->graph.count, sizeof *kept);
-    bool done = fetches && kept;
+    int *retained = calloc((size_t)yk->graph.count, sizeof *retained);
+    bool done = fetches && retained;
     if (done) {
         for (int i = 0; i < probes->count; i++) {
             fetches[i] = (fetch){probes->items[i].node, probes->items[i].alone};
         }
-        swap_kept(&yk->graph, kept);
+        swap_retained(&yk->graph, retained);
         done = extract_program(yk, &(demand){PROGRAM_STEP, fetches, probes->count});
-        swap_kept(&yk->graph, kept);
+        swap_retained(&yk->graph, retained);
     }
     free(fetches);
-    free(kept);
+    free(retained);
     return done;
 }
 

@@ -3,8 +3,8 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "runtime/context.h"
-#include "runtime/copies.h"
 #include "runtime/opening.h"
+#include "runtime/precision/copies.h"
 
 #include <inttypes.h>
 #include <stdio.h>

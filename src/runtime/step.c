@@ -2,9 +2,9 @@
 
 #include "base/shape.h"
 #include "runtime/context.h"
-#include "runtime/copies.h"
 #include "runtime/indices.h"
 #include "runtime/loading.h"
+#include "runtime/precision/copies.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -49,16 +49,16 @@ demand step_demand(const yk_context *yk, program_mode mode) {
 }
 
 static void close_step(yk_context *yk) {
-    for (int i = 0; i < yk->kept.count; i++) {
-        stored_free(yk->manager, yk->kept.items[i].stored);
-        free(yk->kept.items[i].stored);
+    for (int i = 0; i < yk->retained.count; i++) {
+        stored_free(yk->manager, yk->retained.items[i].stored);
+        free(yk->retained.items[i].stored);
     }
     for (int i = 0; i < yk->parameters.all.count; i++) {
         memset(&parameter_at(&yk->parameters, i)->step, 0,
                sizeof parameter_at(&yk->parameters, i)->step);
     }
     kept_close_step(&yk->training.kept, yk->manager);
-    yk->kept.count = yk->leaves.count = yk->fetches.count = yk->updates.count = 0;
+    yk->retained.count = yk->leaves.count = yk->fetches.count = yk->updates.count = 0;
     yk->labels_checked = 0;
     verdict_close_step(&yk->verdict);
     memset(yk->samples, 0, sizeof yk->samples);

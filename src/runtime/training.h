@@ -3,7 +3,7 @@
 #define YOKE_RUNTIME_TRAINING_H
 
 #include "base/name_rules.h"
-#include "runtime/loss_scaling.h"
+#include "runtime/precision/loss_scaling.h"
 #include "state/kept.h"
 #include "state/parameters.h"
 

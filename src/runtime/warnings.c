@@ -3,8 +3,8 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "plan/spread.h"
+#include "runtime/captions.h"
 #include "runtime/context.h"
-#include "runtime/labels.h"
 
 #include <stdlib.h>
 
@@ -46,12 +46,12 @@ static double repeated_work(const plan *p, const program *source, const spread *
 }
 
 static void tell_of_repeated_work(yk_context *yk, int id, int anchor, double part) {
-    const char *scope = label_scope(yk, id, anchor);
+    const char *scope = caption_scope(yk, id, anchor);
     context_notice(yk,
                    "%.0f%% of the step's work is repeated on several devices instead of being "
                    "split, most of all %s %s%s%s%s, which has no batch axis; make its rows the "
                    "first axis of an input, or compute it once and keep it",
-                   100 * part, label_op(yk, id, anchor).text,
+                   100 * part, caption_op(yk, id, anchor).text,
                    shape_phrase(node_shape(&yk->executor.program.nodes.items[id])).text,
                    *scope ? " in \"" : "", scope, *scope ? "\"" : "");
 }

@@ -3,8 +3,7 @@
  * suppression of the driver's allocations would. */
 #include <dlfcn.h>
 
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's is reserved. */
-int dlclose(void *library) {
-    (void)library;
+int dlclose(void *handle) {
+    (void)handle;
     return 0;
 }

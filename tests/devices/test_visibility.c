@@ -42,7 +42,7 @@ typedef struct outcome {
     phrase reasons[MAX_DEVICES];
 } outcome;
 
-static void set_variables(char *settings, job_host *host) {
+static void set_variables(char *settings, visible_host *host) {
     static const char *const short_names[VARIABLE_COUNT] = {
         "CUDA", "ROCR", "HIP", "ORDINAL", "ZE", "CUDA_ORDER", "ZE_ORDER"};
     while (settings && *settings) {
@@ -64,7 +64,7 @@ static outcome choose(const described_host *described, const char *settings, con
     for (; h.devices[inventory.count].id[0]; inventory.count++) {
         h.devices[inventory.count].index = (uint32_t)inventory.count;
     }
-    job_host host = {.cards.in_rocm_order = h.in_rocm_order};
+    visible_host host = {.cards.in_rocm_order = h.in_rocm_order};
     for (; h.cards[host.cards.count].vendor; host.cards.count++) {
         host.cards.items[host.cards.count] = h.cards[host.cards.count];
     }

@@ -181,7 +181,7 @@ static int try_entries(const char *list) {
     return count;
 }
 
-static bool has_variable(const job_host *host, uint32_t vendor) {
+static bool has_variable(const visible_host *host, uint32_t vendor) {
     const char *const *set = host->variables;
     return vendor == PCI_VENDOR_AMD
                ? set[VARIABLE_ROCR] || set[VARIABLE_HIP] || set[VARIABLE_ORDINAL]
@@ -205,7 +205,7 @@ static int count_cards(const hal_inventory *inventory, const selection *s, uint3
 
 /* A variable hides only its own vendor's GPUs, and gives no more cards than it has entries. The
  * value "!" stands for a variable that is not set. */
-static void try_variables(hal_inventory *inventory, job_host *host, char *values) {
+static void try_variables(hal_inventory *inventory, visible_host *host, char *values) {
     int entries[VARIABLE_COUNT];
     for (card_variable v = 0; v < VARIABLE_COUNT; v++) {
         const char *value = strsep(&values, ";");
@@ -297,7 +297,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *names = take_line(&data, &size);
     char *shares = take_line(&data, &size);
     char *values = take_line(&data, &size);
-    job_host host = {0};
+    visible_host host = {0};
     hal_info offered[MAX_OFFERED];
     hal_inventory inventory = {offered};
     for (size_t at = 0; at + 2 < size && at / 3 < MAX_OFFERED; at += 3) {

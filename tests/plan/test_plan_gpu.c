@@ -277,9 +277,9 @@ static void a_read_keeps_a_product_and_not_the_casts_of_its_operands(void **stat
     yk_context *yk = imagine_matrices(1);
     yk_tensor weight = yk_slice(yk_parameter(yk, "w", YK_SHAPE(65, 48), NULL), 0, 0, 64);
     plan *p = plan_read(yk, yk_matmul(imagine_batch(yk, YK_F32, YK_SHAPE(8, 64)), weight));
-    assert_true(p->kept.count > 0);
-    for (int i = 0; i < p->kept.count; i++) {
-        const node *n = &context_program(yk)->nodes.items[p->kept.items[i].node];
+    assert_true(p->retained.count > 0);
+    for (int i = 0; i < p->retained.count; i++) {
+        const node *n = &context_program(yk)->nodes.items[p->retained.items[i].node];
         assert_true(n->type == YK_F32 || (n->dims[0] == 8 && n->dims[1] == 48));
     }
     plan_finish(yk, p);

@@ -1,6 +1,6 @@
 /* Plans for several hosts, and the simulator that plays them. */
 #include "base/numbers.h"
-#include "executor/remote.h"
+#include "executor/remote/remote.h"
 #include "runtime/imagining.h"
 #include "support/composed.h"
 #include "support/imagined.h"

@@ -2,8 +2,8 @@
  * One multiplies its weights by 1 before products read them, so it has no copies, and casts the
  * weights in every step. */
 #include "base/numbers.h"
-#include "runtime/copies.h"
 #include "runtime/parts.h"
+#include "runtime/precision/copies.h"
 #include "runtime/step.h"
 #include "support/contexts.h"
 #include "support/scratch.h"

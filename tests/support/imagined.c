@@ -49,7 +49,7 @@ plan *plan_updates(yk_context *yk, yk_tensor fetched) {
 
 plan *plan_read(yk_context *yk, yk_tensor x) {
     plan *p = plan_demand(yk, (demand){PROGRAM_READ, &(fetch){x.node}, 1});
-    assert_true(execute_note_kept(yk, p));
+    assert_true(execute_note_retained(yk, p));
     return p;
 }
 

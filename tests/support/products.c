@@ -137,13 +137,13 @@ static float *run_kernel(runner *r, launch *built, const laid_tensor *result) {
     size_t bytes = result->storage_elements * sizeof(float);
     float *storage = allocate_nans(bytes);
     yk_failure failure;
-    job j = {0};
+    sequence j = {0};
     double seconds;
     require(runner_store_nans(r, WORKLOAD_RESULT, bytes, &failure), &failure);
-    require(job_add_launch(&j, r, built, &failure), &failure);
-    require(job_run(&j, r, 1, &seconds, &failure), &failure);
+    require(sequence_add_launch(&j, r, built, &failure), &failure);
+    require(sequence_run(&j, r, 1, &seconds, &failure), &failure);
     require(runner_fetch(r, WORKLOAD_RESULT, storage, bytes, &failure), &failure);
-    job_free(&j);
+    sequence_free(&j);
     return storage;
 }
 

@@ -12,7 +12,7 @@ static void assert_xml(const char *folder, const char *query, const char *expect
     text command = {0};
     text_add(&command, "xmllint --xpath 'string(%s)' '%s'", query,
              scratch_file(folder, "out.xml").path);
-    FILE *pipe = popen(text_string(&command), "r"); /* NOLINT(cert-env33-c) */
+    FILE *pipe = popen(text_string(&command), "r");
     assert_non_null(pipe);
     char found[2048] = "";
     found[fread(found, 1, sizeof found - 1, pipe)] = '\0';

@@ -82,7 +82,8 @@ static void end_value(lowerer *state, int id) {
         }
     }
     if (keeps) {
-        LIST_ADD(&state->space->lasting, state->result.kept, (kept_value){known->source, *l});
+        LIST_ADD(&state->space->lasting, state->result.retained,
+                 (retained_value){known->source, *l});
     }
 }
 

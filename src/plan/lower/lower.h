@@ -38,7 +38,7 @@ typedef struct lowered_program {
     int slot_count;
     LIST(host_copy) inputs;
     LIST(host_copy) fetches;
-    LIST(kept_value) kept;
+    LIST(retained_value) retained;
     layout *values;
     uint64_t samples[YK_MAX_DEVICES];
 } lowered_program;

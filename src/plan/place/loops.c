@@ -107,10 +107,10 @@ void loops_separate_epilogue(const program *p, const loop_nest *w, const job *wh
         }
     }
     int rank = program_node(p, t->node)->rank;
-    cuts kept = whole->cuts;
-    kept.batch_loop = axes_find(&w->output.map, rank, kept.batch_loop);
-    kept.split_loop = axes_find(&w->output.map, rank, kept.split_loop);
-    kept.class_loop = axes_find(&w->output.map, rank, kept.class_loop);
-    kept.owners = NULL;
-    halves[1] = (job){epilogue, kept, whole->slab};
+    cuts remaining = whole->cuts;
+    remaining.batch_loop = axes_find(&w->output.map, rank, remaining.batch_loop);
+    remaining.split_loop = axes_find(&w->output.map, rank, remaining.split_loop);
+    remaining.class_loop = axes_find(&w->output.map, rank, remaining.class_loop);
+    remaining.owners = NULL;
+    halves[1] = (job){epilogue, remaining, whole->slab};
 }

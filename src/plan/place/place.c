@@ -22,7 +22,7 @@ typedef struct vertex {
     cuts cuts;
     LIST(edge) edges;
     bool member[DIRECTIONS];
-    int kept_axis[DIRECTIONS]; /* of its result, or -1 if it sums over the loop */
+    int result_axis[DIRECTIONS]; /* of its result, or -1 if it sums over the loop */
     int level;
     int stream[DIRECTIONS]; /* one of its members, once find_stream has settled it */
     bool ordered;
@@ -57,7 +57,7 @@ static int axis_in_view(const program *p, int id, int axis, int64_t parts, int64
 
 static bool is_aligned(const orderer *o, const vertex *from, const vertex *to, const loop_nest *w,
                        const use *u, direction along) {
-    if (!from->member[along] || !to->member[along] || from->kept_axis[along] < 0) {
+    if (!from->member[along] || !to->member[along] || from->result_axis[along] < 0) {
         return false;
     }
     const cuts *given = &from->cuts;
@@ -67,12 +67,12 @@ static bool is_aligned(const orderer *o, const vertex *from, const vertex *to, c
     int64_t other_parts = taken->batch_rows;
     if (along == CLASSES) {
         parts = other_parts = w->axes.loops.dims[loop];
-        if (program_node(o->program, from->task->node)->dims[from->kept_axis[along]] != parts ||
+        if (program_node(o->program, from->task->node)->dims[from->result_axis[along]] != parts ||
             (given->split_loop == given->class_loop) != (taken->split_loop == loop)) {
             return false;
         }
     }
-    int axis = axis_in_view(o->program, u->node, from->kept_axis[along], parts, other_parts);
+    int axis = axis_in_view(o->program, u->node, from->result_axis[along], parts, other_parts);
     return axis >= 0 && u->map.loop[axis] == loop;
 }
 
@@ -85,8 +85,8 @@ static void add_vertex(orderer *o, const task *t, const cuts *c) {
     *v = (vertex){t, *c, .stream = {o->count, o->count}};
     v->member[BATCH] = cuts_take_micro_batches(p, c);
     v->member[CLASSES] = c->class_loop >= 0;
-    v->kept_axis[BATCH] = axes_find(&w.output.map, n->rank, c->batch_loop);
-    v->kept_axis[CLASSES] = axes_find(&w.output.map, n->rank, c->class_loop);
+    v->result_axis[BATCH] = axes_find(&w.output.map, n->rank, c->batch_loop);
+    v->result_axis[CLASSES] = axes_find(&w.output.map, n->rank, c->class_loop);
     v->heavy = w.anchor && w.anchor->op->kind == OP_KERNEL;
     for (int i = 0; i < w.use_count; i++) {
         edge e = {o->producers[program_base(p, w.uses[i].node)]};

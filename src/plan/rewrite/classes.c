@@ -24,7 +24,7 @@ static double bytes_within_limits(const machine *m, uint64_t wanted) {
 }
 
 /* Smaller logits are cheaper to keep than to compute twice. */
-static double always_kept_bytes(const machine *m) {
+static double always_stored_bytes(const machine *m) {
     return bytes_within_limits(m, is_gpu(m) ? 128 * MIB : 32 * MIB);
 }
 
@@ -46,7 +46,7 @@ int rewritten_class_tiles(const rewritten_program *r, int id) {
     const machine *m = r->machine;
     const program *p = &r->program;
     const node *n = program_node(p, id);
-    double most = always_kept_bytes(m);
+    double most = always_stored_bytes(m);
     double filled = bytes_at_once(m, p, n) / most;
     double tiles = MAX(filled, MIN(filled * (is_gpu(m) ? 2 : 8), MAX_CLASS_TILES));
     return (int)MIN(tiles + 1, MIN((double)n->dims[r->notes[id].class_axis], 1e6));
@@ -61,7 +61,7 @@ static double most_bytes_to_keep(const machine *m, const program *p, const int *
         bool stays = n->op->kind == OP_KERNEL && n->batch_axis >= 0 && !n->backward && !n->region;
         others += stays && marks[id] < 0 ? bytes_at_once(m, p, n) : 0;
     }
-    return MAX(always_kept_bytes(m), MIN(others, bytes_within_limits(m, GIB)));
+    return MAX(always_stored_bytes(m), MIN(others, bytes_within_limits(m, GIB)));
 }
 
 static void drop_small_logits(const machine *m, const program *p, int *marks) {

@@ -1,5 +1,5 @@
 /* In a 16-bit run, a weight that products read has a 16-bit copy on the devices, which outlives the
- * step. These passes make a program use such copies; runtime/copies.c owns them. */
+ * step. These passes make a program use such copies; runtime/precision/copies.c owns them. */
 #ifndef YOKE_PLAN_REWRITE_WEIGHT_COPIES_H
 #define YOKE_PLAN_REWRITE_WEIGHT_COPIES_H
 

@@ -66,13 +66,13 @@ static void join_members(bundler *w, const bundle *b) {
 
 static void bundle_device(bundler *w, index_list *order) {
     scheduler *s = w->scheduler;
-    int kept = 0;
+    int remaining = 0;
     for (int at = 0; at < order->count; at++) {
         int index = order->items[at];
         if (w->heirs[index] != index) {
             continue;
         }
-        order->items[kept++] = index;
+        order->items[remaining++] = index;
         const scheduled_action *first = &s->actions[index];
         bundle b = {0};
         for (int next = at; first->small && next < order->count && b.count < BUNDLE_MAX_MEMBERS;
@@ -89,7 +89,7 @@ static void bundle_device(bundler *w, index_list *order) {
             join_members(w, &b);
         }
     }
-    order->count = kept;
+    order->count = remaining;
 }
 
 void bundle_small_kernels(scheduler *s) {

@@ -55,7 +55,7 @@ static void begin_plan(plan *p, const lowered_program *lowered, arena *lasting) 
         .slot_count = lowered->slot_count,
         .storages = {ARENA_NEW(lasting, storage, lowered->storages.count), lowered->storages.count},
         .fetches = {lowered->fetches.items, lowered->fetches.count},
-        .kept = {lowered->kept.items, lowered->kept.count},
+        .retained = {lowered->retained.items, lowered->retained.count},
         .values = lowered->values,
         .whole_batch_node = lowered->placed->whole_batch_node,
     };

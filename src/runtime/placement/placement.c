@@ -6,8 +6,8 @@
 #include "plan/place/regions.h"
 #include "plan/place/splitting.h"
 #include "plan/place/stages.h"
+#include "runtime/captions.h"
 #include "runtime/context.h"
-#include "runtime/labels.h"
 
 #include <stdlib.h>
 
@@ -98,7 +98,8 @@ static void tell_of_stages(yk_context *yk, const stage_remarks *remarks) {
 static bool decide(yk_context *yk, const parameter_leaves *leaves, int *places) {
     placement_rules rules = rules_of(yk);
     if (rules.strategy != STRATEGY_PIPELINE) {
-        return splitting_choose(&rules, &yk->executor.program, leaves, yk->kept.count > 0, places);
+        return splitting_choose(&rules, &yk->executor.program, leaves, yk->retained.count > 0,
+                                places);
     }
     stage_remarks remarks;
     bool done = stages_choose(&rules, &yk->graph, leaves, places, &remarks);
@@ -230,7 +231,7 @@ static void tell_of_read(yk_context *yk) {
     bool saves = e->program.micro_batches > 1 || s->options.recompute;
     for (int i = 0; saves && !s->told_of_read && !s->trying && i < e->ids.count; i++) {
         const record *r = graph_record(&yk->graph, e->ids.items[i]);
-        if (r->kept && r->needs_gradient && r->node.batch_axis >= 0) {
+        if (r->retained && r->needs_gradient && r->node.batch_axis >= 0) {
             s->told_of_read = true;
             context_notice(yk, "a read in mid-step runs the whole batch at once and keeps all that "
                                "it computes, without micro-batches or recomputing; yk_fetch does "
@@ -265,11 +266,11 @@ void placement_note_plan(yk_context *yk, const plan *p) {
     int id = p->whole_batch_node;
     if (id >= 0 && !s->told_of_waiting && !s->trying) {
         s->told_of_waiting = true;
-        const char *scope = label_scope(yk, id, -1);
+        const char *scope = caption_scope(yk, id, -1);
         context_notice(yk,
                        "work across the batch needs all of %s %s%s%s%s, so every micro-batch waits "
                        "there for the others; the result is the same, but less memory is saved",
-                       label_op(yk, id, -1).text,
+                       caption_op(yk, id, -1).text,
                        shape_phrase(node_shape(&yk->executor.program.nodes.items[id])).text,
                        *scope ? " in \"" : "", scope, *scope ? "\"" : "");
     }

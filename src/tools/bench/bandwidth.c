@@ -230,7 +230,7 @@ static yk_status check(const session *s, const trainer *t) {
     return status;
 }
 
-static yk_status measure(const session *s, trainer *t, job *copy) {
+static yk_status measure(const session *s, trainer *t, sequence *copy) {
     const measurement *k = t->data;
     bench_options alone = {s->devices, .kernels = s->options->kernels};
     TRY(trainer_open(s, t, &alone, &k->config->optimizer));
@@ -239,7 +239,7 @@ static yk_status measure(const session *s, trainer *t, job *copy) {
     t->record = record_work;
     t->steps = 0;
     TRY(trainer_run(s, t, 1, &seconds)); /* the next step finds a result, so it has another plan */
-    contender contenders[] = {{trainer_run, t}, {session_run_job, copy}};
+    contender contenders[] = {{trainer_run, t}, {session_run_sequence, copy}};
     TRY(session_measure(s, contenders, COUNT_OF(contenders), KERNEL_SAMPLE_SECONDS));
     TRY(check(s, t));
 
@@ -254,7 +254,7 @@ static yk_status measure(const session *s, trainer *t, job *copy) {
 
 /* What the benchmarks share, once one of them is wanted. */
 typedef struct supplies {
-    job copy;
+    sequence copy;
     float *values; /* of both operands */
 } supplies;
 
@@ -295,7 +295,7 @@ yk_status bench_bandwidth(const session *s) {
             status = run_config(s, &configs[i], &shared);
         }
     }
-    job_free(&shared.copy);
+    sequence_free(&shared.copy);
     free(shared.values);
     return status;
 }

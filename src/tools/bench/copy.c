@@ -13,7 +13,7 @@ typedef struct transfer {
     float *sent;
     float *received;
     hal_buffer *staging;
-    job job;
+    sequence sequence;
 } transfer;
 
 static yk_status prepare_staging(const session *s, transfer *t) {
@@ -21,14 +21,15 @@ static yk_status prepare_staging(const session *s, transfer *t) {
     TRY(hal_buffer_create(device, HAL_MEMORY_STAGING, t->bytes, &t->staging, s->failure));
     hal_range host = {t->staging, 0, t->bytes};
     if (hal_device_info(device)->limits.transfer_queue) {
-        t->job.queue = HAL_QUEUE_TRANSFER;
+        t->sequence.queue = HAL_QUEUE_TRANSFER;
     }
     if (t->route == TO_HOST) {
         memset(hal_buffer_host(t->staging), 0, t->bytes);
-        TRY(job_add_copy(&t->job, s->runner->storages[COPY_SOURCE], host, s->failure));
+        TRY(sequence_add_copy(&t->sequence, s->runner->storages[COPY_SOURCE], host, s->failure));
     } else {
         memcpy(hal_buffer_host(t->staging), t->sent, t->bytes);
-        TRY(job_add_copy(&t->job, host, s->runner->storages[COPY_DESTINATION], s->failure));
+        TRY(sequence_add_copy(&t->sequence, host, s->runner->storages[COPY_DESTINATION],
+                              s->failure));
     }
     return hal_buffer_flush(t->staging, 0, t->bytes, s->failure);
 }
@@ -46,7 +47,7 @@ static yk_status measure(const session *s, const char *name, transfer *t) {
     TRY(runner_store(s->runner, COPY_SOURCE, t->sent, t->bytes, s->failure));
     TRY(runner_store_nans(s->runner, COPY_DESTINATION, t->bytes, s->failure));
     TRY(prepare_staging(s, t));
-    contender copy = {session_run_job, &t->job};
+    contender copy = {session_run_sequence, &t->sequence};
     TRY(session_measure(s, &copy, 1, KERNEL_SAMPLE_SECONDS));
     TRY(receive(s, t));
     if (memcmp((const void *)t->sent, (const void *)t->received, t->bytes) != 0) {
@@ -60,7 +61,7 @@ static yk_status run_transfer(const session *s, const char *name, route way) {
     size_t bytes = plain_copy_bytes(s);
     transfer t = {way, bytes, bench_random(bytes / sizeof(float), 0), malloc(bytes)};
     yk_status status = t.sent && t.received ? measure(s, name, &t) : FAIL_HOST_MEMORY(s->failure);
-    job_free(&t.job);
+    sequence_free(&t.sequence);
     hal_buffer_destroy(t.staging);
     free(t.received);
     free(t.sent);
@@ -70,11 +71,11 @@ static yk_status run_transfer(const session *s, const char *name, route way) {
 /* Within a device, bytes that are read and bytes that are written both count. */
 static yk_status run_kernel(const session *s, const char *name) {
     size_t bytes = plain_copy_bytes(s);
-    job best = {0};
-    contender copy = {session_run_job, &best};
+    sequence best = {0};
+    contender copy = {session_run_sequence, &best};
     yk_status status = plain_copy_choose(s, bytes, &best);
     status = status == YK_OK ? session_measure(s, &copy, 1, KERNEL_SAMPLE_SECONDS) : status;
-    job_free(&best);
+    sequence_free(&best);
     TRY(status);
     session_report(s, name, "", "GB/s", samples_rate(2 * (double)bytes / 1e9, &copy.seconds));
     return YK_OK;

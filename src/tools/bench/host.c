@@ -53,11 +53,11 @@ yk_status bench_host(const session *s) {
     if (!session_wants(s, NAME, true)) {
         return YK_OK;
     }
-    resnet_task task = {.depth = 18, .batch = 2, .side = 32};
+    resnet_config config = {.depth = 18, .batch = 2, .side = 32};
     trainer t;
     yk_status status =
-        resnet_open(s, &(bench_options){s->devices, .kernels = s->options->kernels}, &task, &t);
+        resnet_open(s, &(bench_options){s->devices, .kernels = s->options->kernels}, &config, &t);
     status = status == YK_OK ? measure(s, &t) : status;
-    resnet_close(&task, &t);
+    resnet_close(&config, &t);
     return status;
 }

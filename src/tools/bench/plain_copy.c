@@ -33,22 +33,22 @@ size_t plain_copy_bytes(const session *s) {
     return MIN((s->discrete ? 256 : 64) * MIB, s->target.max_buffer_bytes / KIB * KIB);
 }
 
-static yk_status add_form(const session *s, int form, size_t bytes, job *j) {
+static yk_status add_form(const session *s, int form, size_t bytes, sequence *j) {
     launch built;
     if (!plain_copy_launch(&s->target, form, bytes, &built)) {
         return FAIL_HOST_MEMORY(s->failure);
     }
-    return job_add_launch(j, s->runner, &built, s->failure);
+    return sequence_add_launch(j, s->runner, &built, s->failure);
 }
 
-static yk_status find_fastest(const session *s, size_t bytes, job *jobs, int *fastest) {
+static yk_status find_fastest(const session *s, size_t bytes, sequence *sequences, int *fastest) {
     bool opencl_cpu = s->target.language == KERNEL_OPENCL &&
                       hal_device_info(s->runner->device)->type == YK_DEVICE_CPU;
     int count = PLAIN_COPY_FORMS - !opencl_cpu;
     contender contenders[PLAIN_COPY_FORMS];
     for (int form = 0; form < count; form++) {
-        TRY(add_form(s, form, bytes, &jobs[form]));
-        contenders[form] = (contender){session_run_job, &jobs[form]};
+        TRY(add_form(s, form, bytes, &sequences[form]));
+        contenders[form] = (contender){session_run_sequence, &sequences[form]};
     }
     TRY(session_measure(s, contenders, count, CHOICE_SAMPLE_SECONDS));
     for (int form = 1; form < count; form++) {
@@ -61,11 +61,11 @@ static yk_status find_fastest(const session *s, size_t bytes, job *jobs, int *fa
 }
 
 /* The destination is spoilt first, or a slower form's work would pass for this one's. */
-static yk_status check(const session *s, int form, size_t bytes, const void *sent, job *best) {
+static yk_status check(const session *s, int form, size_t bytes, const void *sent, sequence *best) {
     TRY(runner_store_nans(s->runner, COPY_DESTINATION, bytes, s->failure));
     TRY(add_form(s, form, bytes, best));
     double seconds;
-    TRY(job_run(best, s->runner, 1, &seconds, s->failure));
+    TRY(sequence_run(best, s->runner, 1, &seconds, s->failure));
     void *received = malloc(bytes);
     yk_status status = received
                            ? runner_fetch(s->runner, COPY_DESTINATION, received, bytes, s->failure)
@@ -77,19 +77,19 @@ static yk_status check(const session *s, int form, size_t bytes, const void *sen
     return status;
 }
 
-static yk_status choose(const session *s, size_t bytes, const float *sent, job *best) {
+static yk_status choose(const session *s, size_t bytes, const float *sent, sequence *best) {
     TRY(runner_store(s->runner, COPY_SOURCE, sent, bytes, s->failure));
     TRY(runner_store_nans(s->runner, COPY_DESTINATION, bytes, s->failure));
-    job jobs[PLAIN_COPY_FORMS] = {{0}};
+    sequence sequences[PLAIN_COPY_FORMS] = {{0}};
     int fastest = 0;
-    yk_status status = find_fastest(s, bytes, jobs, &fastest);
+    yk_status status = find_fastest(s, bytes, sequences, &fastest);
     for (int form = 0; form < PLAIN_COPY_FORMS; form++) {
-        job_free(&jobs[form]);
+        sequence_free(&sequences[form]);
     }
     return status == YK_OK ? check(s, fastest, bytes, sent, best) : status;
 }
 
-yk_status plain_copy_choose(const session *s, size_t bytes, job *best) {
+yk_status plain_copy_choose(const session *s, size_t bytes, sequence *best) {
     float *sent = bench_random(bytes / sizeof *sent, 0);
     yk_status status = sent ? choose(s, bytes, sent, best) : FAIL_HOST_MEMORY(s->failure);
     free(sent);

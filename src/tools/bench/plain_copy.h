@@ -16,6 +16,6 @@ size_t plain_copy_bytes(const session *s);
 
 /* Fills the runner's two storages, times each form on them, and leaves the fastest in *best, which
  * the caller frees. Fails if that does not copy every byte. */
-yk_status plain_copy_choose(const session *s, size_t bytes, job *best);
+yk_status plain_copy_choose(const session *s, size_t bytes, sequence *best);
 
 #endif

@@ -16,16 +16,16 @@
 
 /* A context, and the plan of its step. */
 typedef struct subject {
-    resnet_task task;
+    resnet_config config;
     trainer trainer;
     plan *plan;
 } subject;
 
-typedef struct trial_field {
+typedef struct lineup {
     int devices;
     subject all;
     subject alone[YK_MAX_LOCAL_DEVICES];
-} trial_field;
+} lineup;
 
 /* The median time of one upload, in a submission of `repeats`. */
 static yk_status time_upload(const runner *r, hal_buffer *staging, uint64_t bytes, uint32_t repeats,
@@ -35,8 +35,8 @@ static yk_status time_upload(const runner *r, hal_buffer *staging, uint64_t byte
         {HAL_BARRIER}};
     samples times = {MAX_SAMPLES};
     for (int i = 0; i < times.count; i++) {
-        TRY(job_run(&(job){.commands = commands, .command_count = COUNT_OF(commands)}, r, repeats,
-                    &times.values[i], failure));
+        TRY(sequence_run(&(sequence){.commands = commands, .command_count = COUNT_OF(commands)}, r,
+                         repeats, &times.values[i], failure));
     }
     *seconds = samples_median(times);
     return YK_OK;
@@ -81,7 +81,7 @@ static yk_status open_alone(const session *s, int device, int devices, subject *
         text_add(&shares, "%s%d", d ? "," : "", d == device);
     }
     yk_status status = resnet_open(s, &(bench_options){s->devices, text_string(&shares)},
-                                   &alone->task, &alone->trainer);
+                                   &alone->config, &alone->trainer);
     text_free(&shares);
     TRY(status);
     const yk_placement_options *pipeline =
@@ -109,7 +109,7 @@ static void *run_loner(void *argument) {
  */
 static yk_status run_side_by_side(const session *s, void *field, uint32_t repeats,
                                   double *seconds) {
-    trial_field *f = field;
+    lineup *f = field;
     loner loners[YK_MAX_LOCAL_DEVICES];
     int started = 0;
     for (; started < f->devices; started++) {
@@ -159,27 +159,27 @@ static yk_status predict(const session *s, const subject *alone, const subject *
     return YK_OK;
 }
 
-static yk_status open_field(const session *s, resnet_task task, trial_field *f) {
-    f->all.task = task;
+static yk_status open_lineup(const session *s, resnet_config config, lineup *f) {
+    f->all.config = config;
     for (const char *comma = strchr(s->devices, ','); comma; comma = strchr(comma + 1, ',')) {
-        f->all.task.batch += task.batch;
+        f->all.config.batch += config.batch;
     }
-    if (f->all.task.batch == task.batch) {
+    if (f->all.config.batch == config.batch) {
         return FAIL(s->failure, YK_ERROR_ARGUMENT,
                     "a prediction needs two devices or more, such as %.40s,%.40s", s->devices,
                     s->devices);
     }
-    TRY(resnet_open(s, s->options, &f->all.task, &f->all.trainer));
+    TRY(resnet_open(s, s->options, &f->all.config, &f->all.trainer));
     f->devices = (int)yk_device_count(f->all.trainer.yk);
     for (int d = 0; d < f->devices; d++) {
-        f->alone[d].task = task;
+        f->alone[d].config = config;
         TRY(open_alone(s, d, f->devices, &f->alone[d]));
     }
     return YK_OK;
 }
 
 /* The runs take turns, so that all see the same disturbances. */
-static yk_status compare(const session *s, trial_field *f, prediction *result) {
+static yk_status compare(const session *s, lineup *f, prediction *result) {
     *result = (prediction){f->devices};
     TRY(supervise_named(yk_device_at(f->all.trainer.yk, 0)->id, s->options->timeout_seconds,
                         measure_link, &result->rates, s->failure));
@@ -199,14 +199,14 @@ static yk_status compare(const session *s, trial_field *f, prediction *result) {
 
 static void close_subject(subject *timed) {
     plan_destroy(timed->plan);
-    resnet_close(&timed->task, &timed->trainer);
+    resnet_close(&timed->config, &timed->trainer);
 }
 
-yk_status prediction_run(const char *devices, resnet_task task, prediction *result,
+yk_status prediction_run(const char *devices, resnet_config config, prediction *result,
                          yk_failure *failure) {
     session s = {&(bench_options){devices}, failure, .devices = devices};
-    trial_field f = {0};
-    yk_status status = open_field(&s, task, &f);
+    lineup f = {0};
+    yk_status status = open_lineup(&s, config, &f);
     status = status == YK_OK ? compare(&s, &f, result) : status;
     close_subject(&f.all);
     for (int d = 0; d < f.devices; d++) {

@@ -16,8 +16,8 @@ typedef struct prediction {
     double measured_seconds;
 } prediction;
 
-/* `devices` are two or more that are alike, and the task's batch is each one's. */
-yk_status prediction_run(const char *devices, resnet_task task, prediction *result,
+/* `devices` are two or more that are alike, and the config's batch is each one's. */
+yk_status prediction_run(const char *devices, resnet_config config, prediction *result,
                          yk_failure *failure);
 
 #endif

@@ -23,7 +23,7 @@ typedef struct entry {
     workload work;
     kernel_target target;
     int result_storage;
-    job job;
+    sequence sequence;
 } entry;
 
 typedef struct measurement {
@@ -61,8 +61,8 @@ static yk_status store_operand(const session *s, measurement *t, int tensor) {
 static yk_status prepare(const session *s, const measurement *t, entry *e) {
     uint32_t parts = workload_parts(&e->work, &e->target);
     TRY(workload_clear(&e->work, s->runner, parts, e->result_storage, s->failure));
-    return workload_build(&e->work, s->runner, &e->target, t->views, e->result_storage, &e->job,
-                          s->failure);
+    return workload_build(&e->work, s->runner, &e->target, t->views, e->result_storage,
+                          &e->sequence, s->failure);
 }
 
 /* Every element must have been written, and a sample of them must match the reference. */
@@ -108,7 +108,7 @@ static yk_status measure(const session *s, measurement *t) {
     TRY(store_operand(s, t, WORKLOAD_SECOND));
     for (int i = 0; i < t->entry_count; i++) {
         TRY(prepare(s, t, &t->entries[i]));
-        contenders[i] = (contender){session_run_job, &t->entries[i].job};
+        contenders[i] = (contender){session_run_sequence, &t->entries[i].sequence};
     }
     TRY(session_measure(s, contenders, t->entry_count, KERNEL_SAMPLE_SECONDS));
     for (int i = 0; i < t->entry_count; i++) {
@@ -121,7 +121,7 @@ static yk_status measure(const session *s, measurement *t) {
 static yk_status measure_and_free(const session *s, measurement *t) {
     yk_status status = measure(s, t);
     for (int i = 0; i < 2; i++) {
-        job_free(&t->entries[i].job);
+        sequence_free(&t->entries[i].sequence);
         free(t->operands[i]);
     }
     return status;

@@ -54,8 +54,8 @@ yk_status session_open(const session *s, const bench_options *options, yk_contex
                    yk, s->failure);
 }
 
-yk_status session_run_job(const session *s, void *subject, uint32_t repeats, double *seconds) {
-    return job_run(subject, s->runner, repeats, seconds, s->failure);
+yk_status session_run_sequence(const session *s, void *subject, uint32_t repeats, double *seconds) {
+    return sequence_run(subject, s->runner, repeats, seconds, s->failure);
 }
 
 /* The first run compiles, and the second still has the whole cost of a submission in it. */

@@ -42,8 +42,8 @@ typedef struct contender {
     samples seconds;
 } contender;
 
-/* For a contender whose subject is a job on the session's runner. */
-yk_status session_run_job(const session *s, void *subject, uint32_t repeats, double *seconds);
+/* For a contender whose subject is a sequence on the session's runner. */
+yk_status session_run_sequence(const session *s, void *subject, uint32_t repeats, double *seconds);
 
 #define KERNEL_SAMPLE_SECONDS 0.1 /* hides the cost of a submission */
 #define STEP_SAMPLE_SECONDS 0.5   /* lets steps overlap, as they do in training */

@@ -22,7 +22,7 @@
 #define HOPELESS 3.0
 
 typedef struct candidate {
-    job job;
+    sequence sequence;
     uint32_t repeats;
     double seconds;  /* the least, on the current probe: noise only adds time */
     double log_gain; /* summed over its probes */
@@ -69,15 +69,15 @@ static bool is_running(const candidate *c) {
 
 static yk_status enter(contest *c, probing *p, size_t setting) {
     candidate *entrant = &c->candidates[setting];
-    yk_status status = probing_build(p, &c->targets[setting], &entrant->job, c->failure);
+    yk_status status = probing_build(p, &c->targets[setting], &entrant->sequence, c->failure);
     if (status == YK_ERROR_DEVICE) {
         const char *cause = c->failure->message;
         entrant->fault = phrase_format("%.*s", (int)strcspn(cause, "\n"), cause);
         return YK_OK;
     }
     TRY(status);
-    TRY(probing_check(p, &entrant->job, &entrant->fault, c->failure));
-    TRY(job_run(&entrant->job, c->runner, 1, &entrant->seconds, c->failure));
+    TRY(probing_check(p, &entrant->sequence, &entrant->fault, c->failure));
+    TRY(sequence_run(&entrant->sequence, c->runner, 1, &entrant->seconds, c->failure));
     entrant->repeats = (uint32_t)MIN(ceil(SAMPLE_SECONDS / entrant->seconds), MAX_REPEATS);
     return YK_OK;
 }
@@ -88,7 +88,8 @@ static yk_status time_all(contest *c) {
         candidate *entrant = &c->candidates[i % c->count];
         if (is_running(entrant)) {
             double seconds;
-            TRY(job_run(&entrant->job, c->runner, entrant->repeats, &seconds, c->failure));
+            TRY(sequence_run(&entrant->sequence, c->runner, entrant->repeats, &seconds,
+                             c->failure));
             entrant->seconds = MIN(entrant->seconds, seconds);
         }
     }
@@ -127,7 +128,7 @@ static yk_status run_probe(contest *c, probe what) {
         status = time_all(c);
     }
     for (size_t setting = 0; setting < c->count; setting++) {
-        job_free(&c->candidates[setting].job);
+        sequence_free(&c->candidates[setting].sequence);
     }
     probing_end(&p);
     return status;

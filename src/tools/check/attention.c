@@ -24,13 +24,13 @@ static double score(const attention_head *a, size_t t, size_t s) {
            (a->mask ? a->mask[t * a->keys + s] : 0);
 }
 
-static double kept(const attention_head *a, size_t t, size_t s) {
-    return a->kept ? a->kept[t * a->keys + s] : 1;
+static double keep(const attention_head *a, size_t t, size_t s) {
+    return a->keep ? a->keep[t * a->keys + s] : 1;
 }
 
 /* The gradient of a probability. */
 static double slope(const attention_head *a, size_t t, size_t s) {
-    return kept(a, t, s) *
+    return keep(a, t, s) *
            dot(a->d + t * a->value_width, a->v + s * a->value_width, a->value_width);
 }
 
@@ -58,8 +58,8 @@ static void add_query(const attention_head *a, size_t t, const attention_outputs
         if (out->dmask) {
             out->dmask[t * a->keys + s] += by_score;
         }
-        add_multiple(out->result + t * values, p * kept(a, t, s), a->v + s * values, values);
-        add_multiple(out->dv + s * values, p * kept(a, t, s), a->d + t * values, values);
+        add_multiple(out->result + t * values, p * keep(a, t, s), a->v + s * values, values);
+        add_multiple(out->dv + s * values, p * keep(a, t, s), a->d + t * values, values);
         add_multiple(out->dq + t * width, by_dot, a->k + s * width, width);
         add_multiple(out->dk + s * width, by_dot, a->q + t * width, width);
     }

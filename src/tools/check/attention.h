@@ -18,7 +18,7 @@ typedef struct attention_head {
     const float *v;
     const float *d;    /* the result's gradient */
     const float *mask; /* [T, S], or NULL */
-    const float *kept; /* [T, S]: the dropout's factors, or NULL */
+    const float *keep; /* [T, S]: the dropout's factors, or NULL */
 } attention_head;
 
 typedef struct attention_outputs {

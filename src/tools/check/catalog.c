@@ -56,16 +56,16 @@ yk_status catalog_select(const char *filter, catalog *chosen, yk_failure *failur
         return FAIL_HOST_MEMORY(failure);
     }
     TRY(check_terms(filter, chosen, failure));
-    int kept = 0;
+    int remaining = 0;
     for (int i = 0; i < chosen->count; i++) {
         if (filter_matches(filter, chosen->items[i].name.text)) {
-            chosen->items[kept++] = chosen->items[i];
+            chosen->items[remaining++] = chosen->items[i];
         }
     }
-    chosen->count = kept;
-    return kept > 0 ? YK_OK
-                    : FAIL(failure, YK_ERROR_ARGUMENT,
-                           "\"%.200s\" leaves no check; see yoke check --list", filter);
+    chosen->count = remaining;
+    return remaining > 0 ? YK_OK
+                         : FAIL(failure, YK_ERROR_ARGUMENT,
+                                "\"%.200s\" leaves no check; see yoke check --list", filter);
 }
 
 const char *check_aim(const check *c, const hal_info *device, kernel_target *target) {

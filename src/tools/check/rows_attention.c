@@ -46,7 +46,7 @@ static const float *dropout_factors(trial *t, const attention_row *row, int64_t 
     float *factors = ARENA_NEW(&t->memory, float, scores);
     uint64_t key = stream_key();
     for (size_t i = 0; i < scores; i++) {
-        factors[i] = (float)stream_kept(key, (size_t)head * scores + i, (size_t)row->heads * scores,
+        factors[i] = (float)stream_keep(key, (size_t)head * scores + i, (size_t)row->heads * scores,
                                         DROPOUT);
     }
     return factors;

@@ -43,7 +43,7 @@ static yk_tensor build_dropout(const trial *t, const yk_tensor *x) {
 static void reference_dropout(const trial *t, double *y) {
     uint64_t key = stream_key();
     for (size_t i = 0; i < t->operands[0].count; i++) {
-        y[i] = t->operands[0].values[i] * stream_kept(key, i, width(t), PROBABILITY);
+        y[i] = t->operands[0].values[i] * stream_keep(key, i, width(t), PROBABILITY);
     }
 }
 

@@ -17,7 +17,7 @@ static inline float stream_uniform(uint64_t key, size_t index, size_t sample_ele
 }
 
 /* What dropout multiplies that element by. */
-static inline double stream_kept(uint64_t key, size_t index, size_t sample_elements,
+static inline double stream_keep(uint64_t key, size_t index, size_t sample_elements,
                                  float probability) {
     return stream_uniform(key, index, sample_elements) >= probability ? 1 / (1.0 - probability) : 0;
 }

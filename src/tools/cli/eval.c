@@ -1,9 +1,9 @@
 /* yoke eval */
-#include "tools/cli/job/held_out.h"
-#include "tools/cli/job/job_data.h"
-#include "tools/cli/job/job_weights.h"
-#include "tools/cli/job/score.h"
 #include "tools/cli/outputs/outputs.h"
+#include "tools/cli/setup/held_out.h"
+#include "tools/cli/setup/score.h"
+#include "tools/cli/setup/setup_data.h"
+#include "tools/cli/setup/setup_weights.h"
 
 #include "base/numbers.h"
 #include "base/shape.h"
@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 /* Only the first rank has a file. A signal abandons the pass, and the file with it. */
-static yk_status score_and_save(const job *work, score *result) {
+static yk_status score_and_save(const setup *work, score *result) {
     const invocation *call = work->call;
     const char *path = call->given->logits;
     const yk_dataset_info *data = yk_dataset_describe(work->test);
@@ -43,17 +43,17 @@ static yk_status score_and_save(const job *work, score *result) {
     return output_file_close(sink.file, status, call->failure);
 }
 
-static yk_status evaluate(job *work) {
+static yk_status evaluate(setup *work) {
     if (!work->call->given->init) {
         return FAIL(work->call->failure, YK_ERROR_ARGUMENT,
                     "--init is missing; name the weights to evaluate, such as a file that "
                     "yoke train --save wrote");
     }
     TRY(outputs_check(work->call));
-    TRY(job_choose_model(work));
+    TRY(setup_choose_model(work));
     TRY(held_out_follow_weights(work));
-    TRY(job_open_scored(work));
-    TRY(job_start(work));
+    TRY(setup_open_scored(work));
+    TRY(setup_start(work));
     score result = {0};
     TRY(work->call->given->logits ? score_and_save(work, &result)
                                   : score_model(work, NULL, &result));
@@ -69,10 +69,10 @@ static yk_status evaluate(job *work) {
 }
 
 yk_status command_eval(const invocation *call) {
-    job work = {.call = call};
+    setup work = {.call = call};
     yk_status status = evaluate(&work);
     /* After a cancelled pass, the signal ends the command. */
-    status = job_regroup(&work, status == YK_ERROR_CANCELLED ? YK_OK : status);
-    job_close(&work);
+    status = setup_regroup(&work, status == YK_ERROR_CANCELLED ? YK_OK : status);
+    setup_close(&work);
     return status;
 }

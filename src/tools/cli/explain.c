@@ -1,5 +1,5 @@
 /* yoke explain */
-#include "tools/cli/job/data_report.h"
+#include "tools/cli/setup/data_report.h"
 #include "tools/cli/train/trainer.h"
 
 #include <string.h>
@@ -12,7 +12,7 @@ static yk_status explain(trainer *run) {
     const yk_explain_options options = {sizeof options, call->given->json, call->given->everything,
                                         call->launch->rank == 0 ? call->given->kernels_to : NULL};
     const char *explanation = NULL;
-    TRY(job_check(&run->work, yk_explain(run->work.yk, &options, &explanation)));
+    TRY(setup_check(&run->work, yk_explain(run->work.yk, &options, &explanation)));
     if (options.json) {
         json_t *object = json_loads(explanation, 0, NULL);
         json_object_set_new(object, "data", data_report_json(&run->work));
@@ -25,7 +25,7 @@ static yk_status explain(trainer *run) {
 
 yk_status command_explain(const invocation *call) {
     trainer run = {.work = {.call = call, .explains = true}};
-    yk_status status = job_regroup(&run.work, explain(&run));
+    yk_status status = setup_regroup(&run.work, explain(&run));
     trainer_close(&run);
     return status;
 }

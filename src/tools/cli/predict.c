@@ -1,7 +1,7 @@
 /* yoke predict */
-#include "tools/cli/job/job.h"
-#include "tools/cli/job/job_data.h"
-#include "tools/cli/job/job_weights.h"
+#include "tools/cli/setup/setup.h"
+#include "tools/cli/setup/setup_data.h"
+#include "tools/cli/setup/setup_weights.h"
 
 #include "base/numbers.h"
 
@@ -16,7 +16,7 @@ typedef struct guess {
 } guess;
 
 typedef struct predictor {
-    job work;
+    setup work;
     const char *const *pictures;
     int64_t picture_count;
     int64_t classes;
@@ -25,7 +25,7 @@ typedef struct predictor {
     guess *guesses; /* [classes] */
 } predictor;
 
-static yk_status check_request(const job *work) {
+static yk_status check_request(const setup *work) {
     const arguments *given = work->call->given;
     yk_failure *failure = work->call->failure;
     if (work->model.reads_tokens) {
@@ -40,20 +40,20 @@ static yk_status check_request(const job *work) {
     if (given->operand_count < 2) {
         return FAIL(failure, YK_ERROR_ARGUMENT, "name the pictures after the model");
     }
-    return job_check_head(work);
+    return setup_check_head(work);
 }
 
 static yk_status prepare(predictor *run) {
-    job *work = &run->work;
+    setup *work = &run->work;
     const arguments *given = work->call->given;
-    TRY(job_choose_model(work));
+    TRY(setup_choose_model(work));
     TRY(check_request(work));
     run->pictures = given->operands + 1;
     run->picture_count = (int64_t)given->operand_count - 1;
-    yk_dataset_options options = job_data_options(work, YK_PART_TEST);
+    yk_dataset_options options = setup_data_options(work, YK_PART_TEST);
     TRY(yk_dataset_open_pictures(run->pictures, (size_t)run->picture_count, &options, &work->test,
                                  work->call->failure));
-    TRY(job_start(work));
+    TRY(setup_start(work));
     yk_set_training(work->yk, false);
     run->classes = model_classes(&work->model);
     run->top = MIN(given->top, run->classes);
@@ -120,12 +120,12 @@ static yk_status report(const predictor *run, const char *picture) {
 }
 
 static yk_status predict_batch(predictor *run, int64_t *done) {
-    job *work = &run->work;
+    setup *work = &run->work;
     yk_step_begin(work->yk);
     yk_batch batch = yk_dataset_next(work->test, work->yk, work->call->given->batch);
     yk_fetch(model_logits(&work->model, batch.inputs), run->logits,
              (size_t)(batch.size * run->classes) * sizeof *run->logits);
-    TRY(job_check(work, yk_step_end(work->yk)));
+    TRY(setup_check(work, yk_step_end(work->yk)));
     for (int64_t row = 0; row < batch.size; row++) {
         const char *picture = run->pictures[(*done)++];
         if (!rank(run->logits + row * run->classes, run->classes, run->guesses)) {
@@ -146,6 +146,6 @@ yk_status command_predict(const invocation *call) {
     }
     free(run.logits);
     free(run.guesses);
-    job_close(&run.work);
+    setup_close(&run.work);
     return status;
 }

@@ -21,7 +21,7 @@
 
 /* So many of the latest files stay, and as many of those that took the longest to train. By age
  * alone, a few short trials would push out the work of days. */
-enum { KEPT = 4, LONGEST_STEM = 160 };
+enum { MOST_FILES = 4, LONGEST_STEM = 160 };
 
 /* Checkpoints may take this part of a run's time. */
 #define MOST_COST 0.01
@@ -100,7 +100,7 @@ typedef struct earlier_file {
 
 typedef LIST(earlier_file) earlier_files;
 
-static bool is_kept(const earlier_files *files, int index) {
+static bool stays(const earlier_files *files, int index) {
     for (int merit = 0; merit < 2; merit++) {
         double own = files->items[index].merits[merit];
         int better = 0;
@@ -108,7 +108,7 @@ static bool is_kept(const earlier_files *files, int index) {
             double other = files->items[i].merits[merit];
             better += other > own || (other == own && i > index);
         }
-        if (better < KEPT) {
+        if (better < MOST_FILES) {
             return true;
         }
     }
@@ -161,7 +161,7 @@ static void remove_excess(const name_list *paths, const char *own, const argumen
         }
     }
     for (int i = 0; i < files.count; i++) {
-        if (!is_kept(&files, i) && !is_in_use(files.items[i].path, given)) {
+        if (!stays(&files, i) && !is_in_use(files.items[i].path, given)) {
             unlink(files.items[i].path);
         }
     }

@@ -5,7 +5,7 @@
 
 /* The model is recorded on a card that is not there, which leaves the run's own context as it is.
  */
-static yk_status refuses_one_sample(const job *work, bool *refuses) {
+static yk_status refuses_one_sample(const setup *work, bool *refuses) {
     const arguments *given = work->call->given;
     yk_shape sample = yk_dataset_describe(work->training)->sample_shape;
     yk_shape one = {sample.rank + 1, {1}};
@@ -23,7 +23,7 @@ static yk_status refuses_one_sample(const job *work, bool *refuses) {
     return YK_OK;
 }
 
-yk_status batches_choose(const job *work, batching *chosen) {
+yk_status batches_choose(const setup *work, batching *chosen) {
     int64_t size = work->call->given->batch;
     int64_t samples = yk_dataset_describe(work->training)->samples;
     yk_dataset_position position = yk_dataset_tell(work->training);

@@ -30,7 +30,7 @@ static int find_failed(yk_context *yk) {
 }
 
 /* A card that has left the bus shifts the ids of the others, and may have taken some with it. */
-static void name_survivors(const job *work, int failed, survivors *rest) {
+static void name_survivors(const setup *work, int failed, survivors *rest) {
     const yk_device_list *earlier = context_device_list(work->yk);
     hal_inventory now = {0};
     double total_share = 0;

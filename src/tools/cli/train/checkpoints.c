@@ -11,7 +11,7 @@
 enum { DEFAULTS_OF_RELEASE_1 = 1, CURRENT_DEFAULTS };
 
 static char *describe_run(const trainer *run) {
-    const job *work = &run->work;
+    const setup *work = &run->work;
     const yk_dataset_info *data = yk_dataset_describe(work->training);
     yk_dataset_position position = yk_dataset_tell(work->training);
     char *recipe = recipe_encode(data->recipe);
@@ -44,7 +44,7 @@ yk_status checkpoint_save(trainer *run, const char *path) {
     if (status == YK_OK) {
         run->saved = (saved_run){path, run->done.step};
     }
-    return job_check(&run->work, status);
+    return setup_check(&run->work, status);
 }
 
 static int64_t resumed_count(const trainer *run, const char *key) {
@@ -157,5 +157,5 @@ yk_status checkpoint_load(const trainer *run) {
                        " steps, not %" PRId64 "; --decay-steps sets its length",
                        run->cosine_steps, earlier);
     }
-    return job_check(&run->work, yk_checkpoint_load(run->work.yk, call->given->resume));
+    return setup_check(&run->work, yk_checkpoint_load(run->work.yk, call->given->resume));
 }

@@ -40,7 +40,7 @@ static uint64_t all_samples(const meter_totals *totals) {
     return samples;
 }
 
-phrase meter_label(const yk_context *yk, size_t device) {
+phrase meter_device_name(const yk_context *yk, size_t device) {
     const yk_device_info *info = yk_device_at(yk, device);
     return yk_rank_count(yk) > 1 ? phrase_format("rank %d %s", info->rank, info->id)
                                  : phrase_format("%s", info->id);
@@ -60,8 +60,8 @@ void meter_report(const meter *first_step, const meter *later_steps, yk_context 
         /* The device's clock and the host's may differ a little. */
         double busy = rate > 0 ? MIN(timed->busy_seconds[device] / timed->seconds, 1) : 0;
         console_line(out, "  %s  %" PRIu64 " samples, %.0f%% busy, peak memory %s, sent %s",
-                     meter_label(yk, device).text, samples, 100 * busy, phrase_bytes(peak).text,
-                     phrase_bytes(sent).text);
+                     meter_device_name(yk, device).text, samples, 100 * busy,
+                     phrase_bytes(peak).text, phrase_bytes(sent).text);
         json_array_append_new(devices, json_pack("{s:s, s:i, s:I, s:o, s:I, s:I}", "id", id, "rank",
                                                  yk_device_at(yk, device)->rank, "samples",
                                                  (json_int_t)samples, "busy", json_measure(busy),

@@ -28,6 +28,6 @@ void meter_stop(meter *stretches, yk_context *yk);
 void meter_report(const meter *first_step, const meter *later_steps, yk_context *yk, console *out);
 
 /* A device's id, after its rank if there are several. */
-phrase meter_label(const yk_context *yk, size_t device);
+phrase meter_device_name(const yk_context *yk, size_t device);
 
 #endif

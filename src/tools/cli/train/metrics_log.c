@@ -23,12 +23,12 @@ static off_t bytes_to_keep(FILE *file, int64_t steps_done) {
     if (steps_done == 0 || !fgets(line, sizeof line, file) || strcmp(line, header) != 0) {
         return 0;
     }
-    off_t kept = ftello(file);
+    off_t length = ftello(file);
     while (fgets(line, sizeof line, file) && strchr(line, '\n') &&
            strtoll(line, NULL, 10) <= steps_done) {
-        kept = ftello(file);
+        length = ftello(file);
     }
-    return kept;
+    return length;
 }
 
 static yk_status open_after(metrics_log *log, int64_t steps_done, yk_failure *failure) {
@@ -37,10 +37,10 @@ static yk_status open_after(metrics_log *log, int64_t steps_done, yk_failure *fa
         return check(log, false, failure);
     }
     rewind(log->file);
-    off_t kept = bytes_to_keep(log->file, steps_done);
+    off_t length = bytes_to_keep(log->file, steps_done);
     return check(log,
-                 ftruncate(fileno(log->file), kept) == 0 && fseeko(log->file, 0, SEEK_END) == 0 &&
-                     fputs(kept ? "" : header, log->file) >= 0 && fflush(log->file) == 0,
+                 ftruncate(fileno(log->file), length) == 0 && fseeko(log->file, 0, SEEK_END) == 0 &&
+                     fputs(length ? "" : header, log->file) >= 0 && fflush(log->file) == 0,
                  failure);
 }
 

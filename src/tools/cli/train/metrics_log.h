@@ -2,7 +2,7 @@
 #ifndef YOKE_TOOLS_CLI_TRAIN_METRICS_LOG_H
 #define YOKE_TOOLS_CLI_TRAIN_METRICS_LOG_H
 
-#include "tools/cli/job/score.h"
+#include "tools/cli/setup/score.h"
 
 #define METRICS_LOG_HEADER "step,epoch,samples,loss,learning_rate,seconds,test_loss,test_accuracy\n"
 

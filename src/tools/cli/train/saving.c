@@ -4,7 +4,7 @@
 #include "os/clock.h"
 #include "os/input.h"
 #include "runtime/divergence.h"
-#include "tools/cli/job/held_out.h"
+#include "tools/cli/setup/held_out.h"
 #include "tools/cli/train/checkpoints.h"
 #include "tools/cli/train/resume_command.h"
 
@@ -35,7 +35,7 @@ yk_status saving_refuse_divergence(const trainer *run, const char *what) {
 static yk_status check_finite(const trainer *run) {
     const char *ruined = NULL;
     bool in_state = false;
-    TRY(job_check(&run->work, divergence_find_not_finite(run->work.yk, &ruined, &in_state)));
+    TRY(setup_check(&run->work, divergence_find_not_finite(run->work.yk, &ruined, &in_state)));
     if (!ruined) {
         return YK_OK;
     }
@@ -47,9 +47,9 @@ static yk_status check_finite(const trainer *run) {
  * pass, which is only worth it where a file `replaces` an earlier one. A pass that cannot run is no
  * reason to lose the run: if a device has failed, the save is refused anyway. */
 static yk_status check_loss(const trainer *run, bool replaces) {
-    const job *work = &run->work;
+    const setup *work = &run->work;
     replaces &= run->done.step > run->saved.step;
-    TRY(job_check(work, yk_any_rank(work->yk, &replaces)));
+    TRY(setup_check(work, yk_any_rank(work->yk, &replaces)));
     float loss = 0;
     return replaces && trainer_repeat_loss(run, &loss) == YK_OK && !isfinite(loss)
                ? saving_refuse_divergence(run, "the loss after the update")
@@ -104,7 +104,7 @@ static yk_status write_checkpoint(trainer *run) {
     return status;
 }
 
-static yk_status write_weights(const job *work, const char *path) {
+static yk_status write_weights(const setup *work, const char *path) {
     const invocation *call = work->call;
     phrase words;
     yk_text_pair held_out = held_out_describe(call->given, &words);
@@ -112,7 +112,7 @@ static yk_status write_weights(const job *work, const char *path) {
     yk_status status = model_save(&work->model, work->yk, path,
                                   yk_dataset_describe(work->training)->recipe, held_out);
     interrupts_release(call->signals);
-    return job_check(work, status);
+    return setup_check(work, status);
 }
 
 /* Says `lead`, and then the command. A message has too little room for a very long command. */
@@ -179,7 +179,7 @@ yk_status saving_is_due(const trainer *run, int64_t step, bool *due) {
         return YK_OK;
     }
     *due = clock_seconds() >= run->saves->due_at;
-    return job_check(&run->work, yk_any_rank(run->work.yk, due));
+    return setup_check(&run->work, yk_any_rank(run->work.yk, due));
 }
 
 yk_status saving_keep_up(trainer *run) {
@@ -190,7 +190,7 @@ yk_status saving_keep_up(trainer *run) {
 yk_status saving_note_score(trainer *run, const score *test) {
     const char *path = given_to(run)->save_best;
     bool is_best = path && isfinite(test->loss) && (!run->best.step || test->loss < run->best.loss);
-    TRY(path ? job_check(&run->work, yk_any_rank(run->work.yk, &is_best)) : YK_OK);
+    TRY(path ? setup_check(&run->work, yk_any_rank(run->work.yk, &is_best)) : YK_OK);
     if (is_best) {
         TRY(write_weights(&run->work, path));
         run->best = (best_score){run->done.step, test->loss};
@@ -270,7 +270,7 @@ yk_status saving_conclude(trainer *run) {
                     run->saved.path == given->resume;
     bool is_spare = has_finished(run) && !given->save && !given->checkpoint;
     bool keeps_state = !is_spare || !is_brief;
-    TRY(job_check(&run->work, yk_any_rank(run->work.yk, &keeps_state)));
+    TRY(setup_check(&run->work, yk_any_rank(run->work.yk, &keeps_state)));
     yk_status status = write_all(run, keeps_state);
     if (status == YK_ERROR_OUTPUT && is_spare) {
         console_message(run->work.call->out, run->work.call->failure->message);

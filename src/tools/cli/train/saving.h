@@ -3,7 +3,7 @@
 #ifndef YOKE_TOOLS_CLI_TRAIN_SAVING_H
 #define YOKE_TOOLS_CLI_TRAIN_SAVING_H
 
-#include "tools/cli/job/score.h"
+#include "tools/cli/setup/score.h"
 #include "tools/cli/train/trainer.h"
 
 /* `what` is not finite. */

@@ -30,7 +30,7 @@ typedef struct session {
     bool prepared;
     bool started; /* the first step is over, and any that --verify needs after it */
     bool tracing;
-    bool stopping; /* as job_poll_signals says */
+    bool stopping; /* as setup_poll_signals says */
     meter first_meter;
     meter later_meter;
     metrics_log log;
@@ -54,7 +54,7 @@ static double epoch_loss(const session *s) {
 }
 
 static void introduce(const trainer *run) {
-    const job *work = &run->work;
+    const setup *work = &run->work;
     const yk_dataset_info *data = yk_dataset_describe(work->training);
     console *out = work->call->out;
     console_line(out, "training %s on %" PRId64 " samples of %s in %" PRId64 " classes, with",
@@ -62,7 +62,7 @@ static void introduce(const trainer *run) {
                  model_classes(&work->model));
     for (size_t i = 0; i < yk_device_count(work->yk); i++) {
         const yk_device_info *device = yk_device_at(work->yk, i);
-        console_line(out, "  %s  %s", meter_label(work->yk, i).text, device->name);
+        console_line(out, "  %s  %s", meter_device_name(work->yk, i).text, device->name);
     }
     if (run->done.step >= run->total_steps) {
         console_notice(out,
@@ -77,8 +77,8 @@ static void introduce(const trainer *run) {
     }
 }
 
-static yk_status stop_meter(const job *work, meter *stretches) {
-    TRY(job_check(work, yk_wait(work->yk)));
+static yk_status stop_meter(const setup *work, meter *stretches) {
+    TRY(setup_check(work, yk_wait(work->yk)));
     meter_stop(stretches, work->yk);
     return YK_OK;
 }
@@ -86,14 +86,14 @@ static yk_status stop_meter(const job *work, meter *stretches) {
 /* The first step compiles, so it has a meter of its own. If it overflows in f16 and makes no
  * update, its gradients cannot be verified, and the next step counts as a first one too. */
 static yk_status end_first_step(session *s) {
-    const job *work = &s->run.work;
+    const setup *work = &s->run.work;
     const arguments *given = work->call->given;
     TRY(given->verify ? verify_open_step(work) : YK_OK);
     int64_t updates = yk_optimizer_update_count(s->run.optimizer);
-    TRY(given->trace && !s->tracing ? job_check(work, yk_trace_begin(work->yk, NULL)) : YK_OK);
+    TRY(given->trace && !s->tracing ? setup_check(work, yk_trace_begin(work->yk, NULL)) : YK_OK);
     s->tracing = given->trace != NULL;
     meter_start(&s->first_meter, work->yk);
-    TRY(job_check(work, yk_step_end(work->yk)));
+    TRY(setup_check(work, yk_step_end(work->yk)));
     TRY(stop_meter(work, &s->first_meter));
     s->started = !given->verify || yk_optimizer_update_count(s->run.optimizer) > updates;
     TRY(given->verify && s->started ? verify_replicas(work) : YK_OK);
@@ -168,7 +168,7 @@ static void report_loss(session *s, const score *test) {
 /* Passes on a failure, after bringing the run's progress and its place in the data into line with
  * the steps that have taken effect. A checkpoint must neither skip a batch nor repeat one. */
 static yk_status stop_at_failure(session *s, progress_bar *pass, yk_status status) {
-    const job *work = &s->run.work;
+    const setup *work = &s->run.work;
     if (!s->has_queued || status == YK_ERROR_DEVICE) {
         return status;
     }
@@ -192,7 +192,7 @@ static yk_status stop_at_failure(session *s, progress_bar *pass, yk_status statu
 /* Records and ends the next step, and then counts the one that was queued before it. */
 static yk_status queue_step(session *s, progress_bar *pass) {
     trainer *run = &s->run;
-    const job *work = &run->work;
+    const setup *work = &run->work;
     int64_t number = run->done.step + s->has_queued + 1;
     queued_step *next = step_numbered(s, number);
     yk_dataset_position position = yk_dataset_tell(work->training);
@@ -200,7 +200,7 @@ static yk_status queue_step(session *s, progress_bar *pass) {
         (queued_step){{number, position.epoch + 1}, .position = position, .compiles = !s->started};
     yk_batch batch = trainer_record_step(run, &next->loss);
     yk_status status =
-        s->started ? job_check(work, yk_step_end_deferred(work->yk)) : end_first_step(s);
+        s->started ? setup_check(work, yk_step_end_deferred(work->yk)) : end_first_step(s);
     if (status != YK_OK) {
         yk_dataset_seek(work->training, position, NULL);
         return status;
@@ -218,9 +218,9 @@ static progress_bar begin_pass(const trainer *run) {
     int64_t steps = MIN(trainer_steps_in_epochs(run, 1), left);
     int64_t whole = trainer_steps_in_epochs(run, 2) - trainer_steps_in_epochs(run, 1);
     int64_t epoch = yk_dataset_tell(run->work.training).epoch + 1;
-    phrase label =
+    phrase title =
         phrase_format("epoch %" PRId64 "/%" PRId64, epoch, epoch + DIVIDE_UP(left - steps, whole));
-    return progress_bar_begin(run->work.call->out, label, steps);
+    return progress_bar_begin(run->work.call->out, title, steps);
 }
 
 /* A run that asks for scores gets one for its last weights, wherever it ends. */
@@ -266,25 +266,25 @@ static yk_status take_stock(session *s) {
 /* Queues steps up to one after which the run takes stock (`ends`) or writes a checkpoint. It waits
  * for that step and counts it, so that a checkpoint or a stop finds no step in flight. */
 static yk_status train_without_pause(session *s, progress_bar *pass, bool *ends) {
-    const job *work = &s->run.work;
+    const setup *work = &s->run.work;
     s->counted_at = clock_seconds();
     s->finished_steps = yk_finished_steps(work->yk);
     for (bool saves = false; !*ends && !saves;) {
         TRY(queue_step(s, pass));
-        TRY(job_poll_signals(work, &s->stopping));
+        TRY(setup_poll_signals(work, &s->stopping));
         int64_t step = s->run.done.step + 1;
         *ends = s->stopping || step >= s->run.total_steps || ended_an_epoch(s) ||
                 is_time_to_test(s, step);
         TRY(*ends ? YK_OK : saving_is_due(&s->run, step, &saves));
     }
-    TRY(job_check(work, yk_wait(work->yk)));
-    TRY(*ends ? job_poll_signals(work, &s->stopping) : YK_OK);
+    TRY(setup_check(work, yk_wait(work->yk)));
+    TRY(*ends ? setup_poll_signals(work, &s->stopping) : YK_OK);
     return *ends ? count_step(s, pass) : count_and_log_step(s, pass);
 }
 
 /* Up to the next step after which the run takes stock. */
 static yk_status train_stretch(session *s, progress_bar *pass) {
-    const job *work = &s->run.work;
+    const setup *work = &s->run.work;
     meter_start(&s->later_meter, work->yk);
     for (bool ends = false; !ends;) {
         yk_status status = train_without_pause(s, pass, &ends);
@@ -307,11 +307,11 @@ static yk_status train_epochs(session *s) {
 
 /* A failure of the run keeps its words. */
 static yk_status write_trace(const session *s, yk_status status) {
-    const job *work = &s->run.work;
+    const setup *work = &s->run.work;
     interrupts_hold(work->call->signals);
     yk_status written = s->tracing ? yk_trace_end(work->yk, work->call->given->trace) : YK_OK;
     interrupts_release(work->call->signals);
-    return status == YK_OK ? job_check(work, written) : status;
+    return status == YK_OK ? setup_check(work, written) : status;
 }
 
 static yk_status train(session *s) {
@@ -325,7 +325,7 @@ static yk_status train(session *s) {
     }
     autosave_schedule(run->saves, call->given, 0);
     int64_t first_step = run->done.step;
-    yk_status status = job_regroup(&run->work, train_epochs(s));
+    yk_status status = setup_regroup(&run->work, train_epochs(s));
     if (status != YK_OK) {
         bool has_run = run->done.step > first_step || status == YK_ERROR_DEVICE;
         return has_run ? write_trace(s, saving_rescue(run, status)) : status;
@@ -342,7 +342,7 @@ static yk_status attempt(invocation call, autosave *saves, survivors *rest, bool
     arguments given = carry_on_arguments(call.given, rest);
     call.given = &given;
     session s = {.run = {.work = {.call = &call}, .saves = saves}, .log = {given.log}};
-    yk_status status = job_regroup(&s.run.work, train(&s));
+    yk_status status = setup_regroup(&s.run.work, train(&s));
     *again = status != YK_OK && carry_on_prepare(&s.run, rest);
     bool is_retry = rest->devices.length > 0;
     if (status != YK_OK && (s.prepared || is_retry)) {

@@ -2,9 +2,9 @@
 
 #include "base/numbers.h"
 #include "runtime/divergence.h"
-#include "tools/cli/job/job_data.h"
-#include "tools/cli/job/job_weights.h"
 #include "tools/cli/outputs/outputs.h"
+#include "tools/cli/setup/setup_data.h"
+#include "tools/cli/setup/setup_weights.h"
 #include "tools/cli/train/checkpoints.h"
 
 static const yk_optimizer_kind optimizers[] = {YK_SGD, YK_ADAM, YK_ADAMW};
@@ -98,47 +98,47 @@ static yk_status create_optimizer(trainer *run) {
 }
 
 yk_status trainer_prepare(trainer *run) {
-    job *work = &run->work;
+    setup *work = &run->work;
     const invocation *call = work->call;
     bool resumes = call->given->resume != NULL;
     TRY(resumes ? checkpoint_inherit_options(run) : YK_OK);
     TRY(check_options(call));
     TRY(outputs_check(call));
-    TRY(job_choose_model(work));
+    TRY(setup_choose_model(work));
     TRY(resumes ? checkpoint_inherit_model(run) : YK_OK);
-    TRY(job_open_training(work));
+    TRY(setup_open_training(work));
     TRY(resumes ? checkpoint_inherit_progress(run) : YK_OK);
-    TRY(job_start(work));
+    TRY(setup_start(work));
     TRY(batches_choose(work, &run->batches));
     count_steps(run);
-    TRY(job_check(work, create_optimizer(run)));
+    TRY(setup_check(work, create_optimizer(run)));
     return resumes ? checkpoint_load(run) : YK_OK;
 }
 
 void trainer_close(trainer *run) {
-    job_close(&run->work);
+    setup_close(&run->work);
     json_decref(run->resumed);
     names_free(&run->resumed_recipe.class_names);
 }
 
 static yk_tensor record_loss(const trainer *run, yk_batch *batch) {
-    const job *work = &run->work;
+    const setup *work = &run->work;
     int64_t left =
         yk_dataset_describe(work->training)->samples - yk_dataset_tell(work->training).sample;
     yk_step_begin(work->yk);
     *batch = yk_dataset_next(work->training, work->yk, batches_next_size(run->batches, left));
     yk_tensor logits = model_logits(&work->model, batch->inputs);
-    return yk_cross_entropy(logits, job_labels(work, batch), NULL);
+    return yk_cross_entropy(logits, setup_labels(work, batch), NULL);
 }
 
 yk_status trainer_repeat_loss(const trainer *run, float *loss) {
-    const job *work = &run->work;
+    const setup *work = &run->work;
     yk_dataset_position next = yk_dataset_tell(work->training);
     yk_dataset_seek(work->training, run->last_batch, NULL);
     yk_fetch(record_loss(run, &(yk_batch){0}), loss, sizeof *loss);
     yk_status status = divergence_try_step(work->yk);
     yk_dataset_seek(work->training, next, NULL);
-    return job_check(work, status);
+    return setup_check(work, status);
 }
 
 yk_batch trainer_record_step(const trainer *run, float *loss) {

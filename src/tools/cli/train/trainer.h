@@ -27,7 +27,7 @@ typedef struct best_score {
 
 /* Starts as {.work = {.call = call}}, and for train also with `saves`. */
 typedef struct trainer {
-    job work;
+    setup work;
     yk_optimizer *optimizer;
     batching batches;
     run_progress done;

@@ -2,7 +2,7 @@
 
 enum { SHOWN_DIFFERENCES = 5 };
 
-static void show_differences(const job *work, bool passed) {
+static void show_differences(const setup *work, bool passed) {
     console *out = work->call->out;
     console_line(out, "verify: the worst differences from one device");
     json_t *all = json_array();
@@ -21,8 +21,8 @@ static void show_differences(const job *work, bool passed) {
                                 passed ? "passed" : "failed", "differences", all));
 }
 
-yk_status verify_open_step(const job *work) {
-    yk_status status = job_check(work, yk_verify(work->yk, NULL));
+yk_status verify_open_step(const setup *work) {
+    yk_status status = setup_check(work, yk_verify(work->yk, NULL));
     if (yk_difference_at(work->yk, 0)) {
         show_differences(work, status == YK_OK);
     } else if (status == YK_OK) {
@@ -33,8 +33,8 @@ yk_status verify_open_step(const job *work) {
     return status;
 }
 
-yk_status verify_replicas(const job *work) {
-    TRY(job_check(work, yk_replicas_check(work->yk)));
+yk_status verify_replicas(const setup *work) {
+    TRY(setup_check(work, yk_replicas_check(work->yk)));
     if (yk_difference_at(work->yk, 0)) {
         console_line(work->call->out,
                      "verify: passed, and the replicas are equal after the update");

@@ -1,12 +1,12 @@
 /* What the commands that run a model share: a built-in model on open devices, with its data. */
-#ifndef YOKE_TOOLS_CLI_JOB_JOB_H
-#define YOKE_TOOLS_CLI_JOB_JOB_H
+#ifndef YOKE_TOOLS_CLI_SETUP_SETUP_H
+#define YOKE_TOOLS_CLI_SETUP_SETUP_H
 
 #include "tools/cli/commands.h"
-#include "tools/cli/job/model.h"
+#include "tools/cli/setup/model.h"
 
 /* Starts as {.call = call}. The functions report through the invocation's failure. */
-typedef struct job {
+typedef struct setup {
     const invocation *call;
     model model;
     yk_weights *weights;     /* the headers of --init, unless the run is resumed */
@@ -18,24 +18,24 @@ typedef struct job {
     yk_dataset *test;
     const char *scored_part; /* the name of `test`, such as "val/", while that is open */
     yk_context *yk;
-} job;
+} setup;
 
 /* Sizes the model for the data that is open, opens the devices, and loads --init unless they
  * are imagined. */
-yk_status job_start(job *work);
-void job_close(job *work);
+yk_status setup_start(setup *work);
+void setup_close(setup *work);
 
 /* Gives every rank the first failure of any, so that the first rank can tell its cause. */
-yk_status job_regroup(const job *work, yk_status status);
+yk_status setup_regroup(const setup *work, yk_status status);
 
 /* One for each row of the model's logits. */
-yk_tensor job_labels(const job *work, const yk_batch *batch);
+yk_tensor setup_labels(const setup *work, const yk_batch *batch);
 
 /* Passes on the status of a call on the context, with its words. */
-yk_status job_check(const job *work, yk_status status);
+yk_status setup_check(const setup *work, yk_status status);
 
 /* Whether any rank should stop: for a signal, or because standard output has failed. The second is
  * an error in a command that does not defer signals to save its work. */
-yk_status job_poll_signals(const job *work, bool *stopping);
+yk_status setup_poll_signals(const setup *work, bool *stopping);
 
 #endif

@@ -1,6 +1,6 @@
 /* Dynamic loss scaling: see yk_loss_scaling_options. */
-#ifndef YOKE_RUNTIME_LOSS_SCALING_H
-#define YOKE_RUNTIME_LOSS_SCALING_H
+#ifndef YOKE_RUNTIME_PRECISION_LOSS_SCALING_H
+#define YOKE_RUNTIME_PRECISION_LOSS_SCALING_H
 
 #include <yoke/types.h>
 

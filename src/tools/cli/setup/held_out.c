@@ -1,4 +1,4 @@
-#include "tools/cli/job/held_out.h"
+#include "tools/cli/setup/held_out.h"
 
 #include "tools/cli/train/checkpoints.h"
 
@@ -19,7 +19,7 @@ static const char *word_of(const json_t *options, const char *name) {
     return word ? word : "0";
 }
 
-yk_status held_out_follow_weights(const job *work) {
+yk_status held_out_follow_weights(const setup *work) {
     arguments *given = work->call->given;
     if (given->val_fraction == 0) {
         return YK_OK;

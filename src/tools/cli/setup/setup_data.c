@@ -1,9 +1,9 @@
-#include "tools/cli/job/job_data.h"
+#include "tools/cli/setup/setup_data.h"
 
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "tools/cli/job/data_report.h"
-#include "tools/cli/job/job_weights.h"
+#include "tools/cli/setup/data_report.h"
+#include "tools/cli/setup/setup_weights.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -40,7 +40,7 @@ static yk_status check_data_options(const arguments *given, yk_failure *failure)
                                           "--val-fraction must be below 1, to leave training data");
 }
 
-static int64_t choose_sequence(const job *work, const yk_recipe *like) {
+static int64_t choose_sequence(const setup *work, const yk_recipe *like) {
     if (work->call->given->sequence || !work->model.reads_tokens) {
         return work->call->given->sequence;
     }
@@ -48,11 +48,11 @@ static int64_t choose_sequence(const job *work, const yk_recipe *like) {
                                                 : work->model.sizes[MODEL_POSITIONS];
 }
 
-yk_dataset_options job_data_options(job *work, yk_dataset_part part) {
+yk_dataset_options setup_data_options(setup *work, yk_dataset_part part) {
     const arguments *given = work->call->given;
     const yk_recipe *like =
         work->training ? yk_dataset_describe(work->training)->recipe : work->recipe;
-    work->transform = job_choose_transform(work);
+    work->transform = setup_choose_transform(work);
     return (yk_dataset_options){
         .size = sizeof(yk_dataset_options),
         .part = part,
@@ -60,7 +60,7 @@ yk_dataset_options job_data_options(job *work, yk_dataset_part part) {
         .seed = given->seed,
         .transform = &work->transform,
         .like = like,
-        .own_classes = part == YK_PART_TRAINING && job_has_new_head(work),
+        .own_classes = part == YK_PART_TRAINING && setup_has_new_head(work),
         .sequence_length = choose_sequence(work, like),
         .threads = (int32_t)given->workers,
         .on_notice = console_message,
@@ -75,7 +75,7 @@ yk_dataset_options job_data_options(job *work, yk_dataset_part part) {
         .as_release_1 = work->from_release_1};
 }
 
-static yk_status check_kind_of_data(const job *work, const char *path,
+static yk_status check_kind_of_data(const setup *work, const char *path,
                                     const yk_dataset_info *data) {
     if (work->model.reads_tokens && (data->input_type != YK_I32 || data->label_shape.rank != 1)) {
         return FAIL(work->call->failure, YK_ERROR_INPUT,
@@ -92,9 +92,9 @@ static yk_status check_kind_of_data(const job *work, const char *path,
 }
 
 /* One batch of the samples that the options give, else --init, else the model. */
-static yk_status open_blank_data(job *work) {
+static yk_status open_blank_data(setup *work) {
     const arguments *given = work->call->given;
-    yk_dataset_options options = job_data_options(work, YK_PART_TRAINING);
+    yk_dataset_options options = setup_data_options(work, YK_PART_TRAINING);
     options.shuffle = false;
     yk_shape usual = model_usual_sample(&work->model);
     yk_shape sample = options.like && options.like->sample_shape.rank == usual.rank
@@ -111,7 +111,7 @@ static yk_status open_blank_data(job *work) {
     return yk_dataset_open_blank(batch, &options, &work->training, work->call->failure);
 }
 
-static yk_status check_parts_agree(const job *work, const char *path) {
+static yk_status check_parts_agree(const setup *work, const char *path) {
     yk_shape training = yk_dataset_describe(work->training)->sample_shape;
     yk_shape test = yk_dataset_describe(work->test)->sample_shape;
     return shape_equal(training, test)
@@ -121,7 +121,7 @@ static yk_status check_parts_agree(const job *work, const char *path) {
                       shape_phrase(training).text, shape_phrase(test).text);
 }
 
-static yk_status open_part(job *work, yk_dataset_part part) {
+static yk_status open_part(setup *work, yk_dataset_part part) {
     const arguments *given = work->call->given;
     TRY(check_data_options(given, work->call->failure));
     const char *named = part == YK_PART_TEST && given->val ? given->val : given->data;
@@ -130,7 +130,7 @@ static yk_status open_part(job *work, yk_dataset_part part) {
                     "--data is missing; name a folder of pictures or IDX files, a .safetensors "
                     "file, or a .bin or .npy file of tokens");
     }
-    yk_dataset_options options = job_data_options(work, part);
+    yk_dataset_options options = setup_data_options(work, part);
     yk_dataset **opened = part == YK_PART_TEST ? &work->test : &work->training;
     yk_failure *failure = work->call->failure;
     yk_status status =
@@ -148,13 +148,13 @@ static yk_status open_part(job *work, yk_dataset_part part) {
     return work->training && work->test ? check_parts_agree(work, named) : YK_OK;
 }
 
-yk_status job_open_scored(job *work) {
+yk_status setup_open_scored(setup *work) {
     TRY(open_part(work, YK_PART_TEST));
     data_report(work);
     return YK_OK;
 }
 
-static yk_status open_held_out(job *work) {
+static yk_status open_held_out(setup *work) {
     const arguments *given = work->call->given;
     bool needed = given->eval_every || given->save_best;
     if (!yk_dataset_describe(work->training)->has_test_part) {
@@ -168,7 +168,7 @@ static yk_status open_held_out(job *work) {
     return scores ? open_part(work, YK_PART_TEST) : YK_OK;
 }
 
-yk_status job_open_training(job *work) {
+yk_status setup_open_training(setup *work) {
     const invocation *call = work->call;
     if (!call->given->data && call->given->imagine) {
         return open_blank_data(work);
@@ -183,12 +183,12 @@ static int64_t classes_in(const yk_dataset *data) {
     return data ? yk_dataset_describe(data)->classes : 0;
 }
 
-static yk_status check_labels(const job *work, const yk_dataset *data) {
+static yk_status check_labels(const setup *work, const yk_dataset *data) {
     yk_failure *failure = work->call->failure;
     yk_status status =
         data ? yk_dataset_check_labels(data, model_classes(&work->model), failure) : YK_OK;
     if (status != YK_OK && work->training && work->model.loaded_classes &&
-        !job_has_new_head(work)) {
+        !setup_has_new_head(work)) {
         return FAIL(failure, status, "%s; --classes %" PRId64 " gives the model a new head",
                     failure->message, MAX(classes_in(work->training), classes_in(work->test)));
     }
@@ -201,7 +201,7 @@ static int64_t named_classes(const yk_dataset *data) {
 
 /* Folders that no names tie to the head are labelled by their order, which one missing folder
  * would shift. --classes says that the order is right. */
-static yk_status check_count_of_folders(const job *work) {
+static yk_status check_count_of_folders(const setup *work) {
     int64_t classes = model_classes(&work->model);
     int64_t known = work->recipe ? work->recipe->class_name_count : 0;
     int64_t training = named_classes(work->training);
@@ -226,7 +226,7 @@ static yk_status check_count_of_folders(const job *work) {
                 folders, classes, as_they_are.text);
 }
 
-yk_status job_fit_classes(job *work) {
+yk_status setup_fit_classes(setup *work) {
     if (model_classes(&work->model) == 0) {
         work->model.sizes[MODEL_CLASSES] = MAX(classes_in(work->training), classes_in(work->test));
     }

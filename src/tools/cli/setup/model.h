@@ -1,6 +1,6 @@
 /* The built-in models: choosing one by name, sizing it, and its weight files. */
-#ifndef YOKE_TOOLS_CLI_JOB_MODEL_H
-#define YOKE_TOOLS_CLI_JOB_MODEL_H
+#ifndef YOKE_TOOLS_CLI_SETUP_MODEL_H
+#define YOKE_TOOLS_CLI_SETUP_MODEL_H
 
 #include "formats/recipe.h"
 #include "tools/cli/options/arguments.h"

@@ -1,7 +1,7 @@
 /* Which outboxes of a plan cross between ranks. An outbox goes to a rank once, however many of its
  * devices need it, and fetches go to all. */
 #include "base/numbers.h"
-#include "executor/remote.h"
+#include "executor/remote/remote.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

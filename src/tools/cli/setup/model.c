@@ -1,4 +1,4 @@
-#include "tools/cli/job/model.h"
+#include "tools/cli/setup/model.h"
 
 #include "base/numbers.h"
 #include "io/weights_file.h"

@@ -1,4 +1,4 @@
-#include "tools/cli/job/score.h"
+#include "tools/cli/setup/score.h"
 
 #include "base/numbers.h"
 #include "base/shape.h"
@@ -22,11 +22,11 @@ typedef struct scored_batch {
     size_t logit_bytes;
 } scored_batch;
 
-static void record_batch(const job *work, const logit_sink *sink, scored_batch *next) {
+static void record_batch(const setup *work, const logit_sink *sink, scored_batch *next) {
     yk_step_begin(work->yk);
     next->batch = yk_dataset_next(work->test, work->yk, work->call->given->batch);
     yk_tensor logits = model_logits(&work->model, next->batch.inputs);
-    yk_tensor labels = job_labels(work, &next->batch);
+    yk_tensor labels = setup_labels(work, &next->batch);
     const yk_cross_entropy_options summed = {.size = sizeof summed, .reduction = YK_REDUCE_SUM};
     yk_fetch(yk_cross_entropy(logits, labels, &summed), &next->loss, sizeof next->loss);
     /* No class equals an ignored label. */
@@ -38,7 +38,7 @@ static void record_batch(const job *work, const logit_sink *sink, scored_batch *
     }
 }
 
-static yk_status count_batch(const job *work, const logit_sink *sink, const scored_batch *done,
+static yk_status count_batch(const setup *work, const logit_sink *sink, const scored_batch *done,
                              tally *total, progress_bar *pass) {
     if (!isfinite(done->loss)) {
         return FAIL(work->call->failure, YK_ERROR_DEVICE,
@@ -56,7 +56,7 @@ static yk_status count_batch(const job *work, const logit_sink *sink, const scor
 }
 
 /* A sink holds the logits of one batch, so with a sink each batch is awaited. */
-static yk_status score_all(const job *work, const logit_sink *sink, scored_batch batches[2],
+static yk_status score_all(const setup *work, const logit_sink *sink, scored_batch batches[2],
                            score *result) {
     int64_t samples = yk_dataset_describe(work->test)->samples;
     int64_t count = DIVIDE_UP(samples, work->call->given->batch);
@@ -64,11 +64,11 @@ static yk_status score_all(const job *work, const logit_sink *sink, scored_batch
     tally total = {0};
     for (int64_t ended = 0, counted = 0; ended < count;) {
         bool stopping;
-        TRY(job_poll_signals(work, &stopping));
+        TRY(setup_poll_signals(work, &stopping));
         TRY(stopping ? YK_ERROR_CANCELLED : YK_OK);
         record_batch(work, sink, &batches[ended++ % 2]);
         bool defers = !sink && ended < count;
-        TRY(job_check(work, (defers ? yk_step_end_deferred : yk_step_end)(work->yk)));
+        TRY(setup_check(work, (defers ? yk_step_end_deferred : yk_step_end)(work->yk)));
         for (; counted < ended - defers; counted++) {
             TRY(count_batch(work, sink, &batches[counted % 2], &total, &pass));
         }
@@ -78,7 +78,7 @@ static yk_status score_all(const job *work, const logit_sink *sink, scored_batch
     return YK_OK;
 }
 
-yk_status score_model(const job *work, const logit_sink *sink, score *result) {
+yk_status score_model(const setup *work, const logit_sink *sink, score *result) {
     yk_set_training(work->yk, false);
     scored_batch batches[2] = {0};
     yk_status status = score_all(work, sink, batches, result);

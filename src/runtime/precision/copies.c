@@ -1,10 +1,10 @@
-#include "runtime/copies.h"
+#include "runtime/precision/copies.h"
 
 #include "base/numbers.h"
 #include "kernels/wide.h"
 #include "plan/rewrite/axis_orders.h"
 #include "runtime/context.h"
-#include "runtime/masters.h"
+#include "runtime/precision/masters.h"
 
 #include <stdlib.h>
 
@@ -152,8 +152,8 @@ static void count_stored(const yk_context *yk, const plan *p, uint64_t *bytes) {
             add_if_outside(yk, &yk->training.kept.items[i].content->value, bytes);
         }
     }
-    for (int i = 0; i < yk->kept.count; i++) {
-        add_if_outside(yk, yk->kept.items[i].stored, bytes);
+    for (int i = 0; i < yk->retained.count; i++) {
+        add_if_outside(yk, yk->retained.items[i].stored, bytes);
     }
 }
 

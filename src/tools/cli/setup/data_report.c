@@ -1,4 +1,4 @@
-#include "tools/cli/job/data_report.h"
+#include "tools/cli/setup/data_report.h"
 
 #include "base/numbers.h"
 #include "base/options.h"
@@ -13,11 +13,11 @@ static const yk_dataset_info *info_of(const yk_dataset *data) {
     return data ? yk_dataset_describe(data) : NULL;
 }
 
-static const yk_dataset_info *first_part(const job *work) {
+static const yk_dataset_info *first_part(const setup *work) {
     return info_of(work->training ? work->training : work->test);
 }
 
-static const char *data_path(const job *work) {
+static const char *data_path(const setup *work) {
     const arguments *given = work->call->given;
     return given->data ? given->data : given->val;
 }
@@ -30,7 +30,7 @@ typedef struct left_out {
     int64_t count;
 } left_out;
 
-static left_out find_left_out(const job *work) {
+static left_out find_left_out(const setup *work) {
     left_out all = {first_part(work), work->training ? info_of(work->test) : NULL};
     int64_t own = all.second ? all.second->left_out_count : 0;
     while (all.common < MIN(own, all.first->left_out_count) &&
@@ -89,7 +89,7 @@ static json_t *normalisation_json(const yk_dataset_info *data) {
     return numbers;
 }
 
-json_t *data_report_json(const job *work) {
+json_t *data_report_json(const setup *work) {
     if (!data_path(work)) {
         return json_null();
     }
@@ -132,7 +132,7 @@ static void report_part(console *out, const char *role, const yk_dataset_info *p
                  part->damaged ? damaged.text : "");
 }
 
-static void report_parts(const job *work) {
+static void report_parts(const setup *work) {
     console *out = work->call->out;
     const yk_dataset_info *data = first_part(work);
     if (work->training) {
@@ -192,7 +192,7 @@ static void report_values(console *out, const yk_dataset_info *data) {
     }
 }
 
-static void report_left_out(const job *work) {
+static void report_left_out(const setup *work) {
     left_out all = find_left_out(work);
     text line = {0};
     for (int64_t i = 0; i < MIN(all.count, LEFT_OUT_IN_A_LINE); i++) {
@@ -205,7 +205,7 @@ static void report_left_out(const job *work) {
     text_free(&line);
 }
 
-void data_report(const job *work) {
+void data_report(const setup *work) {
     console *out = work->call->out;
     console_line(out, "data in %s", data_path(work));
     report_parts(work);

@@ -1,8 +1,8 @@
 /* Where the f32 masters of a 16-bit run's replicated weights live. While work reads a weight only
  * through its 16-bit copy, only its owners hold the master, and the copy is what travels between
  * the devices. As with the copies, all ranks decide alike. */
-#ifndef YOKE_RUNTIME_MASTERS_H
-#define YOKE_RUNTIME_MASTERS_H
+#ifndef YOKE_RUNTIME_PRECISION_MASTERS_H
+#define YOKE_RUNTIME_PRECISION_MASTERS_H
 
 #include "runtime/execute.h"
 

@@ -1,6 +1,6 @@
 /* The other ranks' devices, as a manager knows them. */
-#ifndef YOKE_EXECUTOR_REMOTE_H
-#define YOKE_EXECUTOR_REMOTE_H
+#ifndef YOKE_EXECUTOR_REMOTE_REMOTE_H
+#define YOKE_EXECUTOR_REMOTE_REMOTE_H
 
 #include "executor/manager.h"
 

@@ -1,9 +1,9 @@
 /* The test pass. */
-#ifndef YOKE_TOOLS_CLI_JOB_SCORE_H
-#define YOKE_TOOLS_CLI_JOB_SCORE_H
+#ifndef YOKE_TOOLS_CLI_SETUP_SCORE_H
+#define YOKE_TOOLS_CLI_SETUP_SCORE_H
 
 #include "os/output_file.h"
-#include "tools/cli/job/job.h"
+#include "tools/cli/setup/setup.h"
 
 /* Means over the samples whose label is not ignored. */
 typedef struct score {
@@ -18,8 +18,8 @@ typedef struct logit_sink {
     float *batch;      /* room for one */
 } logit_sink;
 
-/* Runs the job's test data in evaluation mode; `sink` may be NULL. A loss that is not finite is a
+/* Runs the setup's test data in evaluation mode; `sink` may be NULL. A loss that is not finite is a
  * failure, and a request to stop gives YK_ERROR_CANCELLED, without words. */
-yk_status score_model(const job *work, const logit_sink *sink, score *result);
+yk_status score_model(const setup *work, const logit_sink *sink, score *result);
 
 #endif

@@ -1,4 +1,4 @@
-#include "runtime/masters.h"
+#include "runtime/precision/masters.h"
 
 #include "base/shape.h"
 #include "runtime/context.h"

@@ -1,4 +1,4 @@
-#include "runtime/loss_scaling.h"
+#include "runtime/precision/loss_scaling.h"
 
 #include "base/numbers.h"
 #include "base/options.h"

@@ -1,8 +1,8 @@
 /* The 16-bit copies of the weights that products read. Each belongs to its weight's `stored`, which
  * knows whether it is current. Nothing here depends on which devices are this rank's own, so all
  * ranks decide alike. */
-#ifndef YOKE_RUNTIME_COPIES_H
-#define YOKE_RUNTIME_COPIES_H
+#ifndef YOKE_RUNTIME_PRECISION_COPIES_H
+#define YOKE_RUNTIME_PRECISION_COPIES_H
 
 #include "runtime/execute.h"
 

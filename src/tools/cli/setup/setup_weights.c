@@ -1,4 +1,4 @@
-#include "tools/cli/job/job_weights.h"
+#include "tools/cli/setup/setup_weights.h"
 
 #include "base/numbers.h"
 #include "formats/preprocessing.h"
@@ -46,12 +46,12 @@ static yk_status check_normalization(const arguments *given, yk_failure *failure
 }
 
 /* Every file that the command has saved, since release 1.0, has a recipe with a shape. */
-static bool has_own_recipe(const job *work) {
+static bool has_own_recipe(const setup *work) {
     return work->model.reads_tokens ||
            yk_weights_describe(work->weights)->recipe->sample_shape.rank > 0;
 }
 
-static yk_status read_published_recipe(job *work) {
+static yk_status read_published_recipe(setup *work) {
     const arguments *given = work->call->given;
     yk_failure *failure = work->call->failure;
     const char *folder = yk_weights_describe(work->weights)->folder;
@@ -78,7 +78,7 @@ static yk_status read_published_recipe(job *work) {
                : status;
 }
 
-yk_status job_choose_model(job *work) {
+yk_status setup_choose_model(setup *work) {
     const arguments *given = work->call->given;
     yk_failure *failure = work->call->failure;
     TRY(model_choose(&work->model, given, failure));
@@ -97,7 +97,7 @@ yk_status job_choose_model(job *work) {
     return has_own_recipe(work) ? YK_OK : read_published_recipe(work);
 }
 
-yk_transform job_choose_transform(const job *work) {
+yk_transform setup_choose_transform(const setup *work) {
     const arguments *given = work->call->given;
     yk_transform t = {.size = sizeof t,
                       .channels = (int32_t)given->channels,
@@ -113,19 +113,19 @@ yk_transform job_choose_transform(const job *work) {
     return t;
 }
 
-static bool lacks_head(const job *work) {
+static bool lacks_head(const setup *work) {
     return work->weights && model_last_layer(&work->model) && !work->model.loaded_classes;
 }
 
-bool job_has_new_head(const job *work) {
+bool setup_has_new_head(const setup *work) {
     return (lacks_head(work) && work->call->given->sizes[MODEL_CLASSES]) ||
            (work->model.loaded_classes &&
             work->model.loaded_classes != model_classes(&work->model));
 }
 
-yk_status job_check_head(const job *work) {
+yk_status setup_check_head(const setup *work) {
     const arguments *given = work->call->given;
-    if (!lacks_head(work) || (work->training && job_has_new_head(work))) {
+    if (!lacks_head(work) || (work->training && setup_has_new_head(work))) {
         return YK_OK;
     }
     return FAIL(work->call->failure, YK_ERROR_INPUT, "%s lacks the last layer of %s, \"%s\"; %s",
@@ -138,13 +138,13 @@ yk_status job_check_head(const job *work) {
 
 /* Floats have been prepared by someone. Bytes in an array, as in MNIST's files, are usually only
  * divided by 255, unless they are for a published model. */
-static bool needs_normalization(const job *work) {
+static bool needs_normalization(const setup *work) {
     const char *type =
         yk_dataset_describe(work->training ? work->training : work->test)->stored_type;
     return !type || (strcmp(type, "u8") == 0 && model_is_published(&work->model));
 }
 
-static yk_status check_normalization_is_known(const job *work) {
+static yk_status check_normalization_is_known(const setup *work) {
     const arguments *given = work->call->given;
     if (has_own_recipe(work) || gives_normalization(given) ||
         work->recipe->transform->deviation[0] != 0 || !needs_normalization(work)) {
@@ -158,16 +158,16 @@ static yk_status check_normalization_is_known(const job *work) {
                 given->init);
 }
 
-yk_status job_load_weights(const job *work) {
+yk_status setup_load_weights(const setup *work) {
     TRY(check_normalization_is_known(work));
     const char *path = work->call->given->init;
-    bool new_head = work->training && job_has_new_head(work);
-    TRY(job_check(work, model_load(&work->model, work->yk, path, new_head)));
+    bool new_head = work->training && setup_has_new_head(work);
+    TRY(setup_check(work, model_load(&work->model, work->yk, path, new_head)));
     const char *ruined = NULL;
-    TRY(job_check(work, divergence_find_not_finite(work->yk, &ruined, &(bool){false})));
+    TRY(setup_check(work, divergence_find_not_finite(work->yk, &ruined, &(bool){false})));
     return ruined ? FAIL(work->call->failure, YK_ERROR_INPUT,
                          "%s: \"%s\" has a value that is not finite; use weights from before that "
                          "run diverged",
                          path, ruined)
-                  : job_check_head(work);
+                  : setup_check_head(work);
 }

@@ -1,9 +1,9 @@
-#include "tools/cli/job/job.h"
+#include "tools/cli/setup/setup.h"
 
 #include "runtime/imagining.h"
 #include "runtime/ranks.h"
-#include "tools/cli/job/job_data.h"
-#include "tools/cli/job/job_weights.h"
+#include "tools/cli/setup/setup_data.h"
+#include "tools/cli/setup/setup_weights.h"
 
 #include <inttypes.h>
 
@@ -17,7 +17,7 @@ static void list_data(const char *role, const yk_dataset *data, text *lines) {
              info->samples, info->fingerprint);
 }
 
-static yk_status compare_options(const job *work) {
+static yk_status compare_options(const setup *work) {
     text lines = {0};
     text_add(&lines, "the model %s\n", work->model.name);
     arguments_list_common(work->call->given, &lines);
@@ -29,7 +29,7 @@ static yk_status compare_options(const job *work) {
     return status;
 }
 
-static yk_status open_devices(job *work) {
+static yk_status open_devices(setup *work) {
     static const yk_dtype precisions[] = {YK_F32, YK_F16, YK_BF16};
     static const yk_placement placements[] = {YK_PLACE_DATA, YK_PLACE_PIPELINE, YK_PLACE_AUTO};
     const arguments *given = work->call->given;
@@ -49,7 +49,7 @@ static yk_status open_devices(job *work) {
                        : launch_open(work->call->launch, &options, &work->yk, failure));
     TRY(compare_options(work));
     if (given->f32_layers) {
-        TRY(job_check(work, yk_set_scope_autocast(work->yk, given->f32_layers, false)));
+        TRY(setup_check(work, yk_set_scope_autocast(work->yk, given->f32_layers, false)));
     }
     const yk_placement_options placement = {.size = sizeof placement,
                                             .kind = placements[given->placement],
@@ -58,20 +58,20 @@ static yk_status open_devices(job *work) {
                                             .split = given->split,
                                             .replicate = given->replicate,
                                             .recompute = given->recompute};
-    return job_check(work, yk_set_placement(work->yk, &placement));
+    return setup_check(work, yk_set_placement(work->yk, &placement));
 }
 
-yk_status job_start(job *work) {
-    TRY(job_fit_classes(work));
+yk_status setup_start(setup *work) {
+    TRY(setup_fit_classes(work));
     TRY(open_devices(work));
-    return work->weights && !work->call->given->imagine ? job_load_weights(work) : YK_OK;
+    return work->weights && !work->call->given->imagine ? setup_load_weights(work) : YK_OK;
 }
 
-yk_status job_regroup(const job *work, yk_status status) {
+yk_status setup_regroup(const setup *work, yk_status status) {
     return ranks_regroup(work->yk, status, work->call->failure);
 }
 
-void job_close(job *work) {
+void setup_close(setup *work) {
     yk_close(work->yk);
     yk_dataset_close(work->training);
     yk_dataset_close(work->test);
@@ -79,18 +79,18 @@ void job_close(job *work) {
     names_free(&work->model.published.class_names);
 }
 
-yk_tensor job_labels(const job *work, const yk_batch *batch) {
+yk_tensor setup_labels(const setup *work, const yk_batch *batch) {
     return work->model.reads_tokens ? yk_reshape(batch->labels, YK_SHAPE(-1)) : batch->labels;
 }
 
-yk_status job_check(const job *work, yk_status status) {
+yk_status setup_check(const setup *work, yk_status status) {
     return status == YK_OK ? YK_OK : FAIL(work->call->failure, status, "%s", yk_error(work->yk));
 }
 
 /* Ctrl-C also ends the reader of a pipe, and a hang-up takes the terminal away. */
-yk_status job_poll_signals(const job *work, bool *stopping) {
+yk_status setup_poll_signals(const setup *work, bool *stopping) {
     const invocation *call = work->call;
     TRY(interrupts_are_deferred(call->signals) ? YK_OK : console_check(call->out, call->failure));
     *stopping = interrupts_pending(call->signals) || call->out->error;
-    return job_check(work, yk_any_rank(work->yk, stopping));
+    return setup_check(work, yk_any_rank(work->yk, stopping));
 }

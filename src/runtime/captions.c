@@ -1,8 +1,8 @@
-#include "runtime/labels.h"
+#include "runtime/captions.h"
 
 #include "runtime/context.h"
 
-phrase label_op(const yk_context *yk, int id, int anchor) {
+phrase caption_op(const yk_context *yk, int id, int anchor) {
     const char *own = program_node(&yk->executor.program, id)->op->name;
     return anchor < 0 || anchor == id
                ? phrase_format("%s", own)
@@ -18,7 +18,7 @@ static bool belongs_to(const stored *s, const parameter *p) {
     return found;
 }
 
-const char *label_scope(const yk_context *yk, int id, int anchor) {
+const char *caption_scope(const yk_context *yk, int id, int anchor) {
     const node *n = program_node(&yk->executor.program, id);
     n = n->op->kind == OP_UPDATE ? program_node(&yk->executor.program, n->inputs[0]) : n;
     if (n->op->kind == OP_STORED) {
@@ -45,10 +45,10 @@ static phrase name_service(const plan *p, const command *c) {
     return phrase_format("%s%s", sends ? "send: " : "", verb);
 }
 
-command_label label_command(const yk_context *yk, const plan *p, const command *c) {
+command_caption caption_command(const yk_context *yk, const plan *p, const command *c) {
     int id = c->cause.node;
     int anchor = c->cause.purpose == PURPOSE_COMPUTE ? c->cause.anchor : -1;
-    return (command_label){
-        phrase_format("%s%s", name_service(p, c).text, label_op(yk, id, anchor).text),
-        label_scope(yk, id, anchor), program_node(&yk->executor.program, id)->backward};
+    return (command_caption){
+        phrase_format("%s%s", name_service(p, c).text, caption_op(yk, id, anchor).text),
+        caption_scope(yk, id, anchor), program_node(&yk->executor.program, id)->backward};
 }
