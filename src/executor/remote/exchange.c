@@ -91,7 +91,7 @@ typedef struct survey {
 } survey;
 
 /* Tells the workers what has arrived, and looks at how far they are. */
-static survey meet_workers(run *r, const rank_message *messages) {
+static survey sync_with_workers(run *r, const rank_message *messages) {
     manager *m = r->manager;
     const message_table *sorted = &r->replay->message_table;
     survey seen = {.finished = true};
@@ -151,7 +151,7 @@ static yk_status send_ready(run *r, rank_message *messages, const survey *seen, 
 }
 
 yk_status exchange_advance(run *r, bool *running, yk_failure *failure) {
-    survey seen = meet_workers(r, r->room);
+    survey seen = sync_with_workers(r, r->room);
     *running = seen.running;
     return send_ready(r, r->room, &seen, &(bool){false}, failure);
 }
@@ -163,7 +163,7 @@ static yk_status carry(run *r, rank_message *messages, int count, yk_failure *fa
     double limit = group_timeout(m->group, !r->replay->has_run || r->fresh);
     stall_clock clock = {messages, count, limit, "running a step"};
     for (;;) {
-        survey seen = meet_workers(r, messages);
+        survey seen = sync_with_workers(r, messages);
         if (seen.finished) {
             return YK_OK;
         }

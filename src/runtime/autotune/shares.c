@@ -77,14 +77,14 @@ yk_status shares_read(yk_context *yk, const char *given, yk_failure *failure) {
     return apply(yk, weights, failure);
 }
 
-typedef struct rehearsal {
+typedef struct dry_step {
     yk_context *context;
     const demand *demand;
     yk_failure *failure;
-} rehearsal;
+} dry_step;
 
 static yk_status time_shares(void *user, step_timing *t) {
-    rehearsal *r = user;
+    dry_step *r = user;
     yk_context *yk = r->context;
     double weights[YK_MAX_DEVICES] = {0};
     for (int d = 0; d < yk->machine.device_count; d++) {
@@ -114,7 +114,7 @@ static int64_t batch_of(const program *p) {
 
 static yk_status measure(yk_context *yk, const demand *d, int64_t batch, text *shares,
                          yk_failure *failure) {
-    rehearsal r = {yk, d, failure};
+    dry_step r = {yk, d, failure};
     step_timing best;
     TRY(balance_search(yk->machine.device_count, batch, time_shares, &r, &best));
     for (int i = 0; i < yk->machine.device_count; i++) {
