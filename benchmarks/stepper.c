@@ -136,7 +136,7 @@ static yk_status step(stepper *s) {
         yk_minimize(s->optimizer, loss);
         yk_fetch(loss, &s->loss, sizeof s->loss);
     }
-    return yk_step_end(s->yk);
+    return yk_step_end_deferred(s->yk); /* the peers do not wait for each loss either */
 }
 
 static yk_status give_elements(void *user, const safetensors_value *value, uint64_t first,
