@@ -47,9 +47,9 @@ expect 2 'rank 1: .*damaged' '--resume run' '--resume damaged'
 expect 0 'resuming after step 2' '--resume run --verify --epochs 1' \
     '--resume run --verify --epochs 1 --workers 1'
 
-# The first rank fails between two steps, when the second has begun the next.
+# The first rank cannot log step 1. Step 2 is in flight by then, so both ranks finish it.
 ln -s absent/log log
-expect 1 'rank 0: .*saved after step 1' '--checkpoint new --log log' '--checkpoint new'
+expect 1 'rank 0: .*saved after step 2' '--checkpoint new --log log' '--checkpoint new'
 
 # The first rank names the checkpoint that nobody asked for, and any rank's clock calls for it.
 export XDG_STATE_HOME=$folder/state
