@@ -158,6 +158,19 @@ YK_API bool yk_is_training(const yk_context *yk);
  * convolution or attention fails until you correct the filter, as yk_freeze describes. */
 YK_API yk_status yk_set_scope_autocast(yk_context *yk, const char *filter, bool enabled);
 
+/* With false, turns mixed precision off for all the ops that follow, in every scope and in later
+ * steps too. With true, which is the default, the scopes decide again. */
+YK_API void yk_set_autocast(yk_context *yk, bool enabled);
+
+/* Replaces yk_options.precision for later steps, and leaves loss scaling as it is. The call fails
+ * with YK_ERROR_ARGUMENT if a step is open, under MPI, and if the kernels "matrix" were forced. */
+YK_API yk_status yk_set_precision(yk_context *yk, yk_dtype precision);
+
+/* Makes the next op of this step that draws random bits take them from `key` alone, instead of from
+ * the seed, the step and its name. Equal keys give equal bits in any step, so a later step can
+ * repeat a dropout mask. */
+YK_API void yk_set_random_key(yk_context *yk, uint64_t key);
+
 /* yk_scope_begin puts "name." before the names of all layers and parameters, until the matching
  * yk_scope_end. Scopes can nest. Each step starts outside any scope. The step fails if it ends
  * inside a scope, or if you end a scope while none is open. */

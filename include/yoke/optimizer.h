@@ -46,6 +46,11 @@ typedef struct yk_optimizer_options {
     yk_schedule schedule;
     int64_t decay_updates; /* see yk_schedule; counted from the end of the warm-up */
     double decay_factor;   /* default: 0 for the cosine schedule, and 0.1 for the step schedule */
+    /* Only for SGD with momentum. From the second update on, this part of each gradient is left out
+     * of the momentum. It cannot be combined with `nesterov`. Default: 0. */
+    double dampening;
+    bool maximize; /* climbs the gradient instead of descending it */
+    bool amsgrad;  /* only for Adam and AdamW; divides by the largest second moment so far */
 } yk_optimizer_options;
 
 typedef struct yk_optimizer yk_optimizer;
@@ -54,6 +59,12 @@ typedef struct yk_optimizer yk_optimizer;
  * NULL and yk_error returns the message. */
 YK_API yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *options,
                                      yk_optimizer **optimizer);
+
+/* Replaces an optimizer's options for later updates, and keeps its filter, its groups and its
+ * state. `options.parameters` must be NULL, and the kind cannot change to or from SGD. A call that
+ * is refused changes nothing. */
+YK_API yk_status yk_optimizer_set_options(yk_optimizer *optimizer,
+                                          const yk_optimizer_options *options);
 
 /* The options of a parameter group. A number that you leave at zero keeps the value that the
  * optimizer or an earlier group gave it. */
@@ -86,6 +97,24 @@ YK_API double yk_optimizer_learning_rate(const yk_optimizer *optimizer);
  * by this count. */
 YK_API int64_t yk_optimizer_update_count(const yk_optimizer *optimizer);
 
+/* An optimizer's state for one parameter, in the caller's memory. */
+typedef struct yk_optimizer_state {
+    int64_t updates; /* how often the optimizer has changed this parameter */
+    /* Each of these is NULL, or has room for all the elements of the parameter. They are SGD's
+     * momentum or Adam's first moment, Adam's second moment, and the largest second moment of
+     * `amsgrad`. */
+    float *values[3];
+} yk_optimizer_state;
+
+/* These copy an optimizer's state for the parameter `name` from the devices, or to them. Call them
+ * between steps. `count` must be the number of the parameter's elements. State that no update has
+ * made yet reads as zeros. Writing replaces all the state, with zeros for a value that is NULL, and
+ * with `updates` at 0 it discards the state. */
+YK_API yk_status yk_optimizer_state_read(yk_optimizer *optimizer, const char *name,
+                                         yk_optimizer_state *state, size_t count);
+YK_API yk_status yk_optimizer_state_write(yk_optimizer *optimizer, const char *name,
+                                          const yk_optimizer_state *state, size_t count);
+
 /* Computes the gradient of `loss`, which must have one element. It adds the result to the
  * accumulated gradient of every parameter that the loss depends on, except frozen parameters. If no
  * update in this step consumes a gradient, that gradient is kept for a later step. */
@@ -97,9 +126,27 @@ YK_API void yk_backward(yk_tensor loss);
  * fails if it has already updated one of these parameters. */
 YK_API void yk_update(yk_optimizer *optimizer);
 
+/* Updates exactly these parameters from these gradients, whatever the optimizer's filter selects
+ * and whatever is frozen. It neither uses nor discards their accumulated gradients. Clipping, and
+ * the check for overflow under loss scaling, cover the gradients of this call. */
+YK_API void yk_update_parameters(yk_optimizer *optimizer, const yk_tensor *parameters,
+                                 const yk_tensor *gradients, size_t count);
+
 /* Does yk_backward for this optimizer's parameters only, and then yk_update. The step fails if the
  * loss depends on none of those parameters. */
 YK_API void yk_minimize(yk_optimizer *optimizer, yk_tensor loss);
+
+/* Computes the gradients of several results with respect to several operands in one backward pass,
+ * like PyTorch's autograd.grad with grad_outputs. seeds[i] is the gradient that flows into
+ * results[i], and has its shape. YK_NO_TENSOR stands for ones.
+ *
+ * gradients[i] receives the gradient of operands[i], or YK_NO_TENSOR if none reaches it. The pass
+ * stops at each operand, so nothing flows through one operand to another, and a tensor that is
+ * listed twice gets its gradient only in its first place. As in yk_differentiate, nothing is
+ * accumulated and loss scaling does not apply. */
+YK_API void yk_differentiate_all(const yk_tensor *results, const yk_tensor *seeds,
+                                 size_t result_count, const yk_tensor *operands,
+                                 yk_tensor *gradients, size_t operand_count);
 
 /* Returns the gradient that a parameter has accumulated and that no update has consumed yet. The
  * step fails if the parameter has no such gradient. */
@@ -143,5 +190,9 @@ YK_API yk_status yk_set_loss_scaling(yk_context *yk, const yk_loss_scaling_optio
 
 /* Returns the scale of the next backward pass, or 1 if loss scaling is off. */
 YK_API double yk_loss_scale(const yk_context *yk);
+
+/* Returns the same scale as a scalar of the open step, and never waits for a deferred step. Use it
+ * to scale the seeds of yk_differentiate_all, and divide the gradients by it. */
+YK_API yk_tensor yk_loss_scale_tensor(yk_context *yk);
 
 #endif

@@ -51,6 +51,10 @@ YK_API yk_tensor yk_parameter(yk_context *yk, const char *name, yk_shape shape,
  * returns the new value. */
 YK_API void yk_assign(yk_tensor buffer, yk_tensor value);
 
+/* Gives a parameter a new value of the same shape when the step ends, as an optimizer that you
+ * write does. As after an optimizer's update, the step fails if it uses the parameter again. */
+YK_API void yk_replace(yk_tensor parameter_tensor, yk_tensor value);
+
 /* Describes a parameter or a buffer. The library owns this struct, and a later release may append
  * fields. */
 typedef struct yk_parameter_info {

@@ -76,6 +76,16 @@ YK_API int64_t yk_tensor_extent(yk_tensor x, int axis);
  * belongs to an earlier step, the result is YK_F32. */
 YK_API yk_dtype yk_tensor_type(yk_tensor x);
 
+/* Returns the axis of x along which the devices divide the work on it, or -1 if x has no such axis
+ * or is poisoned. That axis descends from the first axis of an input. It affects speed, and never
+ * a result. */
+YK_API int yk_tensor_batch_axis(yk_tensor x);
+
+/* Returns the value of x with `axis` as its batch axis, so that the devices divide the work that
+ * follows along that axis. Use it for an input whose samples lie along another axis than the
+ * first, as in [T, B, E], or for large work that starts from no input. */
+YK_API yk_tensor yk_with_batch_axis(yk_tensor x, int axis);
+
 /* Returns the context that x belongs to. */
 YK_API yk_context *yk_tensor_context(yk_tensor x);
 
@@ -83,6 +93,11 @@ YK_API yk_context *yk_tensor_context(yk_tensor x);
  * it returns a poisoned tensor and fails the step, with a message that names `call`. If the step
  * has already failed, the earlier error stays. */
 YK_API yk_tensor yk_accept(yk_tensor x, const char *call);
+
+/* Has the devices check that no element of `condition` is zero. If one is, the step is refused with
+ * YK_ERROR_ARGUMENT and this message, in the same way as for a computed index that is out of range.
+ * The context keeps a copy of each different message until yk_close. */
+YK_API void yk_require(yk_tensor condition, const char *message);
 
 /* Reports an error from a layer that you write. It fails the step with YK_ERROR_ARGUMENT and this
  * message, and returns a poisoned tensor. If the step has already failed, the earlier error

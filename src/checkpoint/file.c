@@ -10,7 +10,6 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "words are written as they lie in memory");
 
-#define VERSION 1
 #define MAX_INDEX_BYTES (64 * MIB)
 #define CHECKSUM_BYTES sizeof(uint64_t)
 #define VERIFY_BYTES (4 * MIB)
@@ -49,15 +48,16 @@ static yk_status write_checksum(checkpoint_writer *w, yk_failure *failure) {
     return output_file_write(w->file, &(uint64_t){take_checksum(w->hash)}, CHECKSUM_BYTES, failure);
 }
 
-yk_status checkpoint_writer_open(checkpoint_writer *w, const char *path, checkpoint_sizes sizes,
-                                 const void *index, const void *extra, yk_failure *failure) {
+yk_status checkpoint_writer_open(checkpoint_writer *w, const char *path, checkpoint_version version,
+                                 checkpoint_sizes sizes, const void *index, const void *extra,
+                                 yk_failure *failure) {
     if (!within_limits(sizes)) {
         return FAIL(failure, YK_ERROR_ARGUMENT,
                     "cannot write %s: a checkpoint holds at most 1 GiB of extra bytes, and 64 MiB "
                     "of names and shapes",
                     path);
     }
-    header first = {.version = VERSION, .sizes = sizes};
+    header first = {.version = version, .sizes = sizes};
     memcpy(first.magic, CHECKPOINT_MAGIC, sizeof first.magic);
     TRY(create_hash(&w->hash, failure));
     TRY(output_file_open(path, &w->file, failure));
@@ -124,11 +124,11 @@ static yk_status read_header(checkpoint_reader *r, yk_failure *failure) {
     }
     TRY(check_length(r, FRAME_BYTES, UINT64_MAX, failure));
     TRY(compare_checksum(r, "header", failure));
-    if (first.version != VERSION) {
+    if (first.version < CHECKPOINT_FIRST || first.version > CHECKPOINT_LATEST) {
         return FAIL(failure, YK_ERROR_INPUT,
                     "the checkpoint %s has the format version %" PRIu64
-                    ", and this release knows only %d; use a later release",
-                    path, first.version, VERSION);
+                    ", and this release knows only those up to %d; use a later release",
+                    path, first.version, CHECKPOINT_LATEST);
     }
     if (!within_limits(first.sizes)) {
         return FAIL(failure, YK_ERROR_INPUT,

@@ -8,6 +8,13 @@
 
 #include <xxhash.h>
 
+/* A file has the earliest version that can hold its content, so that more releases can open it. */
+typedef enum checkpoint_version {
+    CHECKPOINT_FIRST = 1,
+    CHECKPOINT_WITH_AMSGRAD = 2,
+    CHECKPOINT_LATEST = CHECKPOINT_WITH_AMSGRAD,
+} checkpoint_version;
+
 /* The first bytes of every version. */
 #define CHECKPOINT_MAGIC "YOKECKPT"
 
@@ -23,8 +30,9 @@ typedef struct checkpoint_writer {
 } checkpoint_writer;
 
 /* Writes all that precedes the tensors. Close the writer after a failure too. */
-yk_status checkpoint_writer_open(checkpoint_writer *w, const char *path, checkpoint_sizes sizes,
-                                 const void *index, const void *extra, yk_failure *failure);
+yk_status checkpoint_writer_open(checkpoint_writer *w, const char *path, checkpoint_version version,
+                                 checkpoint_sizes sizes, const void *index, const void *extra,
+                                 yk_failure *failure);
 yk_status checkpoint_write(checkpoint_writer *w, const void *data, size_t bytes,
                            yk_failure *failure);
 

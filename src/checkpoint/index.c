@@ -163,7 +163,9 @@ static void check_succession(coder *c, const checkpoint_index *index, const inde
                              const index_entry *e) {
     bool is_second = e->role == ENTRY_OPTIMIZER_STATE && e->slot == 1;
     expect(c, is_second == lacks_second_moment(index, before));
-    if (is_second) {
+    bool is_peak = e->role == ENTRY_OPTIMIZER_STATE && e->slot == 2;
+    if (is_second || is_peak) {
+        expect(c, before->role == ENTRY_OPTIMIZER_STATE && before->slot == e->slot - 1);
         expect(c, e->optimizer == before->optimizer && e->updates == before->updates);
     } else if (e->role == ENTRY_OPTIMIZER_STATE) {
         expect(c, e->updates > 0);

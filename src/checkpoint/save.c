@@ -100,11 +100,15 @@ static yk_status write_front(saving *s, yk_failure *failure) {
     size_t index_bytes;
     TRY(index_encode(&s->index, &index, &index_bytes, failure));
     checkpoint_sizes sizes = {index_bytes, s->options.extra_bytes};
+    checkpoint_version version = CHECKPOINT_FIRST;
     for (int i = 0; i < s->index.entries.count; i++) {
-        sizes.tensors += index_entry_bytes(&s->index.entries.items[i]);
+        const index_entry *e = &s->index.entries.items[i];
+        sizes.tensors += index_entry_bytes(e);
+        version =
+            e->role == ENTRY_OPTIMIZER_STATE && e->slot == 2 ? CHECKPOINT_WITH_AMSGRAD : version;
     }
-    yk_status status =
-        checkpoint_writer_open(&s->writer, s->path, sizes, index, s->options.extra, failure);
+    yk_status status = checkpoint_writer_open(&s->writer, s->path, version, sizes, index,
+                                              s->options.extra, failure);
     free(index);
     return status;
 }

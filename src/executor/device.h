@@ -109,6 +109,7 @@ struct manager {
     int first; /* the index of the first of them */
     device *devices;
     bool imagined; /* they are not there, and have no workers */
+    bool style_is_forced;
     machine machine;
     uint32_t max_groups;
     bool shared_outboxes;

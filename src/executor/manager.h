@@ -76,6 +76,10 @@ typedef struct notice_sink {
 yk_status manager_vet(manager *m, machine_device *devices, notice_sink to, bool *failed,
                       yk_failure *failure);
 
+/* Gives those targets the matrix units for another precision, and vets them. */
+yk_status manager_change_precision(manager *m, const hal_inventory *inventory, yk_dtype precision,
+                                   machine_device *devices, notice_sink to, yk_failure *failure);
+
 /* memory.c */
 
 typedef enum lifetime {

@@ -166,6 +166,7 @@ static void advise(const manager *m, const hal_inventory *inventory, yk_dtype pr
 yk_status manager_settle_kernels(manager *m, const hal_inventory *inventory,
                                  const yk_options *options, const kernel_style *forced,
                                  yk_failure *failure) {
+    m->style_is_forced = forced != NULL;
     if (forced && *forced != KERNEL_MATRIX) {
         return YK_OK;
     }
@@ -184,4 +185,20 @@ yk_status manager_settle_kernels(manager *m, const hal_inventory *inventory,
     }
     bool failed;
     return m->imagined ? YK_OK : manager_vet(m, m->machine.devices, to, &failed, failure);
+}
+
+yk_status manager_change_precision(manager *m, const hal_inventory *inventory, yk_dtype precision,
+                                   machine_device *devices, notice_sink to, yk_failure *failure) {
+    if (m->style_is_forced) {
+        return devices[0].target.matrix.m == 0
+                   ? YK_OK
+                   : FAIL(failure, YK_ERROR_ARGUMENT,
+                          "the kernels \"matrix\" were forced, so the precision cannot change");
+    }
+    for (int i = 0; i < m->count; i++) {
+        devices[i].target.matrix = device_matrix_unit(&m->devices[i].info, precision);
+    }
+    advise(m, inventory, precision, to);
+    bool failed;
+    return m->imagined ? YK_OK : manager_vet(m, devices, to, &failed, failure);
 }

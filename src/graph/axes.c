@@ -135,6 +135,19 @@ int axes_batch_loop(const axes *a, const node *n, const node *const *inputs, int
     return found;
 }
 
+/* A reshape such as [T, B, E] to [T * B, E] leaves the samples interleaved along an axis. The work
+ * is then divided into consecutive runs of that axis, each of which has a part of every sample. */
+static void inherit_interleaved(node *n, int64_t before, int64_t rows) {
+    for (int axis = 0; axis < n->rank && rows > 1; axis++) {
+        int64_t outer = shape_span(node_shape(n), 0, axis);
+        int64_t runs = before / outer;
+        if (runs > 1 && before % outer == 0 && n->dims[axis] % (runs * rows) == 0) {
+            n->batch_axis = axis;
+            n->batch_rows = runs >= rows ? runs : runs * rows;
+        }
+    }
+}
+
 /* The batch survives where an axis starts at the same place, and holds whole samples or whole
  * groups of them. */
 static void inherit_through_reshape(node *n, const node *input) {
@@ -150,6 +163,7 @@ static void inherit_through_reshape(node *n, const node *input) {
             return;
         }
     }
+    inherit_interleaved(n, before, rows);
 }
 
 /* Cutting the batch axis, or joining along it, gives another batch, of whole samples if it can. */

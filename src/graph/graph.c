@@ -118,6 +118,7 @@ void graph_begin(graph *g) {
     g->count = g->input_count = g->scope_depth = g->scope_names.count = 0;
     g->origin = g->whole_batch_norm = NO_NODE;
     g->scalars.count = g->alternatives.count = g->label_checks.count = g->random_streams.count = 0;
+    g->has_next_key = false;
     show_scope(g);
     graph_add(g, (node_spec){&op_scalar});
 }
@@ -135,6 +136,10 @@ void graph_free(graph *g) {
         free(g->custom_ops.items[i]);
     }
     free(g->custom_ops.items);
+    for (int i = 0; i < g->messages.count; i++) {
+        free(g->messages.items[i]);
+    }
+    free(g->messages.items);
     free(g->pages.items);
     free(g->inputs.items);
     free(g->scope_names.items);
@@ -275,6 +280,10 @@ bool graph_full_name(graph *g, const char *name, char full[GRAPH_MAX_NAME]) {
 }
 
 uint64_t graph_random_key(graph *g, const char *name) {
+    if (g->has_next_key) {
+        g->has_next_key = false;
+        return g->next_key;
+    }
     char full[GRAPH_MAX_NAME];
     if (!graph_full_name(g, name, full)) {
         return 0;

@@ -51,6 +51,7 @@ typedef struct label_check {
     int node;
     int64_t classes;
     const char *call; /* for indices, of which none is ignored; NULL for cross-entropy */
+    bool is_required; /* by yk_require, whose whole message `call` is */
 } label_check;
 
 /* What a scalar node is if the verdict on the step before has any of these bits. */
@@ -90,10 +91,14 @@ struct graph {
     bool training; /* ask graph_is_training, which knows the scopes */
     name_rules evaluating;
     name_rules f32_scopes;   /* those that opt out of mixed precision */
-    bool in_f32_scope;       /* what these rules say of the current scope */
+    bool autocast_off;       /* in every scope */
+    bool in_f32_scope;       /* what those two say of the current scope */
     yk_dtype precision;      /* of activations: f32, or f16 or bf16 for mixed precision */
     LIST(void *) custom_ops; /* one allocation each */
+    LIST(char *) messages;   /* of yk_require */
     uint64_t seed;
+    bool has_next_key; /* see yk_set_random_key */
+    uint64_t next_key;
     uint64_t training_steps;
     LIST(uint64_t) random_streams; /* one entry for each use in this step */
 };

@@ -105,6 +105,10 @@ yk_dtype yk_tensor_type(yk_tensor x) {
     return is_current(x) ? graph_node(graph_of(x.context), x.node)->type : YK_F32;
 }
 
+int yk_tensor_batch_axis(yk_tensor x) {
+    return is_current(x) ? graph_node(graph_of(x.context), x.node)->batch_axis : -1;
+}
+
 yk_context *yk_tensor_context(yk_tensor x) {
     return x.context;
 }

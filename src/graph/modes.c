@@ -30,7 +30,14 @@ bool yk_is_training(const yk_context *yk) {
 
 void graph_look_up_autocast(graph *g) {
     name_rules_note(&g->f32_scopes, g->scope);
-    g->in_f32_scope = name_rules_on(&g->f32_scopes, g->scope);
+    g->in_f32_scope = g->autocast_off || name_rules_on(&g->f32_scopes, g->scope);
+}
+
+void yk_set_autocast(yk_context *yk, bool enabled) {
+    if (yk) {
+        graph_of(yk)->autocast_off = !enabled;
+        graph_look_up_autocast(graph_of(yk));
+    }
 }
 
 yk_status yk_set_scope_autocast(yk_context *yk, const char *filter, bool enabled) {

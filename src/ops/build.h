@@ -42,6 +42,7 @@ extern const op op_slice;
 
 int build_reshape(graph *g, int x, yk_shape shape);
 int build_slice(graph *g, int x, int axis, int start, int64_t extent);
+int build_transpose(graph *g, int x, int first, int second);
 
 /* Resolves an axis that counts from the end. -1, and the step fails, if it is out of range. */
 int build_axis(graph *g, int x, int axis);

@@ -1,11 +1,13 @@
 #include "ops/differentiate.h"
 
+#include "base/numbers.h"
 #include "base/shape.h"
 #include "ops/build.h"
 #include "ops/joins.h"
 
 #include <stdlib.h>
 #include <yoke/ops.h>
+#include <yoke/optimizer.h>
 
 /* A slice with a gradient, which waits for the other slices of the same tensor. */
 typedef struct waiting_slice {
@@ -15,13 +17,16 @@ typedef struct waiting_slice {
 } waiting_slice;
 
 typedef struct progress {
-    bool wanted;     /* it depends on what the gradient is taken with respect to */
+    bool is_source;  /* the gradient is taken with respect to it, and goes no further */
+    bool wanted;     /* it depends on a source, or on a parameter if there are no sources */
     int first_slice; /* these two chain the waiting slices of a node */
     int next_slice;
 } progress;
 
 typedef struct pass {
     graph *graph;
+    int first; /* the earliest source, or NO_NODE for a pass to the parameters */
+    int last;  /* the latest result */
     int *gradients;
     progress *nodes;
 } pass;
@@ -173,11 +178,39 @@ static int with_precision_of(graph *g, int value, int gradient) {
     return stays_f32 ? gradient : build_autocast(g, gradient, PRECISION_AT_MOST, value);
 }
 
-static void mark_wanted(pass *p, int loss, int source) {
-    for (int id = source; id <= loss; id++) {
+/* False, and the step fails, for lack of memory. */
+static bool begin_pass(pass *p, graph *g, int last) {
+    size_t count = (size_t)last + 1;
+    *p = (pass){g, NO_NODE, last, calloc(count, sizeof(int)), calloc(count, sizeof(progress))};
+    if (!p->gradients || !p->nodes) {
+        graph_fail_memory(g);
+    }
+    return p->gradients && p->nodes;
+}
+
+/* Gives the gradients, which the caller frees, or NULL if the step has failed. */
+static int *end_pass(pass *p) {
+    p->graph->origin = NO_NODE;
+    free(p->nodes);
+    if (graph_failed(p->graph)) {
+        free(p->gradients);
+        return NULL;
+    }
+    return p->gradients;
+}
+
+static void add_source(pass *p, int id) {
+    p->first = p->first == NO_NODE ? id : MIN(p->first, id);
+    if (id <= p->last) {
+        p->nodes[id].is_source = true;
+    }
+}
+
+static void mark_wanted(pass *p) {
+    for (int id = p->first; id <= p->last; id++) {
         const record *r = graph_record(p->graph, id);
-        bool wanted = source == NO_NODE ? r->needs_gradient : id == source;
-        bool passes = source != NO_NODE && !r->node.op->stops_gradient && r->node.type != YK_I32;
+        bool wanted = p->first == NO_NODE ? r->needs_gradient : p->nodes[id].is_source;
+        bool passes = p->first != NO_NODE && !r->node.op->stops_gradient && r->node.type != YK_I32;
         for (int i = 0; passes && i < r->node.input_count; i++) {
             wanted |= p->nodes[r->node.inputs[i]].wanted;
         }
@@ -185,17 +218,22 @@ static void mark_wanted(pass *p, int loss, int source) {
     }
 }
 
-static void run_pass(pass *p, int loss, int source) {
+/* `seed` is NO_NODE for ones. The product marks all that follows a given seed as backward work. */
+static void add_seed(pass *p, int result, int seed) {
     graph *g = p->graph;
-    mark_wanted(p, loss, source);
-    if (!p->nodes[loss].wanted) {
-        graph_refuse(g, source == NO_NODE ? "the loss depends on no parameter"
-                                          : "the loss does not depend on the tensor");
-        return;
+    g->origin = result;
+    int ones = graph_add(g, (node_spec){&op_one, YK_F32, graph_shape(g, result)});
+    int start =
+        seed == NO_NODE ? ones : FORMULA(g, &op_multiply, build_cast(g, seed, YK_F32), ones);
+    if (start != NO_NODE && shape_elements(graph_shape(g, result)) > 1) {
+        share_like(g, start, result);
     }
-    g->origin = loss;
-    p->gradients[loss] = graph_add(g, (node_spec){&op_one, YK_F32, graph_shape(g, loss)});
-    for (int id = loss; id > NO_NODE && id >= source && !graph_failed(g); id--) {
+    contribute(p, result, start);
+}
+
+static void run_pass(pass *p) {
+    graph *g = p->graph;
+    for (int id = p->last; id > NO_NODE && id >= p->first && !graph_failed(g); id--) {
         g->origin = id;
         if (p->nodes[id].first_slice != NO_NODE) {
             join_slices(p, id);
@@ -203,11 +241,11 @@ static void run_pass(pass *p, int loss, int source) {
         if (p->gradients[id] != NO_NODE) {
             p->gradients[id] = with_precision_of(g, id, p->gradients[id]);
         }
-        if (id != source && p->gradients[id] != NO_NODE && graph_node(g, id)->input_count > 0) {
+        bool passes_on = !p->nodes[id].is_source && graph_node(g, id)->input_count > 0;
+        if (passes_on && p->gradients[id] != NO_NODE) {
             propagate(p, id);
         }
     }
-    g->origin = NO_NODE;
 }
 
 /* With respect to `source`, or to the parameters if that is NO_NODE. */
@@ -218,18 +256,20 @@ static int *find_gradients(graph *g, int loss, int source) {
                      shape_phrase(shape).text);
         return NULL;
     }
-    pass p = {g, calloc((size_t)loss + 1, sizeof(int)), calloc((size_t)loss + 1, sizeof(progress))};
-    if (p.gradients && p.nodes) {
-        run_pass(&p, loss, source);
-    } else {
-        graph_fail_memory(g);
+    pass p;
+    if (begin_pass(&p, g, loss)) {
+        if (source != NO_NODE) {
+            add_source(&p, source);
+        }
+        mark_wanted(&p);
+        if (!p.nodes[loss].wanted) {
+            graph_refuse(g, source == NO_NODE ? "the loss depends on no parameter"
+                                              : "the loss does not depend on the tensor");
+        }
+        add_seed(&p, loss, NO_NODE);
+        run_pass(&p);
     }
-    free(p.nodes);
-    if (graph_failed(g)) {
-        free(p.gradients);
-        return NULL;
-    }
-    return p.gradients;
+    return end_pass(&p);
 }
 
 int *differentiate(graph *g, int loss) {
@@ -250,6 +290,18 @@ static bool may_be_bypassed(const graph *g, int x, int loss) {
     return false;
 }
 
+static void check_source(graph *g, int x, int last) {
+    if (graph_node(g, x)->type == YK_I32) {
+        graph_refuse(g, "the tensor %s is i32, and has no gradient",
+                     shape_phrase(graph_shape(g, x)).text);
+    } else if (may_be_bypassed(g, x, last)) {
+        graph_refuse(g,
+                     "the tensor %s is a transposition that a product takes; ask for the "
+                     "gradient of the tensor before it",
+                     shape_phrase(graph_shape(g, x)).text);
+    }
+}
+
 yk_tensor yk_differentiate(yk_tensor loss, yk_tensor x) {
     int ids[2];
     graph *g = call_with(__func__, 2, (yk_tensor[]){loss, x}, ids);
@@ -257,14 +309,7 @@ yk_tensor yk_differentiate(yk_tensor loss, yk_tensor x) {
         return call_failed(loss, x);
     }
     yk_shape shape = graph_shape(g, ids[1]);
-    if (graph_node(g, ids[1])->type == YK_I32) {
-        graph_refuse(g, "the tensor %s is i32, and has no gradient", shape_phrase(shape).text);
-    } else if (may_be_bypassed(g, ids[1], ids[0])) {
-        graph_refuse(g,
-                     "the tensor %s is a transposition that a product takes; ask for the "
-                     "gradient of the tensor before it",
-                     shape_phrase(shape).text);
-    }
+    check_source(g, ids[1], ids[0]);
     int *gradients = graph_failed(g) ? NULL : find_gradients(g, ids[0], ids[1]);
     int gradient = gradients ? gradients[ids[1]] : NO_NODE;
     free(gradients);
@@ -273,4 +318,66 @@ yk_tensor yk_differentiate(yk_tensor loss, yk_tensor x) {
                      shape_phrase(shape).text);
     }
     return call_result(g, build_autocast(g, gradient, PRECISION_FULL, NO_NODE));
+}
+
+/* The node of one of a call's tensors, which must be of the graph's context. */
+static int node_within(graph *g, yk_tensor anchor, yk_tensor x) {
+    int ids[2] = {NO_NODE, NO_NODE};
+    call_with(g->call, 2, (yk_tensor[]){anchor, x}, ids);
+    return ids[1];
+}
+
+static void seed_results(pass *p, const yk_tensor *results, const yk_tensor *seeds, size_t count) {
+    graph *g = p->graph;
+    for (size_t i = 0; i < count && !graph_failed(g); i++) {
+        int result = results[i].node;
+        int seed = seeds[i].context ? node_within(g, results[0], seeds[i]) : NO_NODE;
+        if (seed != NO_NODE && !shape_equal(graph_shape(g, seed), graph_shape(g, result))) {
+            graph_refuse(g, "seed %zu is %s, and its result is %s", i + 1,
+                         shape_phrase(graph_shape(g, seed)).text,
+                         shape_phrase(graph_shape(g, result)).text);
+        } else if (p->nodes[result].wanted) {
+            add_seed(p, result, seed);
+        }
+    }
+}
+
+void yk_differentiate_all(const yk_tensor *results, const yk_tensor *seeds, size_t result_count,
+                          const yk_tensor *operands, yk_tensor *gradients, size_t operand_count) {
+    for (size_t i = 0; gradients && i < operand_count; i++) {
+        gradients[i] = YK_NO_TENSOR;
+    }
+    int last = NO_NODE;
+    graph *g = results && result_count ? call_with(__func__, 1, results, &last) : NULL;
+    if (!g || operand_count == 0) {
+        return;
+    }
+    if (!seeds || !operands || !gradients) {
+        graph_refuse(g, "the seeds, the operands or the place for the gradients is NULL");
+        return;
+    }
+    for (size_t i = 1; i < result_count; i++) {
+        int result = node_within(g, results[0], results[i]);
+        last = MAX(last, result);
+    }
+    pass p;
+    if (begin_pass(&p, g, last)) {
+        for (size_t i = 0; i < operand_count; i++) {
+            int source = node_within(g, results[0], operands[i]);
+            check_source(g, source, last);
+            add_source(&p, source);
+        }
+        mark_wanted(&p);
+        seed_results(&p, results, seeds, result_count);
+        run_pass(&p);
+    }
+    int *found = end_pass(&p);
+    for (size_t i = 0; found && i < operand_count; i++) {
+        int source = operands[i].node;
+        if (source <= last && found[source] != NO_NODE) {
+            gradients[i] = call_result(g, found[source]);
+            found[source] = NO_NODE;
+        }
+    }
+    free(found);
 }

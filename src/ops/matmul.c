@@ -163,6 +163,20 @@ static yk_shape without_vector_axes(yk_shape joint, int left_rank, int right_ran
     return joint;
 }
 
+/* The batch axis if joining the rows would interleave the samples, as in [T, B, K]; else 0. With
+ * that axis first, each device multiplies its own samples. */
+static int inner_batch_axis(const node *n) {
+    bool among_rows = n->batch_axis > 0 && n->batch_axis < n->rank - 1 && n->batch_rows > 1;
+    return among_rows && shape_span(node_shape(n), 0, n->batch_axis) > 1 ? n->batch_axis : 0;
+}
+
+static yk_shape with_first_axis(yk_shape shape, int axis) {
+    int64_t first = shape.dims[0];
+    shape.dims[0] = shape.dims[axis];
+    shape.dims[axis] = first;
+    return shape;
+}
+
 yk_tensor yk_matmul(yk_tensor a, yk_tensor b) {
     int ids[2];
     graph *g = call_with(__func__, 2, (yk_tensor[]){a, b}, ids);
@@ -183,13 +197,17 @@ yk_tensor yk_matmul(yk_tensor a, yk_tensor b) {
                             shape_phrase(first).text, shape_phrase(second).text));
     }
     /* With one matrix on the right, all rows make one product, and so does its gradient. */
+    int samples = 0;
     if (shape_span(right, 0, rank - 2) == 1) {
+        samples = first.rank == rank ? inner_batch_axis(graph_node(g, ids[0])) : 0;
+        ids[0] = build_transpose(g, ids[0], 0, samples);
+        joint = with_first_axis(joint, samples);
         left = YK_SHAPE(shape_span(left, 0, rank - 1), left.dims[rank - 1]);
         right = shape_with_rank(right, 2);
     }
     int stack = as_stack(g, ids[0], left, joint);
     int product = multiply(g, stack, as_stack(g, ids[1], right, joint));
     product = build_cast(g, product, build_float_type(g, ids[0], ids[1]));
-    return call_result(
-        g, build_reshape(g, product, without_vector_axes(joint, first.rank, second.rank)));
+    product = build_reshape(g, product, without_vector_axes(joint, first.rank, second.rank));
+    return call_result(g, build_transpose(g, product, 0, samples));
 }

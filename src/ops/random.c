@@ -3,6 +3,7 @@
 #include "graph/modes.h"
 #include "ops/elementwise.h"
 
+#include <yoke/context.h>
 #include <yoke/ops.h>
 
 /* The gradient gets the same mask. It is computed again, and never stored. */
@@ -51,6 +52,14 @@ yk_tensor yk_dropout(yk_tensor x, const char *name, double probability) {
         id = build_dropout(g, id, name, (float)probability);
     }
     return call_result(g, id);
+}
+
+void yk_set_random_key(yk_context *yk, uint64_t key) {
+    graph *g = call_begin(yk, __func__);
+    if (g) {
+        g->has_next_key = true;
+        g->next_key = key;
+    }
 }
 
 static yk_tensor noise(const char *call, const op *formula, yk_context *yk, const char *name,

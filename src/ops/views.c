@@ -71,6 +71,14 @@ static int build_permute(graph *g, int x, const int *order) {
     return moves ? add_view(g, spec) : x;
 }
 
+int build_transpose(graph *g, int x, int first, int second) {
+    int order[YK_MAX_RANK];
+    for (int axis = 0; axis < YK_MAX_RANK; axis++) {
+        order[axis] = axis == first ? second : axis == second ? first : axis;
+    }
+    return build_permute(g, x, order);
+}
+
 int build_axis(graph *g, int x, int axis) {
     yk_shape shape = graph_shape(g, x);
     if (axis < -shape.rank || axis >= shape.rank) {
@@ -133,11 +141,7 @@ yk_tensor yk_transpose(yk_tensor x, int first_axis, int second_axis) {
     }
     int first = build_axis(g, id, first_axis);
     int second = build_axis(g, id, second_axis);
-    int order[YK_MAX_RANK];
-    for (int axis = 0; axis < YK_MAX_RANK; axis++) {
-        order[axis] = axis == first ? second : axis == second ? first : axis;
-    }
-    return graph_failed(g) ? call_failed(x, x) : call_result(g, build_permute(g, id, order));
+    return call_result(g, graph_failed(g) ? NO_NODE : build_transpose(g, id, first, second));
 }
 
 yk_tensor yk_permute(yk_tensor x, yk_shape order) {
@@ -178,6 +182,28 @@ yk_tensor yk_slice(yk_tensor x, int axis, int64_t start, int64_t count) {
         graph_refuse(g, "the start %" PRId64 " is 2^31 or more", first);
     }
     return call_result(g, graph_failed(g) ? NO_NODE : build_slice(g, id, axis, (int)first, count));
+}
+
+yk_tensor yk_with_batch_axis(yk_tensor x, int axis) {
+    int id;
+    graph *g = call_with(__func__, 1, &x, &id);
+    axis = g ? build_axis(g, id, axis) : -1;
+    if (axis < 0) {
+        return call_failed(x, x);
+    }
+    const node *given = graph_node(g, id);
+    if (given->batch_axis == axis) {
+        return x;
+    }
+    /* A constant needs no copy, since each device uploads only the part that it uses. */
+    bool is_constant = given->op->kind == OP_INPUT && given->batch_axis < 0 && axis == 0;
+    id = is_constant ? id : build_expand(g, id, graph_shape(g, id));
+    if (id != NO_NODE) {
+        node *n = &graph_record(g, id)->node;
+        n->batch_axis = axis;
+        n->batch_rows = n->dims[axis];
+    }
+    return call_result(g, id);
 }
 
 int64_t yk_tensor_extent(yk_tensor x, int axis) {

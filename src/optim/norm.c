@@ -3,15 +3,14 @@
 
 #include "ops/build.h"
 #include "ops/differentiate.h"
-#include "runtime/gradients.h"
 
 static const op op_square = {"the gradients' norm", OP_ELEMENTWISE, "$0 * $0",
                              .stops_gradient = true};
 static const op op_root = {"the gradients' norm", OP_ELEMENTWISE, "sqrt($0)"};
 
-static int sum_of_squares(yk_context *yk, parameter *p) {
-    graph *g = graph_of(yk);
-    int squares = FORMULA(g, &op_square, parameter_gradient(yk, p));
+static int sum_of_squares(const yk_optimizer *optimizer, parameter *p) {
+    graph *g = graph_of(optimizer->context);
+    int squares = FORMULA(g, &op_square, optimizer_gradient(optimizer, p));
     int sum = build_reduce(g, &op_sum, squares, (1 << p->info.shape.rank) - 1);
     return build_reshape(g, sum, YK_SCALAR_SHAPE);
 }
@@ -25,8 +24,7 @@ static int add_squares(const yk_optimizer *optimizer, int first, int end) {
         return accumulate_gradient(graph_of(yk), earlier, add_squares(optimizer, middle, end));
     }
     parameter *p = first < end ? parameter_at(context_parameters(yk), first) : NULL;
-    bool counts = p && parameter_has_gradient(p) && optimizer_covers(optimizer, p);
-    return counts ? sum_of_squares(yk, p) : NO_NODE;
+    return p && optimizer_would_update(optimizer, p) ? sum_of_squares(optimizer, p) : NO_NODE;
 }
 
 gradient_norm optimizer_build_norm(const yk_optimizer *optimizer) {

@@ -4,6 +4,7 @@
 #include "base/filter.h"
 #include "base/numbers.h"
 #include "base/options.h"
+#include "runtime/gradients.h"
 #include "runtime/pending.h"
 #include "runtime/verdict.h"
 
@@ -50,8 +51,8 @@ static yk_status check_settings(const char *call, yk_optimizer_kind kind, const 
     return YK_OK;
 }
 
-static yk_status resolve_options(yk_optimizer_options *o, settings *base, yk_failure *failure) {
-    const char *call = "yk_optimizer_create";
+static yk_status resolve_options(const char *call, yk_optimizer_options *o, settings *base,
+                                 yk_failure *failure) {
     if (!optimizer_kind_name(o->kind)) {
         return FAIL(failure, YK_ERROR_ARGUMENT, "%s: %d is not a kind of optimizer", call,
                     (int)o->kind);
@@ -62,10 +63,18 @@ static yk_status resolve_options(yk_optimizer_options *o, settings *base, yk_fai
     if (o->nesterov && base->values[SETTING_MOMENTUM] == 0) {
         return FAIL(failure, YK_ERROR_ARGUMENT, "%s: nesterov needs SGD with momentum", call);
     }
+    o->dampening = option_number(o->dampening, 0);
+    TRY(check_range(call, "dampening", o->dampening, FLT_MAX, failure));
+    if (o->dampening != 0 && (o->kind != YK_SGD || o->nesterov)) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: dampening needs SGD without nesterov", call);
+    }
+    if (o->amsgrad && o->kind == YK_SGD) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: amsgrad needs Adam or AdamW", call);
+    }
     o->clip_norm = option_number(o->clip_norm, 0);
     TRY(check_range(call, "clipping norm", o->clip_norm, FLT_MAX, failure));
     TRY(filter_check(call, o->parameters, failure));
-    return schedule_check(o, failure);
+    return schedule_check(call, o, failure);
 }
 
 /* A zeroed struct that ends in a copy of the filter, and that the context frees. */
@@ -93,7 +102,7 @@ yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *option
     yk_optimizer_options chosen;
     OPTIONS_READ(chosen, options);
     settings base;
-    TRY(resolve_options(&chosen, &base, context_failure(yk)));
+    TRY(resolve_options(__func__, &chosen, &base, context_failure(yk)));
     yk_optimizer *created = allocate_with_filter(yk, sizeof *created,
                                                  offsetof(yk_optimizer, filter), chosen.parameters);
     if (!created || !training_add_optimizer(yk, created, &created->tally)) {
@@ -107,6 +116,28 @@ yk_status yk_optimizer_create(yk_context *yk, const yk_optimizer_options *option
     created->base = base;
     created->first_rate = base.values[SETTING_LEARNING_RATE];
     *optimizer = created;
+    return YK_OK;
+}
+
+yk_status yk_optimizer_set_options(yk_optimizer *optimizer, const yk_optimizer_options *options) {
+    if (!optimizer) {
+        return YK_ERROR_ARGUMENT;
+    }
+    yk_failure *failure = context_failure(optimizer->context);
+    yk_optimizer_options chosen;
+    OPTIONS_READ(chosen, options);
+    settings base;
+    TRY(resolve_options(__func__, &chosen, &base, failure));
+    if (chosen.parameters || (chosen.kind == YK_SGD) != (optimizer->options.kind == YK_SGD)) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "%s: an optimizer cannot change its filter, or its kind to or from SGD",
+                    __func__);
+    }
+    optimizer->options = chosen;
+    optimizer->options.parameters = optimizer->filter;
+    optimizer->base = base;
+    optimizer->first_rate = base.values[SETTING_LEARNING_RATE];
+    optimizer->rate_was_set = false;
     return YK_OK;
 }
 
@@ -174,6 +205,15 @@ int64_t yk_optimizer_update_count(const yk_optimizer *optimizer) {
 bool optimizer_covers(const yk_optimizer *optimizer, const parameter *p) {
     return !p->buffer && filter_matches(optimizer->filter, p->info.name) &&
            !parameter_is_frozen(optimizer->context, p);
+}
+
+bool optimizer_would_update(const yk_optimizer *optimizer, const parameter *p) {
+    return optimizer->takes_offers ? p->step.offered != NO_NODE
+                                   : parameter_has_gradient(p) && optimizer_covers(optimizer, p);
+}
+
+int optimizer_gradient(const yk_optimizer *optimizer, parameter *p) {
+    return optimizer->takes_offers ? p->step.offered : parameter_gradient(optimizer->context, p);
 }
 
 settings optimizer_settings(const yk_optimizer *optimizer, const parameter *p,

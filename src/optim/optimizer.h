@@ -37,6 +37,7 @@ struct yk_optimizer {
     update_tally tally;
     bool filters_checked;
     bool idleness_reported;
+    bool takes_offers;  /* during a call of yk_update_parameters */
     uint32_t norm_step; /* in which it made an update, whose gradients have this norm */
     int norm;
     char filter[];
@@ -47,6 +48,10 @@ const char *optimizer_kind_name(uint64_t kind);
 
 /* Whether its filter picks the parameter, and that is neither a buffer nor frozen. */
 bool optimizer_covers(const yk_optimizer *optimizer, const parameter *p);
+
+/* Whether an update would now change the parameter, and the gradient that it would consume. */
+bool optimizer_would_update(const yk_optimizer *optimizer, const parameter *p);
+int optimizer_gradient(const yk_optimizer *optimizer, parameter *p);
 
 /* The numbers for a parameter, before the schedule. *last_group is the filter of the last group
  * that picks it, or NULL. */
@@ -62,7 +67,8 @@ double optimizer_last_rate(const yk_optimizer *optimizer);
 
 /* schedule.c: what multiplies the learning rate after `updates` updates. */
 double schedule_factor(const yk_optimizer_options *options, int64_t updates);
-yk_status schedule_check(const yk_optimizer_options *options, yk_failure *failure);
+yk_status schedule_check(const char *call, const yk_optimizer_options *options,
+                         yk_failure *failure);
 
 typedef struct gradient_norm {
     int squares; /* their sum, before its root is taken */

@@ -27,7 +27,8 @@ double schedule_factor(const yk_optimizer_options *options, int64_t updates) {
     return 1;
 }
 
-yk_status schedule_check(const yk_optimizer_options *options, yk_failure *failure) {
+yk_status schedule_check(const char *call, const yk_optimizer_options *options,
+                         yk_failure *failure) {
     const char *fault = NULL;
     double factor = decay_factor(options);
     if ((unsigned)options->schedule > YK_SCHEDULE_STEP) {
@@ -42,5 +43,5 @@ yk_status schedule_check(const yk_optimizer_options *options, yk_failure *failur
     } else if (!(factor >= 0 && factor <= 1)) {
         fault = "decay_factor must be from 0 to 1";
     }
-    return fault ? FAIL(failure, YK_ERROR_ARGUMENT, "yk_optimizer_create: %s", fault) : YK_OK;
+    return fault ? FAIL(failure, YK_ERROR_ARGUMENT, "%s: %s", call, fault) : YK_OK;
 }

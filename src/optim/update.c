@@ -1,7 +1,9 @@
 /* SGD, Adam and AdamW as element-wise formulas, which fuse into one kernel for each parameter. */
 #include "optim/optimizer.h"
 
-#include "ops/build.h"
+#include "base/numbers.h"
+#include "base/shape.h"
+#include "ops/elementwise.h"
 #include "runtime/gradients.h"
 #include "runtime/pending.h"
 #include "runtime/step.h"
@@ -14,6 +16,7 @@ static const op op_descend = {"optimizer", OP_ELEMENTWISE, "$0 - $1 * $2"};
 static const op op_first_moment = {"Adam", OP_ELEMENTWISE, "$0 + $2 * ($1 - $0)"};
 static const op op_second_moment = {"Adam", OP_ELEMENTWISE, "$2 * $0 + $3 * $1 * $1"};
 static const op op_adam_direction = {"Adam", OP_ELEMENTWISE, "$0 / (sqrt($1) * $2 + $3)"};
+static const op op_peak = {"Adam", OP_ELEMENTWISE, "$0 > $1 || is_nan($0) ? $0 : $1"};
 static const op op_clip_factor = {"clipping", OP_ELEMENTWISE,
                                   "$0 + 1e-6f <= $1 ? 1.0f : $1 / ($0 + 1e-6f)"};
 
@@ -56,6 +59,18 @@ static int with_decay(const update *u, int gradient, int weight) {
                : FORMULA(u->graph, &op_add_scaled, gradient, u->constants.decay, weight);
 }
 
+/* The first update takes the whole gradient as its momentum. */
+static int dampened(const update *u, const optimizer_state *state, int gradient) {
+    double rest = 1 - u->optimizer->options.dampening;
+    if (rest == 1) {
+        return gradient;
+    }
+    int64_t if_skipped = state->updates - (state->unconfirmed != NULL);
+    int factor = graph_scalar_unless(u->graph, state->updates > 0 ? rest : 1, u->doubt,
+                                     if_skipped > 0 ? rest : 1);
+    return FORMULA(u->graph, &op_multiply, gradient, factor);
+}
+
 static outcome step_sgd(const update *u, int weight, optimizer_state *state, int gradient) {
     graph *g = u->graph;
     const constants *c = &u->constants;
@@ -64,7 +79,7 @@ static outcome step_sgd(const update *u, int weight, optimizer_state *state, int
         return (outcome){1, {FORMULA(g, &op_descend, weight, c->rate, gradient)}};
     }
     int earlier = step_leaf(u->optimizer->context, &state->values[0]);
-    int velocity = FORMULA(g, &op_add_scaled, gradient, c->momentum, earlier);
+    int velocity = FORMULA(g, &op_add_scaled, dampened(u, state, gradient), c->momentum, earlier);
     int direction = u->optimizer->options.nesterov
                         ? FORMULA(g, &op_add_scaled, gradient, c->momentum, velocity)
                         : velocity;
@@ -94,8 +109,11 @@ static outcome step_adam(const update *u, int weight, optimizer_state *state, in
     }
     int rate = graph_scalar_unless(g, rates[0], u->doubt, rates[1]);
     int correction = graph_scalar_unless(g, corrections[0], u->doubt, corrections[1]);
-    int direction = FORMULA(g, &op_adam_direction, first, second, correction, c->epsilon);
-    return (outcome){3, {FORMULA(g, &op_descend, weight, rate, direction), first, second}};
+    bool amsgrad = u->optimizer->options.amsgrad;
+    int peak = amsgrad ? FORMULA(g, &op_peak, step_leaf(yk, &state->values[2]), second) : second;
+    int direction = FORMULA(g, &op_adam_direction, first, peak, correction, c->epsilon);
+    int next = FORMULA(g, &op_descend, weight, rate, direction);
+    return (outcome){amsgrad ? 4 : 3, {next, first, second, peak}};
 }
 
 static constants record_constants(const update *u) {
@@ -134,12 +152,16 @@ static void choose_settings(update *u, parameter *p) {
 static void record_outcome(const update *u, parameter *p, outcome next) {
     yk_context *yk = u->optimizer->context;
     stored *state = p->step.updater->values;
-    stored *targets[] = {&p->value, &state[0], &state[1]};
+    stored *targets[] = {&p->value, &state[0], &state[1], &state[2]};
     for (int i = 0; u->overflowed != NO_NODE && i < next.count; i++) {
         next.values[i] =
             verdict_gate(u->graph, u->overflowed, step_leaf(yk, targets[i]), next.values[i]);
     }
-    step_update(yk, next.count, targets, next.values);
+    int together = MIN(next.count, STEP_UPDATE_MAX_VALUES);
+    step_update(yk, together, targets, next.values);
+    if (next.count > together) {
+        step_update(yk, next.count - together, targets + together, next.values + together);
+    }
 }
 
 static void update_parameter(update *u, parameter *p) {
@@ -152,12 +174,15 @@ static void update_parameter(update *u, parameter *p) {
     }
     p->step.tally = &optimizer->tally;
     p->step.optimizer_name = optimizer->name.text;
-    p->step.consumed = parameter_gradient(yk, p);
-    parameter_drop_gradient(p);
+    p->step.consumed = optimizer_gradient(optimizer, p);
+    if (!optimizer->takes_offers) {
+        parameter_drop_gradient(p);
+    }
     choose_settings(u, p);
     int gradient = u->clip_factor == NO_NODE
                        ? p->step.consumed
                        : FORMULA(u->graph, &op_multiply, p->step.consumed, u->clip_factor);
+    gradient = optimizer->options.maximize ? FORMULA(u->graph, &op_negate, gradient) : gradient;
     int weight = step_leaf(yk, &p->value);
     bool is_sgd = optimizer->options.kind == YK_SGD;
     record_outcome(u, p, (is_sgd ? step_sgd : step_adam)(u, weight, p->step.updater, gradient));
@@ -202,6 +227,11 @@ static bool has_work(const yk_optimizer *optimizer) {
                              ? "begin another to update it again"
                              : "give the two optimizers filters that do not overlap");
         }
+        if (p->step.replaced && parameter_has_gradient(p)) {
+            graph_refuse(graph_of(yk),
+                         "\"%s\" was replaced in this step; begin another to update it",
+                         p->info.name);
+        }
         any |= parameter_has_gradient(p);
     }
     return any;
@@ -237,19 +267,63 @@ static void report_idleness(yk_optimizer *optimizer) {
     }
 }
 
+static void update_each(yk_optimizer *optimizer) {
+    update u = begin_update(optimizer);
+    const parameter_table *table = context_parameters(optimizer->context);
+    for (int i = 0; i < table->all.count && !graph_failed(u.graph); i++) {
+        if (optimizer_would_update(optimizer, parameter_at(table, i))) {
+            update_parameter(&u, parameter_at(table, i));
+        }
+    }
+}
+
 static void update_all(yk_optimizer *optimizer) {
-    yk_context *yk = optimizer->context;
-    if (!has_work(optimizer)) {
+    if (has_work(optimizer)) {
+        update_each(optimizer);
+    } else {
         report_idleness(optimizer);
+    }
+}
+
+static void offer_gradient(yk_context *yk, yk_tensor weight, yk_tensor gradient) {
+    graph *g = graph_of(yk);
+    int ids[2];
+    if (weight.context != yk) {
+        graph_refuse(g, "a parameter is absent, or belongs to another context");
+    }
+    parameter *p = call_with(g->call, 2, (yk_tensor[]){weight, gradient}, ids)
+                       ? trainable_of_node(yk, ids[0])
+                       : NULL;
+    if (p && p->step.offered != NO_NODE) {
+        graph_refuse(g, "\"%s\" is listed twice", p->info.name);
+    } else if (p && !shape_equal(graph_shape(g, ids[1]), p->info.shape)) {
+        graph_refuse(g, "the gradient %s does not have the shape %s of \"%s\"",
+                     shape_phrase(graph_shape(g, ids[1])).text, shape_phrase(p->info.shape).text,
+                     p->info.name);
+    } else if (p) {
+        p->step.offered = build_cast(g, ids[1], YK_F32);
+    }
+}
+
+void yk_update_parameters(yk_optimizer *optimizer, const yk_tensor *parameters,
+                          const yk_tensor *gradients, size_t count) {
+    graph *g = optimizer && count > 0 ? call_begin(optimizer->context, __func__) : NULL;
+    if (!g) {
         return;
     }
-    update u = begin_update(optimizer);
-    const parameter_table *table = context_parameters(yk);
-    for (int i = 0; i < table->all.count && !graph_failed(u.graph); i++) {
-        parameter *p = parameter_at(table, i);
-        if (parameter_has_gradient(p) && optimizer_covers(optimizer, p)) {
-            update_parameter(&u, p);
-        }
+    if (!parameters || !gradients) {
+        graph_refuse(g, "the parameters or the gradients are NULL");
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        offer_gradient(optimizer->context, parameters[i], gradients[i]);
+    }
+    optimizer->takes_offers = true;
+    update_each(optimizer);
+    optimizer->takes_offers = false;
+    const parameter_table *table = context_parameters(optimizer->context);
+    for (int i = 0; i < table->all.count; i++) {
+        parameter_at(table, i)->step.offered = NO_NODE;
     }
 }
 

@@ -64,8 +64,7 @@ void gradients_keep(yk_context *yk) {
     }
 }
 
-/* NULL, and the step fails, if the node is none. */
-static parameter *trainable_of_node(yk_context *yk, int id) {
+parameter *trainable_of_node(yk_context *yk, int id) {
     parameter *p = parameter_of_node(&yk->parameters, id);
     if (!p) {
         graph_refuse(&yk->graph, "the tensor is not a parameter; see yk_differentiate");

@@ -15,4 +15,7 @@ int parameter_gradient(yk_context *yk, parameter *p);
 /* Records the updates that keep unconsumed gradients for later steps. */
 void gradients_keep(yk_context *yk);
 
+/* The parameter that a node is. NULL, and the step fails, for a buffer or any other node. */
+parameter *trainable_of_node(yk_context *yk, int id);
+
 #endif

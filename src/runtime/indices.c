@@ -54,6 +54,9 @@ static yk_status check_values(const computed_index *checked, yk_failure *failure
         if (value >= 0 && value < check->classes) {
             continue;
         }
+        if (check->is_required) {
+            return FAIL(failure, YK_ERROR_ARGUMENT, "%s", check->call);
+        }
         if (check->call) {
             return FAIL(
                 failure, YK_ERROR_ARGUMENT,

@@ -60,7 +60,7 @@ static int use(yk_context *yk, parameter *p, yk_shape shape, const yk_parameter_
     if (p->claimed && p->buffer != o->buffer) {
         return graph_refuse(g, "\"%s\" is used both as a parameter and as a buffer", info->name);
     }
-    if (p->step.updater) {
+    if (p->step.updater || p->step.replaced) {
         return graph_refuse(g, "\"%s\" was updated in this step; begin another to use it",
                             info->name);
     }
@@ -92,6 +92,20 @@ yk_tensor yk_parameter(yk_context *yk, const char *name, yk_shape shape,
     return call_result(g, p ? use(yk, p, shape, &chosen) : NO_NODE);
 }
 
+static bool check_value(graph *g, const parameter *p, int value) {
+    yk_shape shape = graph_shape(g, value);
+    if (!shape_equal(shape, p->info.shape)) {
+        graph_refuse(g, "the value %s does not have the shape %s of \"%s\"",
+                     shape_phrase(shape).text, shape_phrase(p->info.shape).text, p->info.name);
+    }
+    return !graph_failed(g);
+}
+
+static int as_value_of(graph *g, const parameter *p, int value) {
+    int converted = build_cast(g, value, p->info.type);
+    return graph_add(g, (node_spec){&op_detach, p->info.type, p->info.shape, {converted}});
+}
+
 void yk_assign(yk_tensor buffer, yk_tensor value) {
     int ids[2];
     graph *g = call_with(__func__, 2, (yk_tensor[]){buffer, value}, ids);
@@ -99,14 +113,25 @@ void yk_assign(yk_tensor buffer, yk_tensor value) {
         return;
     }
     parameter *p = parameter_of_node(&buffer.context->parameters, ids[0]);
-    yk_shape shape = graph_shape(g, ids[1]);
     if (!p || !p->buffer) {
         graph_refuse(g, "the target is not a buffer as yk_parameter last returned it");
-    } else if (!shape_equal(shape, p->info.shape)) {
-        graph_refuse(g, "the value %s does not have the shape %s of \"%s\"",
-                     shape_phrase(shape).text, shape_phrase(p->info.shape).text, p->info.name);
-    } else {
-        int converted = build_cast(g, ids[1], p->info.type);
-        p->step.current = graph_add(g, (node_spec){&op_detach, p->info.type, shape, {converted}});
+    } else if (check_value(g, p, ids[1])) {
+        p->step.current = as_value_of(g, p, ids[1]);
+    }
+}
+
+void yk_replace(yk_tensor parameter_tensor, yk_tensor value) {
+    int ids[2];
+    yk_context *yk = parameter_tensor.context;
+    graph *g = call_with(__func__, 2, (yk_tensor[]){parameter_tensor, value}, ids);
+    if (!g) {
+        return;
+    }
+    parameter *p = parameter_of_node(&yk->parameters, ids[0]);
+    if (!p || p->buffer) {
+        graph_refuse(g, "the target is not a parameter; change a buffer with yk_assign");
+    } else if (check_value(g, p, ids[1])) {
+        step_update(yk, 1, (stored *[]){&p->value}, (int[]){as_value_of(g, p, ids[1])});
+        p->step.replaced = graph_record(g, ids[0])->updated = true;
     }
 }

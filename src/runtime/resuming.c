@@ -35,6 +35,7 @@ static void forget_state(yk_context *yk) {
         p->has_gathered = false;
         for (optimizer_state *c = p->optimizer_states; c; c = c->next) {
             c->updates = 0;
+            stored_release(yk->manager, &c->values[2]); /* a file may lack amsgrad's value */
         }
     }
 }

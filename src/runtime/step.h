@@ -8,7 +8,9 @@
 /* The node that stands for a stored value in the open step. */
 int step_leaf(yk_context *yk, stored *s);
 
-/* Has the step replace up to three stored values of one shape and one set of owners. Only the first
+#define STEP_UPDATE_MAX_VALUES 3
+
+/* Has the step replace a few stored values of one shape and one set of owners. Only the first
  * may have replicas. */
 void step_update(yk_context *yk, int count, stored *const *targets, const int *values);
 

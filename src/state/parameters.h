@@ -8,7 +8,7 @@
 
 #include <yoke/parameters.h>
 
-#define OPTIMIZER_STATE_VALUES 2
+#define OPTIMIZER_STATE_VALUES 3
 #define PARAMETER_BUCKETS 4096
 
 typedef struct parameter_placement {
@@ -57,6 +57,8 @@ typedef struct parameter {
         int given;    /* by yk_set_gradient, in place of all that it had gathered */
         bool claims;  /* it is the first to use it */
         bool gathered_consumed;
+        bool replaced; /* by yk_replace */
+        int offered;   /* its gradient, during a call of yk_update_parameters that lists it */
 
         /* Of its update, if it has one. */
         optimizer_state *updater;

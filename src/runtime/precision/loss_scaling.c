@@ -78,6 +78,11 @@ int loss_scaling_apply(yk_context *yk, int id) {
     return multiply(yk, id, false);
 }
 
+yk_tensor yk_loss_scale_tensor(yk_context *yk) {
+    graph *g = call_begin(yk, __func__);
+    return g ? call_result(g, loss_scaling_apply(yk, graph_scalar(g, 1))) : (yk_tensor){yk};
+}
+
 int loss_scaling_remove(yk_context *yk, int id) {
     return multiply(yk, id, true);
 }
