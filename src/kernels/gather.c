@@ -4,9 +4,6 @@
 #include "kernels/generate.h"
 #include "kernels/map.h"
 
-#define BLOCK_ROWS 16
-#define BLOCK_COLUMNS 64
-
 /* The picks of one part, which one invocation may have to walk. */
 static uint32_t chunk_of(const kernel_target *target) {
     return MIN(target->max_loop_trips / 4, UINT32_C(1) << 20);
@@ -41,13 +38,13 @@ bool gather_launch(const kernel_target *target, const gather_problem *problem, c
     uint32_t parts = gather_parts(target, problem);
 
     if (problem->scatters && rows) {
-        uint32_t across = DIVIDE_UP(problem->inner, BLOCK_COLUMNS);
-        uint32_t down = DIVIDE_UP(problem->rows, BLOCK_ROWS);
-        builder_constant(&b, "BLOCK_ROWS", BLOCK_ROWS);
+        uint32_t across = DIVIDE_UP(problem->inner, GATHER_BLOCK_COLUMNS);
+        uint32_t down = DIVIDE_UP(problem->rows, GATHER_BLOCK_ROWS);
+        builder_constant(&b, "BLOCK_ROWS", GATHER_BLOCK_ROWS);
         builder_divisor(&b, "ACROSS", across);
         builder_divisor(&b, "DOWN", down);
         generate_finish(&b, result, coordinate_of[rows], 4, false);
-        return builder_end(&b, "scatter_rows", BLOCK_COLUMNS, parts * down * across, built);
+        return builder_end(&b, "scatter_rows", GATHER_BLOCK_COLUMNS, parts * down * across, built);
     }
     uint32_t middle = problem->scatters ? problem->rows : problem->picks;
     uint32_t count = parts * problem->outer * middle * problem->inner;

@@ -5,7 +5,8 @@
 #include "kernels/fused.h"
 
 /* A source [outer, rows, inner] and picked elements [outer, picks, inner]. With `whole_rows`, both
- * lack the outer axis, and the indices are [picks]; else they have the picked elements' shape. */
+ * lack the outer axis, and the indices are [picks]; else they have the picked elements' shape,
+ * and may be broadcast by strides of 0. */
 typedef struct gather_problem {
     bool scatters; /* from the picked elements to the source */
     bool whole_rows;
@@ -16,6 +17,10 @@ typedef struct gather_problem {
     uint32_t
         first_row; /* the index of row 0. Others than these rows' pick zero, and add nothing. */
 } gather_problem;
+
+/* For whole rows, a workgroup of the scatter owns a block of the source that has this size. */
+#define GATHER_BLOCK_ROWS 16
+#define GATHER_BLOCK_COLUMNS 64
 
 /* As matmul_parts. */
 uint32_t gather_parts(const kernel_target *target, const gather_problem *problem);

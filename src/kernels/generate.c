@@ -169,13 +169,22 @@ void generate_finish(builder *b, const fused *work, const int *coordinate_of, in
                           vectors);
 }
 
+static bool takes_integer(const expression *e) {
+    for (const term *t = e->terms; t < e->terms + e->term_count; t++) {
+        if (t->kind == TERM_VALUE) {
+            return t->type == YK_I32;
+        }
+    }
+    return false;
+}
+
 void generate_named_finish(builder *b, const char *name, const fused *work,
                            const int *coordinate_of, int coordinates, bool vectors) {
     generator g;
     generator_begin(&g, b, work, coordinate_of, coordinates);
     g.stores = true;
-    generator_open(&g, "FUNCTION void", name, ", value",
-                   vectors ? ", float4 value" : ", float value");
+    const char *scalar = takes_integer(&work->expression) ? ", int value" : ", float value";
+    generator_open(&g, "FUNCTION void", name, ", value", vectors ? ", float4 value" : scalar);
     add_terms(&g, vectors ? 4 : 1);
     for (int result = 0; result < work->expression.result_count; result++) {
         add_store(&g, result);

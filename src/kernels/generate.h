@@ -22,7 +22,8 @@ bool generate_has_eights(const fused *work, const int *coordinate_of, int coordi
 
 /* Defines finish(coordinates..., float value), which stores the results. With `vectors`, which
  * generate_can_vectorize must allow, it defines finish4(coordinates..., float4 values) instead,
- * for four neighbours along the last coordinate. */
+ * for four neighbours along the last coordinate. Without `vectors`, the value is an int if the
+ * kernel's own result is i32. */
 void generate_finish(builder *b, const fused *work, const int *coordinate_of, int coordinates,
                      bool vectors);
 

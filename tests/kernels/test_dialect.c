@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "hal/vulkan/float_modes.h"
 #include "kernels/attention.h"
+#include "kernels/bins.h"
 #include "kernels/bundle.h"
 #include "kernels/custom.h"
 #include "kernels/custom_source.h"
@@ -12,6 +13,8 @@
 #include "kernels/reduce.h"
 #include "kernels/resample.h"
 #include "kernels/rows.h"
+#include "kernels/scan.h"
+#include "kernels/sort.h"
 #include "kernels/sources.h"
 #include "support/products.h"
 #include "support/scratch.h"
@@ -195,6 +198,41 @@ static void add_gathers(collection *c, const kernel_target *target) {
     }
 }
 
+/* Work that stores a result [4, 4, 4] of this type as it is. */
+static fused store_of_lines(yk_dtype type) {
+    static const uint32_t sizes[] = {1, 4, 4, 4};
+    view output = view_dense(3, type, 4, sizes);
+    fused result;
+    fused_plain_store(&result, 4, sizes, &output);
+    result.expression.terms[0].type = type;
+    return result;
+}
+
+static void add_lines(collection *c, const kernel_target *target) {
+    static const uint32_t sizes[] = {4, 4, 4};
+    view indices = view_dense(1, YK_I32, 3, sizes);
+    view order = view_dense(2, YK_I32, 3, sizes);
+    launch built;
+    for (uint32_t merges = 0; merges < 2; merges++) {
+        fused result = store_of_lines(YK_I32);
+        assert_true(sort_launch(target, &(sort_problem){4, 4, 4, merges * SORT_FIRST_WIDTH},
+                                &indices, &order, &result, &built));
+        keep(c, built);
+    }
+    /* The three kinds and the three stages, each once. */
+    for (int form = 0; form < 3; form++) {
+        yk_dtype type = form == BIN_FLOAT_SUM ? YK_F32 : YK_I32;
+        view operands[] = {view_dense(0, type, 3, sizes), indices, order};
+        operands[BINS_INDICES].stride[2] = form & 1;
+        fused result = store_of_lines(type);
+        bins_problem problem = {form, form, 4, 4, 4, 2, .picks = 4, .rows = 4};
+        assert_true(bins_launch(target, &problem, operands, &result, &built));
+        keep(c, built);
+        assert_true(scan_launch(target, &(scan_problem){4, 4, 4}, operands, &result, &built));
+        keep(c, built);
+    }
+}
+
 static void add_custom(collection *c, const kernel_target *target) {
     static const uint32_t extent[] = {1, 4, 3};
     text body = {0};
@@ -336,6 +374,7 @@ static void collect(collection *c, kernel_language language) {
         add_bundles(c, &target);
         add_pools(c, &target);
         add_gathers(c, &target);
+        add_lines(c, &target);
         add_products(c, &target);
         add_resamplings(c, &target);
         add_attentions(c, &target);
