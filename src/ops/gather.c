@@ -15,14 +15,12 @@
 #include <math.h>
 #include <yoke/indexing.h>
 
-/* Fewer invocations than this leave a device idle, and so take no less time. */
-#define BUSY_INVOCATIONS 1024
-
 /* What the further launches of the sorted method count as, in multiply-adds. */
 #define SORTING_OVERHEAD 0x1p22
 
-/* Devices and micro-batches divide a search of the batch, but each of them makes a whole result.
- * Their number is unknown while a step is recorded, so the choice assumes this many. */
+/* Devices and micro-batches divide the search for an embedding's gradient, but each of them makes a
+ * whole table. Their number is unknown while a step is recorded, so the choice assumes this many.
+ */
 #define ASSUMED_BATCH_PARTS 8
 
 /* The attributes. */
@@ -80,35 +78,23 @@ static int add_form(graph *g, bool scatters, bool whole_rows, yk_shape shape, in
 
 /* The multiply-adds of the searching kernels, beyond their loads of values and their stores. */
 static double searching_work(yk_shape values, int64_t rows, bool whole_rows) {
-    double picks = (double)values.dims[1];
     if (!whole_rows) {
-        double results = (double)values.dims[0] * (double)rows * (double)values.dims[2];
-        return fmax(results, BUSY_INVOCATIONS) * 2 * picks;
+        return 2 * (double)rows * (double)shape_elements(values);
     }
     int64_t down = DIVIDE_UP(rows, GATHER_BLOCK_ROWS);
-    int64_t columns = ROUND_UP(values.dims[2], GATHER_BLOCK_COLUMNS);
-    return fmax((double)down * (double)columns, BUSY_INVOCATIONS) * 3 * picks /
-           GATHER_BLOCK_COLUMNS;
+    int64_t across = DIVIDE_UP(values.dims[2], GATHER_BLOCK_COLUMNS);
+    return 3 * (double)down * (double)across * (double)values.dims[1];
 }
 
-/* The same for the sorted method, which makes about four more passes over its result. */
-static double sorting_work(const graph *g, int values, const destinations *to) {
-    const node *n = graph_node(g, values);
-    double results = (double)n->dims[0] * (double)to->rows * (double)n->dims[2];
-    double passes = 4.0 * (n->batch_axis == 1 ? ASSUMED_BATCH_PARTS : 1);
-    double sorted = (double)shape_elements(graph_shape(g, to->indices)) * log2((double)n->dims[1]);
-    return SORTING_OVERHEAD +
-           ELEMENT_WORK * (passes * results + (double)shape_elements(node_shape(n)) + sorted);
-}
-
-static bool has_whole_rows(const graph *g, int lines, int indices) {
-    const node *n = graph_node(g, indices);
-    return graph_node(g, lines)->dims[0] == 1 && n->dims[0] == 1 && n->dims[2] == 1;
-}
-
-static bool sorting_pays(const graph *g, int values, const destinations *to, bool whole_rows) {
-    return searching_work(graph_shape(g, values), to->rows, whole_rows) >
-           sorting_work(g, values, to);
+/* The sorted method reads the values once too, but makes about four more passes over its result. It
+ * makes them for each of the `parts` into which the picks are divided. */
+static bool sorting_pays(const graph *g, int values, const destinations *to, bool whole_rows,
+                         int parts) {
+    yk_shape given = graph_shape(g, values);
+    double results = (double)given.dims[0] * (double)to->rows * (double)given.dims[2];
+    double indices = (double)shape_elements(graph_shape(g, to->indices));
+    double elements = 4 * parts * results + indices * log2((double)given.dims[1]);
+    return searching_work(given, to->rows, whole_rows) > SORTING_OVERHEAD + ELEMENT_WORK * elements;
 }
 
 /* The gradient of a gather. The shape and the operands have the axes of that gather's form. */
@@ -120,7 +106,8 @@ static int sum_back(graph *g, bool whole_rows, yk_shape shape, int values, int i
         lines = build_reshape(g, values, shape_with_rank(picked, 3));
         to.indices = build_reshape(g, indices, YK_SHAPE(1, picked.dims[0], 1));
     }
-    return sorting_pays(g, lines, &to, whole_rows)
+    int parts = graph_node(g, lines)->batch_axis == 1 ? ASSUMED_BATCH_PARTS : 1;
+    return sorting_pays(g, lines, &to, whole_rows, parts)
                ? build_reshape(g, build_bins(g, BIN_FLOAT_SUM, lines, &to), shape)
                : add_form(g, true, whole_rows, shape, values, indices);
 }
@@ -203,11 +190,11 @@ int build_gather(graph *g, int x, int axis, int indices) {
 
 int build_scatter_sum(graph *g, int values, destinations *to) {
     bool integers = graph_node(g, values)->type == YK_I32;
-    bool whole_rows = has_whole_rows(g, values, to->indices);
-    if (integers || sorting_pays(g, values, to, whole_rows)) {
+    yk_shape given = graph_shape(g, values);
+    bool whole_rows = given.dims[0] == 1 && graph_node(g, to->indices)->dims[2] == 1;
+    if (integers || sorting_pays(g, values, to, whole_rows, 1)) {
         return build_bins(g, integers ? BIN_INTEGER_SUM : BIN_FLOAT_SUM, values, to);
     }
-    yk_shape given = graph_shape(g, values);
     yk_shape shape = YK_SHAPE(given.dims[0], to->rows, given.dims[2]);
     if (!whole_rows) {
         return add_form(g, true, false, shape, values, to->indices);

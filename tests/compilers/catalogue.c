@@ -121,6 +121,14 @@ static plan *plan_other_ops(yk_context *yk) {
     return plan_updates(yk, loss);
 }
 
+/* The scatters are large enough for the sorted method. */
+static plan *plan_scatters(yk_context *yk) {
+    yk_tensor x = yk_parameter(yk, "x", YK_SHAPE(1 << 17, 8), NULL);
+    yk_tensor indices = imagine_batch(yk, YK_I32, YK_SHAPE(1 << 17));
+    x = yk_scatter_slices(x, 0, indices, yk_cumsum(x, 0), YK_SCATTER_MAX);
+    return plan_training(yk, total(yk_sort(x, 0, false, NULL)));
+}
+
 static void print_plans(kernel_language language) {
     static const struct {
         const char *origin;
@@ -135,6 +143,7 @@ static void print_plans(kernel_language language) {
         {"gpt2-bf16", plan_gpt2_in_bf16},
         {"attention", plan_attentions},
         {"ops", plan_other_ops},
+        {"scatters", plan_scatters},
     };
     for (size_t i = 0; i < COUNT_OF(models); i++) {
         yk_context *yk = imagine_gpu(language);
