@@ -19,8 +19,7 @@
 #define SORTING_OVERHEAD 0x1p22
 
 /* Devices and micro-batches divide the search for an embedding's gradient, but each of them makes a
- * whole table. Their number is unknown while a step is recorded, so the choice assumes this many.
- */
+ * whole table. Their number is unknown while a step is recorded, so this is a guess. */
 #define ASSUMED_BATCH_PARTS 8
 
 /* The attributes. */

@@ -225,7 +225,7 @@ static void add_lines(collection *c, const kernel_target *target) {
         view operands[] = {view_dense(0, type, 3, sizes), indices, order};
         operands[BINS_INDICES].stride[2] = form & 1;
         fused result = store_of_lines(type);
-        bins_problem problem = {form, form, 4, 4, 4, 2, .picks = 4, .rows = 4};
+        bins_problem problem = {(bin_kind)form, (bin_stage)form, 4, 4, 4, 2, .picks = 4, .rows = 4};
         assert_true(bins_launch(target, &problem, operands, &result, &built));
         keep(c, built);
         assert_true(scan_launch(target, &(scan_problem){4, 4, 4}, operands, &result, &built));
