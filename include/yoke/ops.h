@@ -35,6 +35,28 @@ YK_API yk_tensor yk_subtract(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_multiply(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_divide(yk_tensor a, yk_tensor b);
 
+/* Returns a to the power b, with broadcasting. For two i32 operands the result is an exact i32,
+ * which wraps around if it does not fit. A negative i32 exponent then gives 0, unless the base is 1
+ * or -1. Floats follow C's pow. If the exponent is a plain number, yk_power is faster. */
+YK_API yk_tensor yk_raise(yk_tensor a, yk_tensor b);
+
+/* Returns the angle of the point (b, a), from -pi to pi, with broadcasting. Integers give f32. */
+YK_API yk_tensor yk_atan2(yk_tensor a, yk_tensor b);
+
+/* Division with a remainder, with broadcasting. yk_floor_divide rounds a / b down, and
+ * yk_remainder is what that leaves, which has the sign of b. They are Python's // and %.
+ * yk_trunc_divide rounds a / b towards zero, and yk_fmod is what that leaves, which has the sign of
+ * a. The gradients of both quotients are zero.
+ *
+ * For two i32 operands the result is an exact i32. All four then give 0 where b is 0, and
+ * -2^31 / -1 wraps around to -2^31. For floats, a zero divisor gives a NaN as the remainder, and
+ * a / b as the quotient. A float quotient above 2^20 may be off by a few units in its last place.
+ */
+YK_API yk_tensor yk_floor_divide(yk_tensor a, yk_tensor b);
+YK_API yk_tensor yk_remainder(yk_tensor a, yk_tensor b);
+YK_API yk_tensor yk_trunc_divide(yk_tensor a, yk_tensor b);
+YK_API yk_tensor yk_fmod(yk_tensor a, yk_tensor b);
+
 /* These return the larger or the smaller of each pair of elements, with broadcasting. Where the two
  * elements are equal, they share the gradient. */
 YK_API yk_tensor yk_maximum(yk_tensor a, yk_tensor b);
@@ -48,6 +70,27 @@ YK_API yk_tensor yk_less(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_less_equal(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_greater(yk_tensor a, yk_tensor b);
 YK_API yk_tensor yk_greater_equal(yk_tensor a, yk_tensor b);
+
+/* Element-wise logic on operands of any type, with broadcasting. Every value other than zero is
+ * true, and so is a NaN. Like a comparison, each gives 1 or 0 in f32, and has no gradient. */
+YK_API yk_tensor yk_logical_not(yk_tensor x);
+YK_API yk_tensor yk_logical_and(yk_tensor a, yk_tensor b);
+YK_API yk_tensor yk_logical_or(yk_tensor a, yk_tensor b);
+YK_API yk_tensor yk_logical_xor(yk_tensor a, yk_tensor b);
+
+/* These test each element. Like a comparison, each gives 1 or 0 in f32, and has no gradient. */
+YK_API yk_tensor yk_is_nan(yk_tensor x);
+YK_API yk_tensor yk_is_finite(yk_tensor x);
+
+/* These work on the bits of i32 operands, with broadcasting, and refuse any other type. The shifts
+ * move a by b bits, and yk_shift_right keeps the sign. If b is negative or above 31, all the bits
+ * are shifted out, which leaves 0, or -1 for a negative number that is shifted right. */
+YK_API yk_tensor yk_bitwise_not(yk_tensor x);
+YK_API yk_tensor yk_bitwise_and(yk_tensor a, yk_tensor b);
+YK_API yk_tensor yk_bitwise_or(yk_tensor a, yk_tensor b);
+YK_API yk_tensor yk_bitwise_xor(yk_tensor a, yk_tensor b);
+YK_API yk_tensor yk_shift_left(yk_tensor a, yk_tensor b);
+YK_API yk_tensor yk_shift_right(yk_tensor a, yk_tensor b);
 
 /* Takes the element of a where the condition is not zero, and the element of b elsewhere. All three
  * operands broadcast. */
@@ -71,6 +114,32 @@ YK_API yk_tensor yk_sin(yk_tensor x);
 YK_API yk_tensor yk_cos(yk_tensor x);
 YK_API yk_tensor yk_erf(yk_tensor x);
 YK_API yk_tensor yk_sqrt(yk_tensor x);
+
+/* More functions of each element, as in C's math.h. yk_log1p is log(1 + x), yk_expm1 is exp(x) - 1,
+ * and yk_erfc is 1 - erf(x), and these three keep their digits where the result is tiny. An integer
+ * input gives an f32 result, and any other input keeps its type. An element outside the function's
+ * domain gives a NaN. */
+YK_API yk_tensor yk_log1p(yk_tensor x);
+YK_API yk_tensor yk_expm1(yk_tensor x);
+YK_API yk_tensor yk_erfc(yk_tensor x);
+YK_API yk_tensor yk_tan(yk_tensor x);
+YK_API yk_tensor yk_asin(yk_tensor x);
+YK_API yk_tensor yk_acos(yk_tensor x);
+YK_API yk_tensor yk_atan(yk_tensor x);
+YK_API yk_tensor yk_sinh(yk_tensor x);
+YK_API yk_tensor yk_cosh(yk_tensor x);
+YK_API yk_tensor yk_asinh(yk_tensor x);
+YK_API yk_tensor yk_acosh(yk_tensor x);
+YK_API yk_tensor yk_atanh(yk_tensor x);
+
+/* These round each element to a whole number: down, up, to the nearest with ties to even, and
+ * towards zero. yk_sign gives -1, 0 or 1, and 0 for a NaN. The result has the type of x, also if
+ * that is i32. The gradient is zero. */
+YK_API yk_tensor yk_floor(yk_tensor x);
+YK_API yk_tensor yk_ceil(yk_tensor x);
+YK_API yk_tensor yk_round(yk_tensor x);
+YK_API yk_tensor yk_trunc(yk_tensor x);
+YK_API yk_tensor yk_sign(yk_tensor x);
 
 /* Activation functions, which apply to each element. An integer input gives an f32 result, and any
  * other input keeps its type. yk_gelu is the exact GELU, which uses erf, and yk_gelu_tanh

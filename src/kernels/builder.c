@@ -1,5 +1,6 @@
 #include "kernels/builder.h"
 
+#include "base/numbers.h"
 #include "base/shape.h"
 #include "kernels/sources.h"
 
@@ -109,6 +110,19 @@ void builder_include(builder *b, const char *shader) {
     add_shader(&b->functions, shader);
 }
 
+/* The files of shaders/functions. The name of each function starts with the name of its file. */
+static const struct {
+    const char *shader;
+    const char *prefix;
+} libraries[] = {
+    {"angle", "angle_"}, {"integer", "integer_"}, {"logexp", "logexp_"}, {"rounding", "rounding_"}};
+
+void builder_provide_for(builder *b, const char *formula) {
+    for (size_t i = 0; i < COUNT_OF(libraries); i++) {
+        b->libraries |= strstr(formula, libraries[i].prefix) ? 1U << i : 0;
+    }
+}
+
 bool builder_end(builder *b, const char *shader, uint32_t group_size, uint32_t group_count,
                  launch *result) {
     bool glsl = b->target->language == KERNEL_GLSL;
@@ -127,6 +141,11 @@ bool builder_end(builder *b, const char *shader, uint32_t group_size, uint32_t g
     }
     add_shader(&source, glsl ? "prelude_glsl" : "prelude_opencl");
     add_shader(&source, "common");
+    for (size_t i = 0; i < COUNT_OF(libraries); i++) {
+        if (b->libraries >> i & 1) {
+            add_shader(&source, libraries[i].shader);
+        }
+    }
     text_add(&source, "%s%s", text_string(&b->defines), text_string(&b->functions));
     add_shader(&source, shader);
 

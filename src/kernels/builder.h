@@ -10,10 +10,11 @@ typedef struct builder {
     launch launch;
     int argument_count;
     int max_bindings;
-    bool refused; /* it has too many bindings, or cannot do what was asked */
-    bool frugal;  /* arguments are scarce, so generated offsets of 0 are constants */
-    bool bytes;   /* it loads or stores bytes */
-    bool halves;  /* it loads or stores 16-bit elements */
+    bool refused;       /* it has too many bindings, or cannot do what was asked */
+    bool frugal;        /* arguments are scarce, so generated offsets of 0 are constants */
+    bool bytes;         /* it loads or stores bytes */
+    bool halves;        /* it loads or stores 16-bit elements */
+    uint32_t libraries; /* a bit for each file of shaders/functions that it needs */
     text defines;
     text functions;
 } builder;
@@ -43,6 +44,9 @@ void builder_input(builder *b, const char *name, const view *input, bool aligned
 
 /* Appends shaders/<shader>.kernel, for code that several shaders share. */
 void builder_include(builder *b, const char *shader);
+
+/* Gives the kernel those files of shaders/functions whose functions the formula calls. */
+void builder_provide_for(builder *b, const char *formula);
 
 /* Ends the source with shaders/<shader>.kernel, and frees the builder. False for lack of memory or
  * of bindings. */

@@ -130,6 +130,7 @@ static bool is_rounded_by_store(const generator *g, int number) {
 /* A 16-bit term is rounded although it is not stored, so that fusing changes no result. */
 void generator_formula(generator *g, int number, int lane) {
     const term *t = &g->expression->terms[number];
+    builder_provide_for(g->builder, t->formula);
     generator_declare(g, number, lane);
     if (dtype_is_half(t->type) && !is_rounded_by_store(g, number)) {
         text_add(g->out, "round_%s", dtype_name(t->type));

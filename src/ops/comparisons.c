@@ -3,9 +3,6 @@
 
 #include <yoke/ops.h>
 
-#define COMPARISON(name, test) \
-    { name, OP_ELEMENTWISE, test " ? 1.0f : 0.0f", .stops_gradient = true }
-
 const op op_equal = COMPARISON("equal", "$0 == $1");
 static const op op_not_equal = COMPARISON("not_equal", "!($0 == $1)");
 static const op op_less = COMPARISON("less", "$0 < $1");

@@ -88,6 +88,10 @@ int build_typed(graph *g, const op *formula, yk_dtype type, const int inputs[NOD
     return add_broadcast(g, (node_spec){formula, type, .precision = PRECISION_OF_OPERANDS}, inputs);
 }
 
+int build_truth(graph *g, const op *test, const int inputs[NODE_MAX_INPUTS]) {
+    return add_broadcast(g, (node_spec){test, YK_F32, .precision = PRECISION_TRUTH}, inputs);
+}
+
 int build_cast(graph *g, int x, yk_dtype type) {
     if (graph_node(g, x)->type == type) {
         return x;
@@ -155,20 +159,25 @@ yk_tensor call_unary(const char *call, const op *formula, yk_tensor x, int count
     return call_result(g, build_typed(g, formula, graph_node(g, ids[0])->type, ids));
 }
 
-yk_tensor call_binary(const char *call, const op *formula, yk_tensor a, yk_tensor b) {
+yk_tensor call_binary_by_type(const char *call, const op *of_floats, const op *of_integers,
+                              yk_tensor a, yk_tensor b) {
     int ids[NODE_MAX_INPUTS] = {0};
     graph *g = call_with(call, 2, (yk_tensor[]){a, b}, ids);
     if (!g) {
         return call_failed(a, b);
     }
-    if (formula == &op_divide) {
+    if (!of_integers) {
         ids[0] = build_float(g, ids[0]);
     }
     yk_dtype type = build_common_type(g, &ids[0], &ids[1]);
+    const op *formula = of_integers && type == YK_I32 ? of_integers : of_floats;
     bool compares = formula->stops_gradient;
-    node_spec comparison = {formula, YK_F32, .precision = PRECISION_TRUTH};
-    return call_result(g, compares ? add_broadcast(g, comparison, ids)
+    return call_result(g, compares ? build_truth(g, formula, ids)
                                    : build_typed(g, formula, type, ids));
+}
+
+yk_tensor call_binary(const char *call, const op *formula, yk_tensor a, yk_tensor b) {
+    return call_binary_by_type(call, formula, formula, a, b);
 }
 
 yk_tensor yk_add(yk_tensor a, yk_tensor b) {
@@ -184,7 +193,7 @@ yk_tensor yk_multiply(yk_tensor a, yk_tensor b) {
 }
 
 yk_tensor yk_divide(yk_tensor a, yk_tensor b) {
-    return call_binary(__func__, &op_divide, a, b);
+    return call_binary_by_type(__func__, &op_divide, NULL, a, b);
 }
 
 yk_tensor yk_scale(yk_tensor x, double factor) {

@@ -1,5 +1,6 @@
 /* Functions of one tensor, activations among them. Each has a first and a second derivative. The
- * formulas call shaders/common/common.kernel where a driver's own function is missing or poor. */
+ * formulas call shaders/common/common.kernel or shaders/functions where a driver's own function is
+ * missing or poor. */
 #include "ops/elementwise.h"
 
 #include "base/numbers.h"
@@ -34,6 +35,18 @@ static const op op_silu = CURVE("silu", "$0 * sigmoid($0)");
 static const op op_leaky_relu = CURVE("leaky_relu", "$0 > 0.0f ? $0 : $0 * $1");
 static const op op_gelu = CURVE("gelu", "$0 * normal_below($0)");
 static const op op_gelu_tanh = CURVE("gelu_tanh", "$0 * sigmoid(gelu_logit($0))");
+static const op op_log1p = F32_CURVE("log1p", "logexp_log1p($0)");
+static const op op_expm1 = F32_CURVE("expm1", "logexp_expm1($0)");
+static const op op_erfc = CURVE("erfc", "$0 < 0.5f ? 1.0f - error_function($0) : error_tail($0)");
+static const op op_tan = F32_CURVE("tan", "angle_tan($0)");
+static const op op_asin = F32_CURVE("asin", "angle_atan2($0, angle_other_leg($0))");
+static const op op_acos = F32_CURVE("acos", "angle_atan2(angle_other_leg($0), $0)");
+static const op op_atan = CURVE("atan", "angle_atan2($0, 1.0f)");
+static const op op_sinh = F32_CURVE("sinh", "logexp_sinh($0)");
+static const op op_cosh = F32_CURVE("cosh", "logexp_cosh($0)");
+static const op op_asinh = CURVE("asinh", "logexp_asinh($0)");
+static const op op_acosh = CURVE("acosh", "logexp_acosh($0)");
+static const op op_atanh = CURVE("atanh", "logexp_atanh($0)");
 
 typedef struct derivatives {
     const op *function;
@@ -47,6 +60,9 @@ typedef struct derivatives {
 #name "'s second derivative", OP_ELEMENTWISE, second \
         }                                                        \
     }
+
+/* In this form it keeps its digits near 1. */
+#define ONE_LESS_SQUARE "((1.0f - $0) * (1.0f + $0))"
 
 static const derivatives table[] = {
     DERIVATIVES(log, "1.0f / $0", "-1.0f / $0 / $0"),
@@ -69,6 +85,23 @@ static const derivatives table[] = {
                 "2.0f * normal_density($0) - within($0, 20.0f) * ($0 * normal_density($0))"),
     DERIVATIVES(gelu_tanh, "gelu_tanh_slope(within($0, 20.0f))",
                 "gelu_tanh_bend(within($0, 20.0f))"),
+    DERIVATIVES(log1p, "1.0f / (1.0f + $0)", "-1.0f / (1.0f + $0) / (1.0f + $0)"),
+    DERIVATIVES(expm1, "exp($0)", "exp($0)"),
+    DERIVATIVES(erfc, "-1.12837917f * exp(-$0 * $0)", "2.25675833f * ($0 * exp(-$0 * $0))"),
+    DERIVATIVES(tan, "1.0f + angle_tan($0) * angle_tan($0)",
+                "2.0f * angle_tan($0) * (1.0f + angle_tan($0) * angle_tan($0))"),
+    DERIVATIVES(asin, "1.0f / angle_other_leg($0)", "$0 / angle_other_leg($0) / " ONE_LESS_SQUARE),
+    DERIVATIVES(acos, "-1.0f / angle_other_leg($0)",
+                "-$0 / angle_other_leg($0) / " ONE_LESS_SQUARE),
+    DERIVATIVES(atan, "1.0f / (1.0f + $0 * $0)",
+                "-2.0f * ($0 / (1.0f + $0 * $0)) / (1.0f + $0 * $0)"),
+    DERIVATIVES(sinh, "logexp_cosh($0)", "logexp_sinh($0)"),
+    DERIVATIVES(cosh, "logexp_sinh($0)", "logexp_cosh($0)"),
+    DERIVATIVES(asinh, "rsqrt(1.0f + $0 * $0)", "-$0 * rsqrt(1.0f + $0 * $0) / (1.0f + $0 * $0)"),
+    DERIVATIVES(acosh, "1.0f / logexp_other_leg($0)",
+                "-$0 / logexp_other_leg($0) / fabs" ONE_LESS_SQUARE),
+    DERIVATIVES(atanh, "1.0f / " ONE_LESS_SQUARE,
+                "2.0f * $0 / " ONE_LESS_SQUARE " / " ONE_LESS_SQUARE),
 };
 
 static int derivative_of(graph *g, int id) {
@@ -180,4 +213,52 @@ yk_tensor yk_tanh(yk_tensor x) {
 
 yk_tensor yk_softplus(yk_tensor x) {
     return call_unary(__func__, &op_softplus, x, 0, NULL);
+}
+
+yk_tensor yk_log1p(yk_tensor x) {
+    return call_unary(__func__, &op_log1p, x, 0, NULL);
+}
+
+yk_tensor yk_expm1(yk_tensor x) {
+    return call_unary(__func__, &op_expm1, x, 0, NULL);
+}
+
+yk_tensor yk_erfc(yk_tensor x) {
+    return call_unary(__func__, &op_erfc, x, 0, NULL);
+}
+
+yk_tensor yk_tan(yk_tensor x) {
+    return call_unary(__func__, &op_tan, x, 0, NULL);
+}
+
+yk_tensor yk_asin(yk_tensor x) {
+    return call_unary(__func__, &op_asin, x, 0, NULL);
+}
+
+yk_tensor yk_acos(yk_tensor x) {
+    return call_unary(__func__, &op_acos, x, 0, NULL);
+}
+
+yk_tensor yk_atan(yk_tensor x) {
+    return call_unary(__func__, &op_atan, x, 0, NULL);
+}
+
+yk_tensor yk_sinh(yk_tensor x) {
+    return call_unary(__func__, &op_sinh, x, 0, NULL);
+}
+
+yk_tensor yk_cosh(yk_tensor x) {
+    return call_unary(__func__, &op_cosh, x, 0, NULL);
+}
+
+yk_tensor yk_asinh(yk_tensor x) {
+    return call_unary(__func__, &op_asinh, x, 0, NULL);
+}
+
+yk_tensor yk_acosh(yk_tensor x) {
+    return call_unary(__func__, &op_acosh, x, 0, NULL);
+}
+
+yk_tensor yk_atanh(yk_tensor x) {
+    return call_unary(__func__, &op_atanh, x, 0, NULL);
 }

@@ -67,6 +67,20 @@ static void add_maps(collection *c, const kernel_target *target) {
     }
 }
 
+/* A call into each file of shaders/functions. */
+static void add_libraries(collection *c, const kernel_target *target) {
+    static const uint32_t count = 8;
+    fused work;
+    fused_begin(&work, 1, &count);
+    term calls = {.formula = "angle_tan(logexp_sinh(rounding_trunc($0))) + "
+                             "TO_FLOAT(integer_power(TO_INT($0), 3))",
+                  .inputs = {fused_load(&work, &(view){0, .stride = {1}})}};
+    fused_result(&work, expression_add(&work.expression, calls), &(view){1, .stride = {1}});
+    launch built;
+    assert_true(map_launch(target, &work, &built));
+    keep(c, built);
+}
+
 static void add_reduction(collection *c, const kernel_target *target, reduce_problem problem) {
     view input = view_dense(0, YK_F32, 2, problem.extent);
     fused source;
@@ -328,6 +342,7 @@ static void collect(collection *c, kernel_language language) {
             .half_rounding = style == KERNEL_SHARED,
         };
         add_maps(c, &target);
+        add_libraries(c, &target);
         add_copies(c, &target);
         add_custom(c, &target);
         add_reductions(c, &target);
@@ -548,6 +563,19 @@ static void no_shader_is_left_out(void **state) {
     release(&c);
 }
 
+static void a_kernel_gets_no_rare_function_that_it_does_not_call(void **state) {
+    (void)state;
+    collection c = {0};
+    add_maps(&c, &(kernel_target){KERNEL_GLSL, KERNEL_SHARED, .max_group_size = 256,
+                                  .max_loop_trips = UINT32_MAX, .max_buffer_bytes = GIB});
+    static const char *const rare[] = {"angle_tan", "integer_power", "logexp_sinh",
+                                       "rounding_fmod"};
+    for (size_t i = 0; i < COUNT_OF(rare); i++) {
+        assert_null(strstr(c.kernels[0].source, rare[i]));
+    }
+    release(&c);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_kernel_is_valid_glsl),
@@ -555,6 +583,7 @@ int main(void) {
         cmocka_unit_test(a_driver_gets_each_float_mode_for_every_width_that_needs_it),
         SCRATCH_TEST(every_kernel_is_valid_opencl),
         cmocka_unit_test(no_shader_is_left_out),
+        cmocka_unit_test(a_kernel_gets_no_rare_function_that_it_does_not_call),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

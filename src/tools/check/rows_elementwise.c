@@ -36,6 +36,10 @@ static yk_tensor rounded(yk_tensor x, yk_dtype type) {
 #define TIED .values.step = 0.25, .exact = true
 #define COMPARED TIED, .values.constant = true
 #define ROUNDED .values = {.low = -6e4, .high = 6e4, .step = 4, .constant = true}, .exact = true
+#define FEW(from, to) .values = {{7, 9}, (from), (to)}
+#define FEW_INTEGERS(from, to) .values = {{7, 9}, (from), (to), .integers = true}, .exact = true
+#define STEPPED(grid) .values = {{7, 9}, -9, 9, (grid), .constant = true}, .exact = true
+#define TRUTHS .values = {{7, 9}, -2, 2, 1, .constant = true}, .exact = true
 #define EVERY_KERNEL .head.variants = (EACH_STYLE | EACH_HALF)
 
 #define OP(id, ...) CASE(#id, id, __VA_ARGS__)

@@ -20,6 +20,19 @@ static yk_tensor functions(const yk_tensor *x) {
     return slope(yk_add(y, yk_power(z, 1.3)), z);
 }
 
+static yk_tensor circular_functions(const yk_tensor *x) {
+    yk_tensor z = yk_scale(x[0], 0.8);
+    yk_tensor y = yk_add(yk_multiply(yk_asin(z), yk_acos(z)), yk_add(yk_tan(z), yk_atan(z)));
+    return slope(yk_add(y, yk_atan2(z, yk_shift(x[1], 2))), z);
+}
+
+static yk_tensor hyperbolic_functions(const yk_tensor *x) {
+    yk_tensor z = yk_scale(x[0], 0.8);
+    yk_tensor y = yk_add(yk_multiply(yk_sinh(z), yk_cosh(z)), yk_add(yk_asinh(z), yk_atanh(z)));
+    y = yk_add(yk_add(y, yk_acosh(yk_shift(z, 2))), yk_multiply(yk_log1p(z), yk_expm1(z)));
+    return slope(yk_add(yk_add(y, yk_erfc(z)), yk_raise(yk_shift(x[1], 2), z)), z);
+}
+
 static yk_tensor kinks(const yk_tensor *x) {
     yk_tensor y = yk_add(yk_abs(x[0]), yk_clamp(x[0], -0.5, 0.25));
     y = yk_where(yk_less(x[1], x[0]), y, yk_maximum(x[0], yk_negate(x[1])));
@@ -76,6 +89,15 @@ static const expression_row rows[] = {
      "y = z.sin() * z.cos() + z.erf() / z.sqrt() - z.rsqrt() + z.log() * (-z).exp(); "
      "grad((y + z**1.3).square(), z)",
      {NOISE(7, 9)}},
+    {NAMED(circular_functions),
+     "z = a * 0.8; "
+     "grad((z.asin() * z.acos() + z.tan() + z.atan() + z.atan2(b + 2)).square(), z)",
+     {NOISE(7, 3), NOISE(3)}},
+    {NAMED(hyperbolic_functions),
+     "z = a * 0.8; "
+     "y = z.sinh() * z.cosh() + z.asinh() + z.atanh() + (z + 2).acosh() + z.log1p() * z.expm1(); "
+     "grad((y + z.erfc() + (b + 2) ** z).square(), z)",
+     {NOISE(7, 3), NOISE(3)}},
     {NAMED(kinks),
      "grad(torch.where(b < a, a.abs() + a.clamp(-0.5, 0.25), a.maximum(-b)).square(), a)",
      {NOISE(7, 9), NOISE(9)}},
