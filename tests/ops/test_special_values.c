@@ -4,6 +4,7 @@
 #include "support/contexts.h"
 #include "support/references.h"
 #include "support/testing.h"
+#include "support/training.h"
 #include "tools/check/elementwise.h"
 
 #include <float.h>
@@ -220,13 +221,8 @@ static void bitwise_ops_refuse_floats(void **state) {
     assert_contains(yk_error(*state), "yk_shift_left: operand 2 is f32, not i32");
 }
 
-static int open_context(void **state) {
+static int open_test_context(void **state) {
     *state = open_devices(1, NULL);
-    return 0;
-}
-
-static int close_context(void **state) {
-    yk_close(*state);
     return 0;
 }
 
@@ -241,5 +237,5 @@ int main(void) {
         cmocka_unit_test(an_infinity_is_neither_finite_nor_a_nan),
         cmocka_unit_test(bitwise_ops_refuse_floats),
     };
-    return cmocka_run_group_tests(tests, open_context, close_context);
+    return cmocka_run_group_tests(tests, open_test_context, close_context);
 }

@@ -18,8 +18,26 @@ from torch import Tensor
 
 PATH = Path(__file__).parent.parent / "data/special_values.safetensors"
 
-UNARY = """floor ceil round trunc sign log1p expm1 erfc tan asin acos atan sinh cosh asinh acosh atanh
-    logical_not""".split()
+UNARY = [
+    "floor",
+    "ceil",
+    "round",
+    "trunc",
+    "sign",
+    "log1p",
+    "expm1",
+    "erfc",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "sinh",
+    "cosh",
+    "asinh",
+    "acosh",
+    "atanh",
+    "logical_not",
+]
 DIVISIONS = ["floor_divide", "trunc_divide", "remainder", "fmod"]
 LOGIC = ["logical_and", "logical_or", "logical_xor"]
 BITS = ["bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right"]
