@@ -71,12 +71,8 @@ static void add_phases(builder *b, const convolution_problem *problem, const pha
 }
 
 void convolution_add_window(builder *b, const convolution_problem *problem) {
-    const window *w = &problem->window;
     builder_switch(b, "DIRECTION", (int)problem->direction);
-    add_pair(b, "WINDOW_HEIGHT", "WINDOW_WIDTH", w->size);
-    add_pair(b, "STRIDE_Y", "STRIDE_X", w->stride);
-    add_pair(b, "PADDING_Y", "PADDING_X", w->padding);
-    add_pair(b, "DILATION_Y", "DILATION_X", w->dilation);
+    window_define(b, &problem->window);
 }
 
 void convolution_add_geometry(builder *b, const convolution_problem *problem) {

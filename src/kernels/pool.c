@@ -16,10 +16,7 @@ static void add_problem(builder *b, pool_mode mode, const window *w) {
     builder_switch(b, "MAXIMA", POOL_MAXIMA);
     builder_switch(b, "GRADIENT", POOL_GRADIENT);
     builder_switch(b, "MODE", (int)mode);
-    builder_constant(b, "SIZE", w->size[0]);
-    builder_constant(b, "STRIDE", w->stride[0]);
-    builder_constant(b, "PADDING", w->padding[0]);
-    builder_constant(b, "DILATION", w->dilation[0]);
+    window_define(b, w);
     builder_argument(b, "HEIGHT", operand_plane(mode, w)[0]);
     builder_argument(b, "PLANE_WIDTH", operand_plane(mode, w)[1]);
 }

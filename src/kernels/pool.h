@@ -1,12 +1,13 @@
-/* Max-pooling of x [N, C, H, W] with a square window. */
+/* Max-pooling of x [N, C, H, W]. */
 #ifndef YOKE_KERNELS_POOL_H
 #define YOKE_KERNELS_POOL_H
 
 #include "kernels/fused.h"
 #include "kernels/window.h"
 
-/* The side of the square that a window covers. One invocation walks it, within any loop limit. */
-#define POOL_MAX_SPAN 128
+/* The elements of the rectangle that a window covers. One invocation walks it, within any loop
+ * limit. */
+#define POOL_MAX_SPAN 16384
 
 typedef enum pool_mode {
     POOL_MAXIMA,   /* from x */

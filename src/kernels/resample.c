@@ -8,6 +8,13 @@
 /* Terms of one invocation: few enough for f32 sums to stay accurate, and for any loop limit. */
 #define MAX_TERMS 4096
 
+/* Products of positions along sides up to this long fit in 32 bits. */
+#define MAX_SHORT_SIDE 32767
+
+/* On a long side, rounding may move the ends of a nearest neighbour's users by so many positions.
+ */
+#define LONG_SLACK 4
+
 /* Position o of y lies at (o step + start) / unit in x. */
 typedef struct mapping {
     uint32_t step;
@@ -28,6 +35,15 @@ static mapping mapping_of(const resample_problem *problem, int axis) {
     }
 }
 
+static bool has_long_side(const window *w) {
+    return MAX(MAX(w->input[0], w->input[1]), MAX(w->output[0], w->output[1])) > MAX_SHORT_SIDE;
+}
+
+static uint32_t slack_of(const resample_problem *problem) {
+    return problem->footprint == RESAMPLE_NEAREST && has_long_side(&problem->window) ? LONG_SLACK
+                                                                                     : 0;
+}
+
 bool resample_goes_back(resample_mode mode) {
     return mode == RESAMPLE_SPREAD || mode == RESAMPLE_ROUTE;
 }
@@ -40,7 +56,8 @@ static uint32_t terms_along(const resample_problem *problem, int axis) {
     }
     mapping m = mapping_of(problem, axis);
     if (back) {
-        return m.step == 0 ? w->output[axis] : MIN(2 * m.unit / m.step + 2, w->output[axis]);
+        return m.step == 0 ? w->output[axis]
+                           : MIN(2 * m.unit / m.step + 2 + 2 * slack_of(problem), w->output[axis]);
     }
     return MIN(problem->footprint == RESAMPLE_ADAPTIVE ? m.step / m.unit + 2 : 2, w->input[axis]);
 }
@@ -56,13 +73,16 @@ uint32_t resample_parts(const resample_problem *problem) {
 /* Defines the `side` that the shader's functions take, for one axis. */
 static void add_side(builder *b, const char *name, const resample_problem *problem, int axis) {
     const window *w = &problem->window;
+    builder_argument(b, phrase_format("INPUT_%s", name).text, w->input[axis]);
+    builder_argument(b, phrase_format("OUTPUT_%s", name).text, w->output[axis]);
+    if (problem->footprint == RESAMPLE_WINDOW) {
+        return;
+    }
     mapping m = mapping_of(problem, axis);
     if (problem->footprint == RESAMPLE_NEAREST) {
         float ratio = (float)w->input[axis] / (float)w->output[axis];
         memcpy(&m.start, &ratio, sizeof ratio);
     }
-    builder_argument(b, phrase_format("INPUT_%s", name).text, w->input[axis]);
-    builder_argument(b, phrase_format("OUTPUT_%s", name).text, w->output[axis]);
     builder_argument(b, phrase_format("STEP_%s", name).text, m.step);
     builder_argument(b, phrase_format("START_%s", name).text, (uint32_t)m.start);
     builder_argument(b, phrase_format("UNIT_%s", name).text, m.unit);
@@ -81,9 +101,11 @@ bool resample_launch(const kernel_target *target, const resample_problem *proble
     add_side(&b, "Y", problem, 0);
     add_side(&b, "X", problem, 1);
     if (problem->footprint == RESAMPLE_WINDOW) {
-        builder_constant(&b, "SIZE", problem->window.size[0]);
-        builder_constant(&b, "STRIDE", problem->window.stride[0]);
-        builder_constant(&b, "PADDING", problem->window.padding[0]);
+        window_define(&b, &problem->window);
+        builder_switch(&b, "DIVISOR", (int)problem->divisor);
+    } else {
+        builder_switch(&b, "LONG_SIDES", has_long_side(&problem->window));
+        builder_constant(&b, "SLACK", slack_of(problem));
     }
     bool reads_two = problem->mode == RESAMPLE_WINNERS || problem->mode == RESAMPLE_ROUTE;
     return picture_elements_end(&b, "resample", operands, reads_two ? 2 : 1, result, NULL, built);

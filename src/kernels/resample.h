@@ -9,8 +9,11 @@
 /* A winner is a position in a plane, held in a float. */
 #define RESAMPLE_MAX_WINNER_PLANE (1 << 24)
 
+/* The longest side of a plane, except under RESAMPLE_WINDOW. A float holds every position. */
+#define RESAMPLE_MAX_SIDE (1 << 24)
+
 typedef enum resample_footprint {
-    RESAMPLE_WINDOW,   /* a square that slides, without dilation */
+    RESAMPLE_WINDOW,   /* a rectangle that slides, without dilation */
     RESAMPLE_ADAPTIVE, /* the plane cut evenly, and rounded outwards */
     RESAMPLE_NEAREST,
     RESAMPLE_BILINEAR,
@@ -25,12 +28,19 @@ typedef enum resample_mode {
     RESAMPLE_ROUTE,   /* dx from dy and the winners */
 } resample_mode;
 
-/* Only RESAMPLE_WINDOW reads more of the window than its input and output, and only it allows those
- * to exceed WINDOW_MAX_SIZE. */
+/* Which elements of a sliding window count for its mean. */
+typedef enum resample_divisor {
+    RESAMPLE_BY_WINDOW,
+    RESAMPLE_BY_PADDED_INPUT, /* not those that hang over the end of the padding */
+    RESAMPLE_BY_INPUT,
+} resample_divisor;
+
+/* Only RESAMPLE_WINDOW reads the divisor, and more of the window than its input and output. */
 typedef struct resample_problem {
     resample_footprint footprint;
     resample_mode mode;
     window window;
+    resample_divisor divisor;
 } resample_problem;
 
 /* Whether the result has the planes of x. */

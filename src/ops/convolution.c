@@ -8,10 +8,11 @@
 #include "ops/build.h"
 #include "ops/op_kernel.h"
 #include "ops/sliding.h"
+#include "ops/volumes.h"
 
 #include <inttypes.h>
 
-enum { DIRECTIONS = 3, GROUPED_RANK = 5 };
+enum { DIRECTIONS = 3, GROUPED_RANK = 5, VOLUME_RANK = 5 };
 
 static const op forms[2 * DIRECTIONS]; /* each direction, then each with an axis of groups */
 
@@ -130,47 +131,86 @@ static yk_shape grouped(yk_shape shape, int axis, int64_t groups) {
                      : YK_SHAPE(dims[0], groups, dims[1] / groups, dims[2], dims[3]);
 }
 
+/* The names of the input's sides and of the weight's, by the input's rank. */
+static const char *const side_names[] = {[3] = "W", "H, W", "D, H, W"};
+static const char *const window_names[] = {[3] = "KW", "KH, KW", "KD, KH, KW"};
+
 /* The result's channels; or 0, and the step fails. */
 static int64_t result_channels(graph *g, yk_shape input, yk_shape filters, int64_t groups,
                                bool transposed) {
     bool fits = filters.dims[0] % groups == 0 && input.dims[1] % groups == 0 &&
                 input.dims[1] / (transposed ? 1 : groups) == filters.dims[!transposed];
     if (!fits) {
-        graph_refuse(g,
-                     "the input %s and the weight %s are not [B, C, H, W] and %s, with C and O "
-                     "multiples of groups = %" PRId64,
-                     shape_phrase(input).text, shape_phrase(filters).text,
-                     transposed ? "[C, O / groups, KH, KW]" : "[O, C / groups, KH, KW]", groups);
+        graph_refuse(
+            g,
+            "the input %s and the weight %s are not [B, C, %s] and [%s / groups, %s], with C and O "
+            "multiples of groups = %" PRId64,
+            shape_phrase(input).text, shape_phrase(filters).text, side_names[input.rank],
+            transposed ? "C, O" : "O, C", window_names[input.rank], groups);
         return 0;
     }
     return transposed ? filters.dims[1] * groups : filters.dims[0];
+}
+
+/* Convolves the planes of x [B, C, ...], and leaves the sums in f32. With groups, the result has an
+ * axis for them. */
+static int convolve_planes(graph *g, int x, int weight, bool transposed, const slide *s) {
+    const int64_t *dims = graph_node(g, x)->dims;
+    const int64_t *of_weight = graph_node(g, weight)->dims;
+    yk_shape input = YK_SHAPE(dims[0], dims[1], s->height.input, s->width.input);
+    yk_shape filters =
+        YK_SHAPE(of_weight[0], of_weight[1] * s->depth.size, s->height.size, s->width.size);
+    int64_t channels = transposed ? filters.dims[1] * s->groups : filters.dims[0];
+    node_spec spec = {&forms[transposed ? CONVOLUTION_INPUT_GRADIENT : CONVOLUTION_FORWARD], YK_F32,
+                      YK_SHAPE(dims[0], channels, s->height.result, s->width.result)};
+    sliding_set_window(&spec, &s->height, &s->width);
+    if (s->groups > 1) {
+        spec.op += DIRECTIONS;
+        spec.shape = grouped(spec.shape, 1, s->groups);
+        input = grouped(input, 1, s->groups);
+        filters = grouped(filters, 0, s->groups);
+    }
+    spec.inputs[0] = build_reshape(g, x, input);
+    spec.inputs[1] = build_reshape(g, weight, filters);
+    return graph_add(g, spec);
+}
+
+static int convolve_volumes(graph *g, int x, int weight, bool transposed, const slide *s) {
+    int planes = transposed ? volume_to_planes(g, x) : volume_unfold(g, x, &s->depth);
+    int sums = convolve_planes(g, planes, weight, transposed, s);
+    yk_shape made = graph_shape(g, sums);
+    sums = build_reshape(g, sums,
+                         YK_SHAPE(made.dims[0], shape_span(made, 1, made.rank - 2),
+                                  s->height.result, s->width.result));
+    return transposed ? volume_fold(g, sums, &s->depth)
+                      : volume_from_planes(g, sums, s->depth.result);
 }
 
 static int build_convolution(graph *g, int x, int weight, bool transposed,
                              const yk_window_options *options) {
     yk_shape input = graph_shape(g, x);
     yk_shape filters = graph_shape(g, weight);
-    if (filters.rank != 4) {
-        return graph_refuse(g, "the weight %s is not %s", shape_phrase(filters).text,
-                            transposed ? "[C, O, KH, KW]" : "[O, C, KH, KW]");
-    }
-    node_spec spec = {&forms[transposed ? CONVOLUTION_INPUT_GRADIENT : CONVOLUTION_FORWARD], YK_F32,
-                      .inputs = {x, weight}};
-    int32_t groups = sliding_prepare(g, &spec, transposed ? SLIDE_TRANSPOSED : SLIDE_CONVOLVE,
-                                     filters.dims[2], filters.dims[3], options);
-    if (groups == 0) {
+    if (!sliding_check_input(g, x)) {
         return NO_NODE;
     }
-    spec.shape.dims[1] = result_channels(g, input, filters, groups, transposed);
-    yk_shape shape = spec.shape;
-    if (groups > 1) {
-        spec.op += DIRECTIONS;
-        spec.shape = grouped(shape, 1, groups);
-        spec.inputs[0] = build_reshape(g, spec.inputs[0], grouped(input, 1, groups));
-        spec.inputs[1] = build_reshape(g, spec.inputs[1], grouped(filters, 0, groups));
+    if (filters.rank != input.rank) {
+        return graph_refuse(g, "the weight %s is not [%s, %s], as the input %s needs",
+                            shape_phrase(filters).text, transposed ? "C, O" : "O, C",
+                            window_names[input.rank], shape_phrase(input).text);
     }
-    int result = graph_add(g, spec);
-    return build_reshape(g, build_cast(g, result, build_float_type(g, x, weight)), shape);
+    slide s;
+    if (!sliding_read(g, x, transposed ? SLIDE_TRANSPOSED : SLIDE_CONVOLVE, &filters.dims[2],
+                      options, &s)) {
+        return NO_NODE;
+    }
+    int64_t channels = result_channels(g, input, filters, s.groups, transposed);
+    if (channels == 0) {
+        return NO_NODE;
+    }
+    int sums = (input.rank == VOLUME_RANK ? convolve_volumes : convolve_planes)(g, x, weight,
+                                                                                transposed, &s);
+    return build_reshape(g, build_cast(g, sums, build_float_type(g, x, weight)),
+                         sliding_shape(&s, input, channels));
 }
 
 static yk_tensor convolve(const char *call, yk_tensor x, yk_tensor weight, bool transposed,

@@ -1,8 +1,11 @@
+#include "base/numbers.h"
 #include "kernels/pool.h"
 #include "kernels/wide.h"
 #include "ops/build.h"
 #include "ops/op_kernel.h"
 #include "ops/sliding.h"
+
+#include <inttypes.h>
 
 static const op modes[3];
 
@@ -48,14 +51,17 @@ static const op modes[3] = {
 };
 
 yk_tensor yk_max_pool(yk_tensor x, int window_size, const yk_window_options *options) {
-    node_spec spec = {&modes[POOL_MAXIMA], YK_F32};
-    graph *g = call_with(__func__, 1, &x, spec.inputs);
-    if (!g || !sliding_prepare(g, &spec, SLIDE_POOL, window_size, window_size, options)) {
+    const int64_t sizes[] = {window_size, window_size, window_size};
+    int id;
+    slide s;
+    graph *g = call_with(__func__, 1, &x, &id);
+    if (!g || !sliding_read(g, id, SLIDE_MAXIMUM, sizes, options, &s)) {
         return call_failed(x, x);
     }
-    int span = (window_size - 1) * spec.attributes.words[SLIDE_DILATION] + 1;
+    int64_t span = MAX(sliding_span(&s.depth), sliding_span(&s.height) * sliding_span(&s.width));
     if (span > POOL_MAX_SPAN) {
-        graph_refuse(g, "the window spans %d elements, and the limit is %d", span, POOL_MAX_SPAN);
+        graph_refuse(g, "the window spans %" PRId64 " elements, and the limit is %d", span,
+                     POOL_MAX_SPAN);
     }
-    return call_result(g, sliding_result(g, graph_add(g, spec), spec.inputs[0]));
+    return call_result(g, sliding_pool(g, (node_spec){&modes[POOL_MAXIMA], YK_F32}, id, &s));
 }

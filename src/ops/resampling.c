@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 
-enum { FOOTPRINT = SLIDE_WIDTH + 1 }; /* an attribute */
 enum { PLANE_AXES = 1 << 2 | 1 << 3 };
 
 static const op modes[RESAMPLE_ROUTE + 1];
@@ -15,10 +14,11 @@ static const op modes[RESAMPLE_ROUTE + 1];
 static resample_problem problem_of(const op_piece *piece) {
     const node *n = piece->node;
     resample_mode mode = (resample_mode)(n->op - modes);
-    return (resample_problem){(resample_footprint)n->attributes.words[FOOTPRINT], mode,
+    return (resample_problem){(resample_footprint)n->attributes.words[SLIDE_FOOTPRINT], mode,
                               resample_goes_back(mode)
                                   ? sliding_window(n, &piece->output, &piece->inputs[0])
-                                  : sliding_window(n, &piece->inputs[0], &piece->output)};
+                                  : sliding_window(n, &piece->inputs[0], &piece->output),
+                              (resample_divisor)n->attributes.words[SLIDE_DIVISOR]};
 }
 
 static double work(const op_piece *piece) {
@@ -71,32 +71,37 @@ static const op modes[RESAMPLE_ROUTE + 1] = {
 };
 
 yk_tensor yk_average_pool(yk_tensor x, int window_size, const yk_window_options *options) {
-    node_spec spec = {&modes[RESAMPLE_BLEND], YK_F32,
-                      .attributes.words[FOOTPRINT] = RESAMPLE_WINDOW};
-    graph *g = call_with(__func__, 1, &x, spec.inputs);
-    if (!g || !sliding_prepare(g, &spec, SLIDE_POOL, window_size, window_size, options)) {
+    const int64_t sizes[] = {window_size, window_size, window_size};
+    int id;
+    slide s;
+    graph *g = call_with(__func__, 1, &x, &id);
+    if (!g || !sliding_read(g, id, SLIDE_AVERAGE, sizes, options, &s)) {
         return call_failed(x, x);
     }
-    if (spec.attributes.words[SLIDE_DILATION] != 1) {
-        graph_refuse(g, "the dilation is %d, and average pooling has none",
-                     spec.attributes.words[SLIDE_DILATION]);
-    }
-    return call_result(g, sliding_result(g, graph_add(g, spec), spec.inputs[0]));
+    node_spec spec = {&modes[RESAMPLE_BLEND], YK_F32};
+    spec.attributes.words[SLIDE_FOOTPRINT] = RESAMPLE_WINDOW;
+    spec.attributes.words[SLIDE_DIVISOR] = s.exclude_padding ? RESAMPLE_BY_INPUT
+                                           : s.ceil_mode     ? RESAMPLE_BY_PADDED_INPUT
+                                                             : RESAMPLE_BY_WINDOW;
+    return call_result(g, sliding_pool(g, spec, id, &s));
 }
 
 static bool is_side(int64_t extent) {
-    return extent >= 1 && extent <= WINDOW_MAX_SIZE;
+    return extent >= 1 && extent <= RESAMPLE_MAX_SIDE;
 }
 
 static int build_resampling(graph *g, int x, resample_mode mode, resample_footprint footprint,
                             int64_t height, int64_t width) {
     yk_shape input = graph_shape(g, x);
+    if (input.rank != 4) {
+        return graph_refuse(g, "the input %s is not [B, C, H, W]", shape_phrase(input).text);
+    }
     int64_t plane = shape_span(input, 2, 4);
     if (!is_side(input.dims[2]) || !is_side(input.dims[3]) || !is_side(height) || !is_side(width)) {
         return graph_refuse(g,
                             "the sides of the input %s and of the size %" PRId64 "x%" PRId64
                             " must be from 1 to %d",
-                            shape_phrase(input).text, height, width, WINDOW_MAX_SIZE);
+                            shape_phrase(input).text, height, width, RESAMPLE_MAX_SIDE);
     }
     if (mode == RESAMPLE_MAXIMA && plane > RESAMPLE_MAX_WINNER_PLANE) {
         return graph_refuse(g, "a plane of the input %s has more than %d elements",
@@ -109,14 +114,15 @@ static int build_resampling(graph *g, int x, resample_mode mode, resample_footpr
     }
     yk_shape shape = YK_SHAPE(input.dims[0], input.dims[1], height, width);
     return graph_add(
-        g, (node_spec){&modes[mode], YK_F32, shape, {x}, {{[FOOTPRINT] = (int32_t)footprint}}});
+        g,
+        (node_spec){&modes[mode], YK_F32, shape, {x}, {{[SLIDE_FOOTPRINT] = (int32_t)footprint}}});
 }
 
 static yk_tensor resample(const char *call, yk_tensor x, resample_mode mode,
                           resample_footprint footprint, int64_t height, int64_t width) {
     int id;
     graph *g = call_with(call, 1, &x, &id);
-    if (!g || !sliding_check_input(g, id)) {
+    if (!g) {
         return call_failed(x, x);
     }
     int result = build_resampling(g, id, mode, footprint, height, width);

@@ -1,4 +1,5 @@
-/* What convolution and pooling share: a window that slides over the last two axes. */
+/* What convolution and pooling share: a window that slides over the last axes. A node's window
+ * always has two axes. One axis is a plane of one row, and three axes are composed from planes. */
 #ifndef YOKE_OPS_SLIDING_H
 #define YOKE_OPS_SLIDING_H
 
@@ -8,19 +9,58 @@
 
 #include <yoke/windows.h>
 
-/* The attributes of their nodes. */
-enum { SLIDE_STRIDE, SLIDE_PADDING, SLIDE_DILATION, SLIDE_HEIGHT, SLIDE_WIDTH };
+/* The attributes of their nodes. The first four hold the height's value in their low half, and the
+ * width's in their high half. The last two are for the ops that resample.kernel computes. */
+enum { SLIDE_SIZE, SLIDE_STRIDE, SLIDE_PADDING, SLIDE_DILATION, SLIDE_FOOTPRINT, SLIDE_DIVISOR };
 
-typedef enum slide_kind { SLIDE_POOL, SLIDE_CONVOLVE, SLIDE_TRANSPOSED } slide_kind;
+typedef enum slide_kind {
+    SLIDE_MAXIMUM,
+    SLIDE_AVERAGE,
+    SLIDE_CONVOLVE,
+    SLIDE_TRANSPOSED
+} slide_kind;
 
-/* False, and the step fails, unless x is [B, C, H, W]. */
+/* How a window moves along one axis. */
+typedef struct slide_axis {
+    int64_t size;
+    int32_t stride;
+    int32_t padding;
+    int32_t dilation;
+    int32_t output_padding;
+    int64_t input; /* these two are the axis's extents */
+    int64_t result;
+} slide_axis;
+
+/* A call's window, without defaults. Along an axis that the input lacks, everything has extent 1.
+ */
+typedef struct slide {
+    slide_axis depth;
+    slide_axis height;
+    slide_axis width;
+    int32_t groups;
+    bool ceil_mode;
+    bool exclude_padding;
+} slide;
+
+/* False, and the step fails, unless x has one, two or three axes after [B, C]. */
 bool sliding_check_input(graph *g, int x);
 
-/* Sets the attributes and the shape of a node that slides a window over its first input, and keeps
- * the channels. Gives the number of groups; or 0, and the step fails, if the window or the options
- * do not suit the input. */
-int32_t sliding_prepare(graph *g, node_spec *spec, slide_kind kind, int64_t height, int64_t width,
-                        const yk_window_options *given);
+/* `sizes` has an entry for each of those axes. False, and the step fails, if the window or the
+ * options do not suit the input. */
+bool sliding_read(graph *g, int x, slide_kind kind, const int64_t *sizes,
+                  const yk_window_options *given, slide *result);
+
+/* The elements from a window's first to its last. */
+int64_t sliding_span(const slide_axis *axis);
+
+/* The result's shape, for an input of this shape. */
+yk_shape sliding_shape(const slide *s, yk_shape input, int64_t channels);
+
+/* Writes the first four attributes. */
+void sliding_set_window(node_spec *spec, const slide_axis *height, const slide_axis *width);
+
+/* Pools x with nodes that have the op and the last two attributes of `spec`. */
+int sliding_pool(graph *g, node_spec spec, int x, const slide *s);
 
 /* A node with the same window as `like`. */
 int sliding_add(graph *g, const op *o, const node *like, yk_shape shape, int first, int second);

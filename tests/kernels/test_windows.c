@@ -11,6 +11,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define SAMPLES 2
 #define CHANNELS 2
@@ -85,6 +86,23 @@ static void large_footprints_are_split_into_parts(void **state) {
     yk_close(yk);
 }
 
+/* Products of these positions pass 2^32. */
+static void long_signals_keep_exact_positions(void **state) {
+    (void)state;
+    yk_context *yk = open_devices(1, NULL);
+    static const window sizes[] = {{{1, 480000}, {1, 30011}}, {{1, 70001}, {1, 150001}}};
+    for (const window *w = sizes; w < sizes + COUNT_OF(sizes); w++) {
+        for (resample_footprint f = RESAMPLE_ADAPTIVE; f <= RESAMPLE_BILINEAR_ALIGNED; f++) {
+            check(yk, (resample_problem){f, RESAMPLE_BLEND, *w});
+        }
+    }
+    check(yk, (resample_problem){RESAMPLE_ADAPTIVE, RESAMPLE_MAXIMA, sizes[0]});
+    check(yk, (resample_problem){RESAMPLE_WINDOW,
+                                 RESAMPLE_MAXIMA,
+                                 {{1, 480000}, .size = {1, 400}, .stride = {1, 160}}});
+    yk_close(yk);
+}
+
 static yk_tensor zeros(yk_context *yk, yk_shape shape) {
     static const float none[256];
     return yk_input(yk, none, YK_F32, shape);
@@ -127,6 +145,21 @@ static void layers_take_pytorchs_layouts_and_chosen_starts(void **state) {
     call;                                \
     assert_refused(yk, message)
 
+/* Such a struct ends in four bytes of padding, which may hold anything. */
+static void options_of_release_1_0_set_no_later_field(void **state) {
+    (void)state;
+    yk_window_options old;
+    memset(&old, 0x55, sizeof old);
+    memset(&old, 0, offsetof(yk_window_options, output_padding) + sizeof old.output_padding);
+    yk_context *yk = open_devices(1, NULL);
+    yk_step_begin(yk);
+    for (old.size = 0; old.size <= 32; old.size += 32) {
+        yk_tensor y = yk_max_pool(zeros(yk, YK_SHAPE(1, 1, 5, 7)), 2, &old);
+        assert_true(shape_equal(yk_tensor_shape(y), YK_SHAPE(1, 1, 2, 3)));
+    }
+    yk_close(yk);
+}
+
 static void wrong_operands_and_options_are_named(void **state) {
     (void)state;
     yk_context *yk = open_devices(1, NULL);
@@ -146,9 +179,22 @@ static void wrong_operands_and_options_are_named(void **state) {
     REFUSED(yk_average_pool(x, 2, WINDOW(.dilation = 2)), "yk_average_pool: the dilation is 2");
     REFUSED(yk_average_pool(x, 2, WINDOW(.padding = 2)), "more than half of the window 2");
     REFUSED(yk_average_pool(x, 4, NULL), "a window that spans 4 does not fit");
+    REFUSED(yk_max_pool(x, 0, WINDOW(.sizes = {2})), "along axis 3, the window 0");
+    REFUSED(yk_max_pool(x, 2, WINDOW(.strides = {1, -1})),
+            "along axis 3, the window 2, the stride -1");
+    REFUSED(yk_max_pool(x, 2, WINDOW(.paddings = {0, 0, 1})),
+            "the input [2, 4, 3, 3] has no axis 4");
+    REFUSED(yk_max_pool(x, 2, WINDOW(.exclude_padding = true)),
+            "only average pooling has `exclude_padding`");
+    REFUSED(yk_max_pool(yk_full(yk, YK_SHAPE(1, 1, 20000), 0), 20000, NULL),
+            "the window spans 20000 elements, and the limit is 16384");
+    REFUSED(yk_convolve(x, x, WINDOW(.ceil_mode = true)), "only pooling has `ceil_mode`");
+    REFUSED(yk_convolve(x, x, WINDOW(.sizes = {3, 3})), "only pooling has `sizes`");
+    REFUSED(yk_convolve(x, zeros(yk, YK_SHAPE(2, 4, 3)), NULL),
+            "the weight [2, 4, 3] is not [O, C, KH, KW]");
     REFUSED(yk_adaptive_max_pool(x, 0, 2), "yk_adaptive_max_pool: the sides of the input");
     REFUSED(yk_adaptive_average_pool(yk_flatten(x), 1, 1), "[2, 36] is not [B, C, H, W]");
-    REFUSED(yk_upsample(x, 2, 40000, YK_UPSAMPLE_NEAREST), "the size 2x40000 must be from 1");
+    REFUSED(yk_upsample(x, 2, 20000000, YK_UPSAMPLE_NEAREST), "the size 2x20000000 must be from 1");
     REFUSED(yk_upsample(x, 2, 2, (yk_upsample_mode)3), "yk_upsample: 3 is not a mode");
     yk_close(yk);
 }
@@ -157,6 +203,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_footprint_matches_at_random_sizes),
         cmocka_unit_test(large_footprints_are_split_into_parts),
+        cmocka_unit_test(long_signals_keep_exact_positions),
+        cmocka_unit_test(options_of_release_1_0_set_no_later_field),
         cmocka_unit_test(layers_take_pytorchs_layouts_and_chosen_starts),
         cmocka_unit_test(wrong_operands_and_options_are_named),
     };

@@ -122,7 +122,7 @@ static void wrong_shapes_are_refused(void **state) {
     REFUSED(yk_convolve_transposed(F32(1, 2, 4, 4), F32(3, 2, 3, 3), NULL),
             "[1, 2, 4, 4]|[3, 2, 3, 3]");
     REFUSED(yk_max_pool(F32(1, 2, 4, 4), 5, NULL), "[1, 2, 4, 4]");
-    REFUSED(yk_average_pool(F32(2, 4, 4), 2, NULL), "[2, 4, 4]");
+    REFUSED(yk_average_pool(F32(2, 4), 2, NULL), "[2, 4]");
     REFUSED(yk_adaptive_average_pool(F32(2, 4), 1, 1), "[2, 4]");
     REFUSED(yk_adaptive_max_pool(F32(1, 2, 4, 4), -7, 1), "-7");
     REFUSED(yk_upsample(F32(2, 4), 8, 8, YK_UPSAMPLE_NEAREST), "[2, 4]");
@@ -285,6 +285,10 @@ static void refuse_as_later_operand(fixture *f, yk_tensor x, const char *words) 
     REFUSED(yk_subtract(F32(4), x), words);
     REFUSED(yk_multiply(F32(4), x), words);
     REFUSED(yk_divide(F32(4), x), words);
+    REFUSED(yk_raise(F32(4), x), words);
+    REFUSED(yk_remainder(F32(4), x), words);
+    REFUSED(yk_logical_and(F32(4), x), words);
+    REFUSED(yk_bitwise_and(I32(4), x), words);
     REFUSED(yk_maximum(F32(4), x), words);
     REFUSED(yk_minimum(F32(4), x), words);
     REFUSED(yk_equal(F32(4), x), words);
@@ -343,6 +347,8 @@ static void refuse_in_ops(fixture *f, yk_tensor x, const char *words) {
             end_refused_step(f, phrase_format("yk_%s", row->head.name).text, words);
         }
     }
+    REFUSED(yk_is_nan(x), words);
+    REFUSED(yk_is_finite(x), words);
     REFUSED(yk_cast(x, YK_I32), words);
     REFUSED(yk_one_hot(x, 2), words);
     REFUSED(yk_reshape(x, YK_SHAPE(-1)), words);

@@ -19,6 +19,12 @@ static double weight(const resample_problem *problem, int axis, double o, double
     case RESAMPLE_WINDOW:
         first = o * w->stride[axis] - w->padding[axis];
         length = w->size[axis];
+        if (problem->divisor == RESAMPLE_BY_INPUT) {
+            length = fmin(first + length, in) - fmax(first, 0);
+            first = fmax(first, 0);
+        } else if (problem->divisor == RESAMPLE_BY_PADDED_INPUT) {
+            length = fmin(first + length, in + w->padding[axis]) - first;
+        }
         break;
     default:
         break;
@@ -85,10 +91,14 @@ yk_tensor resample_op(yk_tensor x, const resample_problem *problem) {
     const window *w = &problem->window;
     bool chooses = problem->mode == RESAMPLE_MAXIMA;
     if (problem->footprint == RESAMPLE_WINDOW) {
-        return (chooses ? yk_max_pool : yk_average_pool)(
-            x, (int)w->size[0],
-            YK_OPTIONS(yk_window_options, .stride = (int32_t)w->stride[0],
-                       .padding = (int32_t)w->padding[0]));
+        yk_window_options o = {sizeof o, .ceil_mode = problem->divisor != RESAMPLE_BY_WINDOW,
+                               .exclude_padding = problem->divisor == RESAMPLE_BY_INPUT};
+        for (int axis = 0; axis < 2; axis++) {
+            o.sizes[axis] = (int32_t)w->size[axis];
+            o.strides[axis] = (int32_t)w->stride[axis];
+            o.paddings[axis] = (int32_t)w->padding[axis];
+        }
+        return (chooses ? yk_max_pool : yk_average_pool)(x, 0, &o);
     }
     if (problem->footprint == RESAMPLE_ADAPTIVE) {
         return (chooses ? yk_adaptive_max_pool : yk_adaptive_average_pool)(x, w->output[0],

@@ -11,7 +11,8 @@
 void reference_resampling(const resample_problem *problem, const float *x, const float *dy,
                           double *y, double *dx);
 
-/* The public op that the problem describes. */
+/* The public op that the problem describes. Any divisor but RESAMPLE_BY_WINDOW selects ceil_mode.
+ */
 yk_tensor resample_op(yk_tensor x, const resample_problem *problem);
 
 #endif

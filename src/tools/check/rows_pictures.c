@@ -24,13 +24,18 @@ static yk_tensor build(const trial *t, const yk_tensor *x) {
 }
 
 static phrase in_pytorch(const resample_problem *p) {
+    static const char *const modes[] = {[RESAMPLE_BY_WINDOW] = "",
+                                        [RESAMPLE_BY_PADDED_INPUT] = ", ceil_mode=True",
+                                        [RESAMPLE_BY_INPUT] =
+                                            ", ceil_mode=True, count_include_pad=False"};
     const window *w = &p->window;
     const char *pool = p->mode == RESAMPLE_MAXIMA ? "max" : "avg";
     phrase output = phrase_format("(%u, %u)", w->output[0], w->output[1]);
     switch (p->footprint) {
     case RESAMPLE_WINDOW:
-        return phrase_format("F.%s_pool2d(a, %u, %u, %u)", pool, w->size[0], w->stride[0],
-                             w->padding[0]);
+        return phrase_format("F.%s_pool2d(a, (%u, %u), (%u, %u), (%u, %u)%s)", pool, w->size[0],
+                             w->size[1], w->stride[0], w->stride[1], w->padding[0], w->padding[1],
+                             modes[p->divisor]);
     case RESAMPLE_ADAPTIVE:
         return phrase_format("F.adaptive_%s_pool2d(a, %s)", pool, output.text);
     case RESAMPLE_NEAREST:
@@ -75,6 +80,12 @@ static void run(trial *t) {
         {9, 11}, .size = {side, side}, .stride = {by, by}, .padding = { around, around } \
     }
 
+/* In ceil_mode, the last window hangs over both ends. */
+#define UNEVEN                                                        \
+    {                                                                 \
+        {6, 9}, .size = {3, 2}, .stride = {2, 4}, .padding = { 1, 0 } \
+    }
+
 static const picture_row rows[] = {
     {{"max_pool.2x2", EACH_STYLE | EACH_HALF},
      {RESAMPLE_WINDOW, RESAMPLE_MAXIMA, {{8, 16}, .size = {2, 2}, .stride = {2, 2}}}},
@@ -89,6 +100,12 @@ static const picture_row rows[] = {
       RESAMPLE_MAXIMA,
       {{2, 6200}, .size = {4, 4}, .stride = {3, 3}, .padding = {1, 1}}}},
     {{"average_pool", EACH_STYLE}, {RESAMPLE_WINDOW, RESAMPLE_BLEND, SLIDING(3, 2, 1)}},
+    {{"max_pool.uneven", EACH_STYLE},
+     {RESAMPLE_WINDOW, RESAMPLE_MAXIMA, UNEVEN, RESAMPLE_BY_PADDED_INPUT}},
+    {{"average_pool.ceil_mode"},
+     {RESAMPLE_WINDOW, RESAMPLE_BLEND, UNEVEN, RESAMPLE_BY_PADDED_INPUT}},
+    {{"average_pool.without_padding"},
+     {RESAMPLE_WINDOW, RESAMPLE_BLEND, UNEVEN, RESAMPLE_BY_INPUT}},
     {{"adaptive_average_pool"}, {RESAMPLE_ADAPTIVE, RESAMPLE_BLEND, {{9, 11}, {4, 3}}}},
     {{"adaptive_max_pool"}, {RESAMPLE_ADAPTIVE, RESAMPLE_MAXIMA, {{9, 11}, {4, 3}}}},
     {{"adaptive_max_pool.channels_last"},
@@ -99,6 +116,7 @@ static const picture_row rows[] = {
     {{"upsample.bilinear"}, {RESAMPLE_BILINEAR, RESAMPLE_BLEND, {{5, 3}, {11, 7}}}},
     {{"upsample.channels_last"}, {RESAMPLE_BILINEAR, RESAMPLE_BLEND, {{5, 3}, {11, 7}}}, true},
     {{"upsample.aligned"}, {RESAMPLE_BILINEAR_ALIGNED, RESAMPLE_BLEND, {{5, 3}, {11, 7}}}},
+    {{"upsample.long_side.large"}, {RESAMPLE_BILINEAR, RESAMPLE_BLEND, {{1, 40001}, {1, 70003}}}},
 };
 
 const family pictures_family = {"pictures", REACH_DEVICE, run, FAMILY_ROWS(rows), .draw = draw};

@@ -166,13 +166,19 @@ static convolution_problem convolution_of(const trial *t) {
 
 static yk_window_options convolution_options(const product_row *row) {
     const window *w = &row->convolution.window;
-    uint32_t spare = row->transposes ? room_to_slide(w, 0) % w->stride[0] : 0;
-    return (yk_window_options){sizeof(yk_window_options),
-                               .stride = (int32_t)w->stride[0],
-                               .padding = (int32_t)w->padding[0],
-                               .dilation = (int32_t)w->dilation[0],
-                               .groups = (int32_t)MAX(row->convolution.groups, 1),
-                               .output_padding = (int32_t)spare};
+    yk_window_options o = {sizeof o, .groups = (int32_t)MAX(row->convolution.groups, 1)};
+    for (int axis = 0; axis < 2; axis++) {
+        o.strides[axis] = (int32_t)w->stride[axis];
+        o.paddings[axis] = (int32_t)w->padding[axis];
+        o.dilations[axis] = (int32_t)w->dilation[axis];
+        o.output_paddings[axis] =
+            row->transposes ? (int32_t)(room_to_slide(w, axis) % w->stride[axis]) : 0;
+    }
+    return o;
+}
+
+static phrase in_python(const int32_t *pair) {
+    return phrase_format("(%d, %d)", pair[0], pair[1]);
 }
 
 static yk_tensor build_convolution(const trial *t, const yk_tensor *x) {
@@ -193,11 +199,12 @@ static op_call draw_convolution(trial *t) {
                  (operand_spec){{groups * p.out_channels, p.in_channels, w->size[0], w->size[1]}},
                  MAX(MAX(p.in_channels, p.out_channels) * w->size[0] * w->size[1],
                      p.batch * w->output[0] * w->output[1]));
-    phrase rest = phrase_format("stride=%d, padding=%d, dilation=%d, groups=%d", o.stride,
-                                o.padding, o.dilation, o.groups);
+    phrase rest =
+        phrase_format("stride=%s, padding=%s, dilation=%s, groups=%d", in_python(o.strides).text,
+                      in_python(o.paddings).text, in_python(o.dilations).text, o.groups);
     phrase pytorch = row->transposes
-                         ? phrase_format("F.conv_transpose2d(a, b, %s, output_padding=%d)",
-                                         rest.text, o.output_padding)
+                         ? phrase_format("F.conv_transpose2d(a, b, %s, output_padding=%s)",
+                                         rest.text, in_python(o.output_paddings).text)
                          : phrase_format("F.conv2d(a, b, %s)", rest.text);
     return (op_call){build_convolution, trial_keep(t, pytorch)};
 }
@@ -230,6 +237,16 @@ static void run_convolution(trial *t) {
             {{height, width}, {0}, {side, side}, {by, by}, {around, around}, {apart, apart}}, \
             groups}
 
+/* The same, with a window whose size, stride, padding and dilation differ between its axes. */
+#define UNEVEN(in, out, groups)                                        \
+    run_convolution, draw_convolution,                                 \
+        .convolution = {CONVOLUTION_FORWARD,                           \
+                        2,                                             \
+                        in,                                            \
+                        out,                                           \
+                        {{7, 9}, {0}, {2, 3}, {1, 2}, {0, 2}, {2, 1}}, \
+                        groups}
+
 #define EVERYWHERE (EACH_STYLE | EACH_HALF | MATRIX_UNITS)
 
 static const product_row rows[] = {
@@ -253,6 +270,8 @@ static const product_row rows[] = {
     {{"convolve.three_channels", MATRIX_UNITS}, CONVOLUTION(2, 3, 8, 0, 9, 10, 5, 2, 2, 1)},
     {{"convolve.depthwise_runs"}, CONVOLUTION(2, 1, 1, 12, 7, 6, 3, 2, 1, 1)},
     {{"convolve.depthwise", EACH_STYLE, true}, CONVOLUTION(3, 1, 1, 5, 10, 11, 3, 1, 1, 1)},
+    {{"convolve.uneven", EACH_STYLE}, UNEVEN(3, 2, 0)},
+    {{"convolve.uneven_depthwise", EACH_STYLE}, UNEVEN(1, 1, 4)},
     {{"convolve.blocks.large", EACH_SHAPE | EACH_MATRIX_SHAPE},
      CONVOLUTION(2, 8, 132, 0, 8, 18, 3, 1, 1, 1),
      .constant = true},

@@ -61,6 +61,37 @@ static yk_tensor bilinear(const yk_tensor *x) {
                   yk_upsample(x[0], 7, 3, YK_UPSAMPLE_BILINEAR_ALIGNED));
 }
 
+#define WINDOW(...) YK_OPTIONS(yk_window_options, __VA_ARGS__)
+
+static yk_tensor signals(const yk_tensor *x) {
+    yk_tensor y = yk_convolve(x[0], x[1], WINDOW(.stride = 2, .paddings = {3}, .dilation = 2));
+    y = yk_convolve_transposed(y, x[1], WINDOW(.strides = {3}, .output_paddings = {2}));
+    return yk_average_pool(yk_max_pool(y, 3, WINDOW(.stride = 2, .ceil_mode = true)), 2, NULL);
+}
+
+static yk_tensor volume_convolution(const yk_tensor *x) {
+    return yk_convolve(
+        x[0], x[1],
+        WINDOW(.strides = {2, 1, 2}, .paddings = {1, 0, 1}, .dilations = {2}, .groups = 2));
+}
+
+static yk_tensor transposed_volume_convolution(const yk_tensor *x) {
+    return yk_convolve_transposed(x[0], x[1],
+                                  WINDOW(.stride = 2, .strides = {0, 1}, .paddings = {1},
+                                         .dilations = {2}, .output_paddings = {1, 0, 1}));
+}
+
+static yk_tensor volume_max_pool(const yk_tensor *x) {
+    return yk_max_pool(x[0], 2,
+                       WINDOW(.sizes = {3}, .strides = {2, 1}, .paddings = {1}, .dilations = {0, 2},
+                              .ceil_mode = true));
+}
+
+static yk_tensor volume_average_pool(const yk_tensor *x) {
+    return yk_average_pool(
+        x[0], 0, WINDOW(.sizes = {3, 1, 2}, .paddings = {1, 0, 1}, .exclude_padding = true));
+}
+
 static const expression_row rows[] = {
     {NAMED(convolution),
      "F.conv2d(a, b, stride=2, padding=1, dilation=2)",
@@ -91,6 +122,22 @@ static const expression_row rows[] = {
      "centred = F.interpolate(a, (7, 3), mode='bilinear'); "
      "centred + F.interpolate(a, (7, 3), mode='bilinear', align_corners=True)",
      {NOISE(4, 2, 3, 5)}},
+    {NAMED(signals),
+     "y = F.conv_transpose1d(F.conv1d(a, b, None, 2, 3, 2), b, None, 3, 0, 2); "
+     "F.avg_pool1d(F.max_pool1d(y, 3, 2, ceil_mode=True), 2)",
+     {NOISE(4, 2, 9), NOISE(3, 2, 3)}},
+    {NAMED(volume_convolution),
+     "F.conv3d(a, b, None, (2, 1, 2), (1, 0, 1), (2, 1, 1), 2)",
+     {NOISE(3, 4, 5, 2, 3), NOISE(2, 2, 2, 1, 3)}},
+    {NAMED(transposed_volume_convolution),
+     "F.conv_transpose3d(a, b, None, (2, 1, 2), (1, 0, 0), (1, 0, 1), 1, (2, 1, 1))",
+     {NOISE(3, 2, 2, 2, 2), NOISE(2, 2, 3, 2, 1)}},
+    {NAMED(volume_max_pool),
+     "F.max_pool3d(a, (3, 2, 2), (2, 1, 2), (1, 0, 0), (1, 2, 1), ceil_mode=True)",
+     {NOISE(3, 2, 4, 4, 3)}},
+    {NAMED(volume_average_pool),
+     "F.avg_pool3d(a, (3, 1, 2), padding=(1, 0, 1), count_include_pad=False)",
+     {NOISE(3, 2, 5, 2, 3)}},
 };
 
 EXPRESSIONS(windows, rows);
