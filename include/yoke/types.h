@@ -44,6 +44,11 @@ typedef enum yk_dtype {
     /* Unsigned bytes, which only yk_input and yk_input_rows accept. The data travels to the devices
      * as bytes, and there becomes an f32 tensor with values from 0 to 255. */
     YK_U8 = 4,
+    /* Only yk_input, yk_input_rows and yk_constant accept these two, and they give an i32 tensor. A
+     * 64-bit integer that does not fit in an i32 fails the step. A boolean is one byte, and becomes
+     * 1 unless that byte is 0. */
+    YK_I64 = 5,
+    YK_BOOL = 6,
 } yk_dtype;
 
 /* The largest number of axes that a tensor can have. */

@@ -67,7 +67,15 @@ bool dtype_valid(yk_dtype type) {
     return type == YK_F32 || type == YK_I32 || dtype_is_half(type);
 }
 
+bool dtype_becomes_i32(yk_dtype type) {
+    return type == YK_I64 || type == YK_BOOL;
+}
+
 phrase dtype_fault(yk_dtype type) {
+    if (dtype_becomes_i32(type)) {
+        return phrase_format("only yk_input, yk_input_rows and yk_constant take %s",
+                             dtype_name(type));
+    }
     return type == YK_U8 ? phrase_format("only yk_input and yk_input_rows take u8")
                          : phrase_format("%d is not an element type", (int)type);
 }
@@ -77,12 +85,13 @@ bool dtype_is_half(yk_dtype type) {
 }
 
 size_t dtype_size(yk_dtype type) {
-    return type == YK_U8 ? 1 : dtype_is_half(type) ? 2 : 4;
+    return type == YK_U8 || type == YK_BOOL ? 1 : type == YK_I64 ? 8 : dtype_is_half(type) ? 2 : 4;
 }
 
 const char *dtype_name(yk_dtype type) {
     static const char *const names[] = {
-        [YK_F32] = "f32", [YK_I32] = "i32", [YK_BF16] = "bf16", [YK_F16] = "f16", [YK_U8] = "u8"};
+        [YK_F32] = "f32", [YK_I32] = "i32", [YK_BF16] = "bf16", [YK_F16] = "f16",
+        [YK_U8] = "u8",   [YK_I64] = "i64", [YK_BOOL] = "bool"};
     return names[type];
 }
 

@@ -28,7 +28,8 @@ phrase shape_phrase(yk_shape shape);
 bool dtype_valid(yk_dtype type);
 phrase dtype_fault(yk_dtype type);
 
-bool dtype_is_half(yk_dtype type); /* f16 or bf16 */
+bool dtype_becomes_i32(yk_dtype type); /* i64 or bool, which the host converts */
+bool dtype_is_half(yk_dtype type);     /* f16 or bf16 */
 size_t dtype_size(yk_dtype type);
 const char *dtype_name(yk_dtype type);
 

@@ -2,6 +2,7 @@
 
 #include "base/shape.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <yoke/context.h>
 
@@ -58,9 +59,24 @@ yk_tensor call_failed(yk_tensor a, yk_tensor b) {
     return (yk_tensor){a.context ? a.context : b.context, 0, NO_NODE};
 }
 
+/* The memory has room for the data both before and after its conversion. It starts as zeros,
+ * because a rank may fill only its own rows. */
+static int input_to_convert(graph *g, yk_dtype type, yk_shape shape, void **data) {
+    int id = graph_input(g, type == YK_BOOL ? YK_I32 : type, shape, data);
+    if (id != NO_NODE) {
+        node *n = &graph_record(g, id)->node;
+        n->type = type;
+        memset(*data, 0, node_bytes(n));
+    }
+    return id;
+}
+
 int call_input(graph *g, yk_dtype type, yk_shape shape, bool has_source, void **data) {
     if (!has_source) {
         return graph_refuse(g, "the data is NULL");
+    }
+    if (dtype_becomes_i32(type)) {
+        return input_to_convert(g, type, shape, data);
     }
     if (type != YK_U8 && !dtype_valid(type)) {
         return graph_refuse(g, "%s", dtype_fault(type).text);
@@ -68,8 +84,46 @@ int call_input(graph *g, yk_dtype type, yk_shape shape, bool has_source, void **
     return graph_input(g, type, shape, data);
 }
 
+static void narrow_integers(graph *g, char *data, yk_shape shape) {
+    int64_t count = shape_elements(shape);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t wide;
+        memcpy(&wide, data + (size_t)i * sizeof wide, sizeof wide);
+        if (wide < INT32_MIN || wide > INT32_MAX) {
+            graph_refuse(g,
+                         "element %" PRId64 " of the i64 data %s is %" PRId64
+                         ", which does not fit in an i32",
+                         i, shape_phrase(shape).text, wide);
+            return;
+        }
+        memcpy(data + (size_t)i * sizeof(int32_t), &(int32_t){(int32_t)wide}, sizeof(int32_t));
+    }
+}
+
+/* It goes backwards, so that no byte is overwritten before it is read. */
+static void widen_booleans(char *data, yk_shape shape) {
+    for (int64_t i = shape_elements(shape) - 1; i >= 0; i--) {
+        memcpy(data + (size_t)i * sizeof(int32_t), &(int32_t){data[i] != 0}, sizeof(int32_t));
+    }
+}
+
+void call_convert_input(graph *g, int id) {
+    if (id == NO_NODE || !dtype_becomes_i32(graph_node(g, id)->type)) {
+        return;
+    }
+    node *n = &graph_record(g, id)->node;
+    char *data = g->inputs.items[n->attributes.leaf.index].data;
+    if (n->type == YK_I64) {
+        narrow_integers(g, data, node_shape(n));
+    } else {
+        widen_booleans(data, node_shape(n));
+    }
+    n->type = YK_I32;
+}
+
 yk_tensor call_input_result(graph *g, int id) {
     static const op widen = {"widen", OP_ELEMENTWISE, "$0"};
+    call_convert_input(g, id);
     bool has_bytes = id != NO_NODE && graph_node(g, id)->type == YK_U8;
     return call_result(
         g, has_bytes ? graph_add(g, (node_spec){&widen, YK_F32, graph_shape(g, id), {id}}) : id);

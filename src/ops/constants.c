@@ -8,13 +8,15 @@
 
 int build_constant(graph *g, const void *data, yk_dtype type, yk_shape shape) {
     void *copy = NULL;
-    int id = dtype_valid(type) ? call_input(g, type, shape, data != NULL, &copy)
-                               : graph_refuse(g, "%s", dtype_fault(type).text);
+    int id = dtype_valid(type) || dtype_becomes_i32(type)
+                 ? call_input(g, type, shape, data != NULL, &copy)
+                 : graph_refuse(g, "%s", dtype_fault(type).text);
     if (copy && data) {
         node *n = &graph_record(g, id)->node;
         n->batch_axis = -1;
         n->batch_rows = 0;
         memcpy(copy, data, node_bytes(n));
+        call_convert_input(g, id);
     }
     return id;
 }
