@@ -8,7 +8,8 @@ typedef struct yk_attention_options {
     size_t size;
     bool causal; /* query t sees only the keys from 0 to t */
     /* A tensor that is added to the scores [B, H, T, S], and must broadcast to that shape. A value
-     * of minus infinity hides a key. You can combine a mask with `causal`. Default: none. */
+     * of minus infinity hides a key. An i32 mask is boolean instead: zero hides a key, and any
+     * other value lets it be seen. You can combine a mask with `causal`. Default: none. */
     yk_tensor mask;
     /* The factor by which the scores are multiplied before the mask is added. Default: 1 /
      * sqrt(D). */

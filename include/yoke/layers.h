@@ -31,6 +31,11 @@ typedef struct yk_embedding_options {
     size_t size;
     /* How the weight is initialised. Default: standard normal. */
     const yk_parameter_options *weight;
+    /* If `has_padding_index` is set, the row `padding_index` gets no gradient from this layer, as
+     * with PyTorch's padding_idx. A negative index counts from the end. If the layer creates the
+     * weight and `weight` is NULL, that row starts as zeros. */
+    bool has_padding_index;
+    int64_t padding_index;
 } yk_embedding_options;
 
 /* An embedding layer, which maps i32 indices [...] to vectors [..., width]. Its parameter is

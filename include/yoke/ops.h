@@ -301,8 +301,13 @@ typedef struct yk_cross_entropy_options {
     double smoothing;
 } yk_cross_entropy_options;
 
-/* Returns the cross-entropy of logits [B, classes] and i32 labels [B]. A label that is neither a
- * class nor YK_IGNORED_LABEL fails the step. */
+/* Returns the cross-entropy of logits [B, classes, ...] and i32 labels [B, ...]. A label that is
+ * neither a class nor YK_IGNORED_LABEL fails the step. YK_REDUCE_PER_SAMPLE divides the sum of a
+ * sample's losses by the number of its labels that are not ignored.
+ *
+ * The labels may instead be soft: floats of the logits' shape, with a probability for each class.
+ * Soft labels get a gradient too. Their mean divides by the number of distributions, and not by the
+ * sum of the class weights. */
 YK_API yk_tensor yk_cross_entropy(yk_tensor logits, yk_tensor labels,
                                   const yk_cross_entropy_options *options);
 

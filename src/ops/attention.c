@@ -219,6 +219,8 @@ static yk_shape check_operands(graph *g, const int *ids) {
     return scores;
 }
 
+static const op op_hide_unless = {"attention's mask", OP_ELEMENTWISE, "$0 == 0 ? -INFINITE : 0.0f"};
+
 /* With four axes. Without a mask it is one that no kernel reads. */
 static int build_mask(graph *g, int mask, yk_shape scores) {
     mask = mask == NO_NODE ? graph_scalar(g, 0) : mask;
@@ -228,8 +230,7 @@ static int build_mask(graph *g, int mask, yk_shape scores) {
                             shape_phrase(given).text, shape_phrase(scores).text);
     }
     if (graph_node(g, mask)->type == YK_I32) {
-        return graph_refuse(g, "the mask %s is i32; give floats to add, -INFINITY to hide a key",
-                            shape_phrase(given).text);
+        mask = FORMULA(g, &op_hide_unless, mask);
     }
     return build_reshape(g, mask, shape_with_rank(given, 4));
 }

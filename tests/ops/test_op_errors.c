@@ -119,6 +119,10 @@ static void losses_check_their_arguments(void **state) {
         yk_cross_entropy(OF(2, 3), LABELS(2),
                          YK_OPTIONS(yk_cross_entropy_options, .class_weights = OF(2))),
         "yk_cross_entropy: the class weights [2] are not one for each class of the logits [2, 3]");
+    REFUSED(yk_cross_entropy(OF(2, 3, 2), LABELS(2), NULL),
+            "the logits [2, 3, 2] and the labels [2] are not [B, classes, ...] and [B, ...]");
+    REFUSED(yk_cross_entropy(OF(2, 3), OF(2), NULL),
+            "soft labels would have the logits' shape [2, 3]");
 }
 
 static void stale_and_foreign_operands_name_the_call(void **state) {

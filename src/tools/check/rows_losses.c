@@ -43,6 +43,25 @@ static void reference_cross_entropy(const trial *t, double *y) {
     *y = loss / weights;
 }
 
+static yk_tensor build_soft_labels(const trial *t, const yk_tensor *x) {
+    (void)t;
+    return yk_cross_entropy(x[0], x[1], NULL);
+}
+
+static const char pytorch_soft_labels[] = "F.cross_entropy(a, b)";
+
+static void reference_soft_labels(const trial *t, double *y) {
+    const operand *logits = &t->operands[0];
+    size_t classes = (size_t)logits->shape.dims[1];
+    summary samples[SUMMARY_MAX_GROUPS];
+    summarize(logits->values, logits->count, grouping_along(logits->shape, 1), samples);
+    double loss = 0;
+    for (size_t i = 0; i < logits->count; i++) {
+        loss += t->operands[1].values[i] * (samples[i / classes].log_sum_exp - logits->values[i]);
+    }
+    *y = loss / (double)logits->shape.dims[0];
+}
+
 static void reduce_pairs(const trial *t, double *y, double (*loss)(double a, double b)) {
     const operand *x = t->operands;
     size_t terms[] = {[YK_REDUCE_MEAN] = x->count,
@@ -89,6 +108,7 @@ static const op_row rows[] = {
      {{{37, 5}, -8, 8}, LABELS(37, 4), {{5}, 0.5, 2, .constant = true}},
      20,
      47},
+    {{"cross_entropy.soft_labels"}, OF(soft_labels), {{{7, 5}, -8, 8}, {{7, 5}, 0, 0.4}}, 0, 35},
     {{"binary_cross_entropy_with_logits"},
      OF(binary),
      {{{5, 9}, -16, 16}, {{5, 9}, 0, 1}},

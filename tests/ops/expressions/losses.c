@@ -28,6 +28,30 @@ static yk_tensor smoothed_sum(const yk_tensor *x) {
         YK_OPTIONS(yk_cross_entropy_options, .reduction = YK_REDUCE_SUM, .smoothing = 0.1));
 }
 
+/* Joins the losses under every reduction into one vector. */
+static yk_tensor every_reduction(yk_tensor logits, yk_tensor targets) {
+    yk_tensor weights = yk_shift(yk_arange(yk_tensor_context(logits), 3), 1);
+    yk_tensor losses[YK_REDUCE_PER_SAMPLE + 1];
+    for (yk_reduction r = YK_REDUCE_MEAN; r <= YK_REDUCE_PER_SAMPLE; r++) {
+        yk_tensor loss = yk_cross_entropy(logits, targets,
+                                          YK_OPTIONS(yk_cross_entropy_options, .reduction = r,
+                                                     .class_weights = weights, .smoothing = 0.2));
+        losses[r] = yk_reshape(loss, YK_SHAPE(-1));
+    }
+    return yk_concat(losses, YK_REDUCE_PER_SAMPLE + 1, 0);
+}
+
+static yk_tensor pixel_labels(const yk_tensor *x) {
+    static const int64_t values[] = {2, YK_IGNORED_LABEL, 0, 1, 1, 1, 2, 0, YK_IGNORED_LABEL,
+                                     0, YK_IGNORED_LABEL, 2};
+    return every_reduction(x[0],
+                           yk_input(yk_tensor_context(x[0]), values, YK_I64, YK_SHAPE(3, 2, 2)));
+}
+
+static yk_tensor soft_labels(const yk_tensor *x) {
+    return every_reduction(x[0], yk_square(x[1]));
+}
+
 static yk_tensor binary_for_each_element(const yk_tensor *x) {
     return yk_binary_cross_entropy_with_logits(
         yk_scale(x[0], 30), yk_square(x[1]),
@@ -43,6 +67,13 @@ static yk_tensor distances(const yk_tensor *x) {
 
 #define LABELS "labels = torch.tensor([3, -100, 0, 10, 10, -100, 7]); "
 
+/* `counts` has the number of each sample's labels. */
+#define EVERY_REDUCTION                                                             \
+    "w = torch.arange(3).double() + 1; "                                            \
+    "loss = lambda r: F.cross_entropy(a, t, w, reduction=r, label_smoothing=0.2); " \
+    "each = loss('none').flatten(1); "                                              \
+    "torch.cat([loss('mean')[None], loss('sum')[None], each.flatten(), each.sum(1) / counts])"
+
 static const expression_row rows[] = {
     {NAMED(cross_entropy), LABELS "F.cross_entropy(a * 30, labels)", {NOISE(7, 11)}},
     {NAMED(sample_losses), LABELS "F.cross_entropy(a, labels, reduction='none')", {NOISE(7, 11)}},
@@ -52,6 +83,14 @@ static const expression_row rows[] = {
     {NAMED(smoothed_sum),
      LABELS "F.cross_entropy(a, labels, reduction='sum', label_smoothing=0.1)",
      {NOISE(7, 11)}},
+    {NAMED(pixel_labels),
+     "t = torch.tensor([2, -100, 0, 1, 1, 1, 2, 0, -100, 0, -100, 2]).reshape(3, 2, 2); "
+     "counts = torch.tensor([3, 4, 2]); " EVERY_REDUCTION,
+     {NOISE(3, 3, 2, 2)}},
+    {NAMED(soft_labels),
+     "t = b * b; counts = 2; " EVERY_REDUCTION,
+     {NOISE(4, 3, 2), NOISE(4, 3, 2)},
+     .batches = 2},
     {NAMED(binary_for_each_element),
      "F.binary_cross_entropy_with_logits(a * 30, b * b, reduction='none')",
      {NOISE(7, 11), NOISE(7, 11)},
