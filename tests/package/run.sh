@@ -74,7 +74,7 @@ check_abi() {
     expect_abi 0 --headers "$prefix/include"
     for edit in /yk_relu/d 's/double beta1;/double first;/' 's/YK_SGD = 2/YK_SGD = 5/' \
         's/YK_MAX_TOP 64/YK_MAX_TOP 32/' 's/double slope/float slope/' 's/bool json;/int first; &/' \
-        's/^} yk_batch;/int more; &/' 's/^} yk_explain_options;/bool in_the_padding; &/'; do
+        's/^} yk_batch;/int more; &/' 's/^} yk_loss_scaling_options;/bool in_the_padding; &/'; do
         echo "Planted: $edit"
         cp -R "$prefix/include" .
         sed -i "$edit" include/yoke/*.h
