@@ -30,6 +30,7 @@
         giflib jansson libjpeg-turbo libpng libtiff libutf8proc libwebp-base netpbm xxhash zlib
         ocl-icd opencl-headers openmpi
     )
+    matrix_packages=(libvulkan-headers=1.4.341 "$current_shaderc")
     workflow_packages=(actionlint=1.7)
 }
 

@@ -19,6 +19,7 @@ class Reply:
     seconds: float  # of all the repeats, until the device was idle
     outputs: list[float]  # of the last
     peak_bytes: int = 0
+    recording_seconds: float = 0  # of one step in the PyTorch front end
 
 
 class Side(Protocol):

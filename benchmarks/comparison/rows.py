@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from .errors import Absent, Failure
-from .experiments import doubling, programs, race, starting
+from .experiments import doubling, front_end, programs, race, starting
 from .host import Host
 from .results import Figures, Result, Target
 from .work import (
@@ -145,6 +145,19 @@ def _overhead_rows() -> Iterator[Row]:
         )
 
 
+def _front_end_rows() -> Iterator[Row]:
+    for work in (RESNET18, SMALL_GPT2):
+        name = f"python/{work.model}"
+        speed = partial(front_end.speed, work=work)
+        yield Row(f"{name}/speed", "the model in C", speed, Target(0.9))
+        memory = partial(front_end.memory, work=work)
+        yield Row(f"{name}/memory", "the model in C", memory, Target(1), timed=False)
+    recording = partial(front_end.recording_milliseconds, work=RESNET50)
+    yield Row(
+        "python/resnet50/recording", "", recording, Target(10, at_most=True), "ms"
+    )
+
+
 def _simulated_rows() -> Iterator[Row]:
     for name, options, least in (
         ("whole-batch-norm", [], 7.0),
@@ -220,6 +233,7 @@ ROWS = (
     *_doubling_rows(),
     *_matmul_rows(),
     *_overhead_rows(),
+    *_front_end_rows(),
     *_simulated_rows(),
     *_gpu_rows(),
     *_tiny_rows(),

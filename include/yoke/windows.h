@@ -20,7 +20,7 @@ typedef struct yk_window_options {
     /* Only for yk_convolve_transposed. It adds this many rows and columns at the end of the result,
      * and must be less than the stride or less than the dilation. Default: 0. */
     int32_t output_padding;
-    int32_t unused; /* is ignored, because programs of release 1.0 leave these bytes unset */
+    int32_t : 32; /* padding, which a program of release 1.0 does not clear */
     /* The fields above apply to every axis of the window. These set a value for each axis, and
      * entry i is for axis 2 + i of the input. An entry of zero takes the value of the field above.
      */

@@ -27,13 +27,18 @@ static yk_tensor linear(const char *call, yk_tensor x, const char *name, int64_t
     yk_shape matrix = YK_SHAPE(out_features, features);
     layer_check_weight(call, x, matrix, features, "features");
     yk_tensor weight = start(yk, "weight", matrix, (double)features, o.weight);
+    /* In [T, B, features], the rows of each device are consecutive only with the batch first. */
+    int samples = yk_tensor_batch_axis(x);
+    samples = samples > 0 && samples < shape.rank - 1 ? samples : 0;
+    x = yk_transpose(x, 0, samples);
+    shape = yk_tensor_shape(x);
     yk_tensor rows = yk_reshape(x, YK_SHAPE(-1, features));
     yk_tensor y = yk_matmul(rows, yk_transpose(weight, 0, 1));
     if (!o.no_bias) {
         y = yk_add(y, start(yk, "bias", YK_SHAPE(out_features), (double)features, o.bias));
     }
-    shape.dims[shape.rank - 1] = out_features;
-    return layer_end(yk_reshape(y, shape));
+    shape.dims[shape.rank > 0 ? shape.rank - 1 : 0] = out_features;
+    return layer_end(yk_transpose(yk_reshape(y, shape), 0, samples));
 }
 
 yk_tensor yk_linear(yk_tensor x, const char *name, int64_t out_features) {

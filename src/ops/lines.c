@@ -3,8 +3,6 @@
 #include "base/shape.h"
 #include "ops/elementwise.h"
 
-#include <yoke/ops.h>
-
 folding folding_of(const graph *g, int x, int axis) {
     const node *n = graph_node(g, x);
     int batch = n->batch_axis;
@@ -20,9 +18,8 @@ static int exchange_axes(graph *g, const folding *how, int x) {
     if (how->exchanged[0] == how->exchanged[1]) {
         return x;
     }
-    const char *call = g->call;
-    yk_tensor exchanged = yk_transpose(call_result(g, x), how->exchanged[0], how->exchanged[1]);
-    return call_with(call, 1, &exchanged, &x) ? x : NO_NODE;
+    return build_transpose(g, x, build_axis(g, x, how->exchanged[0]),
+                           build_axis(g, x, how->exchanged[1]));
 }
 
 int build_fold(graph *g, const folding *how, int x) {

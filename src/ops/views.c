@@ -72,6 +72,9 @@ static int build_permute(graph *g, int x, const int *order) {
 }
 
 int build_transpose(graph *g, int x, int first, int second) {
+    if (graph_failed(g)) {
+        return NO_NODE;
+    }
     int order[YK_MAX_RANK];
     for (int axis = 0; axis < YK_MAX_RANK; axis++) {
         order[axis] = axis == first ? second : axis == second ? first : axis;
@@ -141,7 +144,7 @@ yk_tensor yk_transpose(yk_tensor x, int first_axis, int second_axis) {
     }
     int first = build_axis(g, id, first_axis);
     int second = build_axis(g, id, second_axis);
-    return call_result(g, graph_failed(g) ? NO_NODE : build_transpose(g, id, first, second));
+    return call_result(g, build_transpose(g, id, first, second));
 }
 
 yk_tensor yk_permute(yk_tensor x, yk_shape order) {

@@ -12,10 +12,7 @@ enum { SAMPLE, DEPTH, CHANNEL, ROW, COLUMN };
 
 /* Turns a volume into a stack, or a stack into a volume. */
 static int exchange_depth_and_channels(graph *g, int x) {
-    const char *call = g->call;
-    int exchanged = yk_transpose(call_result(g, x), DEPTH, CHANNEL).node;
-    g->call = call;
-    return exchanged;
+    return build_transpose(g, x, DEPTH, CHANNEL);
 }
 
 /* Adds zeros along one axis, so that x starts at `before`, and the axis has at least this extent.

@@ -4,8 +4,6 @@
 #include "ops/build.h"
 #include "runtime/context.h"
 
-#include <yoke/ops.h>
-
 void yk_keep(yk_tensor x, const char *name) {
     int id;
     char full[GRAPH_MAX_NAME];
@@ -26,7 +24,7 @@ void yk_keep(yk_tensor x, const char *name) {
 
 /* Between a tensor's order of axes and the stored one, either way. */
 static int exchange_axes(graph *g, int id, int batch_axis) {
-    return batch_axis > 0 ? yk_transpose(call_result(g, id), 0, batch_axis).node : id;
+    return batch_axis > 0 ? build_transpose(g, id, 0, batch_axis) : id;
 }
 
 static int leaf_of(yk_context *yk, kept_content *content) {

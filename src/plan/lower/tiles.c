@@ -41,7 +41,7 @@ static bool find_size_cut(lowerer *state, const use *u, const box *loops, uint64
     workspace_fail(
         state->space, YK_ERROR_MEMORY,
         "one plane of the tensor %s exceeds the largest buffer of %s, and planes cannot be "
-        "cut; use smaller pictures",
+        "cut; use smaller pictures, or sort shorter lines",
         shape_phrase(node_shape(n)).text, phrase_bytes(state->machine->max_buffer_bytes).text);
 }
 

@@ -1,0 +1,89 @@
+"""Preparing modules."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import torch
+from torch import nn
+
+from ._errors import UnsupportedError
+from ._places import Placed
+from ._reading import lend, store
+from ._session import session
+
+_prepared = itertools.count(1)
+
+_WRAPPERS = {
+    "DataParallel": "module",
+    "DistributedDataParallel": "module",
+    "OptimizedModule": "_orig_mod",
+}
+
+
+def check(root: nn.Module) -> None:
+    """Refuses a module before anything has moved."""
+    for module in root.modules():
+        kind = type(module).__name__
+        if kind in _WRAPPERS:
+            raise UnsupportedError(
+                f"yoke.prepare uses all the devices by itself, so remove the {kind} wrapper, and "
+                f"prepare the module inside it (its .{_WRAPPERS[kind]})"
+            )
+        if isinstance(module, torch.jit.ScriptModule):
+            raise UnsupportedError("prepare the module itself, and not its TorchScript form")
+    for name, tensor in (*root.named_parameters(), *root.named_buffers()):
+        if nn.parameter.is_lazy(tensor):
+            raise UnsupportedError(f'"{name}" has no shape yet; run one batch before yoke.prepare')
+        if not isinstance(tensor, Placed) and type(tensor) not in (nn.Parameter, torch.Tensor):
+            raise UnsupportedError(f'"{name}" is a {type(tensor).__name__}, and not a plain tensor')
+
+
+def is_stored(tensor: torch.Tensor) -> bool:
+    return isinstance(tensor, Placed) and tensor.place.cell.stored is not None
+
+
+def store_parameter(parameter: torch.Tensor, name: str) -> None:
+    is_parameter = isinstance(parameter, nn.Parameter)
+    store(parameter, name, is_buffer=False)
+    if is_parameter:
+        parameter._is_param = True  # how PyTorch marks a parameter of another class
+
+
+def copy_state_to_host(module: nn.Module, state: dict[str, Any], prefix: str, _: Any) -> None:
+    for name, tensor in (*module._parameters.items(), *module._buffers.items()):
+        entry = state.get(prefix + name)
+        if isinstance(entry, Placed) and entry is not tensor:
+            state[prefix + name] = lend(tensor)
+
+
+def _follow_scopes(module: nn.Module, name: str) -> None:
+    outer: list[str] = []
+
+    def enter(*_: Any) -> None:
+        outer.append(session.scope)
+        session.scope = name
+
+    def leave(*_: Any) -> None:
+        session.scope = outer.pop()
+
+    module.register_forward_pre_hook(enter)
+    module.register_forward_hook(leave, always_call=True)
+
+
+def prepare(root: nn.Module) -> None:
+    """Integer and boolean buffers stay on the host, where using them as indices costs no read."""
+    number = next(_prepared)
+    prefix = "" if number == 1 else f"module{number}"
+    for name, parameter in root.named_parameters(prefix):
+        if parameter.is_floating_point() and not is_stored(parameter):
+            store_parameter(parameter, name)
+    for name, buffer in root.named_buffers(prefix):
+        if buffer.is_floating_point() and buffer.dtype != torch.float64 and not is_stored(buffer):
+            store(buffer, name, is_buffer=True)
+    for name, module in root.named_modules(prefix=prefix):
+        if copy_state_to_host not in module._state_dict_hooks.values():
+            module.register_state_dict_post_hook(copy_state_to_host)
+            if session.settings.uses_scopes:
+                _follow_scopes(module, name)

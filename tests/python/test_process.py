@@ -1,0 +1,196 @@
+"""Steps, memory, signals and forks."""
+
+import copy
+import signal
+import threading
+
+import pytest
+import torch
+import torch.nn.functional as F
+import yoke
+from torch import nn
+from yoke._nodes import api
+
+from following import child, run_child
+
+
+def trainer():
+    model = nn.Sequential(nn.Embedding(9, 8), nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Linear(8, 9))
+    return yoke.prepare(model, torch.optim.AdamW(model.parameters()))
+
+
+@pytest.mark.parametrize("reads", [False, True])
+def test_a_step_is_one_plan_that_later_steps_only_replay(reads, monkeypatch):
+    model, optimizer = trainer()
+    total = torch.zeros(())
+
+    def train(count):
+        nonlocal total
+        for _ in range(count):
+            ids = yoke.to_devices(torch.randint(8, (6,))) if reads else torch.randint(8, (6,))
+            logits = model(ids + 1)
+            loss = F.cross_entropy(logits, ids)
+            optimizer.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            total += loss.item() if reads else loss.detach()
+
+    train(8)
+    before = yoke.usage()
+    train(4)
+    between = yoke.usage()
+    calls = []
+    for name in ("read", "step_end", "step_end_deferred"):
+        real = getattr(api, name)
+        monkeypatch.setattr(
+            api, name, lambda *a, name=name, real=real: calls.append(name) or real(*a)
+        )
+    train(10)
+    assert calls == (["step_end"] * 10 if reads else ["step_end_deferred"] * 9)
+    after = yoke.usage()
+    assert [d["samples"] - e["samples"] for d, e in zip(after, between, strict=True)] == [
+        60 // len(after)
+    ] * len(after)
+    for counter in ("compilations", "peak_bytes"):
+        assert [device[counter] for device in after] == [device[counter] for device in before]
+    assert [d["recordings"] for d in after] == [d["recordings"] for d in between]
+
+
+@pytest.mark.parametrize("tracks", [False, True])
+def test_a_loop_without_an_optimizer_does_not_grow(tracks):
+    model = trainer()[0].eval()
+
+    def score(count):
+        with torch.set_grad_enabled(tracks):
+            for _ in range(count):
+                y = model(torch.randint(9, (3000,))).sum()
+                if tracks:
+                    y.item()
+        return [device["peak_bytes"] for device in yoke.usage()]
+
+    assert score(4) == score(40)
+
+
+def test_copies_of_a_model_reuse_the_memory_of_dead_copies():
+    model = yoke.prepare(nn.Linear(1000, 1000))
+    peaks = []
+    for _ in range(8):
+        best = copy.deepcopy(model)
+        peaks.append(yoke.usage()[0]["peak_bytes"])
+    assert peaks[-1] == peaks[2]
+    assert torch.equal(best.weight, model.weight)
+
+
+def test_explain_and_verify_look_at_the_recorded_step():
+    model, optimizer = trainer()
+    before = model.state_dict()["3.bias"].clone()
+    F.cross_entropy(model(torch.arange(6)), torch.arange(6)).backward()
+    optimizer.step()
+    assert "3.bias" in yoke.explain(everything=True)
+    differences = yoke.verify()
+    assert sum(found["kind"] == "gradient" for found in differences) == (
+        7 if len(yoke.usage()) > 1 else 0
+    )
+    torch.testing.assert_close(
+        (model.state_dict()["3.bias"] - before).abs(), torch.full((9,), 1e-3), atol=1e-5, rtol=0
+    )
+
+
+def test_other_threads_run_while_a_step_is_awaited():
+    layer = yoke.prepare(nn.Linear(1024, 1024))
+    y = layer(torch.ones(256, 1024)).sum()
+    turns, done = [], threading.Event()
+
+    def count():
+        while not done.wait(0.001):
+            turns.append(1)
+
+    thread = threading.Thread(target=count)
+    thread.start()
+    y.item()
+    seen = len(turns)
+    done.set()
+    thread.join()
+    assert seen > 0
+
+
+def test_loaders_that_fork_work_and_their_workers_get_a_clear_error():
+    model, optimizer = trainer()
+    samples = torch.utils.data.TensorDataset(torch.arange(9), torch.arange(9))
+    for _ in range(2):
+        for x, y in torch.utils.data.DataLoader(
+            samples, 3, num_workers=2, multiprocessing_context="fork"
+        ):
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+    assert optimizer.state[model[0].weight]["step"] == 6
+    misusing = torch.utils.data.DataLoader(
+        [0],
+        num_workers=1,
+        multiprocessing_context="fork",
+        collate_fn=lambda _: model[0].weight.sum().item(),
+    )
+    with pytest.raises(yoke.Error, match="forked process"):
+        next(iter(misusing))
+
+
+def test_after_ctrl_c_the_state_is_that_of_a_whole_step():
+    process = child("""
+        model = nn.Sequential(nn.Linear(512, 512), nn.Linear(512, 1))
+        for parameter in model.parameters():
+            nn.init.zeros_(parameter)
+        model, optimizer = yoke.prepare(model, torch.optim.SGD(model.parameters(), 1.0))
+        try:
+            for step in range(10**6):
+                optimizer.zero_grad()
+                (0 * model(torch.zeros(600, 512)).sum() - sum(p.sum() for p in model.parameters())).backward()
+                optimizer.step()
+                print(step, flush=True)
+        except KeyboardInterrupt:
+            (steps,) = torch.cat([v.flatten() for v in model.state_dict().values()]).unique().tolist()
+            assert step <= steps <= step + 1 and steps > 3, (step, steps)
+            print("whole")
+    """)
+    for line in process.stdout:
+        if line == "4\n":
+            process.send_signal(signal.SIGINT)
+            break
+    output = process.stdout.read()
+    assert process.wait() == 0, output
+    assert output.endswith("whole\n")
+
+
+def test_notices_become_warnings():
+    output = run_child("""
+        import pytest
+        layer = yoke.prepare(nn.Linear(2, 2))
+        with pytest.warns(yoke.Notice, match="pass its module to yoke.prepare"):
+            nn.Linear(2, 2)(layer(torch.ones(2)))
+        with pytest.warns(yoke.Notice, match="missing the cache"):
+            for size in range(2, 50):
+                layer(torch.ones(size, 2)).tolist()
+        print("warned")
+    """)
+    assert "warned" in output
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        'placement="pipeline"',
+        'micro_batches=2, recompute="block"',
+        'shares=[5, 1, 1], split="head"',
+    ],
+)
+def test_placements_give_the_same_results(options):
+    run_child(f"""
+        import collections, following
+        yoke.init({options})
+        def make():
+            block = nn.Sequential(nn.Linear(5, 9), nn.GELU(), nn.Linear(9, 9), nn.Tanh())
+            return nn.Sequential(collections.OrderedDict(block=block, head=nn.Linear(9, 6)))
+        def loss_of(model):
+            return nn.functional.cross_entropy(model(torch.randn(13, 5)), torch.randint(6, (13,)))
+        following.assert_runs_match(*(following.train(make, loss_of, p) for p in (yoke.prepare, following.unprepared)))
+    """)
