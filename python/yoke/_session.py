@@ -288,7 +288,7 @@ class Session:
 
 
 def _nodes_of(values: Operands) -> list[Node | None]:
-    return [value and value.node for value in values]
+    return [None if value is None else value.node for value in values]
 
 
 def _conformed(node: Node, meta: Meta, pinned: bool) -> Node:

@@ -192,6 +192,10 @@ def _as_strided(x: Placed, _: Meta, size: list[int], stride: list[int], offset: 
     return Pick(x.meta, lambda places: places.as_strided(size, stride, offset))
 
 
+def _permute(_: Placed, __: Meta, order: list[int]) -> Step:
+    return Permute(order)
+
+
 def _diagonal(x: Placed, _: Meta, *axes: int) -> Step:
     return Pick(x.meta, lambda places: places.diagonal(*axes))
 
@@ -207,7 +211,7 @@ STEPS: dict[str, Callable[..., Step]] = {
     "detach": lambda *_: DETACH,
     "diagonal": _diagonal,
     "expand": _expand,
-    "permute": lambda _, __, order: Permute(order),
+    "permute": _permute,
     "select.int": _select,
     "slice.Tensor": _slice,
     "squeeze": _reshape,
