@@ -30,6 +30,7 @@ jobs:
           - validated ranks
           - current
           - sanitized threads fuzz
+          - pytorch
     steps:
       - name: Install what the actions need
         run: apt-get update && apt-get install --yes --no-install-recommends bzip2 ca-certificates git
@@ -39,6 +40,12 @@ jobs:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
       - run: .ci/run ${{ matrix.legs }}
+      - name: Keep the wheel, which can use matrix units
+        if: matrix.legs == 'pytorch'
+        uses: actions/upload-artifact@v4
+        with:
+          name: wheel
+          path: build/wheels/*.whl
       - name: Keep the inputs that failed a fuzz target
         if: failure()
         uses: actions/upload-artifact@v4

@@ -20,9 +20,9 @@ from pages import SAMPLED_PAGES, yoke_lines
 # The other pages' lines check, tune or time the devices, or need a layer.
 PAGES_WITH_RUNS = (
     "README",
-    "checkpoints",
     "command",
     "devices",
+    "files",
     "fine-tuning",
     "from-pytorch",
 )

@@ -172,37 +172,44 @@ def paragraph(names):
     )
 
 
-def write_table(path, verdicts):
-    parts = [
-        textwrap.dedent(f"""\
-            # The ops of the PyTorch front end
+KINDS = {
+    "": "Functions of `torch`, and methods of tensors",
+    "nn.functional.": "Functions of `torch.nn.functional`",
+    "module.": "Modules of `torch.nn`",
+}
 
-            `tests/python/op_samples.py` writes this page. It runs up to {SAMPLES} seeded samples of each op and module in the tests of
-            PyTorch {torch.__version__.split("+")[0]} through [Yoke](python.md), and compares the results and the gradients with PyTorch's. A name after a dot,
-            such as that in `max.binary`, is one of an op's forms. An op counts as refused if Yoke refuses any of its samples, so its
-            usual forms may still work. A refusal is a `yoke.Error` that names the op and the line of your script.""")
+
+def write_table(page, verdicts):
+    """Replaces the page's last section, which has the heading "Ops"."""
+    release = torch.__version__.split("+")[0]
+    introduction = (
+        f"`tests/python/op_samples.py` writes this section. It runs {SAMPLES} seeded samples of each op "
+        f"and module in the tests of PyTorch {release}, and compares the results and the gradients "
+        "with PyTorch's. A name after a dot, as in `max.binary`, is one of an op's forms. An op "
+        "counts as refused if Yoke refuses any of its samples, such as one in `float64`, so its usual "
+        "forms may still work."
+    )
+    parts = [
+        page.read_text(encoding="utf-8").split("\n## Ops\n")[0] + "\n## Ops",
+        textwrap.fill(introduction, 120),
     ]
-    for title, kind in (
-        ("Functions of `torch` and methods of tensors", ""),
-        ("`torch.nn.functional`", "nn.functional."),
-        ("Modules of `torch.nn`", "module."),
-    ):
+    for kind, title in KINDS.items():
         own = {
-            n.removeprefix(kind): v
-            for n, v in verdicts.items()
-            if n.startswith(kind) and (kind or not n.startswith(("nn.functional.", "module.")))
+            name: v
+            for name, v in verdicts.items()
+            if max((k for k in KINDS if name.startswith(k)), key=len) == kind
         }
-        parts.append(f"## {title}")
+        parts.append(f"### {title}")
         for verdict, words in (("passed", "agree with PyTorch"), ("refused", "are refused")):
-            names = [name for name, found in own.items() if found == verdict]
+            names = [name.removeprefix(kind) for name, found in own.items() if found == verdict]
             parts.append(f"These {len(names)} {words}:\n\n{paragraph(names)}")
-    Path(path).write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+    page.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default="", help="a regular expression that picks names")
-    parser.add_argument("--table", help="where to write the list of ops")
+    parser.add_argument("--table", type=Path, help="the page whose list of ops is rewritten")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     everything = [(info.full_name, op_cases, info) for info in op_db]

@@ -14,6 +14,10 @@ from following import assert_follows
 BATCH, CLASSES, WORDS, LENGTH = 6, 5, 50, 8
 
 
+def long_but_for(quick, names):
+    return [pytest.param(n, marks=() if n == quick else pytest.mark.long) for n in names]
+
+
 def without_noise(model):
     for module in model.modules():
         if isinstance(module, nn.Dropout) or type(module).__name__ == "StochasticDepth":
@@ -68,7 +72,7 @@ CLASSIFIERS = {
 }
 
 
-@pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.parametrize("name", long_but_for("convnext", CLASSIFIERS))
 def test_a_classifier_of_torchvision(name):
     make, side = CLASSIFIERS[name]
 
@@ -79,6 +83,7 @@ def test_a_classifier_of_torchvision(name):
     assert_follows(lambda: without_noise(make()), loss_of, rate=0.01)
 
 
+@pytest.mark.long
 def test_deeplab():
     def make():
         body = models.ResNet(models.resnet.BasicBlock, [1, 1, 1, 1])
@@ -134,7 +139,7 @@ LANGUAGE_MODELS = {
 }
 
 
-@pytest.mark.parametrize("name", LANGUAGE_MODELS)
+@pytest.mark.parametrize("name", long_but_for("llama", LANGUAGE_MODELS))
 def test_a_language_model_of_transformers(name):
     def loss_of(model):
         words, mask, labels = padded_words()
@@ -143,6 +148,7 @@ def test_a_language_model_of_transformers(name):
     assert_follows(LANGUAGE_MODELS[name], loss_of)
 
 
+@pytest.mark.long
 def test_whisper():
     halves = {
         f"{half}_{name}": size
@@ -163,7 +169,7 @@ def test_whisper():
     assert_follows(lambda: transformers.WhisperForConditionalGeneration(config), loss_of)
 
 
-@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("packed", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_lstm(packed):
     def loss_of(model):
         x = torch.randn(4, BATCH, 6)
@@ -178,7 +184,7 @@ def test_lstm(packed):
     assert_follows(lambda: nn.LSTM(6, 16, 2, bidirectional=True), loss_of)
 
 
-@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("batch_first", [pytest.param(False, marks=pytest.mark.long), True])
 def test_transformer(batch_first):
     def loss_of(model):
         source, target = torch.randn(BATCH, LENGTH, 16), torch.randn(BATCH, 5, 16)

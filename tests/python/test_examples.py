@@ -9,7 +9,7 @@ import pytest
 import torch
 import yoke
 
-from following import assert_runs_match, on_host, unprepared
+from following import assert_runs_match, on_host, run_child, unprepared
 
 FOLDER = Path(__file__).parents[2] / "examples" / "python"
 EXAMPLES = {
@@ -42,7 +42,10 @@ def run(name, prepare, monkeypatch, capsys):
     return losses, on_host(starts), on_host(modules)
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=pytest.mark.long if n == "large_classifier" else ()) for n in EXAMPLES],
+)
 def test_an_example(name, monkeypatch, capsys):
     expected = run(name, unprepared, monkeypatch, capsys)
     before = yoke.usage()
@@ -51,3 +54,12 @@ def test_an_example(name, monkeypatch, capsys):
         now["samples"] - then["samples"] for now, then in zip(yoke.usage(), before, strict=True)
     ]
     assert min(samples) > 0.9 * max(samples), samples
+
+
+@pytest.mark.long
+def test_the_tutorials_script_trains_and_saves_plain_weights(tmp_path):
+    page = (FOLDER.parents[1] / "docs" / "python.md").read_text()
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    output = run_child(f"import os; os.chdir({str(tmp_path)!r})\n" + "".join(blocks))
+    assert len(output.splitlines()) >= 2 + len(yoke.usage())
+    assert torch.load(tmp_path / "model.pt")["bn1.num_batches_tracked"] == 2

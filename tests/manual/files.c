@@ -3,7 +3,7 @@
 static void save(yk_context *yk) {
     const yk_dataset_position position = {.epoch = 2, .sample = 7};
     train_step(yk, create_optimizer(yk, NULL));
-#include "checkpoints/1.inc"
+#include "files/1.inc"
     close_context(yk);
 }
 
@@ -11,7 +11,7 @@ static void resume(yk_context *yk) {
     yk_optimizer *adamw = create_optimizer(yk, NULL);
     yk_dataset_position position = {0};
     yk_failure failure = {0};
-#include "checkpoints/2.inc"
+#include "files/2.inc"
     expect_no_failure(&failure);
     EXPECT(position.epoch == 2 && position.sample == 7 && yk_optimizer_update_count(adamw) == 1);
     close_context(yk);
