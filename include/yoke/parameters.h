@@ -72,7 +72,7 @@ YK_API size_t yk_parameter_count(const yk_context *yk);
 YK_API const yk_parameter_info *yk_parameter_at(const yk_context *yk, size_t index);
 YK_API const yk_parameter_info *yk_parameter_find(const yk_context *yk, const char *name);
 
-/* Call yk_parameter_read, yk_parameter_write and yk_parameters_blend only between steps. */
+/* Call the next four functions only between steps. */
 
 /* Copies the whole value of a parameter or a buffer to `data`. It fails with YK_ERROR_ARGUMENT if
  * the name is unknown, or if `bytes` is not exactly the size of the value. */
@@ -83,6 +83,10 @@ YK_API yk_status yk_parameter_read(yk_context *yk, const char *name, void *data,
  * with another type or shape. */
 YK_API yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data,
                                     yk_dtype type, yk_shape shape);
+
+/* Frees a parameter or a buffer, with its gradient and every optimizer's state for it. The name is
+ * then new again. An unknown name fails with YK_ERROR_ARGUMENT. */
+YK_API yk_status yk_parameter_free(yk_context *yk, const char *name);
 
 /* Moves each parameter and buffer in `to_scope` towards the value of the same name in `from_scope`,
  * by the formula `to += weight * (from - to)`. A weight of 1 makes a copy, and a weight such as

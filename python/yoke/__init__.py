@@ -20,7 +20,7 @@ from ._nodes import api, context
 from ._recording import on_devices
 from ._session import PRECISIONS, Settings, session
 from ._settling import recorded, settle
-from ._tensor import Tensor
+from ._tensor import Tensor, guard_data_of_host_tensors
 
 __all__ = [
     "Error",
@@ -110,6 +110,7 @@ def init(
     where: dict[str, Any] = {name: native.text(text) for name, text in filters.items()}
     where.update(kind=_PLACEMENTS.index(placement), micro_batches=micro_batches)
     session.open(settings, options, where)
+    guard_data_of_host_tensors()
 
 
 def _open() -> None:

@@ -66,10 +66,23 @@ def _in_order(values: Iterable[Value]) -> list[Value]:
     return sorted(values, key=lambda value: value.order)
 
 
-class Pass:
-    """`captured` are values whose gradients the caller wants, beside those of the leaves."""
+def _leading_to(wanted: Collection[Value], graph: list[Value]) -> list[Value]:
+    variables = {value.variable for value in wanted if value.variable}
+    users: dict[Value, list[Value]] = {}
+    for value in graph:
+        for source in value.sources():
+            users.setdefault(source, []).append(value)
+    ends = [value for value in graph if value in wanted or value.variable in variables]
+    return list(walk(ends, lambda value: users.get(value, ())))
 
-    def __init__(self, seeds: dict[Value, Value | None], captured: Collection[Value]) -> None:
+
+class Pass:
+    """The caller wants the gradients of the `captured` values too. With `prunes`, it wants only
+    those, so hooks on other branches do not run."""
+
+    def __init__(
+        self, seeds: dict[Value, Value | None], captured: Collection[Value], prunes: bool = False
+    ) -> None:
         self.waiting = seeds  # the gradient that has reached each value; None stands for ones
         self.captured = captured
         self.found: dict[Value, Value] = {}
@@ -79,10 +92,11 @@ class Pass:
                 raise Error(
                     f"no gradient can flow through the tensor {list(value.meta.shape)}: {value.severed}"
                 )
+        useful = _leading_to(captured, self.graph) if prunes else self.graph
         self.leaves = _in_order(v for v in self.graph if v.variable is not None)
-        stops = (v for v in self.graph if v.variable is None)
+        stops = (v for v in useful if v.variable is None)
         self.stops = _in_order(v for v in stops if v.origin or v.hooks or v in captured)
-        self.has_stops = bool(self.stops)
+        self.is_simple = not (self.stops or any(value.is_gradients for value in self.graph))
         self._give_own_nodes(stop for stop in self.stops if not stop.origin)
 
     @staticmethod
@@ -120,8 +134,11 @@ class Pass:
         seeds = [self.waiting.pop(value) for value in results]
         reached: Collection[Value] = self.leaves
         operands = self.leaves + self.stops
-        if self.has_stops:
-            passed = walk(results, lambda value: value.sources() if is_passed(value) else ())
+        if not self.is_simple:
+            # A gradient depends on only some of the graph that it came from.
+            passed = walk(
+                results, lambda v: v.sources() if is_passed(v) and not v.is_gradients else ()
+            )
             reached = {value for value in passed if not is_passed(value)}
             frontier = _in_order(reached.difference(operands))
             # The library cannot stop at a matrix's transposition that a product has taken.
@@ -278,11 +295,17 @@ def backward(
             tensor.retain_grad()
     wanted = {tensor.place.variable for tensor in chosen if isinstance(tensor, Placed)}
     with torch.set_grad_enabled(create_graph):
-        whole = Pass(_seeds(tensors, grad_tensors), ())
+        seeds = _seeds(tensors, grad_tensors)
+        retaining = {place: place.get() for place in session.retaining if place.tracks()}
+        whole = Pass(seeds, set(retaining.values()))
         whole.run()
+        for place, value in retaining.items():
+            if value in whole.found and value.variable is None:
+                accumulate(place.variable, whole.found[value])
         totals = whole.by_variable()
         for variable, gradient in totals.items():
-            if variable.host is None and (not chosen or variable in wanted):
+            is_frozen = not variable.requires_grad  # perhaps since the forward pass
+            if variable.host is None and not is_frozen and (not chosen or variable in wanted):
                 accumulate(variable, run_hooks(variable.hooks, gradient))
         on_host = [tensor for tensor in chosen if not isinstance(tensor, Placed)]
         whole.finish(retain_graph)
@@ -332,7 +355,8 @@ def grad(
     with torch.set_grad_enabled(create_graph):
         seeds = _seeds(outputs, grad_outputs)
         values = [t.place.get() if isinstance(t, Placed) else None for t in tensors]
-        whole = Pass(seeds, {value for value in values if value})
+        captured = {value for value in values if value}
+        whole = Pass(seeds, captured, prunes=all(values))
         whole.run()
         totals = whole.by_variable()
         whole.finish(create_graph if retain_graph is None else retain_graph)

@@ -38,6 +38,30 @@ def check(root: nn.Module) -> None:
             raise UnsupportedError(f'"{name}" has no shape yet; run one batch before yoke.prepare')
         if not isinstance(tensor, Placed) and type(tensor) not in (nn.Parameter, torch.Tensor):
             raise UnsupportedError(f'"{name}" is a {type(tensor).__name__}, and not a plain tensor')
+    _check_untied({**dict(root.named_parameters()), **dict(root.named_buffers())})
+
+
+def _check_untied(tensors: dict[str, torch.Tensor]) -> None:
+    """Two tensors with the same memory would each get their own on the devices."""
+    spans = []
+    for name, x in tensors.items():
+        if (
+            not isinstance(x, Placed)
+            and x.is_floating_point()
+            and x.layout == torch.strided
+            and not x.is_meta
+            and x.numel() > 0
+        ):
+            reach = sum(
+                (count - 1) * stride for count, stride in zip(x.shape, x.stride(), strict=True)
+            )
+            spans.append((x.data_ptr(), x.data_ptr() + (reach + 1) * x.element_size(), name))
+    for first, second in itertools.pairwise(sorted(spans)):
+        if second[0] < first[1]:
+            raise UnsupportedError(
+                f'"{first[2]}" and "{second[2]}" are different tensors that share memory. To tie '
+                "them, use one parameter in both places, as in b.weight = a.weight; otherwise clone() one"
+            )
 
 
 def is_stored(tensor: torch.Tensor) -> bool:

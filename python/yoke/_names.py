@@ -1,59 +1,72 @@
-"""The names under which the library holds parameters and kept tensors.
-
-The library cannot free a parameter, and it records a step anew if a kept tensor has moved. A name
-that nothing uses any more is therefore given to the next tensor of its shape.
-"""
+"""The names under which the library holds parameters and kept tensors, and freeing them."""
 
 from __future__ import annotations
 
 import collections
 import itertools
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from ._nodes import api, context
 
 STEPS_BEFORE_RELEASE = 4
 
+# What the library should free between two steps. The garbage collector may add to this at any time.
+chores: collections.deque[Callable[[], object]] = collections.deque()
+
+
+def do_chores() -> None:
+    while chores:
+        chores.popleft()()
+
 
 class Name:
-    """It returns to its pool when the last value that uses it is gone."""
+    """It calls `on_death` when the last value that uses it is gone."""
 
-    def __init__(self, pool: Pool, kind: Hashable, text: bytes) -> None:
-        self.pool = pool
-        self.kind = kind
+    def __init__(self, text: bytes, on_death: Callable[[], None]) -> None:
         self.text = text
+        self._on_death = on_death
 
     def __del__(self) -> None:
-        self.pool.returned.append((self.kind, self.text))
+        self._on_death()
 
 
-class Pool:
+_parameter_names: set[bytes] = set()
+
+
+def _free_parameter(text: bytes) -> None:
+    api.parameter_free(context.pointer, text)
+    _parameter_names.discard(text)
+
+
+def for_parameter(wish: str) -> Name:
+    wish = re.sub(r"[,*!|\s]", "_", wish)[-100:]  # a filter could not name these characters
+    candidates = itertools.chain([wish], (f"copy{n}.{wish}" for n in itertools.count(1)))
+    text = next(text for text in map(str.encode, candidates) if text not in _parameter_names)
+    _parameter_names.add(text)
+    queue = chores.append
+    return Name(text, lambda: queue(lambda: _free_parameter(text)))
+
+
+class KeptNames:
+    """The library records a step anew if a kept tensor has moved, so names are used again."""
+
     def __init__(self) -> None:
-        self.returned: collections.deque[tuple[Hashable, bytes]] = collections.deque()
+        self._returned: collections.deque[tuple[Hashable, bytes]] = collections.deque()
         self._free: dict[Hashable, dict[bytes, int]] = {}  # with the steps that each has been idle
-        self._known: set[str] = set()
-        self._numbers = itertools.count(2)
+        self._numbers = itertools.count(1)
 
     def _collect(self) -> None:
-        while self.returned:
-            kind, text = self.returned.popleft()
+        while self._returned:
+            kind, text = self._returned.popleft()
             self._free.setdefault(kind, {})[text] = 0
 
-    def take(self, kind: Hashable, wish: str) -> Name:
+    def take(self, kind: Hashable) -> Name:
         self._collect()
-        # A filter could not name these characters.
-        wish = re.sub(r"[,*!|\s]", "_", wish)[-100:]
-        free = self._free.get(kind)
-        if free:
-            text = wish.encode() if wish.encode() in free else min(free)
-            del free[text]
-            return Name(self, kind, text)
-        unique = wish
-        while unique in self._known:
-            unique = f"{next(self._numbers)}.{wish}"
-        self._known.add(unique)
-        return Name(self, kind, unique.encode())
+        free = self._free.get(kind, {})
+        text = min(free) if free else f"kept{next(self._numbers)}".encode()
+        free.pop(text, None)
+        return Name(text, lambda: self._returned.append((kind, text)))
 
     def release_idle(self) -> None:
         """Frees the kept tensors whose names the latest steps have not taken again."""
@@ -63,11 +76,9 @@ class Pool:
                 free[text] += 1
                 if free[text] > STEPS_BEFORE_RELEASE:
                     api.release(context.pointer, text)
-                    self._known.discard(text.decode())
                     del free[text]
             if not free:
                 del self._free[kind]
 
 
-parameters = Pool()
-kept = Pool()
+kept = KeptNames()

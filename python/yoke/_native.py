@@ -11,6 +11,7 @@ MAX_RANK = 6
 ALL_AXES = -1000
 IGNORED_LABEL = -100
 ZERO = -1e300
+ERROR_ARGUMENT = 1
 
 FOLDER = Path(__file__).parent
 
@@ -76,7 +77,7 @@ STRUCTS = {
 FUNCTIONS = {
     "c:p": "error",
     "i:p": "step_end step_end_deferred wait",
-    "i:pc": "release",
+    "i:pc": "parameter_free release",
     "i:pcpis": "parameter_write",
     "i:pcpu": "optimizer_state_read optimizer_state_write parameter_read",
     "i:pi": "set_precision",

@@ -142,7 +142,7 @@ class Context:
 
     def __init__(self) -> None:
         self.pointer = ctypes.c_void_p()
-        self.checks_on_devices = False  # so they may refuse the step that is being recorded
+        self.checks = 0  # that the devices make, and so may refuse the step that is being recorded
 
     def error(self) -> Error:
         return Error(api.error(self.pointer).decode(errors="replace"))
@@ -224,7 +224,7 @@ def positions(dims: Sequence[int], axis: int) -> Node:
 
 def require(condition: Node, message: str) -> None:
     """Has the devices refuse the step if an element of the condition is zero."""
-    context.checks_on_devices = True
+    context.checks += 1
     api.require(condition, message.encode())
 
 

@@ -5,9 +5,8 @@ Any other optimizer runs its own Python code, whose ops are recorded like a mode
 
 from __future__ import annotations
 
-import ctypes
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,79 +15,14 @@ from torch.utils._pytree import tree_map_only
 from . import _native as native
 from ._errors import UnsupportedError
 from ._metas import Meta
-from ._modules import is_stored, store_parameter
 from ._nodes import Node, api, context, where
+from ._optimizer_state import ADAM, ADAMW, SGD_KIND, State, cell_of
 from ._places import Cell, Placed
 from ._reading import read
 from ._recording import compute
 from ._session import session
 from ._settling import Update, settle, stored_of
 from ._values import Value
-
-ADAMW, ADAM, SGD_KIND = range(3)
-
-
-def _cell_of(parameter: torch.Tensor) -> Cell:
-    if not (is_stored(parameter) and isinstance(parameter.place, Cell)):
-        store_parameter(parameter, "tensor")
-    cell: Cell = parameter.place
-    if stored_of(cell).is_buffer:
-        raise UnsupportedError("an optimizer cannot update a buffer; make it an nn.Parameter")
-    return cell
-
-
-class State(Mapping[torch.Tensor, Mapping[str, torch.Tensor]]):
-    """An optimizer's state on the devices. Looking at it gives copies."""
-
-    def __init__(self, kind: int, slots: tuple[str, ...]) -> None:
-        self.pointer = ctypes.c_void_p()
-        options = native.options("optimizer_options", kind=kind)
-        context.check(api.optimizer_create(context.pointer, options, ctypes.byref(self.pointer)))
-        self.slots = slots
-        self.counts_steps = kind != SGD_KIND
-        self.used_slots: dict[torch.Tensor, int] = {}  # for each parameter that has had an update
-
-    def _copy(self, function: Any, parameter: torch.Tensor, updates: int, values: list[Any]) -> int:
-        pointers = [None if value is None else value.data_ptr() for value in values]
-        state = native.STRUCT_TYPES["optimizer_state"](updates, tuple(pointers))
-        name = stored_of(_cell_of(parameter)).name.text
-        session.between_steps()
-        context.check(function(self.pointer, name, ctypes.byref(state), parameter.numel()))
-        return int(state.updates)
-
-    def __getitem__(self, parameter: torch.Tensor) -> dict[str, torch.Tensor]:
-        count = self.used_slots[parameter]
-        if session.updates:
-            settle()
-        values = [torch.empty(parameter.shape, dtype=torch.float32) for _ in range(count)]
-        updates = self._copy(api.optimizer_state_read, parameter, 0, values)
-        entry = {"step": torch.tensor(float(updates))} if self.counts_steps else {}
-        if updates > 0 or self.counts_steps:
-            entry.update(
-                (slot, v.to(parameter.dtype)) for slot, v in zip(self.slots, values, strict=False)
-            )
-        return entry
-
-    def __iter__(self) -> Iterator[torch.Tensor]:
-        return iter(self.used_slots)
-
-    def __len__(self) -> int:
-        return len(self.used_slots)
-
-    def replace(self, entries: Mapping[torch.Tensor, Mapping[str, Any]]) -> None:
-        if session.updates:
-            settle()
-        for parameter in {*self.used_slots, *entries}:
-            entry = entries.get(parameter, {})
-            given = [entry[slot] for slot in self.slots if entry.get(slot) is not None]
-            values = [value.detach().cpu().to(torch.float32).contiguous() for value in given]
-            if any(value.shape != parameter.shape for value in values):
-                raise ValueError(f"the state does not fit the parameter {list(parameter.shape)}")
-            self.used_slots.pop(parameter, None)
-            if parameter.numel() > 0:
-                updates = int(entry.get("step", 1)) if values else 0
-                self._copy(api.optimizer_state_write, parameter, updates, values)
-                self.used_slots.update({parameter: len(values)} if values else {})
 
 
 def _unscaled(_: Meta, gradient: Node, scale: Node) -> Node:
@@ -121,8 +55,10 @@ class Sharded(torch.optim.Optimizer):  # type: ignore[misc,unused-ignore]
         if self._on_devices is None:
             self._on_devices = State(self.KIND, self.SLOTS)
         if self.state is not self._on_devices:
-            self._on_devices.replace(self.state)
+            self._on_devices.clear()
+            self._on_devices.update(self.state)
             self.state = self._on_devices
+        self._on_devices.write_back()
         return self._on_devices
 
     def __getstate__(self) -> dict[str, Any]:
@@ -143,17 +79,19 @@ class Sharded(torch.optim.Optimizer):  # type: ignore[misc,unused-ignore]
             variable = parameter.place.variable if isinstance(parameter, Placed) else None
             has_gradient = variable.gradient if variable else parameter.grad is not None
             if has_gradient and parameter.numel() > 0:
-                cells[parameter] = _cell_of(parameter)
+                cells[parameter] = cell_of(parameter)
         return cells
 
     def _gradients(self, cells: list[Cell]) -> list[Value]:
         gradients = []
+        scale, overflowed = getattr(self, "grad_scale", None), getattr(self, "found_inf", None)
         for cell in cells:
             assert cell.variable is not None and cell.variable.gradient is not None
-            gradients.append(cell.variable.gradient.get())
-        scale, overflowed = getattr(self, "grad_scale", None), getattr(self, "found_inf", None)
-        if scale is not None:
-            gradients = [compute(_unscaled, g.meta, (g, scale)) for g in gradients]
+            place = cell.variable.gradient
+            if scale is not None:
+                earlier = place.get()
+                place.put(compute(_unscaled, earlier.meta, (earlier, scale)))
+            gradients.append(place.get())
         if isinstance(overflowed, torch.Tensor):
             smallest = min(range(len(gradients)), key=lambda i: gradients[i].meta.count)
             chosen = gradients[smallest]
@@ -187,9 +125,8 @@ class Sharded(torch.optim.Optimizer):  # type: ignore[misc,unused-ignore]
                 context.check(api.optimizer_set_options(state.pointer, options))
                 with torch.no_grad():
                     gradients = self._gradients([*cells.values()])
-                updates.append(Update(state.pointer, options, [*cells.values()], gradients))
-                if self._slots_used(group):
-                    state.used_slots.update(dict.fromkeys(cells, self._slots_used(group)))
+                updates.append(Update(state, options, [*cells.values()], gradients))
+                state.note_update(cells, self._slots_used(group))
         session.updates += updates
         for cell in every:
             stored_of(cell).awaits_update = True

@@ -16,12 +16,12 @@ from typing import Any, ClassVar
 import torch
 
 from . import _native as native
-from ._errors import Error
+from ._errors import Error, UnsupportedError
 from ._metas import Meta
 from ._names import Name
 from ._nodes import Node, context, yk
 from ._session import session
-from ._values import Value, detach, identity, uploaded
+from ._values import STEP_HAS_ENDED, Value, detach, identity, uploaded
 
 _CPU = torch.device("cpu")
 _PARAMETER_OPTIONS = [native.options("parameter_options", buffer=b) for b in (False, True)]
@@ -53,7 +53,7 @@ class Stored:
         self.is_buffer = is_buffer
         self.awaits_update = False
         self.used_in = -1  # an epoch
-        self.loan: tuple[torch.Tensor, int] | None = None  # see _reading.lend
+        self.loan: Loan | None = None
         self._shape = native.shape(meta.shape)
         self.renew()
 
@@ -61,7 +61,7 @@ class Stored:
         """Starts a new value, after the devices' content has changed."""
         self.value = Value(self.meta, _parameter, (self.name.text, self._shape, self.is_buffer))
         self.value.holder = self.name
-        self.value.owned = self.value.is_exact = True
+        self.value.owned = self.value.is_exact = self.value.from_parameters = True
 
 
 def _parameter(_: Meta, name: bytes, shape: native.Shape, is_buffer: bool) -> Node:
@@ -76,6 +76,28 @@ def is_parameter(value: Value) -> bool:
 def checksum(host: torch.Tensor) -> int:
     size = host.numel() * host.element_size()
     return zlib.crc32((ctypes.c_char * size).from_address(host.data_ptr()))
+
+
+def other_users_of_memory(host: torch.Tensor) -> int:
+    return int(torch._C._storage_Use_Count(host.untyped_storage()._cdata)) - 2
+
+
+class Loan:
+    """A parameter's copy that the script holds, and may write to as if it were the parameter."""
+
+    def __init__(self, host: torch.Tensor, value: Value) -> None:
+        self.host = host
+        self.value = value  # that it was last equal to
+        self._version = host._version
+        # Writes through .data or NumPy leave the version alone. A sum finds them, but is too slow
+        # for every step.
+        self.sum: int | None = checksum(host)
+
+    def take_change(self) -> bool:
+        changed = self.host._version != self._version
+        changed = changed or (self.sum is not None and checksum(self.host) != self.sum)
+        self._version, self.sum = self.host._version, None
+        return changed
 
 
 class Place:
@@ -141,10 +163,21 @@ class Cell(Place):
             return
         if stored.awaits_update:
             session.settle()
-        if stored.loan:
-            (host, earlier), stored.loan = stored.loan, None
-            if checksum(host) != earlier:
-                self.set(uploaded(stored.meta, host.detach().clone()))
+        loan = stored.loan
+        if loan is None:
+            return
+        if other_users_of_memory(loan.host) == 0:
+            stored.loan = None
+        if loan.take_change():
+            if loan.value is not self.value:
+                stored.loan = None
+                raise UnsupportedError(
+                    f'the script has written to the copy of "{stored.name.text.decode()}" in a state '
+                    "dict, which training has left behind; call state_dict() again before you write "
+                    "to it, or clone() the copy if the model should not change"
+                )
+            self.set(uploaded(stored.meta, loan.host.detach().clone()))
+            loan.value = self.value
 
     def get(self) -> Value:
         variable = self.variable
@@ -225,6 +258,7 @@ DETACH = Detach()
 
 class View(Place):
     _from: Value | None = None
+    _own_history: int | None = None  # the epoch in which a detached tensor got one
 
     def __init__(self, parent: Place, parent_meta: Meta, step: Step, meta: Meta) -> None:
         self.parent = parent
@@ -238,6 +272,9 @@ class View(Place):
         if source is not self._from:
             self._value = self.step.forward(source, self.meta)
             self._from = source
+        elif self._own_history not in (None, session.epoch):
+            self._value = source.derive(self.meta, detach, tracked=True)
+            self._value.severed, self._own_history = STEP_HAS_ENDED, None
         variable = self.variable
         if variable is not None and variable.requires_grad:
             return self._as_leaf(self._value, variable, shares_node=False)
@@ -252,6 +289,7 @@ class View(Place):
             self.parent.put(value.untracked())
         if value.tracked:  # the detached tensor has a history of its own from now on
             self._from, self._value = self.parent.get(), value
+            self._own_history = session.epoch
 
     def tracks(self) -> bool:
         if self.variable is not None and self.variable.requires_grad:

@@ -11,13 +11,15 @@ from . import _native as native
 from ._errors import UnsupportedError
 from ._metas import FLOATS, dense
 from ._nodes import api, context
-from ._places import Cell, Placed, Stored, Variable, become, checksum, is_parameter
+from ._places import Cell, Loan, Placed, Stored, Variable, become, is_parameter
 from ._session import session
 from ._settling import (
     FETCHED_ELEMENTS,
     OVERWRITTEN,
+    await_arrivals,
     awaits_backward,
     buffer_for,
+    is_arriving,
     roll_back,
     settle,
     stored_of,
@@ -31,10 +33,8 @@ def _read_within_step(value: Value) -> torch.Tensor:
     node = session.node_of(value)
 
     def run() -> None:
-        if api.read(node, memory.data_ptr(), 4 * value.meta.count) != 0:
-            refusal = context.error()
-            roll_back()
-            raise refusal
+        if status := api.read(node, memory.data_ptr(), 4 * value.meta.count):
+            raise roll_back(status)
 
     session.has_read = True
     session.wait_for(run)
@@ -57,6 +57,8 @@ def read(tensor: Placed) -> torch.Tensor:
     value = tensor.place.get()
     value = value.untracked() if value.variable else value
     meta = tensor.meta
+    if is_arriving(value):
+        await_arrivals()
     with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
         if meta.count == 0:
             return torch.empty(meta.shape, dtype=meta.dtype, device="cpu")
@@ -83,13 +85,16 @@ def lend(tensor: Placed) -> torch.Tensor:
     cell = tensor.place
     if not isinstance(cell, Cell) or cell.stored is None:
         return read(tensor)
-    if cell.stored.loan is None:
-        cell.catch_up()
-        if cell.value is not cell.stored.value or session.has_differentiated or awaits_backward():
+    stored, loan = cell.stored, cell.stored.loan
+    cell.catch_up()
+    if loan is None or loan.value is not cell.value:
+        if cell.value is not stored.value or session.has_differentiated or awaits_backward():
             settle()
-        host = read(tensor)
-        cell.stored.loan = (host, checksum(host))
-    return cell.stored.loan[0].detach()
+        loan = Loan(read(tensor), cell.value)
+    elif loan.sum is None:
+        loan = Loan(loan.host, cell.value)
+    stored.loan = loan
+    return loan.host.detach()
 
 
 def _write_parameter(stored: Stored, host: torch.Tensor) -> None:
@@ -134,7 +139,9 @@ def store(tensor: torch.Tensor, name: str, is_buffer: bool) -> None:
     if meta.count == 0:
         cell = Cell(uploaded(meta, host))
     else:
-        stored = Stored(names.parameters.take((meta.shape, is_buffer), name), meta, is_buffer)
+        session.between_steps()
+        names.do_chores()
+        stored = Stored(names.for_parameter(name), meta, is_buffer)
         _write_parameter(stored, host)
         cell = Cell(stored.value)
         cell.stored, cell.value = stored, stored.value

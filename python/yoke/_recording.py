@@ -26,6 +26,8 @@ UNSEEN_FUNCTION = (
 
 def upload(host: torch.Tensor, from_data: bool = True) -> Value:
     """Returns the present content of a tensor of the host, as a leaf if it requires a gradient."""
+    if torch._C._functorch.is_functorch_wrapped_tensor(host):
+        raise UnsupportedError("Yoke does not support torch.func; use torch.autograd.grad")
     if host.layout != torch.strided or host.is_nested or host.is_quantized:
         raise UnsupportedError(
             "the devices have only dense tensors; convert with .to_dense() first"
@@ -55,8 +57,11 @@ def _begins_new_batch(arguments: Sequence[Any]) -> bool:
     for argument in arguments:
         kind = type(argument)
         if kind is Placed.concrete:
-            stored = argument.place.cell.stored
-            reuses_parameter |= stored is not None and stored.used_in == session.epoch
+            cell = argument.place.cell
+            if cell.stored is None:
+                has_data |= cell.value.from_data and not cell.value.from_parameters
+            elif cell.stored.used_in == session.epoch:
+                reuses_parameter = True
         elif kind not in _PLAIN and isinstance(argument, torch.Tensor):
             has_data |= argument.dim() > 0
     return reuses_parameter and has_data

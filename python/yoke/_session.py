@@ -18,7 +18,7 @@ from typing import Any
 import torch
 
 from . import _native as native
-from ._errors import Error, Notice
+from ._errors import Error, Notice, users_line
 from ._metas import Meta
 from ._nodes import Node, api, context, yk
 from ._values import Operands, Value, identity
@@ -93,6 +93,7 @@ class Session:
         self.precision = torch.float32
         self.scope = ""
         self.skips_overflows = False
+        self.retaining: weakref.WeakSet[Any] = weakref.WeakSet()  # the places of retain_grad()
 
         self.recording = 0  # counts the library's steps, also those that were abandoned
         self._in_step = False  # of the current recording
@@ -106,6 +107,7 @@ class Session:
         self.generation = 0  # like `epoch`, but it waits while any graph outlives its step
         self.watched: list[weakref.ref[Any]] = []  # cells that a step's end must look after
         self.updates: list[Any] = []
+        self.postponed: list[Value] = []  # the newest graph at each batch that ended no step
         self.has_read = False
         self.has_differentiated = False
         self.has_narrow_products = False
@@ -194,7 +196,7 @@ class Session:
     def begin(self) -> None:
         if not self._in_step:
             api.step_begin(context.pointer)
-            context.checks_on_devices = False
+            context.checks = 0
             self._in_step = self._step_is_open = True
 
     def adopt_precision(self, dtype: torch.dtype) -> None:
@@ -257,7 +259,10 @@ class Session:
         if meta.count == 0:
             node = Node()
         else:
+            checks = context.checks
             node = self._run_rule(value)
+            if context.checks != checks and not value.checked_at:
+                value.checked_at = users_line()
             if type(node) is not Node:
                 return node
             if node.node == 0:

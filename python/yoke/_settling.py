@@ -15,13 +15,15 @@ from typing import Any
 import torch
 
 from . import _names as names
+from . import _native as native
+from ._errors import Error
 from ._metas import Meta
-from ._nodes import ABSENT, Node, api, array, context, yk
+from ._nodes import ABSENT, Node, api, array, constant, context, yk
 from ._places import Cell, Stored, is_parameter
 from ._session import session
 from ._values import Value, identity, next_order, uploaded, walk
 
-# If the script waits for a step anyway, held tensors up to this size come to the host with it.
+# Held tensors up to this size come to the host, unless the next step is likely to use them.
 FETCHED_ELEMENTS = 1024
 
 OVERWRITTEN = "it was computed from a tensor that has changed since"
@@ -62,6 +64,31 @@ def buffer_for(value: Value) -> torch.Tensor:
 
 def _kept(_: Meta, name: bytes) -> Node:
     return yk.kept(context.pointer, name, ABSENT)
+
+
+_arriving: list[tuple[Value, torch.Tensor]] = []  # the fetches of a deferred step
+
+
+def _note_arrivals() -> None:
+    for value, memory in _arriving:
+        if value.rule is _awaited:
+            value.become(uploaded(value.meta, memory.to(value.meta.dtype)))
+    _arriving.clear()
+
+
+def await_arrivals() -> None:
+    if _arriving:
+        session.wait_for(lambda: context.check(api.wait(context.pointer)))
+        _note_arrivals()
+
+
+def _awaited(_: Meta, memory: torch.Tensor) -> Node:
+    context.check(api.wait(context.pointer))
+    return constant(memory)
+
+
+def is_arriving(value: Value) -> bool:
+    return value.rule is _awaited
 
 
 def _accumulated(_: Meta, parameter: Callable[[], Node]) -> Node:
@@ -123,9 +150,11 @@ class Settlement:
             elif trainer.name in _gathered and _gathered[trainer.name].value is cell.value:
                 self.unchanged.add(trainer.name)
                 self.lazy.append(cell)
+            elif cell.value.expiry:
+                continue
             elif cell.is_consumed:
                 consumed.append((cell, trainer))
-            elif not cell.value.expiry:
+            else:
                 self.gradients.append((cell, trainer))
         self._sort_consumed(consumed)
         self.expiring.update(g.value for n, g in _gathered.items() if n not in self.unchanged)
@@ -163,23 +192,28 @@ class Settlement:
         for value in walk([root], Value.sources):
             if value.spent or value.severed:
                 return None
-            for constant in value.inputs:
-                if not constant.tracked and self._is_doomed(constant):
-                    if value.variable or (is_parameter(constant) and not constant.arguments[-1]):
+            for operand in value.inputs:
+                if not operand.tracked and self._is_doomed(operand):
+                    if is_parameter(operand) and not operand.arguments[-1]:  # and so no buffer
                         return None
-                    needed.append(constant)
+                    needed.append(operand)
         return needed
 
     def _look_after(self, cell: Cell) -> None:
         value = cell.value
-        is_settled = value.host is not None or value.rule is _kept or value.expiry
+        is_settled = value.host is not None or value.rule in (_kept, _awaited) or value.expiry
         if value.meta.count == 0 or (is_settled and not value.inputs):
+            return
+        if value.from_data and not (value.from_parameters or value.carries or value.tracked):
+            # This is the next batch, which belongs to the next step.
+            value.carries = True
+            self.lazy.append(cell)
             return
         needed = self._constants_to_keep(value) if value.tracked else None
         if needed is not None:
             self.lazy.append(cell)
-            for constant in needed:
-                self._keep(constant, None)
+            for operand in needed:
+                self._keep(operand, None)
         elif not self._keep(value, cell):
             self.lazy.append(cell)
 
@@ -195,13 +229,13 @@ class Settlement:
                 f"its {4 * meta.count} bytes are more than Yoke keeps after a step. Use it before "
                 "optimizer.step(), or raise keep_bytes in yoke.init"
             )
-        elif self.wanted is not None and meta.count <= FETCHED_ELEMENTS:
+        elif meta.count <= FETCHED_ELEMENTS and (self.wanted is not None or not value.carries):
             self.fetched.setdefault(value, buffer_for(value))
             self.for_host.add(value)
         elif cell is not None and cell.kept in self.expiring and cell.kept.holder is not None:
             self.kept[value] = cell.kept.holder
         else:
-            self.kept[value] = names.kept.take((meta.shape, meta.is_integer), "kept")
+            self.kept[value] = names.kept.take((meta.shape, meta.is_integer))
         return True
 
     def _record_values(self) -> None:
@@ -244,20 +278,22 @@ class Settlement:
                 session.node_of(stored.value), content
             )
         for update, nodes in updates:
-            context.check(api.optimizer_set_options(update.optimizer, update.options))
+            context.check(api.optimizer_set_options(update.optimizer.pointer, update.options))
             gradients = array([gradient.node for gradient in update.gradients])
-            api.update_parameters(update.optimizer, array(nodes), gradients, len(nodes))
+            api.update_parameters(update.optimizer.pointer, array(nodes), gradients, len(nodes))
 
     def run(self) -> None:
-        waits = self.fetched or context.checks_on_devices
+        waits = self.wanted is not None or context.checks > 0
         status = (api.step_end if waits else api.step_end_deferred)(context.pointer)
         session.step_has_ended()
         if status != 0:
-            refusal = context.error()
-            roll_back()
-            raise refusal
+            raise roll_back(status)
+        _note_arrivals()  # of the step before
         self._commit()
+        if waits:
+            _note_arrivals()
         names.kept.release_idle()
+        names.do_chores()
 
     def _commit(self) -> None:
         for value in self.expiring:
@@ -267,13 +303,20 @@ class Settlement:
         self._commit_parameters()
         self._commit_gradients()
         for value in self.for_host.intersection(self.fetched):
-            value.become(uploaded(value.meta, self.fetched[value].to(value.meta.dtype)))
+            value.become(Value(value.meta, _awaited, (self.fetched[value],)))
+            _arriving.append((value, self.fetched[value]))
+        for value in (*self.for_host, *self.kept):
+            value.carries = True
         for value, name in self.kept.items():
             stored = Value(value.meta, _kept, (name.text,))
             stored.holder = name
             value.become(stored)
         for cell in self.cells:
-            cell.kept = cell.value if cell.value.rule is _kept else None
+            cell.kept = (
+                cell.value
+                if cell.value.rule in (_kept, _awaited) or cell.value.host is not None
+                else None
+            )
         _begin_epoch(self.cells, self.lazy + [cell for cell, _ in self.gradients])
 
     def _commit_parameters(self) -> None:
@@ -286,6 +329,8 @@ class Settlement:
         for cell in self.assigned:
             stored = stored_of(cell)
             stored.renew()
+            if stored.loan and stored.loan.value is cell.value:
+                stored.loan.value = stored.value
             cell.value.become(stored.value.blocked())
             cell.value = stored.value
 
@@ -309,27 +354,63 @@ def _begin_epoch(cells: Sequence[Cell], still_watched: Sequence[Cell]) -> None:
     for cell in still_watched:
         cell.watch()
     session.updates = []
+    session.postponed = []
     session.epoch += 1
-    session.generation += not any(cell.value.inputs for cell in still_watched)
+    session.generation += not any(
+        cell.value.inputs and cell.value.from_parameters for cell in still_watched
+    )
     session.has_read = session.has_differentiated = session.has_narrow_products = False
     session.fresh_from = next_order()
 
 
-def roll_back() -> None:
-    """After a refusal, parameters and buffers are as the last whole step left them."""
+def _suspects(roots: list[Value]) -> tuple[set[Value], list[str]]:
+    """Returns the values that depend on a check by the devices, and the lines of those checks."""
+    users: dict[Value, list[Value]] = {}
+    checked = []
+    for value in walk(roots, lambda v: v.inputs):
+        checked += [value] if value.checked_at else []
+        for earlier in value.inputs:
+            users.setdefault(earlier, []).append(value)
+    lines = dict.fromkeys(value.checked_at for value in sorted(checked, key=lambda v: v.order))
+    return set(walk(checked, lambda v: users.get(v, ()))), list(lines)
+
+
+def _earlier_content(cell: Cell) -> Value | None:
+    trainer = _trainer_of(cell)
+    if trainer:
+        return _gathered[trainer.name].value if trainer.name in _gathered else None
+    return cell.stored.value if cell.stored else cell.kept
+
+
+def roll_back(status: int) -> Error:
+    """Undoes what the devices have refused, and returns the error.
+
+    If they refused an index or a condition, work that depends on no such check is run later.
+    """
+    refusal = context.error()
     session.restart()
-    for update in session.updates:
-        for cell in update.cells:
-            stored_of(cell).awaits_update = False
     cells = [cell for cell in (link() for link in session.watched) if cell is not None]
+    gradients = [gradient for update in session.updates for gradient in update.gradients]
+    computed = [value for value in (*(cell.value for cell in cells), *gradients) if value.inputs]
+    lost, lines = _suspects(computed)
+    if status != native.ERROR_ARGUMENT:
+        lost, lines = set(computed), []
+    failed = {id(u.optimizer) for u in session.updates if not lost.isdisjoint(u.gradients)}
+    for update in session.updates:
+        for cell in update.cells if id(update.optimizer) in failed else ():
+            stored_of(cell).awaits_update = False
+    session.updates = [u for u in session.updates if id(u.optimizer) not in failed]
     for cell in cells:
-        if cell.value.host is not None or not cell.value.inputs:
-            continue
-        if cell.stored:
-            cell.value = cell.stored.value
-        else:
+        if cell.value in lost:
+            earlier = _earlier_content(cell)
             cell.value.expire(REFUSED)
-    _begin_epoch(cells, cells)
+            owner = cell.gradient_of() if cell.gradient_of and _trainer_of(cell) else None
+            if earlier is not None:
+                cell.value = earlier
+            elif owner and owner.variable:
+                owner.variable.set_gradient(None)
+    places = f" The devices check the ops at {', '.join(lines[:5])}." if lines else ""
+    return Error(f"{refusal}. The results that depend on this were discarded.{places}")
 
 
 @contextlib.contextmanager
@@ -354,19 +435,34 @@ def settle(wanted: Value | None = None, overwritten: Sequence[Value] = ()) -> to
     return None if wanted is None else settlement.fetched[wanted]
 
 
-def awaits_backward() -> bool:
-    """Returns whether the script holds a new tensor that it may still differentiate."""
+def _fresh_graphs() -> Iterator[Value]:
     for link in reversed(session.watched):
         cell = link()
         if cell is not None and cell.value.tracked and cell.value.order > session.fresh_from:
-            return True
-    return False
+            yield cell.value
+
+
+def awaits_backward() -> bool:
+    """Returns whether the script holds a new tensor that it may still differentiate."""
+    return any(_fresh_graphs())
 
 
 def settle_before_new_batch() -> None:
-    """Call this when a parameter meets new data. It keeps a loop from growing one endless step."""
-    if session.has_read or not awaits_backward():
+    """Call this when a parameter meets new data. It keeps a loop from growing one endless step.
+
+    A graph that awaits its backward pass would have to be computed again after the step, so the
+    step goes on. It ends all the same once the script is seen to drop such graphs.
+    """
+    newest = next(_fresh_graphs(), None)
+    if newest is None or session.has_read:
         settle()
+        return
+    noted = session.postponed
+    noted.append(newest)
+    if len(noted) >= 4 and len(noted).bit_count() == 1:
+        held = set(walk(_fresh_graphs(), Value.sources))
+        if not torch.is_grad_enabled() or not held.issuperset(noted):
+            settle()
 
 
 session.settle = settle

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import collections
 import copy
+import inspect
+import operator
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
@@ -19,12 +21,12 @@ from ._cuda_habits import NO_CUDA
 from ._dispatch import Caller, dispatch
 from ._errors import Error, Notice, UnsupportedError, users_line
 from ._places import DETACH, Cell, Placed, Variable, View, become, with_history, wrap
-from ._reading import read, store
-from ._recording import compute, on_devices, value_of
+from ._reading import lend, read, store
+from ._recording import compute, on_devices
 from ._rules.elementwise import convert
 from ._session import session
 from ._views import view
-from ._writing import move_before_write
+from ._writing import move_before_write, whole_parameter
 
 # Without these, an op such as `linear` reaches __torch_dispatch__ whole.
 _AUTOGRAD = (
@@ -153,7 +155,28 @@ class Tensor(Placed):
             raise RuntimeError(
                 "Can't call numpy() on Tensor that requires grad. Use detach() first."
             )
-        return read(self).numpy()
+        cell = whole_parameter(self)
+        return (lend(wrap(self.meta, cell)) if cell else read(self)).numpy()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return read(self).__dlpack__(**options)
+
+    # torch.tensor([loss, ...]) calls these with dispatch turned off.
+
+    def __float__(self) -> float:
+        return float(read(self))
+
+    def __int__(self) -> int:
+        return int(read(self))
+
+    def __bool__(self) -> bool:
+        return bool(read(self))
+
+    def __index__(self) -> int:
+        return operator.index(read(self))
+
+    def share_memory_(self) -> torch.Tensor:
+        raise UnsupportedError(f"{users_line()}: other processes cannot share the devices' tensors")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return self.numpy() if dtype is None else self.numpy().astype(dtype)
@@ -249,6 +272,8 @@ class Tensor(Placed):
             raise RuntimeError(
                 f"the gradient {list(gradient.shape)} does not have the shape {list(self.shape)}"
             )
+        if not isinstance(gradient, Placed):
+            move_before_write(gradient, needs_gradient=False)
         placed = on_devices(gradient)
         if isinstance(placed.place, Cell):
             placed.place.gradient_of = variable.cell
@@ -291,13 +316,12 @@ class Tensor(Placed):
 
     def retain_grad(self) -> None:
         if not self.is_leaf and not self.retains_grad:
-            variable = self._variable()
-            self._retains_grad = True
-            self.register_hook(lambda gradient: autograd.accumulate(variable, value_of(gradient)))
+            self._variable()
+            session.retaining.add(self.place)
 
     @property
     def retains_grad(self) -> bool:
-        return "_retains_grad" in vars(self)
+        return self.place in session.retaining
 
     def detach_(self) -> torch.Tensor:
         if self.is_leaf:
@@ -315,6 +339,17 @@ class Tensor(Placed):
         if other is self:
             return
         session.ready()
+        if (
+            isinstance(other, Placed)
+            and other.place.cell.stored
+            and other.place.cell is not self.place.cell
+        ):
+            warnings.warn(
+                f"{users_line()}: assigning to .data copies the other parameter, and does not tie "
+                "the two; to tie them, assign the parameter itself, as in b.weight = a.weight",
+                Notice,
+                stacklevel=2,
+            )
         earlier = self.place
         stored = earlier.stored if isinstance(earlier, Cell) else None
         with torch.no_grad():
@@ -332,3 +367,13 @@ class Tensor(Placed):
 
 
 Placed.concrete = Tensor
+
+
+def guard_data_of_host_tensors() -> None:
+    """`plain.data = x` would give a plain tensor the storage of x, which has no memory."""
+    original = inspect.getattr_static(torch.Tensor, "data")
+
+    def set_data(tensor: torch.Tensor, other: torch.Tensor) -> None:
+        original.__set__(tensor, read(other) if isinstance(other, Placed) else other)
+
+    torch.Tensor.data = property(original.__get__, set_data)

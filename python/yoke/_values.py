@@ -45,6 +45,7 @@ class Value:
     is_exact = False  # its rule gives its shape and its type, so they need no check
     pinned = False  # it has a node that no other value shares
     expiry: str | None = None  # why it cannot be computed any more
+    checked_at = ""  # the script's line, if the devices check the op's operands
     is_gradients = False  # the results of a backward pass
     generation = -1  # of a parameter; see Cell.get
 
@@ -72,12 +73,16 @@ class Value:
 
         # The library's backward pass would go through it, even if PyTorch's would not.
         conducts = tracked
-        from_data = False
+        from_data = from_parameters = carries = False
         for value in inputs:
             conducts |= value.conducts
             from_data |= value.from_data
+            from_parameters |= value.from_parameters
+            carries |= value.carries
         self.conducts: bool = conducts and meta.is_float
         self.from_data: bool = from_data
+        self.from_parameters: bool = from_parameters
+        self.carries: bool = carries  # it descends from a result of an earlier step
 
     def derive(self, meta: Meta, rule: Rule, *arguments: Any, tracked: bool = False) -> Value:
         """Returns a value that is computed from this one alone."""
@@ -110,6 +115,7 @@ class Value:
         self.rule, self.arguments, self.inputs = other.rule, other.arguments, other.inputs
         self.host, self.holder, self.is_exact = other.host, other.holder, other.is_exact
         self.expiry = self.origin = None
+        self.checked_at = ""
         self.recording = -1
         if self.tracked and not self.severed:
             self.severed = STEP_HAS_ENDED

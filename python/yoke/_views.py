@@ -155,6 +155,8 @@ RESHAPE = Reshape()
 
 def view(x: Placed, step: Step, meta: Meta) -> Placed:
     parent = x.place
+    if step is DETACH and isinstance(parent, View) and parent.step is DETACH:
+        parent = parent.parent  # `h = h.detach()` in a loop would make an endless chain
     if step is not DETACH and not torch.is_grad_enabled() and parent.tracks():
         parent = View(parent, x.meta, DETACH, x.meta)
     return wrap(meta, View(parent, x.meta, step, meta))

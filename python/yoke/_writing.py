@@ -6,7 +6,7 @@ import torch
 
 from ._errors import UnsupportedError
 from ._metas import meta_of
-from ._places import DETACH, Cell, Placed, View, become
+from ._places import DETACH, Cell, Placed, View, become, other_users_of_memory
 from ._reading import overwrite
 from ._recording import compute, upload
 from ._rules.elementwise import convert
@@ -33,7 +33,7 @@ def _is_trained_leaf(tensor: Placed) -> bool:
     return variable is not None and variable.requires_grad and tensor.place.tracks()
 
 
-def _whole_parameter(tensor: Placed) -> Cell | None:
+def whole_parameter(tensor: Placed) -> Cell | None:
     place = tensor.place
     while isinstance(place, View) and place.meta is tensor.meta and place.step is DETACH:
         place = place.parent
@@ -43,7 +43,7 @@ def _whole_parameter(tensor: Placed) -> Cell | None:
 def copy_into(target: Placed, source: torch.Tensor) -> None:
     """Does target.copy_(source)."""
     session.ready()
-    cell = _whole_parameter(target)
+    cell = whole_parameter(target)
     is_loading = cell and not isinstance(source, Placed) and not torch.is_grad_enabled()
     if cell and is_loading and (target.meta.count >= LARGE_ELEMENTS or not awaits_backward()):
         overwrite(cell, source.to("cpu", target.dtype).expand(target.shape))
@@ -56,10 +56,8 @@ def copy_into(target: Placed, source: torch.Tensor) -> None:
 
 
 def _other_users_of_memory(host: torch.Tensor) -> int:
-    storage = host.untyped_storage()
-    if not storage.resizable() or host.is_shared():
-        return 1  # NumPy or another process may see it
-    return int(torch._C._storage_Use_Count(storage._cdata)) - 2
+    is_seen_outside = not host.untyped_storage().resizable() or host.is_shared()  # as by NumPy
+    return 2 if is_seen_outside else other_users_of_memory(host)
 
 
 def move_before_write(host: torch.Tensor, needs_gradient: bool) -> None:
@@ -67,6 +65,8 @@ def move_before_write(host: torch.Tensor, needs_gradient: bool) -> None:
 
     If other tensors share its memory, it stays, and the result has to come to the host.
     """
+    if host.dtype == torch.float64 and not needs_gradient:
+        return
     base = host._base
     is_leaf = host.requires_grad and host.is_leaf
     if base is None and not is_leaf and _other_users_of_memory(host) == 0:

@@ -122,6 +122,17 @@ yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data,
                 : FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the data is NULL", __func__);
 }
 
+yk_status yk_parameter_free(yk_context *yk, const char *name) {
+    TRY(context_between_steps(yk, __func__));
+    parameter *p = name ? parameter_find(&yk->parameters, name) : NULL;
+    if (!p) {
+        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: there is no parameter \"%s\"", __func__,
+                    name ? name : "");
+    }
+    parameters_remove(&yk->parameters, yk->manager, p);
+    return YK_OK;
+}
+
 yk_status yk_replicas_check(yk_context *yk) {
     TRY(yk_wait(yk));
     for (int i = 0; i < yk->parameters.all.count; i++) {

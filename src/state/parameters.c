@@ -107,6 +107,32 @@ static void free_parameter(parameter_table *table, manager *m, parameter *p) {
     free(p);
 }
 
+void parameters_remove(parameter_table *table, manager *m, parameter *p) {
+    parameter **link = &table->buckets[p->name_hash % PARAMETER_BUCKETS];
+    while (*link != p) {
+        link = &(*link)->next_in_bucket;
+    }
+    *link = p->next_in_bucket;
+    int remaining = 0;
+    for (int i = 0; i < table->second_names.count; i++) {
+        second_name other = table->second_names.items[i];
+        if (other.parameter == p) {
+            free(other.name);
+        } else {
+            table->second_names.items[remaining++] = other;
+        }
+    }
+    table->second_names.count = remaining;
+    remaining = 0;
+    for (int i = 0; i < table->all.count; i++) {
+        if (parameter_at(table, i) != p) {
+            table->all.items[remaining++] = table->all.items[i];
+        }
+    }
+    table->all.count = remaining;
+    free_parameter(table, m, p);
+}
+
 void parameters_truncate(parameter_table *table, manager *m, int count) {
     while (table->all.count > count) {
         parameter *newest = parameter_at(table, --table->all.count);

@@ -116,6 +116,8 @@ bool optimizer_state_has_content(const parameter *p, const optimizer_state *c);
 /* Finds or creates it. NULL for lack of memory. */
 optimizer_state *parameter_optimizer_state(manager *m, parameter *p, const void *owner);
 
+void parameters_remove(parameter_table *table, manager *m, parameter *p);
+
 /* Frees all but the first `count`. */
 void parameters_truncate(parameter_table *table, manager *m, int count);
 

@@ -132,6 +132,19 @@ static void replaced_parameters_take_values_from_before_the_step(void **state) {
     assert_ok(yk, yk_replicas_check(yk));
 }
 
+static void a_freed_parameter_starts_again_without_its_state(void **state) {
+    yk_context *yk = *state;
+    yk_optimizer *optimizer = create_amsgrad(yk);
+    update_with(yk, optimizer, 8);
+    assert_ok(yk, yk_parameter_write(yk, "later", &(float){5}, YK_F32, YK_SHAPE(1)));
+    assert_ok(yk, yk_parameter_free(yk, "w"));
+    assert_int_equal(yk_parameter_count(yk), 1);
+    assert_int_equal(yk_parameter_free(yk, "w"), YK_ERROR_ARGUMENT);
+    update_with(yk, optimizer, 2);
+    assert_value(yk, "w", 1 - 1);
+    assert_value(yk, "later", 5);
+}
+
 static void misuses_are_refused_by_name(void **state) {
     yk_context *yk = *state;
     yk_optimizer *optimizer = sgd(yk, 0.5, NULL);
@@ -174,6 +187,7 @@ int main(void) {
         SCRATCH_TEST(amsgrad_remembers_its_peak_across_a_checkpoint),
         ON_TWO(state_can_be_read_written_and_discarded),
         ON_TWO(replaced_parameters_take_values_from_before_the_step),
+        ON_TWO(a_freed_parameter_starts_again_without_its_state),
         ON_TWO(misuses_are_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

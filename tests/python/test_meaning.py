@@ -320,10 +320,12 @@ def test_gradient_penalties_and_the_gradients_of_inputs(prepare):
     x = batch()[0].requires_grad_()
     mixed = (model[0](x)[:, :5] + x).detach().requires_grad_()
     scores = model(mixed).sum() + model(x).square().sum() + model(x * 2).sum()
-    (slope,) = torch.autograd.grad(scores, mixed, create_graph=True)
+    aside, calls = model[2].bias * 1, []
+    aside.register_hook(calls.append)
+    (slope,) = torch.autograd.grad(scores + aside.sum(), mixed, create_graph=True)
     (direct,) = torch.autograd.grad(scores, x, retain_graph=True)
     (scores + (slope.norm(dim=1) - 1).square().mean()).backward()
-    return slope, direct, x.grad, mixed.grad, gradients(model)
+    return slope, direct, len(calls), x.grad, mixed.grad, gradients(model)
 
 
 @same_as_pytorch
@@ -363,3 +365,81 @@ def test_empty_tensors(prepare):
     none = y[y[:, 0] > 100]
     (torch.cat([none, y, torch.empty(0)]).sum() + (none * 2).sum()).backward()
     return none, gradients(model)
+
+
+@same_as_pytorch
+def test_a_state_dict_that_is_kept_takes_writes_while_its_model_does_not_train(prepare):
+    model, optimizer = with_sgd(prepare, mlp())
+    average = prepare(mlp())
+    kept, scores = average.state_dict(), []
+    for _ in range(3):
+        loss_of(model).backward()
+        optimizer.step()
+        for name, latest in model.state_dict().items():
+            kept[name].lerp_(latest, 0.5)
+        scores.append(loss_of(average).item())
+    return scores, average
+
+
+@same_as_pytorch
+def test_values_cross_between_plain_tensors_and_the_devices(prepare):
+    model = prepare(mlp())
+    model[0].weight.detach().numpy()[0] = 0
+    head = nn.Linear(5, 7)
+    head.weight.data = model[0].weight.data.clone()
+    losses = [loss_of(model).detach() for _ in range(2)]
+    total = torch.zeros((), dtype=torch.float64)
+    total += losses[0]
+    model[2].bias.grad = given = torch.ones(3)
+    given.add_(1)
+    shared = torch.from_dlpack(losses[1])
+    return head(batch()[0]), torch.tensor(losses), total, shared, model[2].bias.grad, model
+
+
+@same_as_pytorch
+def test_a_retained_gradient_is_that_of_the_tensor_after_its_writes(prepare):
+    model = prepare(mlp())
+    hidden = model[0](batch()[0])
+    hidden.retain_grad()
+    loss = model[2](hidden.relu_()).sum()
+    model[2].bias.requires_grad_(False)
+    loss.backward()
+    return hidden.grad, gradients(model)
+
+
+@same_as_pytorch
+def test_an_input_can_be_attacked_and_then_trained_on(prepare):
+    model, optimizer = with_sgd(prepare, mlp())
+    x = batch()[0]
+    for _ in range(5):
+        x = x.detach().requires_grad_()
+        (slope,) = torch.autograd.grad(model(x).sum(), x)
+        x = (x + 0.1 * slope.sign()).clamp(-1, 1)
+    model(x).sum().backward()
+    optimizer.step()
+    return model, x
+
+
+@same_as_pytorch
+def test_distributions_check_their_arguments_and_have_gradients(prepare):
+    model = prepare(mlp())
+    x, y = batch()
+    scores = model(x)
+    normal = torch.distributions.Normal(scores, scores.exp())
+    choice = torch.distributions.Categorical(logits=scores)
+    (normal.rsample().square().sum() + (choice.log_prob(y) + choice.entropy()).sum()).backward()
+    return gradients(model)
+
+
+@same_as_pytorch
+def test_a_16_bit_tensor_overflows_and_rounds_where_it_is_tested(prepare):
+    x = torch.tensor([300.0, 2048.0, 1.0], dtype=torch.float16)
+    x = yoke.to_devices(x) if prepare is yoke.prepare else x
+    return (x * x).isinf(), (x * 200).nan_to_num(), x + 1 == x, (x + 1).float()
+
+
+def test_detaching_again_and_again_makes_no_chain():
+    x = yoke.to_devices(torch.ones(2))
+    for _ in range(3000):
+        x = x.detach()
+    assert x.tolist() == [1, 1]

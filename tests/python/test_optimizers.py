@@ -141,3 +141,21 @@ def test_the_comparison_finds_a_gradient_that_is_a_tenth_too_short():
     assert_runs_match(train(mlp, loss_of, yoke.prepare, steps=1), expected)
     with pytest.raises(AssertionError):
         assert_runs_match(train(mlp, loss_of, yoke.prepare, steps=1, rate=0.045), expected)
+
+
+def test_changes_to_the_state_reach_the_devices():
+    def script(prepare):
+        model = mlp()
+        model, optimizer = prepare(model, optim.Adam(model.parameters(), 0.05, eps=1e-3))
+        assert optimizer.state[model[0].bias] == {}
+        steps(model, optimizer, 2)
+        optimizer.state[model[0].weight]["exp_avg"].zero_()
+        optimizer.state[model[0].bias]["exp_avg_sq"] = torch.ones(7)
+        optimizer.state[model[0].bias]["note"] = 5
+        del optimizer.state[model[2].weight]
+        steps(model, optimizer, 2)
+        note = optimizer.state[model[0].bias]["note"]
+        optimizer.state.clear()
+        return steps(model, optimizer, 2), model, note
+
+    assert_same(script, 1e-4)

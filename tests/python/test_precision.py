@@ -89,6 +89,7 @@ def scaled_run(prepare, optimizer_type, device, clips):
         scaler.step(optimizer)
         scaler.update()
         scales.append(scaler.get_scale())
+    assert model[2].bias.grad.abs().max() < 1, "the scale must be gone from the gradients"
     return scales, model.state_dict(), optimizer.state_dict()["state"][0]["step"]
 
 

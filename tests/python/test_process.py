@@ -1,6 +1,5 @@
 """Steps, memory, signals and forks."""
 
-import copy
 import signal
 import threading
 
@@ -57,29 +56,56 @@ def test_a_step_is_one_plan_that_later_steps_only_replay(reads, monkeypatch):
     assert [d["recordings"] for d in after] == [d["recordings"] for d in between]
 
 
-@pytest.mark.parametrize("tracks", [False, True])
-def test_a_loop_without_an_optimizer_does_not_grow(tracks):
-    model = trainer()[0].eval()
+def test_loops_without_an_optimizer_do_not_grow():
+    run_child("""
+        model = yoke.prepare(nn.Sequential(nn.Linear(8, 64), nn.Tanh(), nn.Linear(64, 9)))
+        def score(count, tracks, reads, move):
+            correct = 0
+            with torch.set_grad_enabled(tracks):
+                for _ in range(count):
+                    logits = model(move(torch.randn(900, 8)) / 2)
+                    correct += logits.argmax(1).sum().item() if reads else logits.argmax(1).sum()
+            return [device["peak_bytes"] for device in yoke.usage()]
+        for tracks, reads, move in (
+            (False, False, torch.clone),
+            (False, False, yoke.to_devices),
+            (True, True, torch.clone),
+            (True, False, torch.clone),
+        ):
+            assert score(16, tracks, reads, move) == score(64, tracks, reads, move)
+    """)
 
-    def score(count):
-        with torch.set_grad_enabled(tracks):
-            for _ in range(count):
-                y = model(torch.randint(9, (3000,))).sum()
-                if tracks:
-                    y.item()
-        return [device["peak_bytes"] for device in yoke.usage()]
 
-    assert score(4) == score(40)
+def test_discarded_models_and_optimizers_give_their_memory_back():
+    run_child("""
+        import copy, gc
+        lasting = yoke.prepare(nn.Linear(1000, 1000))
+        peaks = []
+        for width in range(1000, 988, -1):
+            model = nn.Sequential(copy.deepcopy(lasting), nn.Linear(1000, width), nn.Linear(width, 1000), lasting)
+            model, optimizer = yoke.prepare(model, torch.optim.Adam(model.parameters()))
+            model(torch.ones(3, 1000)).sum().backward()
+            optimizer.step()
+            peaks.append(yoke.usage()[0]["peak_bytes"])
+            del model, optimizer
+            gc.collect()
+        assert peaks[-1] <= 1.05 * peaks[5], peaks
+    """)
 
 
-def test_copies_of_a_model_reuse_the_memory_of_dead_copies():
-    model = yoke.prepare(nn.Linear(1000, 1000))
-    peaks = []
-    for _ in range(8):
-        best = copy.deepcopy(model)
-        peaks.append(yoke.usage()[0]["peak_bytes"])
-    assert peaks[-1] == peaks[2]
-    assert torch.equal(best.weight, model.weight)
+def test_a_list_of_losses_costs_no_new_recordings():
+    model, optimizer = trainer()
+    losses, counts = [], []
+    for _ in range(3):
+        for _ in range(6):
+            loss = F.cross_entropy(model(torch.arange(6)), torch.arange(6))
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.detach())
+        counts.append(yoke.usage()[0]["recordings"])
+    assert counts[2] == counts[1]
+    assert torch.stack(losses).diff().max() < 0
 
 
 def test_explain_and_verify_look_at_the_recorded_step():

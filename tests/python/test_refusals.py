@@ -146,3 +146,45 @@ def test_what_is_too_large_to_keep_fails_when_it_is_used():
         layer(torch.zeros(3, 4)).sum().backward()
         assert layer.bias.grad.tolist() == [3] * 100
     """)
+
+
+def test_a_refusal_discards_only_what_depends_on_the_bad_index(layer):
+    table = yoke.prepare(nn.Embedding(5, 1))
+    optimizer = yoke.prepare(torch.optim.SGD(layer.parameters(), 1.0))
+    table(torch.tensor([1])).sum().backward()
+    bias, weights = layer.bias.detach().cpu(), table.weight.detach().cpu()
+    yoke.wait()
+    with torch.no_grad():
+        table.weight.mul_(2)
+    bad = table(yoke.to_devices(torch.tensor([1, 2])) + 9).sum()
+    (layer(torch.zeros(1, 4)).sum() + bad).backward(inputs=[table.weight])
+    layer.bias.grad = torch.ones(4)
+    optimizer.step()
+    with pytest.raises(yoke.Error, match=f"discarded. The devices check the ops at {__file__}"):
+        yoke.wait()
+    assert torch.equal(layer.bias.detach().cpu(), bias - 1)
+    assert torch.equal(table.weight.detach().cpu(), 2 * weights)
+    assert table.weight.grad.flatten().tolist() == [0, 1, 0, 0, 0]
+    with pytest.raises(yoke.Error, match="has failed"):
+        bad.item()
+
+
+def test_aliases_that_cannot_be_kept_are_not_lost_in_silence(layer):
+    pair = nn.Sequential(nn.Linear(2, 3), nn.Linear(3, 2))
+    pair[1].weight = nn.Parameter(pair[0].weight.t())
+    with pytest.raises(yoke.UnsupportedError, match="share memory"):
+        yoke.prepare(pair)
+    other = yoke.prepare(nn.Linear(4, 4))
+    with pytest.warns(yoke.Notice, match="does not tie"):
+        other.weight.data = layer.weight.data
+    with pytest.raises(yoke.UnsupportedError, match="other processes"):
+        layer.share_memory()
+
+    optimizer = yoke.prepare(torch.optim.SGD(layer.parameters(), 0.1))
+    old = layer.state_dict()
+    layer(torch.ones(4)).sum().backward()
+    optimizer.step()
+    yoke.wait()
+    old["bias"].zero_()
+    with pytest.raises(yoke.UnsupportedError, match=r"call state_dict\(\) again"):
+        layer(torch.ones(4))

@@ -123,6 +123,21 @@ def can_take_data(*_: Any) -> bool:
     return True
 
 
+@composition("is_pinned")
+def is_pinned(*_: Any) -> bool:
+    return False
+
+
+@composition("_is_all_true")
+def is_all_true(x: torch.Tensor) -> torch.Tensor:
+    return x.all()
+
+
+@composition("_is_any_true")
+def is_any_true(x: torch.Tensor) -> torch.Tensor:
+    return x.any()
+
+
 @composition("is_same_size")
 def is_same_size(a: torch.Tensor, b: torch.Tensor) -> bool:
     return bool(a.shape == b.shape)

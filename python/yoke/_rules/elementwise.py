@@ -18,10 +18,16 @@ HALVES = {torch.float16: native.F16, torch.bfloat16: native.BF16}
 TOO_LARGE = "an int64 result does not fit the devices' 32-bit integers"
 
 
+def as_declared(x: Node) -> Node:
+    """The devices may hold a 16-bit tensor in f32. Tests of its value must see it rounded."""
+    kind = HALVES.get(x.dtype)
+    return x if kind is None else yk.cast(yk.cast(x, kind), native.F32)
+
+
 def truth(x: Operand) -> Node:
     if not isinstance(x, Node):
         return scalar(bool(x))
-    return x if x.dtype == torch.bool else x.differs(0)
+    return x if x.dtype == torch.bool else as_declared(x).differs(0)
 
 
 def typed(out: Meta, x: Operand) -> Node:
@@ -138,11 +144,11 @@ for _name in ("atan2", "maximum", "minimum"):
 def _comparison(name: str) -> Callable[[Meta, Node, Operand], Node]:
     def compare(_: Meta, a: Node, b: Operand) -> Node:
         if isinstance(b, Node):
-            return yk[name](a, b)
+            return yk[name](as_declared(a), as_declared(b))
         if a.dtype in HALVES:
             b = float(torch.tensor(b, dtype=a.dtype))
         is_exact = isinstance(b, int) and abs(b) < 2**31
-        return yk[name](a, a.like(int(b) if is_exact else float(b)))
+        return yk[name](as_declared(a), a.like(int(b) if is_exact else float(b)))
 
     return compare
 
@@ -199,12 +205,16 @@ for _name in _SAME_NAMES.split():
 rule("round.default")(_unary("round"))
 rule("sgn")(_unary("sign"))
 rule("isnan")(_unary("is_nan"))
-rule("isfinite")(_unary("is_finite"))
+
+
+@rule("isfinite")
+def is_finite(_: Meta, x: Node) -> Node:
+    return yk.is_finite(as_declared(x))
 
 
 @rule("isinf")
 def is_infinite(_: Meta, x: Node) -> Node:
-    return yk.logical_not(yk.logical_or(yk.is_finite(x), yk.is_nan(x)))
+    return yk.logical_not(yk.logical_or(yk.is_finite(as_declared(x)), yk.is_nan(x)))
 
 
 @rule("signbit")
@@ -362,7 +372,7 @@ def convert(out: Meta, x: Node, *_: Any) -> Node:
         result = yk.cast(yk.cast(x, HALVES[out.dtype]), native.F32)
         result.unrounded = x if x.shape == out.shape and not x.is_integer else None
     elif out.is_float:
-        result = yk.cast(x, native.F32)
+        result = as_declared(x) if source in HALVES else yk.cast(x, native.F32)
     else:
         if source.is_floating_point:
             check_range(out, lambda: where(yk.is_finite(x), x, 0.0))

@@ -21,12 +21,12 @@ REFLECT, REPLICATE, CIRCULAR = range(3)  # yk_pad_mode
 def checked(indices: Node, count: int) -> Node:
     """Indices that the host knows fail at the script's own line, and the others with their step."""
     if indices.host is None:
-        context.checks_on_devices = True
+        context.checks += 1
         return indices
     for extreme in map(int, torch.aminmax(indices.host)):
         if not 0 <= extreme < count:
             raise IndexError(f"index {extreme} is out of range for an axis of size {count}")
-    context.checks_on_devices |= indices.rank == 0
+    context.checks += indices.rank == 0
     return indices
 
 

@@ -26,7 +26,7 @@ def _reduced(losses: Node, reduction: int) -> Node:
 def _labels(given: Node, classes: int, ignored: int) -> tuple[Node, Node | bool]:
     """Returns the labels with the library's mark on the ignored ones, and whether any counts."""
     if given.host is None:
-        context.checks_on_devices = True
+        context.checks += 1
         counts = given.differs(ignored)
         mistaken = where(given.equals(native.IGNORED_LABEL), -1, given)
         return where(counts, mistaken, native.IGNORED_LABEL), yk.max(counts, native.ALL_AXES)
