@@ -6,6 +6,7 @@
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 tests=$root/tests/python
+jobs=$(nproc) # before OMP_NUM_THREADS, which nproc obeys
 all=false
 if [[ ${1:-} == --all ]]; then
     all=true
@@ -28,7 +29,7 @@ lavapipe=(/usr/share/vulkan/icd.d/lvp_icd*.json)
 export VK_DRIVER_FILES=${lavapipe[0]} OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd
 export XDG_CACHE_HOME=$root/build/cache GALLIVM_PERF=nopt LP_NUM_THREADS=1 OMP_NUM_THREADS=1
 export YOKE_DEVICES=vulkan:0,vulkan:0,vulkan:0 PYTHONPYCACHEPREFIX=$folder/bytecode
-pytest=(pytest --quiet -p no:cacheprovider --numprocesses "$(nproc)")
+pytest=(pytest --quiet -p no:cacheprovider --numprocesses "$jobs")
 
 yoke check transfers --devices vulkan:0
 "${pytest[@]}" "$tests" --ignore "$tests"/test_published.py -m "$($all || echo not long)"
@@ -42,5 +43,5 @@ fi
 
 # From a git URL, pip builds the last commit against the system's libraries.
 git -c safe.directory="$root" -c safe.directory="$root/.git" clone --quiet "$root" source
-CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) "${install[@]}" --force-reinstall --no-deps "git+file://$folder/source"
+CMAKE_BUILD_PARALLEL_LEVEL=$jobs "${install[@]}" --force-reinstall --no-deps "git+file://$folder/source"
 python "$root"/examples/python/loss_inside.py 3

@@ -163,12 +163,15 @@ def test_loaders_that_fork_work_and_their_workers_get_a_clear_error():
 
 def test_after_ctrl_c_the_state_is_that_of_a_whole_step():
     process = child("""
+        # A background job inherits SIGINT as ignored.
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         model = nn.Sequential(nn.Linear(512, 512), nn.Linear(512, 1))
         for parameter in model.parameters():
             nn.init.zeros_(parameter)
         model, optimizer = yoke.prepare(model, torch.optim.SGD(model.parameters(), 1.0))
         try:
-            for step in range(10**6):
+            for step in range(200):
                 optimizer.zero_grad()
                 (0 * model(torch.zeros(600, 512)).sum() - sum(p.sum() for p in model.parameters())).backward()
                 optimizer.step()
