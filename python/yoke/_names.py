@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import re
+import weakref
 from collections.abc import Callable, Hashable
 
 from ._nodes import api, context
@@ -14,21 +15,28 @@ STEPS_BEFORE_RELEASE = 4
 # What the library should free between two steps. The garbage collector may add to this at any time.
 chores: collections.deque[Callable[[], object]] = collections.deque()
 
+# Python would swallow a Ctrl-C that arrived in a __del__, so a name's death runs no Python code.
+_on_death: dict[weakref.ref[Name], Callable[[], None]] = {}
+_dead: collections.deque[weakref.ref[Name]] = collections.deque()
+
+
+def _note_deaths() -> None:
+    while _dead:
+        _on_death.pop(_dead.popleft())()
+
 
 def do_chores() -> None:
+    _note_deaths()
     while chores:
         chores.popleft()()
 
 
 class Name:
-    """It calls `on_death` when the last value that uses it is gone."""
+    """`on_death` is called some time after the last value that uses it is gone."""
 
     def __init__(self, text: bytes, on_death: Callable[[], None]) -> None:
         self.text = text
-        self._on_death = on_death
-
-    def __del__(self) -> None:
-        self._on_death()
+        _on_death[weakref.ref(self, _dead.append)] = on_death
 
 
 _parameter_names: set[bytes] = set()
@@ -57,6 +65,7 @@ class KeptNames:
         self._numbers = itertools.count(1)
 
     def _collect(self) -> None:
+        _note_deaths()
         while self._returned:
             kind, text = self._returned.popleft()
             self._free.setdefault(kind, {})[text] = 0

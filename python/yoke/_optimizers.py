@@ -126,12 +126,18 @@ class Sharded(torch.optim.Optimizer):  # type: ignore[misc,unused-ignore]
                 with torch.no_grad():
                     gradients = self._gradients([*cells.values()])
                 updates.append(Update(state, options, [*cells.values()], gradients))
-                state.note_update(cells, self._slots_used(group))
-        session.updates += updates
-        for cell in every:
-            stored_of(cell).awaits_update = True
-            assert cell.variable is not None and cell.variable.gradient is not None
-            cell.variable.gradient.cell.is_consumed = True
+
+        def queue() -> None:
+            for group, cells in groups:
+                if cells:
+                    state.note_update(cells, self._slots_used(group))
+            session.updates += updates
+            for cell in every:
+                stored_of(cell).awaits_update = True
+                assert cell.variable is not None and cell.variable.gradient is not None
+                cell.variable.gradient.cell.is_consumed = True
+
+        session.wait_for(queue)  # where Ctrl-C cannot stop it halfway
         return loss
 
     step._wrapped_by_lr_sched = True  # type: ignore[attr-defined]

@@ -63,20 +63,21 @@ class Waiter:
         self.finish()
 
     def finish(self) -> None:
-        done = threading.Event()
-        self._jobs.put(done.set)
-        if not done.wait(SECONDS_BEFORE_PROGRESS):
+        done = threading.Lock()  # Ctrl-C could leave an Event's own lock held
+        done.acquire()
+        self._jobs.put(done.release)
+        if not done.acquire(timeout=SECONDS_BEFORE_PROGRESS):
             self._wait_with_progress(done)
         self.busy = False
         if self._failures:
             raise self._failures.pop()
 
     @staticmethod
-    def _wait_with_progress(done: threading.Event) -> None:
+    def _wait_with_progress(done: threading.Lock) -> None:
         shows = sys.stderr is not None and sys.stderr.isatty()
         start = time.monotonic() - SECONDS_BEFORE_PROGRESS
         try:
-            while not done.wait(0.5):
+            while not done.acquire(timeout=0.5):
                 if shows:
                     seconds = time.monotonic() - start
                     words = f"yoke: compiling kernels or running a step, {seconds:.0f} s"
@@ -188,6 +189,7 @@ class Session:
     def between_steps(self) -> None:
         self.ready()
         if self._step_is_open:
+            self.restart()
             api.step_begin(context.pointer)
             status = api.step_end_deferred(context.pointer)
             self.step_has_ended()
@@ -195,9 +197,10 @@ class Session:
 
     def begin(self) -> None:
         if not self._in_step:
+            self._step_is_open = True  # first, since Ctrl-C can arrive just after any call
             api.step_begin(context.pointer)
             context.checks = 0
-            self._in_step = self._step_is_open = True
+            self._in_step = True
 
     def adopt_precision(self, dtype: torch.dtype) -> None:
         """Follows autocast. A step has one 16-bit type, and computes any other in f32."""

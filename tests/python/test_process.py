@@ -190,6 +190,39 @@ def test_after_ctrl_c_the_state_is_that_of_a_whole_step():
     assert output.endswith("whole\n")
 
 
+@pytest.mark.long
+def test_an_interrupt_at_any_moment_leaves_a_whole_step():
+    run_child("""
+        import random, signal
+        random.seed(0)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        model = nn.Sequential(nn.Linear(16, 16), nn.Linear(16, 1))
+        for parameter in model.parameters():
+            nn.init.zeros_(parameter)
+        model, optimizer = yoke.prepare(model, torch.optim.SGD(model.parameters(), 1.0))
+
+        def add_one():
+            optimizer.zero_grad()
+            (0 * model(torch.zeros(6, 16)).sum() - sum(p.sum() for p in model.parameters())).backward()
+            optimizer.step()
+
+        add_one()
+        add_one()
+        steps = 2
+        for _ in range(1500):
+            least = int(steps)
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 1e-2))
+                for least in range(least, least + 200):
+                    add_one()
+                raise AssertionError("the interrupt was lost")
+            except KeyboardInterrupt:
+                torch.set_grad_enabled(True)  # an interrupt can cut torch.no_grad itself short
+            (steps,) = torch.cat([v.flatten() for v in model.state_dict().values()]).unique().tolist()
+            assert least <= steps <= least + 1, (least, steps)
+    """)
+
+
 def test_notices_become_warnings():
     output = run_child("""
         import pytest
