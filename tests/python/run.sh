@@ -2,7 +2,7 @@
 # Installs the Python package into a fresh environment outside the checkout, and tests it there.
 #
 # usage: tests/python/run.sh [--all] [REQUIREMENT...]
-# --all adds the long tests. A requirement such as torch==2.13.0 picks another release of PyTorch.
+# --all adds the long tests. A requirement such as torch==2.16.0 picks the release of PyTorch.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 tests=$root/tests/python
