@@ -52,13 +52,13 @@ static const char *message_of(const json_t *events, const char *name) {
 
 static void a_sound_device_passes_and_a_skip_says_why(void **state) {
     json_t *events =
-        run_counting(*state, "check *.exp *.add.f32 exchange.reduction.small" REPORTING,
+        run_counting(*state, "check *.exp *wise.add.f32 exchange.reduction.small" REPORTING,
                      WITH("YOKE_DEVICES="), 2, 0, 1);
     assert_contains(message_of(events, "exchange.reduction.small.f32"), "needs two devices");
     assert_xml(*state, "//skipped/@message", "--devices vulkan:0,vulkan:0");
     json_decref(events);
 
-    process_result table = process_run(*state, "check *.exp *.add.f32", (process_options){0});
+    process_result table = process_run(*state, "check *.exp *wise.add.f32", (process_options){0});
     assert_int_equal(table.status, 0);
     assert_contains(table.output, "vulkan:0  Simulated GPU on ");
     assert_contains(table.output, "\n  elementwise        2       0       0 ");
@@ -71,7 +71,7 @@ static void a_run_that_skips_everything_fails(void **state) {
 }
 
 static void a_wrong_kernel_fails_and_its_command_repeats_that(void **state) {
-    json_t *events = run_counting(*state, "check *.exp *.add.f32 --timeout 77" REPORTING,
+    json_t *events = run_counting(*state, "check *.exp *wise.add.f32 --timeout 77" REPORTING,
                                   WITH(WRONG_EXP), 1, 1, 0);
     const json_t *failure = find_by_field(events, "name", "elementwise.exp.f32");
     const char *command = string(failure, "repeat");
@@ -89,8 +89,8 @@ static void a_wrong_kernel_fails_and_its_command_repeats_that(void **state) {
 }
 
 static void the_errors_that_vulkan_allows_pass_and_somewhat_greater_ones_fail(void **state) {
-    const char *line =
-        "check *.exp *.divide *.rsqrt *.tanh.f32 !*.differentiate *.min *.softmax" REPORTING;
+    const char *line = "check *.exp *.divide *.rsqrt *.tanh.f32 !*.differentiate reductions.min "
+                       "*.softmax" REPORTING;
     json_decref(run_counting(*state, line, WITH("YOKE_LAYER_INEXACT=2"), 7, 0, 0));
     json_decref(run_counting(*state, line, WITH("YOKE_LAYER_INEXACT=256"), 0, 7, 0));
 }
@@ -114,7 +114,7 @@ static void training_on_two_devices_passes_unless_a_kernel_is_wrong(void **state
 }
 
 static void after_a_loss_or_dropped_work_the_next_check_opens_the_device_again(void **state) {
-    const char *line = "check *.exp *.add.f32" REPORTING;
+    const char *line = "check *.exp *wise.add.f32" REPORTING;
     json_t *events = run_counting(*state, line, WITH("YOKE_FAULT=lose 1 vkQueueSubmit 1"), 1, 1, 0);
     assert_contains(message_of(events, "elementwise.add.f32"), "lost");
     json_decref(events);
@@ -128,7 +128,7 @@ static void a_device_that_is_lost_again_and_again_is_left_alone(void **state) {
     for (int device = 1; device <= 5; device++) {
         text_add(&fault, "%slose %d vkQueueSubmit 1", device > 1 ? "," : "YOKE_FAULT=", device);
     }
-    json_t *events = run_counting(*state, "check transfers !*.large *.add *.exp" REPORTING,
+    json_t *events = run_counting(*state, "check transfers !*.large *wise.add *.exp" REPORTING,
                                   WITH(text_string(&fault)), 0, 8, 0);
     assert_contains(message_of(events, "elementwise.exp.f32"),
                     "not run: vulkan:0 could not finish 5 checks in a row");
