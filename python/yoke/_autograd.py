@@ -173,11 +173,12 @@ class Pass:
         )
         whole.is_gradients = True
         gradients = {}
+        only = (whole,)
         for index, node in enumerate(session.node_of(whole)):
             if node is not None:
                 operand = operands[index]
                 gradient = gradients[operand] = Value(
-                    operand.meta, pick, (whole, index), (whole,), tracked
+                    operand.meta, pick, (whole, index), only, tracked
                 )
                 gradient.from_data = operand.from_data
                 gradient.is_exact = True

@@ -20,7 +20,7 @@ from ._errors import Error, UnsupportedError
 from ._metas import MAX_CACHED, Meta, dense, meta_of
 from ._places import Placed, tensor_of
 from ._reading import read
-from ._recording import HALVES, compute, on_devices, part
+from ._recording import HALVES, PLAIN, compute, on_devices, part
 from ._rules import PRODUCTS, RULES
 from ._session import session
 from ._values import Value
@@ -64,6 +64,8 @@ def _key_of(argument: Any) -> Any:
         return float
     if kind is bool:
         return str(argument)
+    if kind in PLAIN:
+        return argument
     return meta_of(argument) if isinstance(argument, torch.Tensor) else argument
 
 
@@ -184,7 +186,7 @@ class Op:
     def _compute(self, arguments: list[Any]) -> Any:
         metas = self.metas(arguments)
         first = metas if type(metas) is Meta else metas[0]
-        if first.count > 0 and any(_is_empty(a) for a in arguments):
+        if first.count > 0 and _has_empty(arguments):
             return self._compute_from_nothing(arguments)
         value = self._value(arguments, first)
         if first is metas:
@@ -272,10 +274,15 @@ class Op:
             return self.apply(functools.partial(func._op_dk, COMPOSITE), arguments)
 
 
-def _is_empty(argument: Any) -> bool:
-    if type(argument) is Placed.concrete:
-        return bool(argument.meta.count == 0)
-    return isinstance(argument, torch.Tensor) and argument.numel() == 0
+def _has_empty(arguments: list[Any]) -> bool:
+    for argument in arguments:
+        kind = type(argument)
+        if kind is Placed.concrete:
+            if argument.meta.count == 0:
+                return True
+        elif kind not in PLAIN and isinstance(argument, torch.Tensor) and argument.numel() == 0:
+            return True
+    return False
 
 
 def _autocast_again() -> Any:

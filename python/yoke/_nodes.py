@@ -208,7 +208,7 @@ def where(condition: Node, chosen: Node | float, other: Node | float) -> Node:
 
 
 def array(nodes: Sequence[Node]) -> Any:
-    return (Node * len(nodes))(*nodes)
+    return (Node * len(nodes)).from_buffer_copy(b"".join(map(bytes, nodes)))
 
 
 def concat(nodes: Sequence[Node], axis: int) -> Node:

@@ -54,12 +54,12 @@ class Stored:
         self.awaits_update = False
         self.used_in = -1  # an epoch
         self.loan: Loan | None = None
-        self._shape = native.shape(meta.shape)
+        self._arguments = (name.text, native.shape(meta.shape), is_buffer)
         self.renew()
 
     def renew(self) -> None:
         """Starts a new value, after the devices' content has changed."""
-        self.value = Value(self.meta, _parameter, (self.name.text, self._shape, self.is_buffer))
+        self.value = Value(self.meta, _parameter, self._arguments)
         self.value.holder = self.name
         self.value.owned = self.value.is_exact = self.value.from_parameters = True
 
@@ -185,7 +185,8 @@ class Cell(Place):
         stored = self.stored
         shares_node = False
         if stored is not None:
-            self.catch_up()
+            if stored.awaits_update or stored.loan:
+                self.catch_up()
             stored.used_in = session.epoch
             content = stored.value
             # A leaf that is the parameter's own node needs no copy. But then every other use of

@@ -16,7 +16,8 @@ from ._settling import settle_before_new_batch
 from ._values import Operands, Rule, Value, detach, pick, uploaded
 
 HALVES = (torch.float16, torch.bfloat16)
-_PLAIN = frozenset((bool, float, int, list, type(None)))
+# Types that are no tensors. Looking here first is much quicker than isinstance(x, torch.Tensor).
+PLAIN = frozenset((bool, float, int, list, type(None)))
 
 UNSEEN_FUNCTION = (
     "it was computed inside an autograd.Function that Yoke did not see. Import yoke before you "
@@ -62,7 +63,7 @@ def _begins_new_batch(arguments: Sequence[Any]) -> bool:
                 has_data |= cell.value.from_data and not cell.value.from_parameters
             elif cell.stored.used_in == session.epoch:
                 reuses_parameter = True
-        elif kind not in _PLAIN and isinstance(argument, torch.Tensor):
+        elif kind not in PLAIN and isinstance(argument, torch.Tensor):
             has_data |= argument.dim() > 0
     return reuses_parameter and has_data
 
@@ -80,7 +81,7 @@ def _with_values(arguments: Sequence[Any], inputs: list[Value]) -> list[Any]:
         elif kind is list:
             if argument and type(argument[0]) is not int:
                 argument = Operands(_with_values(argument, inputs))
-        elif kind not in _PLAIN and isinstance(argument, torch.Tensor):
+        elif kind not in PLAIN and isinstance(argument, torch.Tensor):
             argument = upload(argument)
             inputs.append(argument)
         replaced.append(argument)

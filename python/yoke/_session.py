@@ -272,9 +272,8 @@ class Session:
                 raise context.error()
             if value.pinned or not value.is_exact:
                 node = _conformed(node, meta, value.pinned)
-        vars(node).update(
-            shape=meta.shape, dtype=meta.dtype, host=value.host, from_data=value.from_data
-        )
+        node.shape, node.dtype, node.from_data = meta.shape, meta.dtype, value.from_data
+        node.host = value.host
         return node
 
     def _run_rule(self, value: Value) -> Any:

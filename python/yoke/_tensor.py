@@ -58,10 +58,8 @@ def _requires_grad(arguments: Sequence[Any]) -> bool:
 def _tracked_on_devices(argument: Any) -> Any:
     """Below autograd, PyTorch would lose the history of a tensor of the host."""
     kind = type(argument)
-    if kind in (Tensor, int, float, bool) or argument is None:
-        return argument
     if kind is list or kind is tuple:
-        if argument and isinstance(argument[0], torch.Tensor):
+        if argument and type(argument[0]) is not int and isinstance(argument[0], torch.Tensor):
             return type(argument)(map(_tracked_on_devices, argument))
     elif isinstance(argument, torch.Tensor) and not isinstance(argument, Placed):
         if isinstance(argument, torch.nn.Parameter):
@@ -88,8 +86,8 @@ def _with_host_tensors_moved(
         move_before_write(first, tracks and _requires_grad(args))
     if not tracks:
         return args, kwargs
-    moved = [a if type(a) is Tensor else _tracked_on_devices(a) for a in args[written:]]
-    kwargs = {name: _tracked_on_devices(a) for name, a in kwargs.items()}
+    moved = [a if type(a) in _STAYING else _tracked_on_devices(a) for a in args[written:]]
+    kwargs = {k: a if type(a) in _STAYING else _tracked_on_devices(a) for k, a in kwargs.items()}
     return [first, *moved] if written else moved, kwargs
 
 
@@ -367,6 +365,7 @@ class Tensor(Placed):
 
 
 Placed.concrete = Tensor
+_STAYING = frozenset((Tensor, bool, float, int, type(None)))
 
 
 def guard_data_of_host_tensors() -> None:

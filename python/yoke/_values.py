@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from ._metas import Meta
+from ._metas import Meta, dense
 from ._nodes import Node, constant, yk
 
 # It takes the meta of its result, and then its arguments, with a node in the place of each value.
@@ -34,27 +34,37 @@ class Operands(list["Value | None"]):
 
 
 class Value:
-    # Most values keep these defaults.
-    node: Any = None
-    recording = -1  # in which `node` is valid
-    host: torch.Tensor = None  # the content, if the host has it
-    holder: Any = None  # keeps alive the name under which the devices hold the content
-    owned = False  # by a cell
-    narrow = False  # mixed precision applies to it
-    scope = ""
-    is_exact = False  # its rule gives its shape and its type, so they need no check
-    pinned = False  # it has a node that no other value shares
-    expiry: str | None = None  # why it cannot be computed any more
-    checked_at = ""  # the script's line, if the devices check the op's operands
-    is_gradients = False  # the results of a backward pass
-    generation = -1  # of a parameter; see Cell.get
-
-    # For autograd.
-    variable: Any = None  # of a leaf
-    origin: Any = None  # of a result of an autograd.Function: its context, and the result's place
-    hooks: dict[int, Callable[..., Any]] | None = None
-    spent = False  # a backward pass has gone through it
-    severed: str | None = None  # why no backward pass can go through it
+    # A step makes thousands of values, and slots are the quickest attributes to read.
+    __slots__ = (
+        "arguments",
+        "carries",
+        "checked_at",
+        "conducts",
+        "expiry",
+        "from_data",
+        "from_parameters",
+        "generation",
+        "holder",
+        "hooks",
+        "host",
+        "inputs",
+        "is_exact",
+        "is_gradients",
+        "meta",
+        "narrow",
+        "node",
+        "order",
+        "origin",
+        "owned",
+        "pinned",
+        "recording",
+        "rule",
+        "scope",
+        "severed",
+        "spent",
+        "tracked",
+        "variable",
+    )
 
     def __init__(
         self,
@@ -69,7 +79,27 @@ class Value:
         self.arguments = arguments
         self.inputs = inputs
         self.order = next_order()
+        self.node: Any = None
+        self.recording = -1  # in which `node` is valid
+        self.host: torch.Tensor = None  # the content, if the host has it
+        self.holder: Any = None  # keeps alive the name under which the devices hold the content
+        self.owned = False  # by a cell
+        self.narrow = False  # mixed precision applies to it
+        self.scope = ""
+        self.is_exact = False  # its rule gives its shape and its type, so they need no check
+        self.pinned = False  # it has a node that no other value shares
+        self.expiry: str | None = None  # why it cannot be computed any more
+        self.checked_at = ""  # the script's line, if the devices check the op's operands
+        self.is_gradients = False  # the results of a backward pass
+        self.generation = -1  # of a parameter; see Cell.get
+
+        # For autograd.
         self.tracked = tracked  # as requires_grad
+        self.variable: Any = None  # of a leaf
+        self.origin: Any = None  # from an autograd.Function: its context, and the result's place
+        self.hooks: dict[int, Callable[..., Any]] | None = None
+        self.spent = False  # a backward pass has gone through it
+        self.severed: str | None = None  # why no backward pass can go through it
 
         # The library's backward pass would go through it, even if PyTorch's would not.
         conducts = tracked
@@ -86,7 +116,8 @@ class Value:
 
     def derive(self, meta: Meta, rule: Rule, *arguments: Any, tracked: bool = False) -> Value:
         """Returns a value that is computed from this one alone."""
-        derived = Value(meta, rule, (self, *arguments), (self,), tracked)
+        inputs = (self,)
+        derived = Value(meta, rule, inputs + arguments, inputs, tracked)
         derived.narrow = self.narrow
         return derived
 
@@ -121,7 +152,7 @@ class Value:
             self.severed = STEP_HAS_ENDED
 
     def expire(self, reason: str) -> None:
-        self.become(Value(self.meta, identity))
+        self.become(_NOTHING)
         self.expiry = reason
 
     def sources(self) -> Sequence[Value]:
@@ -142,6 +173,9 @@ def detach(_: Meta, x: Node) -> Node:
 
 def pick(_: Meta, results: Sequence[Node], index: int) -> Node:
     return results[index]
+
+
+_NOTHING = Value(dense((), torch.float32), identity)
 
 
 def uploaded(meta: Meta, host: torch.Tensor, from_data: bool = False) -> Value:

@@ -60,7 +60,9 @@ def batch_norm(
         )
     # The result does not depend on the running statistics, so its graph can outlive their change.
     results = compute(norms.by_batch, meta, (x, weight, bias, epsilon))
-    y = tensor_of(part(results, 0, meta))
+    normalized = part(results, 0, meta)
+    normalized.is_exact = True
+    y = tensor_of(normalized)
     _update_running(mean, results, 1, momentum)
     _update_running(variance, results, 2, momentum)
     return y

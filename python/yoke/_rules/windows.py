@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -25,6 +26,12 @@ def _batched(x: Node, axes: int) -> Node:
     return divided(x) if x.rank == axes + 2 else x.reshape((1, *x.shape))
 
 
+@functools.lru_cache(maxsize=256)
+def _convolution_options(groups: int, *sizes: tuple[int, ...]) -> Any:
+    fields = zip(("strides", "paddings", "dilations", "output_paddings"), sizes, strict=True)
+    return native.options("window_options", groups=groups, **dict(fields))
+
+
 @rule("convolution.default", is_product=True)
 def convolution(
     _: Meta,
@@ -39,13 +46,12 @@ def convolution(
     groups: int,
 ) -> Node:
     axes = weight.rank - 2
-    options = native.options(
-        "window_options",
-        groups=groups,
-        strides=for_each_axis(strides, axes),
-        paddings=for_each_axis(paddings, axes),
-        dilations=for_each_axis(dilations, axes),
-        output_paddings=for_each_axis(output_paddings, axes) if is_transposed else (),
+    options = _convolution_options(
+        groups,
+        for_each_axis(strides, axes),
+        for_each_axis(paddings, axes),
+        for_each_axis(dilations, axes),
+        for_each_axis(output_paddings, axes) if is_transposed else (),
     )
     convolve = yk.convolve_transposed if is_transposed else yk.convolve
     y = convolve(_batched(factor(x), axes), factor(weight), options)
