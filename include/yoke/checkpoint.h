@@ -13,6 +13,9 @@
  * the seed and the step count of the random numbers, the loss scale, and the shares and placement
  * that Yoke chose. `extra` adds bytes of your own, such as your position in the data.
  *
+ * Parameters that yk_weights_load read from safetensors files into another storage than
+ * YK_STORE_F32 are the run's frozen base. The checkpoint holds only a hash of each of them.
+ *
  * The file is replaced atomically and synced to disk, so it keeps its earlier content if the save
  * fails. Yoke refuses to save after a device has failed. It also refuses, with YK_ERROR_ARGUMENT,
  * if a parameter, a buffer or an optimizer's state holds a NaN or an infinity. As an exception, a
@@ -35,11 +38,13 @@ YK_API yk_status yk_checkpoint_save_with(yk_context *yk, const char *path,
 /* Restores the state from a checkpoint. Call it between steps, either before or after the model's
  * first step. First create the same kinds of optimizers, in the same order, as the run that saved
  * the checkpoint. The checkpoint does not restore the optimizers' options or which parameters are
- * frozen, so your program must set those again.
+ * frozen, so your program must set those again. If the run had a frozen base, load that first, with
+ * the same storage.
  *
  * The call fails with YK_ERROR_INPUT and changes nothing if the file is damaged, has different
- * optimizers or shapes, or lacks one of the context's parameters. If a read or an allocation fails
- * after those checks, the context refuses to run steps and to save until a load succeeds. */
+ * optimizers, shapes or storages, refers to another base, or lacks one of the context's parameters.
+ * If a read or an allocation fails after those checks, the context refuses to run steps and to save
+ * until a load succeeds. */
 YK_API yk_status yk_checkpoint_load(yk_context *yk, const char *path);
 
 /* Returns the extra bytes of a checkpoint. It needs no context, and does not read the tensors. The

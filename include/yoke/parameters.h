@@ -55,6 +55,21 @@ YK_API void yk_assign(yk_tensor buffer, yk_tensor value);
  * write does. As after an optimizer's update, the step fails if it uses the parameter again. */
 YK_API void yk_replace(yk_tensor parameter_tensor, yk_tensor value);
 
+/* How a parameter's values lie on the devices. With any storage but the default, the parameter is
+ * frozen, and has no f32 copy. It is still an f32 tensor to ops, to yk_parameter_read and to
+ * yk_parameter_write, but its values are rounded to what the storage can hold. A value that would
+ * overflow is refused. */
+typedef enum yk_storage {
+    YK_STORE_F32 = 0, /* the default, and the only storage that can be trained */
+    /* For loading: f16 or bf16 if the file has that type, and otherwise f32. */
+    YK_STORE_AS_IN_FILE = 1,
+    YK_STORE_F16 = 2,
+    YK_STORE_BF16 = 3,
+    /* QLoRA's 4-bit NormalFloat, for matrices of finite values. Each 64 consecutive elements share
+     * an f32 scale, so an element takes 4.5 bits. */
+    YK_STORE_NF4 = 4,
+} yk_storage;
+
 /* Describes a parameter or a buffer. The library owns this struct, and a later release may append
  * fields. */
 typedef struct yk_parameter_info {
@@ -62,6 +77,7 @@ typedef struct yk_parameter_info {
     const char *source; /* the file that it was loaded from, or NULL */
     yk_shape shape;
     yk_dtype type;
+    yk_storage storage; /* here YK_STORE_AS_IN_FILE stands for frozen f32 values */
 } yk_parameter_info;
 
 /* These list the context's parameters and buffers. yk_parameter_at takes them in the order of their
@@ -72,7 +88,7 @@ YK_API size_t yk_parameter_count(const yk_context *yk);
 YK_API const yk_parameter_info *yk_parameter_at(const yk_context *yk, size_t index);
 YK_API const yk_parameter_info *yk_parameter_find(const yk_context *yk, const char *name);
 
-/* Call the next four functions only between steps. */
+/* Call the next six functions only between steps. */
 
 /* Copies the whole value of a parameter or a buffer to `data`. It fails with YK_ERROR_ARGUMENT if
  * the name is unknown, or if `bytes` is not exactly the size of the value. */
@@ -83,6 +99,17 @@ YK_API yk_status yk_parameter_read(yk_context *yk, const char *name, void *data,
  * with another type or shape. */
 YK_API yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data,
                                     yk_dtype type, yk_shape shape);
+
+/* Converts an existing parameter to another storage, and drops its gradient and its optimizer
+ * state. YK_STORE_F32 lets it be trained again. The call fails with YK_ERROR_ARGUMENT, and changes
+ * nothing, if the name is unknown or is a buffer's, or if the storage cannot hold the values. */
+YK_API yk_status yk_parameter_store(yk_context *yk, const char *name, yk_storage how);
+
+/* Sets the storage of the f32 parameters that a filter selects and that are created from now on, by
+ * yk_parameter, by yk_parameter_write, or by yk_weights_load without a storage of its own. Such
+ * parameters never take the memory of f32. The latest call that selects a parameter holds, but
+ * YK_STORE_NF4 selects only matrices. Buffers that yk_parameter creates stay f32. */
+YK_API yk_status yk_set_storage(yk_context *yk, const char *filter, yk_storage how);
 
 /* Frees a parameter or a buffer, with its gradient and every optimizer's state for it. The name is
  * then new again. An unknown name fails with YK_ERROR_ARGUMENT. */

@@ -9,6 +9,7 @@
 #define YOKE_WEIGHTS_H
 
 #include <yoke/data.h>
+#include <yoke/parameters.h>
 
 typedef struct yk_text_pair {
     const char *key;
@@ -55,6 +56,18 @@ typedef struct yk_weights_options {
     /* For saving. Writes NaNs and infinities too, so that you can examine a run that has
      * diverged. */
     bool allow_not_finite;
+
+    /* For loading. With YK_STORE_NF4, `quantize` is a filter of the matrices that get that storage
+     * (default: all matrices), and the other floats are stored as in their file. */
+    const char *quantize;
+    /* For loading. Any storage but the default freezes the floats that are loaded, and makes them
+     * a base to which checkpoints only refer (see checkpoint.h). With the default, a parameter that
+     * exists keeps its storage. */
+    yk_storage storage;
+    /* For saving. Writes each float parameter in the type that it had in the file from which it was
+     * loaded, or else in the 16-bit type that stores it, instead of F32. A value that would
+     * overflow that type fails the call with YK_ERROR_ARGUMENT. */
+    bool keep_types;
 } yk_weights_options;
 
 /* Loads weights from a file. Call it between steps, either before or after the model's first step.
@@ -68,7 +81,8 @@ typedef struct yk_weights_options {
  * YK_ERROR_INPUT. Later steps of that kind fail too, until you load weights again.
  *
  * A file that is refused changes nothing. Existing parameters can be left partly replaced only if
- * reading fails after the file has passed all the checks. */
+ * reading fails after the file has passed all the checks, or if the devices lack the memory to
+ * change their storage. */
 YK_API yk_status yk_weights_load(yk_context *yk, const char *path,
                                  const yk_weights_options *options);
 

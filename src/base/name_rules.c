@@ -91,13 +91,18 @@ const name_rule *name_rules_find_mistake(name_rules *rules, filter_term *idle) {
     return NULL;
 }
 
-bool name_rules_on(const name_rules *rules, const char *name) {
+const name_rule *name_rules_find(const name_rules *rules, const char *name) {
     for (int i = rules->count - 1; i >= 0; i--) {
         if (filter_matches(rules->items[i].filter, name)) {
-            return rules->items[i].on;
+            return &rules->items[i];
         }
     }
-    return false;
+    return NULL;
+}
+
+bool name_rules_on(const name_rules *rules, const char *name) {
+    const name_rule *rule = name_rules_find(rules, name);
+    return rule && rule->on;
 }
 
 void name_rules_free(name_rules *rules) {

@@ -34,6 +34,9 @@ bool name_rules_need_check(const name_rules *rules);
 /* Gives the first rule with a term that no noted name has matched, and that term; or NULL. */
 const name_rule *name_rules_find_mistake(name_rules *rules, filter_term *idle);
 
+/* The latest rule that picks the name, or NULL. */
+const name_rule *name_rules_find(const name_rules *rules, const char *name);
+
 /* As the latest rule that picks the name says. */
 bool name_rules_on(const name_rules *rules, const char *name);
 

@@ -1,5 +1,7 @@
 #include "base/shape.h"
 
+#include "base/numbers.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -88,11 +90,16 @@ size_t dtype_size(yk_dtype type) {
     return type == YK_U8 || type == YK_BOOL ? 1 : type == YK_I64 ? 8 : dtype_is_half(type) ? 2 : 4;
 }
 
+uint64_t dtype_bytes(yk_dtype type, uint64_t elements) {
+    return type == DTYPE_NF4 ? DIVIDE_UP(elements, NF4_BLOCK) * NF4_BLOCK_BYTES
+                             : elements * dtype_size(type);
+}
+
 const char *dtype_name(yk_dtype type) {
     static const char *const names[] = {
         [YK_F32] = "f32", [YK_I32] = "i32", [YK_BF16] = "bf16", [YK_F16] = "f16",
         [YK_U8] = "u8",   [YK_I64] = "i64", [YK_BOOL] = "bool"};
-    return names[type];
+    return type == DTYPE_NF4 ? "nf4" : names[type];
 }
 
 uint32_t dtype_bits(float value, yk_dtype type) {

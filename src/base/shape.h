@@ -28,6 +28,15 @@ phrase shape_phrase(yk_shape shape);
 bool dtype_valid(yk_dtype type);
 phrase dtype_fault(yk_dtype type);
 
+/* The type of a stored value in blocks of 4 bits; see formats/narrow.h. Kernels can load it, but
+ * not store it. A copy of it is f32, so that is also the size which dtype_size gives. */
+#define DTYPE_NF4 ((yk_dtype)8)
+#define NF4_BLOCK 64
+#define NF4_BLOCK_BYTES 36
+
+/* Of so many consecutive elements. For DTYPE_NF4 they start a block. */
+uint64_t dtype_bytes(yk_dtype type, uint64_t elements);
+
 bool dtype_becomes_i32(yk_dtype type); /* i64 or bool, which the host converts */
 bool dtype_is_half(yk_dtype type);     /* f16 or bf16 */
 size_t dtype_size(yk_dtype type);

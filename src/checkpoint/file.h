@@ -12,7 +12,8 @@
 typedef enum checkpoint_version {
     CHECKPOINT_FIRST = 1,
     CHECKPOINT_WITH_AMSGRAD = 2,
-    CHECKPOINT_LATEST = CHECKPOINT_WITH_AMSGRAD,
+    CHECKPOINT_WITH_STORAGE = 3,
+    CHECKPOINT_LATEST = CHECKPOINT_WITH_STORAGE,
 } checkpoint_version;
 
 /* The first bytes of every version. */

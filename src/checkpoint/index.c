@@ -86,15 +86,28 @@ static void code_kept(coder *c, index_entry *e) {
                             : e->batch_axis == 0);
 }
 
+static void code_stored(coder *c, index_entry *e) {
+    code_tensor(c, e);
+    e->used = code_number(c, e->used, 1);
+    e->storage = (yk_storage)code_number(c, e->storage, YK_STORE_NF4);
+    expect(c, e->type == YK_F32 && e->storage != YK_STORE_F32);
+    expect(c, e->storage != YK_STORE_NF4 || e->shape.rank == 2);
+    if (e->role == ENTRY_BASE) {
+        code_word(c, &e->hash);
+    }
+}
+
 static void code_entry(coder *c, const checkpoint_index *index, index_entry *e) {
-    e->role = (entry_role)code_number(c, e->role, ENTRY_KEPT);
+    e->role = (entry_role)code_number(c, e->role, ENTRY_BASE);
     if (e->role == ENTRY_KEPT) {
         code_kept(c, e);
+    } else if (e->role == ENTRY_STORED || e->role == ENTRY_BASE) {
+        code_stored(c, e);
     } else if (e->role == ENTRY_PARAMETER) {
         code_tensor(c, e);
         e->used = code_number(c, e->used, 1);
         expect(c, e->type == YK_F32 || e->type == YK_I32);
-    } else if (e == index->entries.items || e[-1].role == ENTRY_KEPT || e[-1].type != YK_F32) {
+    } else if (e == index->entries.items || e[-1].role >= ENTRY_KEPT || e[-1].type != YK_F32) {
         c->malformed = true;
     } else {
         e->name = e[-1].name;
@@ -178,7 +191,9 @@ static void check_succession(coder *c, const checkpoint_index *index, const inde
 static int compare_entries(const void *left, const void *right) {
     const index_entry *a = left;
     const index_entry *b = right;
-    return a->role != b->role ? (int)a->role - (int)b->role : strcmp(a->name, b->name);
+    int first = index_entry_is_parameter(a) ? ENTRY_PARAMETER : (int)a->role;
+    int second = index_entry_is_parameter(b) ? ENTRY_PARAMETER : (int)b->role;
+    return first != second ? first - second : strcmp(a->name, b->name);
 }
 
 static void check_names_differ(coder *c, const checkpoint_index *index) {
@@ -204,8 +219,15 @@ static void check_entries(coder *c, const checkpoint_index *index) {
     check_names_differ(c, index);
 }
 
+bool index_entry_is_parameter(const index_entry *entry) {
+    return entry->role == ENTRY_PARAMETER || entry->role == ENTRY_STORED ||
+           entry->role == ENTRY_BASE;
+}
+
 uint64_t index_entry_bytes(const index_entry *entry) {
-    return (uint64_t)shape_elements(entry->shape) * dtype_size(entry->type);
+    return entry->role == ENTRY_BASE ? 0
+                                     : dtype_bytes(storage_dtype(entry->storage, entry->type),
+                                                   (uint64_t)shape_elements(entry->shape));
 }
 
 yk_status index_encode(checkpoint_index *index, char **bytes, size_t *count, yk_failure *failure) {

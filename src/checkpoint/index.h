@@ -14,6 +14,8 @@ typedef enum entry_role {
     ENTRY_GRADIENT = 1, /* these two belong to the parameter before them, and have its shape */
     ENTRY_OPTIMIZER_STATE = 2,
     ENTRY_KEPT = 3,
+    ENTRY_STORED = 4, /* a parameter with another storage than f32, as it lies on the devices */
+    ENTRY_BASE = 5,   /* the same, but with a hash in place of its elements */
 } entry_role;
 
 /* One tensor. */
@@ -28,6 +30,8 @@ typedef struct index_entry {
     int64_t updates;
     int64_t batch_axis; /* these two a kept tensor; both are 0 if it has no batch */
     int64_t batch_rows;
+    yk_storage storage;
+    uint64_t hash;
 } index_entry;
 
 typedef struct index_optimizer {
@@ -42,6 +46,9 @@ typedef struct checkpoint_index {
     LIST(index_entry) entries;
     const char *choices; /* borrowed: the text of resuming_choices, or empty */
 } checkpoint_index;
+
+/* Whether it has one of the three roles of a parameter. */
+bool index_entry_is_parameter(const index_entry *entry);
 
 uint64_t index_entry_bytes(const index_entry *entry);
 

@@ -15,7 +15,7 @@ typedef struct restoring {
     const char *path;
     checkpoint_reader reader;
     checkpoint_index index;
-    size_t element_size; /* of the value that is being read */
+    yk_dtype held; /* of the value that is being read */
 } restoring;
 
 static yk_optimizer *optimizer_at(const yk_context *yk, int64_t index) {
@@ -48,7 +48,7 @@ static yk_status check_optimizers(const restoring *r) {
 static bool holds_parameter(const checkpoint_index *index, const char *name) {
     for (int i = 0; i < index->entries.count; i++) {
         const index_entry *e = &index->entries.items[i];
-        if (e->role == ENTRY_PARAMETER && strcmp(e->name, name) == 0) {
+        if (index_entry_is_parameter(e) && strcmp(e->name, name) == 0) {
             return true;
         }
     }
@@ -69,12 +69,54 @@ static yk_status check_nothing_lacks(const restoring *r) {
     return YK_OK;
 }
 
+static yk_status check_storage(const restoring *r, const index_entry *e, const parameter *p) {
+    return !p || p->info.storage == e->storage
+               ? YK_OK
+               : FAIL(context_failure(r->context), YK_ERROR_INPUT,
+                      "the checkpoint %s has \"%s\" stored as %s, but here it is %s; resume with "
+                      "the same storage (--base-type)",
+                      r->path, e->name, storage_name(e->storage), storage_name(p->info.storage));
+}
+
+static yk_status check_base(const restoring *r, const index_entry *e, parameter *p) {
+    yk_failure *failure = context_failure(r->context);
+    if (!p) {
+        return FAIL(failure, YK_ERROR_INPUT,
+                    "the checkpoint %s does not hold its frozen base, and \"%s\" of that base is "
+                    "not loaded; load the base first, stored as it was (this parameter as %s)",
+                    r->path, e->name, storage_name(e->storage));
+    }
+    uint64_t hash;
+    TRY(stored_hash_content(context_manager(r->context), &p->value, &hash, failure));
+    if (hash != e->hash || !shape_equal(p->info.shape, e->shape)) {
+        return FAIL(failure, YK_ERROR_INPUT,
+                    "the checkpoint %s was trained on another base: \"%s\"%s%s differs from the "
+                    "one that it refers to; load the weights that its run started from",
+                    r->path, e->name, p->info.source ? " from " : "",
+                    p->info.source ? p->info.source : "");
+    }
+    return YK_OK;
+}
+
+static yk_status check_parameters(const restoring *r) {
+    for (int i = 0; i < r->index.entries.count; i++) {
+        const index_entry *e = &r->index.entries.items[i];
+        if (index_entry_is_parameter(e)) {
+            parameter *p = parameter_find(context_parameters(r->context), e->name);
+            TRY(check_storage(r, e, p));
+            TRY(e->role == ENTRY_BASE ? check_base(r, e, p) : YK_OK);
+        }
+    }
+    return YK_OK;
+}
+
 /* In the file's order, which gives each shard the owner that it had on the same devices. */
 static yk_status reserve_parameters(const restoring *r) {
     for (int i = 0; i < r->index.entries.count; i++) {
         const index_entry *e = &r->index.entries.items[i];
-        if (e->role == ENTRY_PARAMETER) {
-            TRY(loading_reserve(r->context, r->path, e->name, e->type, e->shape));
+        if (e->role == ENTRY_PARAMETER || e->role == ENTRY_STORED) {
+            TRY(loading_reserve(r->context,
+                                &(loading_value){r->path, e->name, e->type, e->shape, e->storage}));
         }
     }
     return YK_OK;
@@ -88,6 +130,7 @@ static yk_status prepare(restoring *r) {
                      failure));
     TRY(check_optimizers(r));
     TRY(check_nothing_lacks(r));
+    TRY(check_parameters(r));
     TRY(checkpoint_verify_tensors(reader, failure));
     return reserve_parameters(r);
 }
@@ -111,8 +154,9 @@ static yk_status find_destination(const restoring *r, const index_entry *e, stor
         return resuming_add_kept(yk, e->name, &form, value);
     }
     parameter *p = parameter_find(context_parameters(yk), e->name);
-    if (e->role == ENTRY_PARAMETER) {
+    if (index_entry_is_parameter(e)) {
         resuming_note_source(yk, p, r->path, e->used);
+        p->is_base = false;
         *value = &p->value;
         return YK_OK;
     }
@@ -132,7 +176,7 @@ static yk_status read_piece(void *user, int64_t first, int64_t count, void *data
                             yk_failure *failure) {
     (void)first;
     restoring *r = user;
-    return checkpoint_read(&r->reader, data, (size_t)count * r->element_size, failure);
+    return checkpoint_read(&r->reader, data, dtype_bytes(r->held, (uint64_t)count), failure);
 }
 
 static yk_status restore(restoring *r) {
@@ -140,9 +184,14 @@ static yk_status restore(restoring *r) {
     TRY(resuming_begin(yk, &r->index.position));
     restore_optimizers(yk, &r->index);
     for (int i = 0; i < r->index.entries.count; i++) {
+        const index_entry *e = &r->index.entries.items[i];
+        if (e->role == ENTRY_BASE) {
+            parameter_find(context_parameters(yk), e->name)->used_before_loading = e->used;
+            continue;
+        }
         stored *value;
-        TRY(find_destination(r, &r->index.entries.items[i], &value));
-        r->element_size = dtype_size(value->type);
+        TRY(find_destination(r, e, &value));
+        r->held = value->type;
         TRY(stored_write_pieces(context_manager(yk), value, read_piece, r, context_failure(yk)));
     }
     TRY(resuming_adopt_choices(yk, r->index.choices));

@@ -1,4 +1,5 @@
 /* From a context to a checkpoint. */
+#include "base/numbers.h"
 #include "base/options.h"
 #include "base/shape.h"
 #include "checkpoint/file.h"
@@ -24,7 +25,7 @@ typedef struct saving {
 } saving;
 
 static void add_entry(saving *s, index_entry entry, stored *value) {
-    entry.type = value->type;
+    entry.type = value->narrowed ? YK_F32 : value->type;
     entry.shape = value->shape;
     s->lacks_memory |=
         !LIST_TRY_ADD(s->index.entries, entry) || !LIST_TRY_ADD(s->values, (stored_link){value});
@@ -44,7 +45,11 @@ static void describe_state(saving *s, const parameter *p, int optimizer) {
 
 static void describe_parameter(saving *s, parameter *p) {
     bool used = p->claimed || p->used_before_loading;
-    add_entry(s, (index_entry){ENTRY_PARAMETER, p->info.name, .used = used}, &p->value);
+    entry_role role = p->is_base                        ? ENTRY_BASE
+                      : p->info.storage != YK_STORE_F32 ? ENTRY_STORED
+                                                        : ENTRY_PARAMETER;
+    add_entry(s, (index_entry){role, p->info.name, .used = used, .storage = p->info.storage},
+              &p->value);
     if (p->has_gathered) {
         add_entry(s, (index_entry){ENTRY_GRADIENT}, parameter_find_optimizer_state(p, p)->values);
     }
@@ -95,6 +100,23 @@ static yk_status describe(saving *s, yk_failure *failure) {
     return s->lacks_memory ? FAIL_HOST_MEMORY(failure) : YK_OK;
 }
 
+static yk_status hash_base(saving *s, yk_failure *failure) {
+    for (int i = 0; i < s->values.count; i++) {
+        index_entry *e = &s->index.entries.items[i];
+        if (e->role == ENTRY_BASE) {
+            TRY(stored_hash_content(context_manager(s->context), s->values.items[i].stored,
+                                    &e->hash, failure));
+        }
+    }
+    return YK_OK;
+}
+
+static checkpoint_version version_needed(const index_entry *e) {
+    return e->storage != YK_STORE_F32                         ? CHECKPOINT_WITH_STORAGE
+           : e->role == ENTRY_OPTIMIZER_STATE && e->slot == 2 ? CHECKPOINT_WITH_AMSGRAD
+                                                              : CHECKPOINT_FIRST;
+}
+
 static yk_status write_front(saving *s, yk_failure *failure) {
     char *index;
     size_t index_bytes;
@@ -104,8 +126,7 @@ static yk_status write_front(saving *s, yk_failure *failure) {
     for (int i = 0; i < s->index.entries.count; i++) {
         const index_entry *e = &s->index.entries.items[i];
         sizes.tensors += index_entry_bytes(e);
-        version =
-            e->role == ENTRY_OPTIMIZER_STATE && e->slot == 2 ? CHECKPOINT_WITH_AMSGRAD : version;
+        version = MAX(version, version_needed(e));
     }
     yk_status status = checkpoint_writer_open(&s->writer, s->path, version, sizes, index,
                                               s->options.extra, failure);
@@ -114,14 +135,14 @@ static yk_status write_front(saving *s, yk_failure *failure) {
 }
 
 /* A kept tensor may hold anything. Under loss scaling so may a gathered gradient, whose overflow
- * only has the next update skipped. */
+ * only has the next update skipped. No step has changed a parameter with another storage. */
 static yk_status check_finite(const saving *s, const float *piece, size_t count,
                               yk_failure *failure) {
     static const char *const whats[] = {[ENTRY_PARAMETER] = "",
                                         [ENTRY_GRADIENT] = "the gathered gradient of ",
                                         [ENTRY_OPTIMIZER_STATE] = "the optimizer's state for "};
     entry_role role = s->entry->role;
-    if (!s->path || s->options.allow_not_finite || s->entry->type != YK_F32 || role == ENTRY_KEPT ||
+    if (!s->path || s->options.allow_not_finite || s->entry->type != YK_F32 || role >= ENTRY_KEPT ||
         (role == ENTRY_GRADIENT && s->index.position.loss_scale != 0)) {
         return YK_OK;
     }
@@ -134,19 +155,23 @@ static yk_status write_piece(void *user, int64_t first, int64_t count, void *dat
     (void)first;
     saving *s = user;
     TRY(check_finite(s, data, (size_t)count, failure));
-    return checkpoint_write(&s->writer, data, (size_t)count * dtype_size(s->entry->type), failure);
+    yk_dtype held = storage_dtype(s->entry->storage, s->entry->type);
+    return checkpoint_write(&s->writer, data, dtype_bytes(held, (uint64_t)count), failure);
 }
 
 static yk_status write_all(saving *s, yk_failure *failure) {
     TRY(describe(s, failure));
+    TRY(hash_base(s, failure));
     TRY(write_front(s, failure));
     for (int i = 0; i < s->values.count; i++) {
         s->entry = &s->index.entries.items[i];
         if (s->entry->role == ENTRY_PARAMETER) {
             s->owner = parameter_find(context_parameters(s->context), s->entry->name);
         }
-        TRY(stored_read_pieces(context_manager(s->context), s->values.items[i].stored, write_piece,
-                               s, failure));
+        if (s->entry->role != ENTRY_BASE) {
+            TRY(stored_read_pieces(context_manager(s->context), s->values.items[i].stored,
+                                   write_piece, s, failure));
+        }
     }
     return YK_OK;
 }

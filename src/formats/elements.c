@@ -45,6 +45,17 @@ bool element_is_float(element_type type) {
     return types[type].kind == KIND_FLOAT;
 }
 
+element_type element_of_dtype(yk_dtype type) {
+    return type == YK_F16    ? ELEMENT_F16
+           : type == YK_BF16 ? ELEMENT_BF16
+           : type == YK_I32  ? ELEMENT_I32
+                             : ELEMENT_F32;
+}
+
+yk_dtype element_float_dtype(element_type type) {
+    return type == ELEMENT_F16 ? YK_F16 : type == ELEMENT_BF16 ? YK_BF16 : YK_F32;
+}
+
 static float from_f16(uint32_t bits) {
     int exponent = (int)(bits >> 10 & 31);
     float fraction = (float)(bits & 1023);
@@ -94,6 +105,13 @@ static float to_f32(element_type type, element value) {
 void elements_to_f32(element_type type, const void *raw, size_t count, float *values) {
     if (type == ELEMENT_F32) {
         memcpy(values, raw, count * sizeof *values);
+    } else if (type == ELEMENT_BF16) {
+        /* A language model has billions of these, and this loop vectorises. */
+        for (size_t i = 0; i < count; i++) {
+            uint16_t half;
+            memcpy(&half, (const uint8_t *)raw + i * sizeof half, sizeof half);
+            memcpy(&values[i], &(uint32_t){(uint32_t)half << 16}, sizeof *values);
+        }
     } else if (type == ELEMENT_U8) {
         /* Pixels pass through here in every step, and this loop vectorises. */
         for (size_t i = 0; i < count; i++) {

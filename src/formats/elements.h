@@ -27,6 +27,12 @@ bool element_from_name(const char *name, element_type *type);
 size_t element_size(element_type type);
 bool element_is_float(element_type type);
 
+/* For YK_F32, YK_I32 and the two 16-bit types. */
+element_type element_of_dtype(yk_dtype type);
+
+/* YK_F16 or YK_BF16 for those two types, and YK_F32 for any other. */
+yk_dtype element_float_dtype(element_type type);
+
 /* Below, `raw` is little-endian and needs no alignment. */
 
 /* For any type; rounds to nearest. */

@@ -32,6 +32,7 @@ typedef struct record {
     bool has_handle; /* the caller may still use it */
     bool updated;    /* a parameter that the step has updated, which may not be used again */
     bool in_f32_scope;
+    yk_dtype held; /* the narrower type in which an f32 parameter is stored, or YK_F32 */
     precision_rule precision;
     int like;       /* see precision_rule */
     int retained;   /* after a read computed it: which stored value, plus one */

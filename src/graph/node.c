@@ -21,7 +21,7 @@ yk_shape node_shape(const node *n) {
 }
 
 uint64_t node_bytes(const node *n) {
-    return (uint64_t)shape_elements(node_shape(n)) * dtype_size(n->type);
+    return dtype_bytes(n->type, (uint64_t)shape_elements(node_shape(n)));
 }
 
 bool node_is_view(const node *n) {

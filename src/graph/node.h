@@ -48,6 +48,9 @@ typedef struct op {
      * input that it multiplies. A formula that needs f32's range, such as exp, gives f32. */
     uint32_t factors;
     bool needs_range;
+    /* OP_KERNEL: a bit for each input that it reads in any storage, at no further cost in memory.
+     */
+    uint8_t reads_stored;
 } op;
 
 /* What a node needs beside its inputs and its shape. Its op decides which member holds. Plans are
@@ -69,8 +72,13 @@ typedef union node_attributes {
         int32_t axis;
         int32_t extents[NODE_MAX_ATTRIBUTES - 1]; /* of each input along that axis */
     } concat;
-    int32_t reduced_axes;  /* a bit for each: of OP_REDUCE, and of the formulas that finish one */
-    int32_t transposed[2]; /* a matmul: whether each operand is stored transposed */
+    int32_t reduced_axes; /* a bit for each: of OP_REDUCE, and of the formulas that finish one */
+    struct {
+        int32_t transposed[2]; /* a matmul: whether each operand is stored transposed */
+        /* A bit for each operand that a 16-bit run reads in another narrow type than its own.
+         * Matrix units may round it to theirs. */
+        int32_t roundable;
+    };
     int32_t groups;        /* batch norm in groups of samples: their number */
     int32_t rounds_factor; /* a cast: it only rounds the operand of a product */
 } node_attributes;

@@ -174,7 +174,7 @@ static json_t *parameter_facts(const yk_context *yk, const parameter *p) {
         "{s:o, s:s, s:o, s:o, s:o}", "name", json_text(p->info.name), "role", parameter_role(yk, p),
         "optimizer", p->step.updater ? json_text(p->step.optimizer_name) : json_null(), "group",
         p->step.group ? json_text(p->step.group) : json_null(), "owned", integers(owned, devices));
-    return tensor_facts(facts, p->info.type, p->info.shape, &where, devices);
+    return tensor_facts(facts, p->value.type, p->info.shape, &where, devices);
 }
 
 json_t *facts_of_parameters(const yk_context *yk) {

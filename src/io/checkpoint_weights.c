@@ -8,22 +8,35 @@
 #include <stdlib.h>
 #include <string.h>
 
-static yk_status list_parameters(const checkpoint_index *index, uint64_t offset,
-                                 safetensors_file *file, yk_failure *failure) {
-    file->entries = calloc((size_t)index->entries.count + 1, sizeof *file->entries);
-    TRY(file->entries ? YK_OK : FAIL_HOST_MEMORY(failure));
+/* Appends either the parameters in NF4, which is not read from weight files, or the others. Those
+ * of a base are not in the file. */
+static yk_status add_parameters(const checkpoint_index *index, uint64_t offset, bool in_nf4,
+                                safetensors_file *file, yk_failure *failure) {
     for (int i = 0; i < index->entries.count; i++) {
         const index_entry *e = &index->entries.items[i];
-        if (e->role == ENTRY_PARAMETER) {
-            safetensors_entry *entry = &file->entries[file->count++];
-            *entry =
-                (safetensors_entry){strdup(e->name), e->type == YK_I32 ? ELEMENT_I32 : ELEMENT_F32,
-                                    e->shape, offset, index_entry_bytes(e)};
+        bool is_held = e->role == ENTRY_PARAMETER || e->role == ENTRY_STORED;
+        if (is_held && (e->storage == YK_STORE_NF4) == in_nf4) {
+            safetensors_entry *entry = &file->entries[file->count + file->unread_count];
+            ++*(in_nf4 ? &file->unread_count : &file->count);
+            *entry = (safetensors_entry){strdup(e->name),
+                                         element_of_dtype(storage_dtype(e->storage, e->type)),
+                                         e->shape,
+                                         offset,
+                                         index_entry_bytes(e),
+                                         in_nf4 ? "NF4" : NULL};
             TRY(entry->name ? YK_OK : FAIL_HOST_MEMORY(failure));
         }
         offset += index_entry_bytes(e);
     }
     return YK_OK;
+}
+
+static yk_status list_parameters(const checkpoint_index *index, uint64_t offset,
+                                 safetensors_file *file, yk_failure *failure) {
+    file->entries = calloc((size_t)index->entries.count + 1, sizeof *file->entries);
+    TRY(file->entries ? YK_OK : FAIL_HOST_MEMORY(failure));
+    TRY(add_parameters(index, offset, false, file, failure));
+    return add_parameters(index, offset, true, file, failure);
 }
 
 /* docs/internals/formats.md describes the extra bytes of `yoke train`. Other programs' mean

@@ -27,6 +27,11 @@ yk_status weight_options_read(const char *call, const char *path, const yk_weigh
         !are_complete(chosen->metadata, chosen->metadata_count)) {
         return FAIL(failure, YK_ERROR_ARGUMENT, "%s: the ties or the metadata hold a NULL", call);
     }
+    if ((unsigned)chosen->storage > YK_STORE_NF4) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: %d is not a storage", call,
+                    (int)chosen->storage);
+    }
+    TRY(filter_check(call, chosen->quantize, failure));
     return filter_check(call, chosen->filter, failure);
 }
 

@@ -6,7 +6,8 @@
 #include "io/weight_names.h"
 #include "io/weights_file.h"
 #include "runtime/loading.h"
-#include "runtime/reporting.h"
+#include "runtime/parts.h"
+#include "runtime/storage.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -50,9 +51,9 @@ static yk_status read_piece(void *user, int64_t first, int64_t count, void *data
 /* Whether a term spells out a wrapper, and matches. */
 static bool is_named_by(const char *filter, const char *name) {
     bool named = false;
-    for (filter_term term; !named && filter_next_term(&filter, &term);) {
-        named = memmem(term.pattern, (size_t)term.length, "module", 6) &&
-                filter_term_matches(&term, name);
+    for (filter_term part; !named && filter_next_term(&filter, &part);) {
+        named = memmem(part.pattern, (size_t)part.length, "module", 6) &&
+                filter_term_matches(&part, name);
     }
     return named;
 }
@@ -282,6 +283,29 @@ static yk_status check_integers(weight *w, yk_failure *failure) {
     return YK_OK;
 }
 
+static bool is_quantized(const loader *load, const weight *w) {
+    return load->options.storage == YK_STORE_NF4 && type_of(w) == YK_F32 &&
+           w->entry->view.shape.rank == 2 && filter_matches(load->options.quantize, w->name);
+}
+
+/* A mistyped filter would leave the matrices at several times their expected size. */
+static yk_status check_quantizing(loader *load) {
+    const char *filter = load->options.storage == YK_STORE_NF4 ? load->options.quantize : NULL;
+    for (filter_term part; filter_next_term(&filter, &part);) {
+        bool used = part.excludes;
+        for (int i = 0; i < load->chosen.count && !used; i++) {
+            const weight *w = &load->chosen.items[i];
+            used = is_quantized(load, w) && filter_term_matches(&part, w->name);
+        }
+        if (!used) {
+            return FAIL(&load->failure, YK_ERROR_INPUT,
+                        "%s has no matrix that \"%.*s\" in the filter .quantize matches",
+                        load->path, part.length, part.pattern);
+        }
+    }
+    return YK_OK;
+}
+
 static yk_status prepare(loader *load, const char *path, const yk_weights_options *options) {
     TRY(weight_options_read("yk_weights_load", path, options, &load->options, &load->failure));
     TRY(yk_weights_open(path, &load->file, &load->failure));
@@ -290,27 +314,53 @@ static yk_status prepare(loader *load, const char *path, const yk_weights_option
     for (int i = 0; i < load->chosen.count; i++) {
         TRY(check_integers(&load->chosen.items[i], &load->failure));
     }
+    TRY(check_quantizing(load));
     TRY(check_unread(load));
     TRY(compare_with_model(load));
     return load->file->is_checkpoint ? checkpoint_weights_verify(path, &load->failure) : YK_OK;
 }
 
+static yk_storage storage_for(const loader *load, const weight *w) {
+    yk_storage asked = load->options.storage;
+    if (asked == YK_STORE_F32 || type_of(w) != YK_F32) {
+        return storage_of_name(load->yk, w->name, type_of(w), w->entry->view.shape);
+    }
+    if (asked == YK_STORE_F16 || asked == YK_STORE_BF16 || is_quantized(load, w)) {
+        return asked;
+    }
+    element_type type = w->entry->stored->type;
+    return type == ELEMENT_F16    ? YK_STORE_F16
+           : type == ELEMENT_BF16 ? YK_STORE_BF16
+                                  : YK_STORE_AS_IN_FILE;
+}
+
+static loading_value value_of(const loader *load, weight *w) {
+    return (loading_value){load->path,           w->name,    type_of(w), w->entry->view.shape,
+                           storage_for(load, w), read_piece, w};
+}
+
 /* Takes all the memory first, since new parameters can be taken back and old values cannot. */
 static yk_status write_chosen(loader *load) {
     weight *end = load->chosen.items + load->chosen.count;
-    for (const weight *w = load->chosen.items; w < end; w++) {
-        TRY(loading_reserve(load->yk, load->path, w->name, type_of(w), w->entry->view.shape));
+    for (weight *w = load->chosen.items; w < end; w++) {
+        const loading_value v = value_of(load, w);
+        TRY(loading_reserve(load->yk, &v));
     }
     for (weight *w = load->chosen.items; w < end; w++) {
-        TRY(loading_write_pieces(load->yk, load->path, w->name, type_of(w), w->entry->view.shape,
-                                 read_piece, w));
+        const loading_value v = value_of(load, w);
+        TRY(loading_write(load->yk, &v));
+        parameter *p = parameter_find(context_parameters(load->yk), w->name);
+        p->file_type =
+            element_is_float(w->entry->stored->type) ? w->entry->stored->type : p->file_type;
+        /* A run may replace its checkpoint, so the next one must not depend on it. */
+        p->is_base = v.storage != YK_STORE_F32 && !load->file->is_checkpoint;
     }
     return YK_OK;
 }
 
 static yk_status add_second_names(loader *load, const weight *w) {
-    const char *stored = w->entry->stored->name;
-    for (const char *key = stored; key && !w->is_tied && next_spelling(w->entry, stored);
+    const char *exact = w->entry->stored->name;
+    for (const char *key = exact; key && !w->is_tied && next_spelling(w->entry, exact);
          key = next_spelling(w->entry, key)) {
         const char *second = NULL;
         if (name_for(load, key, &second) != YK_OK) {

@@ -1,6 +1,7 @@
 /* From parameters to a weight file. */
 #include "base/filter.h"
 #include "checkpoint/finite.h"
+#include "formats/narrow.h"
 #include "formats/recipe.h"
 #include "formats/safetensors.h"
 #include "io/weight_names.h"
@@ -33,22 +34,66 @@ static void widen_in_place(uint8_t *data, size_t count) {
     }
 }
 
-static yk_status read_piece(void *user, const safetensors_value *value, uint64_t first,
-                            size_t count, void *data, yk_failure *failure) {
-    const saver *save = user;
+static void widen_floats_in_place(uint8_t *data, size_t count) {
+    for (size_t i = count; i-- > 0;) {
+        float narrow;
+        memcpy(&narrow, data + i * sizeof narrow, sizeof narrow);
+        memcpy(data + i * sizeof(double), &(double){(double)narrow}, sizeof(double));
+    }
+}
+
+static yk_status read_checked(const saver *save, const safetensors_value *value, uint64_t first,
+                              size_t count, void *data, yk_failure *failure) {
     yk_context *yk = save->yk;
     yk_status status = loading_read(yk, value->origin, (int64_t)first, (int64_t)count, data);
     if (status != YK_OK) {
         return FAIL(failure, status, "%s", yk_error(yk));
     }
+    if (value->type == ELEMENT_I64 || !save->path || save->options.allow_not_finite) {
+        return YK_OK;
+    }
+    return finite_check_piece(data, count,
+                              parameter_find(context_parameters(yk), value->origin)->buffer, "",
+                              value->origin, save->path, failure);
+}
+
+static yk_status read_halves(const saver *save, const safetensors_value *value, uint64_t first,
+                             size_t count, void *data, yk_failure *failure) {
+    float *floats = malloc(count * sizeof *floats);
+    TRY(floats ? YK_OK : FAIL_HOST_MEMORY(failure));
+    yk_dtype type = element_float_dtype(value->type);
+    yk_status status = read_checked(save, value, first, count, floats, failure);
+    size_t held = status == YK_OK ? narrow_encode(type, floats, count, data) : count;
+    if (held < count && save->path && !save->options.allow_not_finite) {
+        status = FAIL(failure, YK_ERROR_ARGUMENT, "%s was not written, because \"%s\" %s",
+                      save->path, (const char *)value->origin,
+                      narrow_fault(type, floats[held], (int64_t)(first + held)).text);
+    }
+    free(floats);
+    return status;
+}
+
+static yk_status read_piece(void *user, const safetensors_value *value, uint64_t first,
+                            size_t count, void *data, yk_failure *failure) {
+    if (element_float_dtype(value->type) != YK_F32) {
+        return read_halves(user, value, first, count, data, failure);
+    }
+    TRY(read_checked(user, value, first, count, data, failure));
     if (value->type == ELEMENT_I64) {
         widen_in_place(data, count);
-    } else if (save->path && !save->options.allow_not_finite) {
-        return finite_check_piece(data, count,
-                                  parameter_find(context_parameters(yk), value->origin)->buffer, "",
-                                  value->origin, save->path, failure);
+    } else if (value->type == ELEMENT_F64) {
+        widen_floats_in_place(data, count);
     }
     return YK_OK;
+}
+
+static element_type type_in_file(const saver *save, const yk_parameter_info *p) {
+    if (p->type == YK_I32) {
+        return ELEMENT_I64;
+    }
+    return save->options.keep_types
+               ? parameter_find(context_parameters(save->yk), p->name)->file_type
+               : ELEMENT_F32;
 }
 
 /* Under its own name or a tied one, if that lies in the scope. */
@@ -59,9 +104,8 @@ static yk_status add_value(saver *save, const yk_parameter_info *p, const char *
     }
     TRY(names_add(&save->names, name, &save->failure));
     TRY(weight_name_add(&save->keys, save->options.file_scope, rest, &save->failure));
-    safetensors_value value = {save->keys.items[save->keys.count - 1],
-                               p->type == YK_I32 ? ELEMENT_I64 : ELEMENT_F32, p->shape,
-                               .origin = p->name};
+    safetensors_value value = {save->keys.items[save->keys.count - 1], type_in_file(save, p),
+                               p->shape, .origin = p->name};
     return LIST_TRY_ADD(save->values, value) ? YK_OK : FAIL_HOST_MEMORY(&save->failure);
 }
 

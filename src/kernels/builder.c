@@ -49,6 +49,10 @@ phrase builder_bind(builder *b, int storage, bool written) {
 const char *builder_type_suffix(builder *b, yk_dtype type) {
     static const char *const names[] = {
         [YK_F32] = "F32", [YK_I32] = "I32", [YK_BF16] = "BF16", [YK_F16] = "F16", [YK_U8] = "U8"};
+    if (type == DTYPE_NF4) {
+        builder_provide_for(b, "nf4_level");
+        return "NF4";
+    }
     b->halves |= dtype_is_half(type);
     b->bytes |= type == VIEW_SIGNS || type == YK_U8;
     return type == VIEW_SIGNS ? "SIGNS" : names[type];
@@ -114,8 +118,11 @@ void builder_include(builder *b, const char *shader) {
 static const struct {
     const char *shader;
     const char *prefix;
-} libraries[] = {
-    {"angle", "angle_"}, {"integer", "integer_"}, {"logexp", "logexp_"}, {"rounding", "rounding_"}};
+} libraries[] = {{"angle", "angle_"},
+                 {"integer", "integer_"},
+                 {"logexp", "logexp_"},
+                 {"rounding", "rounding_"},
+                 {"nf4", "nf4_"}};
 
 void builder_provide_for(builder *b, const char *formula) {
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {

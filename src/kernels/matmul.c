@@ -81,6 +81,8 @@ bool matmul_launch(const kernel_target *target, const matmul_problem *problem, c
         .coordinates = 4,
         .reduces_columns = true,
     };
+    p.a.roundable = problem->roundable & 1;
+    p.b.roundable = problem->roundable & 2;
     builder source;
     product_begin(&source, target, &p);
     builder_stride(&source, "A_OUTER_STRIDE", a->stride[rank]);

@@ -12,6 +12,7 @@ typedef struct matmul_problem {
     uint32_t k;
     int batch_rank;
     uint32_t batch[MATMUL_MAX_BATCH_RANK];
+    uint32_t roundable; /* a bit for a and one for b; see product_operand */
 } matmul_problem;
 
 uint32_t matmul_batches(const matmul_problem *problem);

@@ -1,6 +1,7 @@
 #include "kernels/product.h"
 
 #include "base/numbers.h"
+#include "base/shape.h"
 #include "kernels/generate.h"
 #include "kernels/product_kinds.h"
 
@@ -54,6 +55,11 @@ void product_add_tile(builder *b, const product *p, const product_variant *v) {
     builder_switch(b, "B_LINEAR", p->b.linear_depth >= v->block[2]);
 }
 
+static bool suits_matrices(const kernel_target *target, const product_operand *o) {
+    return o->view->type == target->matrix.type ||
+           (o->roundable && (dtype_is_half(o->view->type) || o->view->type == DTYPE_NF4));
+}
+
 bool product_end(builder *b, const product *p, launch *built) {
     static const struct {
         const char *shader;
@@ -66,7 +72,7 @@ bool product_end(builder *b, const product *p, launch *built) {
         [PRODUCT_MATRIX] = {"product_matrix", product_add_matrix},
     };
     kernel_target target = *b->target;
-    if (p->a.view->type != target.matrix.type || p->b.view->type != target.matrix.type) {
+    if (!suits_matrices(&target, &p->a) || !suits_matrices(&target, &p->b)) {
         target.matrix = (matrix_unit){0};
     }
     product_variant v = product_choose(&target, p->size);

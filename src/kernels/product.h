@@ -29,6 +29,7 @@ typedef struct product_operand {
     /* A power of two. For k a multiple of it and j below it, the depth's place of k + j is that of
      * k plus that of j. */
     uint32_t linear_depth;
+    bool roundable; /* it is f16, bf16 or NF4, and matrix units may round it to their own type */
 } product_operand;
 
 typedef struct product {

@@ -1,5 +1,6 @@
 /* Cooperative matrices, for 16-bit operands: shaders/products/product_matrix.kernel. */
 #include "base/numbers.h"
+#include "base/shape.h"
 #include "kernels/matrix.h"
 #include "kernels/product_kinds.h"
 #include "kernels/reduce.h"
@@ -130,8 +131,14 @@ bool product_choose_matrix(const kernel_target *target, product_size size, produ
 static void add_operand(builder *b, const char *name, const product *p, const product_operand *o) {
     gpu_family family = b->target->family;
     bool turns = family == FAMILY_AMD || family == FAMILY_INTEL;
-    bool ragged = o->along_depth && o->run > 1 && (p->depth_gaps || p->depth_unit % o->run != 0);
-    builder_constant(b, phrase_format("%s_WIDTH", name).text, o->run);
+    yk_dtype type = o->view->type;
+    bool in_blocks = type == DTYPE_NF4;
+    uint32_t run = in_blocks && o->run < MATRIX_CHUNK ? 1 : o->run;
+    bool ragged = o->along_depth && run > 1 && (p->depth_gaps || p->depth_unit % run != 0);
+    builder_constant(b, phrase_format("%s_WIDTH", name).text, run);
+    builder_switch(b, phrase_format("%s_OTHER_HALF", name).text,
+                   !in_blocks && type != b->target->matrix.type);
+    builder_switch(b, phrase_format("%s_NF4", name).text, in_blocks);
     builder_switch(b, phrase_format("%s_TURNED", name).text, turns && !o->along_depth);
     builder_switch(b, phrase_format("%s_RAGGED", name).text, ragged);
 }

@@ -133,8 +133,11 @@ static void gradient_by_gather(graph *g, int id, int d, int *results) {
 static const op_kernel kernel = {REDUCE_SUM, .work = work, .elements_read = elements_read,
                                  .parts = parts, .launch = build_launch};
 
-#define FORM(name, letters) \
-    { name, OP_KERNEL, .axes = (letters), .kernel = &kernel, .gradient = gradient }
+#define FORM(name, letters)                                                          \
+    {                                                                                \
+        name, OP_KERNEL, .axes = (letters), .kernel = &kernel, .gradient = gradient, \
+                         .reads_stored = 1 << 0                                      \
+    }
 
 static const op forms[2][2] = {
     {FORM("gather", "OrI,OpI->OpI"), FORM("lookup", "ri,p->pi")},

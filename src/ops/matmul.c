@@ -18,6 +18,7 @@ static matmul_problem problem_of(const op_piece *piece) {
         .n = (uint32_t)piece->output.extent[rank + 1],
         .k = (uint32_t)piece->inputs[1].extent[rank + piece->node->attributes.transposed[1]],
         .batch_rank = rank,
+        .roundable = (uint32_t)piece->node->attributes.roundable,
     };
     for (int axis = 0; axis < rank; axis++) {
         problem.batch[axis] = (uint32_t)piece->output.extent[axis];
@@ -80,7 +81,8 @@ static const op_kernel kernel = {REDUCE_SUM,   .need = need,   .is_product = tru
 #define FORM(batch, a, b)                                                                    \
     {                                                                                        \
         "matmul", OP_KERNEL, .axes = batch a "," batch b "->" batch "mn", .kernel = &kernel, \
-                             .gradient = gradient, .factors = 1 << 0 | 1 << 1                \
+                             .gradient = gradient, .factors = 1 << 0 | 1 << 1,               \
+                             .reads_stored = 1 << 0 | 1 << 1                                 \
     }
 #define FORMS(batch)                                                               \
     {                                                                              \

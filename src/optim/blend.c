@@ -3,6 +3,7 @@
 #include "ops/build.h"
 #include "runtime/parts.h"
 #include "runtime/step.h"
+#include "runtime/storage.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -46,13 +47,16 @@ static parameter *find_target(const blend *b, const parameter *source, bool *is_
     if (length >= (int)sizeof name) {
         graph_refuse(g, "the name \"%.40s...\" is longer than %d bytes", name, GRAPH_MAX_NAME - 2);
     } else if (!target) {
-        if (context_add_parameter(yk, name, info->type, info->shape, &target, &failure) != YK_OK) {
+        if (context_add_parameter(yk, name, info->type, YK_STORE_F32, info->shape, &target,
+                                  &failure) != YK_OK) {
             graph_fail(g, &failure);
         }
     } else if (target->info.type != info->type || !shape_equal(target->info.shape, info->shape)) {
         graph_refuse(g, "\"%s\" is %s %s, but \"%s\" is %s %s", info->name, dtype_name(info->type),
                      shape_phrase(info->shape).text, name, dtype_name(target->info.type),
                      shape_phrase(target->info.shape).text);
+    } else {
+        storage_refuse_change(yk, target);
     }
     return graph_failed(g) ? NULL : target;
 }

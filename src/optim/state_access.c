@@ -20,6 +20,11 @@ static yk_status find_parameter(const char *call, const yk_optimizer *optimizer,
         return FAIL(context_failure(yk), YK_ERROR_ARGUMENT, "%s: there is no parameter \"%s\"",
                     call, name ? name : "");
     }
+    if (p->info.storage != YK_STORE_F32) {
+        return FAIL(context_failure(yk), YK_ERROR_ARGUMENT,
+                    "%s: \"%s\" is stored as %s, and so has no optimizer state", call, name,
+                    storage_name(p->info.storage));
+    }
     if (!state || count != (size_t)shape_elements(p->info.shape)) {
         return FAIL(context_failure(yk), YK_ERROR_ARGUMENT,
                     "%s: \"%s\" has %" PRId64 " elements, not %zu", call, name,

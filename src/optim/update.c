@@ -7,6 +7,7 @@
 #include "runtime/gradients.h"
 #include "runtime/pending.h"
 #include "runtime/step.h"
+#include "runtime/storage.h"
 #include "runtime/verdict.h"
 
 #include <math.h>
@@ -351,8 +352,8 @@ void yk_minimize(yk_optimizer *optimizer, yk_tensor loss) {
     if (!gradients_add(loss.context, id, optimizer->filter)) {
         graph_refuse(g,
                      "the loss depends on no parameter of the optimizer \"%s\" that is not frozen; "
-                     "check its filter \"%s\", and any yk_detach",
-                     optimizer->name.text, optimizer->filter);
+                     "check its filter \"%s\", and any yk_detach%s",
+                     optimizer->name.text, optimizer->filter, storage_hint(loss.context));
     }
     update_all(optimizer);
 }

@@ -46,6 +46,10 @@ void layout_set_divided_axis(layout *l, int axis) {
     l->divided = axis < 0 ? NOT_DIVIDED : DIVIDED_ALONG_FIRST_AXIS + axis;
 }
 
+uint32_t layout_lead(const box *b, yk_shape shape, yk_dtype type) {
+    return type == DTYPE_NF4 ? (uint32_t)(box_first_element(b, shape) % NF4_BLOCK) : 0;
+}
+
 bool layout_replicated(layout *l, const machine *m, yk_shape shape, yk_dtype type) {
     return layout_at_home(l, m, EVERY_DEVICE, shape, type);
 }

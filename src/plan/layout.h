@@ -44,6 +44,10 @@ typedef struct layout {
 int layout_divided_axis(const layout *l);
 void layout_set_divided_axis(layout *l, int axis);
 
+/* How many elements of the tensor a block's storage has before the block's own. That of an NF4
+ * value starts where one of its blocks of 64 does. */
+uint32_t layout_lead(const box *b, yk_shape shape, yk_dtype type);
+
 /* All of the following give false for lack of memory. Their results need layout_free in either
  * case. */
 

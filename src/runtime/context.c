@@ -126,6 +126,7 @@ void yk_close(yk_context *yk) {
     verdict_free(&yk->verdict);
     pending_free(&yk->pending);
     parameters_free(&yk->parameters, NULL);
+    storage_rules_free(&yk->storage_rules);
     loaded_files_free(&yk->loaded);
     for (int i = 0; i < yk->owned.count; i++) {
         free(yk->owned.items[i]);

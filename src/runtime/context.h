@@ -13,6 +13,7 @@
 #include "runtime/placement/placement.h"
 #include "runtime/ranks.h"
 #include "runtime/step.h"
+#include "runtime/storage.h"
 #include "runtime/training.h"
 #include "runtime/verdict.h"
 #include "runtime/warnings.h"
@@ -34,6 +35,7 @@ struct yk_context {
     yk_device_usage usage[YK_MAX_DEVICES]; /* snapshots; `samples` is counted here */
 
     parameter_table parameters;
+    storage_rules storage_rules;
     training_state training;
     loaded_files loaded;
     bool unused_to_report;

@@ -1,5 +1,6 @@
 #include "runtime/divergence.h"
 
+#include "base/shape.h"
 #include "runtime/context.h"
 #include "runtime/indices.h"
 #include "runtime/loading.h"
@@ -18,7 +19,31 @@ static yk_status scan_piece(void *user, int64_t first, int64_t count, void *data
     return YK_OK;
 }
 
+typedef struct half_scan {
+    uint16_t exponent; /* its bits, which are all set only in what is not finite */
+    bool finite;
+} half_scan;
+
+static yk_status scan_halves(void *user, int64_t first, int64_t count, void *data,
+                             yk_failure *failure) {
+    (void)first, (void)failure;
+    half_scan *state = user;
+    const uint16_t *elements = data;
+    int finite = 1;
+    for (int64_t i = 0; i < count; i++) {
+        finite &= (elements[i] & state->exponent) != state->exponent;
+    }
+    state->finite &= finite;
+    return YK_OK;
+}
+
+/* NF4 holds only finite values. */
 static yk_status scan(yk_context *yk, stored *s, bool *finite) {
+    if (dtype_is_half(s->type) && s->ranges) {
+        half_scan state = {s->type == YK_F16 ? 0x7C00 : 0x7F80, *finite};
+        TRY(stored_read_pieces(yk->manager, s, scan_halves, &state, &yk->error));
+        *finite = state.finite;
+    }
     return s->type == YK_F32 && s->ranges
                ? stored_read_pieces(yk->manager, s, scan_piece, finite, &yk->error)
                : YK_OK;

@@ -171,6 +171,14 @@ static bool add_alternatives(yk_context *yk) {
     return true;
 }
 
+static bool has_narrow_values(const yk_context *yk) {
+    bool any = yk->graph.precision != YK_F32;
+    for (int i = 0; !any && i < yk->executor.stored.count; i++) {
+        any = yk->executor.stored.items[i].stored->narrowed;
+    }
+    return any;
+}
+
 bool extract_program(yk_context *yk, const demand *d) {
     executor *e = &yk->executor;
     program *p = &e->program;
@@ -189,5 +197,5 @@ bool extract_program(yk_context *yk, const demand *d) {
     }
     p->scalar_count = e->scalars.count;
     ok = ok && (extract_find_stored(yk, &yk->verdict.word) < 0 || add_alternatives(yk));
-    return ok && (yk->graph.precision == YK_F32 || apply_precision(yk));
+    return ok && (!has_narrow_values(yk) || apply_precision(yk));
 }

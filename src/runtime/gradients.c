@@ -31,7 +31,8 @@ void yk_backward(yk_tensor loss) {
     int id;
     graph *g = call_with(__func__, 1, &loss, &id);
     if (g && !gradients_add(loss.context, id, NULL)) {
-        graph_refuse(g, "the loss depends on no parameter that is not frozen");
+        graph_refuse(g, "the loss depends on no parameter that is not frozen%s",
+                     storage_hint(loss.context));
     }
 }
 
@@ -70,6 +71,8 @@ parameter *trainable_of_node(yk_context *yk, int id) {
         graph_refuse(&yk->graph, "the tensor is not a parameter; see yk_differentiate");
     } else if (p->buffer) {
         graph_refuse(&yk->graph, "\"%s\" is a buffer, which has no gradient", p->info.name);
+    } else {
+        storage_refuse_change(yk, p);
     }
     return graph_failed(&yk->graph) ? NULL : p;
 }

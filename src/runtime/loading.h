@@ -3,26 +3,34 @@
 #define YOKE_RUNTIME_LOADING_H
 
 #include "base/names.h"
+#include "state/stored.h"
+
+#include <yoke/parameters.h>
+
+typedef struct loading_value {
+    const char *source; /* the file, or NULL */
+    const char *name;
+    yk_dtype type;
+    yk_shape shape;
+    yk_storage storage;
+    /* Asked for the elements in order, a few MiB at a time. Its failure becomes the context's. */
+    stored_piece *fill;
+    void *user;
+} loading_value;
 
 /* Checks that a value could be set: outside a step, on a healthy context, with the shape and type
- * of any that exists. Creates it if it is new, with its device memory but no content. `source` is
- * the file, or NULL. */
-yk_status loading_reserve(yk_context *yk, const char *source, const char *name, yk_dtype type,
-                          yk_shape shape);
+ * of any that exists. Creates it if it is new, with its device memory but no content. If it exists,
+ * and its elements may not fit the storage, this reads them all to check that they do. */
+yk_status loading_reserve(yk_context *yk, const loading_value *v);
 
 /* Frees all but the first `count` values: those that a failed load has created. */
 void loading_truncate(yk_context *yk, size_t count);
 
-/* Writes `count` elements, from row-major position `first`, to `data`. */
-typedef yk_status loading_fill(void *user, int64_t first, int64_t count, void *data,
-                               yk_failure *failure);
+/* Sets a value that loading_reserve has passed, and gives it its storage. */
+yk_status loading_write(yk_context *yk, const loading_value *v);
 
-/* Sets a value, and creates it if the name is new. `fill` is asked for its pieces in order, a few
- * MiB at a time, and its failure becomes the context's. A new value goes again after a failure. */
-yk_status loading_write_pieces(yk_context *yk, const char *source, const char *name, yk_dtype type,
-                               yk_shape shape, loading_fill *fill, void *user);
-
-/* Reads some elements of a value between steps. The failure is the context's. */
+/* Reads some elements of a value between steps, as stored_read_wide does. The failure is the
+ * context's. */
 yk_status loading_read(yk_context *yk, const char *name, int64_t first, int64_t count, void *data);
 
 /* From now on it is an error to create a name that lies under `scope` and that `filter` picks; ""

@@ -18,7 +18,7 @@ static yk_status find_to_read(yk_context *yk, const char *name, parameter **p) {
 yk_status loading_read(yk_context *yk, const char *name, int64_t first, int64_t count, void *data) {
     parameter *p;
     TRY(find_to_read(yk, name, &p));
-    return stored_read(yk->manager, &p->value, first, count, data, &yk->error);
+    return stored_read_wide(yk->manager, &p->value, first, count, data, &yk->error);
 }
 
 yk_status yk_parameter_read(yk_context *yk, const char *name, void *data, size_t bytes) {
@@ -29,7 +29,8 @@ yk_status yk_parameter_read(yk_context *yk, const char *name, void *data, size_t
         return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: \"%s\" %s has %" PRIu64 " bytes, not %zu",
                     __func__, name, shape_phrase(p->info.shape).text, needed, data ? bytes : 0);
     }
-    return stored_read(yk->manager, &p->value, 0, shape_elements(p->info.shape), data, &yk->error);
+    return stored_read_wide(yk->manager, &p->value, 0, shape_elements(p->info.shape), data,
+                            &yk->error);
 }
 
 static yk_status check_settable(yk_context *yk, const char *source, const char *name, yk_dtype type,
@@ -55,14 +56,27 @@ static yk_status check_settable(yk_context *yk, const char *source, const char *
     return YK_OK;
 }
 
-yk_status loading_reserve(yk_context *yk, const char *source, const char *name, yk_dtype type,
-                          yk_shape shape) {
-    TRY(check_settable(yk, source, name, type, shape));
-    parameter *p = parameter_find(&yk->parameters, name);
+static wide_source source_of(const loading_value *v) {
+    return (wide_source){v->fill, v->user, v->source ? v->source : "yk_parameter_write", v->name,
+                         v->source ? YK_ERROR_INPUT : YK_ERROR_ARGUMENT};
+}
+
+static yk_status check_elements(yk_context *yk, const loading_value *v) {
+    yk_dtype held = storage_dtype(v->storage, v->type);
+    wide_source source = source_of(v);
+    return stored_check_wide(&(stored){v->shape, held, .narrowed = held != v->type}, &source,
+                             &yk->error);
+}
+
+yk_status loading_reserve(yk_context *yk, const loading_value *v) {
+    TRY(check_settable(yk, v->source, v->name, v->type, v->shape));
+    parameter *p = parameter_find(&yk->parameters, v->name);
     if (p) {
-        return stored_prepare(yk->manager, &p->value, &yk->error);
+        TRY(v->fill ? check_elements(yk, v) : YK_OK);
+        return v->storage == p->info.storage ? stored_prepare(yk->manager, &p->value, &yk->error)
+                                             : YK_OK;
     }
-    TRY(context_add_parameter(yk, name, type, shape, &p, &yk->error));
+    TRY(context_add_parameter(yk, v->name, v->type, v->storage, v->shape, &p, &yk->error));
     yk_status status = stored_allocate(yk->manager, &p->value, LIFETIME_LASTING, &yk->error);
     if (status != YK_OK) {
         parameters_truncate(&yk->parameters, yk->manager, yk->parameters.all.count - 1);
@@ -74,19 +88,18 @@ void loading_truncate(yk_context *yk, size_t count) {
     parameters_truncate(&yk->parameters, yk->manager, (int)count);
 }
 
-yk_status loading_write_pieces(yk_context *yk, const char *source, const char *name, yk_dtype type,
-                               yk_shape shape, loading_fill *fill, void *user) {
-    int before = (int)yk_parameter_count(yk);
-    TRY(loading_reserve(yk, source, name, type, shape));
-    parameter *p = parameter_find(&yk->parameters, name);
+yk_status loading_write(yk_context *yk, const loading_value *v) {
+    parameter *p = parameter_find(&yk->parameters, v->name);
+    wide_source source = source_of(v);
+    p->is_base = false;
+    TRY(v->storage == p->info.storage
+            ? stored_write_wide(yk->manager, &p->value, &source, &yk->error)
+            : parameter_change_storage(&yk->parameters, yk->manager, &yk->machine, p, v->storage,
+                                       &source, &yk->error));
     free((char *)p->info.source);
-    p->info.source = source ? strdup(source) : NULL;
-    yk->unused_to_report |= source != NULL;
-    yk_status status = stored_write_pieces(yk->manager, &p->value, fill, user, &yk->error);
-    if (status != YK_OK) {
-        parameters_truncate(&yk->parameters, yk->manager, before);
-    }
-    return status;
+    p->info.source = v->source ? strdup(v->source) : NULL;
+    yk->unused_to_report |= v->source != NULL;
+    return YK_OK;
 }
 
 yk_status loading_require(yk_context *yk, const char *source, const char *scope, const char *filter,
@@ -107,19 +120,21 @@ yk_status loading_expect_use(yk_context *yk, const char *source, const name_list
                : FAIL_HOST_MEMORY(&yk->error);
 }
 
-/* `user` is a whole value of 32-bit elements. */
-static yk_status copy_piece(void *user, int64_t first, int64_t count, void *data,
-                            yk_failure *failure) {
-    (void)failure;
-    memcpy(data, (const uint32_t *)user + first, (size_t)count * sizeof(uint32_t));
-    return YK_OK;
-}
-
 yk_status yk_parameter_write(yk_context *yk, const char *name, const void *data, yk_dtype type,
                              yk_shape shape) {
     TRY(context_between_steps(yk, __func__));
-    return data ? loading_write_pieces(yk, NULL, name, type, shape, copy_piece, (void *)data)
-                : FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the data is NULL", __func__);
+    if (!data) {
+        return FAIL(&yk->error, YK_ERROR_ARGUMENT, "%s: the data is NULL", __func__);
+    }
+    yk_storage how = storage_of_name(yk, name ? name : "", type, shape);
+    const loading_value v = {NULL, name, type, shape, how, stored_copy_piece, (void *)data};
+    size_t before = yk_parameter_count(yk);
+    TRY(loading_reserve(yk, &v));
+    yk_status status = loading_write(yk, &v);
+    if (status != YK_OK) {
+        loading_truncate(yk, before);
+    }
+    return status;
 }
 
 yk_status yk_parameter_free(yk_context *yk, const char *name) {

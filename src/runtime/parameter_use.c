@@ -32,15 +32,17 @@ static parameter *create(yk_context *yk, const char *name, yk_shape shape,
                          const yk_parameter_options *o) {
     yk_failure failure;
     parameter *p = NULL;
+    yk_storage how = o->buffer ? YK_STORE_F32 : storage_of_name(yk, name, o->type, shape);
     if (loaded_files_check_new(&yk->loaded, name, &failure) != YK_OK ||
-        context_add_parameter(yk, name, o->type, shape, &p, &failure) != YK_OK) {
+        context_add_parameter(yk, name, o->type, how, shape, &p, &failure) != YK_OK) {
         graph_fail(&yk->graph, &failure);
         return NULL;
     }
     p->value.initial = (initializer){o->center, o->spread, random_key(yk->graph.seed, name, 0, 0),
                                      o->initializer == YK_INIT_NORMAL};
-    if (o->data && stored_write(yk->manager, &p->value, 0, shape_elements(shape), o->data,
-                                &failure) != YK_OK) {
+    const wide_source given = {stored_copy_piece, (void *)o->data, "yk_parameter", name,
+                               YK_ERROR_ARGUMENT};
+    if (o->data && stored_write_wide(yk->manager, &p->value, &given, &failure) != YK_OK) {
         graph_fail(&yk->graph, &failure);
         return NULL;
     }
@@ -115,7 +117,7 @@ void yk_assign(yk_tensor buffer, yk_tensor value) {
     parameter *p = parameter_of_node(&buffer.context->parameters, ids[0]);
     if (!p || !p->buffer) {
         graph_refuse(g, "the target is not a buffer as yk_parameter last returned it");
-    } else if (check_value(g, p, ids[1])) {
+    } else if (!storage_refuse_change(buffer.context, p) && check_value(g, p, ids[1])) {
         p->step.current = as_value_of(g, p, ids[1]);
     }
 }
@@ -130,7 +132,7 @@ void yk_replace(yk_tensor parameter_tensor, yk_tensor value) {
     parameter *p = parameter_of_node(&yk->parameters, ids[0]);
     if (!p || p->buffer) {
         graph_refuse(g, "the target is not a parameter; change a buffer with yk_assign");
-    } else if (check_value(g, p, ids[1])) {
+    } else if (!storage_refuse_change(yk, p) && check_value(g, p, ids[1])) {
         step_update(yk, 1, (stored *[]){&p->value}, (int[]){as_value_of(g, p, ids[1])});
         p->step.replaced = graph_record(g, ids[0])->updated = true;
     }

@@ -4,11 +4,12 @@
 #include "runtime/precision/copies.h"
 
 yk_status context_add_parameter(yk_context *yk, const char *full_name, yk_dtype type,
-                                yk_shape shape, parameter **result, yk_failure *failure) {
-    uint64_t bytes = (uint64_t)shape_elements(shape) * dtype_size(type);
+                                yk_storage how, yk_shape shape, parameter **result,
+                                yk_failure *failure) {
+    uint64_t bytes = dtype_bytes(storage_dtype(how, type), (uint64_t)shape_elements(shape));
     int where = placement_guess(yk, full_name, shape, bytes);
-    return parameter_create(&yk->parameters, &yk->machine, full_name, type, shape, where, result,
-                            failure);
+    return parameter_create(&yk->parameters, &yk->machine, full_name, type, how, shape, where,
+                            result, failure);
 }
 
 /* Only state that has content is moved, and a deferred step's verdict decides which has. */

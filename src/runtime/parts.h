@@ -13,7 +13,8 @@ const parameter_table *context_parameters(const yk_context *yk);
 
 /* As parameter_create, in the place that suits the parameter's name and size. */
 yk_status context_add_parameter(yk_context *yk, const char *full_name, yk_dtype type,
-                                yk_shape shape, parameter **result, yk_failure *failure);
+                                yk_storage how, yk_shape shape, parameter **result,
+                                yk_failure *failure);
 
 manager *context_manager(const yk_context *yk);
 

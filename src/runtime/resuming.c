@@ -19,9 +19,35 @@ run_position resuming_position(const yk_context *yk) {
     return position;
 }
 
+/* The parameters that came in another type than they are stored in, by name. NULL if there are
+ * none. */
+static json_t *export_file_types(const yk_context *yk) {
+    json_t *types = NULL;
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        const parameter *p = parameter_at(&yk->parameters, i);
+        if (!p->is_base && p->file_type != element_of_dtype(p->value.type)) {
+            types = types ? types : json_object();
+            json_object_set_new(types, p->info.name, json_string(element_name(p->file_type)));
+        }
+    }
+    return types;
+}
+
+static void import_file_types(yk_context *yk, const json_t *types) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(&yk->parameters, i);
+        const char *name = json_string_value(json_object_get(types, p->info.name));
+        element_type type;
+        if (name && element_from_name(name, &type) && element_is_float(type)) {
+            p->file_type = type;
+        }
+    }
+}
+
 char *resuming_choices(const yk_context *yk) {
     json_t *choices = placement_export(yk);
     json_object_set_new(choices, "kernels", tuning_export(yk));
+    json_object_set_new(choices, "file_types", export_file_types(yk));
     char *words = json_dumps(choices, JSON_COMPACT);
     json_decref(choices);
     return words;
@@ -83,6 +109,7 @@ yk_status resuming_add_kept(yk_context *yk, const char *name, const kept_form *f
 yk_status resuming_adopt_choices(yk_context *yk, const char *choices) {
     release_stale_state(yk);
     json_t *saved = json_loads(choices, 0, NULL);
+    import_file_types(yk, json_object_get(saved, "file_types"));
     placement_import(yk, saved);
     yk_status status = tuning_import(yk, json_object_get(saved, "kernels"), &yk->error);
     json_decref(saved);

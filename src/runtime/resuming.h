@@ -18,8 +18,8 @@ typedef struct run_position {
 
 run_position resuming_position(const yk_context *yk);
 
-/* The placement and the kernels' settings as JSON text, which the caller frees. NULL if they cannot
- * be written. */
+/* The placement, the kernels' settings and the weights' types in their files as JSON text, which
+ * the caller frees. NULL if they cannot be written. */
 char *resuming_choices(const yk_context *yk);
 
 /* A load calls the rest in this order. From resuming_begin until resuming_end, the context counts

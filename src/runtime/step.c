@@ -16,8 +16,11 @@ int step_leaf(yk_context *yk, stored *s) {
     graph *g = &yk->graph;
     if (s->step != g->step) {
         s->step = g->step;
-        s->node = graph_add(g, (node_spec){&op_stored, s->type, s->shape,
+        s->node = graph_add(g, (node_spec){&op_stored, s->narrowed ? YK_F32 : s->type, s->shape,
                                            .attributes = attributes_of_leaf(yk->leaves.count)});
+        if (s->narrowed && !graph_failed(g)) {
+            graph_record(g, s->node)->held = s->type;
+        }
         if (!LIST_TRY_ADD(yk->leaves, (stored_link){s})) {
             graph_fail_memory(g);
         }

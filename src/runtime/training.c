@@ -22,7 +22,7 @@ yk_status yk_freeze(yk_context *yk, const char *filter, bool frozen) {
 }
 
 bool parameter_is_frozen(const yk_context *yk, const parameter *p) {
-    return name_rules_on(&yk->training.frozen, p->info.name);
+    return p->info.storage != YK_STORE_F32 || name_rules_on(&yk->training.frozen, p->info.name);
 }
 
 static bool matches_a_parameter(const yk_context *yk, const filter_term *pattern,
@@ -89,6 +89,7 @@ static void check_filters(yk_context *yk) {
     bool trains = training_step_trains(yk);
     if (trains) {
         check_rules(yk, &yk->training.frozen, "yk_freeze", "true", "false");
+        storage_refuse_thawing(yk);
         check_rules(yk, &g->evaluating, "yk_set_scope_training", "false", "true");
     }
     if (name_rules_need_check(&g->f32_scopes) && (trains || rounds_a_product(g))) {

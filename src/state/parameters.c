@@ -79,14 +79,14 @@ bool name_is_under(const char *name, const char *scope) {
 }
 
 static uint64_t value_bytes(const stored *s) {
-    return (uint64_t)shape_elements(s->shape) * dtype_size(s->type);
+    return dtype_bytes(s->type, (uint64_t)shape_elements(s->shape));
 }
 
 static uint64_t replica_bytes(const parameter *p) {
     return p->place.where == PLACE_REPLICATED ? value_bytes(&p->value) : 0;
 }
 
-static void free_parameter(parameter_table *table, manager *m, parameter *p) {
+static void free_optimizer_states(manager *m, parameter *p) {
     while (p->optimizer_states) {
         optimizer_state *next = p->optimizer_states->next;
         for (int i = 0; i < OPTIMIZER_STATE_VALUES; i++) {
@@ -95,6 +95,11 @@ static void free_parameter(parameter_table *table, manager *m, parameter *p) {
         free(p->optimizer_states);
         p->optimizer_states = next;
     }
+    p->has_gathered = p->had_gathered = false;
+}
+
+/* Frees the value, and takes it out of the table's counts. */
+static void free_value(parameter_table *table, manager *m, parameter *p) {
     for (int i = 0; replica_bytes(p) > 0 && i < p->value.layout.shards.count; i++) {
         const block *shard = &p->value.layout.shards.items[i];
         table->owned[shard->device] -= (double)box_elements(&shard->box);
@@ -102,6 +107,11 @@ static void free_parameter(parameter_table *table, manager *m, parameter *p) {
     table->total_bytes -= value_bytes(&p->value);
     table->replica_bytes -= replica_bytes(p);
     stored_free(m, &p->value);
+}
+
+static void free_parameter(parameter_table *table, manager *m, parameter *p) {
+    free_optimizer_states(m, p);
+    free_value(table, m, p);
     free((char *)p->info.name);
     free((char *)p->info.source);
     free(p);
@@ -171,24 +181,40 @@ static yk_status check_room(const parameter_table *table, const machine *devices
 static bool lay_out(parameter_table *table, const machine *devices, const parameter *p, layout *l) {
     table->replica_bytes += replica_bytes(p);
     if (p->place.where == PLACE_REPLICATED) {
-        return layout_replicated(l, devices, p->info.shape, p->info.type) &&
+        return layout_replicated(l, devices, p->info.shape, p->value.type) &&
                layout_choose_owners(l, devices, table->owned);
     }
-    return p->place.where == PLACE_SPLIT ? layout_split(l, devices, p->info.shape, p->info.type)
+    return p->place.where == PLACE_SPLIT ? layout_split(l, devices, p->info.shape, p->value.type)
                                          : layout_at_home(l, devices, p->place.where - PLACE_HOME,
-                                                          p->info.shape, p->info.type);
+                                                          p->info.shape, p->value.type);
+}
+
+yk_dtype storage_dtype(yk_storage how, yk_dtype type) {
+    return how == YK_STORE_F16    ? YK_F16
+           : how == YK_STORE_BF16 ? YK_BF16
+           : how == YK_STORE_NF4  ? DTYPE_NF4
+                                  : type;
+}
+
+const char *storage_name(yk_storage how) {
+    return how == YK_STORE_AS_IN_FILE ? "frozen f32" : dtype_name(storage_dtype(how, YK_F32));
+}
+
+static stored empty_value(yk_dtype type, yk_storage how, yk_shape shape) {
+    return (stored){shape, storage_dtype(how, type), .narrowed = storage_dtype(how, type) != type};
 }
 
 yk_status parameter_create(parameter_table *table, const machine *devices, const char *full_name,
-                           yk_dtype type, yk_shape shape, int where, parameter **result,
-                           yk_failure *failure) {
-    stored value = {shape, type};
+                           yk_dtype type, yk_storage how, yk_shape shape, int where,
+                           parameter **result, yk_failure *failure) {
+    stored value = empty_value(type, how, shape);
     TRY(check_room(table, devices, full_name, shape, value_bytes(&value), failure));
     parameter *p = calloc(1, sizeof *p);
     if (!p) {
         return FAIL_HOST_MEMORY(failure);
     }
-    p->info = (yk_parameter_info){strdup(full_name), NULL, shape, type};
+    p->info = (yk_parameter_info){strdup(full_name), NULL, shape, type, how};
+    p->file_type = element_of_dtype(value.type);
     p->name_hash = XXH3_64bits(full_name, strlen(full_name));
     p->value = value;
     p->place.where = where;
@@ -203,6 +229,34 @@ yk_status parameter_create(parameter_table *table, const machine *devices, const
     p->next_in_bucket = *bucket;
     *bucket = p;
     *result = p;
+    return YK_OK;
+}
+
+yk_status parameter_change_storage(parameter_table *table, manager *m, const machine *devices,
+                                   parameter *p, yk_storage how, const wide_source *source,
+                                   yk_failure *failure) {
+    parameter next = {p->info, .value = empty_value(p->info.type, how, p->info.shape),
+                      .place = p->place};
+    next.value.initial = p->value.initial;
+    table->total_bytes += value_bytes(&next.value);
+    yk_status status =
+        lay_out(table, devices, &next, &next.value.layout) ? YK_OK : FAIL_HOST_MEMORY(failure);
+    if (source) {
+        manager_begin_joint_work(m);
+        status = status == YK_OK ? stored_write_wide(m, &next.value, source, failure) : status;
+        status = manager_end_joint_work(m, "converting a parameter", status, failure);
+    }
+    if (status != YK_OK) {
+        free_value(table, m, &next);
+        return status;
+    }
+    free_optimizer_states(m, p);
+    free_value(table, m, p);
+    p->value = next.value;
+    stored_hash_layout(&p->value);
+    p->info.storage = how;
+    p->is_base = false;
+    p->file_type = p->info.source ? p->file_type : element_of_dtype(p->value.type);
     return YK_OK;
 }
 

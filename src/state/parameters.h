@@ -3,6 +3,7 @@
 #ifndef YOKE_STATE_PARAMETERS_H
 #define YOKE_STATE_PARAMETERS_H
 
+#include "formats/elements.h"
 #include "plan/place/rules.h"
 #include "state/stored.h"
 
@@ -44,6 +45,8 @@ typedef struct parameter {
     parameter_placement place;
     bool claimed; /* a step has used it, and has said whether it is a buffer */
     bool buffer;
+    bool is_base;             /* it is frozen, and a file of weights has all of its value */
+    element_type file_type;   /* for saving it in the type that it came in */
     bool needs_replicas;      /* a program has read it in f32 while only its owners held it */
     bool used_before_loading; /* by the run whose checkpoint it came from */
     optimizer_state *optimizer_states;
@@ -101,11 +104,23 @@ bool parameter_rename(parameter_table *table, parameter *p, const char *full_nam
 /* The one whose current node this is in the open step, or NULL. */
 parameter *parameter_of_node(const parameter_table *table, int id);
 
+/* The type on the devices of a parameter that has this type in a step. */
+yk_dtype storage_dtype(yk_storage how, yk_dtype type);
+
+/* As in messages, such as "bf16". */
+const char *storage_name(yk_storage how);
+
 /* Adds a parameter under a new name, still without device memory. `where` is as in
  * parameter_placement. It fails if all parameters together would exceed the devices' memory. */
 yk_status parameter_create(parameter_table *table, const machine *devices, const char *full_name,
-                           yk_dtype type, yk_shape shape, int where, parameter **result,
-                           yk_failure *failure);
+                           yk_dtype type, yk_storage how, yk_shape shape, int where,
+                           parameter **result, yk_failure *failure);
+
+/* Gives a parameter another storage, and drops its optimizer states. Its new value comes from
+ * `source`, or it is left without memory if that is NULL. After a failure it is as it was. */
+yk_status parameter_change_storage(parameter_table *table, manager *m, const machine *devices,
+                                   parameter *p, yk_storage how, const wide_source *source,
+                                   yk_failure *failure);
 
 /* NULL if the owner has none. */
 optimizer_state *parameter_find_optimizer_state(const parameter *p, const void *owner);

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "formats/narrow.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,12 +25,12 @@ static int device_of(const stored *s, int index) {
 
 uint64_t stored_block_bytes(const stored *s, int index) {
     const box *b = &s->layout.blocks.items[index].box;
-    uint64_t elements = (uint64_t)box_elements(b);
+    uint64_t elements = (uint64_t)box_elements(b) + layout_lead(b, s->shape, s->type);
     if (s->layout.order.padded) {
         int64_t row = b->extent[axis_order_axis(&s->layout.order, (int)b->rank - 1)];
         elements = elements / (uint64_t)row * padded_extent((uint32_t)row);
     }
-    return elements * dtype_size(s->type);
+    return dtype_bytes(s->type, elements);
 }
 
 static bool lay_out_copy(const stored *s, const machine *devices, layout *l) {
@@ -70,6 +71,7 @@ void stored_drop_copy(manager *m, stored *s) {
 
 void stored_note_change(stored *s) {
     s->current = false;
+    s->content_hash = 0;
     if (s->copy) {
         s->copy->current = false;
     }
@@ -101,7 +103,7 @@ static yk_status draw_piece(void *user, int64_t first, int64_t count, void *data
                             yk_failure *failure) {
     (void)failure;
     const stored *s = user;
-    initializer_draw(&s->initial, s->type, first, count, data);
+    initializer_draw(&s->initial, s->narrowed ? YK_F32 : s->type, first, count, data);
     return YK_OK;
 }
 
@@ -109,14 +111,16 @@ yk_status stored_prepare(manager *m, stored *s, yk_failure *failure) {
     if (s->ranges) {
         return YK_OK;
     }
-    yk_status status = stored_write_pieces(m, s, draw_piece, s, failure);
+    const wide_source drawn = {draw_piece, s, "an initializer", NULL, YK_ERROR_ARGUMENT};
+    yk_status status = stored_write_wide(m, s, &drawn, failure);
     if (status != YK_OK) {
         stored_release(m, s);
     }
     return status;
 }
 
-/* What a block has of a run of elements: its bytes on the device, and their offset in the run. */
+/* What a block has of a run of elements: its bytes on the device, and their offset in the run.
+ * Two neighbours both hold the NF4 block that their boundary cuts. */
 static bool find_overlap(const stored *s, int index, int64_t first, int64_t count, hal_range *range,
                          size_t *offset) {
     int64_t block_first = first_element(s, index);
@@ -126,11 +130,12 @@ static bool find_overlap(const stored *s, int index, int64_t first, int64_t coun
     if (start >= end) {
         return false;
     }
-    size_t size = dtype_size(s->type);
+    int64_t lead = layout_lead(&s->layout.blocks.items[index].box, s->shape, s->type);
+    start = MAX(first, block_first - lead);
     *range = s->ranges[index];
-    range->offset += (uint64_t)(start - block_first) * size;
-    range->bytes = (uint64_t)(end - start) * size;
-    *offset = (size_t)(start - first) * size;
+    range->offset += dtype_bytes(s->type, (uint64_t)(start - (block_first - lead)));
+    range->bytes = dtype_bytes(s->type, (uint64_t)(end - start));
+    *offset = dtype_bytes(s->type, (uint64_t)(start - first));
     return true;
 }
 
@@ -139,7 +144,7 @@ yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, cons
     stored_note_change(s);
     TRY(s->ranges ? YK_OK : stored_allocate(m, s, LIFETIME_LASTING, failure));
     if (manager_has_peers(m)) {
-        s->written_hash = XXH3_64bits_withSeed(data, (size_t)count * dtype_size(s->type),
+        s->written_hash = XXH3_64bits_withSeed(data, dtype_bytes(s->type, (uint64_t)count),
                                                first ? s->written_hash : 0);
     }
     for (int i = 0; i < s->layout.blocks.count; i++) {
@@ -172,11 +177,18 @@ yk_status stored_read(manager *m, stored *s, int64_t first, int64_t count, void 
     return YK_OK;
 }
 
+yk_status stored_copy_piece(void *user, int64_t first, int64_t count, void *data,
+                            yk_failure *failure) {
+    (void)failure;
+    memcpy(data, (const uint32_t *)user + first, (size_t)count * sizeof(uint32_t));
+    return YK_OK;
+}
+
 /* Calls `first_stage` and then `second_stage` on each piece. */
 static yk_status pass_pieces(const stored *s, stored_piece *first_stage, void *first_user,
                              stored_piece *second_stage, void *second_user, yk_failure *failure) {
     int64_t total = shape_elements(s->shape);
-    void *data = malloc((size_t)MIN(total, PIECE_ELEMENTS) * dtype_size(s->type));
+    void *data = malloc(dtype_bytes(s->type, (uint64_t)MIN(total, PIECE_ELEMENTS)));
     yk_status status = data ? YK_OK : FAIL_HOST_MEMORY(failure);
     for (int64_t first = 0; status == YK_OK && first < total; first += PIECE_ELEMENTS) {
         int64_t count = MIN(PIECE_ELEMENTS, total - first);
@@ -217,6 +229,97 @@ yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void 
     return pass_pieces(s, read_piece, &(visit){m, s}, consume, user, failure);
 }
 
+yk_status stored_read_wide(manager *m, stored *s, int64_t first, int64_t count, void *data,
+                           yk_failure *failure) {
+    if (!s->narrowed) {
+        return stored_read(m, s, first, count, data, failure);
+    }
+    void *bytes = malloc(dtype_bytes(s->type, (uint64_t)MIN(count, PIECE_ELEMENTS)));
+    yk_status status = bytes ? YK_OK : FAIL_HOST_MEMORY(failure);
+    for (int64_t done = 0; bytes && status == YK_OK && done < count; done += PIECE_ELEMENTS) {
+        int64_t part = MIN(PIECE_ELEMENTS, count - done);
+        status = stored_read(m, s, first + done, part, bytes, failure);
+        if (status == YK_OK) {
+            narrow_decode(s->type, bytes, (size_t)part, (float *)data + done);
+        }
+    }
+    free(bytes);
+    return status;
+}
+
+typedef struct encoder {
+    const wide_source *source;
+    yk_dtype type;
+    float *floats;
+} encoder;
+
+static yk_status encode_piece(void *user, int64_t first, int64_t count, void *data,
+                              yk_failure *failure) {
+    const encoder *e = user;
+    TRY(e->source->fill(e->source->user, first, count, e->floats, failure));
+    size_t held = narrow_encode(e->type, e->floats, (size_t)count, data);
+    if (held == (size_t)count) {
+        return YK_OK;
+    }
+    const wide_source *from = e->source;
+    phrase fault = narrow_fault(e->type, e->floats[held], first + (int64_t)held);
+    return from->name
+               ? FAIL(failure, from->refusal, "%s: \"%s\" %s", from->origin, from->name, fault.text)
+               : FAIL(failure, from->refusal, "%s %s", from->origin, fault.text);
+}
+
+static yk_status pass_encoded(const stored *s, const wide_source *source, stored_piece *consume,
+                              void *user, yk_failure *failure) {
+    size_t most = (size_t)MIN(shape_elements(s->shape), PIECE_ELEMENTS);
+    encoder e = {source, s->type, malloc(most * sizeof(float))};
+    yk_status status = e.floats ? pass_pieces(s, encode_piece, &e, consume, user, failure)
+                                : FAIL_HOST_MEMORY(failure);
+    free(e.floats);
+    return status;
+}
+
+yk_status stored_write_wide(manager *m, stored *s, const wide_source *source, yk_failure *failure) {
+    return s->narrowed ? pass_encoded(s, source, write_piece, &(visit){m, s}, failure)
+                       : stored_write_pieces(m, s, source->fill, source->user, failure);
+}
+
+static yk_status drop_piece(void *user, int64_t first, int64_t count, void *data,
+                            yk_failure *failure) {
+    (void)user, (void)first, (void)count, (void)data, (void)failure;
+    return YK_OK;
+}
+
+yk_status stored_check_wide(const stored *s, const wide_source *source, yk_failure *failure) {
+    return s->narrowed ? pass_encoded(s, source, drop_piece, NULL, failure) : YK_OK;
+}
+
+typedef struct hasher {
+    yk_dtype type;
+    XXH64_state_t *state;
+} hasher;
+
+static yk_status hash_piece(void *user, int64_t first, int64_t count, void *data,
+                            yk_failure *failure) {
+    (void)first, (void)failure;
+    const hasher *h = user;
+    XXH64_update(h->state, data, dtype_bytes(h->type, (uint64_t)count));
+    return YK_OK;
+}
+
+yk_status stored_hash_content(manager *m, stored *s, uint64_t *hash, yk_failure *failure) {
+    yk_status status = YK_OK;
+    if (s->content_hash == 0) {
+        hasher h = {s->type, XXH64_createState()};
+        status = h.state && XXH64_reset(h.state, 0) == XXH_OK
+                     ? stored_read_pieces(m, s, hash_piece, &h, failure)
+                     : FAIL_HOST_MEMORY(failure);
+        s->content_hash = status == YK_OK ? XXH64_digest(h.state) : 0;
+        XXH64_freeState(h.state);
+    }
+    *hash = s->content_hash;
+    return status;
+}
+
 static bool same_blocks(const layout *a, const layout *b) {
     return a->blocks.count == b->blocks.count &&
            memcmp(a->blocks.items, b->blocks.items, (size_t)a->blocks.count * sizeof(block)) == 0;
@@ -230,6 +333,7 @@ static yk_status move_jointly(manager *m, stored *s, stored *moved, yk_failure *
         s->ranges ? stored_write_pieces(m, moved, read_piece, &(visit){m, s}, failure) : YK_OK;
     /* What was read from other ranks is alike on all, whatever each had loaded. */
     moved->written_hash = s->written_hash;
+    moved->content_hash = s->content_hash;
     return manager_end_joint_work(m, "moving a parameter", status, failure);
 }
 
@@ -258,7 +362,7 @@ static yk_status compare_replicas(void *user, int64_t first, int64_t count, void
                                   yk_failure *failure) {
     visit *a = user;
     const stored *s = a->value;
-    char *replica = malloc((size_t)count * dtype_size(s->type));
+    char *replica = malloc(dtype_bytes(s->type, (uint64_t)count));
     yk_status status = replica ? YK_OK : FAIL_HOST_MEMORY(failure);
     for (int i = 0; status == YK_OK && i < s->layout.blocks.count; i++) {
         hal_range range;

@@ -9,8 +9,10 @@ typedef struct stored {
     yk_shape shape;
     yk_dtype type;
     layout layout;
+    bool narrowed; /* it is f32 to a step, although its type is a narrower one */
     uint64_t layout_hash;
     uint64_t written_hash; /* under MPI, of what the host last wrote to it */
+    uint64_t content_hash; /* see stored_hash_content; 0 while it is unknown */
     initializer initial;
     hal_range *ranges; /* one for each block; NULL until it is first needed */
     uint32_t step;     /* in which `node` is its leaf */
@@ -51,7 +53,8 @@ yk_status stored_allocate(manager *m, stored *s, lifetime life, yk_failure *fail
 yk_status stored_prepare(manager *m, stored *s, yk_failure *failure);
 
 /* The calls below take values whose blocks are consecutive runs of the tensor, with the replicas of
- * a block next to each other. Elements are counted in row-major order. */
+ * a block next to each other. Elements are counted in row-major order, and have the value's own
+ * type. For DTYPE_NF4, `first` is a multiple of NF4_BLOCK. */
 
 /* Writes every copy of some elements. A value without memory gets it, with no other content. */
 yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, const void *data,
@@ -63,11 +66,33 @@ yk_status stored_read(manager *m, stored *s, int64_t first, int64_t count, void 
 typedef yk_status stored_piece(void *user, int64_t first, int64_t count, void *data,
                                yk_failure *failure);
 
+/* Fills a piece from `user`, which is a whole value of 32-bit elements. */
+stored_piece stored_copy_piece;
+
 /* These two pass a whole value through the host in order, a few MiB at a time. */
 yk_status stored_write_pieces(manager *m, stored *s, stored_piece *fill, void *user,
                               yk_failure *failure);
 yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void *user,
                              yk_failure *failure);
+
+/* As stored_read and stored_write_pieces, but the host's side of a narrowed value is f32. A value
+ * that the type cannot hold is refused with the status `refusal`. */
+yk_status stored_read_wide(manager *m, stored *s, int64_t first, int64_t count, void *data,
+                           yk_failure *failure);
+typedef struct wide_source {
+    stored_piece *fill;
+    void *user;
+    const char *origin; /* the file or the call */
+    const char *name;   /* of the parameter, or NULL if it is unknown */
+    yk_status refusal;
+} wide_source;
+yk_status stored_write_wide(manager *m, stored *s, const wide_source *source, yk_failure *failure);
+
+/* Makes the checks of stored_write_wide alone. It needs only the value's shape and type. */
+yk_status stored_check_wide(const stored *s, const wide_source *source, yk_failure *failure);
+
+/* Gives the XXH64 of the value's bytes. */
+yk_status stored_hash_content(manager *m, stored *s, uint64_t *hash, yk_failure *failure);
 
 /* Moves the value, with any content, to another layout, which it takes over even if it fails. After
  * a failure on any rank the value is as it was on all. */

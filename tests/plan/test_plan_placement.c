@@ -288,9 +288,9 @@ stages_are_balanced_though_parameters_are_named_first_or_the_loss_is_read(void *
 /* Loading itself would need a device. */
 static void add_as_if_loaded(yk_context *yk, const char *name, yk_shape shape) {
     parameter *added = NULL;
-    assert_ok(yk,
-              parameter_create((parameter_table *)context_parameters(yk), context_machine(yk), name,
-                               YK_F32, shape, PLACE_REPLICATED, &added, context_failure(yk)));
+    assert_ok(yk, parameter_create((parameter_table *)context_parameters(yk), context_machine(yk),
+                                   name, YK_F32, YK_STORE_F32, shape, PLACE_REPLICATED, &added,
+                                   context_failure(yk)));
 }
 
 /* The weight has 8 MiB, and the features of the large batch 16. */

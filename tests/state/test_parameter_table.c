@@ -15,8 +15,9 @@ static machine two_devices(void) {
 static parameter *add(parameter_table *table, const char *name, int where) {
     machine devices = two_devices();
     parameter *p = NULL;
-    assert_int_equal(
-        parameter_create(table, &devices, name, YK_F32, YK_SHAPE(8, 4), where, &p, NULL), YK_OK);
+    assert_int_equal(parameter_create(table, &devices, name, YK_F32, YK_STORE_F32, YK_SHAPE(8, 4),
+                                      where, &p, NULL),
+                     YK_OK);
     return p;
 }
 
@@ -38,8 +39,8 @@ static void parameters_must_fit_the_devices_together(void **state) {
     machine devices = two_devices();
     parameter *p;
     yk_failure failure;
-    assert_int_equal(parameter_create(&table, &devices, "huge", YK_F32, YK_SHAPE(1024, 1024),
-                                      PLACE_SPLIT, &p, &failure),
+    assert_int_equal(parameter_create(&table, &devices, "huge", YK_F32, YK_STORE_F32,
+                                      YK_SHAPE(1024, 1024), PLACE_SPLIT, &p, &failure),
                      YK_ERROR_MEMORY);
     assert_contains(failure.message, "\"huge\"");
     assert_int_equal(table.all.count, 0);

@@ -264,8 +264,9 @@ static piece convert_view(lowerer *state, const request *r) {
     return result;
 }
 
+/* A copy of NF4 is f32, and so must not stay for later users. */
 static void remember(lowerer *state, const request *r, const piece *complete) {
-    if (r->want != WANT_OWN_PART) {
+    if (r->want != WANT_OWN_PART && program_node(state->program, r->node)->type != DTYPE_NF4) {
         LIST_ADD(state->scratch, state->values[r->node].copies, *complete);
     }
 }

@@ -25,6 +25,7 @@ int emit_storage(lowerer *state, int device, area where, uint64_t bytes) {
 
 piece emit_piece_in(lowerer *state, int device, const box *b, yk_dtype type,
                     const axis_order *order) {
+    type = type == DTYPE_NF4 ? YK_F32 : type;
     uint32_t extent[YK_MAX_RANK];
     box_narrow_extents(b, extent);
     uint64_t elements;
@@ -181,7 +182,12 @@ void emit_copy(lowerer *state, const piece *from, const piece *to) {
     emit_map(state, device, &work);
 }
 
+/* NF4 is widened before it travels, since a piece need not have whole blocks. */
 static piece copy_to_new_piece(lowerer *state, const piece *from, int device) {
+    if (from->view.type == DTYPE_NF4 && from->block.device != device) {
+        piece widened = copy_to_new_piece(state, from, (int)from->block.device);
+        return copy_to_new_piece(state, &widened, device);
+    }
     piece copy = emit_piece(state, device, &from->block.box, from->view.type);
     emit_copy(state, from, &copy);
     return copy;

@@ -45,6 +45,18 @@ static void give_slot(lowerer *state, const piece *dense) {
     s->index = state->result.slot_count++;
 }
 
+/* No kernel writes NF4, so only a stored value has such a piece. */
+static piece place_blocks(lowerer *state, const node *n, const block *where) {
+    uint32_t extent[YK_MAX_RANK];
+    box_narrow_extents(&where->box, extent);
+    uint64_t elements;
+    view laid = view_in_order(0, n->type, n->rank, extent, &(axis_order){0}, &elements);
+    laid.offset = layout_lead(&where->box, node_shape(n), n->type);
+    laid.storage = emit_storage(state, (int)where->device, AREA_SCRATCH,
+                                ROUND_UP(dtype_bytes(n->type, laid.offset + elements), 16));
+    return (piece){*where, laid};
+}
+
 static void begin_value(lowerer *state, int id) {
     const node *n = program_node(state->program, id);
     value *v = &state->values[id];
@@ -52,7 +64,8 @@ static void begin_value(lowerer *state, int id) {
         const layout *l = &state->program->layouts.items[n->attributes.leaf.index];
         v->merging = l->merging;
         for (int i = 0; i < l->blocks.count; i++) {
-            piece made = emit_piece_of(state, id, &l->blocks.items[i]);
+            piece made = n->type == DTYPE_NF4 ? place_blocks(state, n, &l->blocks.items[i])
+                                              : emit_piece_of(state, id, &l->blocks.items[i]);
             give_slot(state, &made);
             LIST_ADD(state->scratch, v->made, made);
         }

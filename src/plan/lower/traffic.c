@@ -3,7 +3,7 @@
 #include "base/shape.h"
 
 uint64_t traffic_bytes(yk_dtype type, uint64_t elements) {
-    return type == VIEW_SIGNS ? elements / 8 : elements * dtype_size(type);
+    return type == VIEW_SIGNS ? elements / 8 : dtype_bytes(type, elements);
 }
 
 static void add(traffic *t, const view *v, uint64_t elements, bool written) {

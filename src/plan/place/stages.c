@@ -112,7 +112,9 @@ static int find_layers(const pipeline *p, layer *layers, layer *total) {
         for (int id = m->first_use; id < end; id++) {
             work += forward_work(g, id);
         }
-        double bytes = (double)node_bytes(graph_node(g, m->leaf->recorded));
+        const record *leaf = graph_record(g, m->leaf->recorded);
+        double bytes =
+            (double)dtype_bytes(leaf->held, (uint64_t)shape_elements(node_shape(&leaf->node)));
         layers[count - 1].work += work;
         layers[count - 1].bytes += bytes;
         total->work += work;

@@ -74,8 +74,40 @@ static int as_recorded(rewriter *r, int source) {
     return new_node(r, id)->type == type ? id : add_cast(r, id, type);
 }
 
+/* Fused work loads any type, and so do some kernels. Any other user gets a copy of its own, which
+ * therefore lives no longer than that user's work. */
+static int from_storage(rewriter *r, int user, int i) {
+    const node *n = &r->source->nodes.items[user];
+    int id = r->result->places.items[n->inputs[i]];
+    yk_dtype wanted = n->op->factors >> i & 1 ? r->choices[user].factors : YK_F32;
+    if (node_is_view(n) || n->op->kind == OP_ELEMENTWISE || n->op->kind == OP_REDUCE ||
+        n->op->reads_stored >> i & 1 || new_node(r, id)->type == wanted) {
+        return id;
+    }
+    int copy = add_cast(r, id, wanted);
+    node *cast = &r->result->program.nodes.items[copy];
+    cast->attributes.rounds_factor = true;
+    cast->backward = n->backward;
+    return copy;
+}
+
+/* See node_attributes. */
+static int32_t find_roundable(const rewriter *r, int id) {
+    const node *n = &r->source->nodes.items[id];
+    yk_dtype factors = r->choices[id].factors;
+    int32_t bits = 0;
+    for (int i = 0; factors != YK_F32 && i < n->input_count; i++) {
+        yk_dtype held = r->choices[n->inputs[i]].held;
+        bits |= (held != YK_F32 && held != factors) << i;
+    }
+    return bits;
+}
+
 static int rewrite_input(rewriter *r, int user, int i) {
     const node *n = &r->source->nodes.items[user];
+    if (r->choices[n->inputs[i]].held != YK_F32) {
+        return from_storage(r, user, i);
+    }
     if (n->op->kind == OP_UPDATE || n->op->kind == OP_ACCUMULATE) {
         return as_recorded(r, n->inputs[i]);
     }
@@ -98,9 +130,12 @@ static bool is_needless_cast(const rewriter *r, const node *n) {
 /* A product's kernel gives f32, so that its partial sums merge unrounded, and a cast follows it. */
 static int rewrite_node(rewriter *r, int id) {
     node n = r->source->nodes.items[id];
-    yk_dtype type = r->choices[id].type;
+    yk_dtype type = r->choices[id].held != YK_F32 ? r->choices[id].held : r->choices[id].type;
     for (int i = 0; i < n.input_count; i++) {
         n.inputs[i] = rewrite_input(r, id, i);
+    }
+    if (n.op->factors & n.op->reads_stored) {
+        n.attributes.roundable = find_roundable(r, id);
     }
     if (n.op->kind == OP_KERNEL && type != n.type) {
         return add_cast(r, add_node(r, n, id), type);

@@ -1,6 +1,7 @@
 /* Mixed precision, by the rules of PyTorch's autocast. Recorded nodes are f32, so that neither ops
  * nor callers see it. One function chooses a type for each node of a recorded step, and another
- * rewrites a program to have those types. docs/training.md states the rules. */
+ * rewrites a program to have those types. docs/training.md states the rules. The same rewriting
+ * gives parameters the narrow types in which they are stored, in an f32 run too. */
 #ifndef YOKE_PLAN_REWRITE_PRECISION_H
 #define YOKE_PLAN_REWRITE_PRECISION_H
 
@@ -10,6 +11,9 @@
 typedef struct precision_choice {
     yk_dtype type;    /* of the node's value */
     yk_dtype factors; /* the 16-bit type to which a product rounds its operands, or YK_F32 */
+    /* For a parameter that is stored narrow, and for its views: the type that they really have.
+     * They count as f32 in all choices. Else YK_F32. */
+    yk_dtype held;
 } precision_choice;
 
 typedef LIST(precision_choice) precision_choices;

@@ -77,10 +77,11 @@ static bool takes_16_bits(const chooser *c, const record *r) {
 static precision_choice choose(const chooser *c, const record *r) {
     const node *n = &r->node;
     if (node_is_view(n)) {
-        return (precision_choice){c->earlier[n->inputs[0]].type, YK_F32};
+        return (precision_choice){c->earlier[n->inputs[0]].type, YK_F32,
+                                  c->earlier[n->inputs[0]].held};
     }
-    if (n->type != YK_F32 || r->in_f32_scope) {
-        return (precision_choice){n->type, YK_F32};
+    if (n->type != YK_F32 || r->in_f32_scope || r->held != YK_F32) {
+        return (precision_choice){n->type, YK_F32, r->held};
     }
     yk_dtype narrow = c->graph->precision;
     return (precision_choice){takes_16_bits(c, r) ? narrow : YK_F32,
