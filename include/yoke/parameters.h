@@ -77,7 +77,8 @@ typedef struct yk_parameter_info {
     const char *source; /* the file that it was loaded from, or NULL */
     yk_shape shape;
     yk_dtype type;
-    yk_storage storage; /* here YK_STORE_AS_IN_FILE stands for frozen f32 values */
+    uint64_t stored_bytes; /* that one whole copy of it takes on the devices */
+    yk_storage storage;    /* here YK_STORE_AS_IN_FILE stands for frozen f32 values */
 } yk_parameter_info;
 
 /* These list the context's parameters and buffers. yk_parameter_at takes them in the order of their

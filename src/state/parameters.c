@@ -213,7 +213,7 @@ yk_status parameter_create(parameter_table *table, const machine *devices, const
     if (!p) {
         return FAIL_HOST_MEMORY(failure);
     }
-    p->info = (yk_parameter_info){strdup(full_name), NULL, shape, type, how};
+    p->info = (yk_parameter_info){strdup(full_name), NULL, shape, type, value_bytes(&value), how};
     p->file_type = element_of_dtype(value.type);
     p->name_hash = XXH3_64bits(full_name, strlen(full_name));
     p->value = value;
@@ -254,6 +254,7 @@ yk_status parameter_change_storage(parameter_table *table, manager *m, const mac
     free_value(table, m, p);
     p->value = next.value;
     stored_hash_layout(&p->value);
+    p->info.stored_bytes = value_bytes(&p->value);
     p->info.storage = how;
     p->is_base = false;
     p->file_type = p->info.source ? p->file_type : element_of_dtype(p->value.type);

@@ -77,6 +77,28 @@ static yk_tensor total(yk_tensor x) {
     return yk_sum(yk_multiply(x, x), YK_ALL_AXES);
 }
 
+/* Products of a language model's sizes, and a lookup, on weights that an f16 run reads as they are
+ * stored. */
+static plan *plan_on_base(yk_context *yk, yk_storage how) {
+    assert_ok(yk, yk_step_end(yk));
+    assert_ok(yk, yk_set_storage(yk, "base", how));
+    graph_of(yk)->precision = YK_F16;
+    yk_step_begin(yk);
+    yk_tensor x =
+        yk_embedding(imagine_batch(yk, YK_I32, YK_SHAPE(512)), "base.table", 1024, 4096, NULL);
+    x = yk_multiply(x, yk_parameter(yk, "adapter", YK_SHAPE(4096), NULL));
+    x = yk_silu(yk_linear(x, "base.up", 14336));
+    return plan_classifier(yk_linear(yk_linear(x, "base.down", 4096), "base.keys", 1024));
+}
+
+static plan *plan_on_bf16(yk_context *yk) {
+    return plan_on_base(yk, YK_STORE_BF16);
+}
+
+static plan *plan_on_nf4(yk_context *yk) {
+    return plan_on_base(yk, YK_STORE_NF4);
+}
+
 /* Bare heads, wide ones with every option, and a sequence that takes two passes, as it does when
  * one of the devices has a loop limit. That device gets no work here. */
 static plan *plan_attentions(yk_context *yk) {
@@ -141,6 +163,8 @@ static void print_plans(kernel_language language) {
         {"resnet50-f16", plan_resnet50_in_f16},
         {"gpt2", plan_gpt2},
         {"gpt2-bf16", plan_gpt2_in_bf16},
+        {"base-bf16", plan_on_bf16},
+        {"base-nf4", plan_on_nf4},
         {"attention", plan_attentions},
         {"ops", plan_other_ops},
         {"scatters", plan_scatters},

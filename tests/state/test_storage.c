@@ -49,6 +49,8 @@ static void stored_values_equal_the_reference_in_every_placement(void **state) {
         assert_ok(yk, yk_set_storage(yk, "w", narrow[i]));
         assert_ok(yk, yk_parameter_write(yk, "w", values, YK_F32, shape));
         assert_int_equal(yk_parameter_find(yk, "w")->storage, narrow[i]);
+        assert_int_equal(yk_parameter_find(yk, "w")->stored_bytes,
+                         narrow[i] == YK_STORE_NF4 ? 106 * 36 : 2 * count);
         round_as_stored(narrow[i], values, count);
         float *seen = malloc(count * sizeof *seen);
         for (size_t place = 0; place < COUNT_OF(placements); place++) {
