@@ -78,7 +78,7 @@ static yk_status check_storage(const restoring *r, const index_entry *e, const p
                       r->path, e->name, storage_name(e->storage), storage_name(p->info.storage));
 }
 
-static yk_status check_base(const restoring *r, const index_entry *e, parameter *p) {
+static yk_status check_base(const restoring *r, const index_entry *e, const parameter *p) {
     yk_failure *failure = context_failure(r->context);
     if (!p) {
         return FAIL(failure, YK_ERROR_INPUT,
@@ -86,9 +86,7 @@ static yk_status check_base(const restoring *r, const index_entry *e, parameter 
                     "not loaded; load the base first, stored as it was (this parameter as %s)",
                     r->path, e->name, storage_name(e->storage));
     }
-    uint64_t hash;
-    TRY(stored_hash_content(context_manager(r->context), &p->value, &hash, failure));
-    if (hash != e->hash || !shape_equal(p->info.shape, e->shape)) {
+    if (p->value.content_hash != e->hash || !shape_equal(p->info.shape, e->shape)) {
         return FAIL(failure, YK_ERROR_INPUT,
                     "the checkpoint %s was trained on another base: \"%s\"%s%s differs from the "
                     "one that it refers to; load the weights that its run started from",
@@ -102,7 +100,7 @@ static yk_status check_parameters(const restoring *r) {
     for (int i = 0; i < r->index.entries.count; i++) {
         const index_entry *e = &r->index.entries.items[i];
         if (index_entry_is_parameter(e)) {
-            parameter *p = parameter_find(context_parameters(r->context), e->name);
+            const parameter *p = parameter_find(context_parameters(r->context), e->name);
             TRY(check_storage(r, e, p));
             TRY(e->role == ENTRY_BASE ? check_base(r, e, p) : YK_OK);
         }

@@ -48,7 +48,9 @@ static void describe_parameter(saving *s, parameter *p) {
     entry_role role = p->is_base                        ? ENTRY_BASE
                       : p->info.storage != YK_STORE_F32 ? ENTRY_STORED
                                                         : ENTRY_PARAMETER;
-    add_entry(s, (index_entry){role, p->info.name, .used = used, .storage = p->info.storage},
+    add_entry(s,
+              (index_entry){role, p->info.name, .used = used, .storage = p->info.storage,
+                            .hash = p->value.content_hash},
               &p->value);
     if (p->has_gathered) {
         add_entry(s, (index_entry){ENTRY_GRADIENT}, parameter_find_optimizer_state(p, p)->values);
@@ -98,17 +100,6 @@ static yk_status describe(saving *s, yk_failure *failure) {
         describe_kept(s, &training_of(yk)->kept.items[i]);
     }
     return s->lacks_memory ? FAIL_HOST_MEMORY(failure) : YK_OK;
-}
-
-static yk_status hash_base(saving *s, yk_failure *failure) {
-    for (int i = 0; i < s->values.count; i++) {
-        index_entry *e = &s->index.entries.items[i];
-        if (e->role == ENTRY_BASE) {
-            TRY(stored_hash_content(context_manager(s->context), s->values.items[i].stored,
-                                    &e->hash, failure));
-        }
-    }
-    return YK_OK;
 }
 
 static checkpoint_version version_needed(const index_entry *e) {
@@ -161,7 +152,6 @@ static yk_status write_piece(void *user, int64_t first, int64_t count, void *dat
 
 static yk_status write_all(saving *s, yk_failure *failure) {
     TRY(describe(s, failure));
-    TRY(hash_base(s, failure));
     TRY(write_front(s, failure));
     for (int i = 0; i < s->values.count; i++) {
         s->entry = &s->index.entries.items[i];

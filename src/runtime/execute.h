@@ -46,6 +46,7 @@ typedef struct executor {
     /* With mixed precision: the choices for the nodes of the step `chosen_step`, those for the
      * extracted program, and what the pass made of that. */
     uint32_t chosen_step;
+    yk_dtype chosen_precision; /* yk_verify changes it within a step */
     precision_choices step_choices;
     precision_choices choices;
     rounded_program rounded;

@@ -95,7 +95,8 @@ static bool add_node(yk_context *yk, int index) {
 /* The choices are made for the whole step, so they do not depend on what reads have kept. */
 static bool choose_precisions(yk_context *yk) {
     executor *e = &yk->executor;
-    if (e->chosen_step != yk->graph.step) {
+    if (e->chosen_step != yk->graph.step || e->chosen_precision != yk->graph.precision) {
+        e->chosen_precision = yk->graph.precision;
         e->chosen_step = yk->graph.step;
         e->step_choices.count = 0;
     }

@@ -201,7 +201,8 @@ const char *storage_name(yk_storage how) {
 }
 
 static stored empty_value(yk_dtype type, yk_storage how, yk_shape shape) {
-    return (stored){shape, storage_dtype(how, type), .narrowed = storage_dtype(how, type) != type};
+    return (stored){shape, storage_dtype(how, type), .narrowed = storage_dtype(how, type) != type,
+                    .hashed = how != YK_STORE_F32};
 }
 
 yk_status parameter_create(parameter_table *table, const machine *devices, const char *full_name,

@@ -5,7 +5,7 @@
 
 #include "formats/elements.h"
 #include "plan/place/rules.h"
-#include "state/stored.h"
+#include "state/narrowed.h"
 
 #include <yoke/parameters.h>
 

@@ -2,13 +2,11 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "formats/narrow.h"
+#include "state/narrowed.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
-
-#define PIECE_ELEMENTS (INT64_C(1) << 22)
 
 void stored_hash_layout(stored *s) {
     const layout *l = &s->layout;
@@ -71,7 +69,6 @@ void stored_drop_copy(manager *m, stored *s) {
 
 void stored_note_change(stored *s) {
     s->current = false;
-    s->content_hash = 0;
     if (s->copy) {
         s->copy->current = false;
     }
@@ -188,10 +185,10 @@ yk_status stored_copy_piece(void *user, int64_t first, int64_t count, void *data
 static yk_status pass_pieces(const stored *s, stored_piece *first_stage, void *first_user,
                              stored_piece *second_stage, void *second_user, yk_failure *failure) {
     int64_t total = shape_elements(s->shape);
-    void *data = malloc(dtype_bytes(s->type, (uint64_t)MIN(total, PIECE_ELEMENTS)));
+    void *data = malloc(dtype_bytes(s->type, (uint64_t)MIN(total, STORED_PIECE_ELEMENTS)));
     yk_status status = data ? YK_OK : FAIL_HOST_MEMORY(failure);
-    for (int64_t first = 0; status == YK_OK && first < total; first += PIECE_ELEMENTS) {
-        int64_t count = MIN(PIECE_ELEMENTS, total - first);
+    for (int64_t first = 0; status == YK_OK && first < total; first += STORED_PIECE_ELEMENTS) {
+        int64_t count = MIN(STORED_PIECE_ELEMENTS, total - first);
         status = first_stage(first_user, first, count, data, failure);
         if (status == YK_OK) {
             status = second_stage(second_user, first, count, data, failure);
@@ -205,11 +202,15 @@ typedef struct visit {
     manager *manager;
     stored *value;
     int differing_device;
+    XXH64_state_t *hash; /* of what is written, or NULL */
 } visit;
 
 static yk_status write_piece(void *user, int64_t first, int64_t count, void *data,
                              yk_failure *failure) {
     const visit *a = user;
+    if (a->hash) {
+        XXH64_update(a->hash, data, dtype_bytes(a->value->type, (uint64_t)count));
+    }
     return stored_write(a->manager, a->value, first, count, data, failure);
 }
 
@@ -221,103 +222,18 @@ static yk_status read_piece(void *user, int64_t first, int64_t count, void *data
 
 yk_status stored_write_pieces(manager *m, stored *s, stored_piece *fill, void *user,
                               yk_failure *failure) {
-    return pass_pieces(s, fill, user, write_piece, &(visit){m, s}, failure);
+    visit a = {m, s, .hash = s->hashed ? XXH64_createState() : NULL};
+    TRY(!s->hashed || (a.hash && XXH64_reset(a.hash, 0) == XXH_OK) ? YK_OK
+                                                                   : FAIL_HOST_MEMORY(failure));
+    yk_status status = pass_pieces(s, fill, user, write_piece, &a, failure);
+    s->content_hash = a.hash && status == YK_OK ? XXH64_digest(a.hash) : 0;
+    XXH64_freeState(a.hash);
+    return status;
 }
 
 yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void *user,
                              yk_failure *failure) {
     return pass_pieces(s, read_piece, &(visit){m, s}, consume, user, failure);
-}
-
-yk_status stored_read_wide(manager *m, stored *s, int64_t first, int64_t count, void *data,
-                           yk_failure *failure) {
-    if (!s->narrowed) {
-        return stored_read(m, s, first, count, data, failure);
-    }
-    void *bytes = malloc(dtype_bytes(s->type, (uint64_t)MIN(count, PIECE_ELEMENTS)));
-    yk_status status = bytes ? YK_OK : FAIL_HOST_MEMORY(failure);
-    for (int64_t done = 0; bytes && status == YK_OK && done < count; done += PIECE_ELEMENTS) {
-        int64_t part = MIN(PIECE_ELEMENTS, count - done);
-        status = stored_read(m, s, first + done, part, bytes, failure);
-        if (status == YK_OK) {
-            narrow_decode(s->type, bytes, (size_t)part, (float *)data + done);
-        }
-    }
-    free(bytes);
-    return status;
-}
-
-typedef struct encoder {
-    const wide_source *source;
-    yk_dtype type;
-    float *floats;
-} encoder;
-
-static yk_status encode_piece(void *user, int64_t first, int64_t count, void *data,
-                              yk_failure *failure) {
-    const encoder *e = user;
-    TRY(e->source->fill(e->source->user, first, count, e->floats, failure));
-    size_t held = narrow_encode(e->type, e->floats, (size_t)count, data);
-    if (held == (size_t)count) {
-        return YK_OK;
-    }
-    const wide_source *from = e->source;
-    phrase fault = narrow_fault(e->type, e->floats[held], first + (int64_t)held);
-    return from->name
-               ? FAIL(failure, from->refusal, "%s: \"%s\" %s", from->origin, from->name, fault.text)
-               : FAIL(failure, from->refusal, "%s %s", from->origin, fault.text);
-}
-
-static yk_status pass_encoded(const stored *s, const wide_source *source, stored_piece *consume,
-                              void *user, yk_failure *failure) {
-    size_t most = (size_t)MIN(shape_elements(s->shape), PIECE_ELEMENTS);
-    encoder e = {source, s->type, malloc(most * sizeof(float))};
-    yk_status status = e.floats ? pass_pieces(s, encode_piece, &e, consume, user, failure)
-                                : FAIL_HOST_MEMORY(failure);
-    free(e.floats);
-    return status;
-}
-
-yk_status stored_write_wide(manager *m, stored *s, const wide_source *source, yk_failure *failure) {
-    return s->narrowed ? pass_encoded(s, source, write_piece, &(visit){m, s}, failure)
-                       : stored_write_pieces(m, s, source->fill, source->user, failure);
-}
-
-static yk_status drop_piece(void *user, int64_t first, int64_t count, void *data,
-                            yk_failure *failure) {
-    (void)user, (void)first, (void)count, (void)data, (void)failure;
-    return YK_OK;
-}
-
-yk_status stored_check_wide(const stored *s, const wide_source *source, yk_failure *failure) {
-    return s->narrowed ? pass_encoded(s, source, drop_piece, NULL, failure) : YK_OK;
-}
-
-typedef struct hasher {
-    yk_dtype type;
-    XXH64_state_t *state;
-} hasher;
-
-static yk_status hash_piece(void *user, int64_t first, int64_t count, void *data,
-                            yk_failure *failure) {
-    (void)first, (void)failure;
-    const hasher *h = user;
-    XXH64_update(h->state, data, dtype_bytes(h->type, (uint64_t)count));
-    return YK_OK;
-}
-
-yk_status stored_hash_content(manager *m, stored *s, uint64_t *hash, yk_failure *failure) {
-    yk_status status = YK_OK;
-    if (s->content_hash == 0) {
-        hasher h = {s->type, XXH64_createState()};
-        status = h.state && XXH64_reset(h.state, 0) == XXH_OK
-                     ? stored_read_pieces(m, s, hash_piece, &h, failure)
-                     : FAIL_HOST_MEMORY(failure);
-        s->content_hash = status == YK_OK ? XXH64_digest(h.state) : 0;
-        XXH64_freeState(h.state);
-    }
-    *hash = s->content_hash;
-    return status;
 }
 
 static bool same_blocks(const layout *a, const layout *b) {
@@ -333,7 +249,6 @@ static yk_status move_jointly(manager *m, stored *s, stored *moved, yk_failure *
         s->ranges ? stored_write_pieces(m, moved, read_piece, &(visit){m, s}, failure) : YK_OK;
     /* What was read from other ranks is alike on all, whatever each had loaded. */
     moved->written_hash = s->written_hash;
-    moved->content_hash = s->content_hash;
     return manager_end_joint_work(m, "moving a parameter", status, failure);
 }
 

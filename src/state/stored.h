@@ -9,10 +9,11 @@ typedef struct stored {
     yk_shape shape;
     yk_dtype type;
     layout layout;
-    bool narrowed; /* it is f32 to a step, although its type is a narrower one */
+    bool narrowed; /* it is f32 to a step, although its type is narrower; see narrowed.h */
     uint64_t layout_hash;
     uint64_t written_hash; /* under MPI, of what the host last wrote to it */
-    uint64_t content_hash; /* see stored_hash_content; 0 while it is unknown */
+    bool hashed;           /* only stored_write_pieces changes it, and that keeps `content_hash` */
+    uint64_t content_hash; /* the XXH64 of all its bytes, or 0 while it has none */
     initializer initial;
     hal_range *ranges; /* one for each block; NULL until it is first needed */
     uint32_t step;     /* in which `node` is its leaf */
@@ -62,6 +63,8 @@ yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, cons
 yk_status stored_read(manager *m, stored *s, int64_t first, int64_t count, void *data,
                       yk_failure *failure);
 
+#define STORED_PIECE_ELEMENTS (INT64_C(1) << 22)
+
 /* Fills or consumes the host's copy of some elements. */
 typedef yk_status stored_piece(void *user, int64_t first, int64_t count, void *data,
                                yk_failure *failure);
@@ -74,25 +77,6 @@ yk_status stored_write_pieces(manager *m, stored *s, stored_piece *fill, void *u
                               yk_failure *failure);
 yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void *user,
                              yk_failure *failure);
-
-/* As stored_read and stored_write_pieces, but the host's side of a narrowed value is f32. A value
- * that the type cannot hold is refused with the status `refusal`. */
-yk_status stored_read_wide(manager *m, stored *s, int64_t first, int64_t count, void *data,
-                           yk_failure *failure);
-typedef struct wide_source {
-    stored_piece *fill;
-    void *user;
-    const char *origin; /* the file or the call */
-    const char *name;   /* of the parameter, or NULL if it is unknown */
-    yk_status refusal;
-} wide_source;
-yk_status stored_write_wide(manager *m, stored *s, const wide_source *source, yk_failure *failure);
-
-/* Makes the checks of stored_write_wide alone. It needs only the value's shape and type. */
-yk_status stored_check_wide(const stored *s, const wide_source *source, yk_failure *failure);
-
-/* Gives the XXH64 of the value's bytes. */
-yk_status stored_hash_content(manager *m, stored *s, uint64_t *hash, yk_failure *failure);
 
 /* Moves the value, with any content, to another layout, which it takes over even if it fails. After
  * a failure on any rank the value is as it was on all. */

@@ -78,7 +78,7 @@ static bool same_entry(const index_entry *a, const index_entry *b) {
     return a->role == b->role && strcmp(a->name, b->name) == 0 && a->type == b->type &&
            shape_equal(a->shape, b->shape) && a->used == b->used && a->optimizer == b->optimizer &&
            a->slot == b->slot && a->updates == b->updates && a->batch_axis == b->batch_axis &&
-           a->batch_rows == b->batch_rows;
+           a->batch_rows == b->batch_rows && a->storage == b->storage;
 }
 
 static bool holds(const checkpoint_index *index, const uint8_t *tensors, const index_entry *wanted,

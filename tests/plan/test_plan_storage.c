@@ -67,7 +67,8 @@ static void matrix_units_read_every_storage_forward_and_backward(void **state) {
         yk_step_begin(yk);
         yk_tensor x = yk_multiply(imagine_batch(yk, YK_F32, YK_SHAPE(32, 4096)),
                                   yk_parameter(yk, "adapter", YK_SHAPE(4096), NULL));
-        plan *p = plan_classifier(yk_matmul(x, yk_parameter(yk, "w", YK_SHAPE(4096, 4096), NULL)));
+        yk_tensor weight = yk_detach(yk_parameter(yk, "w", YK_SHAPE(4096, 4096), NULL));
+        plan *p = plan_classifier(yk_matmul(x, weight));
         int on_matrices = 0;
         for (int c = 0; c < p->devices[0].commands.count; c++) {
             const launch *l = p->devices[0].commands.items[c].launch;

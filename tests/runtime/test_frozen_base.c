@@ -185,6 +185,23 @@ static void other_ops_and_reads_see_the_rounded_values(void **state) {
     assert_close("the results", found[1], found[0], COUNT, 1e-5);
 }
 
+/* The gradient overflows at the first loss scale, so yk_verify repeats the step in f32. */
+static void verifying_an_f16_step_repeats_it_in_f32(void **state) {
+    (void)state;
+    yk_context *yk = open_devices(2, &(yk_options){.precision = YK_F16});
+    assert_ok(yk, yk_set_storage(yk, "base", YK_STORE_BF16));
+    float *x = random_floats(32, 3);
+    yk_step_begin(yk);
+    yk_tensor y = yk_linear(yk_input(yk, x, YK_F32, YK_SHAPE(4, 8)), "adapter", 8);
+    yk_backward(yk_sum(yk_linear(y, "base", 8), YK_ALL_AXES));
+    assert_ok(yk, yk_verify(yk, NULL));
+    assert_non_null(yk_difference_at(yk, 0));
+    assert_true(yk_difference_at(yk, 0)->difference < 1e-5);
+    assert_ok(yk, yk_step_end(yk));
+    yk_close(yk);
+    free(x);
+}
+
 /* Trains two steps, saves, and gives the adapter after a third. */
 static void train_past_checkpoint(yk_context *yk, const char *path, float *adapter) {
     yk_optimizer *adamw = create_adamw(yk);
@@ -270,6 +287,7 @@ int main(void) {
         SCRATCH_TEST(an_nf4_base_trains_alike_in_every_placement),
         SCRATCH_TEST(each_storage_trains_alike_in_each_precision),
         cmocka_unit_test(other_ops_and_reads_see_the_rounded_values),
+        cmocka_unit_test(verifying_an_f16_step_repeats_it_in_f32),
         SCRATCH_TEST(a_checkpoint_refers_to_its_base_and_refuses_another),
         SCRATCH_TEST(a_checkpoint_holds_a_base_that_no_file_has),
     };

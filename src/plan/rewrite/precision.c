@@ -134,6 +134,9 @@ static int rewrite_node(rewriter *r, int id) {
     for (int i = 0; i < n.input_count; i++) {
         n.inputs[i] = rewrite_input(r, id, i);
     }
+    if (n.op == &op_detach && r->choices[id].held != YK_F32) {
+        return n.inputs[0]; /* no step changes such a weight, so it needs no copy */
+    }
     if (n.op->factors & n.op->reads_stored) {
         n.attributes.roundable = find_roundable(r, id);
     }

@@ -76,7 +76,9 @@ static bool takes_16_bits(const chooser *c, const record *r) {
 
 static precision_choice choose(const chooser *c, const record *r) {
     const node *n = &r->node;
-    if (node_is_view(n)) {
+    bool detaches_weight =
+        n->op == &op_detach && graph_record(c->graph, n->inputs[0])->held != YK_F32;
+    if (node_is_view(n) || detaches_weight) {
         return (precision_choice){c->earlier[n->inputs[0]].type, YK_F32,
                                   c->earlier[n->inputs[0]].held};
     }
