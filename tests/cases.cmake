@@ -145,6 +145,9 @@ set_property(TEST graphs.late_compute APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROUN
 set_property(TEST gpu_models.discrete gpu_models.discrete.validated matrix_models.discrete
              matrix_models.discrete.validated masters.discrete masters.discrete.validated
              APPEND PROPERTY ENVIRONMENT GALLIVM_PERF=nopt)
+# The tiled products take long to compile, and `yoke check storage` has them.
+set_property(TEST frozen_base.vulkan frozen_base.vulkan.validated APPEND PROPERTY
+             ENVIRONMENT GALLIVM_PERF=nopt YOKE_KERNELS=plain)
 # PoCL takes seconds to compile a row. ops.copy_queue has them all, and yoke_check.opencl the ops.
 if(YOKE_WITH_OPENCL)
   set_property(TEST ops.opencl APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROWS=1

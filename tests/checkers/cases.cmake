@@ -24,10 +24,10 @@ else()
   check_test(few_groups ONLY_VALIDATED --devices vulkan:0,vulkan:0)
 endif()
 check_test(mixed ONLY_VALIDATED exchange training.mlp.f32)
-check_test(swiftshader ONLY_VALIDATED ${small} !*.plain !products !attention !training)
+check_test(swiftshader ONLY_VALIDATED ${small} !*.plain !products !attention !storage !training)
 check_test(swiftshader ONLY_VALIDATED NAME products products.matmul.odd.shared products.convolve.3x3.shared)
 check_test(opencl *.vectors.register norms.*.vectors.f32 elementwise.gelu.vectors reductions.softmax.f32
-           pictures.max_pool.2x2.register optimizers.adamw.vectors)
+           pictures.max_pool.2x2.register optimizers.adamw.vectors storage.nf4.odd.f32)
 # A rewritten kernel takes seconds to compile.
 check_test(gpu_assisted elementwise.multiply.*shared reductions.sum.*.shared indexing.gather.shared
            pictures.*.shared optimizers.adamw products.matmul.odd.shared products.convolve.3x3.shared
@@ -37,7 +37,7 @@ check_test(gpu_assisted elementwise.multiply.*shared reductions.sum.*.shared ind
 # optimisation it is several times slower, and crashes on vectors of f16; with it, it lacks some of
 # LLVM's intrinsics, such as the random numbers' rotation.
 check_test(uninitialized ${small} ${gpu_variants} !*.f16 !*.parts !norms.*.vectors !products
-           !attention !optimizers !training)
+           !attention !optimizers !storage !training)
 check_test(uninitialized NAME products products.matmul.odd.shared products.convolve.3x3.shared
            attention.*.masked.shared)
 check_test(oclgrind *.f16 *.parts.shared products.*.shared products.*.bf16 attention.*.causal.shared

@@ -152,10 +152,10 @@ static void every_flipped_bit_and_every_cut_is_refused_and_changes_nothing(void 
     }
     write_bytes(file.path, bytes, size + 1);
     assert_load_refused(yk, file.path, "is too long");
-    bytes[WORD] = 3;
+    bytes[WORD] = 4;
     seal(bytes, HEADER_BYTES);
     write_bytes(file.path, bytes, size);
-    assert_load_refused(yk, file.path, "has the format version 3");
+    assert_load_refused(yk, file.path, "has the format version 4");
     assert_ok(yk, yk_checkpoint_save(yk, file.path, NULL, 0));
     assert_true(same_bytes(file.path, before.path));
     free(bytes);

@@ -201,10 +201,11 @@ static void every_shader_has_a_row_that_sees_a_small_error(void **state) {
     bool used[MAX_SHADERS] = {0};
     for (const check *c = checks.items; c < checks.items + checks.count; c++) {
         bool runs = false;
-        for (size_t d = 0; c->family->reach == REACH_DEVICE && d < COUNT_OF(devices); d++) {
+        bool is_one_step = c->family->reach == REACH_DEVICE || c->family == &storage_family;
+        for (size_t d = 0; is_one_step && d < COUNT_OF(devices); d++) {
             runs |= plan_check(c, &devices[d], used);
         }
-        assert_true(runs || c->family->reach != REACH_DEVICE);
+        assert_true(runs || !is_one_step);
     }
     for (int s = 0; shader_sources[s].name; s++) {
         if (!used[s] && !computes_nothing(shader_sources[s].name)) {

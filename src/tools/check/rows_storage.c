@@ -1,7 +1,8 @@
 /* Products and lookups that read a frozen weight as it is stored. Each weight has only values that
  * its storage holds exactly, so the reference needs no quantiser. */
 #include "base/shape.h"
-#include "graph/graph.h"
+#include "devices/survey.h"
+#include "runtime/parts.h"
 #include "tools/check/trial.h"
 
 #include <float.h>
@@ -53,7 +54,10 @@ static operand store_weight(trial *t) {
     }
     trial_require(t, yk_step_end(t->yk));
     trial_require(t, yk_set_storage(t->yk, NULL, row->how));
-    trial_require(t, yk_parameter_write(t->yk, "weight", weight.floats, YK_F32, weight.shape));
+    /* Imagined cards hold nothing, but a check can be planned for them. */
+    if (!context_device_list(t->yk)->imagined) {
+        trial_require(t, yk_parameter_write(t->yk, "weight", weight.floats, YK_F32, weight.shape));
+    }
     graph_of(t->yk)->precision = t->check->variant.type;
     yk_step_begin(t->yk);
     weight.tensor = yk_parameter(t->yk, "weight", weight.shape, NULL);
