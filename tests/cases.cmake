@@ -26,6 +26,7 @@ host_test(plan_placement)
 host_test(plan_precision)
 host_test(plan_rules)
 host_test(plan_stages)
+host_test(plan_storage)
 host_test(plan_weight_copies)
 host_test(preprocessing)
 host_test(progress)
@@ -54,6 +55,7 @@ device_test(devices vulkan discrete LONG late_compute opencl)
 device_test(examples LONG vulkan MANUAL discrete opencl)
 device_test(filter_mistakes vulkan)
 device_test(forks vulkan opencl)
+device_test(frozen_base LONG vulkan MANUAL discrete opencl)
 device_test(gpt2 vulkan MANUAL discrete opencl)
 device_test(gpu_models LONG discrete)
 device_test(functions vulkan LONG swiftshader MANUAL opencl)
@@ -98,6 +100,7 @@ device_test(resuming vulkan MANUAL discrete opencl)
 device_test(special_values vulkan LONG opencl)
 device_test(state vulkan LONG discrete MANUAL opencl)
 device_test(step_controls vulkan)
+device_test(storage vulkan MANUAL discrete small_buffers opencl)
 device_test(steps vulkan discrete opencl)
 device_test(subgroups LONG discrete NEVER_VALIDATED)
 device_test(tune LONG vulkan)
@@ -142,6 +145,9 @@ set_property(TEST graphs.late_compute APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROUN
 set_property(TEST gpu_models.discrete gpu_models.discrete.validated matrix_models.discrete
              matrix_models.discrete.validated masters.discrete masters.discrete.validated
              APPEND PROPERTY ENVIRONMENT GALLIVM_PERF=nopt)
+# The tiled products take long to compile, and `yoke check storage` has them.
+set_property(TEST frozen_base.vulkan frozen_base.vulkan.validated APPEND PROPERTY
+             ENVIRONMENT GALLIVM_PERF=nopt YOKE_KERNELS=plain)
 # PoCL takes seconds to compile a row. ops.copy_queue has them all, and yoke_check.opencl the ops.
 if(YOKE_WITH_OPENCL)
   set_property(TEST ops.opencl APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROWS=1

@@ -2,12 +2,11 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "state/narrowed.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
-
-#define PIECE_ELEMENTS (INT64_C(1) << 22)
 
 void stored_hash_layout(stored *s) {
     const layout *l = &s->layout;
@@ -24,12 +23,12 @@ static int device_of(const stored *s, int index) {
 
 uint64_t stored_block_bytes(const stored *s, int index) {
     const box *b = &s->layout.blocks.items[index].box;
-    uint64_t elements = (uint64_t)box_elements(b);
+    uint64_t elements = (uint64_t)box_elements(b) + layout_lead(b, s->shape, s->type);
     if (s->layout.order.padded) {
         int64_t row = b->extent[axis_order_axis(&s->layout.order, (int)b->rank - 1)];
         elements = elements / (uint64_t)row * padded_extent((uint32_t)row);
     }
-    return elements * dtype_size(s->type);
+    return dtype_bytes(s->type, elements);
 }
 
 static bool lay_out_copy(const stored *s, const machine *devices, layout *l) {
@@ -101,7 +100,7 @@ static yk_status draw_piece(void *user, int64_t first, int64_t count, void *data
                             yk_failure *failure) {
     (void)failure;
     const stored *s = user;
-    initializer_draw(&s->initial, s->type, first, count, data);
+    initializer_draw(&s->initial, s->narrowed ? YK_F32 : s->type, first, count, data);
     return YK_OK;
 }
 
@@ -109,14 +108,16 @@ yk_status stored_prepare(manager *m, stored *s, yk_failure *failure) {
     if (s->ranges) {
         return YK_OK;
     }
-    yk_status status = stored_write_pieces(m, s, draw_piece, s, failure);
+    const wide_source drawn = {draw_piece, s, "an initializer", NULL, YK_ERROR_ARGUMENT};
+    yk_status status = stored_write_wide(m, s, &drawn, failure);
     if (status != YK_OK) {
         stored_release(m, s);
     }
     return status;
 }
 
-/* What a block has of a run of elements: its bytes on the device, and their offset in the run. */
+/* What a block has of a run of elements: its bytes on the device, and their offset in the run.
+ * Two neighbours both hold the NF4 block that their boundary cuts. */
 static bool find_overlap(const stored *s, int index, int64_t first, int64_t count, hal_range *range,
                          size_t *offset) {
     int64_t block_first = first_element(s, index);
@@ -126,11 +127,12 @@ static bool find_overlap(const stored *s, int index, int64_t first, int64_t coun
     if (start >= end) {
         return false;
     }
-    size_t size = dtype_size(s->type);
+    int64_t lead = layout_lead(&s->layout.blocks.items[index].box, s->shape, s->type);
+    start = MAX(first, block_first - lead);
     *range = s->ranges[index];
-    range->offset += (uint64_t)(start - block_first) * size;
-    range->bytes = (uint64_t)(end - start) * size;
-    *offset = (size_t)(start - first) * size;
+    range->offset += dtype_bytes(s->type, (uint64_t)(start - (block_first - lead)));
+    range->bytes = dtype_bytes(s->type, (uint64_t)(end - start));
+    *offset = dtype_bytes(s->type, (uint64_t)(start - first));
     return true;
 }
 
@@ -139,7 +141,7 @@ yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, cons
     stored_note_change(s);
     TRY(s->ranges ? YK_OK : stored_allocate(m, s, LIFETIME_LASTING, failure));
     if (manager_has_peers(m)) {
-        s->written_hash = XXH3_64bits_withSeed(data, (size_t)count * dtype_size(s->type),
+        s->written_hash = XXH3_64bits_withSeed(data, dtype_bytes(s->type, (uint64_t)count),
                                                first ? s->written_hash : 0);
     }
     for (int i = 0; i < s->layout.blocks.count; i++) {
@@ -172,14 +174,21 @@ yk_status stored_read(manager *m, stored *s, int64_t first, int64_t count, void 
     return YK_OK;
 }
 
+yk_status stored_copy_piece(void *user, int64_t first, int64_t count, void *data,
+                            yk_failure *failure) {
+    (void)failure;
+    memcpy(data, (const uint32_t *)user + first, (size_t)count * sizeof(uint32_t));
+    return YK_OK;
+}
+
 /* Calls `first_stage` and then `second_stage` on each piece. */
 static yk_status pass_pieces(const stored *s, stored_piece *first_stage, void *first_user,
                              stored_piece *second_stage, void *second_user, yk_failure *failure) {
     int64_t total = shape_elements(s->shape);
-    void *data = malloc((size_t)MIN(total, PIECE_ELEMENTS) * dtype_size(s->type));
+    void *data = malloc(dtype_bytes(s->type, (uint64_t)MIN(total, STORED_PIECE_ELEMENTS)));
     yk_status status = data ? YK_OK : FAIL_HOST_MEMORY(failure);
-    for (int64_t first = 0; status == YK_OK && first < total; first += PIECE_ELEMENTS) {
-        int64_t count = MIN(PIECE_ELEMENTS, total - first);
+    for (int64_t first = 0; status == YK_OK && first < total; first += STORED_PIECE_ELEMENTS) {
+        int64_t count = MIN(STORED_PIECE_ELEMENTS, total - first);
         status = first_stage(first_user, first, count, data, failure);
         if (status == YK_OK) {
             status = second_stage(second_user, first, count, data, failure);
@@ -193,11 +202,15 @@ typedef struct visit {
     manager *manager;
     stored *value;
     int differing_device;
+    XXH64_state_t *hash; /* of what is written, or NULL */
 } visit;
 
 static yk_status write_piece(void *user, int64_t first, int64_t count, void *data,
                              yk_failure *failure) {
     const visit *a = user;
+    if (a->hash) {
+        XXH64_update(a->hash, data, dtype_bytes(a->value->type, (uint64_t)count));
+    }
     return stored_write(a->manager, a->value, first, count, data, failure);
 }
 
@@ -209,7 +222,13 @@ static yk_status read_piece(void *user, int64_t first, int64_t count, void *data
 
 yk_status stored_write_pieces(manager *m, stored *s, stored_piece *fill, void *user,
                               yk_failure *failure) {
-    return pass_pieces(s, fill, user, write_piece, &(visit){m, s}, failure);
+    visit a = {m, s, .hash = s->hashed ? XXH64_createState() : NULL};
+    TRY(!s->hashed || (a.hash && XXH64_reset(a.hash, 0) == XXH_OK) ? YK_OK
+                                                                   : FAIL_HOST_MEMORY(failure));
+    yk_status status = pass_pieces(s, fill, user, write_piece, &a, failure);
+    s->content_hash = a.hash && status == YK_OK ? XXH64_digest(a.hash) : 0;
+    XXH64_freeState(a.hash);
+    return status;
 }
 
 yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void *user,
@@ -258,7 +277,7 @@ static yk_status compare_replicas(void *user, int64_t first, int64_t count, void
                                   yk_failure *failure) {
     visit *a = user;
     const stored *s = a->value;
-    char *replica = malloc((size_t)count * dtype_size(s->type));
+    char *replica = malloc(dtype_bytes(s->type, (uint64_t)count));
     yk_status status = replica ? YK_OK : FAIL_HOST_MEMORY(failure);
     for (int i = 0; status == YK_OK && i < s->layout.blocks.count; i++) {
         hal_range range;

@@ -9,8 +9,11 @@ typedef struct stored {
     yk_shape shape;
     yk_dtype type;
     layout layout;
+    bool narrowed; /* it is f32 to a step, although its type is narrower; see narrowed.h */
     uint64_t layout_hash;
     uint64_t written_hash; /* under MPI, of what the host last wrote to it */
+    bool hashed;           /* only stored_write_pieces changes it, and that keeps `content_hash` */
+    uint64_t content_hash; /* the XXH64 of all its bytes, or 0 while it has none */
     initializer initial;
     hal_range *ranges; /* one for each block; NULL until it is first needed */
     uint32_t step;     /* in which `node` is its leaf */
@@ -51,7 +54,8 @@ yk_status stored_allocate(manager *m, stored *s, lifetime life, yk_failure *fail
 yk_status stored_prepare(manager *m, stored *s, yk_failure *failure);
 
 /* The calls below take values whose blocks are consecutive runs of the tensor, with the replicas of
- * a block next to each other. Elements are counted in row-major order. */
+ * a block next to each other. Elements are counted in row-major order, and have the value's own
+ * type. For DTYPE_NF4, `first` is a multiple of NF4_BLOCK. */
 
 /* Writes every copy of some elements. A value without memory gets it, with no other content. */
 yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, const void *data,
@@ -59,9 +63,14 @@ yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, cons
 yk_status stored_read(manager *m, stored *s, int64_t first, int64_t count, void *data,
                       yk_failure *failure);
 
+#define STORED_PIECE_ELEMENTS (INT64_C(1) << 22)
+
 /* Fills or consumes the host's copy of some elements. */
 typedef yk_status stored_piece(void *user, int64_t first, int64_t count, void *data,
                                yk_failure *failure);
+
+/* Fills a piece from `user`, which is a whole value of 32-bit elements. */
+stored_piece stored_copy_piece;
 
 /* These two pass a whole value through the host in order, a few MiB at a time. */
 yk_status stored_write_pieces(manager *m, stored *s, stored_piece *fill, void *user,
