@@ -95,7 +95,7 @@ typedef struct yk_dataset_options {
     /* Numbers the classes afresh, whatever classes `like` has. Use it to train a new last layer. */
     bool own_classes;
     /* The number of tokens in each sample from a file of tokens. Default: 1024, or the whole file
-     * if it is shorter. */
+     * if it is shorter. It does not affect a file that stores separate samples. */
     int64_t sequence_length;
     /* The number of threads that load batches ahead. It does not affect any value. Default: one
      * thread for each core, up to 16. */
@@ -181,6 +181,12 @@ typedef struct yk_dataset_info {
     int64_t damaged; /* the number of pictures that `skip_damaged` left out */
     /* A hash of the part's samples and labels. It does not depend on where the files are stored. */
     uint64_t fingerprint;
+    /* These describe sequences that are stored with their `lengths`, and the two numbers are 0 for
+     * other data. Each batch is padded to one of at most eight lengths, which are in rising order.
+     * The last is that of the longest sample, which is also the T of `sample_shape`. */
+    int64_t shortest_sample;
+    const int64_t *batch_lengths;
+    int64_t batch_length_count;
 } yk_dataset_info;
 
 /* Describes the data set. The result is valid until the data set is closed. A NULL data set gives
@@ -203,6 +209,10 @@ typedef struct yk_batch {
 /* Returns the next `size` samples as inputs of the open step, and advances the position past them.
  * The last batch of an epoch may be smaller, and the position then moves to the start of the next
  * epoch.
+ *
+ * Sequences of unequal length are padded at their ends, with the token 0 and ignored labels, to the
+ * shortest of the data set's `batch_lengths` that holds them all. The first batch of an epoch has
+ * the longest of those lengths, and so has a smaller last batch of shuffled samples.
  *
  * If a file cannot be read, the step fails with YK_ERROR_INPUT. The batch's size is then 0, and the
  * position does not move. The same happens if the step had already failed. */

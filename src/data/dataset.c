@@ -7,6 +7,7 @@
 #include "base/options.h"
 #include "base/random.h"
 #include "base/shape.h"
+#include "data/buckets.h"
 #include "data/pixels.h"
 #include "data/prefetch.h"
 #include "data/transform.h"
@@ -33,6 +34,7 @@ static const portion everything = {0, 1, 0, 1};
 struct yk_dataset {
     data_source source;
     transform transform;
+    buckets buckets; /* none unless the samples differ in length */
     yk_dataset_info info;
     yk_recipe recipe;
     yk_transform recipe_transform;
@@ -44,7 +46,6 @@ struct yk_dataset {
     portion portion;
     prefetcher *records;
     size_t input_bytes;
-    size_t label_bytes;
     int64_t *order; /* the sample at each place; NULL without shuffling */
     uint64_t chance_key;
 };
@@ -121,7 +122,10 @@ static void describe(yk_dataset *dataset) {
         .left_out = (const char *const *)source->left_out.items,
         .left_out_count = source->left_out.count,
         .damaged = source->damaged,
-        .fingerprint = source->fingerprint};
+        .fingerprint = source->fingerprint,
+        .shortest_sample = source->shortest,
+        .batch_lengths = dataset->buckets.lengths,
+        .batch_length_count = dataset->buckets.count};
     dataset->stored_type = phrase_format("%s", element_name(source->inputs.type));
     for (char *letter = dataset->stored_type.text; *letter; letter++) {
         *letter = (char)(*letter >= 'A' ? *letter - 'A' + 'a' : *letter);
@@ -130,15 +134,18 @@ static void describe(yk_dataset *dataset) {
 
 static yk_status prepare(yk_dataset *dataset, const source_request *request) {
     TRY(transform_choose(request, &dataset->source, &dataset->transform, request->failure));
+    if (dataset->source.starts) {
+        dataset->buckets = buckets_choose(&dataset->source);
+    }
     describe(dataset);
     const yk_dataset_info *info = &dataset->info;
     dataset->seed = request->options.seed;
     dataset->input_bytes =
         (size_t)shape_elements(info->sample_shape) * dtype_size(dataset->transform.type);
-    dataset->label_bytes = (size_t)shape_elements(info->label_shape) * sizeof(int32_t);
+    size_t label_bytes = (size_t)shape_elements(info->label_shape) * sizeof(int32_t);
     prefetch_spec spec = {.make = make_record,
                           .user = dataset,
-                          .record_bytes = label_offset(dataset) + dataset->label_bytes,
+                          .record_bytes = label_offset(dataset) + label_bytes,
                           .records = info->samples,
                           .threads = request->options.threads};
     spec.run = source_has_pictures(&dataset->source)
@@ -298,6 +305,8 @@ typedef struct batch_rows {
     yk_dataset *dataset;
     graph *graph;
     int64_t size;
+    yk_shape sample_shape; /* shorter than a record's, where that ends in padding */
+    yk_shape label_shape;
     int64_t first; /* the place of the row at `inputs` */
     int64_t count; /* of the rows that were read */
     uint8_t *inputs;
@@ -308,11 +317,12 @@ static void copy_record(void *user, int64_t number, const void *made) {
     const batch_rows *rows = user;
     const yk_dataset *dataset = rows->dataset;
     int64_t place = place_of(&dataset->portion, number);
-    size_t row = (size_t)(place - dataset->position.sample);
-    memcpy(rows->inputs + (size_t)(place - rows->first) * dataset->input_bytes, made,
-           dataset->input_bytes);
-    memcpy((uint8_t *)rows->labels + row * dataset->label_bytes,
-           (const uint8_t *)made + label_offset(dataset), dataset->label_bytes);
+    size_t input_bytes =
+        (size_t)shape_elements(rows->sample_shape) * dtype_size(dataset->transform.type);
+    int64_t labels = shape_elements(rows->label_shape);
+    memcpy(rows->inputs + (size_t)(place - rows->first) * input_bytes, made, input_bytes);
+    memcpy(rows->labels + (place - dataset->position.sample) * labels,
+           (const uint8_t *)made + label_offset(dataset), (size_t)labels * sizeof *rows->labels);
 }
 
 /* Gives the number of the first record. */
@@ -341,6 +351,16 @@ static bool fill_inputs(void *user, int64_t first, int64_t count, void *inputs) 
     return status == YK_OK;
 }
 
+static yk_status read_labels(const batch_rows *rows, int64_t row, yk_failure *failure) {
+    const data_source *source = &rows->dataset->source;
+    int64_t sample = sample_at(rows->dataset, rows->dataset->position.sample + row);
+    int64_t width = shape_elements(rows->label_shape);
+    int32_t *labels = rows->labels + row * width;
+    return source->starts
+               ? source_read_padded(source, &source->labels, sample, width, labels, failure)
+               : source_read_labels(source, sample, labels, failure);
+}
+
 /* Every device counts the labels of the whole batch, so they are read for other ranks' rows too. */
 static void read_other_labels(const batch_rows *rows) {
     const yk_dataset *dataset = rows->dataset;
@@ -348,9 +368,7 @@ static void read_other_labels(const batch_rows *rows) {
         int64_t place = dataset->position.sample + row;
         yk_failure failure;
         if ((place < rows->first || place >= rows->first + rows->count) &&
-            source_read_labels(&dataset->source, sample_at(dataset, place),
-                               rows->labels + (size_t)row * dataset->label_bytes / sizeof(int32_t),
-                               &failure) != YK_OK) {
+            read_labels(rows, row, &failure) != YK_OK) {
             graph_fail(rows->graph, &failure);
         }
     }
@@ -384,27 +402,49 @@ static yk_tensor take_inputs(batch_rows *rows, yk_context *yk) {
         return (yk_tensor){yk};
     }
     const transform *t = &rows->dataset->transform;
-    int id =
-        ranks_input_rows(yk, t->type, with_batch_axis(rows->size, t->shape), fill_inputs, rows);
+    int id = ranks_input_rows(yk, t->type, with_batch_axis(rows->size, rows->sample_shape),
+                              fill_inputs, rows);
     return call_result(g, t->type == YK_U8 ? pixels_to_floats(g, id, t) : id);
 }
 
-static yk_batch take_batch(yk_dataset *dataset, yk_context *yk, int64_t size) {
+/* An epoch opens at the full length, so that a run's first step is its largest: it shows whether
+ * the run fits, and a placement that suits it suits every step. A short last batch of shuffled
+ * samples has the full length too, or else it would double the number of plans as the epochs go by.
+ */
+static int64_t padded_length(const yk_dataset *dataset, int64_t size, bool is_short) {
+    int64_t start = dataset->position.sample;
+    if (start == 0 || (is_short && dataset->order)) {
+        return dataset->info.sample_shape.dims[0];
+    }
+    int64_t longest = 0;
+    for (int64_t place = start; place < start + size; place++) {
+        int64_t length = source_length(&dataset->source, sample_at(dataset, place));
+        longest = MAX(longest, length);
+    }
+    return buckets_fit(&dataset->buckets, longest);
+}
+
+static yk_batch take_batch(yk_dataset *dataset, yk_context *yk, int64_t wanted) {
     note_reading(dataset, yk);
     const yk_dataset_info *info = &dataset->info;
-    batch_rows rows = {dataset, graph_of(yk), size,
-                       .labels = calloc((size_t)size, dataset->label_bytes)};
+    int64_t size = MIN(wanted, info->samples - dataset->position.sample);
+    batch_rows rows = {dataset, graph_of(yk), size, info->sample_shape, info->label_shape};
+    if (dataset->buckets.count > 0) {
+        rows.sample_shape = rows.label_shape =
+            YK_SHAPE(padded_length(dataset, size, size < wanted));
+    }
+    rows.labels = calloc((size_t)size, (size_t)shape_elements(rows.label_shape) * sizeof(int32_t));
     if (!rows.labels) {
         graph_fail_memory(rows.graph);
         return (yk_batch){.inputs = {yk}, .labels = {yk}};
     }
-    yk_shape label_shape = with_batch_axis(size, info->label_shape);
+    yk_shape label_shape = with_batch_axis(size, rows.label_shape);
     yk_batch batch = {0};
     batch.inputs = take_inputs(&rows, yk);
     read_other_labels(&rows);
     batch.labels = yk_input(yk, rows.labels, YK_I32, label_shape);
     batch.size = yk_tensor_shape(batch.labels).rank > 0 ? size : 0;
-    int64_t labels = batch.size * shape_elements(info->label_shape);
+    int64_t labels = batch.size * shape_elements(rows.label_shape);
     for (int64_t i = 0; i < labels; i++) {
         batch.labelled += rows.labels[i] != YK_IGNORED_LABEL;
     }
@@ -420,7 +460,7 @@ yk_batch yk_dataset_next(yk_dataset *dataset, yk_context *yk, int64_t size) {
         return (yk_batch){.inputs = poisoned, .labels = poisoned};
     }
     int64_t samples = dataset->info.samples;
-    yk_batch batch = take_batch(dataset, yk, MIN(size, samples - dataset->position.sample));
+    yk_batch batch = take_batch(dataset, yk, size);
     dataset->position.sample += batch.size;
     if (dataset->position.sample == samples) {
         begin_epoch(dataset, dataset->position.epoch + 1);

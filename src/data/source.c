@@ -22,6 +22,8 @@ data_source source_blank(yk_shape shape) {
 void source_close(data_source *source) {
     array_close(&source->inputs);
     array_close(&source->labels);
+    array_close(&source->lengths);
+    free(source->starts);
     names_free(&source->pictures);
     free(source->picture_labels.items);
     free(source->picture_sizes);
@@ -62,7 +64,7 @@ bool source_has_pixels(const data_source *source) {
            (source->input_type == YK_F32 && source->inputs.type == ELEMENT_U8);
 }
 
-static uint64_t row_of(const data_source *source, int64_t sample) {
+uint64_t source_row(const data_source *source, int64_t sample) {
     return (uint64_t)(source->rows ? source->rows[sample] : sample);
 }
 
@@ -94,7 +96,10 @@ yk_status source_read_inputs(const data_source *source, int64_t sample, yk_dtype
         memset(inputs, 0, count * dtype_size(type));
         return YK_OK;
     }
-    uint64_t first = row_of(source, sample) * count;
+    if (source->starts) {
+        return source_read_padded(source, &source->inputs, sample, (int64_t)count, inputs, failure);
+    }
+    uint64_t first = source_row(source, sample) * count;
     TRY(source->channels_last ? read_transposed(source, first, type, inputs, failure)
                               : array_read(&source->inputs, first, count, type, inputs, failure));
     if (type == YK_F32 && source_has_pixels(source)) {
@@ -116,7 +121,10 @@ yk_status source_read_labels(const data_source *source, int64_t sample, int32_t 
         memset(labels, 0, count * sizeof *labels);
         return YK_OK;
     }
-    uint64_t first = row_of(source, sample) * count;
+    if (source->starts) {
+        return source_read_padded(source, &source->labels, sample, (int64_t)count, labels, failure);
+    }
+    uint64_t first = source_row(source, sample) * count;
     if (source->labels_shifted) {
         first++;
         labels[--count] = YK_IGNORED_LABEL;

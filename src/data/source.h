@@ -43,6 +43,11 @@ typedef struct data_source {
     bool channels_last;
     int64_t *rows; /* of the arrays, for each sample; NULL if the part has them all */
 
+    /* Of sequences of unequal length, whose arrays have one axis. `sample_shape` is the longest. */
+    file_array lengths; /* of the first file alone; its name is NULL for other data */
+    int64_t *starts;    /* the first element of each row, and then the end; NULL for other data */
+    int64_t shortest;
+
     name_list pictures; /* paths */
     LIST(int32_t) picture_labels;
     picture_size *picture_sizes; /* as they were when the data was opened */
@@ -70,6 +75,9 @@ bool source_has_pictures(const data_source *source);
 /* Whether the inputs are pictures or arrays of bytes, of which 255 is white. */
 bool source_has_pixels(const data_source *source);
 
+/* The row of the arrays that holds a sample. */
+uint64_t source_row(const data_source *source, int64_t sample);
+
 /* These may run on several threads at once. The first is for arrays. `type` is the source's
  * `input_type`, for which it divides pixels by 255, or YK_U8 for pixels as they are. */
 yk_status source_read_inputs(const data_source *source, int64_t sample, yk_dtype type, void *inputs,
@@ -91,6 +99,20 @@ yk_status source_find_pictures(const source_request *request, const char *path, 
 
 /* source_tokens.c. Cuts the tokens into sequences, once any shards have been joined. */
 yk_status source_cut_tokens(const source_request *request, data_source *source);
+
+/* source_tokens.c. Makes the inputs, which have one axis, their own labels. */
+yk_status source_overlap_labels(data_source *source, yk_failure *failure);
+
+/* source_lengths.c. The first checks the lengths of a file, which is the source itself or its next
+ * shard, and counts its samples in. The second sets the shapes, once the part has its samples. */
+yk_status source_add_lengths(const data_source *file, data_source *source, yk_failure *failure);
+void source_measure_lengths(data_source *source);
+int64_t source_length(const data_source *source, int64_t sample);
+
+/* source_lengths.c. Reads a sample from the source's inputs or its labels. It fills up to `width`,
+ * which must hold the sample, with the token 0 or with ignored labels. */
+yk_status source_read_padded(const data_source *source, const file_array *array, int64_t sample,
+                             int64_t width, int32_t *values, yk_failure *failure);
 
 /* source_classes.c. Labels the pictures of the part at `path` by the `known` classes. */
 yk_status source_adopt_classes(const source_request *request, const char *path,

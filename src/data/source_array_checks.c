@@ -49,26 +49,48 @@ static yk_status scan_floats(data_source *source, yk_failure *failure) {
     return YK_OK;
 }
 
+/* The first element of a row of the labels or the tokens. */
+static int64_t row_start(const data_source *source, const file_array *array, int64_t row) {
+    return source->starts ? source->starts[row]
+                          : row * shape_span(array->shape, 1, array->shape.rank);
+}
+
+/* Follows the rows of an array while its elements are read in order. Starts as {-1}. */
+typedef struct row_cursor {
+    int64_t row;
+    int64_t start;
+    int64_t end;
+} row_cursor;
+
+static void move_to(row_cursor *at, const data_source *source, const file_array *array,
+                    int64_t element) {
+    if (element == at->end) {
+        *at = (row_cursor){at->row + 1, element, row_start(source, array, at->row + 2)};
+    }
+}
+
 /* Of the first `samples` of the labels or the tokens. */
 static yk_status scan_integers(data_source *source, const file_array *array, int64_t samples,
                                yk_failure *failure) {
     bool labels = array == &source->labels;
-    int64_t width = shape_span(array->shape, 1, array->shape.rank);
+    int64_t total = row_start(source, array, samples);
+    row_cursor at = {-1};
     int32_t values[PIECE];
-    for (int64_t first = 0; first < samples * width; first += PIECE) {
-        int64_t count = MIN(samples * width - first, PIECE);
+    for (int64_t first = 0; first < total; first += PIECE) {
+        int64_t count = MIN(total - first, PIECE);
         TRY(array_read(array, (uint64_t)first, (size_t)count, YK_I32, values, failure));
         note(source, values, (size_t)count * sizeof *values);
         for (int64_t i = 0; i < count; i++) {
+            move_to(&at, source, array, first + i);
             if (values[i] > source->largest.value) {
-                source->largest = (largest_value){values[i], (first + i) / width, array};
+                source->largest = (largest_value){values[i], at.row, array};
             } else if (values[i] < 0 && (!labels || values[i] != YK_IGNORED_LABEL)) {
                 return FAIL(failure, YK_ERROR_INPUT,
                             "%s: sample %" PRId64 " has the %s %" PRId32
                             ", which is out of range; they count from 0, and a label of %d is "
                             "ignored",
-                            array->input.path, (first + i) / width, labels ? "label" : "token",
-                            values[i], YK_IGNORED_LABEL);
+                            array->input.path, at.row, labels ? "label" : "token", values[i],
+                            YK_IGNORED_LABEL);
             }
         }
     }
@@ -86,8 +108,8 @@ typedef struct label_counts {
 
 static yk_status count_labels(const data_source *source, label_counts *counts,
                               yk_failure *failure) {
-    int64_t width = source->sample_shape.dims[0];
-    int64_t total = source->samples * width;
+    int64_t total = row_start(source, &source->inputs, source->samples);
+    row_cursor at = {-1};
     int32_t tokens[PIECE + 1];
     int32_t labels[PIECE];
     for (int64_t first = 0; first < total; first += PIECE) {
@@ -96,14 +118,14 @@ static yk_status count_labels(const data_source *source, label_counts *counts,
                        YK_I32, tokens, failure));
         TRY(array_read(&source->labels, (uint64_t)first, (size_t)count, YK_I32, labels, failure));
         for (int64_t i = 0; i < count; i++) {
-            int64_t place = (first + i) % width;
+            move_to(&at, source, &source->inputs, first + i);
             bool counted = labels[i] != YK_IGNORED_LABEL;
-            bool telling = counted && place + 1 < width && tokens[i] != tokens[i + 1];
+            bool telling = counted && first + i + 1 < at.end && tokens[i] != tokens[i + 1];
             counts->all += counted;
             counts->own += labels[i] == tokens[i];
             counts->telling += telling;
             counts->telling_own += telling && labels[i] == tokens[i];
-            counts->after_first += counted && place > 0;
+            counts->after_first += counted && first + i > at.start;
         }
     }
     return YK_OK;
@@ -127,7 +149,7 @@ static yk_status shift_labels(data_source *source, yk_failure *failure) {
 static yk_status check_tokens(const source_request *request, data_source *source) {
     TRY(scan_integers(source, &source->inputs, source->labels_overlap ? 1 : source->samples,
                       request->failure));
-    bool may_shift = !source->labels_overlap && source->label_shape.rank == 1 &&
+    bool may_shift = !source->labels_overlap && (source->starts || source->label_shape.rank == 1) &&
                      !request->options.keep_labels && !request->options.as_release_1;
     return may_shift ? shift_labels(source, request->failure) : YK_OK;
 }

@@ -19,7 +19,7 @@ static yk_status check_inputs(const file_array *inputs, bool tokens, yk_failure 
     if (inputs->shape.rank < 2 || !shape_valid(inputs->shape)) {
         return FAIL(failure, YK_ERROR_INPUT,
                     "%s: the inputs are %s, but must be [N, C, H, W], [N, D] or tokens [N, T], and "
-                    "not empty",
+                    "not empty; tokens on one axis need the tensor \"lengths\"",
                     path, shape_phrase(inputs->shape).text);
     }
     if (!tokens && !element_is_float(inputs->type) && inputs->type != ELEMENT_U8) {
@@ -114,6 +114,10 @@ static yk_status find_channels(const source_request *request, data_source *sourc
 }
 
 yk_status source_read_axes(const source_request *request, data_source *source) {
+    if (source->starts) {
+        source->input_type = YK_I32;
+        return YK_OK;
+    }
     flatten_column(&source->labels, &source->inputs);
     bool tokens = holds_tokens(source);
     TRY(check_inputs(&source->inputs, tokens, request->failure));

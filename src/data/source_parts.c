@@ -173,6 +173,7 @@ static yk_status join_shard(const source_request *request, const char *path, dat
     data_source shard = {0};
     yk_status status = open_arrays(request, path, &shard);
     if (status == YK_OK && (shard.labels_overlap != source->labels_overlap ||
+                            !shard.lengths.name != !source->lengths.name ||
                             shard.inputs.shape.dims[0] != shard.labels.shape.dims[0] ||
                             source->inputs.shape.dims[0] != source->labels.shape.dims[0])) {
         status =
@@ -180,6 +181,9 @@ static yk_status join_shard(const source_request *request, const char *path, dat
                  "%s cannot be joined to %s; the shards must be of one kind, and each needs as "
                  "many labels as samples",
                  path, source->inputs.input.path);
+    }
+    if (status == YK_OK && shard.lengths.name) {
+        status = source_add_lengths(&shard, source, request->failure);
     }
     if (status == YK_OK) {
         status = array_append(&source->inputs, &shard.inputs, request->failure);
@@ -199,6 +203,7 @@ static yk_status join_shard(const source_request *request, const char *path, dat
 static yk_status open_shards(const source_request *request, const char *first,
                              const name_list *later, data_source *source) {
     TRY(open_arrays(request, first, source));
+    TRY(source->lengths.name ? source_add_lengths(source, source, request->failure) : YK_OK);
     for (int i = 0; i < later->count; i++) {
         TRY(join_shard(request, later->items[i], source));
     }
@@ -301,6 +306,9 @@ static yk_status open_part(const source_request *request, const data_parts *part
         TRY(open_shards(request, path, later_shards(parts, path), source));
         TRY(source_check_arrays(request, source));
         TRY(request->options.test_fraction > 0 ? source_split(request, path, source) : YK_OK);
+    }
+    if (source->starts) {
+        source_measure_lengths(source);
     }
     return list_left_out(request, parts, source);
 }

@@ -1,4 +1,4 @@
-/* A safetensors file with `inputs` and `labels`. */
+/* A safetensors file with `inputs` and `labels`, and perhaps `lengths`; or with tokens alone. */
 #include "data/source.h"
 
 #include "base/numbers.h"
@@ -41,15 +41,32 @@ static yk_status find_array(const safetensors_file *file, const char *name, file
     return input_file_open(file->input.path, &array->input, failure);
 }
 
+static bool is_taken(const data_source *source, const char *name) {
+    return strcmp(name, source->inputs.name) == 0 || strcmp(name, source->labels.name) == 0 ||
+           (source->lengths.name && strcmp(name, source->lengths.name) == 0);
+}
+
+static bool has_entry(const safetensors_file *file, const char *name) {
+    for (size_t i = 0; i < file->count + file->unread_count; i++) {
+        if (strcmp(file->entries[i].name, name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static yk_status take_arrays(const safetensors_file *file, data_source *source,
                              yk_failure *failure) {
     bool has_ids = !safetensors_find(file, "inputs") && safetensors_find(file, "input_ids");
     TRY(find_array(file, has_ids ? "input_ids" : "inputs", &source->inputs, failure));
-    TRY(find_array(file, "labels", &source->labels, failure));
-    const safetensors_entry *inputs = safetensors_find(file, source->inputs.name);
-    const safetensors_entry *labels = safetensors_find(file, source->labels.name);
+    bool is_flat = source->inputs.shape.rank == 1 && !element_is_float(source->inputs.type);
+    bool has_lengths = is_flat && has_entry(file, "lengths");
+    bool is_stream = is_flat && has_ids && !has_lengths && !has_entry(file, "labels");
+    TRY(is_stream ? source_overlap_labels(source, failure)
+                  : find_array(file, "labels", &source->labels, failure));
+    TRY(has_lengths ? find_array(file, "lengths", &source->lengths, failure) : YK_OK);
     for (size_t i = 0; i < file->count + file->unread_count; i++) {
-        if (&file->entries[i] != inputs && &file->entries[i] != labels) {
+        if (!is_taken(source, file->entries[i].name)) {
             phrase name = phrase_format("the tensor \"%.100s\"", file->entries[i].name);
             TRY(names_add(&source->left_out, name.text, failure));
         }

@@ -22,15 +22,19 @@ static yk_status cut_samples(file_array *tokens, int64_t length, yk_failure *fai
     return YK_OK;
 }
 
+yk_status source_overlap_labels(data_source *source, yk_failure *failure) {
+    source->labels = source->inputs;
+    source->labels.input = (input_file){0};
+    source->labels_overlap = true;
+    return input_file_open(source->inputs.input.path, &source->labels.input, failure);
+}
+
 yk_status source_find_tokens(const source_request *request, const char *path, data_source *source) {
     const yk_dataset_options *options = &request->options;
     file_array *tokens = &source->inputs;
     TRY(options->as_release_1 ? tokens_open_as_release_1(path, tokens, request->failure)
                               : tokens_open(path, options->token_type, tokens, request->failure));
-    source->labels = *tokens;
-    source->labels.input = (input_file){0};
-    source->labels_overlap = true;
-    return input_file_open(path, &source->labels.input, request->failure);
+    return source_overlap_labels(source, request->failure);
 }
 
 yk_status source_cut_tokens(const source_request *request, data_source *source) {

@@ -138,7 +138,8 @@ static foreign_kind identify(const file_start *start) {
          {"a table in CSV text",
           "take its columns with pandas.read_csv, and save them with" SAVE_SAMPLES}},
         {textual,
-         {"text", "a model needs token ids, so run its tokenizer, and save them with" SAVE_TOKENS}},
+         {"text", "a model needs token ids, so run its tokenizer with\n  python -m yoke.text "
+                  "MODEL_FOLDER INPUT OUTPUT\nor save your own ids with" SAVE_TOKENS}},
     };
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (kinds[i].matches) {

@@ -2,6 +2,7 @@
  * header after its first word, an index in a folder of good and bad shards. */
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "data/buckets.h"
 #include "formats/recipe.h"
 #include "formats/shards.h"
 #include "harness.h"
@@ -9,6 +10,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <yoke/ops.h>
 
 #define WORD sizeof(uint64_t)
 #define MAX_REPAIRED_BYTES (20 * KIB) /* more than array_read converts at once */
@@ -78,6 +80,38 @@ static void require_faithful(const safetensors_file *file, const uint8_t *data, 
     json_decref(header);
 }
 
+/* Samples of unequal length fill their arrays, and each fits the length that it is padded to. */
+static void require_whole_sequences(const data_source *source) {
+    buckets chosen = buckets_choose(source);
+    REQUIRE(chosen.count >= 1 && chosen.count <= MAX_BUCKETS);
+    int64_t total = 0;
+    for (int64_t sample = 0; sample < source->samples; sample++) {
+        int64_t length = source_length(source, sample);
+        int64_t width = buckets_fit(&chosen, length);
+        REQUIRE(length >= 1 && length <= width && width <= source->sample_shape.dims[0]);
+        int32_t *labels = malloc((size_t)width * sizeof *labels);
+        REQUIRE(source_read_padded(source, &source->labels, sample, width, labels, NULL) == YK_OK);
+        for (int64_t i = 0; i < width; i++) {
+            REQUIRE(labels[i] == YK_IGNORED_LABEL || (i < length && labels[i] >= 0));
+        }
+        free(labels);
+        total += length;
+    }
+    REQUIRE(total == source->inputs.shape.dims[0]);
+}
+
+static void try_as_data(const char *path) {
+    yk_failure failure;
+    data_source source = {0};
+    yk_status status = source_open(&(source_request){path, {.threads = 1}, &failure}, &source);
+    if (status != YK_OK) {
+        require_refusal(status, &failure, YK_ERROR_INPUT, path);
+    } else if (source.starts) {
+        require_whole_sequences(&source);
+    }
+    source_close(&source);
+}
+
 static void try_file(const uint8_t *data, size_t size) {
     phrase path = fuzz_write("one", data, size);
     safetensors_file file;
@@ -86,6 +120,9 @@ static void try_file(const uint8_t *data, size_t size) {
     if (status == YK_OK) {
         require_faithful(&file, data, size);
         require_stable_recipe(&file);
+        if (safetensors_find(&file, "input_ids")) {
+            try_as_data(path.text);
+        }
     } else {
         require_refusal(status, &failure, YK_ERROR_INPUT, path.text);
     }

@@ -24,14 +24,13 @@ void seek_data(yk_dataset *data, int64_t epoch, int64_t sample) {
 
 yk_batch fetch_batch(yk_dataset *data, yk_context *yk, int64_t size, void *inputs,
                      int32_t *labels) {
-    const yk_dataset_info *info = yk_dataset_describe(data);
     yk_step_begin(yk);
     yk_batch batch = yk_dataset_next(data, yk, size);
     yk_fetch(batch.inputs, inputs,
-             (size_t)(batch.size * shape_elements(info->sample_shape)) *
-                 dtype_size(info->input_type));
+             (size_t)shape_elements(yk_tensor_shape(batch.inputs)) *
+                 dtype_size(yk_dataset_describe(data)->input_type));
     yk_fetch(batch.labels, labels,
-             (size_t)(batch.size * shape_elements(info->label_shape)) * sizeof *labels);
+             (size_t)shape_elements(yk_tensor_shape(batch.labels)) * sizeof *labels);
     assert_ok(yk, yk_step_end(yk));
     return batch;
 }

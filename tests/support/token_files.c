@@ -1,8 +1,12 @@
 #include "support/token_files.h"
 
+#include "support/scratch.h"
 #include "support/testing.h"
 
+#include "base/text.h"
+
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 void write_tokens(const char *path, token_format format, const int32_t *ids, size_t count) {
@@ -22,4 +26,33 @@ void write_tokens(const char *path, token_format format, const int32_t *ids, siz
         assert_int_not_equal(fputc((uint8_t)(id >> 8 * place), file), EOF);
     }
     assert_int_equal(fclose(file), 0);
+}
+
+void write_sequences(const char *path, const int32_t *ids, const int32_t *labels, size_t count,
+                     const int32_t *lengths, size_t samples) {
+    const struct {
+        const char *name;
+        const int32_t *values;
+        size_t count;
+    } tensors[] = {
+        {"input_ids", ids, count}, {"labels", labels, count}, {"lengths", lengths, samples}};
+    int32_t *data = calloc(2 * count + samples, sizeof *data);
+    assert_non_null(data);
+    text header = {0};
+    size_t used = 0;
+    for (size_t i = 0; i < sizeof tensors / sizeof *tensors; i++) {
+        if (tensors[i].values) {
+            size_t end = used + tensors[i].count;
+            text_add(&header,
+                     "%s\"%s\":{\"dtype\":\"I32\",\"shape\":[%zu],\"data_offsets\":[%zu,%zu]}",
+                     i ? "," : "{", tensors[i].name, tensors[i].count, used * sizeof *data,
+                     end * sizeof *data);
+            memcpy(data + used, tensors[i].values, tensors[i].count * sizeof *data);
+            used = end;
+        }
+    }
+    text_add(&header, "}");
+    write_safetensors(path, text_string(&header), data, used * sizeof *data);
+    text_free(&header);
+    free(data);
 }

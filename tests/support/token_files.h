@@ -16,4 +16,8 @@ typedef struct token_format {
 
 void write_tokens(const char *path, token_format format, const int32_t *ids, size_t count);
 
+/* A safetensors file of I32 tensors on one axis. `labels` and `lengths` may be NULL. */
+void write_sequences(const char *path, const int32_t *ids, const int32_t *labels, size_t count,
+                     const int32_t *lengths, size_t samples);
+
 #endif

@@ -28,10 +28,10 @@ static yk_status score_and_save(const setup *work, score *result) {
                     shape_phrase(value.shape).text);
     }
     interrupts_defer(call->signals);
-    logit_sink sink = {0};
+    logit_sink sink = {.sample_bytes =
+                           (size_t)shape_span(value.shape, 1, value.shape.rank) * sizeof(float)};
     TRY(output_file_open(call->launch->rank == 0 ? path : NULL, &sink.file, call->failure));
-    sink.batch = calloc((size_t)MIN(call->given->batch, data->samples),
-                        (size_t)shape_span(value.shape, 1, value.shape.rank) * sizeof *sink.batch);
+    sink.batch = calloc((size_t)MIN(call->given->batch, data->samples), sink.sample_bytes);
     yk_status status =
         sink.batch ? safetensors_write_header(sink.file, path, &(safetensors_contents){&value, 1},
                                               call->failure)

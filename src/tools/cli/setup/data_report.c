@@ -70,11 +70,16 @@ static json_t *part_json(const yk_dataset_info *part) {
         return json_null();
     }
     bool tokens = part->input_type == YK_I32;
-    return json_pack("{s:o, s:I, s:s, s:s?, s:b, s:b, s:I}", "name", json_text(part->part_name),
-                     "samples", (json_int_t)part->samples, "stored_as",
+    json_t *lengths = part->batch_length_count ? json_array() : json_null();
+    for (int64_t i = 0; i < part->batch_length_count; i++) {
+        json_array_append_new(lengths, json_integer(part->batch_lengths[i]));
+    }
+    return json_pack("{s:o, s:I, s:s, s:s?, s:b, s:b, s:I, s:o}", "name",
+                     json_text(part->part_name), "samples", (json_int_t)part->samples, "stored_as",
                      part->stored_type ? part->stored_type : "pictures", "token_type",
                      tokens ? part->stored_type : NULL, "channels_last", part->channels_last,
-                     "labels_shifted", part->labels_shifted, "damaged", (json_int_t)part->damaged);
+                     "labels_shifted", part->labels_shifted, "damaged", (json_int_t)part->damaged,
+                     "batch_lengths", lengths);
 }
 
 static json_t *normalisation_json(const yk_dataset_info *data) {
@@ -117,6 +122,24 @@ json_t *data_report_json(const setup *work) {
         normalisation_json(data), "left_out", names, "left_out_count", (json_int_t)all.count);
 }
 
+static phrase size_phrase(const yk_dataset_info *part) {
+    return part->batch_length_count
+               ? phrase_format("%" PRId64 " to %" PRId64 " tokens", part->shortest_sample,
+                               part->sample_shape.dims[0])
+               : shape_phrase(part->sample_shape);
+}
+
+static void report_padding(console *out, const yk_dataset_info *part) {
+    phrase list = {""};
+    for (int64_t i = 0; i < part->batch_length_count; i++) {
+        const char *joint = i + 1 < part->batch_length_count ? ", " : " or ";
+        list = phrase_format("%s%s%" PRId64, list.text, i ? joint : "", part->batch_lengths[i]);
+    }
+    if (part->batch_length_count > 0) {
+        console_line(out, "              in batches that are padded to %s tokens", list.text);
+    }
+}
+
 static void report_part(console *out, const char *role, const yk_dataset_info *part) {
     phrase stored = {"picture files"};
     if (part->stored_type) {
@@ -125,11 +148,11 @@ static void report_part(console *out, const char *role, const yk_dataset_info *p
     }
     phrase damaged = phrase_format(", without %" PRId64 " that cannot be read", part->damaged);
     console_line(out, "  %-11s %s: %" PRId64 " %s of %s, from %s%s%s%s", role, part->part_name,
-                 part->samples, part->samples == 1 ? "sample" : "samples",
-                 shape_phrase(part->sample_shape).text, stored.text,
-                 part->channels_last ? " with their channels last" : "",
+                 part->samples, part->samples == 1 ? "sample" : "samples", size_phrase(part).text,
+                 stored.text, part->channels_last ? " with their channels last" : "",
                  part->labels_shifted ? "; the labels equal the tokens, so they are shifted" : "",
                  part->damaged ? damaged.text : "");
+    report_padding(out, part);
 }
 
 static void report_parts(const setup *work) {

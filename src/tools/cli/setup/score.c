@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 typedef struct tally {
     double loss;
@@ -38,6 +39,18 @@ static void record_batch(const setup *work, const logit_sink *sink, scored_batch
     }
 }
 
+/* A batch of unequal sequences may be shorter than the file's rows, which zeros then fill. */
+static yk_status write_logits(const setup *work, const logit_sink *sink, const scored_batch *done) {
+    size_t samples = (size_t)done->batch.size;
+    size_t filled = done->logit_bytes / samples;
+    char *rows = (char *)sink->batch;
+    for (size_t row = samples; filled < sink->sample_bytes && row-- > 0;) {
+        memmove(rows + row * sink->sample_bytes, rows + row * filled, filled);
+        memset(rows + row * sink->sample_bytes + filled, 0, sink->sample_bytes - filled);
+    }
+    return output_file_write(sink->file, rows, samples * sink->sample_bytes, work->call->failure);
+}
+
 static yk_status count_batch(const setup *work, const logit_sink *sink, const scored_batch *done,
                              tally *total, progress_bar *pass) {
     if (!isfinite(done->loss)) {
@@ -51,8 +64,7 @@ static yk_status count_batch(const setup *work, const logit_sink *sink, const sc
     total->labelled += done->batch.labelled;
     total->samples += done->batch.size;
     progress_bar_advance(pass, done->batch.size, total->loss / (double)MAX(total->labelled, 1));
-    return sink ? output_file_write(sink->file, sink->batch, done->logit_bytes, work->call->failure)
-                : YK_OK;
+    return sink ? write_logits(work, sink, done) : YK_OK;
 }
 
 /* A sink holds the logits of one batch, so with a sink each batch is awaited. */

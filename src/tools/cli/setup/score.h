@@ -5,7 +5,7 @@
 #include "os/output_file.h"
 #include "tools/cli/setup/setup.h"
 
-/* Means over the samples whose label is not ignored. */
+/* Means over the labels that are not ignored. */
 typedef struct score {
     double loss;
     double accuracy;
@@ -14,8 +14,9 @@ typedef struct score {
 
 /* Where logits go, a batch at a time. */
 typedef struct logit_sink {
-    output_file *file; /* may be NULL */
-    float *batch;      /* room for one */
+    output_file *file;   /* may be NULL */
+    float *batch;        /* room for one */
+    size_t sample_bytes; /* in the file */
 } logit_sink;
 
 /* Runs the setup's test data in evaluation mode; `sink` may be NULL. A loss that is not finite is a

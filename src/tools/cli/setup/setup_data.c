@@ -111,7 +111,33 @@ static yk_status open_blank_data(setup *work) {
     return yk_dataset_open_blank(batch, &options, &work->training, work->call->failure);
 }
 
+static bool differs_in_length(const yk_dataset *data) {
+    return yk_dataset_describe(data)->batch_length_count > 0;
+}
+
+/* Nothing is cut off here, since that could take a sample's answer away. */
+static yk_status check_longest(const setup *work, const char *path, const yk_dataset *data) {
+    int64_t longest = yk_dataset_describe(data)->sample_shape.dims[0];
+    int64_t positions = work->model.sizes[MODEL_POSITIONS];
+    positions = positions ? positions : model_usual_sample(&work->model).dims[0];
+    int64_t sequence = work->call->given->sequence;
+    bool by_option = sequence && sequence < positions;
+    int64_t limit = by_option ? sequence : positions;
+    if (longest <= limit) {
+        return YK_OK;
+    }
+    return FAIL(work->call->failure, YK_ERROR_INPUT,
+                "%s has a sample of %" PRId64 " tokens, but %s %" PRId64
+                "; make the file again with python -m yoke.text --max-length %" PRId64
+                ", and --too-long skip or --too-long cut",
+                path, longest, by_option ? "--sequence allows" : "the model's positions end at",
+                limit, limit);
+}
+
 static yk_status check_parts_agree(const setup *work, const char *path) {
+    if (differs_in_length(work->training) || differs_in_length(work->test)) {
+        return YK_OK;
+    }
     yk_shape training = yk_dataset_describe(work->training)->sample_shape;
     yk_shape test = yk_dataset_describe(work->test)->sample_shape;
     return shape_equal(training, test)
@@ -144,6 +170,7 @@ static yk_status open_part(setup *work, yk_dataset_part part) {
     }
     TRY(status);
     TRY(check_kind_of_data(work, named, yk_dataset_describe(*opened)));
+    TRY(differs_in_length(*opened) ? check_longest(work, named, *opened) : YK_OK);
     work->scored_part = work->test ? yk_dataset_describe(work->test)->part_name : NULL;
     return work->training && work->test ? check_parts_agree(work, named) : YK_OK;
 }
