@@ -253,12 +253,13 @@ def interpret(value: Any, prompt_key: str | None, answer_key: str | None) -> Rec
     if not isinstance(value, dict):
         raise RecordError(f"it is {json.dumps(value)[:40]}, but a record must be an object")
     record, fields = Record(), _Fields(value)
-    has_prompt = fields.has(_PROMPT_KEYS + _CONTEXT_KEYS)
+    halves = [bool(fields.find(keys)) for keys in (_PROMPT_KEYS + _CONTEXT_KEYS, _ANSWER_KEYS)]
+    is_pair = all(halves) if fields.find(("text",)) else any(halves)
     if fields.has(_CHAT_KEYS) and not (prompt_key or answer_key):
         _add_messages(record, fields.take(_CHAT_KEYS), counted=True)
-    elif prompt_key or answer_key or has_prompt or fields.has(_ANSWER_KEYS):
+    elif prompt_key or answer_key or is_pair:
         _add_pair(record, fields, (prompt_key, answer_key))
-    elif fields.has(("text",)):
+    elif fields.find(("text",)):
         record.document = _words(fields.take(("text",)), '"text"')
     else:
         raise RecordError(

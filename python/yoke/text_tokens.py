@@ -176,17 +176,24 @@ class Encoder:
         takes its place.
         """
         before, after = record.messages[:index], record.messages[index + 1 :]
+        asked = self._render(record, before, asks=True) if before else None
+        # Some templates accept a tool's result only after its call, which a marker would remove.
+        if asked is not None and record.messages[index].get("tool_calls"):
+            called = self._render(record, record.messages[: index + 1]).rstrip()
+            if text.startswith(called) and called.startswith(asked):
+                return len(asked), len(called), bool(self._special.search(called, len(asked)))
         marked = [*before, {"role": "assistant", "content": _MARKER}]
         around = self._render(record, marked + after).split(_MARKER)
         as_last = self._render(record, marked).split(_MARKER) if after else around
         if len(around) != 2 or len(as_last) != 2:
             raise RecordError(f"the chat template does not write message {index + 1} exactly once")
         closing = os.path.commonprefix([around[1], as_last[1]])
-        special = self._special.search(closing)
+        special = self._special.search(around[1])
+        if special and special.start() > len(closing):
+            special = None  # it belongs to a later turn
         rest = around[1][special.end() if special else len(closing) :]
         start = len(os.path.commonprefix([around[0], text]))
         # The model must also write whatever lies between the generation prompt and the content.
-        asked = self._render(record, before, asks=True) if before else None
         if asked is not None and text.startswith(asked):
             start = len(asked)
         end = len(text) - len(rest)

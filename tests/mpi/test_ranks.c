@@ -8,6 +8,7 @@
 #include "support/exchanges.h"
 #include "support/scratch.h"
 #include "support/testing.h"
+#include "support/token_files.h"
 #include "support/twins.h"
 
 #include <math.h>
@@ -496,6 +497,40 @@ static void data_whose_contents_differ_is_found_out(void **state) {
     yk_dataset_close(data);
 }
 
+/* Only the last rank reads the sample that decides how long the second batch is. */
+static void ranks_pad_unequal_sequences_alike(void **state) {
+    enum { SAMPLES = 6, LENGTH = 16 };
+    const int32_t lengths[SAMPLES] = {20, 1, 1, 1, 2, 5};
+    int32_t ids[30];
+    int32_t labels[30];
+    for (int i = 0; i < 30; i++) {
+        ids[i] = i;
+        labels[i] = i + 1;
+    }
+    scratch_name path = scratch_file(*state, phrase_format("sequences %d", own_rank()).text);
+    write_sequences(path.path, ids, labels, 30, lengths, SAMPLES);
+    yk_dataset *data = NULL;
+    assert_int_equal(yk_dataset_open(path.path, NULL, &data, NULL), YK_OK);
+    yk_dataset_seek(data, (yk_dataset_position){0, 3}, NULL);
+    yk_context *yk = open_world(1, NULL);
+    int32_t found[2][3][LENGTH];
+    yk_step_begin(yk);
+    yk_batch batch = yk_dataset_next(data, yk, 3);
+    yk_fetch(batch.inputs, found[0], sizeof found[0]);
+    yk_fetch(batch.labels, found[1], sizeof found[1]);
+    assert_ok(yk, yk_step_end(yk));
+    assert_int_equal(batch.labelled, 8);
+    for (int row = 0, next = 22; row < 3; row++) {
+        for (int place = 0; place < LENGTH; place++) {
+            bool is_padding = place >= lengths[3 + row];
+            assert_int_equal(found[0][row][place], is_padding ? 0 : next++);
+            assert_int_equal(found[1][row][place], is_padding ? YK_IGNORED_LABEL : next);
+        }
+    }
+    yk_close(yk);
+    yk_dataset_close(data);
+}
+
 /* Each rank reads its own pictures, of an odd number of bytes, and all get the whole batch. */
 static void pixels_that_travel_as_bytes_reach_every_rank(void **state) {
     uint8_t pixels[5 * 3 * 3];
@@ -599,6 +634,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(other_weights_are_found_out_after_they_have_moved),
         SCRATCH_TEST(a_data_set_that_is_read_differently_is_found_out),
         SCRATCH_TEST(data_whose_contents_differ_is_found_out),
+        SCRATCH_TEST(ranks_pad_unequal_sequences_alike),
         SCRATCH_TEST(pixels_that_travel_as_bytes_reach_every_rank),
         cmocka_unit_test(a_cancelled_rank_ends_the_others),
         SCRATCH_TEST(the_first_rank_saves_and_the_run_resumes_on_one),

@@ -165,6 +165,19 @@ def test_answers_are_found_however_a_template_writes_them(model, tokenizer, temp
     assert shown(tokenizer) == [expected]
 
 
+def test_the_call_of_a_tool_is_counted_and_its_result_is_not(model, tokenizer):
+    Path("template").write_text(
+        "{{ tools[0].name }}?{% for m in messages %}"
+        "{{ raise_exception('no call') if m.role == 'tool' and not loop.previtem.tool_calls }}"
+        "{{ m.content or m.tool_calls[0].function.name }}<|end|>{% endfor %}"
+    )
+    question, answer = turns("one", "two")
+    call = {"role": "assistant", "tool_calls": [{"function": {"name": "add"}}]}
+    chat = [question, call, {"role": "tool", "content": "2"}, answer]
+    convert(model, lines({"messages": chat, "tools": [{"name": "add"}]}), template="template")
+    assert shown(tokenizer) == ["add?one<|end|>«add<|end|>»2<|end|>«two<|end|>»"]
+
+
 def test_the_usual_spellings_give_the_same_sample(model, tokenizer):
     question, answer = turns("one\n\ntwo", "3")
     spellings = [
@@ -221,7 +234,7 @@ def test_documents_become_one_stream_however_they_are_cut(model, tokenizer, monk
     assert safetensors.torch.load_file("out")["input_ids"].tolist() == expected
     assert (done.samples, done.tokens) == (0, len(expected))
     with pytest.warns(yoke.Notice, match="text is empty.*: line 2"):
-        convert(model, lines({"text": story}, {"text": ""}, {"text": story}))
+        convert(model, lines({"text": story}, {"text": None, "user": ""}, {"text": story}))
     assert safetensors.torch.load_file("out")["input_ids"].tolist() == expected * 2
 
 
