@@ -1,4 +1,4 @@
-/* Scaled dot-product attention. */
+/* Scaled dot-product attention, and rotary positions. */
 #ifndef YOKE_ATTENTION_H
 #define YOKE_ATTENTION_H
 
@@ -36,5 +36,45 @@ typedef struct yk_attention_options {
  * must fit. */
 YK_API yk_tensor yk_attention(yk_tensor q, yk_tensor k, yk_tensor v,
                               const yk_attention_options *options);
+
+/* How the frequencies of rotary positions are lowered, so that a model takes longer sequences than
+ * it was first trained on. These are the values of `rope_type` in transformers. */
+typedef enum yk_rotary_scaling {
+    YK_ROTARY_DEFAULT = 0,
+    YK_ROTARY_LINEAR = 1, /* divides every frequency by `factor` */
+    YK_ROTARY_LLAMA3 = 2, /* divides only the low frequencies, as Llama 3.1 does */
+    YK_ROTARY_YARN = 3,   /* does the same by YaRN's rule, and also enlarges the result */
+} yk_rotary_scaling;
+
+typedef struct yk_rotary_options {
+    size_t size;
+    double base; /* `rope_theta` in transformers; default: 10000 */
+    yk_rotary_scaling scaling;
+    double factor; /* every scaling needs it, and it is at least 1 */
+    /* The length that the model was first trained on. YK_ROTARY_LLAMA3 and YK_ROTARY_YARN need
+     * it. */
+    int64_t original_positions;
+    /* A pair that turns less than `slow_turns` times within that length is scaled fully, and a pair
+     * that turns more than `fast_turns` times is not scaled. For YK_ROTARY_LLAMA3, these are
+     * `low_freq_factor` and `high_freq_factor`, with the defaults 1 and 4. For YK_ROTARY_YARN, they
+     * are `beta_slow` and `beta_fast`, with the defaults 1 and 32. */
+    double slow_turns;
+    double fast_turns;
+    /* Multiplies the result. Default: 1 + 0.1 ln(factor) for YK_ROTARY_YARN, and otherwise 1. */
+    double amplitude;
+} yk_rotary_options;
+
+/* Applies rotary position embeddings (RoPE) to queries or keys x [..., D], which have at most five
+ * axes and an even D of at most 16,384. Elements i and i + D / 2 form a pair, as in transformers,
+ * and the pair is turned by the angle position * base^(-2 i / D).
+ *
+ * The i32 `positions` must broadcast to the axes of x before the last. For example, they are [T]
+ * for x [B, H, T, D], and [T, 1] or [B, T, 1] for x [B, T, H, D]. Consecutive calls with the same
+ * tensor of positions and the same options share their sines and cosines.
+ *
+ * The frequencies and the angles are rounded to f32 as transformers rounds them, because published
+ * models were trained with those roundings. The sines do not use the driver's functions, and are
+ * accurate at any position. */
+YK_API yk_tensor yk_rotary(yk_tensor x, yk_tensor positions, const yk_rotary_options *options);
 
 #endif

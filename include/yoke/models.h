@@ -4,6 +4,8 @@
 #ifndef YOKE_MODELS_H
 #define YOKE_MODELS_H
 
+#include <yoke/attention.h>
+#include <yoke/lora.h>
 #include <yoke/weights.h>
 
 /* The options of yk_mlp, yk_cnn and the ResNets, which map a batch to logits [B, classes]. */
@@ -72,5 +74,70 @@ YK_API yk_status yk_gpt2_load(yk_context *yk, const char *path);
  * `lm_head.weight`. PyTorch needs that key for strict loading. This tie replaces any `ties` in the
  * options. */
 YK_API yk_status yk_gpt2_save(yk_context *yk, const char *path, const yk_weights_options *options);
+
+/* The options of yk_llama, which yk_llama_read_config fills in for a published model. The first
+ * five sizes have no default. */
+typedef struct yk_llama_options {
+    size_t size;
+    int64_t vocabulary;
+    int64_t width;
+    int64_t hidden; /* the width of the feed-forward layers */
+    int64_t layers; /* at most 1000 */
+    int64_t heads;
+    int64_t key_heads;  /* of the keys and the values; must divide `heads`; default: `heads` */
+    int64_t head_width; /* must be even; default: `width` / `heads` */
+    /* The length that the model was trained for. yk_llama does not use it, and takes longer
+     * sequences too. */
+    int64_t positions;
+    double epsilon; /* the epsilon of the RMS norms; default: 1e-6 */
+    /* The fields of yk_rotary_options, with the same defaults. */
+    double rotary_base;
+    yk_rotary_scaling rotary_scaling;
+    double rotary_factor;
+    int64_t rotary_original_positions;
+    double rotary_slow_turns;
+    double rotary_fast_turns;
+    double rotary_amplitude;
+    /* A sliding window: from the layer `first_window_layer` on, a token sees only the last `window`
+     * tokens, itself included. A sequence of T tokens that is longer than the window needs a mask
+     * of 4 T^2 bytes. Default: no window. */
+    int64_t window;
+    int64_t first_window_layer;
+    double attention_dropout; /* the probability of dropout on the attention weights; default: 0 */
+    /* If `has_padding_token` is set, that row of the embedding gets no gradient from the input. */
+    int64_t padding_token;
+    bool has_padding_token;
+    bool query_key_value_bias; /* q_proj, k_proj and v_proj have biases, as in Qwen 2 */
+    bool output_bias;          /* o_proj has a bias */
+    bool feed_forward_bias;    /* gate_proj, up_proj and down_proj have biases */
+    bool query_key_norm;       /* each head's queries and keys are RMS-normalised, as in Qwen 3 */
+    bool tied_head;            /* the last layer uses the embedding's weight */
+    /* Puts adapters on those of the seven projections that its `targets` name. Default: none. */
+    const yk_lora_options *lora;
+    bool no_head; /* returns the features [B, T, width] instead of logits */
+} yk_llama_options;
+
+/* The causal language models of the Llama family in transformers: Llama 2 and 3, SmolLM2, Mistral,
+ * and Qwen 2 and 3. It maps i32 tokens [B, T] to logits [B, T, vocabulary], which predict the next
+ * token at each position. Its parameters are in the scopes `model` and `lm_head`. A token outside
+ * the vocabulary fails the step. */
+YK_API yk_tensor yk_llama(yk_tensor tokens, const yk_llama_options *options);
+
+/* Reads a Hugging Face config.json, or the one in a folder, and sets every field of *options except
+ * `lora` and `no_head`. The call fails with YK_ERROR_INPUT and changes nothing if the file is
+ * damaged, is larger than 1 MiB, or asks for something that yk_llama does not compute. The message
+ * names the field. */
+YK_API yk_status yk_llama_read_config(const char *path, yk_llama_options *options,
+                                      yk_failure *failure);
+
+/* A filter of the weights of the seven projections, which are the matrices that QLoRA quantises. */
+#define YK_LLAMA_PROJECTIONS "*_proj.weight"
+
+/* Loads the published weights of the model that `model` describes, and otherwise works like
+ * yk_weights_load. The call sets the `filter` and the `ties` of the options itself, and `quantize`
+ * defaults to YK_LLAMA_PROJECTIONS. It leaves the adapters alone, and skips the rotary frequencies
+ * that older files hold. yk_pretrained_save writes such a folder. */
+YK_API yk_status yk_llama_load(yk_context *yk, const char *path, const yk_llama_options *model,
+                               const yk_weights_options *options);
 
 #endif

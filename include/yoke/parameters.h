@@ -109,7 +109,8 @@ YK_API yk_status yk_parameter_store(yk_context *yk, const char *name, yk_storage
 /* Sets the storage of the f32 parameters that a filter selects and that are created from now on, by
  * yk_parameter, by yk_parameter_write, or by yk_weights_load without a storage of its own. Such
  * parameters never take the memory of f32. The latest call that selects a parameter holds, but
- * YK_STORE_NF4 selects only matrices. Buffers that yk_parameter creates stay f32. */
+ * YK_STORE_NF4 selects only matrices. Buffers that yk_parameter creates stay f32. Here
+ * YK_STORE_AS_IN_FILE gives frozen f32 values. */
 YK_API yk_status yk_set_storage(yk_context *yk, const char *filter, yk_storage how);
 
 /* Frees a parameter or a buffer, with its gradient and every optimizer's state for it. The name is

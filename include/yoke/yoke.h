@@ -12,11 +12,13 @@
 #include <yoke/indexing.h>
 #include <yoke/inspect.h>
 #include <yoke/layers.h>
+#include <yoke/lora.h>
 #include <yoke/models.h>
 #include <yoke/ops.h>
 #include <yoke/optimizer.h>
 #include <yoke/parameters.h>
 #include <yoke/placement.h>
+#include <yoke/pretrained.h>
 #include <yoke/tensor.h>
 #include <yoke/types.h>
 #include <yoke/version.h>

@@ -21,6 +21,8 @@
     UP_TO(yk_gpt2_options, no_head), \
     UP_TO(yk_optimizer_group_options, epsilon), \
     UP_TO(yk_linear_options, bias), \
+    UP_TO(yk_llama_options, no_head), \
+    UP_TO(yk_lora_options, task), \
     UP_TO(yk_loss_options, reduction), \
     UP_TO(yk_loss_scaling_options, off), \
     UP_TO(yk_model_options, norm_group), \
@@ -29,6 +31,7 @@
     UP_TO(yk_options, gradient_exchange), \
     UP_TO(yk_parameter_options, type), \
     UP_TO(yk_placement_options, recompute), \
+    UP_TO(yk_rotary_options, amplitude), \
     UP_TO(yk_trace_options, max_events), \
     UP_TO(yk_transform, deviation), \
     UP_TO(yk_verify_options, value_tolerance), \

@@ -1,9 +1,12 @@
 /* From parameters to a weight file. */
+#include "io/weights_save.h"
+
 #include "base/filter.h"
 #include "checkpoint/finite.h"
 #include "formats/narrow.h"
 #include "formats/recipe.h"
 #include "formats/safetensors.h"
+#include "io/lora_merge.h"
 #include "io/weight_names.h"
 #include "runtime/loading.h"
 #include "runtime/parts.h"
@@ -17,6 +20,7 @@ typedef struct saver {
     yk_context *yk;
     const char *path; /* NULL on the ranks that do not write */
     yk_weights_options options;
+    double adapter_scale;
     name_list names; /* of the parameters that were chosen */
     name_list keys;
     LIST(safetensors_value) values;
@@ -48,6 +52,10 @@ static yk_status read_checked(const saver *save, const safetensors_value *value,
     yk_status status = loading_read(yk, value->origin, (int64_t)first, (int64_t)count, data);
     if (status != YK_OK) {
         return FAIL(failure, status, "%s", yk_error(yk));
+    }
+    if (save->adapter_scale != 0 && value->type != ELEMENT_I64) {
+        TRY(lora_merge_piece(yk, value->origin, save->adapter_scale, (int64_t)first, (int64_t)count,
+                             data, failure));
     }
     if (value->type == ELEMENT_I64 || !save->path || save->options.allow_not_finite) {
         return YK_OK;
@@ -167,10 +175,11 @@ static yk_status write_file(saver *save, const char *path, const yk_weights_opti
     return safetensors_save(save->path, &contents, &save->failure);
 }
 
-yk_status yk_weights_save(yk_context *yk, const char *path, const yk_weights_options *options) {
+yk_status weights_save_merged(yk_context *yk, const char *path, const yk_weights_options *options,
+                              double adapter_scale) {
     TRY(context_between_steps(yk, "yk_weights_save"));
     TRY(training_check_loaded(yk, context_failure(yk)));
-    saver save = {.yk = yk};
+    saver save = {.yk = yk, .adapter_scale = adapter_scale};
     yk_status status =
         write_file(&save, path, options) == YK_OK ? YK_OK : context_report(yk, &save.failure);
     status = ranks_end_saving(yk, status);
@@ -180,4 +189,8 @@ yk_status yk_weights_save(yk_context *yk, const char *path, const yk_weights_opt
     free(save.metadata);
     free(save.recipe);
     return status;
+}
+
+yk_status yk_weights_save(yk_context *yk, const char *path, const yk_weights_options *options) {
+    return weights_save_merged(yk, path, options, 0);
 }

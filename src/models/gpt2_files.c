@@ -1,31 +1,15 @@
 /* GPT-2's files as Hugging Face publishes them: config.json and the weights. */
 #include "base/numbers.h"
 #include "base/options.h"
-#include "formats/json.h"
+#include "formats/config_file.h"
 
 #include <jansson.h>
-#include <string.h>
 #include <yoke/yoke.h>
-
-static yk_status parse_file(const input_file *file, json_t **config, yk_failure *failure) {
-    if (file->bytes > MIB) {
-        return FAIL(failure, YK_ERROR_INPUT, "%s is larger than 1 MiB, so it is no config.json",
-                    file->path);
-    }
-    TRY(json_read(file, 0, config, failure));
-    return json_is_object(*config)
-               ? YK_OK
-               : FAIL(failure, YK_ERROR_INPUT, "%s is not a JSON object", file->path);
-}
 
 /* NULL for a field that is absent or null. */
 static const json_t *field(const json_t *config, const char *key) {
     const json_t *value = json_object_get(config, key);
     return json_is_null(value) ? NULL : value;
-}
-
-static bool is_text(const json_t *value, const char *expected) {
-    return json_is_string(value) && strcmp(json_string_value(value), expected) == 0;
 }
 
 /* The first field that asks for something other than what yk_gpt2 computes, or NULL. */
@@ -38,12 +22,13 @@ static const char *unsupported_field(const json_t *config) {
                     {"scale_attn_by_inverse_layer_idx", false},
                     {"add_cross_attention", false}};
     const json_t *type = field(config, "model_type");
-    if (type && !is_text(type, "gpt2")) {
+    if (type && !config_is_text(type, "gpt2")) {
         return "model_type";
     }
     const json_t *activation = field(config, "activation_function");
-    if (activation && !is_text(activation, "gelu_new") && !is_text(activation, "gelu_fast") &&
-        !is_text(activation, "gelu_pytorch_tanh")) {
+    if (activation && !config_is_text(activation, "gelu_new") &&
+        !config_is_text(activation, "gelu_fast") &&
+        !config_is_text(activation, "gelu_pytorch_tanh")) {
         return "activation_function";
     }
     for (size_t i = 0; i < COUNT_OF(switches); i++) {
@@ -112,16 +97,13 @@ yk_status yk_gpt2_read_config(const char *path, yk_gpt2_options *options, yk_fai
     }
     yk_gpt2_options o;
     OPTIONS_READ(o, options);
-    input_file file = {0};
-    json_t *config = NULL;
-    yk_status status = input_file_open(path, &file, failure);
-    status = status == YK_OK ? parse_file(&file, &config, failure) : status;
-    status = status == YK_OK ? read_fields(config, path, &o, failure) : status;
+    config_fields config = {NULL, path, failure};
+    yk_status status = config_read(&config);
+    status = status == YK_OK ? read_fields(config.object, path, &o, failure) : status;
     if (status == YK_OK) {
         OPTIONS_WRITE(o, options);
     }
-    json_decref(config);
-    input_file_close(&file);
+    json_decref(config.object);
     return status;
 }
 

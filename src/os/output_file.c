@@ -151,6 +151,12 @@ yk_status output_file_close(output_file *file, yk_status status, yk_failure *fai
     return status;
 }
 
+yk_status output_make_folder(const char *path, yk_failure *failure) {
+    return mkdir(path, 0777) == 0 || errno == EEXIST
+               ? YK_OK
+               : fail_to_write(path, strerror(errno), failure);
+}
+
 void output_make_folders_above(char *path) {
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';

@@ -20,6 +20,9 @@ yk_status output_file_close(output_file *file, yk_status status, yk_failure *fai
 /* Removes a temporary file, unless its writer is still at work. */
 void output_file_remove_abandoned(const char *path);
 
+/* Makes a folder whose parent exists, unless it is there already. */
+yk_status output_make_folder(const char *path, yk_failure *failure);
+
 /* Makes the folders above a file, for their owner alone, as far as it can. It changes the path only
  * while it runs. */
 void output_make_folders_above(char *path);

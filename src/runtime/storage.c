@@ -25,7 +25,7 @@ static yk_status check_storage(yk_context *yk, const char *call, yk_storage how)
 }
 
 yk_status yk_set_storage(yk_context *yk, const char *filter, yk_storage how) {
-    TRY(check_storage(yk, __func__, how));
+    TRY(check_storage(yk, __func__, how == YK_STORE_AS_IN_FILE ? YK_STORE_F32 : how));
     TRY(filter_check(__func__, filter, &yk->error));
     storage_rule added = {strdup(filter ? filter : ""), how};
     if (!added.filter || !LIST_TRY_ADD(yk->storage_rules, added)) {

@@ -184,7 +184,7 @@ static void values_that_do_not_fit_are_refused_and_change_nothing(void **state) 
     assert_refused(yk, yk_parameter_store(yk, "f", YK_STORE_F16), YK_ERROR_ARGUMENT, overflow);
     assert_refused(yk, yk_parameter_store(yk, "f", YK_STORE_NF4), YK_ERROR_ARGUMENT, "matrices");
     assert_refused(yk, yk_parameter_store(yk, "g", YK_STORE_F16), YK_ERROR_ARGUMENT, "\"g\"");
-    assert_refused(yk, yk_set_storage(yk, NULL, YK_STORE_AS_IN_FILE), YK_ERROR_ARGUMENT, "not 1");
+    assert_refused(yk, yk_set_storage(yk, NULL, (yk_storage)5), YK_ERROR_ARGUMENT, "not 5");
     assert_ok(yk, yk_parameter_store(yk, "h", YK_STORE_F16));
     assert_refused(yk, yk_parameter_write(yk, "h", (float[]){1, 65520}, YK_F32, YK_SHAPE(1, 2)),
                    YK_ERROR_ARGUMENT, "65520");

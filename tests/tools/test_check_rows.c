@@ -35,7 +35,7 @@ static bool any_matches(const catalog *checks, const char *filter) {
 
 /* Layers and models only call ops, and the rest hand values over without computing any. */
 static bool declares_ops(const char *path) {
-    static const char *const others[] = {"/data.h",      "/layers.h",     "/models.h",
+    static const char *const others[] = {"/data.h",      "/layers.h",     "/lora.h",  "/models.h",
                                          "/optimizer.h", "/parameters.h", "/tensor.h"};
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         if (strstr(path, others[i])) {

@@ -8,23 +8,12 @@
 
 /* Transfers come first, since nothing can be right without them. */
 const family *const check_families[] = {
-    &transfers_family,
-    &elementwise_family,
-    &reductions_family,
-    &norms_family,
-    &losses_family,
-    &indexing_family,
-    &scatters_family,
-    &random_family,
-    &custom_family,
-    &products_family,
-    &pictures_family,
-    &attention_family,
-    &storage_family,
-    &optimizers_family,
-    &exchange_family,
-    &training_family,
-    NULL,
+    &transfers_family, &elementwise_family, &reductions_family,
+    &norms_family,     &losses_family,      &indexing_family,
+    &scatters_family,  &random_family,      &custom_family,
+    &products_family,  &pictures_family,    &attention_family,
+    &rotary_family,    &storage_family,     &optimizers_family,
+    &exchange_family,  &training_family,    NULL,
 };
 
 static bool add_row(catalog *all, const family *f, const row_head *row) {

@@ -54,8 +54,8 @@ typedef struct family {
 
 extern const family transfers_family, elementwise_family, reductions_family, norms_family,
     losses_family, indexing_family, scatters_family, random_family, custom_family, products_family,
-    pictures_family, attention_family, storage_family, optimizers_family, exchange_family,
-    training_family;
+    pictures_family, attention_family, rotary_family, storage_family, optimizers_family,
+    exchange_family, training_family;
 
 /* In the order in which they run. The last is NULL. */
 extern const family *const check_families[];

@@ -19,13 +19,16 @@ typedef struct command {
 static const command commands[] = {
     {COMMAND_DEVICES, "devices", "", 0, "List the devices, and say which would be used",
      "  yoke devices", command_devices},
-    {COMMAND_TRAIN, "train", " MODEL --data PATH", 1, "Train mlp, cnn, resnet18, resnet50 or gpt2",
+    {COMMAND_TRAIN, "train", " MODEL --data PATH", 1,
+     "Train mlp, cnn, resnet18, resnet50, gpt2 or llama",
      "  yoke train cnn --data /usr/share/datasets/fashion-mnist --save cnn.safetensors\n"
      "  yoke train resnet18 --data photos --init resnet18.safetensors --classes 5 --normalize "
      "imagenet\n"
      "  yoke train gpt2 --data tokens.bin --init gpt2/model.safetensors --batch 8 --checkpoint "
      "run.ckpt\n"
      "  yoke train gpt2 --data tokens.bin --resume run.ckpt --checkpoint run.ckpt\n"
+     "  yoke train llama --data chats.safetensors --init SmolLM2 --lora 8 --batch 4 --save "
+     "adapter\n"
      "  yoke train mlp --data samples.safetensors --devices vulkan:0,opencl:1 --shares 3,1",
      command_train},
     {COMMAND_EVAL, "eval", " MODEL --data PATH --init FILE", 1, "Measure loss and accuracy",

@@ -143,8 +143,9 @@ void arguments_list_common(const arguments *given, text *lines) {
     static const char *const own[] = {"--log",     "--trace",   "--workers", "--devices",
                                       "--kernels", "--timeout", "--json",    "--host-import"};
     /* Hosts may have these in different places. */
-    static const char *const files[] = {"--data",      "--val",        "--init",   "--save",
-                                        "--save-best", "--checkpoint", "--resume", "--logits"};
+    static const char *const files[] = {"--data",   "--val",       "--init",
+                                        "--save",   "--save-best", "--checkpoint",
+                                        "--resume", "--logits",    "--adapter"};
     for (size_t i = 0; i < option_count; i++) {
         const option *known = &option_table[i];
         if (given->words[i] && is_among(known, files, COUNT_OF(files))) {

@@ -59,6 +59,12 @@ typedef struct arguments {
     int64_t norm_group;
     double dropout;
 
+    int64_t lora;
+    double lora_alpha;
+    const char *adapter;
+    int base_type;
+    bool merge;
+
     int64_t batch;
     int64_t epochs;
     int64_t steps;

@@ -5,6 +5,7 @@
 #include "os/folder.h"
 #include "os/output_file.h"
 #include "tools/cli/outputs/file_kinds.h"
+#include "tools/cli/setup/model.h"
 
 #include <libgen.h>
 #include <stdlib.h>
@@ -98,8 +99,8 @@ static bool is_setting_of(const char *path, const shard_set *set) {
 }
 
 /* New weights can stand in for one file, but not for one of several shards or for their index. */
-static yk_status check_outside_weights(const named_file *output, const char *init,
-                                       yk_failure *failure) {
+static yk_status check_outside_weights(const named_file *output, const char *option,
+                                       const char *init, yk_failure *failure) {
     shard_set set;
     bool destroys = false;
     if (shards_open(init, &set, NULL) == YK_OK) {
@@ -108,11 +109,11 @@ static yk_status check_outside_weights(const named_file *output, const char *ini
         for (int i = 0; i < set.files.count; i++) {
             destroys |= input_is_same(output->path, set.files.items[i].input.path);
         }
-        destroys &= indexed || !may_replace(output, "--init");
+        destroys &= indexed || !may_replace(output, option);
         destroys |= is_setting_of(output->path, &set);
     }
     shards_close(&set);
-    return destroys ? refuse_part(output, "--init", init, failure) : YK_OK;
+    return destroys ? refuse_part(output, option, init, failure) : YK_OK;
 }
 
 static yk_status check_earlier_checkpoint(const arguments *given, file_kind held,
@@ -164,11 +165,13 @@ static yk_status check_content(const arguments *given, const named_file *output,
     }
     TRY(check_outside_data(output, held, &(named_file){"--data", given->data}, failure));
     TRY(check_outside_data(output, held, &(named_file){"--val", given->val}, failure));
-    TRY(given->init ? check_outside_weights(output, given->init, failure) : YK_OK);
+    TRY(given->init ? check_outside_weights(output, "--init", given->init, failure) : YK_OK);
+    TRY(given->adapter ? check_outside_weights(output, "--adapter", given->adapter, failure)
+                       : YK_OK);
     return check_earlier_run(given, output, held, failure);
 }
 
-static yk_status check_writable(const invocation *call, const char *path) {
+yk_status outputs_check_writable(const invocation *call, const char *path) {
     output_file *probe = NULL;
     interrupts_hold(call->signals);
     yk_status status = output_file_open(path, &probe, call->failure);
@@ -204,9 +207,12 @@ yk_status outputs_check(const invocation *call) {
     }
     for (size_t i = INPUTS; call->launch->rank == 0 && i < COUNT_OF(files); i++) {
         if (files[i].path) {
-            TRY(check_writable(call, files[i].path));
+            /* output_folders_check does the rest, once it is known what such a folder will hold. */
+            bool is_folder = model_is_llama(given) &&
+                             (files[i].path == given->save || files[i].path == given->save_best);
+            TRY(is_folder ? YK_OK : outputs_check_writable(call, files[i].path));
             TRY(claims_add(call->claims, files[i].path, call->failure));
-            TRY(check_content(given, &files[i], call->failure));
+            TRY(is_folder ? YK_OK : check_content(given, &files[i], call->failure));
         }
     }
     return YK_OK;

@@ -8,6 +8,9 @@
  * They are then claimed until the command ends, and a second call does nothing. */
 yk_status outputs_check(const invocation *call);
 
+/* Whether a file could be written at this path. It leaves nothing behind. */
+yk_status outputs_check_writable(const invocation *call, const char *path);
+
 /* Whether both paths name one file, which need not exist yet. */
 bool outputs_are_same(const char *path, const char *other_path);
 

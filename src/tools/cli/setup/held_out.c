@@ -1,5 +1,6 @@
 #include "tools/cli/setup/held_out.h"
 
+#include "tools/cli/setup/setup_weights.h"
 #include "tools/cli/train/checkpoints.h"
 
 #include <inttypes.h>
@@ -24,7 +25,7 @@ yk_status held_out_follow_weights(const setup *work) {
     if (given->val_fraction == 0) {
         return YK_OK;
     }
-    const char *stated = yk_weights_metadata(work->weights, HELD_OUT_KEY);
+    const char *stated = yk_weights_metadata(setup_trained_weights(work), HELD_OUT_KEY);
     json_t *options = stated ? json_loads(stated, 0, NULL) : checkpoint_options(given->init);
     double fraction = strtod(word_of(options, "--val-fraction"), NULL);
     uint64_t seed = strtoull(word_of(options, "--seed"), NULL, 10);
@@ -38,7 +39,7 @@ yk_status held_out_follow_weights(const setup *work) {
                     "%s was trained with --val-fraction %.15g --seed %" PRIu64
                     ", so another choice would score samples that it has learnt; give those, or "
                     "name other data with --val",
-                    given->init, fraction, seed);
+                    given->adapter ? given->adapter : given->init, fraction, seed);
     }
     given->seed = seed;
     return YK_OK;

@@ -11,7 +11,7 @@
 
 struct model_kind {
     const char *name;
-    yk_tensor (*logits)(yk_tensor x, const yk_model_options *options); /* NULL for gpt2 */
+    yk_tensor (*logits)(yk_tensor x, const yk_model_options *options); /* NULL if it reads tokens */
     const char *first_layer;
     const char *head;
     model_size size_count; /* it has the sizes before this one */
@@ -26,6 +26,7 @@ static const model_kind models[] = {
     {"resnet18", yk_resnet18, "conv1", "fc", MODEL_CLASSES + 1, true, {3, {3, 224, 224}}, 1000},
     {"resnet50", yk_resnet50, "conv1", "fc", MODEL_CLASSES + 1, true, {3, {3, 224, 224}}, 1000},
     {"gpt2", NULL, "wte", NULL, MODEL_SIZES, false, {1, {1024}}, 50257},
+    {"llama", NULL, "model.embed_tokens", NULL, MODEL_CLASSES, false, {1, {1024}}},
 };
 
 /* As the options are named. */
@@ -46,6 +47,10 @@ static yk_status find_kind(const char *name, const model_kind **kind, yk_failure
                 : FAIL(failure, YK_ERROR_ARGUMENT, "name a model; the models are %s", names.text);
 }
 
+bool model_is_llama(const arguments *given) {
+    return given->operand_count > 0 && strcmp(given->operands[0], "llama") == 0;
+}
+
 yk_status model_choose(model *chosen, const arguments *given, yk_failure *failure) {
     const model_kind *kind = NULL;
     TRY(find_kind(given->operand_count ? given->operands[0] : NULL, &kind, failure));
@@ -55,7 +60,13 @@ yk_status model_choose(model *chosen, const arguments *given, yk_failure *failur
                         size_names[size]);
         }
     }
-    *chosen = (model){kind, kind->name, !kind->logits, .dropout = given->dropout,
+    bool is_llama = model_is_llama(given);
+    TRY(is_llama ? YK_OK : llama_refuse_options(given, kind->name, failure));
+    *chosen = (model){kind,
+                      kind->name,
+                      !kind->logits,
+                      is_llama,
+                      .dropout = given->dropout,
                       .norm_group = kind->has_batch_norm ? given->norm_group : 0};
     memcpy(chosen->sizes, given->sizes, sizeof chosen->sizes);
     return YK_OK;
@@ -63,6 +74,14 @@ yk_status model_choose(model *chosen, const arguments *given, yk_failure *failur
 
 static void suggest(model *m, model_size size, int64_t value) {
     m->sizes[size] = m->sizes[size] ? m->sizes[size] : value;
+}
+
+yk_status model_open_llama(model *m, const arguments *given, yk_weights **weights,
+                           yk_failure *failure) {
+    TRY(llama_open(&m->llama, given, weights, failure));
+    m->sizes[MODEL_CLASSES] = m->llama.options.vocabulary;
+    m->sizes[MODEL_POSITIONS] = m->llama.options.positions;
+    return YK_OK;
 }
 
 json_t *model_remember(const model *m) {
@@ -73,6 +92,10 @@ json_t *model_remember(const model *m) {
             return NULL;
         }
     }
+    if (m->is_llama && !llama_remember(&m->llama, remembered)) {
+        json_decref(remembered);
+        return NULL;
+    }
     return remembered;
 }
 
@@ -81,6 +104,9 @@ yk_status model_inherit(model *m, const json_t *remembered, const char *path, yk
     if (!name || strcmp(name, m->name) != 0) {
         return FAIL(failure, YK_ERROR_INPUT, "%s is of the model %s, not of %s", path,
                     name ? name : "of another program", m->name);
+    }
+    if (m->is_llama) {
+        return llama_inherit(&m->llama, remembered, path, failure);
     }
     for (model_size size = 0; size < MODEL_SIZES; size++) {
         int64_t earlier = json_integer_value(json_object_get(remembered, size_names[size]));
@@ -141,6 +167,11 @@ yk_status model_configure(model *m, const char *path, yk_failure *failure) {
 
 yk_shape model_usual_sample(const model *m) {
     return m->kind->usual_sample;
+}
+
+int64_t model_usual_sequence(const model *m) {
+    int64_t positions = m->sizes[MODEL_POSITIONS];
+    return m->is_llama ? MIN(positions, m->kind->usual_sample.dims[0]) : positions;
 }
 
 void model_take_usual_classes(model *m) {
@@ -216,7 +247,8 @@ static yk_status refuse_other_keys(const model *m, const yk_weights *weights, co
             prefixed);
     } else {
         text_add(&words, ". Name the model that the file is for, or rename its keys to those of %s",
-                 m->reads_tokens         ? "GPT2LMHeadModel in transformers"
+                 m->is_llama             ? "LlamaForCausalLM in transformers"
+                 : m->reads_tokens       ? "GPT2LMHeadModel in transformers"
                  : model_is_published(m) ? "the ResNets of torchvision and timm"
                                          : "the model, which docs/files.md gives");
     }
@@ -236,8 +268,9 @@ bool model_is_published(const model *m) {
 
 yk_status model_check_keys(const model *m, const yk_weights *weights, const char *path,
                            yk_failure *failure) {
-    /* The embedding of GPT-2 may be stored as the head that is tied to it. */
-    bool tied = m->reads_tokens && extent_of(weights, "lm_head", 0) && extent_of(weights, "wpe", 0);
+    /* The embedding of a language model may be stored as the head that is tied to it. */
+    bool tied = m->reads_tokens && extent_of(weights, "lm_head", 0) &&
+                extent_of(weights, m->is_llama ? "model.norm" : "wpe", 0);
     return tied || extent_of(weights, m->kind->first_layer, 0)
                ? YK_OK
                : refuse_other_keys(m, weights, path, failure);
@@ -254,6 +287,9 @@ yk_status model_measure(model *m, const yk_weights *weights, yk_failure *failure
 }
 
 yk_status model_load(const model *m, yk_context *yk, const char *path, bool new_head) {
+    if (m->is_llama) {
+        return llama_load(&m->llama, yk);
+    }
     if (m->reads_tokens) {
         return yk_gpt2_load(yk, path);
     }
@@ -269,6 +305,9 @@ yk_status model_save(const model *m, yk_context *yk, const char *path, const yk_
                                   .recipe = recipe,
                                   .metadata = metadata,
                                   .metadata_count = note.value != NULL};
+    if (m->is_llama) {
+        return llama_save(&m->llama, yk, path, &options);
+    }
     if (!m->reads_tokens) {
         return yk_weights_save(yk, path, &options);
     }
@@ -292,6 +331,9 @@ yk_tensor model_logits(const model *m, yk_tensor inputs) {
                                YK_OPTIONS(yk_model_options, .classes = sizes[MODEL_CLASSES],
                                           .hidden = sizes[MODEL_HIDDEN], .dropout = m->dropout,
                                           .norm_group = m->norm_group));
+    }
+    if (m->is_llama) {
+        return yk_reshape(llama_logits(&m->llama, inputs), YK_SHAPE(-1, sizes[MODEL_CLASSES]));
     }
     yk_tensor logits =
         yk_gpt2(inputs, YK_OPTIONS(yk_gpt2_options, .vocabulary = sizes[MODEL_CLASSES],

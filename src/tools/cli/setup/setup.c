@@ -64,6 +64,10 @@ static yk_status open_devices(setup *work) {
 yk_status setup_start(setup *work) {
     TRY(setup_fit_classes(work));
     TRY(open_devices(work));
+    if (work->model.is_llama) {
+        TRY(setup_check(work,
+                        llama_freeze_base(&work->model.llama, work->yk, work->training != NULL)));
+    }
     return work->weights && !work->call->given->imagine ? setup_load_weights(work) : YK_OK;
 }
 
@@ -76,6 +80,7 @@ void setup_close(setup *work) {
     yk_dataset_close(work->training);
     yk_dataset_close(work->test);
     yk_weights_close(work->weights);
+    llama_close(&work->model.llama);
     names_free(&work->model.published.class_names);
 }
 

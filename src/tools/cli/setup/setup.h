@@ -9,7 +9,7 @@
 typedef struct setup {
     const invocation *call;
     model model;
-    yk_weights *weights;     /* the headers of --init, unless the run is resumed */
+    yk_weights *weights;     /* the headers of --init, unless the run does without them */
     const yk_recipe *recipe; /* of those weights or of the checkpoint; or NULL */
     bool from_release_1;     /* the checkpoint is of release 1.0, so the run keeps its defaults */
     bool explains;           /* its JSON is one object, so it prints no events */

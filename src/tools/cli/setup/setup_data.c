@@ -45,7 +45,7 @@ static int64_t choose_sequence(const setup *work, const yk_recipe *like) {
         return work->call->given->sequence;
     }
     return like && like->sample_shape.rank == 1 ? like->sample_shape.dims[0]
-                                                : work->model.sizes[MODEL_POSITIONS];
+                                                : model_usual_sequence(&work->model);
 }
 
 yk_dataset_options setup_data_options(setup *work, yk_dataset_part part) {
@@ -85,7 +85,7 @@ static yk_status check_kind_of_data(const setup *work, const char *path,
     }
     if (!work->model.reads_tokens && (data->input_type == YK_I32 || data->label_shape.rank != 0)) {
         return FAIL(work->call->failure, YK_ERROR_INPUT,
-                    "%s has tokens, which %s does not read; use the model gpt2", path,
+                    "%s has tokens, which %s does not read; use the model gpt2 or llama", path,
                     work->model.name);
     }
     return YK_OK;

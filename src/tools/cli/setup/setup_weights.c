@@ -78,11 +78,29 @@ static yk_status read_published_recipe(setup *work) {
                : status;
 }
 
+/* A resumed run needs the folder too, since its checkpoint may only refer to the base. */
+static yk_status open_llama(setup *work) {
+    const arguments *given = work->call->given;
+    yk_failure *failure = work->call->failure;
+    TRY(model_open_llama(&work->model, given, &work->weights, failure));
+    const yk_weights *trained = setup_trained_weights(work);
+    work->recipe = trained ? yk_weights_describe(trained)->recipe : NULL;
+    return work->weights ? model_check_keys(&work->model, work->weights, given->init, failure)
+                         : YK_OK;
+}
+
+const yk_weights *setup_trained_weights(const setup *work) {
+    return work->model.llama.adapter ? work->model.llama.adapter : work->weights;
+}
+
 yk_status setup_choose_model(setup *work) {
     const arguments *given = work->call->given;
     yk_failure *failure = work->call->failure;
     TRY(model_choose(&work->model, given, failure));
     TRY(check_normalization(given, failure));
+    if (work->model.is_llama) {
+        return open_llama(work);
+    }
     if (!given->init || given->resume) {
         return YK_OK;
     }

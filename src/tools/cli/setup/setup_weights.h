@@ -21,4 +21,7 @@ yk_status setup_check_head(const setup *work);
  * whose normalisation is unknown. */
 yk_status setup_load_weights(const setup *work);
 
+/* The headers that say how the model was last trained: those of --adapter, else of --init. */
+const yk_weights *setup_trained_weights(const setup *work);
+
 #endif

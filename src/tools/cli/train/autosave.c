@@ -42,6 +42,19 @@ static bool add_temporary_stem(text *path, const char *stem) {
     return is_own;
 }
 
+/* A folder's name may end with slashes, which would put the file inside it. */
+static void add_shortened(text *path, const char *weights) {
+    size_t end = strlen(weights);
+    while (end > 1 && weights[end - 1] == '/') {
+        end--;
+    }
+    size_t name = end;
+    while (name > 0 && weights[name - 1] != '/') {
+        name--;
+    }
+    text_add(path, "%.*s", (int)MIN(end, name + LONGEST_STEM), weights);
+}
+
 /* Adds the folder and the stem. False if there is no such place. */
 static bool add_stem(text *path, const arguments *given, autosave_place place) {
     const char *stem = given->operands[0];
@@ -55,8 +68,7 @@ static bool add_stem(text *path, const arguments *given, autosave_place place) {
     if (place == AUTOSAVE_BESIDE_WEIGHTS) {
         const char *weights = given->save ? given->save : given->save_best;
         if (weights) {
-            const char *name = path_name(weights);
-            text_add(path, "%.*s%.*s", (int)(name - weights), weights, LONGEST_STEM, name);
+            add_shortened(path, weights);
         }
         return weights != NULL;
     }

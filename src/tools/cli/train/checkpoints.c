@@ -103,6 +103,9 @@ yk_status checkpoint_inherit_options(trainer *run) {
                     "or add --overwrite to write on in it",
                     call->given->log, call->given->resume);
     }
+    if (!call->given->init) {
+        call->given->init = llama_remembered_weights(json_object_get(run->resumed, "model"));
+    }
     return arguments_inherit(call->given, options, call->out, call->failure);
 }
 

@@ -260,7 +260,9 @@ static void tell_of_ending(const trainer *run) {
                  "");
     } else if (!given->save && !given->checkpoint && run->saved.path != given->resume) {
         announce(run, "the run had no --save, so it has left a checkpoint; get its weights",
-                 phrase_format(" --save %s.safetensors", run->work.model.name).text);
+                 phrase_format(" --save %s%s", run->work.model.name,
+                               run->work.model.is_llama ? "-tuned" : ".safetensors")
+                     .text);
     }
 }
 

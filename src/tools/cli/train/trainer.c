@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "runtime/divergence.h"
+#include "tools/cli/outputs/output_folders.h"
 #include "tools/cli/outputs/outputs.h"
 #include "tools/cli/setup/setup_data.h"
 #include "tools/cli/setup/setup_weights.h"
@@ -106,6 +107,11 @@ yk_status trainer_prepare(trainer *run) {
     TRY(outputs_check(call));
     TRY(setup_choose_model(work));
     TRY(resumes ? checkpoint_inherit_model(run) : YK_OK);
+    if (work->model.is_llama) {
+        const llama_setup *llama = &work->model.llama;
+        TRY(llama_check_training(llama, call->failure));
+        TRY(output_folders_check(call, llama->folder, llama_saves_adapter(llama)));
+    }
     TRY(setup_open_training(work));
     TRY(resumes ? checkpoint_inherit_progress(run) : YK_OK);
     TRY(setup_start(work));

@@ -1,0 +1,23 @@
+/* The adapters that a context holds, and adding them to weights on their way to a file. */
+#ifndef YOKE_IO_LORA_MERGE_H
+#define YOKE_IO_LORA_MERGE_H
+
+#include "base/failure.h"
+
+#include <yoke/lora.h>
+
+/* For the name "LAYER.weight", the parameter of that layer with this ending; else NULL. */
+const yk_parameter_info *lora_matrix_of(const yk_context *yk, const char *weight,
+                                        const char *ending);
+
+/* Fills in the defaults of a caller's options. Fails if they are wrong, if the context has no
+ * adapters, or if an adapter has another rank. */
+yk_status lora_check_adapters(const yk_context *yk, const char *call, const yk_lora_options *given,
+                              yk_lora_options *chosen, yk_failure *failure);
+
+/* `values` holds `count` elements of the parameter `name`, from element `first` on. If that is the
+ * weight of a layer with an adapter, this adds `scale` times B A to them. */
+yk_status lora_merge_piece(yk_context *yk, const char *name, double scale, int64_t first,
+                           int64_t count, float *values, yk_failure *failure);
+
+#endif

@@ -1,0 +1,78 @@
+#include "tools/cli/outputs/output_folders.h"
+
+#include "formats/recipe.h"
+#include "io/model_folders.h"
+#include "os/input.h"
+#include "tools/cli/outputs/outputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Every file that the command saves has a recipe. */
+static bool was_saved_by_a_run(const char *path) {
+    yk_weights *weights = NULL;
+    bool was = yk_weights_open(path, &weights, NULL) == YK_OK &&
+               yk_weights_metadata(weights, RECIPE_KEY) != NULL;
+    yk_weights_close(weights);
+    return was;
+}
+
+/* As for files, --save replaces an earlier run's result, and --save-best only its own run's. */
+static yk_status check_content(const invocation *call, const char *option, const char *folder,
+                               const char *weights) {
+    const arguments *given = call->given;
+    bool is_taken = input_exists(weights) || folder_has(folder, MODEL_CONFIG_NAME);
+    bool may_replace = folder == given->save || given->resume || given->restarts;
+    if (!is_taken || given->overwrite || (may_replace && was_saved_by_a_run(weights))) {
+        return YK_OK;
+    }
+    return FAIL(call->failure, YK_ERROR_ARGUMENT,
+                "%s %s holds other weights; choose another name, or add --overwrite to replace "
+                "them",
+                option, folder);
+}
+
+/* A folder that is yet to be made needs a parent that takes files. */
+static yk_status check_can_write(const invocation *call, const char *folder, const char *weights) {
+    size_t length = strlen(folder);
+    while (length > 1 && folder[length - 1] == '/') {
+        length--;
+    }
+    char *probe = input_exists(folder) ? strdup(weights) : strndup(folder, length);
+    yk_status status =
+        probe ? outputs_check_writable(call, probe) : FAIL_HOST_MEMORY(call->failure);
+    free(probe);
+    return status;
+}
+
+static yk_status check_folder(const invocation *call, const char *option, const char *folder,
+                              const char *base, bool for_adapter) {
+    if (input_is_same(folder, base)) {
+        return FAIL(call->failure, YK_ERROR_ARGUMENT,
+                    "%s would write into %s, the folder of --init; choose another name", option,
+                    folder);
+    }
+    TRY(model_folder_check_kind(folder, for_adapter, call->failure) == YK_OK
+            ? YK_OK
+            : FAIL(call->failure, YK_ERROR_ARGUMENT, "%s %s", option, call->failure->message));
+    text weights = folder_entry(folder, for_adapter ? ADAPTER_WEIGHTS_NAME : MODEL_WEIGHTS_NAME);
+    yk_status status = weights.failed ? FAIL_HOST_MEMORY(call->failure)
+                                      : check_content(call, option, folder, weights.data);
+    status = status == YK_OK ? check_can_write(call, folder, weights.data) : status;
+    text_free(&weights);
+    return status;
+}
+
+yk_status output_folders_check(const invocation *call, const char *base, bool for_adapter) {
+    const arguments *given = call->given;
+    if (given->save && given->save_best && outputs_are_same(given->save, given->save_best)) {
+        return FAIL(call->failure, YK_ERROR_ARGUMENT,
+                    "--save and --save-best both name %s; choose another name", given->save);
+    }
+    if (call->launch->rank > 0) {
+        return YK_OK;
+    }
+    TRY(given->save ? check_folder(call, "--save", given->save, base, for_adapter) : YK_OK);
+    return given->save_best ? check_folder(call, "--save-best", given->save_best, base, for_adapter)
+                            : YK_OK;
+}
