@@ -8,7 +8,7 @@ PAGE = ROOT / "docs/api.md"
 # In the order of reading. Any other header follows them.
 FIRST_HEADERS = (
     "types context tensor ops indexing windows attention layers parameters optimizer data "
-    "weights checkpoint models devices placement inspect custom mpi version"
+    "weights checkpoint models lora pretrained devices placement inspect custom mpi version"
 )
 OPENING = """# API reference
 

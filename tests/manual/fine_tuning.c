@@ -54,6 +54,18 @@ static void gpt2(yk_context *yk, yk_dataset *data) {
     close_context(yk);
 }
 
+static void adapter(yk_context *yk, yk_dataset *data) {
+    yk_failure failure = {0};
+    yk_optimizer *optimizer;
+    EXPECT(yk_optimizer_create(yk, NULL, &optimizer) == YK_OK);
+#include "fine_tuning/4.inc"
+    expect_no_failure(&failure);
+    EXPECT(yk_optimizer_update_count(optimizer) == 1);
+    yk_lora_options saved = {.size = sizeof saved};
+    EXPECT(yk_lora_read_config("adapter", &saved, NULL) == YK_OK && saved.rank == 8);
+    close_context(yk);
+}
+
 int main(void) {
     const char *path = "resnet18.safetensors";
     yk_dataset *photos = open_data("one_photo");
@@ -65,6 +77,7 @@ int main(void) {
     yk_dataset *tokens = open_data("tokens.bin");
     publish_gpt2(open_context(), tokens);
     gpt2(open_context(), tokens);
+    adapter(open_context(), tokens);
     yk_dataset_close(tokens);
     return 0;
 }

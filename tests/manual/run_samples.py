@@ -8,6 +8,7 @@ import json
 import os
 import random
 import shlex
+import shutil
 import struct
 import subprocess
 import sys
@@ -15,7 +16,7 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from pages import SAMPLED_PAGES, yoke_lines
+from pages import ROOT, SAMPLED_PAGES, yoke_lines
 
 # The other pages' lines check, tune or time the devices, or need a layer.
 PAGES_WITH_RUNS = (
@@ -64,6 +65,8 @@ def write_data() -> None:
     write("tokens.bin", struct.pack("<40H", *(i % 16 for i in range(40))))
     sizes = {"vocab_size": 16, "n_positions": 4, "n_embd": 8, "n_layer": 1, "n_head": 2}
     write("distilgpt2/config.json", json.dumps(sizes).encode())
+    shutil.copytree(ROOT / "tests/data/llama/mistral", "smollm2")
+    shutil.copy(ROOT / "tests/data/llama/batch.safetensors", "examples.safetensors")
 
 
 def run(*command: str) -> None:

@@ -94,6 +94,15 @@ static void train(yk_dataset *data) {
                                     EDGE(yk_checkpoint_options, .allow_not_finite = true)));
 }
 
+static void record_llama(void) {
+    yk_tensor tokens = yk_input(yk, (int32_t[]){1, 2, 3}, YK_I32, YK_SHAPE(1, 3));
+    const yk_lora_options *lora = EDGE(yk_lora_options, .rank = 3);
+    yk_tensor x = yk_llama(tokens, EDGE(yk_llama_options, .vocabulary = 5, .width = 4, .hidden = 2,
+                                        .layers = 1, .heads = 2, .lora = lora, .no_head = true));
+    x = yk_rotary(x, tokens, EDGE(yk_rotary_options, .amplitude = 2));
+    require(yk_tensor_extent(x, 2) == 4, __LINE__);
+}
+
 /* These steps are only recorded. */
 static void use_the_rest(void) {
     const char config[] = "{\"n_embd\": 8, \"n_head\": 2, \"n_layer\": 1, \"vocab_size\": 5}";
@@ -110,6 +119,7 @@ static void use_the_rest(void) {
     x = yk_attention(x, x, x, EDGE(yk_attention_options, .causal = true));
     x = yk_embedding(yk_argmax(x, 2), "table", 3, 1, EDGE(yk_embedding_options, .weight = NULL));
     require(yk_tensor_extent(x, 2) == 8, __LINE__);
+    record_llama();
 }
 
 int main(int count, char **arguments) {
