@@ -57,7 +57,7 @@ device_test(devices vulkan discrete LONG late_compute opencl)
 device_test(examples LONG vulkan MANUAL discrete opencl)
 device_test(filter_mistakes vulkan)
 device_test(forks vulkan opencl)
-device_test(frozen_base vulkan MANUAL discrete opencl)
+device_test(frozen_base LONG vulkan MANUAL discrete opencl)
 device_test(gpt2 vulkan MANUAL discrete opencl)
 device_test(gpu_models LONG discrete)
 device_test(functions vulkan LONG swiftshader MANUAL opencl)
@@ -148,6 +148,9 @@ set_property(TEST graphs.late_compute APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROUN
 set_property(TEST gpu_models.discrete gpu_models.discrete.validated matrix_models.discrete
              matrix_models.discrete.validated masters.discrete masters.discrete.validated
              APPEND PROPERTY ENVIRONMENT GALLIVM_PERF=nopt)
+# The tiled products take long to compile, and `yoke check storage` has them.
+set_property(TEST frozen_base.vulkan frozen_base.vulkan.validated APPEND PROPERTY
+             ENVIRONMENT GALLIVM_PERF=nopt YOKE_KERNELS=plain)
 # PoCL takes seconds to compile a row. ops.copy_queue has them all, and yoke_check.opencl the ops.
 if(YOKE_WITH_OPENCL)
   set_property(TEST ops.opencl APPEND PROPERTY ENVIRONMENT YOKE_TEST_ROWS=1
