@@ -132,14 +132,23 @@ static bool shares_memory(const hal_info *a, const hal_info *b) {
     return (a->type == YK_DEVICE_CPU && b->type == YK_DEVICE_CPU) || selection_same_card(a, b);
 }
 
-/* Of its part of the free memory, less what opening it took. */
-static uint64_t default_budget(const device *d) {
+static uint64_t count_sharers(const device *d) {
     const manager *m = d->manager;
     uint64_t sharers = 1;
     for (const device *other = m->devices; other < m->devices + m->count; other++) {
         sharers += other != d && shares_memory(&d->info, &other->info);
     }
-    uint64_t part = d->info.free_bytes / sharers;
+    return sharers;
+}
+
+static uint64_t default_capacity(const device *d) {
+    return d->info.memory_bytes / count_sharers(d) / 10 * 9;
+}
+
+/* Of its part of the free memory, less what opening it took. */
+static uint64_t default_budget(const device *d) {
+    const manager *m = d->manager;
+    uint64_t part = d->info.free_bytes / count_sharers(d);
     uint64_t taken = m->imagined ? 0 : d->info.free_bytes - hal_device_info(d->hal)->free_bytes;
     return (part - MIN(part, taken)) / 10 * 9;
 }
@@ -160,10 +169,12 @@ static void describe_machine(manager *m, const yk_options *options, const kernel
         device *d = &m->devices[i];
         const hal_info *info = &d->info;
         d->budget = options->max_memory_bytes ? options->max_memory_bytes : default_budget(d);
+        uint64_t capacity = options->max_memory_bytes ? d->budget : default_capacity(d);
         result->devices[i] = (machine_device){
             .target = device_kernel_target(info, forced),
             .share = 1.0 / m->count,
             .memory_bytes = d->budget,
+            .taken_bytes = capacity - MIN(capacity, d->budget),
             .transfer_queue = info->limits.transfer_queue,
         };
         machine_guess_rates(&result->devices[i], info->type);

@@ -93,6 +93,17 @@ yk_status manager_reserve(manager *m, int index, lifetime life, uint64_t bytes, 
                           yk_failure *failure);
 void manager_release(manager *m, int index, const hal_range *range);
 
+/* Keeps new lasting values out of the chunks that exist, so that each chunk is freed as soon as its
+ * present values have moved out. */
+void manager_seal_pools(manager *m);
+
+/* The memory that an empty pool would take for values of these sizes, gaps included, on a device
+ * with this budget. It overwrites `sizes`. */
+uint64_t manager_foresee_pool(const manager *m, uint64_t budget, uint64_t *sizes, int count);
+
+/* The memory that a plan needs beside its stored values. The device may be another rank's. */
+uint64_t manager_foresee_areas(const manager *m, const plan *p, int index, yk_device_type type);
+
 /* Refuses a plan that cannot fit beside `lasting` further bytes on each device. Frees what earlier
  * plans left, if that is in the way. */
 yk_status manager_check_room(manager *m, const plan *p, const uint64_t *lasting,

@@ -58,6 +58,12 @@ static yk_status drop_empty_chunks(device *d, lifetime life, yk_failure *failure
 }
 
 /* Chunks grow with the pool, so that a small model takes little and a large one few allocations. */
+static uint64_t size_pool_chunk(const manager *m, uint64_t budget, uint64_t pooled,
+                                uint64_t bytes) {
+    uint64_t usual = MIN(MAX(pooled / 4, MIN_POOL_CHUNK), MIN(MAX_POOL_CHUNK, budget / 64));
+    return MAX(bytes, MIN(ROUND_UP(usual, PLAN_ALIGNMENT), m->machine.max_chunk_bytes));
+}
+
 static yk_status add_pool_chunk(device *d, lifetime life, uint64_t bytes, yk_failure *failure) {
     TRY(manager_wait(d->manager, failure));
     TRY(drop_empty_chunks(d, life, failure)); /* they were too small */
@@ -65,9 +71,7 @@ static yk_status add_pool_chunk(device *d, lifetime life, uint64_t bytes, yk_fai
     for (int i = 0; i < d->pool.count; i++) {
         pooled += d->pool.items[i].life == life ? d->pool.items[i].bytes : 0;
     }
-    uint64_t usual = MIN(MAX(pooled / 4, MIN_POOL_CHUNK), MIN(MAX_POOL_CHUNK, d->budget / 64));
-    uint64_t size =
-        MAX(bytes, MIN(ROUND_UP(usual, PLAN_ALIGNMENT), d->manager->machine.max_chunk_bytes));
+    uint64_t size = size_pool_chunk(d->manager, d->budget, pooled, bytes);
     TRY(d->allocated + size > d->budget ? manager_free_areas(d->manager, failure) : YK_OK);
     if (d->allocated + size > d->budget) {
         return fail_for_room(d, d->allocated + size, failure);
@@ -124,6 +128,33 @@ void manager_release(manager *m, int index, const hal_range *range) {
     }
 }
 
+void manager_seal_pools(manager *m) {
+    for (device *d = m->devices; d < m->devices + m->count; d++) {
+        for (pool_chunk *chunk = d->pool.items; chunk < d->pool.items + d->pool.count; chunk++) {
+            chunk->used = chunk->life == LIFETIME_LASTING ? chunk->bytes : chunk->used;
+        }
+    }
+}
+
+uint64_t manager_foresee_pool(const manager *m, uint64_t budget, uint64_t *sizes, int count) {
+    uint64_t *spare = sizes; /* of each chunk; there are never more chunks than values so far */
+    int chunks = 0;
+    uint64_t pooled = 0;
+    for (int i = 0; i < count; i++) {
+        uint64_t bytes = ROUND_UP(sizes[i], PLAN_ALIGNMENT);
+        int at = 0;
+        while (at < chunks && spare[at] < bytes) {
+            at++;
+        }
+        if (at == chunks) {
+            spare[chunks++] = size_pool_chunk(m, budget, pooled, bytes);
+            pooled += spare[at];
+        }
+        spare[at] -= bytes;
+    }
+    return pooled;
+}
+
 /* Of one of a device's areas, in either bank. */
 static area kind_of(int index) {
     return (area)(index % AREA_COUNT);
@@ -154,14 +185,27 @@ static uint64_t area_bytes(const device *d, const plan *p, area a, bool with_spa
     return total;
 }
 
+/* A CPU driver's staging comes from the same memory. */
+static bool draws_on_budget(area a, yk_device_type type) {
+    return !is_staging(a) || type == YK_DEVICE_CPU;
+}
+
+uint64_t manager_foresee_areas(const manager *m, const plan *p, int index, yk_device_type type) {
+    uint64_t total = 0;
+    for (area a = 0; a < AREA_COUNT; a++) {
+        for (int i = 0; draws_on_budget(a, type) && i < chunks_needed(m, p, index, a); i++) {
+            total += p->devices[index].chunks[a].items[i];
+        }
+    }
+    return total;
+}
+
 /* To run the plan, with or without the spare memory that manager_free_areas would give back. The
  * second bank of staging is left out: it is small, and a run can do without it. */
 static uint64_t bytes_needed(const device *d, const plan *p, bool with_spare) {
     uint64_t total = 0;
     for (area a = 0; a < AREA_COUNT; a++) {
-        /* A CPU driver's staging comes from the same memory. */
-        bool counts = !is_staging(a) || d->info.type == YK_DEVICE_CPU;
-        total += counts ? area_bytes(d, p, a, with_spare) : 0;
+        total += draws_on_budget(a, d->info.type) ? area_bytes(d, p, a, with_spare) : 0;
     }
     for (int i = 0; i < d->pool.count; i++) {
         total += with_spare || d->pool.items[i].tenants > 0 ? d->pool.items[i].bytes : 0;

@@ -269,6 +269,9 @@ void facts_describe(const json_t *facts, bool everything, text *out) {
         text_add(out,
                  "\"auto\" is timed in the first training step, which may change this plan.\n");
     }
+    if (*words_at(facts, "chosen_for_memory")) {
+        text_add(out, "To save memory, Yoke chose %s.\n", words_at(facts, "chosen_for_memory"));
+    }
     if (number_at(facts, "micro_batches") > 1) {
         text_add(out, "The batch runs as %lld micro-batches.\n", number_at(facts, "micro_batches"));
     }

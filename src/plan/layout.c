@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A smaller shard would cost more in dispatches than it spreads in traffic. */
 #define MIN_SHARD_ELEMENTS 8192
@@ -171,6 +172,11 @@ bool layout_with_replicas(layout *l, const layout *on_owners, const machine *m, 
         done = LIST_TRY_ADD(l->shards, on_owners->shards.items[i]);
     }
     return done;
+}
+
+bool layout_has_same_blocks(const layout *a, const layout *b) {
+    return a->blocks.count == b->blocks.count &&
+           memcmp(a->blocks.items, b->blocks.items, (size_t)a->blocks.count * sizeof(block)) == 0;
 }
 
 void layout_free(layout *l) {

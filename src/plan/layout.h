@@ -44,6 +44,8 @@ typedef struct layout {
 int layout_divided_axis(const layout *l);
 void layout_set_divided_axis(layout *l, int axis);
 
+bool layout_has_same_blocks(const layout *a, const layout *b);
+
 /* All of the following give false for lack of memory. Their results need layout_free in either
  * case. */
 

@@ -88,3 +88,7 @@ int machine_only_worker(const machine *m) {
     }
     return found;
 }
+
+uint64_t machine_capacity(const machine *m, int device) {
+    return m->devices[device].memory_bytes + m->devices[device].taken_bytes;
+}

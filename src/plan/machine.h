@@ -15,6 +15,7 @@ typedef struct machine_device {
     double work_per_second; /* a guess, in multiply-adds; it affects the schedule and no result */
     double max_work;        /* of one dispatch */
     uint64_t memory_bytes;  /* its budget */
+    uint64_t taken_bytes;   /* by which other users of its memory have lowered that budget */
     bool transfer_queue;
     int rank;          /* the process that runs it; a rank's devices follow each other */
     int host;          /* counted from 0 */
@@ -32,6 +33,9 @@ typedef struct machine {
 
 /* Sets `work_per_second` and `max_work`. */
 void machine_guess_rates(machine_device *d, yk_device_type type);
+
+/* A device's budget if all its memory were free. Placement goes by this, so that runs repeat. */
+uint64_t machine_capacity(const machine *m, int device);
 
 /* The machine on which one device does all the work. The others only hold stored values. */
 machine machine_alone(const machine *m, int device);

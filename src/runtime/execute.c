@@ -1,5 +1,6 @@
 #include "base/numbers.h"
 #include "runtime/context.h"
+#include "runtime/placement/footprints.h"
 #include "runtime/precision/copies.h"
 
 #include <stdlib.h>
@@ -30,27 +31,32 @@ void execute_forget_plans(yk_context *yk) {
     }
 }
 
-static yk_status find_replay(yk_context *yk, replay **found, yk_failure *failure) {
+static yk_status find_plan(yk_context *yk, cached_plan **found, yk_failure *failure) {
     executor *e = &yk->executor;
     XXH128_hash_t key = program_key(e);
     cached_plan *oldest = e->cache;
     for (cached_plan *entry = e->cache; entry < e->cache + CACHED_PLANS; entry++) {
         if (entry->replay && entry->key[0] == key.low64 && entry->key[1] == key.high64) {
             entry->last_use = ++e->uses;
-            *found = entry->replay;
+            *found = entry;
             warnings_note_look_up(yk, false);
             return YK_OK;
         }
         oldest = entry->last_use < oldest->last_use ? entry : oldest;
     }
     plan *built;
+    replay *r;
     TRY(plan_build(&yk->machine, &e->program, &built, failure));
-    TRY(replay_create(yk->manager, built, e->program.mode == PROGRAM_STEP, found, failure));
+    TRY(replay_create(yk->manager, built, e->program.mode == PROGRAM_STEP, &r, failure));
     warnings_note_plan(yk, built);
     placement_note_plan(yk, built);
     warnings_note_look_up(yk, oldest->replay != NULL);
     evict(yk, oldest);
-    *oldest = (cached_plan){{key.low64, key.high64}, *found, ++e->uses};
+    *oldest = (cached_plan){{key.low64, key.high64}, r, ++e->uses};
+    *found = oldest;
+    for (int i = 0; i < CACHED_PLANS; i++) {
+        e->cache[i].fits = false;
+    }
     return YK_OK;
 }
 
@@ -138,7 +144,9 @@ static yk_status fill_slots(yk_context *yk, const plan *p, yk_failure *failure) 
 }
 
 yk_status execute_prepare(yk_context *yk, const demand *d, yk_failure *failure) {
-    TRY(extract_program(yk, d) ? placement_apply(yk, failure) : FAIL_HOST_MEMORY(failure));
+    TRY(extract_program(yk, d) ? YK_OK : FAIL_HOST_MEMORY(failure));
+    TRY(d->mode == PROGRAM_DRY_RUN ? YK_OK : fitting_anticipate(yk, d, failure));
+    TRY(placement_apply(yk, failure));
     return copies_apply(yk, failure);
 }
 
@@ -187,16 +195,77 @@ yk_status execute_replay(yk_context *yk, replay *r, yk_failure *failure) {
     return manager_collect(yk->manager, failure);
 }
 
-static yk_status plan_demand(yk_context *yk, const demand *d, replay **r, yk_failure *failure) {
+/* A plan in the cache, or else one that stays outside it. */
+typedef struct planned {
+    bool uses_cache;
+    cached_plan *entry;
+    plan *own;
+} planned;
+
+static const plan *plan_of(const planned *p) {
+    return p->uses_cache ? replay_plan(p->entry->replay) : p->own;
+}
+
+static yk_status plan_once(yk_context *yk, const demand *d, planned *result, yk_failure *failure) {
+    if (result->own) {
+        plan_destroy(result->own);
+        result->own = NULL;
+    }
     TRY(execute_prepare(yk, d, failure));
-    TRY(find_replay(yk, r, failure));
-    if (!copies_crowd(yk, replay_plan(*r))) {
+    return result->uses_cache
+               ? find_plan(yk, &result->entry, failure)
+               : plan_build(&yk->machine, &yk->executor.program, &result->own, failure);
+}
+
+/* Gives up the weights' copies if they crowd a device. */
+static yk_status plan_as_placed(yk_context *yk, const demand *d, planned *result,
+                                yk_failure *failure) {
+    TRY(plan_once(yk, d, result, failure));
+    if (!copies_crowd(yk, plan_of(result))) {
         return YK_OK;
     }
-    copies_drop(yk);
+    if (result->uses_cache) {
+        copies_drop(yk);
+    }
     yk->executor.without_copies = true;
-    TRY(execute_prepare(yk, d, failure));
-    return find_replay(yk, r, failure);
+    yk_status status = plan_once(yk, d, result, failure);
+    yk->executor.without_copies = result->uses_cache;
+    return status;
+}
+
+static bool is_too_large(const yk_context *yk, const planned *p) {
+    if (p->uses_cache && p->entry->fits) {
+        return false;
+    }
+    double load;
+    bool too_large = !footprint_weigh(yk, plan_of(p), &load) || load > 1;
+    if (p->uses_cache) {
+        p->entry->fits = !too_large;
+    }
+    return too_large;
+}
+
+/* A dry run times the placement that it is given. */
+static yk_status plan_demand(yk_context *yk, const demand *d, planned *result,
+                             yk_failure *failure) {
+    yk_status status = plan_as_placed(yk, d, result, failure);
+    bool lacks_memory = status == YK_OK ? is_too_large(yk, result) : status == YK_ERROR_MEMORY;
+    if (!lacks_memory || d->mode == PROGRAM_DRY_RUN) {
+        return status;
+    }
+    bool changed;
+    TRY(fitting_choose(yk, d, &changed, failure));
+    return changed || status == YK_OK ? plan_as_placed(yk, d, result, failure) : status;
+}
+
+yk_status execute_plan_only(yk_context *yk, const demand *d, plan **built, yk_failure *failure) {
+    planned result = {0};
+    yk_status status = plan_demand(yk, d, &result, failure);
+    if (status != YK_OK && result.own) {
+        plan_destroy(result.own);
+    }
+    *built = status == YK_OK ? result.own : NULL;
+    return status;
 }
 
 static void swap_programs(executor *e, side_program *other) {
@@ -213,10 +282,10 @@ static yk_status refresh_copies(yk_context *yk, yk_failure *failure) {
     side_program refresh = {0};
     yk_status status = copies_find_stale(yk, &refresh) ? YK_OK : FAIL_HOST_MEMORY(failure);
     if (status == YK_OK && refresh.program.nodes.count > 0) {
-        replay *r;
+        cached_plan *entry;
         swap_programs(&yk->executor, &refresh);
-        status = find_replay(yk, &r, failure);
-        status = status == YK_OK ? start_replay(yk, r, &(demand){0}, failure) : status;
+        status = find_plan(yk, &entry, failure);
+        status = status == YK_OK ? start_replay(yk, entry->replay, &(demand){0}, failure) : status;
         swap_programs(&yk->executor, &refresh);
     }
     free(refresh.program.nodes.items);
@@ -227,9 +296,13 @@ static yk_status refresh_copies(yk_context *yk, yk_failure *failure) {
 }
 
 static yk_status plan_and_start(yk_context *yk, const demand *d, replay **r, yk_failure *failure) {
-    TRY(plan_demand(yk, d, r, failure));
+    planned result = {.uses_cache = true};
+    TRY(plan_demand(yk, d, &result, failure));
+    *r = result.entry->replay;
     TRY(refresh_copies(yk, failure));
-    return start_replay(yk, *r, d, failure);
+    TRY(start_replay(yk, *r, d, failure));
+    result.entry->fits = true; /* even if the estimate denied it, and nothing smaller was found */
+    return YK_OK;
 }
 
 yk_status execute_start(yk_context *yk, const demand *d, yk_failure *failure) {

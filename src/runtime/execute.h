@@ -26,6 +26,7 @@ typedef struct cached_plan {
     uint64_t key[2];
     replay *replay;
     uint64_t last_use;
+    bool fits; /* it has been weighed since the last new plan, which may have added stored values */
 } cached_plan;
 
 /* Its lists are reused from step to step. */
@@ -88,6 +89,9 @@ yk_status execute_start(yk_context *yk, const demand *d, yk_failure *failure);
  * that. */
 yk_status execute_prepare(yk_context *yk, const demand *d, yk_failure *failure);
 yk_status execute_replay(yk_context *yk, replay *r, yk_failure *failure);
+
+/* Makes the plan that `execute` would run, which the caller destroys, without the cache. */
+yk_status execute_plan_only(yk_context *yk, const demand *d, plan **built, yk_failure *failure);
 
 /* Tells the graph what a read's plan keeps, and adds that to the context's `retained`, still
  * without memory. False for lack of host memory. */

@@ -33,6 +33,10 @@ bool inspection_awaits_timing(const yk_context *yk) {
     return !yk->shares.settled || (placing->options.kind == YK_PLACE_AUTO && !placing->timed);
 }
 
+void inspection_describe_fitting(const yk_context *yk, text *words) {
+    fitting_describe(yk, words);
+}
+
 static uint64_t bytes_on(const stored *s, int device) {
     uint64_t total = 0;
     for (int b = 0; b < s->layout.blocks.count; b++) {

@@ -23,6 +23,9 @@ void inspection_free(inspection *seen);
 /* Whether the shares or the placement are still to be chosen by timing a step. */
 bool inspection_awaits_timing(const yk_context *yk);
 
+/* Appends what Yoke has added to the placement so that the executor's program fits, if anything. */
+void inspection_describe_fitting(const yk_context *yk, text *words);
+
 typedef struct stored_bytes {
     uint64_t parameters; /* all of the context's */
     uint64_t state;      /* the other stored values of the program that was last extracted */

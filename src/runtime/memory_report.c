@@ -3,6 +3,8 @@
 #include "runtime/captions.h"
 #include "runtime/context.h"
 
+#include <math.h>
+
 static phrase name_of(const yk_context *yk, int id) {
     const node *n = &yk->executor.program.nodes.items[id];
     for (int i = 0; n->op->kind == OP_STORED && i < yk->parameters.all.count; i++) {
@@ -26,6 +28,29 @@ static phrase name_of(const yk_context *yk, int id) {
                          *scope ? "\"" : "");
 }
 
+static void advise(const yk_context *yk, int device, text *advice) {
+    const fitting_state *fitting = &yk->placement.fitting;
+    if (fitting->failed_step != yk->graph.step) {
+        text_add(advice, "Micro-batches (--accumulate), recomputing (--recompute), 16 bits "
+                         "(--precision) and a pipeline (--placement) save memory too");
+    } else if (isfinite(fitting->closest_load)) {
+        text_add(
+            advice,
+            "Of the placements that the options allow, with micro-batches and recomputing, the "
+            "smallest needs at least %.0f%% of a device; 16 bits (--precision) may save more",
+            ceil(100 * fitting->closest_load));
+    } else {
+        text_add(advice, "No placement that the options allow fits either");
+    }
+    uint64_t taken = yk->machine.devices[device].taken_bytes;
+    if (taken > 0 && fitting->failed_step != yk->graph.step) {
+        text_add(advice,
+                 ". Yoke chooses those by the device's whole memory, but %s of that was in use "
+                 "when the context opened",
+                 phrase_bytes(taken).text);
+    }
+}
+
 void memory_report_explain(yk_context *yk, const plan *p, yk_failure *failure) {
     int device = manager_lacking_device(yk->manager);
     if (!failure || device < 0) {
@@ -38,10 +63,10 @@ void memory_report_explain(yk_context *yk, const plan *p, yk_failure *failure) {
                  name_of(yk, h->node).text,
                  shape_phrase(node_shape(&yk->executor.program.nodes.items[h->node])).text);
     }
-    failure_set(
-        failure, failure->status,
-        "%s. Micro-batches (--accumulate), recomputing (--recompute), 16 bits (--precision) "
-        "and a pipeline (--placement) save memory too. The largest tensors at the peak are %s",
-        failure->message, text_string(&largest));
+    text advice = {0};
+    advise(yk, device, &advice);
+    failure_set(failure, failure->status, "%s. %s. The largest tensors at the peak are %s",
+                failure->message, text_string(&advice), text_string(&largest));
+    text_free(&advice);
     text_free(&largest);
 }

@@ -2,10 +2,12 @@
 #include "base/shape.h"
 #include "runtime/context.h"
 #include "runtime/precision/copies.h"
+#include "state/rearranging.h"
 
 yk_status context_add_parameter(yk_context *yk, const char *full_name, yk_dtype type,
                                 yk_shape shape, parameter **result, yk_failure *failure) {
     uint64_t bytes = (uint64_t)shape_elements(shape) * dtype_size(type);
+    TRY(placement_make_room(yk, bytes, failure));
     int where = placement_guess(yk, full_name, shape, bytes);
     return parameter_create(&yk->parameters, &yk->machine, full_name, type, shape, where, result,
                             failure);

@@ -4,7 +4,6 @@
 #include "runtime/context.h"
 #include "runtime/indices.h"
 #include "runtime/loading.h"
-#include "runtime/precision/copies.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -199,7 +198,8 @@ static demand finish_recording(yk_context *yk, bool to_run) {
     return d;
 }
 
-yk_status step_preview(yk_context *yk, const char *call, bool to_run) {
+/* Plans the step too if `built` is not NULL. */
+static yk_status preview(yk_context *yk, const char *call, bool to_run, plan **built) {
     if (!yk) {
         return YK_ERROR_ARGUMENT;
     }
@@ -211,13 +211,14 @@ yk_status step_preview(yk_context *yk, const char *call, bool to_run) {
             indices_check(yk);
         }
         demand d = finish_recording(yk, to_run);
-        if (!graph_failed(&yk->graph)) {
-            status = d.fetch_count + d.update_count > 0
-                         ? execute_prepare(yk, &d, &yk->error)
-                         : FAIL(&yk->error, YK_ERROR_ARGUMENT,
-                                "%s: the step fetches and changes nothing; call it just before "
-                                "yk_step_end",
-                                call);
+        if (!graph_failed(&yk->graph) && d.fetch_count + d.update_count == 0) {
+            status = FAIL(&yk->error, YK_ERROR_ARGUMENT,
+                          "%s: the step fetches and changes nothing; call it just before "
+                          "yk_step_end",
+                          call);
+        } else if (!graph_failed(&yk->graph)) {
+            status = built ? execute_plan_only(yk, &d, built, &yk->error)
+                           : execute_prepare(yk, &d, &yk->error);
         }
         yk->updates.count = updates;
     }
@@ -227,19 +228,12 @@ yk_status step_preview(yk_context *yk, const char *call, bool to_run) {
     return to_run ? share_refusal(yk) : context_report(yk, &yk->graph.failure);
 }
 
-/* Like the step itself, this gives up the weights' copies if they crowd a device. */
+yk_status step_preview(yk_context *yk, const char *call, bool to_run) {
+    return preview(yk, call, to_run, NULL);
+}
+
 yk_status step_plan(yk_context *yk, const char *call, plan **built) {
-    TRY(step_preview(yk, call, false));
-    executor *e = &yk->executor;
-    TRY(plan_build(&yk->machine, &e->program, built, &yk->error));
-    if (!copies_crowd(yk, *built)) {
-        return YK_OK;
-    }
-    plan_destroy(*built);
-    e->without_copies = true;
-    yk_status status = step_preview(yk, call, false);
-    e->without_copies = false;
-    return status == YK_OK ? plan_build(&yk->machine, &e->program, built, &yk->error) : status;
+    return preview(yk, call, false, built);
 }
 
 yk_status step_end_uncounted(yk_context *yk) {

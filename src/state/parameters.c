@@ -167,8 +167,8 @@ static yk_status check_room(const parameter_table *table, const machine *devices
     return YK_OK;
 }
 
-/* False for lack of memory; the layout needs layout_free in either case. */
-static bool lay_out(parameter_table *table, const machine *devices, const parameter *p, layout *l) {
+bool parameter_lay_out(parameter_table *table, const machine *devices, const parameter *p,
+                       layout *l) {
     table->replica_bytes += replica_bytes(p);
     if (p->place.where == PLACE_REPLICATED) {
         return layout_replicated(l, devices, p->info.shape, p->info.type) &&
@@ -193,7 +193,7 @@ yk_status parameter_create(parameter_table *table, const machine *devices, const
     p->value = value;
     p->place.where = where;
     table->total_bytes += value_bytes(&value);
-    if (!lay_out(table, devices, p, &p->value.layout) || !p->info.name ||
+    if (!parameter_lay_out(table, devices, p, &p->value.layout) || !p->info.name ||
         !LIST_TRY_ADD(table->all, (parameter_link){p})) {
         free_parameter(table, NULL, p);
         return FAIL_HOST_MEMORY(failure);
@@ -277,29 +277,10 @@ yk_status parameter_restore_replicas(manager *m, const machine *devices, paramet
     return move_value(m, p, &next, laid_out, failure);
 }
 
-/* A parameter that has no replicas gets none on the way to its new owners. */
-static yk_status rearrange(parameter_table *table, manager *m, const machine *devices, parameter *p,
-                           yk_failure *failure) {
-    layout next;
-    bool laid_out = lay_out(table, devices, p, &next);
-    if (laid_out && p->value.layout.owners_only && p->place.where == PLACE_REPLICATED) {
-        layout replicated = next;
-        laid_out = layout_without_replicas(&next, &replicated);
-        layout_free(&replicated);
-    }
-    return move_value(m, p, &next, laid_out, failure);
-}
-
-yk_status parameters_rearrange(parameter_table *table, manager *m, const machine *devices,
-                               yk_failure *failure) {
-    memset(table->owned, 0, sizeof table->owned);
-    table->replica_bytes = 0;
-    for (int i = 0; i < table->all.count; i++) {
-        parameter *p = parameter_at(table, i);
-        TRY(rearrange(table, m, devices, p, failure));
-        for (optimizer_state *c = p->optimizer_states; c; c = c->next) {
-            TRY(lay_out_optimizer_state(m, p, c, failure));
-        }
+yk_status parameter_move(manager *m, parameter *p, const layout *next, yk_failure *failure) {
+    TRY(stored_rearrange(m, &p->value, next, failure));
+    for (optimizer_state *c = p->optimizer_states; c; c = c->next) {
+        TRY(lay_out_optimizer_state(m, p, c, failure));
     }
     return YK_OK;
 }

@@ -123,10 +123,13 @@ void parameters_truncate(parameter_table *table, manager *m, int count);
 
 void parameters_free(parameter_table *table, manager *m);
 
-/* Moves each parameter to its place, and chooses owners for the current shares. Optimizer states
- * move to them. */
-yk_status parameters_rearrange(parameter_table *table, manager *m, const machine *devices,
-                               yk_failure *failure);
+/* Makes the layout for the parameter's place, and counts it in the table's `replica_bytes` and
+ * `owned`. False for lack of memory; the layout needs layout_free in either case. */
+bool parameter_lay_out(parameter_table *table, const machine *devices, const parameter *p,
+                       layout *l);
+
+/* As stored_rearrange. The optimizer states move to the new owners. */
+yk_status parameter_move(manager *m, parameter *p, const layout *next, yk_failure *failure);
 
 /* Drops the replicas of a replicated parameter, so that only its owners hold it, or brings them
  * back. The owners stay the same. Either move drops the parameter's copy. */

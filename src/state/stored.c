@@ -217,11 +217,6 @@ yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void 
     return pass_pieces(s, read_piece, &(visit){m, s}, consume, user, failure);
 }
 
-static bool same_blocks(const layout *a, const layout *b) {
-    return a->blocks.count == b->blocks.count &&
-           memcmp(a->blocks.items, b->blocks.items, (size_t)a->blocks.count * sizeof(block)) == 0;
-}
-
 /* Fills `moved` with the content of `s`, if that has any. It fails on all ranks or on none, so that
  * they never differ in a layout. */
 static yk_status move_jointly(manager *m, stored *s, stored *moved, yk_failure *failure) {
@@ -239,7 +234,7 @@ yk_status stored_rearrange(manager *m, stored *s, const layout *next, yk_failure
     moved.layout = *next;
     moved.ranges = NULL;
     stored_hash_layout(&moved);
-    if (s->ranges && same_blocks(&s->layout, next)) {
+    if (s->ranges && layout_has_same_blocks(&s->layout, next)) {
         moved.ranges = s->ranges;
         s->ranges = NULL;
     } else if (s->ranges || (m && s->layout.owners_only != next->owners_only)) {
@@ -252,6 +247,16 @@ yk_status stored_rearrange(manager *m, stored *s, const layout *next, yk_failure
     stored_free(m, s);
     *s = moved;
     return YK_OK;
+}
+
+yk_status stored_relocate(manager *m, stored *s, yk_failure *failure) {
+    stored_drop_copy(m, s);
+    stored moved = *s;
+    moved.ranges = NULL;
+    yk_status status = move_jointly(m, s, &moved, failure);
+    stored_release(m, status == YK_OK ? s : &moved);
+    s->ranges = status == YK_OK ? moved.ranges : s->ranges;
+    return status;
 }
 
 static yk_status compare_replicas(void *user, int64_t first, int64_t count, void *data,

@@ -73,6 +73,10 @@ yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void 
  * a failure on any rank the value is as it was on all. */
 yk_status stored_rearrange(manager *m, stored *s, const layout *next, yk_failure *failure);
 
+/* Moves the content to newly reserved memory, in the same layout. It fails as stored_rearrange
+ * does. */
+yk_status stored_relocate(manager *m, stored *s, yk_failure *failure);
+
 /* Gives a device whose replica of a block differs from the first one, or -1. Where only the owners
  * hold a weight, it compares the replicas of the copy. */
 yk_status stored_find_difference(manager *m, stored *s, int *device, yk_failure *failure);

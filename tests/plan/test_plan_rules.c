@@ -9,6 +9,8 @@
 #include "support/programs.h"
 #include "support/testing.h"
 
+#include <string.h>
+
 #define LAYERS 4
 
 static void only_a_whole_batch_norm_stops_micro_batches(void **state) {
@@ -34,16 +36,40 @@ static void a_parameter_is_split_if_it_is_named_or_would_not_fit(void **state) {
     node nodes[] = {{&op_stored, {8}, .batch_axis = -1, .rank = 1},
                     {&op_stored, {8}, .batch_axis = -1, .rank = 1},
                     {&op_stored, {1024}, .batch_axis = -1, .rank = 1}};
-    const parameter_leaf items[] = {{"named", 0}, {"small", 1}, {"large", 2}};
+    const parameter_leaf items[] = {
+        {"named", 0, .bytes = 32}, {"small", 1, .bytes = 32}, {"large", 2, .bytes = 4096}};
     for (int tight = 0; tight < 2; tight++) {
         s->machine.devices[1].memory_bytes = tight ? 4 * KIB : GIB;
         int places[3];
+        bool for_memory;
         assert_true(splitting_choose(&rules, &(program){.nodes = {nodes, 3}},
-                                     &(parameter_leaves){items, 3}, false, places));
+                                     &(parameter_leaves){items, 3}, false, places, &for_memory));
+        assert_int_equal(for_memory, tight);
         assert_int_equal(places[0], PLACE_SPLIT);
         assert_int_equal(places[1], PLACE_REPLICATED);
         assert_int_equal(places[2], tight ? PLACE_SPLIT : PLACE_REPLICATED);
     }
+}
+
+static int place_of_one(const placement_rules *rules, bool frozen) {
+    node nodes[] = {{&op_stored, {1024}, .batch_axis = -1, .rank = 1}};
+    const parameter_leaf item = {"large", .bytes = 4096, .frozen = frozen};
+    int place;
+    assert_true(splitting_choose(rules, &(program){.nodes = {nodes, 1}},
+                                 &(parameter_leaves){&item, 1}, false, &place, &(bool){false}));
+    return place;
+}
+
+static void neither_a_frozen_weight_nor_memory_in_use_causes_a_split(void **state) {
+    sample *s = *state;
+    placement_rules rules = {&s->machine, &(yk_placement_options){0}, STRATEGY_DATA};
+    s->machine.devices[1].memory_bytes = 6 * KIB;
+    assert_int_equal(place_of_one(&rules, false), PLACE_SPLIT);
+    assert_int_equal(place_of_one(&rules, true), PLACE_REPLICATED);
+    rules.splits_frozen = true;
+    assert_int_equal(place_of_one(&rules, true), PLACE_SPLIT);
+    s->machine.devices[1].taken_bytes = 6 * KIB;
+    assert_int_equal(place_of_one(&rules, false), PLACE_REPLICATED);
 }
 
 /* Four equal layers, which the batch meets in the reverse of their names' order. */
@@ -54,8 +80,8 @@ static stage_remarks choose_homes(const sample *s, const char *stages, int place
     graph_begin(&g);
     parameter_leaf items[LAYERS];
     for (int i = 0; i < LAYERS; i++) {
-        items[i] = (parameter_leaf){names[i], i,
-                                    graph_add(&g, (node_spec){&op_stored, YK_F32, YK_SHAPE(16)})};
+        items[i] = (parameter_leaf){
+            names[i], i, graph_add(&g, (node_spec){&op_stored, YK_F32, YK_SHAPE(16)}), .bytes = 64};
     }
     void *data = NULL;
     int x = graph_input(&g, YK_F32, YK_SHAPE(8, 16), &data);
@@ -140,15 +166,54 @@ static void a_scope_that_is_excluded_leaves_its_region(void **state) {
     assert_string_equal(mark_regions("decoder").text, "-------");
 }
 
+/* `scopes` has blanks between the names. */
+static phrase find_blocks(const char *scopes, size_t room) {
+    yk_failure failure;
+    graph g = {.latest = &failure};
+    graph_begin(&g);
+    void *data = NULL;
+    int x = graph_input(&g, YK_F32, YK_SHAPE(8, 16), &data);
+    for (int length; *scopes; scopes += length + (scopes[length] == ' ')) {
+        length = (int)strcspn(scopes, " ");
+        graph_enter_scope(&g, phrase_format("%.*s", length, scopes).text);
+        x = FORMULA(&g, &op_multiply, x, x);
+        graph_leave_scope(&g);
+    }
+    phrase filter = {""};
+    assert_true(regions_find_blocks(&g, filter.text, room));
+    graph_free(&g);
+    return filter;
+}
+
+static void blocks_are_the_outermost_scopes_that_repeat_with_numbers(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"model.embed model.layers.0.mlp model.layers.0 model.layers.10.mlp head",
+         "model.layers.*"},
+        {"gpt2.h.0.fc1 gpt2.h.0.fc2 gpt2.h.1.fc1 gpt2.ln_f", "gpt2.h.*"},
+        {"conv1 layer1.0.conv1 layer1.1.conv1 layer2.0.conv1 fc", "layer*.*"},
+        {"encoder.0 encoder.1 decoder.up1 decoder.up2", "decoder.up*,encoder.*"},
+        {"conv3x3 conv5x5 head", "*"},
+        {"a,1 a,2", "*"},
+        {"only.0", ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_string_equal(find_blocks(cases[i][0], 100).text, cases[i][1]);
+    }
+    assert_string_equal(find_blocks("a1 a2 long1 long2", 8).text, "a*");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SAMPLE_TEST(only_a_whole_batch_norm_stops_micro_batches),
         SAMPLE_TEST(a_parameter_is_split_if_it_is_named_or_would_not_fit),
+        SAMPLE_TEST(neither_a_frozen_weight_nor_memory_in_use_causes_a_split),
         SAMPLE_TEST(stages_are_balanced_in_the_order_of_use),
         SAMPLE_TEST(a_layer_that_no_stage_names_follows_the_one_before_it),
         SAMPLE_TEST(a_stage_that_earlier_ones_cover_is_reported),
         cmocka_unit_test(each_outermost_scope_that_matches_is_a_region),
         cmocka_unit_test(a_scope_that_is_excluded_leaves_its_region),
+        cmocka_unit_test(blocks_are_the_outermost_scopes_that_repeat_with_numbers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

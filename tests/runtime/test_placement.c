@@ -145,7 +145,7 @@ static void wrong_options_are_refused_and_an_empty_stage_is_told(void **state) {
         yk_placement_options options;
         const char *words;
     } refusals[] = {
-        {{.kind = 3}, "the kind is not a placement"},
+        {{.kind = 4}, "the kind is not a placement"},
         {{.micro_batches = -1}, "micro-batches must be from 1"},
         {{.stages = "a|b"}, "stages need the placement"},
         {{.kind = YK_PLACE_PIPELINE, .stages = "a"}, "would leave some of the 2 devices idle"},

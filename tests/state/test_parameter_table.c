@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "state/kept.h"
 #include "state/loaded_files.h"
+#include "state/rearranging.h"
 #include "support/testing.h"
 
 #include <stdlib.h>

@@ -81,7 +81,7 @@ static bool share_memory(const remote_device *a, const remote_device *b) {
 }
 
 /* Each rank has divided a card's memory among its own logical devices only. */
-static uint64_t divided_budget(const manager *m, int index) {
+static uint64_t divide_memory(const manager *m, int index, uint64_t bytes) {
     const remote_device *own = &m->known[index].remote;
     uint64_t of_rank = 1;
     uint64_t of_host = 1;
@@ -90,7 +90,7 @@ static uint64_t divided_budget(const manager *m, int index) {
         of_host += d != index && share_memory(own, other);
         of_rank += d != index && share_memory(own, other) && other->info.rank == own->info.rank;
     }
-    return own->planned.memory_bytes / of_host * of_rank;
+    return bytes / of_host * of_rank;
 }
 
 static yk_status watch(void *user, bool *working, yk_failure *failure) {
@@ -123,7 +123,9 @@ static yk_status build_machine(manager *m, yk_failure *failure) {
         machine_device *planned = &m->machine.devices[d];
         planned->share = planned->data_share = 1.0 / total;
         planned->target.max_buffer_bytes = m->machine.max_buffer_bytes;
-        planned->memory_bytes = divided_budget(m, d);
+        uint64_t capacity = divide_memory(m, d, machine_capacity(&m->machine, d));
+        planned->memory_bytes = divide_memory(m, d, planned->memory_bytes);
+        planned->taken_bytes = capacity - planned->memory_bytes;
     }
     for (int i = 0; i < m->count; i++) {
         m->devices[i].index = m->first + i;

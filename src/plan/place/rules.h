@@ -14,6 +14,7 @@ enum { PLACE_REPLICATED, PLACE_SPLIT, PLACE_HOME };
 typedef enum decision {
     DECISION_GUESSED,     /* from its size */
     DECISION_PROVISIONAL, /* from a program that does not train */
+    DECISION_FROZEN,      /* from a step that trains only other parameters */
     DECISION_SETTLED,
 } decision;
 
@@ -29,15 +30,19 @@ typedef struct placement_rules {
     const machine *machine;
     const yk_placement_options *options;
     strategy strategy;
+    bool splits_frozen;      /* frozen weights may be split to save memory */
+    int least_micro_batches; /* that memory calls for, if the options name no number */
 } placement_rules;
 
 /* A parameter that a program uses. */
 typedef struct parameter_leaf {
     const char *name;
-    int node;     /* of the program */
-    int recorded; /* its node in the recorded graph */
-    int where;    /* its place so far */
-    decision decided;
+    int node;         /* of the program */
+    int recorded;     /* its node in the recorded graph */
+    int where;        /* its place so far */
+    decision decided; /* DECISION_SETTLED if that place must stay */
+    uint64_t bytes;   /* as it is stored */
+    bool frozen;      /* it has no gradient to exchange */
 } parameter_leaf;
 
 typedef struct parameter_leaves {

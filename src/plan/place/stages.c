@@ -112,7 +112,7 @@ static int find_layers(const pipeline *p, layer *layers, layer *total) {
         for (int id = m->first_use; id < end; id++) {
             work += forward_work(g, id);
         }
-        double bytes = (double)node_bytes(graph_node(g, m->leaf->recorded));
+        double bytes = (double)m->leaf->bytes;
         layers[count - 1].work += work;
         layers[count - 1].bytes += bytes;
         total->work += work;
@@ -137,7 +137,7 @@ static bool balance(const pipeline *p) {
     for (int d = 0; d < p->machine->device_count; d++) {
         if (p->machine->devices[d].share > 0) {
             workers[worker_count++] = d;
-            memory += (double)p->machine->devices[d].memory_bytes;
+            memory += (double)machine_capacity(p->machine, d);
         }
     }
     double by_bytes = MIN(4 * total.bytes / memory, 1);

@@ -18,7 +18,7 @@ static bool is_gpu(const machine *m) {
 static double bytes_within_limits(const machine *m, uint64_t wanted) {
     uint64_t bytes = MIN(wanted, m->max_buffer_bytes);
     for (int d = 0; d < m->device_count; d++) {
-        bytes = MIN(bytes, m->devices[d].memory_bytes / 16);
+        bytes = MIN(bytes, machine_capacity(m, d) / 16);
     }
     return (double)bytes;
 }

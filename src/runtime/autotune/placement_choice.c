@@ -71,6 +71,12 @@ static yk_status recall(yk_context *yk, disk_cache_key key, strategy *chosen, yk
     return status;
 }
 
+/* When none of the timed placements fits, memory alone decides. */
+static yk_status fit_untimed(yk_context *yk, const demand *d, yk_failure *failure) {
+    TRY(fitting_choose(yk, d, &yk->placement.timed, failure));
+    return yk->placement.timed ? YK_OK : YK_ERROR_MEMORY;
+}
+
 yk_status placement_choose(yk_context *yk, const demand *d, yk_failure *failure) {
     placement_state *s = &yk->placement;
     if (s->options.kind != YK_PLACE_AUTO || s->timed || machine_only_worker(&yk->machine) >= 0) {
@@ -78,6 +84,10 @@ yk_status placement_choose(yk_context *yk, const demand *d, yk_failure *failure)
     }
     if (!extract_program(yk, d)) {
         return FAIL_HOST_MEMORY(failure);
+    }
+    if (s->fitting.chosen.arrangement != ARRANGEMENT_AS_GIVEN) {
+        s->timed = true; /* memory has left no choice */
+        return YK_OK;
     }
     disk_cache_key key = dry_run_key(yk, "placement");
     strategy chosen;
@@ -97,7 +107,9 @@ yk_status placement_choose(yk_context *yk, const demand *d, yk_failure *failure)
     }
     adopt(yk, chosen);
     s->timed = status == YK_OK;
-    if (s->timed) {
+    if (status == YK_ERROR_MEMORY) {
+        status = fit_untimed(yk, d, failure);
+    } else if (s->timed) {
         context_notice(yk, "the placement is \"%s\" (%s)", names[chosen], text_string(&times));
     }
     text_free(&times);
@@ -113,19 +125,37 @@ static phrase circumstances(const yk_context *yk) {
     return phrase_format("%016" PRIx64, hash);
 }
 
-json_t *placement_export(const yk_context *yk) {
+static json_t *export_places(const yk_context *yk, decision decided) {
     json_t *places = json_object();
     for (int i = 0; places && i < yk->parameters.all.count; i++) {
         const parameter *p = parameter_at(&yk->parameters, i);
-        if (p->place.decided == DECISION_SETTLED &&
+        if (p->place.decided == decided &&
             json_object_set_new(places, p->info.name, json_integer(p->place.where)) != 0) {
             json_decref(places);
             return NULL;
         }
     }
-    return json_pack("{s:s, s:b, s:i, s:o}", "for", circumstances(yk).text, "timed",
+    return places;
+}
+
+json_t *placement_export(const yk_context *yk) {
+    return json_pack("{s:s, s:b, s:i, s:o, s:o, s:o}", "for", circumstances(yk).text, "timed",
                      yk->placement.timed, "strategy", (int)yk->placement.strategy, "places",
-                     places);
+                     export_places(yk, DECISION_SETTLED), "frozen_places",
+                     export_places(yk, DECISION_FROZEN), "fitted", fitting_export(yk));
+}
+
+static void import_places(yk_context *yk, const json_t *places, decision decided) {
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(&yk->parameters, i);
+        const json_t *entry = json_object_get(places, p->info.name);
+        json_int_t where = json_is_integer(entry) ? json_integer_value(entry) : -1;
+        if (where >= 0 && where < PLACE_HOME + yk->machine.device_count &&
+            (where != PLACE_SPLIT || p->info.shape.rank > 0)) {
+            yk->placement.unmoved |= p->place.where != where;
+            p->place = (parameter_placement){(int)where, decided};
+        }
+    }
 }
 
 void placement_import(yk_context *yk, const json_t *saved) {
@@ -138,14 +168,7 @@ void placement_import(yk_context *yk, const json_t *saved) {
     }
     adopt(yk, (strategy)chosen);
     yk->placement.timed = json_is_true(json_object_get(saved, "timed"));
-    for (int i = 0; i < yk->parameters.all.count; i++) {
-        parameter *p = parameter_at(&yk->parameters, i);
-        const json_t *entry = json_object_get(json_object_get(saved, "places"), p->info.name);
-        json_int_t where = json_is_integer(entry) ? json_integer_value(entry) : -1;
-        if (where >= 0 && where < PLACE_HOME + yk->machine.device_count &&
-            (where != PLACE_SPLIT || p->info.shape.rank > 0)) {
-            yk->placement.unmoved |= p->place.where != where;
-            p->place = (parameter_placement){(int)where, DECISION_SETTLED};
-        }
-    }
+    fitting_import(yk, json_object_get(saved, "fitted"));
+    import_places(yk, json_object_get(saved, "places"), DECISION_SETTLED);
+    import_places(yk, json_object_get(saved, "frozen_places"), DECISION_FROZEN);
 }

@@ -150,6 +150,7 @@ yk_status shares_settle(yk_context *yk, const demand *d, yk_failure *failure) {
     if (!extract_program(yk, d)) {
         return FAIL_HOST_MEMORY(failure);
     }
+    TRY(fitting_anticipate(yk, d, failure));
     int64_t batch = batch_of(&yk->executor.program);
     disk_cache_key key = dry_run_key(yk, "shares");
     text shares = {0};

@@ -28,7 +28,7 @@ static yk_status check_stages(yk_context *yk, const yk_placement_options *o) {
         text_free(&filter);
         TRY(status);
     }
-    if (o->stages && o->kind == YK_PLACE_DATA) {
+    if (o->stages && (o->kind == YK_PLACE_DATA || o->kind == YK_PLACE_DATA_ONLY)) {
         return FAIL(&yk->error, YK_ERROR_ARGUMENT,
                     "yk_set_placement: stages need the placement \"pipeline\" or \"auto\"");
     }
@@ -45,7 +45,7 @@ static yk_status check_options(yk_context *yk, const yk_placement_options *o) {
     const char *fault = NULL;
     if (yk->graph.open) {
         fault = "it is for use between steps, and one is open";
-    } else if (o->kind < YK_PLACE_DATA || o->kind > YK_PLACE_AUTO) {
+    } else if (o->kind < YK_PLACE_DATA || o->kind > YK_PLACE_DATA_ONLY) {
         fault = "the kind is not a placement";
     } else if (o->micro_batches < 0 || o->micro_batches > YK_MAX_MICRO_BATCHES) {
         fault = "the number of micro-batches must be from 1 to 1024";

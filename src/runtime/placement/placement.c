@@ -12,12 +12,37 @@
 #include <stdlib.h>
 
 static placement_rules rules_of(const yk_context *yk) {
-    return (placement_rules){&yk->machine, &yk->placement.options, yk->placement.strategy};
+    const placement_state *s = &yk->placement;
+    arrangement chosen = s->fitting.chosen.arrangement;
+    return (placement_rules){&yk->machine, &s->options,
+                             chosen == ARRANGEMENT_PIPELINE ? STRATEGY_PIPELINE : s->strategy,
+                             chosen == ARRANGEMENT_FROZEN_SPLIT};
 }
 
 int placement_guess(const yk_context *yk, const char *name, yk_shape shape, uint64_t bytes) {
     placement_rules rules = rules_of(yk);
-    return splitting_guess(&rules, name, shape, bytes, yk->parameters.replica_bytes);
+    const parameter_table *table = &yk->parameters;
+    bool full = splitting_needs_all_room(&yk->machine, table->total_bytes + bytes);
+    return splitting_guess(&rules, name, shape, bytes,
+                           full ? table->total_bytes : table->replica_bytes);
+}
+
+yk_status placement_make_room(yk_context *yk, uint64_t bytes, yk_failure *failure) {
+    uint64_t total = yk->parameters.total_bytes;
+    if (yk->graph.open || splitting_needs_all_room(&yk->machine, total) ||
+        !splitting_needs_all_room(&yk->machine, total + bytes)) {
+        return YK_OK;
+    }
+    bool moves = false;
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(&yk->parameters, i);
+        if (p->place.decided == DECISION_GUESSED && p->place.where == PLACE_REPLICATED) {
+            p->place.where = placement_guess(yk, p->info.name, p->info.shape, bytes);
+            moves |= p->place.where != PLACE_REPLICATED;
+        }
+    }
+    yk->placement.unmoved |= moves; /* in case this fails half way */
+    return moves ? context_move_parameters(yk, failure) : YK_OK;
 }
 
 void placement_unsettle(yk_context *yk) {
@@ -27,13 +52,15 @@ void placement_unsettle(yk_context *yk) {
 }
 
 void placement_abandon(yk_context *yk) {
+    fitting_abandon(yk);
     for (int i = 0; i < yk->parameters.all.count; i++) {
         parameter_placement *place = &parameter_at(&yk->parameters, i)->place;
         place->decided = place->step == yk->graph.step ? DECISION_GUESSED : place->decided;
     }
 }
 
-static bool trains(const program *p) {
+bool placement_is_training(const yk_context *yk) {
+    const program *p = &yk->executor.program;
     for (int id = p->nodes.count - 1; p->mode != PROGRAM_READ && id >= 0; id--) {
         if (p->nodes.items[id].backward) {
             return true;
@@ -42,14 +69,48 @@ static bool trains(const program *p) {
     return false;
 }
 
-static bool has_open_places(const yk_context *yk, decision reachable) {
+static bool is_changed(const parameter *p) {
+    return p->step.updater || gradients_are_new(p) || p->step.replaced ||
+           p->step.current != p->value.node;
+}
+
+/* `others_train` says that the program trains some parameter, and so shows which it leaves out. */
+static bool is_frozen(const yk_context *yk, const parameter *p, bool others_train) {
+    return !is_changed(p) && (others_train || parameter_is_frozen(yk, p));
+}
+
+static bool is_open(const parameter *p, bool training) {
+    if (p->place.decided == DECISION_FROZEN) {
+        return training && is_changed(p);
+    }
+    return p->place.decided < (training ? DECISION_SETTLED : DECISION_PROVISIONAL);
+}
+
+bool placement_has_open_places(const yk_context *yk) {
+    bool training = placement_is_training(yk);
     for (int i = 0; i < yk->parameters.all.count; i++) {
         const parameter *p = parameter_at(&yk->parameters, i);
-        if (p->place.decided < reachable && extract_find_stored(yk, &p->value) >= 0) {
+        if (is_open(p, training) && extract_find_stored(yk, &p->value) >= 0) {
             return true;
         }
     }
     return false;
+}
+
+static uint64_t bytes_of(const parameter *p) {
+    return (uint64_t)shape_elements(p->value.shape) * dtype_size(p->value.type);
+}
+
+uint64_t placement_count_bytes(const yk_context *yk, bool frozen) {
+    bool others_train = placement_is_training(yk) && training_step_trains(yk);
+    uint64_t total = 0;
+    for (int i = 0; i < yk->parameters.all.count; i++) {
+        const parameter *p = parameter_at(&yk->parameters, i);
+        if (extract_find_stored(yk, &p->value) >= 0 && is_frozen(yk, p, others_train) == frozen) {
+            total += bytes_of(p);
+        }
+    }
+    return total;
 }
 
 /* A parameter, and its leaf in the executor's program. */
@@ -72,10 +133,21 @@ static parameter_leaves gather_leaves(const yk_context *yk, used_parameter *used
         count += used[count].node >= 0;
     }
     qsort(used, (size_t)count, sizeof *used, compare_nodes);
+    bool training = placement_is_training(yk);
+    bool others_train = training && training_step_trains(yk);
     for (int i = 0; i < count; i++) {
         const parameter *p = used[i].parameter;
-        items[i] = (parameter_leaf){p->info.name, used[i].node, p->value.node, p->place.where,
-                                    p->place.decided};
+        decision decided = p->place.decided;
+        if (decided == DECISION_FROZEN) {
+            decided = is_open(p, training) ? DECISION_GUESSED : DECISION_SETTLED;
+        }
+        items[i] = (parameter_leaf){p->info.name,
+                                    used[i].node,
+                                    p->value.node,
+                                    p->place.where,
+                                    decided,
+                                    bytes_of(p),
+                                    is_frozen(yk, p, others_train)};
     }
     return (parameter_leaves){items, count};
 }
@@ -99,7 +171,7 @@ static bool decide(yk_context *yk, const parameter_leaves *leaves, int *places) 
     placement_rules rules = rules_of(yk);
     if (rules.strategy != STRATEGY_PIPELINE) {
         return splitting_choose(&rules, &yk->executor.program, leaves, yk->retained.count > 0,
-                                places);
+                                places, &yk->placement.splits_for_memory);
     }
     stage_remarks remarks;
     bool done = stages_choose(&rules, &yk->graph, leaves, places, &remarks);
@@ -107,8 +179,8 @@ static bool decide(yk_context *yk, const parameter_leaves *leaves, int *places) 
     return done;
 }
 
-static bool choose_places(yk_context *yk, decision reachable) {
-    if (!has_open_places(yk, reachable)) {
+static bool choose_places(yk_context *yk, bool training) {
+    if (!placement_has_open_places(yk)) {
         return true;
     }
     size_t most = (size_t)yk->parameters.all.count + 1;
@@ -121,9 +193,12 @@ static bool choose_places(yk_context *yk, decision reachable) {
         done = decide(yk, &leaves, places);
         for (int i = 0; done && i < leaves.count; i++) {
             parameter_placement *current = &used[i].parameter->place;
-            if (current->decided < reachable) {
+            if (is_open(used[i].parameter, training)) {
+                decision reached = !training         ? DECISION_PROVISIONAL
+                                   : items[i].frozen ? DECISION_FROZEN
+                                                     : DECISION_SETTLED;
                 yk->placement.unmoved |= current->where != places[i];
-                *current = (parameter_placement){places[i], reachable, yk->graph.step};
+                *current = (parameter_placement){places[i], reached, yk->graph.step};
             }
         }
     }
@@ -144,10 +219,11 @@ static yk_status move_parameters(yk_context *yk, yk_failure *failure) {
     return YK_OK;
 }
 
-static yk_status count_micro_batches(yk_context *yk, yk_failure *failure) {
+static yk_status count_micro_batches(yk_context *yk, bool training, yk_failure *failure) {
     placement_state *s = &yk->placement;
     program *p = &yk->executor.program;
     placement_rules rules = rules_of(yk);
+    rules.least_micro_batches = s->fitting.chosen.micro_batches[training];
     int norm = yk->graph.whole_batch_norm;
     micro_batch_choice choice = micro_batches_choose(&rules, p->mode, norm != NO_NODE);
     p->micro_batches = choice.count;
@@ -228,7 +304,8 @@ static bool mark_stages(yk_context *yk) {
 static void tell_of_read(yk_context *yk) {
     placement_state *s = &yk->placement;
     const executor *e = &yk->executor;
-    bool saves = e->program.micro_batches > 1 || s->options.recompute;
+    bool saves =
+        e->program.micro_batches > 1 || s->options.recompute || *s->fitting.chosen.recompute;
     for (int i = 0; saves && !s->told_of_read && !s->trying && i < e->ids.count; i++) {
         const record *r = graph_record(&yk->graph, e->ids.items[i]);
         if (r->retained && r->needs_gradient && r->node.batch_axis >= 0) {
@@ -240,25 +317,35 @@ static void tell_of_read(yk_context *yk) {
     }
 }
 
-yk_status placement_apply(yk_context *yk, yk_failure *failure) {
-    placement_state *s = &yk->placement;
-    bool training = trains(&yk->executor.program);
-    TRY(training && !s->checked ? placement_check_filters(yk, failure) : YK_OK);
-    TRY(count_micro_batches(yk, failure));
+yk_status placement_decide(yk_context *yk, yk_failure *failure) {
+    bool training = placement_is_training(yk);
+    TRY(training && !yk->placement.checked ? placement_check_filters(yk, failure) : YK_OK);
+    TRY(count_micro_batches(yk, training, failure));
     recall_classifiers(yk);
-    if (!choose_places(yk, training ? DECISION_SETTLED : DECISION_PROVISIONAL) ||
-        (yk->executor.program.mode == PROGRAM_READ && !remember_classifiers(yk))) {
+    return choose_places(yk, training) ? YK_OK : FAIL_HOST_MEMORY(failure);
+}
+
+yk_status placement_mark(yk_context *yk, yk_failure *failure) {
+    const placement_state *s = &yk->placement;
+    const char *recompute =
+        s->options.recompute ? s->options.recompute : s->fitting.chosen.recompute;
+    if (*recompute && placement_is_training(yk)) {
+        regions_mark(recompute, &yk->graph, yk->executor.ids.items, &yk->executor.program);
+    }
+    bool staged = rules_of(yk).strategy == STRATEGY_PIPELINE;
+    return !staged || mark_stages(yk) ? YK_OK : FAIL_HOST_MEMORY(failure);
+}
+
+yk_status placement_apply(yk_context *yk, yk_failure *failure) {
+    TRY(placement_decide(yk, failure));
+    if (yk->executor.program.mode == PROGRAM_READ && !remember_classifiers(yk)) {
         return FAIL_HOST_MEMORY(failure);
     }
-    TRY(s->unmoved ? move_parameters(yk, failure) : YK_OK);
-    if (training) {
+    TRY(yk->placement.unmoved ? move_parameters(yk, failure) : YK_OK);
+    if (placement_is_training(yk)) {
         tell_of_read(yk);
     }
-    if (training && s->options.recompute) {
-        regions_mark(s->options.recompute, &yk->graph, yk->executor.ids.items,
-                     &yk->executor.program);
-    }
-    return s->strategy != STRATEGY_PIPELINE || mark_stages(yk) ? YK_OK : FAIL_HOST_MEMORY(failure);
+    return placement_mark(yk, failure);
 }
 
 void placement_note_plan(yk_context *yk, const plan *p) {

@@ -5,6 +5,7 @@
 
 #include "plan/place/rules.h"
 #include "runtime/execute.h"
+#include "runtime/placement/fitting.h"
 #include "state/parameters.h"
 
 #include <jansson.h>
@@ -13,10 +14,12 @@
 typedef struct placement_state {
     yk_placement_options options; /* owns its strings */
     strategy strategy;
-    bool timed;   /* YK_PLACE_AUTO has chosen */
-    bool trying;  /* and while it does, notices wait */
-    bool unmoved; /* some layouts do not follow their places yet */
-    bool checked; /* the filters' terms */
+    fitting_state fitting;
+    bool splits_for_memory; /* by the latest choice of places */
+    bool timed;             /* YK_PLACE_AUTO has chosen */
+    bool trying;            /* placements are being timed or measured, so notices wait */
+    bool unmoved;           /* some layouts do not follow their places yet */
+    bool checked;           /* the filters' terms */
     bool told_of_turns;
     bool told_of_waiting;
     bool told_of_read;
@@ -30,6 +33,15 @@ typedef struct placement_state {
 /* Gives the parameters of the program that was just extracted their places, and marks its nodes. */
 yk_status placement_apply(yk_context *yk, yk_failure *failure);
 
+/* The parts of placement_apply before and after the parameters move. */
+yk_status placement_decide(yk_context *yk, yk_failure *failure);
+yk_status placement_mark(yk_context *yk, yk_failure *failure);
+
+/* These three describe the program that was just extracted. */
+bool placement_is_training(const yk_context *yk);
+bool placement_has_open_places(const yk_context *yk);
+uint64_t placement_count_bytes(const yk_context *yk, bool frozen);
+
 /* Says once if a plan's micro-batches have to wait for each other. */
 void placement_note_plan(yk_context *yk, const plan *p);
 
@@ -41,6 +53,10 @@ void placement_abandon(yk_context *yk);
 
 /* For a new parameter, which may be loaded before any step shows its use. */
 int placement_guess(const yk_context *yk, const char *name, yk_shape shape, uint64_t bytes);
+
+/* Call before a parameter is added. When a model that is being loaded grows too large for the
+ * replicas that were guessed so far, this splits them. */
+yk_status placement_make_room(yk_context *yk, uint64_t bytes, yk_failure *failure);
 
 /* options.c */
 

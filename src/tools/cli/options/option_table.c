@@ -155,7 +155,7 @@ const option option_table[] = {
     {"--accumulate", "N", VALUE_COUNT, FIELD(accumulate), WITH_DATA, FORGOTTEN, NULL,
      "run each batch as N micro-batches, with the same result"},
     {"--placement", "data|pipeline|auto", VALUE_CHOICE, FIELD(placement), WITH_DATA, FORGOTTEN,
-     "data", "divide the batch, or the layers, or choose by timing"},
+     NULL, "divide the batch or the layers, or time both (by memory)"},
     {"--stages", "A|B|...", VALUE_TEXT, FIELD(stages), WITH_DATA, FORGOTTEN, NULL,
      "the parameters of each stage of a pipeline (balanced)"},
     {"--split", "NAMES", VALUE_TEXT, FIELD(split), WITH_DATA, FORGOTTEN, NULL,

@@ -31,7 +31,7 @@ static yk_status compare_options(const setup *work) {
 
 static yk_status open_devices(setup *work) {
     static const yk_dtype precisions[] = {YK_F32, YK_F16, YK_BF16};
-    static const yk_placement placements[] = {YK_PLACE_DATA, YK_PLACE_PIPELINE, YK_PLACE_AUTO};
+    static const yk_placement placements[] = {YK_PLACE_DATA_ONLY, YK_PLACE_PIPELINE, YK_PLACE_AUTO};
     const arguments *given = work->call->given;
     const yk_options options = {.size = sizeof options,
                                 .devices = given->imagine ? given->imagine : given->devices,
@@ -51,13 +51,14 @@ static yk_status open_devices(setup *work) {
     if (given->f32_layers) {
         TRY(setup_check(work, yk_set_scope_autocast(work->yk, given->f32_layers, false)));
     }
-    const yk_placement_options placement = {.size = sizeof placement,
-                                            .kind = placements[given->placement],
-                                            .micro_batches = (int32_t)given->accumulate,
-                                            .stages = given->stages,
-                                            .split = given->split,
-                                            .replicate = given->replicate,
-                                            .recompute = given->recompute};
+    const yk_placement_options placement = {
+        .size = sizeof placement,
+        .kind = arguments_has(given, "--placement") ? placements[given->placement] : YK_PLACE_DATA,
+        .micro_batches = (int32_t)given->accumulate,
+        .stages = given->stages,
+        .split = given->split,
+        .replicate = given->replicate,
+        .recompute = given->recompute};
     return setup_check(work, yk_set_placement(work->yk, &placement));
 }
 

@@ -1,0 +1,252 @@
+/* The placement that Yoke chooses by itself when memory is short. */
+#include "base/numbers.h"
+#include "runtime/parts.h"
+#include "support/contexts.h"
+#include "support/scratch.h"
+#include "support/testing.h"
+#include "support/twins.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { WIDTH = 128, BLOCKS = 8, RANK = 4, MATRIX_BYTES = sizeof(float) * WIDTH * WIDTH };
+#define BASE_BYTES ((uint64_t)2 * BLOCKS * MATRIX_BYTES)
+
+/* The variant is the number of tokens in a sample, with or without this flag. */
+enum { WITH_BATCH_NORM = 1 << 20 };
+
+static yk_tensor project(yk_context *yk, yk_tensor x, const char *name) {
+    const yk_parameter_options *drawn = YK_OPTIONS(yk_parameter_options, .spread = 0.1);
+    return yk_matmul(x, yk_transpose(yk_parameter(yk, name, YK_SHAPE(WIDTH, WIDTH), drawn), 0, 1));
+}
+
+/* Residual blocks of two matrices, with a small adapter beside them. */
+static yk_tensor adapted_loss(yk_context *yk, int variant, int64_t rows) {
+    int64_t tokens = variant & ~WITH_BATCH_NORM;
+    float *values = random_floats((size_t)(rows * tokens * RANK), 1);
+    yk_tensor x = yk_input(yk, values, YK_F32, YK_SHAPE(rows, tokens, RANK));
+    free(values);
+    yk_tensor y =
+        yk_linear(variant & WITH_BATCH_NORM ? yk_batch_norm(x, "bn", NULL) : x, "in", WIDTH);
+    for (int i = 0; i < BLOCKS; i++) {
+        yk_scope_begin(yk, phrase_format("blocks.%d", i).text);
+        yk_tensor adapted = yk_linear(yk_linear(y, "a", RANK), "b", WIDTH);
+        yk_tensor hidden = yk_silu(yk_add(project(yk, y, "base.up"), adapted));
+        y = yk_add(y, yk_tanh(project(yk, yk_multiply(hidden, yk_tanh(hidden)), "base.down")));
+        yk_scope_end(yk);
+    }
+    return yk_mse_loss(yk_linear(y, "out", RANK), x, NULL);
+}
+
+/* As from a file, before any step shows how the weights are used. */
+static void load_base(yk_context *yk) {
+    for (int i = 0; i < 2 * BLOCKS; i++) {
+        float *values = random_floats((size_t)WIDTH * WIDTH, (uint64_t)i + 2);
+        for (int at = 0; at < WIDTH * WIDTH; at++) {
+            values[at] *= 0.1F;
+        }
+        phrase name = phrase_format("blocks.%d.base.%s", i / 2, i % 2 ? "down" : "up");
+        assert_ok(yk, yk_parameter_write(yk, name.text, values, YK_F32, YK_SHAPE(WIDTH, WIDTH)));
+        free(values);
+    }
+}
+
+typedef struct scenario {
+    int devices;
+    double memory; /* of each device, as a multiple of the base's size; 0 for plenty */
+    int rows;
+    int variant;
+    yk_placement_options given;
+    bool trains_base;
+} scenario;
+
+static void open_scenario(twin *r, const scenario *s) {
+    yk_options options = {.max_memory_bytes = (uint64_t)(s->memory * (double)BASE_BYTES)};
+    twin_open(r, s->devices, options, &s->given);
+    load_base(r->yk);
+    assert_ok(r->yk, s->trains_base ? YK_OK : yk_freeze(r->yk, "*.base", true));
+}
+
+static void take_step(twin *r, const scenario *s) {
+    float loss;
+    assert_ok(r->yk, twin_step(r, adapted_loss, s->variant, s->rows, &loss));
+}
+
+/* Leaves the step open. */
+static json_t *explain(twin *r, const scenario *s) {
+    yk_step_begin(r->yk);
+    yk_tensor loss = adapted_loss(r->yk, s->variant, s->rows);
+    yk_minimize(r->sgd, loss);
+    static float value;
+    yk_fetch(loss, &value, sizeof value);
+    const char *words;
+    assert_ok(r->yk, yk_explain(r->yk, YK_OPTIONS(yk_explain_options, .json = true), &words));
+    return json_loads(words, 0, NULL);
+}
+
+static void assert_explained(twin *r, const scenario *s, const char *chosen, const char *base) {
+    json_t *facts = explain(r, s);
+    assert_string_equal(json_string_value(json_object_get(facts, "chosen_for_memory")), chosen);
+    const json_t *first = json_array_get(json_object_get(facts, "parameters"), 0);
+    assert_string_equal(json_string_value(json_object_get(first, "placement")), base);
+    json_decref(facts);
+}
+
+/* `chosen` is what the notice names, or "" for no notice. `base` is where the first matrix goes. */
+static void assert_trains_as_one_device(const scenario *s, const char *chosen, const char *base) {
+    twin tried;
+    twin plain;
+    open_scenario(&tried, s);
+    open_scenario(&plain, &(scenario){1, .trains_base = s->trains_base});
+    twins_step(&tried, &plain, adapted_loss, s->variant, s->rows);
+    if (*chosen) {
+        assert_contains(text_string(&tried.notices), phrase_format("Yoke chose %s;", chosen).text);
+    } else {
+        assert_null(strstr(text_string(&tried.notices), "Yoke chose"));
+    }
+    size_t told = tried.notices.length;
+    twins_step(&tried, &plain, adapted_loss, s->variant, s->rows);
+    assert_explained(&tried, s, chosen, base);
+    assert_ok(tried.yk, yk_step_end(tried.yk));
+    take_step(&plain, s);
+    assert_int_equal(tried.notices.length, told);
+    assert_same_training(&tried, &plain, adapted_loss, s->variant);
+}
+
+static const scenario roomy = {2, 2, 4, 2};
+static const scenario beyond_one_device = {2, 0.85, 4, 2};
+static const scenario many_samples = {1, 2, 32, 16};
+static const scenario long_sample = {1, 3, 1, 192};
+static const scenario short_of_everything = {3, 1, 24, 48};
+
+static void frozen_weights_that_fit_are_replicated_and_send_nothing(void **state) {
+    (void)state;
+    assert_trains_as_one_device(&roomy, "", "replicated");
+    twin r;
+    open_scenario(&r, &roomy);
+    json_t *facts = explain(&r, &roomy);
+    const json_t *device = json_array_get(json_object_get(facts, "devices"), 0);
+    const json_t *sent = json_object_get(json_object_get(device, "traffic"), "sent");
+    size_t adapters = sizeof(float) * (BLOCKS + 1) * (2 * RANK * WIDTH + RANK + WIDTH);
+    assert_in_range(json_integer_value(sent), adapters / 2, 2 * adapters);
+    json_decref(facts);
+
+    assert_ok(r.yk, yk_step_end(r.yk));
+    assert_ok(r.yk, yk_freeze(r.yk, "*.base", false));
+    assert_explained(&r, &roomy, "", "split");
+    twin_close(&r);
+}
+
+static void frozen_weights_that_do_not_fit_make_a_pipeline(void **state) {
+    (void)state;
+    assert_trains_as_one_device(&beyond_one_device, "a pipeline", "single");
+}
+
+static void a_large_batch_is_cut_and_a_long_sample_is_recomputed(void **state) {
+    (void)state;
+    assert_trains_as_one_device(&many_samples, "8 micro-batches", "single");
+    assert_trains_as_one_device(&long_sample, "activation checkpointing of \"blocks.*\"", "single");
+}
+
+static void options_that_were_given_stay(void **state) {
+    (void)state;
+    scenario s = beyond_one_device;
+    s.given.kind = YK_PLACE_DATA_ONLY;
+    assert_trains_as_one_device(&s, "frozen weights that are split among the devices", "split");
+
+    s = long_sample;
+    s.rows = 8;
+    s.variant = 24;
+    s.given.micro_batches = 1;
+    assert_trains_as_one_device(&s, "activation checkpointing of \"blocks.*\"", "single");
+
+    s.given.recompute = "blocks.0";
+    twin r;
+    float loss;
+    open_scenario(&r, &s);
+    assert_int_equal(twin_step(&r, adapted_loss, s.variant, s.rows, &loss), YK_ERROR_MEMORY);
+    assert_contains(yk_error(r.yk), "Of the placements that the options allow");
+    assert_string_equal(text_string(&r.notices), "");
+    twin_close(&r);
+}
+
+static void batch_norm_over_the_whole_batch_is_never_cut(void **state) {
+    (void)state;
+    scenario s = long_sample;
+    s.rows = 8;
+    s.variant = 24 | WITH_BATCH_NORM;
+    assert_trains_as_one_device(&s, "activation checkpointing of \"blocks.*\"", "single");
+}
+
+static void a_step_that_is_abandoned_takes_its_choice_back(void **state) {
+    (void)state;
+    twin r;
+    open_scenario(&r, &many_samples);
+    assert_explained(&r, &many_samples, "8 micro-batches", "single");
+    assert_explained(&r, &roomy, "", "single");
+    twin_close(&r);
+}
+
+static void memory_that_is_in_use_changes_no_choice(void **state) {
+    (void)state;
+    twin r;
+    open_scenario(&r, &many_samples);
+    machine_device *device = &context_alter_machine(r.yk)->devices[0];
+    device->taken_bytes = device->memory_bytes / 4;
+    device->memory_bytes -= device->taken_bytes;
+    assert_explained(&r, &many_samples, "8 micro-batches", "single");
+    twin_close(&r);
+}
+
+/* The resumed run has so much memory that it would have chosen nothing. */
+static void a_checkpoint_keeps_the_choice(void **state) {
+    const scenario *s = &short_of_everything;
+    text path = {0};
+    text_add(&path, "%s/run.ckpt", (const char *)*state);
+    twin whole;
+    open_scenario(&whole, s);
+    take_step(&whole, s);
+    assert_contains(text_string(&whole.notices),
+                    "Yoke chose a pipeline, 24 micro-batches and activation");
+    assert_ok(whole.yk, yk_checkpoint_save(whole.yk, path.data, NULL, 0));
+    float expected[2];
+    for (int step = 0; step < 2; step++) {
+        assert_ok(whole.yk, twin_step(&whole, adapted_loss, s->variant, s->rows, &expected[step]));
+    }
+    for (int plenty = 0; plenty < 2; plenty++) {
+        twin resumed;
+        open_scenario(&resumed, &(scenario){s->devices, plenty ? 0 : s->memory});
+        assert_ok(resumed.yk, yk_checkpoint_load(resumed.yk, path.data));
+        float losses[2];
+        for (int step = 0; step < 2; step++) {
+            assert_ok(resumed.yk,
+                      twin_step(&resumed, adapted_loss, s->variant, s->rows, &losses[step]));
+        }
+        assert_memory_equal(losses, expected, sizeof losses);
+        float weights[2][WIDTH * RANK];
+        assert_ok(whole.yk,
+                  yk_parameter_read(whole.yk, "in.weight", weights[0], sizeof weights[0]));
+        assert_ok(resumed.yk,
+                  yk_parameter_read(resumed.yk, "in.weight", weights[1], sizeof weights[1]));
+        assert_memory_equal(weights[0], weights[1], sizeof weights[0]);
+        assert_null(strstr(text_string(&resumed.notices), "Yoke chose"));
+        twin_close(&resumed);
+    }
+    twin_close(&whole);
+    text_free(&path);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(frozen_weights_that_fit_are_replicated_and_send_nothing),
+        cmocka_unit_test(frozen_weights_that_do_not_fit_make_a_pipeline),
+        cmocka_unit_test(a_large_batch_is_cut_and_a_long_sample_is_recomputed),
+        cmocka_unit_test(options_that_were_given_stay),
+        cmocka_unit_test(batch_norm_over_the_whole_batch_is_never_cut),
+        cmocka_unit_test(a_step_that_is_abandoned_takes_its_choice_back),
+        cmocka_unit_test(memory_that_is_in_use_changes_no_choice),
+        SCRATCH_TEST(a_checkpoint_keeps_the_choice),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
