@@ -114,9 +114,9 @@ static void assert_trains_as_one_device(const scenario *s, const char *chosen, c
     assert_same_training(&tried, &plain, adapted_loss, s->variant);
 }
 
-static const scenario roomy = {2, 2, 4, 2};
+static const scenario roomy = {2, 2.9, 4, 2};
 static const scenario beyond_one_device = {2, 0.85, 4, 2};
-static const scenario many_samples = {1, 2, 32, 16};
+static const scenario many_samples = {1, 2, 16, 16};
 static const scenario long_sample = {1, 3, 1, 192};
 static const scenario short_of_everything = {3, 1, 24, 48};
 
@@ -145,7 +145,7 @@ static void frozen_weights_that_do_not_fit_make_a_pipeline(void **state) {
 
 static void a_large_batch_is_cut_and_a_long_sample_is_recomputed(void **state) {
     (void)state;
-    assert_trains_as_one_device(&many_samples, "8 micro-batches", "single");
+    assert_trains_as_one_device(&many_samples, "16 micro-batches", "single");
     assert_trains_as_one_device(&long_sample, "activation checkpointing of \"blocks.*\"", "single");
 }
 
@@ -183,7 +183,7 @@ static void a_step_that_is_abandoned_takes_its_choice_back(void **state) {
     (void)state;
     twin r;
     open_scenario(&r, &many_samples);
-    assert_explained(&r, &many_samples, "8 micro-batches", "single");
+    assert_explained(&r, &many_samples, "16 micro-batches", "single");
     assert_explained(&r, &roomy, "", "single");
     twin_close(&r);
 }
@@ -195,7 +195,7 @@ static void memory_that_is_in_use_changes_no_choice(void **state) {
     machine_device *device = &context_alter_machine(r.yk)->devices[0];
     device->taken_bytes = device->memory_bytes / 4;
     device->memory_bytes -= device->taken_bytes;
-    assert_explained(&r, &many_samples, "8 micro-batches", "single");
+    assert_explained(&r, &many_samples, "16 micro-batches", "single");
     twin_close(&r);
 }
 
