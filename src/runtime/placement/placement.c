@@ -98,7 +98,7 @@ bool placement_has_open_places(const yk_context *yk) {
 }
 
 static uint64_t bytes_of(const parameter *p) {
-    return (uint64_t)shape_elements(p->value.shape) * dtype_size(p->value.type);
+    return dtype_bytes(p->value.type, (uint64_t)shape_elements(p->value.shape));
 }
 
 uint64_t placement_count_bytes(const yk_context *yk, bool frozen) {
