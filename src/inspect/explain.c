@@ -7,10 +7,13 @@
 #include <stdlib.h>
 
 static json_t *fitting_facts(const yk_context *yk) {
-    text words = {0};
-    inspection_describe_fitting(yk, &words);
-    json_t *facts = words.failed ? NULL : json_text(text_string(&words));
-    text_free(&words);
+    text chosen = {0};
+    text refusal = {0};
+    inspection_describe_fitting(yk, &chosen, &refusal);
+    json_t *facts = json_pack("{s:o, s:o}", "chosen", json_text(text_string(&chosen)), "refusal",
+                              json_text(text_string(&refusal)));
+    text_free(&chosen);
+    text_free(&refusal);
     return facts;
 }
 
@@ -19,7 +22,7 @@ static json_t *gather_facts(const yk_context *yk, const plan *p) {
                      "awaits_timing", inspection_awaits_timing(yk), "micro_batches",
                      context_program(yk)->micro_batches, "values", facts_of_values(yk, p),
                      "parameters", facts_of_parameters(yk), "reductions", facts_of_reductions(p),
-                     "chosen_for_memory", fitting_facts(yk));
+                     "fitting", fitting_facts(yk));
 }
 
 static yk_status put_into_words(yk_context *yk, const plan *p, const yk_explain_options *options) {

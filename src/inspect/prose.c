@@ -269,8 +269,12 @@ void facts_describe(const json_t *facts, bool everything, text *out) {
         text_add(out,
                  "\"auto\" is timed in the first training step, which may change this plan.\n");
     }
-    if (*words_at(facts, "chosen_for_memory")) {
-        text_add(out, "To save memory, Yoke chose %s.\n", words_at(facts, "chosen_for_memory"));
+    const json_t *fitting = json_object_get(facts, "fitting");
+    if (*words_at(fitting, "chosen")) {
+        text_add(out, "To save memory, Yoke chose %s.\n", words_at(fitting, "chosen"));
+    }
+    if (*words_at(fitting, "refusal")) {
+        text_add(out, "%s.\n", words_at(fitting, "refusal"));
     }
     if (number_at(facts, "micro_batches") > 1) {
         text_add(out, "The batch runs as %lld micro-batches.\n", number_at(facts, "micro_batches"));

@@ -33,8 +33,9 @@ bool inspection_awaits_timing(const yk_context *yk) {
     return !yk->shares.settled || (placing->options.kind == YK_PLACE_AUTO && !placing->timed);
 }
 
-void inspection_describe_fitting(const yk_context *yk, text *words) {
-    fitting_describe(yk, words);
+void inspection_describe_fitting(const yk_context *yk, text *chosen, text *refusal) {
+    fitting_describe(yk, chosen);
+    fitting_describe_failure(yk, refusal);
 }
 
 static uint64_t bytes_on(const stored *s, int device) {

@@ -23,8 +23,9 @@ void inspection_free(inspection *seen);
 /* Whether the shares or the placement are still to be chosen by timing a step. */
 bool inspection_awaits_timing(const yk_context *yk);
 
-/* Appends what Yoke has added to the placement so that the executor's program fits, if anything. */
-void inspection_describe_fitting(const yk_context *yk, text *words);
+/* Appends what Yoke has added to the placement so that the executor's program fits, and why the
+ * step fits in no placement. Either may stay empty. */
+void inspection_describe_fitting(const yk_context *yk, text *chosen, text *refusal);
 
 typedef struct stored_bytes {
     uint64_t parameters; /* all of the context's */

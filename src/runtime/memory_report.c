@@ -3,8 +3,6 @@
 #include "runtime/captions.h"
 #include "runtime/context.h"
 
-#include <math.h>
-
 static phrase name_of(const yk_context *yk, int id) {
     const node *n = &yk->executor.program.nodes.items[id];
     for (int i = 0; n->op->kind == OP_STORED && i < yk->parameters.all.count; i++) {
@@ -29,24 +27,16 @@ static phrase name_of(const yk_context *yk, int id) {
 }
 
 static void advise(const yk_context *yk, int device, text *advice) {
-    const fitting_state *fitting = &yk->placement.fitting;
-    if (fitting->failed_step != yk->graph.step) {
-        text_add(advice, "Micro-batches (--accumulate), recomputing (--recompute), 16 bits "
-                         "(--precision) and a pipeline (--placement) save memory too");
-    } else if (isfinite(fitting->closest_load)) {
-        text_add(
-            advice,
-            "Of the placements that the options allow, with micro-batches and recomputing, the "
-            "smallest needs at least %.0f%% of a device; 16 bits (--precision) may save more",
-            ceil(100 * fitting->closest_load));
-    } else {
-        text_add(advice, "No placement that the options allow fits either");
+    if (fitting_describe_failure(yk, advice)) {
+        return;
     }
+    text_add(advice, "Micro-batches (--accumulate), recomputing (--recompute), 16 bits "
+                     "(--precision) and a pipeline (--placement) save memory too");
     uint64_t taken = yk->machine.devices[device].taken_bytes;
-    if (taken > 0 && fitting->failed_step != yk->graph.step) {
+    if (taken > 0) {
         text_add(advice,
-                 ". Yoke chooses those by the device's whole memory, but %s of that was in use "
-                 "when the context opened",
+                 ". Yoke chooses a placement as if the device were free, but other programs have "
+                 "lowered its budget by %s",
                  phrase_bytes(taken).text);
     }
 }

@@ -87,7 +87,8 @@ static json_t *explain(twin *r, const scenario *s) {
 
 static void assert_explained(twin *r, const scenario *s, const char *chosen, const char *base) {
     json_t *facts = explain(r, s);
-    assert_string_equal(json_string_value(json_object_get(facts, "chosen_for_memory")), chosen);
+    assert_string_equal(
+        json_string_value(json_object_get(json_object_get(facts, "fitting"), "chosen")), chosen);
     const json_t *first = json_array_get(json_object_get(facts, "parameters"), 0);
     assert_string_equal(json_string_value(json_object_get(first, "placement")), base);
     json_decref(facts);
@@ -114,11 +115,11 @@ static void assert_trains_as_one_device(const scenario *s, const char *chosen, c
     assert_same_training(&tried, &plain, adapted_loss, s->variant);
 }
 
-static const scenario roomy = {2, 2.9, 4, 2};
+static const scenario roomy = {2, 2, 4, 2, {.kind = YK_PLACE_DATA_ONLY}};
 static const scenario beyond_one_device = {2, 0.85, 4, 2};
 static const scenario many_samples = {1, 2, 16, 16};
 static const scenario long_sample = {1, 3, 1, 192};
-static const scenario short_of_everything = {3, 1, 24, 48};
+static const scenario short_of_everything = {2, 0.9, 16, 10};
 
 static void frozen_weights_that_fit_are_replicated_and_send_nothing(void **state) {
     (void)state;
@@ -153,6 +154,8 @@ static void options_that_were_given_stay(void **state) {
     (void)state;
     scenario s = beyond_one_device;
     s.given.kind = YK_PLACE_DATA_ONLY;
+    s.variant = 1;
+    s.rows = 2;
     assert_trains_as_one_device(&s, "frozen weights that are split among the devices", "split");
 
     s = long_sample;
@@ -166,7 +169,7 @@ static void options_that_were_given_stay(void **state) {
     float loss;
     open_scenario(&r, &s);
     assert_int_equal(twin_step(&r, adapted_loss, s.variant, s.rows, &loss), YK_ERROR_MEMORY);
-    assert_contains(yk_error(r.yk), "Of the placements that the options allow");
+    assert_contains(yk_error(r.yk), "No placement that the options allow fits");
     assert_string_equal(text_string(&r.notices), "");
     twin_close(&r);
 }
@@ -199,6 +202,48 @@ static void memory_that_is_in_use_changes_no_choice(void **state) {
     twin_close(&r);
 }
 
+/* The estimate must count the pools' gaps, or a step that it just admits would be refused. */
+static void no_budget_is_too_small_for_the_plain_step_and_too_large_for_a_choice(void **state) {
+    (void)state;
+    int chosen = 0;
+    enum { BUDGETS = 8 };
+    for (int i = 0; i < BUDGETS; i++) {
+        const scenario s = {1, 1.73 + 0.01 * i, 4, 8};
+        twin r;
+        open_scenario(&r, &s);
+        take_step(&r, &s);
+        chosen += r.notices.length > 0;
+        twin_close(&r);
+    }
+    assert_in_range(chosen, 1, BUDGETS - 1);
+}
+
+static float read_loss(const scenario *s, const char *notice) {
+    twin r;
+    open_scenario(&r, s);
+    float loss;
+    yk_step_begin(r.yk);
+    assert_ok(r.yk, yk_read(adapted_loss(r.yk, s->variant, s->rows), &loss, sizeof loss));
+    assert_ok(r.yk, yk_step_end(r.yk));
+    assert_contains(text_string(&r.notices), notice);
+    twin_close(&r);
+    return loss;
+}
+
+/* The base takes five sixths of both devices, as it loads and as it moves to its stages. */
+static void a_model_that_nearly_fills_the_devices_loads_and_evaluates(void **state) {
+    (void)state;
+    float tried = read_loss(&(scenario){2, 0.6, 1, 1}, "Yoke chose a pipeline;");
+    float expected = read_loss(&(scenario){1, 0, 1, 1}, "");
+    assert_close("the loss", &tried, &expected, 1, 1e-5);
+}
+
+static void a_trained_model_gets_a_pipeline_when_splitting_is_not_enough(void **state) {
+    (void)state;
+    const scenario s = {2, 2.2, 4, 2, .trains_base = true};
+    assert_trains_as_one_device(&s, "a pipeline", "single");
+}
+
 /* The resumed run has so much memory that it would have chosen nothing. */
 static void a_checkpoint_keeps_the_choice(void **state) {
     const scenario *s = &short_of_everything;
@@ -208,7 +253,7 @@ static void a_checkpoint_keeps_the_choice(void **state) {
     open_scenario(&whole, s);
     take_step(&whole, s);
     assert_contains(text_string(&whole.notices),
-                    "Yoke chose a pipeline, 24 micro-batches and activation");
+                    "Yoke chose a pipeline, 16 micro-batches and activation");
     assert_ok(whole.yk, yk_checkpoint_save(whole.yk, path.data, NULL, 0));
     float expected[2];
     for (int step = 0; step < 2; step++) {
@@ -246,6 +291,9 @@ int main(void) {
         cmocka_unit_test(batch_norm_over_the_whole_batch_is_never_cut),
         cmocka_unit_test(a_step_that_is_abandoned_takes_its_choice_back),
         cmocka_unit_test(memory_that_is_in_use_changes_no_choice),
+        cmocka_unit_test(no_budget_is_too_small_for_the_plain_step_and_too_large_for_a_choice),
+        cmocka_unit_test(a_model_that_nearly_fills_the_devices_loads_and_evaluates),
+        cmocka_unit_test(a_trained_model_gets_a_pipeline_when_splitting_is_not_enough),
         SCRATCH_TEST(a_checkpoint_keeps_the_choice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,6 +9,7 @@
 #include "runtime/placement/footprints.h"
 #include "runtime/precision/copies.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -98,6 +99,25 @@ void fitting_describe(const yk_context *yk, text *words) {
     }
 }
 
+bool fitting_describe_failure(const yk_context *yk, text *words) {
+    const fitting_state *state = &yk->placement.fitting;
+    if (state->failed_step != yk->graph.step) {
+        return false;
+    }
+    text_add(words, "No placement that the options allow fits");
+    if (isfinite(state->closest_load)) {
+        text_add(words, ": the smallest that Yoke tried needs at least %.0f%% of a device",
+                 ceil(100 * state->closest_load));
+    }
+    if (yk->graph.whole_batch_norm != NO_NODE) {
+        text_add(words, ". A group size for batch norm (--norm-group) would allow micro-batches");
+    }
+    if (yk->graph.precision == YK_F32) {
+        text_add(words, ". Mixed precision (--precision) saves memory too");
+    }
+    return true;
+}
+
 /* A rank that has refused the step never gets here, and the ranks must decide alike. */
 static yk_status adopt(yk_context *yk, const fitted *next, yk_failure *failure) {
     TRY(group_exchange_status(yk->group, &(status_exchange){"choosing a placement", YK_OK, true},
@@ -118,11 +138,12 @@ static yk_status adopt(yk_context *yk, const fitted *next, yk_failure *failure) 
 static void tell_of_choice(yk_context *yk, const footprint *planned) {
     text words = {0};
     fitting_describe(yk, &words);
-    context_notice(
-        yk,
-        "to fit in memory, Yoke chose %s; %s then takes %.0f%% of the fullest device, and sends %s",
-        text_string(&words), placement_is_training(yk) ? "a training step" : "a step",
-        100 * planned->load, phrase_bytes(planned->sent_bytes).text);
+    text_add(&words, "; %s then takes %.0f%% of the fullest device",
+             placement_is_training(yk) ? "a training step" : "a step", 100 * planned->load);
+    if (planned->sent_bytes > 0) {
+        text_add(&words, ", and the devices send %s", phrase_bytes(planned->sent_bytes).text);
+    }
+    context_notice(yk, "to fit in memory, Yoke chose %s", text_string(&words));
     text_free(&words);
 }
 

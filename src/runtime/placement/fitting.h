@@ -40,6 +40,10 @@ void fitting_abandon(yk_context *yk);
 /* Appends what was chosen for the executor's program, as in "a pipeline, and 4 micro-batches". */
 void fitting_describe(const yk_context *yk, text *words);
 
+/* If the open step fits in no placement, this appends a sentence, without its full stop, on how
+ * close the best came, and gives true. */
+bool fitting_describe_failure(const yk_context *yk, text *words);
+
 /* For checkpoints. NULL for lack of memory. What is absent or damaged is read as no choice. */
 json_t *fitting_export(const yk_context *yk);
 void fitting_import(yk_context *yk, const json_t *saved);
