@@ -201,7 +201,8 @@ const char *storage_name(yk_storage how) {
 }
 
 static stored empty_value(yk_dtype type, yk_storage how, yk_shape shape) {
-    return (stored){shape, storage_dtype(how, type), .narrowed = storage_dtype(how, type) != type};
+    return (stored){shape, storage_dtype(how, type), .narrowed = storage_dtype(how, type) != type,
+                    .hashed = how != YK_STORE_F32};
 }
 
 yk_status parameter_create(parameter_table *table, const machine *devices, const char *full_name,
@@ -213,7 +214,7 @@ yk_status parameter_create(parameter_table *table, const machine *devices, const
     if (!p) {
         return FAIL_HOST_MEMORY(failure);
     }
-    p->info = (yk_parameter_info){strdup(full_name), NULL, shape, type, how};
+    p->info = (yk_parameter_info){strdup(full_name), NULL, shape, type, value_bytes(&value), how};
     p->file_type = element_of_dtype(value.type);
     p->name_hash = XXH3_64bits(full_name, strlen(full_name));
     p->value = value;
@@ -255,6 +256,7 @@ yk_status parameter_change_storage(parameter_table *table, manager *m, const mac
     free_value(table, m, p);
     p->value = next.value;
     stored_hash_layout(&p->value);
+    p->info.stored_bytes = value_bytes(&p->value);
     p->info.storage = how;
     p->is_base = false;
     p->file_type = p->info.source ? p->file_type : element_of_dtype(p->value.type);
