@@ -236,8 +236,6 @@ yk_status stored_read_pieces(manager *m, stored *s, stored_piece *consume, void 
     return pass_pieces(s, read_piece, &(visit){m, s}, consume, user, failure);
 }
 
-}
-
 /* Fills `moved` with the content of `s`, if that has any. It fails on all ranks or on none, so that
  * they never differ in a layout. */
 static yk_status move_jointly(manager *m, stored *s, stored *moved, yk_failure *failure) {

@@ -380,6 +380,36 @@ static void ranks_that_open_differently_are_told(void **state) {
     }
 }
 
+enum { FROZEN_WIDTH = 128, FROZEN_LAYERS = 16 };
+
+static yk_tensor frozen_loss(yk_context *yk, int variant, int64_t rows) {
+    (void)variant;
+    yk_tensor y = yk_linear(rows_of(yk, YK_SHAPE(rows, 5), 0), "in", FROZEN_WIDTH);
+    for (int i = 0; i < FROZEN_LAYERS; i++) {
+        y = yk_add(y, yk_tanh(yk_linear(y, phrase_format("base.%d", i).text, FROZEN_WIDTH)));
+    }
+    return yk_cross_entropy(yk_linear(y, "head", 10), rows_of(yk, YK_SHAPE(rows), 10), NULL);
+}
+
+/* Only the last rank lacks the room for replicas. */
+static void all_ranks_choose_the_same_placement_for_memory(void **state) {
+    (void)state;
+    int ranks = 0;
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    uint64_t base = sizeof(float) * FROZEN_LAYERS * FROZEN_WIDTH * FROZEN_WIDTH;
+    twin tried;
+    twin plain;
+    twin_open_by(open_world, &tried, ranks == 1 ? 2 : 1,
+                 (yk_options){.max_memory_bytes = own_rank() == ranks - 1 ? base : 4 * base}, NULL);
+    twin_open(&plain, 1, (yk_options){0}, NULL);
+    assert_ok(tried.yk, yk_freeze(tried.yk, "base", true));
+    assert_ok(plain.yk, yk_freeze(plain.yk, "base", true));
+    twins_step(&tried, &plain, frozen_loss, 0, 4);
+    twins_step(&tried, &plain, frozen_loss, 0, 4);
+    assert_contains(text_string(&tried.notices), "Yoke chose a pipeline;");
+    assert_same_training(&tried, &plain, frozen_loss, 0);
+}
+
 static void a_rank_that_closes_early_or_lacks_memory_is_named(void **state) {
     (void)state;
     twin r;
@@ -593,6 +623,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_rank_is_asked_for_its_own_rows_and_can_fetch_all),
         cmocka_unit_test(a_step_that_differs_or_fails_on_one_rank_is_refused_on_all),
         cmocka_unit_test(ranks_that_open_differently_are_told),
+        cmocka_unit_test(all_ranks_choose_the_same_placement_for_memory),
         cmocka_unit_test(a_rank_that_closes_early_or_lacks_memory_is_named),
         cmocka_unit_test(a_rank_that_closes_while_another_fails_is_not_waited_for),
         cmocka_unit_test(a_step_that_one_rank_leaves_is_left_by_all_or_found_out),
