@@ -44,6 +44,8 @@ typedef struct layout {
 int layout_divided_axis(const layout *l);
 void layout_set_divided_axis(layout *l, int axis);
 
+bool layout_has_same_blocks(const layout *a, const layout *b);
+
 /* How many elements of the tensor a block's storage has before the block's own. That of an NF4
  * value starts where one of its blocks of 64 does. */
 uint32_t layout_lead(const box *b, yk_shape shape, yk_dtype type);

@@ -26,6 +26,21 @@ static phrase name_of(const yk_context *yk, int id) {
                          *scope ? "\"" : "");
 }
 
+static void advise(const yk_context *yk, int device, text *advice) {
+    if (fitting_describe_failure(yk, advice)) {
+        return;
+    }
+    text_add(advice, "Micro-batches (--accumulate), recomputing (--recompute), 16 bits "
+                     "(--precision) and a pipeline (--placement) save memory too");
+    uint64_t taken = yk->machine.devices[device].taken_bytes;
+    if (taken > 0) {
+        text_add(advice,
+                 ". Yoke chooses a placement as if the device were free, but other programs have "
+                 "lowered its budget by %s",
+                 phrase_bytes(taken).text);
+    }
+}
+
 void memory_report_explain(yk_context *yk, const plan *p, yk_failure *failure) {
     int device = manager_lacking_device(yk->manager);
     if (!failure || device < 0) {
@@ -38,10 +53,10 @@ void memory_report_explain(yk_context *yk, const plan *p, yk_failure *failure) {
                  name_of(yk, h->node).text,
                  shape_phrase(node_shape(&yk->executor.program.nodes.items[h->node])).text);
     }
-    failure_set(
-        failure, failure->status,
-        "%s. Micro-batches (--accumulate), recomputing (--recompute), 16 bits (--precision) "
-        "and a pipeline (--placement) save memory too. The largest tensors at the peak are %s",
-        failure->message, text_string(&largest));
+    text advice = {0};
+    advise(yk, device, &advice);
+    failure_set(failure, failure->status, "%s. %s. The largest tensors at the peak are %s",
+                failure->message, text_string(&advice), text_string(&largest));
+    text_free(&advice);
     text_free(&largest);
 }

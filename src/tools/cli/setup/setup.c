@@ -31,7 +31,7 @@ static yk_status compare_options(const setup *work) {
 
 static yk_status open_devices(setup *work) {
     static const yk_dtype precisions[] = {YK_F32, YK_F16, YK_BF16};
-    static const yk_placement placements[] = {YK_PLACE_DATA, YK_PLACE_PIPELINE, YK_PLACE_AUTO};
+    static const yk_placement placements[] = {YK_PLACE_DATA_ONLY, YK_PLACE_PIPELINE, YK_PLACE_AUTO};
     const arguments *given = work->call->given;
     const yk_options options = {.size = sizeof options,
                                 .devices = given->imagine ? given->imagine : given->devices,
@@ -51,19 +51,24 @@ static yk_status open_devices(setup *work) {
     if (given->f32_layers) {
         TRY(setup_check(work, yk_set_scope_autocast(work->yk, given->f32_layers, false)));
     }
-    const yk_placement_options placement = {.size = sizeof placement,
-                                            .kind = placements[given->placement],
-                                            .micro_batches = (int32_t)given->accumulate,
-                                            .stages = given->stages,
-                                            .split = given->split,
-                                            .replicate = given->replicate,
-                                            .recompute = given->recompute};
+    const yk_placement_options placement = {
+        .size = sizeof placement,
+        .kind = arguments_has(given, "--placement") ? placements[given->placement] : YK_PLACE_DATA,
+        .micro_batches = (int32_t)given->accumulate,
+        .stages = given->stages,
+        .split = given->split,
+        .replicate = given->replicate,
+        .recompute = given->recompute};
     return setup_check(work, yk_set_placement(work->yk, &placement));
 }
 
 yk_status setup_start(setup *work) {
     TRY(setup_fit_classes(work));
     TRY(open_devices(work));
+    if (work->model.is_llama) {
+        TRY(setup_check(work,
+                        llama_freeze_base(&work->model.llama, work->yk, work->training != NULL)));
+    }
     return work->weights && !work->call->given->imagine ? setup_load_weights(work) : YK_OK;
 }
 
@@ -76,6 +81,7 @@ void setup_close(setup *work) {
     yk_dataset_close(work->training);
     yk_dataset_close(work->test);
     yk_weights_close(work->weights);
+    llama_close(&work->model.llama);
     names_free(&work->model.published.class_names);
 }
 
