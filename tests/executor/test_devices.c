@@ -49,6 +49,8 @@ static void what_exceeds_the_budget_is_refused_and_the_next_step_works(void **st
     (void)state;
     yk_context *yk = open_devices(2, YK_OPTIONS(yk_options, .max_memory_bytes = 8 * MIB));
     yk_optimizer *optimizer = create_adamw(yk);
+    assert_ok(yk, yk_set_placement(yk, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_DATA_ONLY,
+                                                  .micro_batches = 1)));
     assert_int_equal(train_wide_layer(yk, optimizer, 2, 1 << 22), YK_ERROR_MEMORY);
     assert_contains(yk_error(yk), "the parameters need 32.0 MiB, and they have 16.0 MiB in all");
     assert_int_equal(train_wide_layer(yk, optimizer, 4096, 2048), YK_ERROR_MEMORY);
