@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar, overload
 
 import torch
 
-from . import _cuda_habits, _functions, _modules, _optimizers
+from . import _base_types, _cuda_habits, _functions, _modules, _optimizers
 from . import _native as native
 from ._errors import Error, Notice, UnsupportedError
 from ._nodes import api, context
@@ -40,7 +40,8 @@ _One = TypeVar("_One")
 _Two = TypeVar("_Two")
 
 _DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
-_PLACEMENTS = ("data", "pipeline", "auto")
+_PLACEMENTS = ("data", "pipeline", "auto", "data-only")
+_BaseType = Literal["f32", "f16", "bf16", "nf4"] | None
 
 _functions.install()
 _cuda_habits.install()
@@ -65,7 +66,7 @@ def init(
     precision: str | torch.dtype = "f32",
     shares: str | Sequence[float] | None = None,
     seed: int = 0,
-    placement: Literal["data", "pipeline", "auto"] = "data",
+    placement: Literal["data", "pipeline", "auto", "data-only"] = "data",
     micro_batches: int = 0,
     stages: str | None = None,
     split: str | None = None,
@@ -119,13 +120,18 @@ def _open() -> None:
 
 
 @overload
-def prepare(only: _One, /) -> _One: ...
+def prepare(only: _One, /, *, base_type: _BaseType = None) -> _One: ...
 @overload
-def prepare(first: _One, second: _Two, /) -> tuple[_One, _Two]: ...
+def prepare(first: _One, second: _Two, /, *, base_type: _BaseType = None) -> tuple[_One, _Two]: ...
 @overload
-def prepare(first: Any, second: Any, third: Any, /, *rest: Any) -> tuple[Any, ...]: ...
-def prepare(*objects: Any) -> Any:
-    """Moves modules and optimizers to the devices, and returns the same objects."""
+def prepare(
+    first: Any, second: Any, third: Any, /, *rest: Any, base_type: _BaseType = None
+) -> tuple[Any, ...]: ...
+def prepare(*objects: Any, base_type: _BaseType = None) -> Any:
+    """Moves modules and optimizers to the devices, and returns the same objects.
+
+    `base_type` says how the devices store the parameters that are frozen at this moment.
+    """
     modules = [item for item in objects if isinstance(item, torch.nn.Module)]
     optimizers = [item for item in objects if isinstance(item, torch.optim.Optimizer)]
     for item in objects:
@@ -138,9 +144,10 @@ def prepare(*objects: Any) -> Any:
         _modules.check(module)
     for optimizer in optimizers:
         _optimizers.check(optimizer, session.settings.precision)
+    _base_types.check(modules, base_type)
     _open()
     for module in modules:
-        _modules.prepare(module)
+        _modules.prepare(module, base_type)
     for optimizer in optimizers:
         _optimizers.prepare(optimizer)
     return objects[0] if len(objects) == 1 else objects

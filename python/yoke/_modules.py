@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import Any
 
 import torch
 from torch import nn
 
+from . import _base_types as base_types
+from . import _names as names
+from . import _native as native
 from ._errors import UnsupportedError
 from ._places import Placed
 from ._reading import lend, store
 from ._session import session
 
 _prepared = itertools.count(1)
+_outer_scopes: list[str] = []
 
 _WRAPPERS = {
     "DataParallel": "module",
@@ -68,9 +73,9 @@ def is_stored(tensor: torch.Tensor) -> bool:
     return isinstance(tensor, Placed) and tensor.place.cell.stored is not None
 
 
-def store_parameter(parameter: torch.Tensor, name: str) -> None:
+def store_parameter(parameter: torch.Tensor, name: str, storage: int = native.STORE_F32) -> None:
     is_parameter = isinstance(parameter, nn.Parameter)
-    store(parameter, name, is_buffer=False)
+    store(parameter, name, is_buffer=False, storage=storage)
     if is_parameter:
         parameter._is_param = True  # how PyTorch marks a parameter of another class
 
@@ -82,32 +87,38 @@ def copy_state_to_host(module: nn.Module, state: dict[str, Any], prefix: str, _:
             state[prefix + name] = lend(tensor)
 
 
-def _follow_scopes(module: nn.Module, name: str) -> None:
-    outer: list[str] = []
-
-    def enter(*_: Any) -> None:
-        outer.append(session.scope)
-        session.scope = name
-
-    def leave(*_: Any) -> None:
-        session.scope = outer.pop()
-
-    module.register_forward_pre_hook(enter)
-    module.register_forward_hook(leave, always_call=True)
+def _enter_scope(name: str, *_: Any) -> None:
+    _outer_scopes.append(session.scope)
+    session.scope = name
 
 
-def prepare(root: nn.Module) -> None:
+def _leave_scope(*_: Any) -> None:
+    session.scope = _outer_scopes.pop() if _outer_scopes else ""
+
+
+def _follow_scope(module: nn.Module, name: str) -> None:
+    module.register_forward_pre_hook(functools.partial(_enter_scope, names.cleaned(name)))
+    module.register_forward_hook(_leave_scope, always_call=True)
+
+
+def _is_block(module: nn.Module, name: str) -> bool:
+    """The library may recompute a model's numbered blocks. Hooks on every module would be slow."""
+    return name[-1:].isdigit() and next(module.children(), None) is not None
+
+
+def prepare(root: nn.Module, base_type: str | None) -> None:
     """Integer and boolean buffers stay on the host, where using them as indices costs no read."""
     number = next(_prepared)
     prefix = "" if number == 1 else f"module{number}"
+    storages = base_types.choose(root, base_type)
     for name, parameter in root.named_parameters(prefix):
         if parameter.is_floating_point() and not is_stored(parameter):
-            store_parameter(parameter, name)
+            store_parameter(parameter, name, storages.get(id(parameter), native.STORE_F32))
     for name, buffer in root.named_buffers(prefix):
         if buffer.is_floating_point() and buffer.dtype != torch.float64 and not is_stored(buffer):
             store(buffer, name, is_buffer=True)
     for name, module in root.named_modules(prefix=prefix):
         if copy_state_to_host not in module._state_dict_hooks.values():
             module.register_state_dict_post_hook(copy_state_to_host)
-            if session.settings.uses_scopes:
-                _follow_scopes(module, name)
+            if session.settings.uses_scopes or _is_block(module, name):
+                _follow_scope(module, name)

@@ -47,8 +47,13 @@ def _free_parameter(text: bytes) -> None:
     _parameter_names.discard(text)
 
 
+def cleaned(wish: str) -> str:
+    """Returns a name that fits the library's limit, and that a filter can select."""
+    return re.sub(r"[,*!|\s]", "_", wish)[-100:]
+
+
 def for_parameter(wish: str) -> Name:
-    wish = re.sub(r"[,*!|\s]", "_", wish)[-100:]  # a filter could not name these characters
+    wish = cleaned(wish)
     candidates = itertools.chain([wish], (f"copy{n}.{wish}" for n in itertools.count(1)))
     text = next(text for text in map(str.encode, candidates) if text not in _parameter_names)
     _parameter_names.add(text)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 F32, I32, BF16, F16 = range(4)
+STORE_F32, STORE_FROZEN_F32, STORE_F16, STORE_BF16, STORE_NF4 = range(5)
 MAX_RANK = 6
 ALL_AXES = -1000
 IGNORED_LABEL = -100
@@ -78,6 +79,7 @@ FUNCTIONS = {
     "c:p": "error",
     "i:p": "step_end step_end_deferred wait",
     "i:pc": "parameter_free release",
+    "i:pci": "parameter_store set_storage",
     "i:pcpis": "parameter_write",
     "i:pcpu": "optimizer_state_read optimizer_state_write parameter_read",
     "i:pi": "set_precision",

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import ctypes
+import warnings
 import weakref
 import zlib
 from collections.abc import Callable
@@ -16,10 +17,10 @@ from typing import Any, ClassVar
 import torch
 
 from . import _native as native
-from ._errors import Error, UnsupportedError
+from ._errors import Error, Notice, UnsupportedError
 from ._metas import Meta
 from ._names import Name
-from ._nodes import Node, context, yk
+from ._nodes import Node, api, context, yk
 from ._session import session
 from ._values import STEP_HAS_ENDED, Value, detach, identity, uploaded
 
@@ -51,11 +52,28 @@ class Stored:
         self.name = name
         self.meta = meta
         self.is_buffer = is_buffer
+        self.is_base = False  # frozen, in the storage that `base_type` chose
         self.awaits_update = False
         self.used_in = -1  # an epoch
         self.loan: Loan | None = None
         self._arguments = (name.text, native.shape(meta.shape), is_buffer)
         self.renew()
+
+    def widen(self) -> None:
+        """Stores a frozen base's parameter in f32 again, since the script changes or trains it."""
+
+        def convert() -> None:
+            context.check(api.parameter_store(context.pointer, self.name.text, native.STORE_F32))
+            self.is_base = False
+
+        session.between_steps()
+        session.wait_for(convert)
+        warnings.warn(
+            "the script changes or trains weights that base_type stored, so those now take the "
+            "memory of f32",
+            Notice,
+            stacklevel=1,
+        )
 
     def renew(self) -> None:
         """Starts a new value, after the devices' content has changed."""
@@ -187,6 +205,8 @@ class Cell(Place):
         if stored is not None:
             if stored.awaits_update or stored.loan:
                 self.catch_up()
+            if trains and stored.is_base:
+                stored.widen()
             stored.used_in = session.epoch
             content = stored.value
             # A leaf that is the parameter's own node needs no copy. But then every other use of

@@ -122,7 +122,21 @@ def overwrite(cell: Cell, host: torch.Tensor) -> None:
         cell.value = stored.value
 
 
-def store(tensor: torch.Tensor, name: str, is_buffer: bool) -> None:
+def _create_parameter(stored: Stored, host: torch.Tensor, storage: int) -> None:
+    if storage == native.STORE_F32:
+        _write_parameter(stored, host)
+        return
+    try:
+        context.check(api.set_storage(context.pointer, None, storage))
+        _write_parameter(stored, host)
+    finally:
+        api.set_storage(context.pointer, None, native.STORE_F32)
+    stored.is_base = True
+
+
+def store(
+    tensor: torch.Tensor, name: str, is_buffer: bool, storage: int = native.STORE_F32
+) -> None:
     """Makes a float tensor a parameter or a buffer of the library. It stays the same object."""
     if tensor.dtype not in FLOATS or tensor.layout != torch.strided or tensor.is_meta:
         raise UnsupportedError(
@@ -142,7 +156,7 @@ def store(tensor: torch.Tensor, name: str, is_buffer: bool) -> None:
         session.between_steps()
         names.do_chores()
         stored = Stored(names.for_parameter(name), meta, is_buffer)
-        _write_parameter(stored, host)
+        _create_parameter(stored, host, storage)
         cell = Cell(stored.value)
         cell.stored, cell.value = stored, stored.value
     cell.variable = variable

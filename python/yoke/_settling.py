@@ -257,6 +257,10 @@ class Settlement:
 
     def record(self) -> None:
         """All values come first, because the library refuses to use an updated parameter."""
+        changed = [*self.assigned, *(cell for update in session.updates for cell in update.cells)]
+        for stored in [*map(stored_of, changed), *(stored for _, stored in self.gradients)]:
+            if stored.is_base:
+                stored.widen()
         session.begin()
         self._record_values()
         for value, name in self.kept.items():

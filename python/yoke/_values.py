@@ -118,7 +118,7 @@ class Value:
         """Returns a value that is computed from this one alone."""
         inputs = (self,)
         derived = Value(meta, rule, inputs + arguments, inputs, tracked)
-        derived.narrow = self.narrow
+        derived.narrow, derived.scope = self.narrow, self.scope
         return derived
 
     def alias(self) -> Value:

@@ -20,7 +20,7 @@ cd "$folder"
 python3 -m venv environment
 export PATH=$folder/environment/bin:$PATH
 install=(pip install --quiet --disable-pip-version-check --no-cache-dir --no-compile)
-"${install[@]}" "$root"/build/wheels/*.whl torchvision transformers pytest pytest-xdist expecttest "$@"
+"${install[@]}" "$root"/build/wheels/*.whl torchvision transformers peft pytest pytest-xdist expecttest "$@"
 
 # Only the CPU drivers, whatever else the host has. The shapes are tiny, so LLVM's optimiser would
 # only cost time.

@@ -1,0 +1,142 @@
+"""A transformers model with PEFT's LoRA trains on a narrow base, and is placed to fit."""
+
+import copy
+import io
+import json
+
+import peft
+import pytest
+import torch
+import transformers
+import yoke
+from torch import nn
+
+from following import assert_runs_match, run_child, train, unprepared
+
+# The levels of NF4, from the appendix of the QLoRA paper.
+LEVELS = torch.tensor(
+    [
+        *(-1.0, -0.6961928009986877, -0.5250730514526367, -0.39491748809814453),
+        *(-0.28444138169288635, -0.18477343022823334, -0.09105003625154495, 0.0),
+        *(0.07958029955625534, 0.16093020141124725, 0.24611230194568634, 0.33791524171829224),
+        *(0.44070982933044434, 0.5626170039176941, 0.7229568362236023, 1.0),
+    ]
+)
+
+
+def quantized(weight):
+    blocks = weight.reshape(-1, 64)
+    scales = blocks.abs().amax(1, keepdim=True)
+    nearest = ((blocks / scales)[..., None] - LEVELS).abs().argmin(-1)
+    return (LEVELS[nearest] * scales).reshape(weight.shape)
+
+
+def make_model(layers=2):
+    config = transformers.LlamaConfig(
+        vocab_size=48,
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=layers,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        initializer_range=0.1,
+        use_cache=False,
+    )
+    adapters = peft.LoraConfig(r=4, target_modules="all-linear", init_lora_weights=False)
+    return peft.get_peft_model(transformers.LlamaForCausalLM(config), adapters)
+
+
+def round_base(model, base_type):
+    for name, parameter in model.named_parameters():
+        if base_type == "bf16" and not parameter.requires_grad:
+            parameter.data = parameter.bfloat16().float()
+        elif base_type == "nf4" and "base_layer" in name:
+            parameter.data = quantized(parameter.data)
+    return model
+
+
+def loss_of(model, shape=(6, 8)):
+    tokens = torch.randint(48, shape)
+    return model(input_ids=tokens, labels=tokens).loss
+
+
+@pytest.mark.parametrize("base_type", ["nf4", pytest.param("bf16", marks=pytest.mark.long)])
+def test_lora_follows_peft_on_the_rounded_base(base_type):
+    expected = train(lambda: round_base(make_model(), base_type), loss_of, unprepared, steps=5)
+    losses, _, end = train(
+        make_model, loss_of, lambda *objects: yoke.prepare(*objects, base_type=base_type), steps=5
+    )
+    assert_runs_match((losses, None, end), expected)
+
+
+def test_a_base_that_the_script_changes_or_trains_is_not_rounded_again():
+    torch.manual_seed(1)
+    model = nn.Sequential(nn.Linear(16, 8), nn.Linear(8, 8)).requires_grad_(False)
+    reference = copy.deepcopy(model)
+    for layer in reference:
+        layer.weight.data = quantized(layer.weight.data)
+    yoke.prepare(model, base_type="nf4")
+    x, change = torch.randn(6, 16), torch.randn(8, 16) / 1000
+
+    def merge_and_train(layers):
+        layers[0].weight.data += change
+        optimizer = torch.optim.SGD([layers[1].weight.requires_grad_()], lr=0.01)
+        layers(x).square().mean().backward()
+        optimizer.step()
+        return layers.state_dict()
+
+    with pytest.warns(yoke.Notice, match="now take the memory of f32"):
+        found = merge_and_train(model)
+    torch.testing.assert_close(found, merge_and_train(reference), rtol=0, atol=1e-6)
+
+
+def test_a_base_type_that_would_apply_to_nothing_is_refused():
+    with pytest.raises(yoke.Error, match="no frozen parameter"):
+        yoke.prepare(nn.Linear(4, 4), base_type="bf16")
+    with pytest.raises(yoke.Error, match="no frozen linear layer"):
+        yoke.prepare(nn.Embedding(8, 8).requires_grad_(False), base_type="nf4")
+    with pytest.raises(ValueError, match="base_type is 'int8'"):
+        yoke.prepare(nn.Linear(4, 4), base_type="int8")
+
+
+def test_a_prepared_model_with_blocks_can_be_pickled():
+    model = nn.Sequential(nn.Sequential(nn.Linear(4, 4)), nn.Sequential(nn.Linear(4, 2)))
+    x = torch.randn(3, 4)
+    expected = model(x)
+    file = io.BytesIO()
+    torch.save(yoke.prepare(model), file)
+    file.seek(0)
+    torch.testing.assert_close(torch.load(file, weights_only=False)(x), expected)
+
+
+def test_the_base_takes_the_memory_of_its_type():
+    output = run_child(
+        """
+        for base_type in ("nf4", "bf16", None):
+            layer = nn.Linear(2048, 2048, bias=False).requires_grad_(False)
+            globals()[str(base_type)] = yoke.prepare(layer, base_type=base_type)
+            layer(torch.ones(1, 2048)).sum().item()
+            print(yoke.usage()[0]["peak_bytes"] / 2048**2)
+        """,
+        YOKE_DEVICES="vulkan:0",
+    )
+    peaks = [float(line) for line in output.splitlines()[-3:]]
+    assert peaks == pytest.approx([0.5625, 2.5625, 6.5625], abs=0.3)
+
+
+@pytest.mark.long
+def test_a_step_that_does_not_fit_recomputes_the_blocks():
+    output = run_child(
+        """
+        import json
+        from following import train, unprepared
+        from test_adapters import loss_of, make_model
+        yoke.init(devices="vulkan:0", max_memory_bytes=3 << 20)
+        for prepare in (yoke.prepare, unprepared):
+            run = train(lambda: make_model(8), lambda m: loss_of(m, (1, 256)), prepare, steps=2)
+            print(json.dumps(run[0]))
+        """
+    )
+    assert 'activation checkpointing of "base_model.model.model.layers.*"' in output
+    found, expected = map(json.loads, output.splitlines()[-2:])
+    assert found == pytest.approx(expected, rel=1e-4)
