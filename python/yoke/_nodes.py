@@ -233,3 +233,10 @@ def divided(x: Node, axis: int = 0) -> Node:
     if x.from_data and x.batch_axis < 0 and x.shape and x.shape[axis] > 1:
         return yk.with_batch_axis(x, axis)
     return x
+
+
+def as_batch(x: Node) -> Node:
+    """Like `divided`, for a layer's input. There a first axis of size 1 is a batch of one sample,
+    and the library recomputes only work that has a batch axis."""
+    is_one_sample = x.from_data and x.rank > 2 and x.shape[0] == 1 and x.batch_axis < 0
+    return yk.with_batch_axis(x, 0) if is_one_sample else divided(x)

@@ -125,7 +125,7 @@ def test_the_base_takes_the_memory_of_its_type():
 
 
 @pytest.mark.long
-def test_a_step_that_does_not_fit_recomputes_the_blocks():
+def test_one_sample_that_does_not_fit_recomputes_the_blocks():
     output = run_child(
         """
         import json

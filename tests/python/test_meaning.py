@@ -443,3 +443,16 @@ def test_detaching_again_and_again_makes_no_chain():
     for _ in range(3000):
         x = x.detach()
     assert x.tolist() == [1, 1]
+
+
+def test_a_layers_result_for_one_sample_broadcasts_against_a_batch():
+    def script(prepare):
+        layer, convolution = prepare(nn.Linear(4, 4), nn.Conv1d(5, 5, 1))
+        shared = convolution(layer(torch.randn(1, 5, 4)))
+        batch = layer(torch.randn(6, 5, 4))
+        joined = torch.cat([shared.expand(6, -1, -1), batch + shared, batch @ shared.mT @ batch], 1)
+        loss = torch.cat([shared.repeat(1, 3, 1), joined]).square().mean()
+        loss.backward()
+        return loss, layer.weight.grad, convolution.weight.grad
+
+    assert_same(script)

@@ -9,7 +9,7 @@ import torch
 from .. import _native as native
 from .._errors import UnsupportedError
 from .._metas import Meta
-from .._nodes import ABSENT, Node, api, context, divided, where, yk
+from .._nodes import ABSENT, Node, api, as_batch, context, divided, where, yk
 from .table import rule
 
 
@@ -59,7 +59,7 @@ def linear(out: Meta, x: Node, weight: Node, bias: Node | None) -> Node:
         product = _multiply(x, yk.transpose(weight, 0, -1))
         return product if bias is None else product + factor(bias)
     is_folded = x.unfolded is not None and x.unfolded.shape[-1] == x.shape[-1]
-    rows = x.unfolded if x.unfolded and is_folded else divided(x) if x.rank > 1 else x
+    rows = x.unfolded if x.unfolded and is_folded else as_batch(x) if x.rank > 1 else x
     axis = rows.batch_axis
     if not 0 < axis < rows.rank - 1:
         return _rows_through(rows, weight, bias)

@@ -10,7 +10,7 @@ from typing import Any
 from .. import _native as native
 from .._errors import UnsupportedError
 from .._metas import Meta
-from .._nodes import Node, divided, yk
+from .._nodes import Node, as_batch, divided, yk
 from .products import factor
 from .table import rule
 
@@ -23,7 +23,7 @@ def for_each_axis(sizes: Sizes, axes: int) -> tuple[int, ...]:
 
 
 def _batched(x: Node, axes: int) -> Node:
-    return divided(x) if x.rank == axes + 2 else x.reshape((1, *x.shape))
+    return as_batch(x) if x.rank == axes + 2 else x.reshape((1, *x.shape))
 
 
 @functools.lru_cache(maxsize=256)
