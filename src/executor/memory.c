@@ -7,6 +7,7 @@
 #define ALL_AREAS (RUNS_IN_FLIGHT * AREA_COUNT)
 #define MIN_POOL_CHUNK (256 * KIB)
 #define MAX_POOL_CHUNK (64 * MIB) /* unless one value needs more */
+#define MIN_LONE_VALUE (2 * MIB)
 
 static yk_status fail_for_room(const device *d, uint64_t needed, yk_failure *failure) {
     d->manager->lacking_device = d->index;
@@ -57,10 +58,16 @@ static yk_status drop_empty_chunks(device *d, lifetime life, yk_failure *failure
     return YK_OK;
 }
 
-/* Chunks grow with the pool, so that a small model takes little and a large one few allocations. */
+/* Chunks grow with the pool, so that a small model takes little and a large one few allocations.
+ * The pool must stay near the size that the plan states. So a large pool grows by a small part at a
+ * time, and a value that would leave a large gap in a chunk gets one of its own size. */
 static uint64_t size_pool_chunk(const manager *m, uint64_t budget, uint64_t pooled,
                                 uint64_t bytes) {
-    uint64_t usual = MIN(MAX(pooled / 4, MIN_POOL_CHUNK), MIN(MAX_POOL_CHUNK, budget / 64));
+    uint64_t growth = MAX(MIN(pooled / 4, 2 * MIN_LONE_VALUE), pooled / 32);
+    uint64_t usual = MIN(MAX(growth, MIN_POOL_CHUNK), MIN(MAX_POOL_CHUNK, budget / 64));
+    if (bytes >= MAX(usual / 4, MIN_LONE_VALUE)) {
+        return bytes;
+    }
     return MAX(bytes, MIN(ROUND_UP(usual, PLAN_ALIGNMENT), m->machine.max_chunk_bytes));
 }
 

@@ -1,5 +1,6 @@
 /* Frozen parameters in f16, bf16 and NF4: their values, their files and their refusals. */
 #include "base/numbers.h"
+#include "base/text.h"
 #include "support/contexts.h"
 #include "support/rounding.h"
 #include "support/scratch.h"
@@ -50,7 +51,7 @@ static void stored_values_equal_the_reference_in_every_placement(void **state) {
         assert_ok(yk, yk_parameter_write(yk, "w", values, YK_F32, shape));
         assert_int_equal(yk_parameter_find(yk, "w")->storage, narrow[i]);
         assert_int_equal(yk_parameter_find(yk, "w")->stored_bytes,
-                         narrow[i] == YK_STORE_NF4 ? 106 * 36 : 2 * count);
+                         narrow[i] == YK_STORE_NF4 ? (size_t)106 * 36 : 2 * count);
         round_as_stored(narrow[i], values, count);
         float *seen = malloc(count * sizeof *seen);
         for (size_t place = 0; place < COUNT_OF(placements); place++) {
@@ -83,6 +84,25 @@ static void a_large_parameter_is_converted_and_converted_back(void **state) {
     assert_values(yk, "w", values, count);
     yk_close(yk);
     free(values);
+}
+
+/* Values of unlike sizes, as a language model has them, must not leave large gaps. */
+static void a_base_takes_little_more_memory_than_its_values(void **state) {
+    (void)state;
+    static const int64_t rows[] = {1100, 130, 130, 1100, 2900, 2900, 2900, 1};
+    float *zeros = calloc((size_t)2900 * 1024, sizeof *zeros);
+    yk_context *yk = open_devices(1, NULL);
+    assert_ok(yk, yk_set_storage(yk, NULL, YK_STORE_BF16));
+    uint64_t before = yk_device_usage_at(yk, 0)->peak_bytes;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < 6 * COUNT_OF(rows); i++) {
+        yk_shape shape = YK_SHAPE(rows[i % COUNT_OF(rows)], 1024);
+        assert_ok(yk, yk_parameter_write(yk, phrase_format("w%zu", i).text, zeros, YK_F32, shape));
+        bytes += (uint64_t)shape.dims[0] * 1024 * 2;
+    }
+    assert_in_range(yk_device_usage_at(yk, 0)->peak_bytes, bytes, before + bytes + bytes / 20);
+    yk_close(yk);
+    free(zeros);
 }
 
 /* The matrices "b" in bf16 and "h" in f16, and the vectors "f" in f32 and "d" in f64. */
@@ -237,6 +257,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stored_values_equal_the_reference_in_every_placement),
         cmocka_unit_test(a_large_parameter_is_converted_and_converted_back),
+        cmocka_unit_test(a_base_takes_little_more_memory_than_its_values),
         SCRATCH_TEST(loading_chooses_each_storage),
         SCRATCH_TEST(saving_keeps_the_types_of_the_file_after_a_checkpoint_too),
         SCRATCH_TEST(values_that_do_not_fit_are_refused_and_change_nothing),
