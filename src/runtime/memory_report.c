@@ -34,10 +34,11 @@ static void advise(const yk_context *yk, int device, text *advice) {
                      "(--precision) and a pipeline (--placement) save memory too");
     uint64_t taken = yk->machine.devices[device].taken_bytes;
     if (taken > 0) {
-        text_add(advice,
-                 ". Yoke chooses a placement as if the device were free, but other programs have "
-                 "lowered its budget by %s",
-                 phrase_bytes(taken).text);
+        text_add(
+            advice,
+            ". Yoke chooses a placement as if the device were free, but other programs have "
+            "lowered its budget by %s; set the budget (--max-memory) to have it choose by that",
+            phrase_bytes(taken).text);
     }
 }
 

@@ -64,6 +64,38 @@ static void it_tells_whether_a_model_fits(void **state) {
     }
 }
 
+#define LLAMA_3_8B                                                                    \
+    "{\"model_type\":\"llama\",\"hidden_size\":4096,\"intermediate_size\":14336,"     \
+    "\"num_hidden_layers\":32,\"num_attention_heads\":32,\"num_key_value_heads\":8,"  \
+    "\"vocab_size\":128256,\"max_position_embeddings\":8192,\"rope_theta\":500000.0," \
+    "\"tie_word_embeddings\":false,\"torch_dtype\":\"bfloat16\"}"
+
+/* Gives the bytes that all devices send. */
+static double assert_fits(const char *folder, const char *options, const char *chosen) {
+    phrase line = phrase_format(
+        "explain llama --init out --lora 8 --precision f16 --sequence 512 %s", options);
+    process_result result = process_run(folder, line.text, (process_options){0});
+    assert_int_equal(result.status, 0);
+    assert_contains(result.output, phrase_format("Yoke chose %s.", chosen).text);
+    assert_null(strstr(result.output, "DOES NOT FIT"));
+    double sent = 0;
+    for (char *rest = result.output; (rest = strstr(rest, "sends "));) {
+        double amount = strtod(rest + strlen("sends "), &rest);
+        sent += amount * (rest[1] == 'G' ? GIB : rest[1] == 'M' ? MIB : rest[1] == 'K' ? KIB : 1);
+    }
+    return sent;
+}
+
+static void adapters_on_8_billion_weights_fit_consumer_cards_by_default(void **state) {
+    write_bytes(scratch_file(*state, "out/config.json").path, LLAMA_3_8B, strlen(LLAMA_3_8B));
+    double sent =
+        assert_fits(*state, "--imagine rx6800,rx6800 --base-type bf16 --batch 4", "a pipeline");
+    assert_true(sent > 0 && sent < 256 * MIB);
+    static const char *const recomputing = "activation checkpointing of \"model.layers.*\"";
+    assert_fits(*state, "--imagine rx580 --base-type nf4 --batch 1", recomputing);
+    assert_fits(*state, "--imagine h100 --max-memory 7400 --base-type nf4 --batch 1", recomputing);
+}
+
 static void the_list_and_the_floor_have_the_work_and_bytes_of_the_products(void **state) {
     json_t *facts = explain(*state, LARGE_MLP " --imagine rx6800 --kernels-to list");
     json_t *kernels = read_json_lines(scratch_file(*state, "list").path);
@@ -188,6 +220,7 @@ int main(void) {
         COMMAND_TEST(each_card_has_its_memory_and_its_matrices),
         COMMAND_TEST(a_16_bit_step_stays_within_its_bytes_and_barriers),
         COMMAND_TEST(it_tells_whether_a_model_fits),
+        COMMAND_TEST(adapters_on_8_billion_weights_fit_consumer_cards_by_default),
         COMMAND_TEST(the_list_and_the_floor_have_the_work_and_bytes_of_the_products),
         COMMAND_TEST(matrix_kernels_name_their_subgroups),
         COMMAND_TEST(f32_layers_leave_the_matrix_units),

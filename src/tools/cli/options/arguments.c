@@ -140,8 +140,9 @@ static bool is_among(const option *known, const char *const *names, size_t count
 }
 
 void arguments_list_common(const arguments *given, text *lines) {
-    static const char *const own[] = {"--log",     "--trace",   "--workers", "--devices",
-                                      "--kernels", "--timeout", "--json",    "--host-import"};
+    static const char *const own[] = {"--log",     "--trace",       "--workers",
+                                      "--devices", "--kernels",     "--timeout",
+                                      "--json",    "--host-import", "--max-memory"};
     /* Hosts may have these in different places. */
     static const char *const files[] = {"--data",   "--val",       "--init",
                                         "--save",   "--save-best", "--checkpoint",

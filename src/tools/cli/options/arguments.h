@@ -114,6 +114,7 @@ typedef struct arguments {
     const char *f32_layers;
     int gradient_exchange;
     int placement;
+    int64_t max_memory; /* in MiB */
     int64_t accumulate;
     const char *stages;
     const char *split;

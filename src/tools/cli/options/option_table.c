@@ -167,6 +167,8 @@ const option option_table[] = {
      "run each batch as N micro-batches, with the same result"},
     {"--placement", "data|pipeline|auto", VALUE_CHOICE, FIELD(placement), WITH_DATA, FORGOTTEN,
      NULL, "divide the batch or the layers, or time both (by memory)"},
+    {"--max-memory", "MIB", VALUE_COUNT, FIELD(max_memory), WITH_DATA, FORGOTTEN, NULL,
+     "fit the step into this much of each device (90% of its memory)"},
     {"--stages", "A|B|...", VALUE_TEXT, FIELD(stages), WITH_DATA, FORGOTTEN, NULL,
      "the parameters of each stage of a pipeline (balanced)"},
     {"--split", "NAMES", VALUE_TEXT, FIELD(split), WITH_DATA, FORGOTTEN, NULL,

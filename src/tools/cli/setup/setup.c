@@ -1,5 +1,6 @@
 #include "tools/cli/setup/setup.h"
 
+#include "base/numbers.h"
 #include "runtime/imagining.h"
 #include "runtime/ranks.h"
 #include "tools/cli/setup/setup_data.h"
@@ -37,6 +38,7 @@ static yk_status open_devices(setup *work) {
                                 .devices = given->imagine ? given->imagine : given->devices,
                                 .shares = given->shares,
                                 .seed = given->seed,
+                                .max_memory_bytes = (uint64_t)given->max_memory * MIB,
                                 .timeout_seconds = given->timeout,
                                 .kernels = given->kernels,
                                 .host_import = given->host_import,
