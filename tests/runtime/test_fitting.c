@@ -244,6 +244,20 @@ static void a_trained_model_gets_a_pipeline_when_splitting_is_not_enough(void **
     assert_trains_as_one_device(&s, "a pipeline", "single");
 }
 
+static void memory_decides_where_timing_has_nothing_to_choose_from(void **state) {
+    setenv("YOKE_PROFILE_DIR", *state, 1);
+    const scenario cases[] = {{2, 0.85, 4, 2, {.kind = YK_PLACE_AUTO}},
+                              {2, 4.5, 2, 256, {.kind = YK_PLACE_AUTO, .micro_batches = 1}}};
+    static const char *const chosen[] = {"Yoke chose a pipeline;", "Yoke chose activation"};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        twin r;
+        open_scenario(&r, &cases[i]);
+        take_step(&r, &cases[i]);
+        assert_contains(text_string(&r.notices), chosen[i]);
+        twin_close(&r);
+    }
+}
+
 /* The resumed run has so much memory that it would have chosen nothing. */
 static void a_checkpoint_keeps_the_choice(void **state) {
     const scenario *s = &short_of_everything;
@@ -294,6 +308,7 @@ int main(void) {
         cmocka_unit_test(no_budget_is_too_small_for_the_plain_step_and_too_large_for_a_choice),
         cmocka_unit_test(a_model_that_nearly_fills_the_devices_loads_and_evaluates),
         cmocka_unit_test(a_trained_model_gets_a_pipeline_when_splitting_is_not_enough),
+        SCRATCH_TEST(memory_decides_where_timing_has_nothing_to_choose_from),
         SCRATCH_TEST(a_checkpoint_keeps_the_choice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -85,6 +85,7 @@ yk_status placement_choose(yk_context *yk, const demand *d, yk_failure *failure)
     if (!extract_program(yk, d)) {
         return FAIL_HOST_MEMORY(failure);
     }
+    TRY(fitting_anticipate(yk, d, failure));
     if (s->fitting.chosen.arrangement != ARRANGEMENT_AS_GIVEN) {
         s->timed = true; /* memory has left no choice */
         return YK_OK;
