@@ -40,7 +40,7 @@ _One = TypeVar("_One")
 _Two = TypeVar("_Two")
 
 _DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
-_PLACEMENTS = ("data", "pipeline", "auto", "data-only")
+_PLACEMENTS = (None, "pipeline", "auto", "data")  # in the order of yk_placement
 _BaseType = Literal["f32", "f16", "bf16", "nf4"] | None
 
 _functions.install()
@@ -66,7 +66,7 @@ def init(
     precision: str | torch.dtype = "f32",
     shares: str | Sequence[float] | None = None,
     seed: int = 0,
-    placement: Literal["data", "pipeline", "auto", "data-only"] = "data",
+    placement: Literal["data", "pipeline", "auto"] | None = None,
     micro_batches: int = 0,
     stages: str | None = None,
     split: str | None = None,

@@ -364,6 +364,7 @@ def masked_score(network, batch):
     return torch.nn.functional.cross_entropy(logits, labels), hits.item()
 
 
+@pytest.mark.long
 def test_training_and_scores_follow_the_masked_cross_entropy_of_pytorch(model):
     for name, seed in [("train", 1), ("val", 2)]:
         longest = turns("one " * 30, "two " * 10)
