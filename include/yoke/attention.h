@@ -73,8 +73,9 @@ typedef struct yk_rotary_options {
  * tensor of positions and the same options share their sines and cosines.
  *
  * The frequencies and the angles are rounded to f32 as transformers rounds them, because published
- * models were trained with those roundings. The sines do not use the driver's functions, and are
- * accurate at any position. */
+ * models were trained with those roundings. A frequency differs in its last bit only where
+ * PyTorch's power function is not correctly rounded. The sines do not use the driver's functions,
+ * and are accurate at any position. */
 YK_API yk_tensor yk_rotary(yk_tensor x, yk_tensor positions, const yk_rotary_options *options);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "io/lora_merge.h"
 
 #include <jansson.h>
 
@@ -258,6 +259,24 @@ static void a_merged_folder_has_the_adapted_logits_and_the_type_that_it_came_in(
     yk_close(yk);
 }
 
+/* A large weight reaches its file in pieces, which start and end anywhere in a row. */
+static void merging_a_piece_adds_its_own_part_of_the_product(void **state) {
+    (void)state;
+    enum { ROWS = 4, COLUMNS = 3, FIRST = 4, COUNT = 6 };
+    const float down[2][COLUMNS] = {{1, 2, 3}, {10, 20, 30}};
+    const float up[ROWS][2] = {{1, 0}, {0, 1}, {1, 1}, {2, -1}};
+    const float expected[COUNT] = {41, 61, 23, 45, 67, -15}; /* 1 + 2 B A */
+    yk_context *yk = open_devices(1, NULL);
+    assert_ok(yk, yk_parameter_write(yk, "fc.weight", (float[ROWS * COLUMNS]){0}, YK_F32,
+                                     YK_SHAPE(ROWS, COLUMNS)));
+    assert_ok(yk, yk_parameter_write(yk, "fc.lora_A.weight", down, YK_F32, YK_SHAPE(2, COLUMNS)));
+    assert_ok(yk, yk_parameter_write(yk, "fc.lora_B.weight", up, YK_F32, YK_SHAPE(ROWS, 2)));
+    float piece[COUNT] = {1, 1, 1, 1, 1, 1};
+    assert_int_equal(lora_merge_piece(yk, "fc.weight", 2, FIRST, COUNT, piece, NULL), YK_OK);
+    assert_close("the piece", piece, expected, COUNT, 0);
+    yk_close(yk);
+}
+
 static void a_config_that_asks_for_anything_else_is_refused_by_its_field(void **state) {
     static const char *const cases[][2] = {
         {"{\"model_type\": \"gemma\"}", "\"model_type\" is \"gemma\""},
@@ -372,6 +391,7 @@ int main(void) {
         SCRATCH_TEST(a_new_adapter_changes_nothing_and_its_settings_are_saved),
         SCRATCH_TEST(an_adapter_is_scaled_by_alpha_over_the_rank_or_its_root),
         SCRATCH_TEST(a_merged_folder_has_the_adapted_logits_and_the_type_that_it_came_in),
+        cmocka_unit_test(merging_a_piece_adds_its_own_part_of_the_product),
         SCRATCH_TEST(a_config_that_asks_for_anything_else_is_refused_by_its_field),
         SCRATCH_TEST(an_adapter_that_is_not_plain_lora_is_refused),
         cmocka_unit_test(wrong_calls_are_refused_with_their_cause),
