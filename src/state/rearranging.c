@@ -6,10 +6,16 @@
 /* Parameters are packed anew as they move if they take more than this part of a device. */
 #define LARGE_PART 3
 
+/* A value below this part of a device is small enough to lie in the gap after larger ones. */
+#define SMALL_PART 1024
+
+/* Its amounts are parts of each device's capacity. */
 typedef struct move {
     parameter *parameter; /* NULL once it has been tried */
     layout next;
-    double gain[YK_MAX_DEVICES]; /* as a part of each device's capacity */
+    double leaves[YK_MAX_DEVICES];
+    double arrives[YK_MAX_DEVICES]; /* before anything leaves */
+    bool small;
 } move;
 
 static void forget_owners(parameter_table *table) {
@@ -36,19 +42,19 @@ static void add_load(const stored *s, const machine *devices, double *load) {
     }
 }
 
-/* Sets the moves' gains and the devices' present loads. Gives whether any device gains or loses. */
+/* Sets the moves' amounts and the devices' present loads. Gives whether any load will change. */
 static bool weigh(move *moves, int count, const machine *devices, double *load) {
     bool shifts = false;
     for (move *each = moves; each < moves + count; each++) {
         stored moved = each->parameter->value;
-        double before[YK_MAX_DEVICES] = {0};
-        add_load(&moved, devices, before);
+        add_load(&moved, devices, each->leaves);
         moved.layout = each->next;
-        add_load(&moved, devices, each->gain);
+        add_load(&moved, devices, each->arrives);
+        each->small = true;
         for (int d = 0; d < devices->device_count; d++) {
-            load[d] += before[d];
-            each->gain[d] -= before[d];
-            shifts |= each->gain[d] != 0;
+            load[d] += each->leaves[d];
+            shifts |= each->arrives[d] != each->leaves[d];
+            each->small &= each->leaves[d] < 1.0 / SMALL_PART;
         }
     }
     return shifts;
@@ -62,20 +68,30 @@ static bool is_large(const parameter_table *table, const machine *devices) {
     return large;
 }
 
-/* The first move that adds nothing to the fullest device, or else the first of all. In the table's
- * order, a pipeline's first device would receive its whole stage before it gave up anything. */
+/* Small values go first, since they lie in all chunks, and would keep those from being freed. Then
+ * come the moves that relieve the fullest device: in the table's order, a pipeline's first device
+ * would receive its whole stage before it gave up anything. */
+static int urgency(const move *m, int fullest) {
+    if (m->small) {
+        return 3;
+    }
+    return m->arrives[fullest] == 0 ? 2 : m->arrives[fullest] <= m->leaves[fullest];
+}
+
 static move *choose_move(move *moves, int count, int device_count, double *load) {
     int fullest = 0;
     for (int d = 1; d < device_count; d++) {
         fullest = load[d] > load[fullest] ? d : fullest;
     }
-    move *chosen = NULL;
-    for (move *each = moves; each < moves + count && (!chosen || chosen->gain[fullest] > 0);
-         each++) {
-        chosen = each->parameter && (!chosen || each->gain[fullest] <= 0) ? each : chosen;
+    move *chosen = moves;
+    for (move *each = moves; each < moves + count; each++) {
+        if (each->parameter &&
+            (!chosen->parameter || urgency(each, fullest) > urgency(chosen, fullest))) {
+            chosen = each;
+        }
     }
-    for (int d = 0; chosen && d < device_count; d++) {
-        load[d] += chosen->gain[d];
+    for (int d = 0; d < device_count; d++) {
+        load[d] += chosen->arrives[d] - chosen->leaves[d];
     }
     return chosen;
 }

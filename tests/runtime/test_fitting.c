@@ -238,6 +238,43 @@ static void a_model_that_nearly_fills_the_devices_loads_and_evaluates(void **sta
     assert_close("the loss", &tried, &expected, 1, 1e-5);
 }
 
+/* The biases are loaded last, so they lie in the gaps of all the chunks that hold the weights. */
+static void small_values_keep_no_memory_from_a_model_that_moves(void **state) {
+    (void)state;
+    enum { LAYERS = 200, ROWS = 12 };
+    yk_context *yk = open_devices(2, YK_OPTIONS(yk_options, .max_memory_bytes = MIB));
+    static const char *const kinds[] = {"weight", "bias"};
+    const yk_shape shapes[] = {YK_SHAPE(ROWS, WIDTH), YK_SHAPE(WIDTH)};
+    float *values = random_floats(LAYERS + ROWS * WIDTH, 3);
+    for (int i = 0; i < 2 * LAYERS; i++) {
+        phrase name = phrase_format("%d.%s", i % LAYERS, kinds[i / LAYERS]);
+        assert_ok(
+            yk, yk_parameter_write(yk, name.text, values + i % LAYERS, YK_F32, shapes[i / LAYERS]));
+    }
+    assert_ok(yk,
+              yk_set_placement(yk, YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE)));
+    yk_step_begin(yk);
+    yk_tensor x = yk_input(yk, values, YK_F32, YK_SHAPE(1, ROWS, WIDTH));
+    for (int i = 0; i < 2 * LAYERS; i++) {
+        phrase name = phrase_format("%d.%s", i / 2, kinds[i % 2]);
+        x = yk_add(x, yk_parameter(yk, name.text, shapes[i % 2], NULL));
+    }
+    float result[ROWS * WIDTH];
+    yk_fetch(x, result, sizeof result);
+    assert_ok(yk, yk_step_end(yk));
+    float expected[ROWS * WIDTH];
+    for (int at = 0; at < ROWS * WIDTH; at++) {
+        double sum = values[at];
+        for (int i = 0; i < LAYERS; i++) {
+            sum += (double)values[i + at] + values[i + at % WIDTH];
+        }
+        expected[at] = (float)sum;
+    }
+    assert_close("the sum", result, expected, COUNT_OF(expected), 1e-4);
+    free(values);
+    yk_close(yk);
+}
+
 static void a_trained_model_gets_a_pipeline_when_splitting_is_not_enough(void **state) {
     (void)state;
     const scenario s = {2, 2.2, 4, 2, .trains_base = true};
@@ -307,6 +344,7 @@ int main(void) {
         cmocka_unit_test(memory_that_is_in_use_changes_no_choice),
         cmocka_unit_test(no_budget_is_too_small_for_the_plain_step_and_too_large_for_a_choice),
         cmocka_unit_test(a_model_that_nearly_fills_the_devices_loads_and_evaluates),
+        cmocka_unit_test(small_values_keep_no_memory_from_a_model_that_moves),
         cmocka_unit_test(a_trained_model_gets_a_pipeline_when_splitting_is_not_enough),
         SCRATCH_TEST(memory_decides_where_timing_has_nothing_to_choose_from),
         SCRATCH_TEST(a_checkpoint_keeps_the_choice),
