@@ -11,7 +11,7 @@ import transformers
 import yoke
 from torch import nn
 
-from following import assert_runs_match, run_child, train, unprepared
+from following import assert_follows, assert_runs_match, run_child, train, unprepared
 
 # The levels of NF4, from the appendix of the QLoRA paper.
 LEVELS = torch.tensor(
@@ -31,8 +31,9 @@ def quantized(weight):
     return (LEVELS[nearest] * scales).reshape(weight.shape)
 
 
-def make_model(layers=2):
-    config = transformers.LlamaConfig(
+def make_model(layers=2, family="llama", **options):
+    config = transformers.AutoConfig.for_model(
+        family,
         vocab_size=48,
         hidden_size=32,
         intermediate_size=64,
@@ -41,9 +42,10 @@ def make_model(layers=2):
         num_key_value_heads=2,
         initializer_range=0.1,
         use_cache=False,
+        **options,
     )
     adapters = peft.LoraConfig(r=4, target_modules="all-linear", init_lora_weights=False)
-    return peft.get_peft_model(transformers.LlamaForCausalLM(config), adapters)
+    return peft.get_peft_model(transformers.AutoModelForCausalLM.from_config(config), adapters)
 
 
 def round_base(model, base_type):
@@ -67,6 +69,17 @@ def test_lora_follows_peft_on_the_rounded_base(base_type):
         make_model, loss_of, lambda *objects: yoke.prepare(*objects, base_type=base_type), steps=5
     )
     assert_runs_match((losses, None, end), expected)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("family", "options"), [("mistral", {"sliding_window": 5}), ("qwen2", {}), ("qwen3", {})]
+)
+def test_lora_follows_peft_in_the_other_families(family, options):
+    def make():
+        return make_model(1, family, head_dim=8, **options)
+
+    assert_follows(make, loss_of, steps=5)
 
 
 def test_a_base_that_the_script_changes_or_trains_is_not_rounded_again():

@@ -5,7 +5,7 @@ import torch
 import transformers
 import yoke
 
-from following import unprepared
+from following import run_child, unprepared
 
 LABELS = torch.tensor([0, 2, 1, 2])
 
@@ -67,3 +67,24 @@ def test_a_published_model(load, tmp_path):
         with torch.no_grad():
             found, expected = model(**inputs).logits.cpu(), plain(**inputs).logits
         torch.testing.assert_close(found, expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize(("devices", "placement"), [(1, None), (3, None), (3, "pipeline")])
+def test_lora_on_a_published_language_model_follows_peft(devices, placement):
+    run_child(f"""
+        import following, peft, transformers
+        yoke.init(devices=["opencl:0"] * {devices}, placement={placement!r})
+        def make():
+            base = transformers.AutoModelForCausalLM.from_pretrained(
+                "HuggingFaceTB/SmolLM2-135M-Instruct", dtype=torch.float32, use_cache=False
+            )
+            return peft.get_peft_model(base, peft.LoraConfig(r=8, lora_alpha=16, target_modules="all-linear"))
+        def loss_of(model):
+            tokens = torch.randint(1000, (3, 16))
+            return model(input_ids=tokens, labels=tokens).loss
+        def prepare(*objects):
+            return yoke.prepare(*objects, base_type="bf16")  # the file's type, so nothing is rounded
+        runs = [following.train(make, loss_of, p, steps=5) for p in (prepare, following.unprepared)]
+        following.assert_runs_match(*runs)
+        assert min(device["work"] for device in yoke.usage()) > 0
+    """)
