@@ -1,4 +1,5 @@
-/* The placement that Yoke chooses by itself when memory is short. */
+/* The placement that Yoke chooses by itself when memory is short. The budgets are sized for CPU
+ * drivers, whose staging counts against them. */
 #include "base/numbers.h"
 #include "runtime/parts.h"
 #include "support/contexts.h"

@@ -81,7 +81,10 @@ static double assert_fits(const char *folder, const char *options, const char *c
     double sent = 0;
     for (char *rest = result.output; (rest = strstr(rest, "sends "));) {
         double amount = strtod(rest + strlen("sends "), &rest);
-        sent += amount * (rest[1] == 'G' ? GIB : rest[1] == 'M' ? MIB : rest[1] == 'K' ? KIB : 1);
+        sent += amount * (double)(rest[1] == 'G'   ? GIB
+                                  : rest[1] == 'M' ? MIB
+                                  : rest[1] == 'K' ? KIB
+                                                   : 1);
     }
     return sent;
 }
