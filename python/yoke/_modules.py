@@ -18,7 +18,7 @@ from ._reading import lend, store
 from ._session import session
 
 _prepared = itertools.count(1)
-_outer_scopes: list[str] = []
+_open_scopes: list[str] = []
 
 _WRAPPERS = {
     "DataParallel": "module",
@@ -88,12 +88,15 @@ def copy_state_to_host(module: nn.Module, state: dict[str, Any], prefix: str, _:
 
 
 def _enter_scope(name: str, *_: Any) -> None:
-    _outer_scopes.append(session.scope)
+    if name in _open_scopes:  # PyTorch calls no hook when Ctrl-C ends a forward pass
+        del _open_scopes[_open_scopes.index(name) :]
+    _open_scopes.append(name)
     session.scope = name
 
 
 def _leave_scope(*_: Any) -> None:
-    session.scope = _outer_scopes.pop() if _outer_scopes else ""
+    del _open_scopes[-1:]
+    session.scope = _open_scopes[-1] if _open_scopes else ""
 
 
 def _follow_scope(module: nn.Module, name: str) -> None:

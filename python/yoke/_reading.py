@@ -114,6 +114,8 @@ def overwrite(cell: Cell, host: torch.Tensor) -> None:
     if cell.value is not stored.value and cell.value.host is not None:
         cell.value = stored.value
     settle(overwritten=[stored.value])
+    if stored.is_base and cell.variable is not None and cell.variable.requires_grad:
+        stored.widen()
     try:
         _write_parameter(stored, host)
     finally:

@@ -145,6 +145,7 @@ class Value:
         """Takes its content from a stored value from now on, and lets go of its own graph."""
         self.rule, self.arguments, self.inputs = other.rule, other.arguments, other.inputs
         self.host, self.holder, self.is_exact = other.host, other.holder, other.is_exact
+        self.scope = other.scope  # the library looks up a kept tensor's name within the scope
         self.expiry = self.origin = None
         self.checked_at = ""
         self.recording = -1

@@ -10,8 +10,9 @@ import torch
 import transformers
 import yoke
 from torch import nn
+from yoke._session import session
 
-from following import assert_runs_match, run_child, train, unprepared
+from following import assert_runs_match, assert_same, run_child, train, unprepared
 
 # The levels of NF4, from the appendix of the QLoRA paper.
 LEVELS = torch.tensor(
@@ -90,6 +91,14 @@ def test_a_base_that_the_script_changes_or_trains_is_not_rounded_again():
     torch.testing.assert_close(found, merge_and_train(reference), rtol=0, atol=1e-6)
 
 
+def test_weights_that_are_loaded_after_unfreezing_are_not_rounded():
+    layer = yoke.prepare(nn.Linear(16, 8, bias=False).requires_grad_(False), base_type="nf4")
+    trained = torch.randn(8, 16)
+    with pytest.warns(yoke.Notice, match="now take the memory of f32"):
+        layer.requires_grad_().load_state_dict({"weight": trained})
+    assert torch.equal(layer.state_dict()["weight"], trained)
+
+
 def test_a_base_type_that_would_apply_to_nothing_is_refused():
     with pytest.raises(yoke.Error, match="no frozen parameter"):
         yoke.prepare(nn.Linear(4, 4), base_type="bf16")
@@ -107,6 +116,34 @@ def test_a_prepared_model_with_blocks_can_be_pickled():
     torch.save(yoke.prepare(model), file)
     file.seek(0)
     torch.testing.assert_close(torch.load(file, weights_only=False)(x), expected)
+
+
+def test_a_result_of_a_block_can_be_used_in_later_steps():
+    def script(prepare):
+        model = nn.Sequential(nn.Sequential(nn.Linear(8, 8), nn.Tanh()))
+        model, optimizer = prepare(model, torch.optim.SGD(model.parameters(), lr=0.1))
+        results = [torch.randn(300, 8)]  # too large to come to the host between steps
+        for _ in range(3):
+            results.append(model(results[-1].detach()))
+            loss = results[-1].square().mean()
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            loss.item()
+        return results
+
+    assert_same(script)
+
+
+def test_a_block_that_ctrl_c_has_left_does_not_take_in_later_work():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    model = yoke.prepare(nn.Sequential(nn.Sequential(nn.Linear(4, 4))))
+    with model[0][0].register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
+        model(torch.ones(3, 4))
+    model(torch.ones(3, 4))
+    assert session.scope == ""
 
 
 def test_the_base_takes_the_memory_of_its_type():
