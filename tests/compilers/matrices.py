@@ -1,8 +1,8 @@
 """Reports what AMD's compiler makes of the matrix kernels of real f16 plans, for RDNA 3.
 
-Without a file, it plans resnet50 and gpt2 and fails if they exceed a limit. Given files that
-`yoke explain --imagine rx7900xtx --kernels-to` has written, it has a line for each distinct kernel.
-Nothing is run or timed.
+Without a file, it plans resnet50, gpt2 and LoRA on llama, and fails if they exceed a limit. Given
+files that `yoke explain --imagine rx7900xtx --kernels-to` has written, it has a line for each
+distinct kernel. Nothing is run or timed.
 """
 
 import argparse
@@ -25,9 +25,27 @@ from compilers import Figures, MatrixTools, ReportError, compile_matrices, run
 MOST_OTHERS: dict[str, dict[tuple[str, ...], float]] = {
     "resnet50": {("convolution", "matmul"): 10},
     "gpt2": {("matmul",): 8, ("attention",): 20},
+    "llama": {("matmul",): 8, ("attention",): 20},
 }
 LEAST_ON_MATRICES = 0.95  # of the multiply-adds of PRODUCTS
 BATCHES = {"resnet50": (128, 32), "gpt2": (8, 2)}
+
+# Llama 3 8B with four of its 32 layers, since the other layers repeat the same kernels.
+LLAMA_CONFIG = {
+    "model_type": "llama",
+    "num_hidden_layers": 4,
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+    "max_position_embeddings": 8192,
+    "rope_theta": 500000.0,
+    "rms_norm_eps": 1e-5,
+}
+LORA_OPTIONS = ("--lora", "8", "--sequence", "512")
+LORA_BATCHES = {"bf16": (4, 1), "f16": (4, 1), "nf4": (4, 1)}
+UNLIMITED_BASE = "nf4"  # is decoded in the main loops, so only kernel_faults applies
 
 PRODUCTS = ("matmul", "convolution", "attention")
 
@@ -195,18 +213,33 @@ def judge(faults: list[str]) -> int:
     return 1 if faults else 0
 
 
+def plan_lora(yoke: Path, base: str, batch: int) -> list[Kernel]:
+    with tempfile.TemporaryDirectory(prefix="yoke-llama-") as folder:
+        Path(folder, "config.json").write_text(json.dumps(LLAMA_CONFIG))
+        options = ["--init", folder, "--base-type", base, "--batch", str(batch)]
+        return plan(yoke, "llama", *LORA_OPTIONS, *options)
+
+
 def report_models(tools: MatrixTools, yoke: Path, each: bool) -> int:
     plans = {
         f"{model} at batch {batch}": plan(yoke, model, "--batch", str(batch))
         for model, batches in BATCHES.items()
         for batch in batches
     }
+    unlimited = set()
+    for base, batches in LORA_BATCHES.items():
+        for batch in batches:
+            name = f"llama with LoRA on {base} at batch {batch}"
+            plans[name] = plan_lora(yoke, base, batch)
+            if base == UNLIMITED_BASE:
+                unlimited.add(name)
     faults = []
     for name, rows in measure(tools, plans).items():
         if each:
             print_kernels([row for row in rows if row.kernel.kind in PRODUCTS])
         print_summary(name, rows)
-        found = [*model_faults(name.split()[0], rows), *kernel_faults(rows)]
+        found = [] if name in unlimited else [*model_faults(name.split()[0], rows)]
+        found += kernel_faults(rows)
         faults += [f"{name}: {fault}" for fault in found]
     return judge(faults)
 

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import tempfile
 import unittest
 from dataclasses import replace
@@ -91,6 +92,18 @@ class MatrixGateTest(unittest.TestCase):
         self.assert_fails("limit is 20", "gpt2", kernel("attention", busy(21)))
         self.assert_fails("limit is 8", "gpt2", kernel("matmul", busy(9)))
         self.assert_fails("limit is 10", "resnet50", kernel("convolution", busy(11)))
+
+    def test_lora_is_limited_on_a_16_bit_base_and_never_spills(self) -> None:
+        planted = kernel("matmul", busy(9)), kernel("attention", busy(21))
+        status, printed = gate("llama", *planted, kernel("map", SPILLING, 0))
+        self.assertEqual(status, 1)
+        for words, bases in (
+            ("limit is 8", {"bf16", "f16"}),
+            ("limit is 20", {"bf16", "f16"}),
+            ("spills", {"bf16", "f16", "nf4"}),
+        ):
+            failed = re.findall(f"FAILED: llama with LoRA on (\\w+) .*{words}", printed)
+            self.assertEqual(set(failed), bases)
 
     def test_kernels_weigh_as_their_work(self) -> None:
         kernels = [kernel("matmul", LEAN, 3), kernel("matmul", busy(40), 1)]
