@@ -74,7 +74,7 @@ def prepare_sides(host: Host, base_type: str) -> dict[str, Command]:
     (made,), _ = observe(
         command(*peer, "prepare", init=REPOSITORY, lora=RANK, sequence=TOKENS)
     )
-    print(f"Yoke on {device} with a {base_type} base, against {made['name']}")
+    print(f"Yoke on {device} with its base in {base_type}, against {made['name']}")
     print(f"Cores: {len(host.cores)}; tokens in a step: {TOKENS}; rank: {RANK}")
     yoke = (host.program("yoke"), "train", "llama")
     flags = ("--json", "--no-shuffle", "--no-checkpoint")
