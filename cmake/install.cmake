@@ -14,7 +14,8 @@ install(FILES docs/yoke.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY docs TYPE DOC PATTERN yoke.1 EXCLUDE)
-install(DIRECTORY examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE PATTERN ruff.toml EXCLUDE)
+install(DIRECTORY examples TYPE DOC
+        REGEX "/(CMakeLists\\.txt|ruff\\.toml|__pycache__|\\.[a-z]+_cache)$" EXCLUDE)
 
 write_basic_package_version_file(yoke-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/yoke-config.cmake ${PROJECT_BINARY_DIR}/yoke-config-version.cmake

@@ -1,5 +1,6 @@
 /* Every shader compiles in both languages, in each of its variants. No device is involved. */
 #include "base/numbers.h"
+#include "base/shape.h"
 #include "base/text.h"
 #include "hal/vulkan/float_modes.h"
 #include "kernels/attention.h"
@@ -64,6 +65,20 @@ static void add_maps(collection *c, const kernel_target *target) {
         term draw = {TERM_FORMULA, YK_F16, "random_uniform(1, 2, $0, 0)", .inputs = {index}};
         view output = view_dense(6, YK_F16, 1, &count);
         fused_result(&work, expression_add(e, draw), &output);
+        launch built;
+        assert_true(map_launch(target, &work, &built));
+        keep(c, built);
+    }
+}
+
+/* Loads from blocks of 4 bits, with and without vectors. */
+static void add_narrow_loads(collection *c, const kernel_target *target) {
+    for (uint32_t count = 65535; count <= 65536; count++) {
+        view input = view_dense(0, DTYPE_NF4, 1, &count);
+        view output = view_dense(1, YK_F32, 1, &count);
+        fused work;
+        fused_begin(&work, 1, &count);
+        fused_result(&work, fused_load(&work, &input), &output);
         launch built;
         assert_true(map_launch(target, &work, &built));
         keep(c, built);
@@ -380,6 +395,7 @@ static void collect(collection *c, kernel_language language) {
             .half_rounding = style == KERNEL_SHARED,
         };
         add_maps(c, &target);
+        add_narrow_loads(c, &target);
         add_libraries(c, &target);
         add_copies(c, &target);
         add_custom(c, &target);
