@@ -7,6 +7,21 @@
 #include "runtime/ranks.h"
 #include "runtime/reporting.h"
 
+/* The config comes last, so that a new folder loads only once it is whole. */
+const char *const model_folder_settings[] = {"added_tokens.json",
+                                             "chat_template.jinja",
+                                             "chat_template.json",
+                                             "generation_config.json",
+                                             "merges.txt",
+                                             "special_tokens_map.json",
+                                             "tekken.json",
+                                             "tokenizer.json",
+                                             "tokenizer.model",
+                                             "tokenizer_config.json",
+                                             "vocab.json",
+                                             MODEL_CONFIG_NAME,
+                                             NULL};
+
 text folder_entry(const char *folder, const char *name) {
     text path = {0};
     text_add(&path, "%s%s%s", folder, name_has_ending(folder, "/") ? "" : "/", name);

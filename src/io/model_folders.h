@@ -8,11 +8,15 @@
 
 #define MODEL_CONFIG_NAME "config.json"
 #define MODEL_WEIGHTS_NAME "model.safetensors"
+#define MODEL_INDEX_NAME "model.safetensors.index.json"
 #define ADAPTER_CONFIG_NAME "adapter_config.json"
 #define ADAPTER_WEIGHTS_NAME "adapter_model.safetensors"
 
 /* PEFT's keys have this scope before the model's names. */
 #define ADAPTER_FILE_SCOPE "base_model.model"
+
+/* The files that a saved model takes over from its original, and then NULL. */
+extern const char *const model_folder_settings[];
 
 /* The path of a file in a folder. The caller frees it. */
 text folder_entry(const char *folder, const char *name);

@@ -11,12 +11,6 @@
 
 #include <yoke/pretrained.h>
 
-/* The config comes last, so that a new folder loads only once it is whole. */
-static const char *const settings[] = {
-    "added_tokens.json", "chat_template.jinja",     "chat_template.json", "generation_config.json",
-    "merges.txt",        "special_tokens_map.json", "tekken.json",        "tokenizer.json",
-    "tokenizer.model",   "tokenizer_config.json",   "vocab.json",         MODEL_CONFIG_NAME};
-
 static yk_status copy_bytes(const input_file *from, const char *path, yk_failure *failure) {
     output_file *to = NULL;
     TRY(output_file_open(path, &to, failure));
@@ -45,9 +39,9 @@ static yk_status copy_setting(const char *original, const char *folder, const ch
 }
 
 static yk_status copy_settings(const char *original, const char *folder, yk_failure *failure) {
-    for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        bool is_needed = i + 1 == COUNT_OF(settings) || folder_has(original, settings[i]);
-        TRY(is_needed ? copy_setting(original, folder, settings[i], failure) : YK_OK);
+    for (const char *const *name = model_folder_settings; *name; name++) {
+        bool is_needed = !name[1] || folder_has(original, *name);
+        TRY(is_needed ? copy_setting(original, folder, *name, failure) : YK_OK);
     }
     return YK_OK;
 }

@@ -18,4 +18,7 @@ void folder_listing_free(folder_listing *listing);
 /* What follows the last slash. */
 const char *path_name(const char *path);
 
+/* A copy without the slashes that may end a folder's name, or NULL for lack of memory. */
+char *path_copy_trimmed(const char *path);
+
 #endif

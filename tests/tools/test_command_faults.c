@@ -1,5 +1,6 @@
 /* yoke train when a device fails or the run diverges, under the discrete-GPU layer. */
 #include "support/command_runs.h"
+#include "support/llama_files.h"
 
 #include "base/numbers.h"
 
@@ -122,6 +123,28 @@ static void a_hang_before_any_checkpoint_starts_the_run_again(void **state) {
     assert_matches_a_straight_run(*state, "carried");
 }
 
+/* This looks for a submission after the first score, and before the only checkpoint. */
+static void a_run_that_starts_again_replaces_its_own_best_folder(void **state) {
+    scratch_name data = llama_file("batch.safetensors");
+    bool had_scored = false;
+    for (int submission = 64; !had_scored; submission *= 2) {
+        text line = {0};
+        text_add(&line,
+                 "train llama --init %s --data %s --val %s --lora 1 --steps 8 --carry-on "
+                 "--checkpoint run%d --save-best best%d %s",
+                 llama_file("mistral").path, data.path, data.path, submission, submission,
+                 devices_option(2).text);
+        phrase fault = phrase_format("YOKE_FAULT=lose 2 vkQueueSubmit %d", submission);
+        process_result result =
+            process_run(*state, text_string(&line),
+                        (process_options){.environment = (const char *[]){fault.text, NULL}});
+        text_free(&line);
+        assert_int_equal(result.status, 0);
+        assert_contains(result.errors, "carrying on after step 0");
+        had_scored = count_of(result.output, "epoch 1 ") == 2;
+    }
+}
+
 static void carrying_on_needs_a_checkpoint_and_a_device(void **state) {
     assert_fails(*state, SGD " --carry-on", 2, "--carry-on needs --checkpoint");
     process_result result =
@@ -211,6 +234,7 @@ int main(void) {
         COMMAND_TEST(a_lost_device_ends_the_run_and_leaves_a_whole_checkpoint),
         COMMAND_TEST(a_run_carries_on_without_each_device_that_fails),
         COMMAND_TEST(a_hang_before_any_checkpoint_starts_the_run_again),
+        COMMAND_TEST(a_run_that_starts_again_replaces_its_own_best_folder),
         COMMAND_TEST(carrying_on_needs_a_checkpoint_and_a_device),
         COMMAND_TEST(a_run_that_diverges_leaves_its_checkpoint),
         COMMAND_TEST(an_optimizers_state_that_overflows_leaves_the_checkpoint),

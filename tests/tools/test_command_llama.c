@@ -83,6 +83,44 @@ static void a_resumed_run_finds_its_base_and_refuses_another(void **state) {
     assert_fails(*state, phrase_format("%s --init moved", resume).text, 2, "is not the one");
 }
 
+static void a_checkpoint_gives_its_adapter_by_the_advice(void **state) {
+    run_well(*state, "train" ON_BASE AS_PEFT " --steps 5 --checkpoint run");
+    assert_fails(*state, "eval" ON_BASE " --adapter run", 2,
+                 "yoke train llama --data DATA --resume run --steps 1 --save FOLDER");
+    run_well(*state, "train llama --json --data batch.safetensors --resume run --steps 1 --save a");
+    assert_trained_as_peft(scratch_file(*state, "a").path);
+}
+
+static void the_best_weights_reach_a_folder_of_their_own(void **state) {
+    run_well(*state, "train" ON_BASE AS_PEFT " --val batch.safetensors --steps 1 "
+                     "--checkpoint run --save a/ --save-best b/");
+    assert_true(
+        have_same_bytes(*state, "a/adapter_model.safetensors", "b/adapter_model.safetensors"));
+    assert_fails(*state, "train" ON_BASE " --save c/ --save-best c", 2, "would overwrite");
+    /* This step beats no earlier score, but an empty folder has nothing to beat. */
+    assert_int_equal(mkdir(scratch_file(*state, "c").path, 0700), 0);
+    run_well(*state, "train" ON_BASE " --val batch.safetensors --resume run --steps 2 --lr 0 "
+                     "--save-best c");
+    assert_true(
+        have_same_bytes(*state, "a/adapter_model.safetensors", "c/adapter_model.safetensors"));
+}
+
+static void a_whole_model_neither_replaces_nor_adopts_other_files(void **state) {
+    const char *train = "train" ON_BASE " --steps 1 --save m";
+    const char *overwrite = "train" ON_BASE " --steps 1 --save m --overwrite --checkpoint run";
+    assert_int_equal(mkdir(scratch_file(*state, "m").path, 0700), 0);
+    write_bytes(scratch_file(*state, "m/tokenizer.json").path, "[]", 2);
+    assert_fails(*state, overwrite, 2, "tokenizer.json, which would stay");
+    write_bytes(scratch_file(*state, "llama3/tokenizer.json").path, "{}", 2);
+    assert_fails(*state, train, 2, "already holds tokenizer.json");
+    run_well(*state, overwrite);
+    assert_true(have_same_bytes(*state, "llama3/tokenizer.json", "m/tokenizer.json"));
+    run_well(*state, "train" ON_BASE " --steps 1 --save m --resume run");
+    assert_fails(*state, "train" ON_BASE " --resume run --adapter adapter", 2, "the whole model");
+    write_bytes(scratch_file(*state, "m/model.safetensors.index.json").path, "{}", 2);
+    assert_fails(*state, overwrite, 2, "index.json, which would stay");
+}
+
 static double imagined_parameter_bytes(const char *folder, const char *options) {
     json_t *events = process_events(
         folder,
@@ -126,6 +164,7 @@ static void mistakes_are_refused_before_any_work(void **state) {
         {"train" ON_BASE " --lora 2 --lora-alpha 0", "above 0"},
         {"train" ON_BASE " --adapter adapter --lora 4", "has --lora 2 --lora-alpha 3"},
         {"train" ON_BASE " --adapter llama3", "adapter_config.json"},
+        {"eval" ON_BASE " --adapter adapter/adapter_model.safetensors", "takes the folder"},
         {"train" ON_BASE " --save llama3", "the folder of --init"},
         {"train" ON_BASE " --save adapter", "holds an adapter"},
         {"train" ON_BASE " --lora 2 --save adapter", "add --overwrite"},
@@ -145,6 +184,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         LLAMA_TEST(an_adapter_of_peft_is_evaluated_trained_resumed_and_merged),
         LLAMA_TEST(a_resumed_run_finds_its_base_and_refuses_another),
+        LLAMA_TEST(a_checkpoint_gives_its_adapter_by_the_advice),
+        LLAMA_TEST(the_best_weights_reach_a_folder_of_their_own),
+        LLAMA_TEST(a_whole_model_neither_replaces_nor_adopts_other_files),
         LLAMA_TEST(a_config_alone_plans_the_memory_of_each_base_type),
         LLAMA_TEST(mistakes_are_refused_before_any_work),
     };

@@ -41,10 +41,11 @@ static bool lock_name(int folder, const char *name) {
 
 yk_status claims_add(claim_list *claims, const char *path, yk_failure *failure) {
     char *real = realpath(path, NULL);
-    char *copy = strdup(real ? real : path);
+    real = real ? real : path_copy_trimmed(path);
+    char *copy = real ? strdup(real) : NULL;
     int folder = copy ? open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     yk_status status = copy ? YK_OK : FAIL_HOST_MEMORY(failure);
-    if (folder >= 0 && !lock_name(folder, path_name(real ? real : path))) {
+    if (folder >= 0 && !lock_name(folder, path_name(real))) {
         status =
             FAIL(failure, YK_ERROR_ARGUMENT,
                  "another run is writing %s; wait for it to end, or choose another name", path);

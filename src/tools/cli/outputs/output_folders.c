@@ -2,6 +2,7 @@
 
 #include "formats/recipe.h"
 #include "io/model_folders.h"
+#include "os/folder.h"
 #include "os/input.h"
 #include "tools/cli/outputs/outputs.h"
 
@@ -19,26 +20,38 @@ static bool was_saved_by_a_run(const char *path) {
 
 /* As for files, --save replaces an earlier run's result, and --save-best only its own run's. */
 static yk_status check_content(const invocation *call, const char *option, const char *folder,
-                               const char *weights) {
+                               const char *weights, bool for_adapter) {
     const arguments *given = call->given;
-    bool is_taken = input_exists(weights) || folder_has(folder, MODEL_CONFIG_NAME);
+    const char *held = input_exists(weights) ? path_name(weights) : NULL;
+    for (const char *const *name = model_folder_settings; !for_adapter && !held && *name; name++) {
+        held = folder_has(folder, *name) ? *name : NULL;
+    }
     bool may_replace = folder == given->save || given->resume || given->restarts;
-    if (!is_taken || given->overwrite || (may_replace && was_saved_by_a_run(weights))) {
+    if (!held || given->overwrite || (may_replace && was_saved_by_a_run(weights))) {
         return YK_OK;
     }
     return FAIL(call->failure, YK_ERROR_ARGUMENT,
-                "%s %s holds other weights; choose another name, or add --overwrite to replace "
-                "them",
-                option, folder);
+                "%s %s already holds %s; choose another name, or add --overwrite to replace it",
+                option, folder, held);
+}
+
+/* Saving removes nothing, so another model's chat template or shards would pass for this one's. */
+static yk_status check_nothing_stays(const invocation *call, const char *option, const char *folder,
+                                     const char *base) {
+    const char *stale = folder_has(folder, MODEL_INDEX_NAME) ? MODEL_INDEX_NAME : NULL;
+    for (const char *const *name = model_folder_settings; !stale && *name; name++) {
+        stale = folder_has(folder, *name) && !folder_has(base, *name) ? *name : NULL;
+    }
+    return stale ? FAIL(call->failure, YK_ERROR_ARGUMENT,
+                        "%s %s holds %s, which would stay beside the new model and be taken for a "
+                        "part of it; remove it, or choose another name",
+                        option, folder, stale)
+                 : YK_OK;
 }
 
 /* A folder that is yet to be made needs a parent that takes files. */
 static yk_status check_can_write(const invocation *call, const char *folder, const char *weights) {
-    size_t length = strlen(folder);
-    while (length > 1 && folder[length - 1] == '/') {
-        length--;
-    }
-    char *probe = input_exists(folder) ? strdup(weights) : strndup(folder, length);
+    char *probe = input_exists(folder) ? strdup(weights) : path_copy_trimmed(folder);
     yk_status status =
         probe ? outputs_check_writable(call, probe) : FAIL_HOST_MEMORY(call->failure);
     free(probe);
@@ -55,9 +68,11 @@ static yk_status check_folder(const invocation *call, const char *option, const 
     TRY(model_folder_check_kind(folder, for_adapter, call->failure) == YK_OK
             ? YK_OK
             : FAIL(call->failure, YK_ERROR_ARGUMENT, "%s %s", option, call->failure->message));
+    TRY(for_adapter ? YK_OK : check_nothing_stays(call, option, folder, base));
     text weights = folder_entry(folder, for_adapter ? ADAPTER_WEIGHTS_NAME : MODEL_WEIGHTS_NAME);
-    yk_status status = weights.failed ? FAIL_HOST_MEMORY(call->failure)
-                                      : check_content(call, option, folder, weights.data);
+    yk_status status = weights.failed
+                           ? FAIL_HOST_MEMORY(call->failure)
+                           : check_content(call, option, folder, weights.data, for_adapter);
     status = status == YK_OK ? check_can_write(call, folder, weights.data) : status;
     text_free(&weights);
     return status;

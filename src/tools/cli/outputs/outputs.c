@@ -19,10 +19,11 @@ typedef struct named_file {
 } named_file;
 
 bool outputs_are_same(const char *path, const char *other_path) {
-    char *copies[] = {strdup(path), strdup(other_path)};
-    bool same = input_is_same(path, other_path) ||
-                (copies[0] && copies[1] && strcmp(path_name(path), path_name(other_path)) == 0 &&
-                 input_is_same(dirname(copies[0]), dirname(copies[1])));
+    char *copies[] = {path_copy_trimmed(path), path_copy_trimmed(other_path)};
+    bool same =
+        input_is_same(path, other_path) ||
+        (copies[0] && copies[1] && strcmp(path_name(copies[0]), path_name(copies[1])) == 0 &&
+         input_is_same(dirname(copies[0]), dirname(copies[1])));
     free(copies[0]);
     free(copies[1]);
     return same;

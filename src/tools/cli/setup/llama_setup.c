@@ -43,6 +43,15 @@ static yk_status find_folder(llama_setup *l, const char *init, yk_failure *failu
     return l->weights ? YK_OK : FAIL_HOST_MEMORY(failure);
 }
 
+/* A run has made at least one step, so with --steps 1 it makes no more. */
+static yk_status refuse_checkpoint(const char *option, const char *path, yk_failure *failure) {
+    return FAIL(failure, YK_ERROR_ARGUMENT,
+                "%s is a checkpoint, and llama takes a folder as %s; with the run's data, this "
+                "writes one and trains no further: yoke train llama --data DATA --resume %s "
+                "--steps 1 --save FOLDER",
+                path, option, path);
+}
+
 static yk_status check_init(const arguments *given, yk_failure *failure) {
     const char *init = given->init;
     if (!init) {
@@ -56,10 +65,7 @@ static yk_status check_init(const arguments *given, yk_failure *failure) {
                                   : "--init takes a model's folder on this host");
     }
     if (checkpoint_is_at(init)) {
-        return FAIL(failure, YK_ERROR_ARGUMENT,
-                    "%s is a checkpoint, and llama takes a model's folder as --init; give the "
-                    "checkpoint to --resume, and get its weights with --save",
-                    init);
+        return refuse_checkpoint("--init", init, failure);
     }
     if (folder_has(init, ADAPTER_CONFIG_NAME) && !folder_has(init, MODEL_CONFIG_NAME)) {
         return FAIL(failure, YK_ERROR_ARGUMENT,
@@ -71,6 +77,15 @@ static yk_status check_init(const arguments *given, yk_failure *failure) {
 
 static yk_status open_adapter(llama_setup *l, yk_failure *failure) {
     const arguments *given = l->given;
+    if (checkpoint_is_at(given->adapter)) {
+        return refuse_checkpoint("--adapter", given->adapter, failure);
+    }
+    if (input_exists(given->adapter) && !input_is_folder(given->adapter)) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "%s is a file, and --adapter takes the folder that holds " ADAPTER_CONFIG_NAME
+                    " and " ADAPTER_WEIGHTS_NAME,
+                    given->adapter);
+    }
     TRY(yk_lora_read_config(given->adapter, &l->lora, failure));
     if ((given->lora && given->lora != l->lora.rank) ||
         (given->lora_alpha != 0 && given->lora_alpha != l->lora.alpha)) {
@@ -191,6 +206,10 @@ yk_status llama_inherit(llama_setup *l, const json_t *remembered, const char *pa
     const json_t *lora = json_object_get(remembered, "lora");
     const char *targets = json_string_value(json_object_get(lora, "targets"));
     l->lora.rank = json_integer_value(json_object_get(lora, "rank"));
+    if (l->given->adapter && !l->lora.rank) {
+        return FAIL(failure, YK_ERROR_ARGUMENT,
+                    "the run in %s trains the whole model, and --adapter cannot change that", path);
+    }
     l->lora.alpha = json_number_value(json_object_get(lora, "alpha"));
     l->lora.rank_stabilized = json_is_true(json_object_get(lora, "rank_stabilized"));
     snprintf(l->lora.targets, sizeof l->lora.targets, "%s", targets ? targets : "");

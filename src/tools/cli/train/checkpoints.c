@@ -1,5 +1,7 @@
 #include "tools/cli/train/checkpoints.h"
 
+#include "io/model_folders.h"
+#include "os/input.h"
 #include "tools/cli/outputs/file_kinds.h"
 #include "tools/cli/train/metrics_log.h"
 
@@ -77,6 +79,12 @@ json_t *checkpoint_options(const char *path) {
     return options;
 }
 
+static bool holds_weights(const char *path) {
+    return path && input_is_folder(path)
+               ? folder_has(path, ADAPTER_WEIGHTS_NAME) || folder_has(path, MODEL_WEIGHTS_NAME)
+               : file_kind_of(path) != FILE_NOTHING;
+}
+
 yk_status checkpoint_inherit_options(trainer *run) {
     const invocation *call = run->work.call;
     TRY(read_description(call->given->resume, &run->resumed, call->failure));
@@ -92,7 +100,7 @@ yk_status checkpoint_inherit_options(trainer *run) {
     run->last_loss = json_number_value(json_object_get(run->resumed, "loss"));
     run->seconds = json_number_value(json_object_get(run->resumed, "seconds"));
     /* Only the first rank need see that file, and all ranks follow any that finds a new best. */
-    if (call->launch->rank > 0 || file_kind_of(call->given->save_best) != FILE_NOTHING) {
+    if (call->launch->rank > 0 || holds_weights(call->given->save_best)) {
         run->best = (best_score){resumed_count(run, "best_step"),
                                  json_number_value(json_object_get(run->resumed, "best_loss"))};
     }

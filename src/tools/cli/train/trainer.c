@@ -104,13 +104,16 @@ yk_status trainer_prepare(trainer *run) {
     bool resumes = call->given->resume != NULL;
     TRY(resumes ? checkpoint_inherit_options(run) : YK_OK);
     TRY(check_options(call));
+    /* After a device has failed, the outputs may hold what this very run has written. */
+    bool carries_on = call->claims->count > 0;
     TRY(outputs_check(call));
     TRY(setup_choose_model(work));
     TRY(resumes ? checkpoint_inherit_model(run) : YK_OK);
     if (work->model.is_llama) {
         const llama_setup *llama = &work->model.llama;
         TRY(llama_check_training(llama, call->failure));
-        TRY(output_folders_check(call, llama->folder, llama_saves_adapter(llama)));
+        TRY(carries_on ? YK_OK
+                       : output_folders_check(call, llama->folder, llama_saves_adapter(llama)));
     }
     TRY(setup_open_training(work));
     TRY(resumes ? checkpoint_inherit_progress(run) : YK_OK);
