@@ -2,6 +2,7 @@
  * of its own on one device. */
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "runtime/ranks.h"
 #include "support/composed.h"
 #include "support/contexts.h"
 #include "support/deferred_runs.h"
@@ -309,7 +310,7 @@ static void a_rank_is_asked_for_its_own_rows_and_can_fetch_all(void **state) {
     yk_close(yk);
 }
 
-typedef enum quirk { NONE, SHAPE, SCALAR, DATA, WEIGHT, REFUSAL, LABEL, QUIRKS } quirk;
+typedef enum quirk { NO_QUIRK, SHAPE, SCALAR, DATA, WEIGHT, REFUSAL, LABEL, QUIRKS } quirk;
 
 static bool fill_labels(void *user, int64_t first, int64_t count, void *rows) {
     for (int64_t i = 0; i < count; i++) {
@@ -345,14 +346,14 @@ static void a_step_that_differs_or_fails_on_one_rank_is_refused_on_all(void **st
     twin r;
     twin_open_by(open_world, &r, 1, (yk_options){0}, NULL);
     for (quirk odd = SHAPE; odd < QUIRKS; odd++) {
-        quirk own = own_rank() == 1 ? odd : NONE;
+        quirk own = own_rank() == 1 ? odd : NO_QUIRK;
         float w[2] = {1, own == WEIGHT ? 3.0F : 2.0F};
         assert_ok(r.yk, yk_parameter_write(r.yk, "w", w, YK_F32, YK_SHAPE(2)));
         assert_int_equal(step_with(r.yk, r.sgd, own), YK_ERROR_ARGUMENT);
         assert_contains(yk_error(r.yk), words[odd]);
         assert_int_equal(yk_optimizer_update_count(r.sgd), odd - SHAPE);
         assert_ok(r.yk, yk_parameter_write(r.yk, "w", (float[]){1, 2}, YK_F32, YK_SHAPE(2)));
-        assert_ok(r.yk, step_with(r.yk, r.sgd, NONE));
+        assert_ok(r.yk, step_with(r.yk, r.sgd, NO_QUIRK));
     }
     twin_close(&r);
 }
@@ -411,6 +412,29 @@ static void all_ranks_choose_the_same_placement_for_memory(void **state) {
     assert_same_training(&tried, &plain, frozen_loss, 0);
 }
 
+/* The others move their parameters as the model grows, and meet the failed rank there. */
+static void a_rank_that_cannot_load_releases_those_that_make_room(void **state) {
+    (void)state;
+    enum { COUNT = 12, ROWS = 256 };
+    static const float values[ROWS][ROWS];
+    twin r;
+    twin_open_by(open_world, &r, 1,
+                 (yk_options){.max_memory_bytes = COUNT * sizeof values / 2, .timeout_seconds = 30},
+                 NULL);
+    yk_status status = own_rank() == 1 ? yk_weights_load(r.yk, "absent.safetensors", NULL) : YK_OK;
+    for (int i = 0; status == YK_OK && i < COUNT; i++) {
+        status = yk_parameter_write(r.yk, phrase_format("w%d", i).text, values, YK_F32,
+                                    YK_SHAPE(ROWS, ROWS));
+    }
+    assert_int_equal(status, YK_ERROR_INPUT);
+    yk_failure failure;
+    failure_set(&failure, status, "%s", yk_error(r.yk));
+    assert_int_equal(ranks_regroup(r.yk, status, &failure), YK_ERROR_INPUT);
+    assert_contains(failure.message, "rank 1: ");
+    assert_contains(failure.message, "absent.safetensors");
+    twin_close(&r);
+}
+
 static void a_rank_that_closes_early_or_lacks_memory_is_named(void **state) {
     (void)state;
     twin r;
@@ -419,9 +443,9 @@ static void a_rank_that_closes_early_or_lacks_memory_is_named(void **state) {
                  NULL);
     assert_int_equal(twin_step(&r, model_loss, SPLIT_CLASSIFIER, 13, &loss), YK_ERROR_MEMORY);
     assert_contains(yk_error(r.yk), "rank 1: device");
-    assert_ok(r.yk, step_with(r.yk, r.sgd, NONE));
+    assert_ok(r.yk, step_with(r.yk, r.sgd, NO_QUIRK));
     for (int i = 0; own_rank() == 0 && i < 2; i++) {
-        assert_int_equal(step_with(r.yk, r.sgd, NONE), YK_ERROR_ARGUMENT);
+        assert_int_equal(step_with(r.yk, r.sgd, NO_QUIRK), YK_ERROR_ARGUMENT);
         assert_contains(yk_error(r.yk), "and rank 1 is closing its context");
     }
     twin_close(&r);
@@ -593,7 +617,7 @@ static void a_cancelled_rank_ends_the_others(void **state) {
     if (own_rank() == 1) {
         yk_cancel(r.yk);
     }
-    assert_int_equal(step_with(r.yk, r.sgd, NONE), YK_ERROR_CANCELLED);
+    assert_int_equal(step_with(r.yk, r.sgd, NO_QUIRK), YK_ERROR_CANCELLED);
     assert_contains(yk_error(r.yk), own_rank() ? "cancelled" : "rank 1: the run was cancelled");
     twin_close(&r);
 }
@@ -659,6 +683,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_step_that_differs_or_fails_on_one_rank_is_refused_on_all),
         cmocka_unit_test(ranks_that_open_differently_are_told),
         cmocka_unit_test(all_ranks_choose_the_same_placement_for_memory),
+        cmocka_unit_test(a_rank_that_cannot_load_releases_those_that_make_room),
         cmocka_unit_test(a_rank_that_closes_early_or_lacks_memory_is_named),
         cmocka_unit_test(a_rank_that_closes_while_another_fails_is_not_waited_for),
         cmocka_unit_test(a_step_that_one_rank_leaves_is_left_by_all_or_found_out),
