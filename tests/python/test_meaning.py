@@ -456,3 +456,14 @@ def test_a_layers_result_for_one_sample_broadcasts_against_a_batch():
         return loss, layer.weight.grad, convolution.weight.grad
 
     assert_same(script)
+
+
+@pytest.mark.parametrize("ids", [[[0, 1, 2]], [[0, 2, 1]], [[1, 2, 3]], [[0, 1, 2, 3, 4]]])
+def test_position_embeddings_take_their_own_rows(ids):
+    def script(prepare):
+        table = prepare(nn.Embedding(5, 4))
+        rows = table(torch.tensor(ids))
+        (rows * torch.randn(6, len(ids[0]), 4)).sum().backward()
+        return rows, table.weight.grad
+
+    assert_same(script)

@@ -34,11 +34,20 @@ def _line(x: Node) -> Node:
     return x if x.rank > 0 else x.reshape((1,))
 
 
+def _are_positions(ids: Node) -> bool:
+    """Position embeddings look up 0, 1, 2 and so on, once for the whole batch."""
+    if ids.host is None or ids.rank != 2 or ids.shape[0] != 1 or ids.shape[1] == 1:
+        return False
+    return bool(ids.host[0].tolist() == list(range(ids.shape[1])))
+
+
 @rule("embedding")
 def embedding(_: Meta, table: Node, ids: Node, padding: int, by_frequency: bool, __: bool) -> Node:
     if by_frequency:
         raise UnsupportedError("it cannot take scale_grad_by_freq=True")
     ids = divided(checked(ids, table.shape[0]))
+    if padding < 0 and _are_positions(ids):
+        return yk.slice(table, 0, 0, ids.shape[1])
     rows = yk.lookup(table, ids)
     if padding < 0:
         return rows
