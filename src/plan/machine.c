@@ -92,3 +92,11 @@ int machine_only_worker(const machine *m) {
 uint64_t machine_capacity(const machine *m, int device) {
     return m->devices[device].memory_bytes + m->devices[device].taken_bytes;
 }
+
+int machine_count_workers(const machine *m) {
+    int workers = 0;
+    for (int d = 0; d < m->device_count; d++) {
+        workers += m->devices[d].share > 0;
+    }
+    return workers;
+}

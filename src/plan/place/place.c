@@ -278,14 +278,6 @@ static int number_legs(orderer *o, const int *order, int count) {
     return last;
 }
 
-static int count_workers(const machine *m) {
-    int workers = 0;
-    for (int d = 0; d < m->device_count; d++) {
-        workers += m->devices[d].share > 0;
-    }
-    return MAX(workers, 1);
-}
-
 /* Where devices share the batch, a micro-batch has some for each: a smaller one would leave devices
  * idle, and save nothing. Split and staged work needs its samples in one run. */
 static slab cut_stream(const orderer *o, const int *order, int count) {
@@ -297,7 +289,8 @@ static slab cut_stream(const orderer *o, const int *order, int count) {
         s.in_shares &= c->split_loop < 0 && c->stage < 0;
         staged |= c->stage >= 0;
     }
-    int64_t most = staged ? s.units : DIVIDE_UP(s.units, count_workers(o->rewritten->machine));
+    int64_t most =
+        staged ? s.units : DIVIDE_UP(s.units, machine_count_workers(o->rewritten->machine));
     s.batches = (int)MIN(most, program_micro_batches(o->program));
     return s.batches > 1 ? s : (slab){.batches = 1};
 }

@@ -46,19 +46,11 @@ static int64_t count_samples(const program *p) {
     return most;
 }
 
-static int count_workers(const machine *m) {
-    int workers = 0;
-    for (int d = 0; d < m->device_count; d++) {
-        workers += m->devices[d].share > 0;
-    }
-    return workers;
-}
-
 static savings_problem pose_problem(search *s) {
     const yk_context *yk = s->context;
     const yk_placement_options *o = &yk->placement.options;
     const fitted *now = &yk->placement.fitting.chosen;
-    int workers = count_workers(&yk->machine);
+    int workers = machine_count_workers(&yk->machine);
     bool shares_batch = workers > 1 && yk->placement.strategy != STRATEGY_PIPELINE;
     bool may_cut = !o->micro_batches && s->demand->mode != PROGRAM_READ &&
                    yk->graph.whole_batch_norm == NO_NODE;

@@ -97,17 +97,13 @@ bool placement_has_open_places(const yk_context *yk) {
     return false;
 }
 
-static uint64_t bytes_of(const parameter *p) {
-    return dtype_bytes(p->value.type, (uint64_t)shape_elements(p->value.shape));
-}
-
 uint64_t placement_count_bytes(const yk_context *yk, bool frozen) {
     bool others_train = placement_is_training(yk) && training_step_trains(yk);
     uint64_t total = 0;
     for (int i = 0; i < yk->parameters.all.count; i++) {
         const parameter *p = parameter_at(&yk->parameters, i);
         if (extract_find_stored(yk, &p->value) >= 0 && is_frozen(yk, p, others_train) == frozen) {
-            total += bytes_of(p);
+            total += p->info.stored_bytes;
         }
     }
     return total;
@@ -146,7 +142,7 @@ static parameter_leaves gather_leaves(const yk_context *yk, used_parameter *used
                                     p->value.node,
                                     p->place.where,
                                     decided,
-                                    bytes_of(p),
+                                    p->info.stored_bytes,
                                     is_frozen(yk, p, others_train)};
     }
     return (parameter_leaves){items, count};

@@ -6,6 +6,9 @@
 #include "kernels/convolution.h"
 #include "kernels/matmul.h"
 
+/* The levels of NF4, from appendix E of "QLoRA: Efficient Finetuning of Quantized LLMs". */
+extern const double reference_nf4_levels[16];
+
 typedef struct reference_sum {
     double value;
     double squares; /* of its terms */

@@ -3,6 +3,7 @@
 #include "base/shape.h"
 #include "devices/survey.h"
 #include "runtime/parts.h"
+#include "tools/check/reference.h"
 #include "tools/check/trial.h"
 
 #include <float.h>
@@ -17,31 +18,11 @@ typedef struct storage_row {
     int64_t columns;
 } storage_row;
 
-/* From the appendix of the QLoRA paper. */
-static const double nf4_levels[16] = {
-    -1.0,
-    -0.6961928009986877,
-    -0.5250730514526367,
-    -0.39491748809814453,
-    -0.28444138169288635,
-    -0.18477343022823334,
-    -0.09105003625154495,
-    0.0,
-    0.07958029955625534,
-    0.16093020141124725,
-    0.24611230194568634,
-    0.33791524171829224,
-    0.44070982933044434,
-    0.5626170039176941,
-    0.7229568362236023,
-    1.0,
-};
-
 /* Neighbouring blocks have different scales, and each block starts with its largest magnitude. */
 static void make_blocks(operand *weight) {
     for (size_t i = 0; i < weight->count; i++) {
         size_t code = i % NF4_BLOCK ? (size_t)(7.999 * (weight->values[i] + 1)) : 0;
-        operand_set(weight, i, ldexp(nf4_levels[code], -(int)(i / NF4_BLOCK % 3)));
+        operand_set(weight, i, ldexp(reference_nf4_levels[code], -(int)(i / NF4_BLOCK % 3)));
     }
 }
 
