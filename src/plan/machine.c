@@ -98,5 +98,5 @@ int machine_count_workers(const machine *m) {
     for (int d = 0; d < m->device_count; d++) {
         workers += m->devices[d].share > 0;
     }
-    return workers;
+    return MAX(workers, 1);
 }

@@ -34,7 +34,7 @@ typedef struct machine {
 /* Sets `work_per_second` and `max_work`. */
 void machine_guess_rates(machine_device *d, yk_device_type type);
 
-/* The devices that have a share of the batch. */
+/* The devices that have a share of the batch, and at least 1. */
 int machine_count_workers(const machine *m);
 
 /* A device's budget if all its memory were free. Placement goes by this, so that runs repeat. */
