@@ -64,11 +64,12 @@ static yk_status drop_empty_chunks(device *d, lifetime life, yk_failure *failure
 static uint64_t size_pool_chunk(const manager *m, uint64_t budget, uint64_t pooled,
                                 uint64_t bytes) {
     uint64_t growth = MAX(MIN(pooled / 4, 2 * MIN_LONE_VALUE), pooled / 32);
+    uint64_t largest = m->machine.max_chunk_bytes;
     uint64_t usual = MIN(MAX(growth, MIN_POOL_CHUNK), MIN(MAX_POOL_CHUNK, budget / 64));
-    if (bytes >= MAX(usual / 4, MIN_LONE_VALUE)) {
+    if (bytes >= MIN(MAX(usual / 4, MIN_LONE_VALUE), largest / 4)) {
         return bytes;
     }
-    return MAX(bytes, MIN(ROUND_UP(usual, PLAN_ALIGNMENT), m->machine.max_chunk_bytes));
+    return MAX(bytes, MIN(ROUND_UP(usual, PLAN_ALIGNMENT), largest));
 }
 
 static yk_status add_pool_chunk(device *d, lifetime life, uint64_t bytes, yk_failure *failure) {
