@@ -1,5 +1,6 @@
 /* Checkpoint files: the format, damage, and saves that fail. */
 #include "base/numbers.h"
+#include "base/text.h"
 #include "os/output_file.h"
 #include "support/scratch.h"
 #include "support/training.h"
@@ -31,9 +32,10 @@ int fsync(int fd) {
     return syncs.fails ? -1 : 0;
 }
 
-static scratch_name version1(void) {
+static scratch_name of_version(int version) {
     const char *folder = getenv("YOKE_TEST_DATA");
-    return scratch_file(folder ? folder : "tests/data", "version1.checkpoint");
+    return scratch_file(folder ? folder : "tests/data",
+                        phrase_format("version%d.checkpoint", version).text);
 }
 
 /* With the optimizers of tests/reference/make_checkpoint.py. */
@@ -59,7 +61,7 @@ static void assert_same_state_as_version1(const char *path) {
     size_t size;
     size_t expected_size;
     char *bytes = read_bytes(path, &size);
-    char *expected = read_bytes(version1().path, &expected_size);
+    char *expected = read_bytes(of_version(1).path, &expected_size);
     size_t tail = word_at(expected, 32) + WORD;
     assert_memory_equal(bytes + HEADER_BYTES + WORD, expected + HEADER_BYTES + WORD,
                         word_at(expected, 16) - 1);
@@ -77,7 +79,7 @@ static float fourth_adam_step(double weight, double gradient, double first, doub
 static void a_version_1_file_opens_and_goes_on(void **state) {
     yk_optimizer *optimizers[2];
     yk_context *yk = open_for_version1(2, optimizers);
-    assert_ok(yk, yk_checkpoint_load(yk, version1().path));
+    assert_ok(yk, yk_checkpoint_load(yk, of_version(1).path));
     scratch_name copy = scratch_file(*state, "copy");
     assert_ok(yk, yk_checkpoint_save(yk, copy.path, "epoch 2", 7));
     assert_same_state_as_version1(copy.path);
@@ -105,11 +107,49 @@ static void a_version_1_file_opens_and_goes_on(void **state) {
     yk_close(yk);
 }
 
+/* With both betas at 0, amsgrad's update is the gradient over the largest gradient so far. */
+static void assert_amsgrad_goes_on(yk_context *yk, int version) {
+    yk_optimizer *optimizer =
+        create_optimizer(yk, YK_OPTIONS(yk_optimizer_options, .kind = YK_ADAM, .amsgrad = true,
+                                        .learning_rate = 1, .beta1 = YK_ZERO, .beta2 = YK_ZERO));
+    assert_ok(yk, yk_checkpoint_load(yk, of_version(version).path));
+    yk_step_begin(yk);
+    yk_minimize(optimizer, yk_sum(yk_parameter(yk, "w", YK_SHAPE(1), NULL), YK_ALL_AXES));
+    assert_ok(yk, yk_step_end(yk));
+    assert_values(yk, "w", (float[]){1 - 1.0F / 8}, 1);
+}
+
+static void a_version_2_file_opens_and_goes_on(void **state) {
+    (void)state;
+    yk_context *yk = open_devices(2, NULL);
+    assert_amsgrad_goes_on(yk, 2);
+    yk_close(yk);
+}
+
+static void a_version_3_file_opens_on_its_base_and_goes_on(void **state) {
+    scratch_name base = scratch_file(*state, "base.safetensors");
+    write_safetensors(base.path,
+                      "{\"base\":{\"dtype\":\"BF16\",\"shape\":[1,2],\"data_offsets\":[0,4]}}",
+                      (uint16_t[]){0xC040, 0x3F00}, 4);
+    yk_context *yk = open_devices(2, NULL);
+    assert_ok(yk, yk_weights_load(yk, base.path,
+                                  YK_OPTIONS(yk_weights_options, .storage = YK_STORE_AS_IN_FILE,
+                                             .used_later = true)));
+    assert_amsgrad_goes_on(yk, 3);
+    assert_values(yk, "base", (float[]){-3, 0.5F}, 2);
+    assert_values(yk, "f32", (float[]){0.1F}, 1);
+    assert_values(yk, "f16", (float[]){1 + 0x1p-10F}, 1);
+    assert_values(yk, "bf16", (float[]){65536}, 1);
+    assert_values(yk, "nf4", (float[]){-2.5F, 2.5F, 0, -2.5F}, 4);
+    assert_int_equal(yk_parameter_find(yk, "nf4")->storage, YK_STORE_NF4);
+    yk_close(yk);
+}
+
 static void extra_bytes_can_be_read_without_a_context(void **state) {
     void *extra;
     size_t bytes;
     yk_failure failure;
-    assert_int_equal(yk_checkpoint_read_extra(version1().path, &extra, &bytes, &failure), YK_OK);
+    assert_int_equal(yk_checkpoint_read_extra(of_version(1).path, &extra, &bytes, &failure), YK_OK);
     assert_int_equal(bytes, 7);
     assert_string_equal(extra, "epoch 2");
     yk_checkpoint_free_extra(extra);
@@ -135,7 +175,7 @@ static void every_flipped_bit_and_every_cut_is_refused_and_changes_nothing(void 
     scratch_name file = scratch_file(*state, "damaged");
     assert_ok(yk, yk_checkpoint_save(yk, before.path, NULL, 0));
     size_t size;
-    char *bytes = read_bytes(version1().path, &size);
+    char *bytes = read_bytes(of_version(1).path, &size);
     size_t tensors = size - WORD - word_at(bytes, 32);
     for (size_t at = 0; at < size; at++) {
         unsigned char *byte = (unsigned char *)bytes + at;
@@ -166,11 +206,11 @@ static void every_flipped_bit_and_every_cut_is_refused_and_changes_nothing(void 
 static void a_wrong_index_with_a_right_checksum_loads_whole_or_not_at_all(void **state) {
     scratch_name file = scratch_file(*state, "odd");
     size_t size;
-    char *bytes = read_bytes(version1().path, &size);
+    char *bytes = read_bytes(of_version(1).path, &size);
     char *index = bytes + HEADER_BYTES + WORD;
     size_t index_bytes = word_at(bytes, 16);
     yk_context *yk = open_for_version1(1, (yk_optimizer *[2]){0});
-    assert_ok(yk, yk_checkpoint_load(yk, version1().path));
+    assert_ok(yk, yk_checkpoint_load(yk, of_version(1).path));
     size_t malformed = 0;
     for (size_t at = 0; at < index_bytes; at++) {
         char *byte = index + at;
@@ -194,19 +234,19 @@ static void a_checkpoint_of_another_model_is_refused(void **state) {
     (void)state;
     yk_context *yk = open_devices(1, NULL);
     create_adamw(yk);
-    assert_load_refused(yk, version1().path, "has 2 optimizers, and the context has 1");
+    assert_load_refused(yk, of_version(1).path, "has 2 optimizers, and the context has 1");
     sgd(yk, 1, NULL);
-    assert_load_refused(yk, version1().path, "optimizer 1 is adam in the checkpoint");
+    assert_load_refused(yk, of_version(1).path, "optimizer 1 is adam in the checkpoint");
     yk_close(yk);
 
     yk = open_for_version1(1, (yk_optimizer *[2]){0});
     assert_ok(yk, yk_parameter_write(yk, "b.weight", &(float){1}, YK_F32, YK_SHAPE(1)));
-    assert_load_refused(yk, version1().path, "\"b.weight\" is f32 [1, 2] there, but f32 [1]");
+    assert_load_refused(yk, of_version(1).path, "\"b.weight\" is f32 [1, 2] there, but f32 [1]");
     assert_int_equal(yk_parameter_count(yk), 1);
     assert_ok(yk, yk_parameter_write(yk, "c.weight", &(float){1}, YK_F32, YK_SHAPE(1)));
-    assert_load_refused(yk, version1().path, "lacks \"c.weight\"");
+    assert_load_refused(yk, of_version(1).path, "lacks \"c.weight\"");
     yk_step_begin(yk);
-    assert_int_equal(yk_checkpoint_load(yk, version1().path), YK_ERROR_ARGUMENT);
+    assert_int_equal(yk_checkpoint_load(yk, of_version(1).path), YK_ERROR_ARGUMENT);
     assert_contains(yk_error(yk), "yk_checkpoint_load is for use between steps");
     yk_close(yk);
 }
@@ -257,7 +297,7 @@ static yk_status save_within(yk_context *yk, const char *path, rlim_t room) {
 static void a_disk_that_fills_at_any_point_leaves_the_last_checkpoint(void **state) {
     yk_context *yk = open_for_version1(1, (yk_optimizer *[2]){0});
     scratch_name file = scratch_file(*state, "run");
-    assert_ok(yk, yk_checkpoint_load(yk, version1().path));
+    assert_ok(yk, yk_checkpoint_load(yk, of_version(1).path));
     syncs.files = syncs.folders = 0;
     assert_ok(yk, yk_checkpoint_save(yk, file.path, "epoch 2", 7));
     assert_true(syncs.files == 1 && syncs.folders == 1);
@@ -301,6 +341,8 @@ static void a_writer_removes_abandoned_temporary_files_but_not_live_ones(void **
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_version_1_file_opens_and_goes_on),
+        cmocka_unit_test(a_version_2_file_opens_and_goes_on),
+        SCRATCH_TEST(a_version_3_file_opens_on_its_base_and_goes_on),
         SCRATCH_TEST(extra_bytes_can_be_read_without_a_context),
         SCRATCH_TEST(every_flipped_bit_and_every_cut_is_refused_and_changes_nothing),
         SCRATCH_TEST(a_wrong_index_with_a_right_checksum_loads_whole_or_not_at_all),
