@@ -10,18 +10,31 @@
 /* More sums than this leave room for only half as many invocations on a compute unit. */
 #define LEAN_SUMS 64
 
-/* A workgroup's subgroups, and a subgroup's matrices, along m and n. */
+/* Fewer subgroups than this leave some of a compute unit's arithmetic idle. */
+#define BUSY_SUBGROUPS 4
+
+/* In the unit of cost_of. Each slice takes a subgroup about 16 instructions beside those for its
+ * values. BUSY_SUBGROUPS that are alone on their compute unit also wait about 1,000 cycles in each
+ * slice, for their loads and their barrier. */
+#define SLICE_OVERHEAD 256.0
+#define SLICE_WAIT 32768.0
+
+/* A workgroup's subgroups, and a subgroup's matrices, along m and n; a slice's matrices along k. */
 typedef struct arrangement {
     uint32_t subgroups[2];
     uint32_t tile[2];
+    uint32_t depth;
 } arrangement;
 
 /* From the largest down. With 16x16 matrices the first four have 128 sums an invocation. They load
- * the least, but nothing else runs while their workgroups start and finish. */
+ * the least, but nothing else runs while their workgroups start and finish. Small blocks have
+ * little work in a slice, so some also come with slices of twice the depth. */
 static const arrangement arrangements[] = {
-    {{2, 4}, {4, 4}}, {{2, 2}, {4, 4}}, {{4, 1}, {4, 4}}, {{1, 4}, {4, 4}}, {{2, 4}, {4, 2}},
-    {{4, 1}, {2, 4}}, {{2, 2}, {2, 4}}, {{2, 4}, {2, 2}}, {{2, 2}, {2, 2}}, {{4, 1}, {2, 2}},
-    {{1, 4}, {2, 2}}, {{4, 1}, {2, 1}}, {{2, 2}, {1, 1}}, {{1, 1}, {1, 1}},
+    {{2, 4}, {4, 4}, 2}, {{2, 2}, {4, 4}, 2}, {{4, 1}, {4, 4}, 2}, {{1, 4}, {4, 4}, 2},
+    {{2, 4}, {4, 2}, 2}, {{4, 1}, {2, 4}, 2}, {{2, 2}, {2, 4}, 2}, {{2, 4}, {2, 2}, 2},
+    {{4, 2}, {2, 2}, 4}, {{2, 2}, {2, 2}, 2}, {{2, 2}, {2, 2}, 4}, {{4, 1}, {2, 2}, 2},
+    {{1, 4}, {2, 2}, 2}, {{4, 1}, {2, 1}, 2}, {{2, 2}, {1, 1}, 2}, {{2, 2}, {1, 1}, 4},
+    {{1, 1}, {1, 1}, 2},
 };
 
 /* A setting is the largest arrangement to use, named after its block's matrices and subgroups. */
@@ -59,7 +72,7 @@ static product_variant arrange(const kernel_target *target, const arrangement *a
         .group_size = a->subgroups[0] * a->subgroups[1] * unit->subgroup_size,
         .tile = {a->tile[0], a->tile[1]},
         .block = {a->subgroups[0] * a->tile[0] * unit->m, a->subgroups[1] * a->tile[1] * unit->n,
-                  2 * unit->k},
+                  a->depth * unit->k},
         .stages = 2,
     };
     if (shared_bytes(unit, &v) > target->shared_bytes) {
@@ -87,7 +100,8 @@ static bool fits(const kernel_target *target, const product_variant *v) {
 /* An estimate of the time, in f32 multiply-adds of one compute unit. Matrices do eight of those at
  * once. A value counts as 8 on its way into shared memory, and as 2 for each subgroup that reads
  * it. Finishing a sum counts as 32, or as 48 where few other workgroups hide it. Merging a part's
- * sum counts as 40, and that dispatch as a few microseconds. */
+ * sum counts as 40, and that dispatch as a few microseconds. The workgroups of a compute unit work
+ * while each other waits, so only one workgroup's waits can show. */
 static double cost_of(const kernel_target *target, product_size size, const arrangement *a,
                       const product_variant *v) {
     uint32_t units = MAX(target->compute_units, 1);
@@ -98,8 +112,12 @@ static double cost_of(const kernel_target *target, product_size size, const arra
     double finish = (sums_of_invocation(v) > LEAN_SUMS ? 48 : 32) * sums;
     double merge = 40.0 * v->parts * size.m * size.n * size.batches / units + 4e5;
     uint32_t depth = ROUND_UP(DIVIDE_UP(size.k, v->parts), v->block[2]);
-    rounds = MAX(rounds, MATRIX_MAX_SUBGROUPS / (a->subgroups[0] * a->subgroups[1]));
-    return (double)rounds * (step * depth + finish) + (v->parts > 1 ? merge : 0);
+    uint32_t slices = depth / v->block[2];
+    uint32_t subgroups = a->subgroups[0] * a->subgroups[1];
+    double work = step * depth + SLICE_OVERHEAD * subgroups * slices + finish;
+    double waits = SLICE_WAIT * slices * BUSY_SUBGROUPS / MAX(subgroups, BUSY_SUBGROUPS);
+    rounds = MAX(rounds, BUSY_SUBGROUPS / subgroups);
+    return MAX((double)rounds * work, work + waits) + (v->parts > 1 ? merge : 0);
 }
 
 /* Parts are tried that fill the device once and twice. */

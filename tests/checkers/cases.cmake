@@ -19,7 +19,7 @@ if(validation_is_current)
   check_test(vulkan ONLY_VALIDATED --devices vulkan:0,vulkan:0 ${small} !products !attention
              !training.mlp.*f16 !training.mlp.tiled)
   check_test(vulkan ONLY_VALIDATED NAME products products.*.matrix-f16 products.matmul.odd.shared
-             attention.*.masked.matrix-f16 ${small})
+             attention.*.masked.matrix-f16 storage.*.matrix-turned ${small})
 else()
   check_test(few_groups ONLY_VALIDATED --devices vulkan:0,vulkan:0)
 endif()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal[
-    "matrix", "multiply_add", "vector", "shared", "memory", "barrier", "other"
+    "matrix", "multiply_add", "vector", "shared", "memory", "barrier", "drain", "other"
 ]
 COUNTED: tuple[Kind, ...] = ("multiply_add", "vector", "shared", "memory")
 
@@ -47,8 +47,13 @@ class MatrixLoop:
     def others_per_matrix(self) -> float:
         return sum(self.counts.get(kind, 0) for kind in COUNTED) / self.counts["matrix"]
 
+    @property
+    def drains_per_matrix(self) -> float:
+        """A drain waits until no access to shared memory is under way."""
+        return self.counts.get("drain", 0) / self.counts["matrix"]
 
-def classify_amd(operation: str, _line: str) -> Kind:
+
+def classify_amd(operation: str, line: str) -> Kind:
     if operation.startswith("v_wmma"):
         return "matrix"
     if re.match(r"v_(fma|mad|mac)(c|ak|mk)?_f32", operation):
@@ -62,6 +67,8 @@ def classify_amd(operation: str, _line: str) -> Kind:
         operation,
     ):
         return "memory"
+    if operation == "s_waitcnt" and "lgkmcnt(0)" in line:
+        return "drain"
     return "barrier" if operation == "s_barrier" else "other"
 
 

@@ -6,13 +6,14 @@ distinct kernel. Nothing is run or timed.
 """
 
 import argparse
+import itertools
 import json
 import os
 import re
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,24 +28,39 @@ MOST_OTHERS: dict[str, dict[tuple[str, ...], float]] = {
     "gpt2": {("matmul",): 8, ("attention",): 20},
     "llama": {("matmul",): 8, ("attention",): 20},
 }
+MOST_DRAINS = 0.5  # for each matrix instruction in the main loops of PRODUCTS
 LEAST_ON_MATRICES = 0.95  # of the multiply-adds of PRODUCTS
 BATCHES = {"resnet50": (128, 32), "gpt2": (8, 2)}
 
-# Llama 3 8B with four of its 32 layers, since the other layers repeat the same kernels.
-LLAMA_CONFIG = {
+LLAMA_COMMON = {
     "model_type": "llama",
-    "num_hidden_layers": 4,
-    "hidden_size": 4096,
-    "intermediate_size": 14336,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "vocab_size": 128256,
     "max_position_embeddings": 8192,
-    "rope_theta": 500000.0,
     "rms_norm_eps": 1e-5,
 }
+LLAMA_SIZES = {
+    # Four of its 32 layers, since the other layers repeat the same kernels.
+    "Llama 3 8B": {
+        "num_hidden_layers": 4,
+        "hidden_size": 4096,
+        "intermediate_size": 14336,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 8,
+        "vocab_size": 128256,
+    },
+    # Its products are too small for the large blocks.
+    "SmolLM2-135M": {
+        "num_hidden_layers": 30,
+        "hidden_size": 576,
+        "intermediate_size": 1536,
+        "num_attention_heads": 9,
+        "num_key_value_heads": 3,
+        "vocab_size": 49152,
+        "tie_word_embeddings": True,
+    },
+}
 LORA_OPTIONS = ("--lora", "8", "--sequence", "512")
-LORA_BATCHES = {"bf16": (4, 1), "f16": (4, 1), "nf4": (4, 1)}
+LORA_BASES = ("bf16", "f16", "nf4")
+LORA_BATCHES = (4, 1)
 UNLIMITED_BASE = "nf4"  # is decoded in the main loops, so only kernel_faults applies
 
 PRODUCTS = ("matmul", "convolution", "attention")
@@ -119,15 +135,25 @@ def measure(tools: MatrixTools, plans: dict[str, list[Kernel]]) -> dict[str, lis
     }
 
 
-def others_per_matrix(rows: list[Row], kinds: tuple[str, ...]) -> float | None:
+def weighted_mean(
+    rows: list[Row], kinds: tuple[str, ...], figure: Callable[[MatrixLoop], float]
+) -> float | None:
     """Weighted by work, over the kernels of these kinds that use matrices."""
     weighed = [
-        (row.kernel.work, row.loop.others_per_matrix)
+        (row.kernel.work, figure(row.loop))
         for row in rows
         if row.loop and row.kernel.kind in kinds
     ]
     total = sum(work for work, _ in weighed)
-    return sum(work * others for work, others in weighed) / total if total else None
+    return sum(work * value for work, value in weighed) / total if total else None
+
+
+def others_per_matrix(rows: list[Row], kinds: tuple[str, ...]) -> float | None:
+    return weighted_mean(rows, kinds, lambda loop: loop.others_per_matrix)
+
+
+def drains_per_matrix(rows: list[Row]) -> float:
+    return weighted_mean(rows, PRODUCTS, lambda loop: loop.drains_per_matrix) or 0
 
 
 def share_on_matrices(rows: list[Row]) -> float:
@@ -158,6 +184,11 @@ def model_faults(model: str, rows: list[Row]) -> Iterator[str]:
                 f"{' and '.join(kinds)}: {others:.1f} other instructions for each matrix "
                 f"instruction, and the limit is {most:g}"
             )
+    if (drains := drains_per_matrix(rows)) > MOST_DRAINS:
+        yield (
+            f"{drains:.2f} drains of shared memory for each matrix instruction, "
+            f"and the limit is {MOST_DRAINS:g}"
+        )
     if (share := share_on_matrices(rows)) < LEAST_ON_MATRICES:
         yield f"only {share:.1%} of the products' multiply-adds run on matrices"
 
@@ -201,6 +232,7 @@ def print_summary(name: str, rows: list[Row]) -> None:
         figures.append(f"all {others_per_matrix(rows, PRODUCTS):.1f}")
     print(
         f"{name}: other instructions for each matrix instruction: {', '.join(figures) or 'none'};",
+        f"{drains_per_matrix(rows):.2f} drains for each;",
         f"{share_on_matrices(rows):.1%} of the products on matrices",
     )
 
@@ -213,9 +245,11 @@ def judge(faults: list[str]) -> int:
     return 1 if faults else 0
 
 
-def plan_lora(yoke: Path, base: str, batch: int) -> list[Kernel]:
+def plan_lora(yoke: Path, size: str, base: str, batch: int) -> list[Kernel]:
     with tempfile.TemporaryDirectory(prefix="yoke-llama-") as folder:
-        Path(folder, "config.json").write_text(json.dumps(LLAMA_CONFIG))
+        Path(folder, "config.json").write_text(
+            json.dumps(LLAMA_COMMON | LLAMA_SIZES[size])
+        )
         options = ["--init", folder, "--base-type", base, "--batch", str(batch)]
         return plan(yoke, "llama", *LORA_OPTIONS, *options)
 
@@ -227,12 +261,11 @@ def report_models(tools: MatrixTools, yoke: Path, each: bool) -> int:
         for batch in batches
     }
     unlimited = set()
-    for base, batches in LORA_BATCHES.items():
-        for batch in batches:
-            name = f"llama with LoRA on {base} at batch {batch}"
-            plans[name] = plan_lora(yoke, base, batch)
-            if base == UNLIMITED_BASE:
-                unlimited.add(name)
+    for size, base, batch in itertools.product(LLAMA_SIZES, LORA_BASES, LORA_BATCHES):
+        name = f"llama with LoRA on {base} at batch {batch}, as {size}"
+        plans[name] = plan_lora(yoke, size, base, batch)
+        if base == UNLIMITED_BASE:
+            unlimited.add(name)
     faults = []
     for name, rows in measure(tools, plans).items():
         if each:

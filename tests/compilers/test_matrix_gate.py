@@ -29,10 +29,11 @@ def product(sums: int = 4, extra: str = "") -> str:
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #extension GL_EXT_control_flow_attributes : require
 #define MATRIX(type, use) coopmat<type, gl_ScopeSubgroup, 16, 16, use>
-layout(local_size_x = 32) in;
+layout(local_size_x = 64) in;
 layout(push_constant) uniform arguments {{ uint trips; }};
 layout(binding = 0) readonly buffer operands {{ uvec4 given[]; }};
 layout(binding = 1) buffer results {{ float result[]; }};
+shared float passed[256];
 void main() {{
     MATRIX(float, gl_MatrixUseAccumulator) c[{sums}];
     {each} coopMatLoad(c[i], result, 256 * i, 16, 0);
@@ -59,6 +60,11 @@ LEAN = product()
 SPILLING = product(sums=40)  # of 8 registers each
 ROLLED = product(
     extra="[[dont_unroll]] for (uint j = 0; j < trips; j++) x = sin(x) + 1.0;"
+)
+# GLSL's own accesses to shared memory, each of which the compiler waits for.
+DRAINING = product(
+    extra="".join(f"passed[gl_LocalInvocationID.x + {64 * i}] = x;" for i in range(4))
+    + "x = passed[k % 256];"
 )
 WITHOUT_MATRICES = LEAN.replace("coopMatMulAdd(a, b, c[i])", "c[i] * x")
 
@@ -116,6 +122,9 @@ class MatrixGateTest(unittest.TestCase):
 
     def test_a_spill_fails_however_little_work_it_has(self) -> None:
         self.assert_fails("spills", "resnet50", kernel("map", SPILLING, 0))
+
+    def test_waiting_for_each_access_to_shared_memory_fails(self) -> None:
+        self.assert_fails("drains", "gpt2", kernel("matmul", DRAINING))
 
     def test_a_rolled_inner_loop_fails(self) -> None:
         self.assert_fails("rolled loops", "gpt2", kernel("attention", ROLLED))

@@ -3,6 +3,7 @@
 #include "support/contexts.h"
 #include "support/json_fields.h"
 #include "support/matrices.h"
+#include "support/products.h"
 #include "support/references.h"
 #include "support/runs.h"
 #include "support/testing.h"
@@ -15,10 +16,6 @@
 
 /* As in the script. */
 enum { CLASSES = 7, PICTURE_KEY = 1, VOCABULARY = 131, LOSS_SCALE = 1024 };
-
-/* Rows of the tables in product_shared.c and product_matrix.c, counted from 1: 4x4 sums for an
- * invocation, and one matrix for each of four subgroups. */
-enum { SMALL_SHARED_SHAPE = 12, SMALL_MATRIX_SHAPE = 13 };
 
 enum { MAX_PATHS = 5 };
 
@@ -149,7 +146,7 @@ static yk_context *open_with_small_tiles(const run *r, int devices) {
                             .kernels = r->f16 ? "matrix" : "shared", .timeout_seconds = 600));
     for (int d = 0; d < devices; d++) {
         context_alter_machine(yk)->devices[d].target.only_shape =
-            r->f16 ? SMALL_MATRIX_SHAPE : SMALL_SHARED_SHAPE;
+            shape_named(r->f16 ? "matrix-2x2-1x1" : "shared-32x32-4x4");
     }
     return yk;
 }

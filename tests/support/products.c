@@ -7,6 +7,7 @@
 #include "support/matrices.h"
 #include "support/testing.h"
 #include "tools/bench/products.h"
+#include "tools/check/variants.h"
 
 #include <float.h>
 #include <math.h>
@@ -58,10 +59,23 @@ static laid_tensor lay_out_result(const product_case *c, const kernel_target *ta
                          layer.storage_elements + (size_t)(parts - 1) * stride};
 }
 
+uint8_t shape_named(const char *name) {
+    variant_list variants = {0};
+    assert_true(variants_list(EACH_SHAPE | EACH_MATRIX_SHAPE, &variants));
+    uint8_t shape = 0;
+    for (int i = 0; i < variants.count; i++) {
+        shape = strcmp(variants.items[i].name.text, name) == 0 ? variants.items[i].shape : shape;
+    }
+    free(variants.items);
+    assert_int_not_equal(shape, 0);
+    return shape;
+}
+
 kernel_target product_case_target(const product_case *c, kernel_target device) {
     device.compute_units = MAX(c->units, 1);
     device.family = c->family;
     device.settings[KNOB_SHARED] = c->setting;
+    device.only_shape = c->shape ? shape_named(c->shape) : 0;
     if (c->least_limits) {
         device.max_group_size = 128;
         device.shared_bytes = 16 * KIB;

@@ -18,8 +18,12 @@ typedef struct product_case {
     bool least_limits;          /* of workgroups and shared memory, and with narrow vectors */
     uint32_t units;             /* compute units, which steer the tiles; 0 means one */
     const char *matrix_setting; /* of KNOB_MATRIX_PRODUCT; NULL for the default */
+    const char *shape;          /* as for shape_named; NULL leaves the choice to the kernels */
     uint8_t setting;            /* the number of a setting of KNOB_SHARED */
 } product_case;
+
+/* The only_shape of a target that runs this variant of `yoke check`, such as "matrix-2x2-1x1". */
+uint8_t shape_named(const char *name);
 
 /* The device as a case wants to see it. */
 kernel_target product_case_target(const product_case *c, kernel_target device);

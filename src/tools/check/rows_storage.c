@@ -92,10 +92,10 @@ static void run_lookup(trial *t) {
 }
 
 static const storage_row rows[] = {
-    {{"bf16", MATRIX_UNITS}, run_linear, YK_STORE_BF16, 20, 40, 56},
+    {{"bf16", MATRIX_UNITS | TURNED_MATRICES}, run_linear, YK_STORE_BF16, 20, 40, 56},
     {{"f16.odd", MATRIX_UNITS}, run_linear, YK_STORE_F16, 9, 21, 35},
-    {{"nf4", EACH_STYLE | MATRIX_UNITS}, run_linear, YK_STORE_NF4, 20, 40, 56},
-    {{"nf4.odd", MATRIX_UNITS}, run_linear, YK_STORE_NF4, 9, 21, 35},
+    {{"nf4", EACH_STYLE | MATRIX_UNITS | TURNED_MATRICES}, run_linear, YK_STORE_NF4, 20, 40, 56},
+    {{"nf4.odd", MATRIX_UNITS | TURNED_MATRICES}, run_linear, YK_STORE_NF4, 9, 21, 35},
     {{"nf4.lookup"}, run_lookup, YK_STORE_NF4, 12, 9, 27},
 };
 

@@ -23,7 +23,7 @@ static product_variant only_shape(const kernel_target *target) {
 }
 
 /* A shared shape is named after its block and its tile. Matrices differ in size between devices, so
- * such a shape is named after its subgroups and their matrices. */
+ * such a shape is named after its subgroups, their matrices, and whether its slices are deep. */
 static bool add_shapes(variant_list *list, bool matrices) {
     const uint32_t side = USUAL_MATRIX_SIDE;
     kernel_target roomy = {.max_group_size = 1024,
@@ -36,8 +36,9 @@ static bool add_shapes(variant_list *list, bool matrices) {
     for (product_variant v = only_shape(&roomy); v.group_size; v = only_shape(&roomy)) {
         uint32_t rows = matrices ? v.block[0] / v.tile[0] / side : v.block[0];
         uint32_t columns = matrices ? v.block[1] / v.tile[1] / side : v.block[1];
-        phrase name = phrase_format("%s-%ux%u-%ux%u", matrices ? "matrix" : "shared", rows, columns,
-                                    v.tile[0], v.tile[1]);
+        phrase name =
+            phrase_format("%s-%ux%u-%ux%u%s", matrices ? "matrix" : "shared", rows, columns,
+                          v.tile[0], v.tile[1], matrices && v.block[2] > 2 * side ? "-deep" : "");
         check_variant shaped = {name, matrices ? YK_F16 : YK_F32, true,
                                 matrices ? KERNEL_MATRIX : KERNEL_SHARED,
                                 .shape = roomy.only_shape++};
@@ -74,6 +75,7 @@ static bool add_halves(variant_list *list, bool matrices) {
 }
 
 bool variants_list(unsigned flags, variant_list *list) {
+    const check_variant turned = {{"matrix-turned"}, YK_F16, true, KERNEL_MATRIX, .turned = true};
     bool replaced = flags & (EACH_STYLE | EACH_SHAPE | EACH_SETTING);
     return (replaced || LIST_TRY_ADD(*list, (check_variant){{"f32"}, YK_F32})) &&
            (!(flags & EACH_STYLE) || add_styles(list)) &&
@@ -84,6 +86,7 @@ bool variants_list(unsigned flags, variant_list *list) {
            (!(flags & EACH_MATRIX_SHAPE) || add_shapes(list, true)) &&
            (!(flags & EACH_HALF) || add_halves(list, false)) &&
            (!(flags & MATRIX_UNITS) || add_halves(list, true)) &&
+           (!(flags & TURNED_MATRICES) || LIST_TRY_ADD(*list, turned)) &&
            (!(flags & EACH_MATRIX_ATTENTION) ||
             add_settings(list, KERNEL_MATRIX, KNOB_MATRIX_ATTENTION));
 }
@@ -106,6 +109,7 @@ const char *variant_force(const check_variant *v, const hal_info *device, kernel
     memset(target->settings, 0, sizeof target->settings);
     target->settings[v->knob] = v->setting;
     target->only_shape = v->shape;
+    target->family = v->turned ? FAMILY_AMD : target->family;
     if (matrices && target->matrix.m == 0) {
         return why_no_matrices(device);
     }

@@ -16,6 +16,7 @@ enum {
     /* Also with f16 on each setting of attention with cooperative matrices. */
     EACH_MATRIX_ATTENTION = 32,
     EACH_MATRIX_SHAPE = 64, /* also with f16 on each of the matrix product's blocks */
+    TURNED_MATRICES = 128, /* also with f16 on matrices whose tiles are turned, as on AMD's cards */
 };
 
 typedef struct check_variant {
@@ -26,6 +27,7 @@ typedef struct check_variant {
     kernel_knob knob;
     uint8_t setting; /* of that knob */
     uint8_t shape;   /* as kernel_target.only_shape */
+    bool turned;
 } check_variant;
 
 /* The caller frees `items`. */
