@@ -7,6 +7,41 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A rule for NF4 selects only matrices, so an earlier rule may still hold for the other shapes. */
+static bool overrides(const storage_rule *later, const storage_rule *earlier) {
+    return (!*later->filter || strcmp(later->filter, earlier->filter) == 0) &&
+           (later->how != YK_STORE_NF4 || earlier->how == YK_STORE_NF4);
+}
+
+bool storage_rules_add(storage_rules *rules, const char *filter, yk_storage how) {
+    storage_rule added = {strdup(filter ? filter : ""), how};
+    if (!added.filter || !LIST_TRY_ADD(*rules, added)) {
+        free(added.filter);
+        return false;
+    }
+    int remaining = 0;
+    for (int i = 0; i < rules->count - 1; i++) {
+        if (overrides(&added, &rules->items[i])) {
+            free(rules->items[i].filter);
+        } else {
+            rules->items[remaining++] = rules->items[i];
+        }
+    }
+    rules->items[remaining] = added;
+    rules->count = remaining + 1;
+    return true;
+}
+
+yk_storage storage_rules_choose(const storage_rules *rules, const char *name, yk_shape shape) {
+    for (int i = rules->count - 1; i >= 0; i--) {
+        const storage_rule *rule = &rules->items[i];
+        if ((rule->how != YK_STORE_NF4 || shape.rank == 2) && filter_matches(rule->filter, name)) {
+            return rule->how;
+        }
+    }
+    return YK_STORE_F32;
+}
+
 void storage_rules_free(storage_rules *rules) {
     for (int i = 0; i < rules->count; i++) {
         free(rules->items[i].filter);
@@ -27,12 +62,8 @@ static yk_status check_storage(yk_context *yk, const char *call, yk_storage how)
 yk_status yk_set_storage(yk_context *yk, const char *filter, yk_storage how) {
     TRY(check_storage(yk, __func__, how == YK_STORE_AS_IN_FILE ? YK_STORE_F32 : how));
     TRY(filter_check(__func__, filter, &yk->error));
-    storage_rule added = {strdup(filter ? filter : ""), how};
-    if (!added.filter || !LIST_TRY_ADD(yk->storage_rules, added)) {
-        free(added.filter);
-        return FAIL_HOST_MEMORY(&yk->error);
-    }
-    return YK_OK;
+    return storage_rules_add(&yk->storage_rules, filter, how) ? YK_OK
+                                                              : FAIL_HOST_MEMORY(&yk->error);
 }
 
 yk_storage storage_of_name(const yk_context *yk, const char *name, yk_dtype type, yk_shape shape) {
@@ -40,13 +71,7 @@ yk_storage storage_of_name(const yk_context *yk, const char *name, yk_dtype type
     if (p) {
         return p->info.storage;
     }
-    for (int i = yk->storage_rules.count - 1; type == YK_F32 && i >= 0; i--) {
-        const storage_rule *rule = &yk->storage_rules.items[i];
-        if ((rule->how != YK_STORE_NF4 || shape.rank == 2) && filter_matches(rule->filter, name)) {
-            return rule->how;
-        }
-    }
-    return YK_STORE_F32;
+    return type == YK_F32 ? storage_rules_choose(&yk->storage_rules, name, shape) : YK_STORE_F32;
 }
 
 typedef struct conversion {

@@ -12,6 +12,13 @@ typedef struct storage_rule {
 /* The calls of yk_set_storage, the latest last. Starts as {0}. */
 typedef LIST(storage_rule) storage_rules;
 
+/* Adds a rule, and removes the earlier rules that it overrides, so that at most two have the same
+ * filter. If memory is lacking, it returns false and changes nothing. */
+bool storage_rules_add(storage_rules *rules, const char *filter, yk_storage how);
+
+/* Returns the storage that the rules give to a new f32 parameter. */
+yk_storage storage_rules_choose(const storage_rules *rules, const char *name, yk_shape shape);
+
 void storage_rules_free(storage_rules *rules);
 
 /* The storage of the parameter with this name, or the one that it would get if it is new. */
