@@ -1,11 +1,22 @@
 """Published models fine-tune in an ordinary loop, and transformers alone opens the result."""
 
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import huggingface_hub
+import peft
 import pytest
 import torch
 import transformers
 import yoke
+from torch.nn.utils.rnn import pad_sequence
 
 from following import run_child, unprepared
+from test_adapters import round_base
 
 LABELS = torch.tensor([0, 2, 1, 2])
 
@@ -88,3 +99,73 @@ def test_lora_on_a_published_language_model_follows_peft(devices, placement):
         following.assert_runs_match(*runs)
         assert min(device["work"] for device in yoke.usage()) > 0
     """)
+
+
+def make_examples(count):
+    """The prompt does not tell which desk answers, so the loss cannot fall to zero."""
+    generator = random.Random(1)
+    prompts = ["Where is order {}?", "Order {} came damaged.", "Please cancel order {}."]
+    examples = []
+    for number in generator.sample(range(10, 2000), count):
+        answer = f"I have opened a ticket for order {number} at desk {generator.randrange(10)}."
+        examples.append({"prompt": generator.choice(prompts).format(number), "completion": answer})
+    return examples
+
+
+def loss_of_answers(model, tokenizer, examples):
+    """Returns the mean over the answers' tokens, which include the token that ends the turn."""
+    rows, labels = [], []
+    for example in examples:
+        chat = [{"role": "user", "content": example["prompt"]}]
+        prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
+        answer = [*tokenizer(example["completion"]).input_ids, tokenizer.eos_token_id]
+        rows.append(torch.tensor(prompt + answer))
+        labels.append(torch.tensor([-100] * len(prompt) + answer))
+    return model(
+        input_ids=pad_sequence(rows, batch_first=True),
+        labels=pad_sequence(labels, batch_first=True, padding_value=-100),
+    ).loss
+
+
+def tune_in_peft(base, examples, held_out, start):
+    """Saves the untrained adapter, and returns the held-out loss before and after one epoch."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(base)
+    model = transformers.AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+    adapters = peft.LoraConfig(r=8, lora_alpha=16, target_modules="all-linear")
+    model = round_base(peft.get_peft_model(model, adapters), "nf4")
+    model.save_pretrained(start)
+    score = torch.no_grad()(lambda: loss_of_answers(model, tokenizer, held_out).item())
+    before = score()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=5e-4)
+    for first in range(0, len(examples), 4):
+        optimizer.zero_grad()
+        loss_of_answers(model, tokenizer, examples[first : first + 4]).backward()
+        optimizer.step()
+    return before, score()
+
+
+def test_the_tutorial_on_an_nf4_base_ends_at_the_held_out_loss_of_peft(tmp_path):
+    """Both runs must start from the same adapter and see the same batches. So the command gets
+    PEFT's untrained adapter in place of --lora, and a held-out file in place of --val-fraction."""
+    base = huggingface_hub.snapshot_download(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"]
+    )
+    examples = make_examples(56)
+    parts = {"train": examples[:48], "val": examples[48:]}
+    before, expected = tune_in_peft(base, parts["train"], parts["val"], tmp_path / "start")
+
+    for name, part in parts.items():
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(e) + "\n" for e in part))
+        files = [tmp_path / f"{name}.jsonl", tmp_path / f"{name}.safetensors"]
+        subprocess.check_call([sys.executable, "-m", "yoke.text", base, *files])
+    built = (Path(os.environ.get("YOKE_LIBRARY", "/")).parent / "yoke").resolve()
+    command = [built if built.is_file() else "yoke", "train", "llama", "--init", base]
+    options = """--data train.safetensors --val val.safetensors --adapter start --no-shuffle
+        --base-type nf4 --batch 4 --lr 5e-4 --save adapter --json"""
+    output = subprocess.check_output([*command, *options.split()], cwd=tmp_path)
+    events = [json.loads(line) for line in output.splitlines()]
+    (found,) = (event["test_loss"] for event in events if event["event"] == "epoch")
+
+    print(f"held-out loss: {before:.5f} at first, {expected:.5f} in PEFT, {found:.5f} in Yoke")
+    assert expected < before / 2
+    assert found == pytest.approx(expected, rel=0.01)
