@@ -35,6 +35,9 @@ typedef struct yk_parameter_options {
      * change it with yk_assign, and optimizers leave it alone. */
     bool buffer;
     yk_dtype type; /* YK_F32 (the default); a buffer may also be YK_I32 */
+    /* Freezes the parameter for the rest of this step, whatever yk_freeze says. It suits a program
+     * that keeps a flag for each parameter, such as PyTorch's requires_grad. */
+    bool frozen;
 } yk_parameter_options;
 
 /* Returns the parameter that has this name in the current scope, and creates it if it does not

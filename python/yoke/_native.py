@@ -68,7 +68,7 @@ STRUCTS = {
     "options": "size:u devices:c shares:c seed:u timeout_seconds:d refuse_cpu_fallback:b "
     "on_notice:n user:p kernels:c max_buffer_bytes:u max_memory_bytes:u max_dispatch_work:u "
     "max_groups:w precision:i gradient_exchange:i host_import:c",
-    "parameter_options": "size:u initializer:i center:d spread:d data:p buffer:b type:i",
+    "parameter_options": "size:u initializer:i center:d spread:d data:p buffer:b type:i frozen:b",
     "placement_options": "size:u kind:i micro_batches:i stages:c split:c replicate:c recompute:c",
     "window_options": "size:u stride:i padding:i dilation:i groups:i output_padding:i _gap:i strides:3 "
     "paddings:3 dilations:3 output_paddings:3 sizes:3 ceil_mode:b exclude_padding:b",

@@ -236,7 +236,10 @@ def divided(x: Node, axis: int = 0) -> Node:
 
 
 def as_batch(x: Node) -> Node:
-    """Like `divided`, for a layer's input. There a first axis of size 1 is a batch of one sample,
-    and the library recomputes only work that has a batch axis."""
+    """Like `divided`, for a layer's input. There a first axis of size 1 is a batch of one sample.
+
+    Without a batch axis, the library would treat the layers like work on weights. Every device
+    would repeat them, their results would stay f32 under autocast, and none would be recomputed.
+    """
     is_one_sample = x.from_data and x.rank > 2 and x.shape[0] == 1 and x.batch_axis < 0
     return yk.with_batch_axis(x, 0) if is_one_sample else divided(x)

@@ -25,7 +25,6 @@ from ._session import session
 from ._values import STEP_HAS_ENDED, Value, detach, identity, uploaded
 
 _CPU = torch.device("cpu")
-_PARAMETER_OPTIONS = [native.options("parameter_options", buffer=b) for b in (False, True)]
 
 
 class Variable:
@@ -56,7 +55,8 @@ class Stored:
         self.awaits_update = False
         self.used_in = -1  # an epoch
         self.loan: Loan | None = None
-        self._arguments = (name.text, native.shape(meta.shape), is_buffer)
+        self.options = native.options("parameter_options", buffer=is_buffer).contents
+        self._arguments = (name.text, native.shape(meta.shape), self.options)
         self.renew()
 
     def widen(self) -> None:
@@ -82,8 +82,8 @@ class Stored:
         self.value.owned = self.value.is_exact = self.value.from_parameters = True
 
 
-def _parameter(_: Meta, name: bytes, shape: native.Shape, is_buffer: bool) -> Node:
-    return yk.parameter(context.pointer, name, shape, _PARAMETER_OPTIONS[is_buffer])
+def _parameter(_: Meta, name: bytes, shape: native.Shape, options: Any) -> Node:
+    return yk.parameter(context.pointer, name, shape, ctypes.byref(options))
 
 
 def is_parameter(value: Value) -> bool:
@@ -208,6 +208,8 @@ class Cell(Place):
             if trains and stored.is_base:
                 stored.widen()
             stored.used_in = session.epoch
+            # Without this, the placement of a step that trains nothing would allow for gradients.
+            stored.options.frozen = not (trains or stored.is_buffer)
             content = stored.value
             # A leaf that is the parameter's own node needs no copy. But then every other use of
             # that node must block gradients, which is decided at its first use.

@@ -194,7 +194,7 @@ class Settlement:
                 return None
             for operand in value.inputs:
                 if not operand.tracked and self._is_doomed(operand):
-                    if is_parameter(operand) and not operand.arguments[-1]:  # and so no buffer
+                    if is_parameter(operand) and not operand.arguments[-1].buffer:
                         return None
                     needed.append(operand)
         return needed

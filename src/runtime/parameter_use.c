@@ -69,6 +69,7 @@ static int use(yk_context *yk, parameter *p, yk_shape shape, const yk_parameter_
     p->step.claims |= !p->claimed;
     p->claimed = true;
     p->buffer = o->buffer;
+    p->step.frozen |= o->frozen;
     if (p->step.current == NO_NODE) {
         p->step.current = step_leaf(yk, &p->value);
         graph_record(g, p->step.current)->needs_gradient = !p->buffer && !graph_failed(g);

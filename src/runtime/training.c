@@ -22,7 +22,8 @@ yk_status yk_freeze(yk_context *yk, const char *filter, bool frozen) {
 }
 
 bool parameter_is_frozen(const yk_context *yk, const parameter *p) {
-    return p->info.storage != YK_STORE_F32 || name_rules_on(&yk->training.frozen, p->info.name);
+    return p->info.storage != YK_STORE_F32 || p->step.frozen ||
+           name_rules_on(&yk->training.frozen, p->info.name);
 }
 
 static bool matches_a_parameter(const yk_context *yk, const filter_term *pattern,

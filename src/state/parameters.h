@@ -59,6 +59,7 @@ typedef struct parameter {
         int gradient; /* from this step's backward passes, times the loss scale; not yet consumed */
         int given;    /* by yk_set_gradient, in place of all that it had gathered */
         bool claims;  /* it is the first to use it */
+        bool frozen;  /* by the options of a call of yk_parameter */
         bool gathered_consumed;
         bool replaced; /* by yk_replace */
         int offered;   /* its gradient, during a call of yk_update_parameters that lists it */

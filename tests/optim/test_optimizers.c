@@ -379,6 +379,20 @@ static void frozen_parameters_gather_nothing_and_stay(void **state) {
     assert_value(yk, "body.w", 0.75);
 }
 
+static void the_option_frozen_holds_for_one_step(void **state) {
+    yk_context *yk = *state;
+    yk_optimizer *optimizer = sgd(yk, 0.125, NULL);
+    assert_ok(yk, yk_freeze(yk, "body", false));
+    for (int step = 0; step < 2; step++) {
+        yk_step_begin(yk);
+        yk_parameter(yk, "body.w", yk_tensor_shape(unit_weight(yk, "body.w")),
+                     YK_OPTIONS(yk_parameter_options, .frozen = step == 0));
+        yk_minimize(optimizer, both_losses(yk));
+        assert_ok(yk, yk_step_end(yk));
+        assert_value(yk, "body.w", step == 0 ? 1 : 0.75);
+    }
+}
+
 /* The frozen weight's gradient alone would be 400 times what the devices exchange. */
 static void a_frozen_parameter_costs_no_gradient(void **state) {
     yk_context *yk = *state;
@@ -438,6 +452,7 @@ int main(void) {
         ON_TWO(wrong_options_are_refused_by_name),
         cmocka_unit_test(an_update_without_gradients_says_so_once),
         ON_TWO(frozen_parameters_gather_nothing_and_stay),
+        ON_TWO(the_option_frozen_holds_for_one_step),
         ON_TWO(a_frozen_parameter_costs_no_gradient),
         ON_TWO(gradients_can_be_read_replaced_and_discarded),
     };

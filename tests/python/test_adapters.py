@@ -112,6 +112,52 @@ def test_weights_that_are_loaded_after_unfreezing_are_not_rounded():
     assert torch.equal(layer.state_dict()["weight"], trained)
 
 
+def test_the_placement_follows_requires_grad_from_the_first_evaluation_on():
+    """A trained matrix of 4 MiB is split to save its gradient's traffic, and a frozen one is not."""
+    placements = []
+
+    def note_placement(prepare):
+        if prepare is yoke.prepare:
+            parameters = json.loads(yoke.explain(json=True))["parameters"]
+            placements.extend(p["placement"] for p in parameters if p["shape"] == [1024, 1024])
+
+    def script(prepare):
+        model = nn.Sequential(nn.Linear(1024, 1024, bias=False), nn.Linear(1024, 4))
+        model, optimizer = prepare(model, torch.optim.SGD(model.parameters(), lr=0.1))
+        model[0].requires_grad_(False)
+        x = torch.randn(6, 1024)
+        with torch.no_grad():
+            loss = model(x).square().mean()
+        note_placement(prepare)
+        losses = [loss.item()]
+        for trains in (False, True):
+            model[0].requires_grad_(trains)
+            loss = model(x).square().mean()
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            note_placement(prepare)
+            losses.append(loss.item())
+        return losses, model
+
+    assert_same(script)
+    assert placements == ["replicated", "replicated", "split"]
+
+
+def test_a_weight_that_is_frozen_after_backward_is_still_updated():
+    def script(prepare):
+        layer = nn.Linear(4, 4)
+        layer, optimizer = prepare(layer, torch.optim.SGD(layer.parameters(), lr=0.1))
+        x = torch.randn(6, 4)
+        layer(x).square().mean().backward()
+        layer.requires_grad_(False)
+        before = layer(x).sum().item()
+        optimizer.step()
+        return before, layer(x), layer
+
+    assert_same(script)
+
+
 def test_a_base_type_that_would_apply_to_nothing_is_refused():
     with pytest.raises(yoke.Error, match="no frozen parameter"):
         yoke.prepare(nn.Linear(4, 4), base_type="bf16")
@@ -172,6 +218,17 @@ def test_the_base_takes_the_memory_of_its_type():
     )
     peaks = [float(line) for line in output.splitlines()[-3:]]
     assert peaks == pytest.approx([0.5625, 2.5625, 6.5625], abs=0.3)
+
+
+def test_one_sample_runs_on_one_device_and_in_16_bits():
+    layer = yoke.prepare(nn.Linear(16, 8, bias=False))
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        result = layer(torch.ones(1, 5, 16))
+    values = json.loads(yoke.explain(json=True))["values"]
+    (product,) = (value for value in values if value["op"].startswith("matmul"))
+    assert product["type"] == "bf16"
+    assert sum(work > 0 for work in product["work"]) == 1
+    assert result.shape == (1, 5, 8)
 
 
 @pytest.mark.long
