@@ -23,6 +23,7 @@
     )
     # These come from conda-forge, through micromamba, for some legs of .ci/run.
     current_shaderc=shaderc=2026.3
+    oldest_matrix_shaderc=shaderc=2023.7
     current_packages=(
         libvulkan-headers=1.4.341 libvulkan-loader=1.4.341 vulkan-validation-layers=1.4.341
         mesa-lavapipe=26.2 "$current_shaderc"
