@@ -145,11 +145,22 @@ class Encoder:
         if last != end:
             yield [end]
 
+    def _continuation(self, prompt: str, answer: str) -> list[int]:
+        """Encodes the answer after other text, since SentencePiece starts a text with a space.
+
+        A line break stands in for a prompt whose last token would merge with the answer's first.
+        """
+        for before in (prompt, "\n"):
+            known, ids = self._encode(before)[0], self._encode(before + answer)[0]
+            if ids[: len(known)] == known:
+                return ids[len(known) :]
+        return self._encode(answer)[0]
+
     def joined(self, record: Record) -> Sample:
         """Encodes the prompt alone, as it will be when the model is asked, and then the answer."""
         *before, last = (message["content"] for message in record.messages)
-        prompt = self._opened(self._encode("\n\n".join(before))[0])
-        answer = self._encode(last)[0]
+        asked = "\n\n".join(before)
+        prompt, answer = self._opened(self._encode(asked)[0]), self._continuation(asked, last)
         if answer[-1:] != [self._end()]:
             answer.append(self._end())
         return _labelled(prompt + answer, [False] * len(prompt) + [True] * len(answer))

@@ -225,6 +225,23 @@ def test_without_a_template_pairs_are_joined_and_chats_refused(tmp_path, model, 
         convert(plain, lines(turns("one", "two")) * 2)
 
 
+@pytest.mark.parametrize(
+    ("prompt", "answer"),
+    [("one:", " two"), ("one:\n", "two"), ("one ", "two"), ("one:", "\ntwo"), ("on", "e")],
+)
+def test_sentencepiece_puts_no_space_between_a_prompt_and_its_answer(prompt, answer):
+    pieces = ["<unk>", "<s>", "</s>", *"▁\n:enotw", "on", "one", "▁t", "▁tw", "▁two"]
+    merges = [("o", "n"), ("on", "e"), ("▁", "t"), ("▁t", "w"), ("▁tw", "o")]
+    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    tokenizer = transformers.LlamaTokenizer(vocab=vocabulary, merges=merges, add_bos_token=True)
+    tokenizer.save_pretrained("model")
+    convert("model", lines({"prompt": prompt, "completion": answer}), template=False)
+    [(ids, labels)] = samples()
+    assert ids[labels == -100].tolist() == tokenizer(prompt)["input_ids"]
+    written = "".join(tokenizer.convert_ids_to_tokens(ids[labels != -100]))
+    assert written == answer.replace(" ", "▁") + "</s>"
+
+
 def test_documents_become_one_stream_however_they_are_cut(model, tokenizer, monkeypatch):
     story = "".join(random.Random(0).choices(WORDS, k=3000)) + "o" + "ne" * 400 + " " * 400 + "no"
     monkeypatch.setattr(text_tokens, "PIECE", 100)
