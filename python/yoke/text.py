@@ -115,7 +115,9 @@ class _Conversion:
 
     def _encode(self, record: Record) -> Sample:
         if self.encoder.has_template and not self.plain:
-            return self.encoder.conversation(record)
+            sample = self.encoder.conversation(record)
+            self.unused_keys.update(dict.fromkeys(self.encoder.unread_keys(record)))
+            return sample
         if not record.is_pair and self.plain:
             raise RecordError("messages need a chat template, so leave out --no-template")
         if not record.is_pair:

@@ -67,6 +67,23 @@ def _load(folder: Path) -> Any:
     return tokenizer
 
 
+def _settings(path: Path) -> dict[str, Any]:
+    try:
+        settings = json.loads(path.read_bytes()) if path.exists() else {}
+    except ValueError as error:
+        raise Error(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(settings, dict):
+        raise Error(f"{path} is not a JSON object")
+    return settings
+
+
+def _stops(folder: Path) -> list[int]:
+    """The tokens at which transformers stops generating, if the folder names any."""
+    settings = _settings(folder / "generation_config.json") or _settings(folder / "config.json")
+    stated = settings.get("eos_token_id")
+    return [stated] if isinstance(stated, int) else stated or []
+
+
 class Encoder:
     """A model's tokenizer and chat template."""
 
@@ -80,11 +97,11 @@ class Encoder:
         probe = self.tokenizer("a", return_special_tokens_mask=True)
         mask = probe["special_tokens_mask"]
         self._opening: list[int] = probe["input_ids"][: mask.index(0) if 0 in mask else 0]
+        self._stops = _stops(folder)
 
     def positions(self) -> int | None:
         """The longest sequence that the model takes, if its folder says."""
-        path = self.folder / "config.json"
-        config = json.loads(path.read_bytes()) if path.exists() else {}
+        config = _settings(self.folder / "config.json")
         stated = config.get("max_position_embeddings") or config.get("n_positions")
         length = int(stated or self.tokenizer.model_max_length)
         return length if length < 1 << 31 else None
@@ -163,7 +180,25 @@ class Encoder:
         prompt, answer = self._opened(self._encode(asked)[0]), self._continuation(asked, last)
         if answer[-1:] != [self._end()]:
             answer.append(self._end())
-        return _labelled(prompt + answer, [False] * len(prompt) + [True] * len(answer))
+        sample = _labelled(prompt + answer, [False] * len(prompt) + [True] * len(answer))
+        self._check_stop(sample)
+        return sample
+
+    def _check_stop(self, sample: Sample) -> None:
+        """Base models often have a chat template whose last token means nothing to them."""
+        last = next((label for label in reversed(sample.labels) if label != IGNORED_LABEL), None)
+        if self._stops and last is not None and last not in self._stops:
+            sample.remarks.add(
+                f"the answer ends with {self.tokenizer.convert_ids_to_tokens(last)}, at which "
+                f"transformers will not stop this model unless you give eos_token_id={last}"
+            )
+
+    def unread_keys(self, record: Record) -> list[str]:
+        """The keys of the messages that the chat template never names."""
+        template = self.tokenizer.get_chat_template(self.template, record.tools)
+        keys = dict.fromkeys(key for message in record.messages for key in message)
+        others = [key for key in keys if key not in ("role", "content")]
+        return [key for key in others if not re.search(rf"[.'\"]{re.escape(key)}\b", template)]
 
     def _render(self, record: Record, messages: list[Message], *, asks: bool = False) -> str:
         try:
@@ -223,7 +258,9 @@ class Encoder:
         # A tokenizer that trims its spans gives a token of spaces the empty span after them.
         counted = [1 in in_answer[max(min(start, end - 1), 0) : end] for start, end in spans]
         sample = _labelled(ids, counted)
-        if not all(is_closed for _, _, is_closed in answers):
+        if all(is_closed for _, _, is_closed in answers):
+            self._check_stop(sample)
+        else:
             sample.remarks.add(
                 "the chat template ends an answer without a special token, so the model will not "
                 "learn to stop"

@@ -56,6 +56,7 @@ def model(tmp_path_factory):
     config = transformers.GPT2Config(vocab_size=290, bos_token_id=0, eos_token_id=1, **sizes)
     torch.manual_seed(0)
     transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+    transformers.GenerationConfig(eos_token_id=[1, 3]).save_pretrained(folder)
     return folder
 
 
@@ -348,6 +349,27 @@ def test_whatever_is_left_out_or_cut_is_reported(model, tokenizer):
         convert(model, lines({"system": "no", "prompt": "a", "answer": "b"}), template="template")
     assert ["learn to stop" in str(notice.message) for notice in notices] == [True, False]
     assert "leaves out or rewrites" in str(notices[1].message)
+
+
+def test_an_end_of_turn_at_which_generating_would_go_on_is_reported(model, tokenizer):
+    shutil.copytree(model, "base")
+    os.remove("base/generation_config.json")
+    end = tokenizer.convert_tokens_to_ids("<|end|>")
+    assert end != transformers.AutoModelForCausalLM.from_pretrained("base").config.eos_token_id
+    with pytest.warns(yoke.Notice, match=rf"ends with <\|end\|>.* eos_token_id={end}: line 1"):
+        convert("base", GOOD)
+    convert("base", GOOD, template=False)
+    Path("base/generation_config.json").write_text("{")
+    with pytest.raises(yoke.Error, match=r"generation_config\.json is not valid JSON"):
+        convert("base", GOOD)
+
+
+def test_keys_of_messages_that_the_template_never_reads_are_reported(model):
+    Path("template").write_text("trained: " + CHAT.replace("{{ m.c", "{{ m['name'] }}{{ m.c"))
+    question, answer = turns("one", "two")
+    content = lines([{**question, "name": "no"}, {**answer, "train": False}])
+    with pytest.warns(yoke.Notice, match='were not used: "train"$'):
+        convert(model, content, template="template")
 
 
 def test_the_command_keeps_existing_files_and_names_a_wrong_folder(model, capsys, monkeypatch):
