@@ -202,7 +202,7 @@ def _check_output(source: Path, output: Path, *, overwrite: bool) -> None:
         raise Error(f"cannot write {output}: there is no folder {output.parent}")
 
 
-def _write(tensors: dict[str, torch.Tensor], output: Path) -> None:
+def _write(tensors: dict[str, torch.Tensor], mark: str | None, output: Path) -> None:
     """Replaces the file whole or not at all."""
     import safetensors.torch  # comes with transformers
 
@@ -210,7 +210,7 @@ def _write(tensors: dict[str, torch.Tensor], output: Path) -> None:
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
-            file.write(safetensors.torch.save(tensors))
+            file.write(safetensors.torch.save(tensors, {"yoke.tokenizer": mark} if mark else None))
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
@@ -272,7 +272,7 @@ def convert(
     for notice in notices:
         warnings.warn(notice, Notice, stacklevel=2)
     _check_output(source, output, overwrite=overwrite)
-    _write(conversion.tensors(), output)
+    _write(conversion.tensors(), conversion.encoder.mark(), output)
     return conversion.summary()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -105,6 +106,11 @@ class Encoder:
         stated = config.get("max_position_embeddings") or config.get("n_positions")
         length = int(stated or self.tokenizer.model_max_length)
         return length if length < 1 << 31 else None
+
+    def mark(self) -> str | None:
+        """Lets `yoke train` notice tokens that were made for another model."""
+        path = self.folder / "tokenizer.json"
+        return f"{zlib.crc32(path.read_bytes()):08x}" if path.is_file() else None
 
     def unknown_token(self) -> int | None:
         """The id for text outside the vocabulary, unless that id has another job too."""

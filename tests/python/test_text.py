@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import runpy
 import shutil
 import subprocess
@@ -395,6 +396,35 @@ def test_the_command_keeps_existing_files_and_names_a_wrong_folder(model, capsys
     assert sorted(os.listdir()) == ["bare", "in", "out"]
 
 
+def program():
+    built = Path(os.environ.get("YOKE_LIBRARY", "/")).parent / "yoke"
+    return built if built.is_file() else "yoke"
+
+
+def test_the_command_notices_tokens_of_another_tokenizer(model):
+    shutil.copytree(model, "other")
+    other = transformers.AutoTokenizer.from_pretrained(model)
+    other.add_tokens(["unheard"])
+    other.save_pretrained("other")
+    Path("parts").mkdir()
+    for folder, name in [
+        (model, "own"),
+        ("other", "foreign"),
+        ("other", "parts/train.safetensors"),
+    ]:
+        convert(folder, GOOD * 4)
+        os.rename("out", name)
+    for data, expected in [
+        ("own --val-fraction 0.5", []),
+        ("foreign --val-fraction 0.5", ["foreign"]),
+        ("own --val foreign", ["foreign"]),
+        ("parts", ["parts"]),
+    ]:
+        command = [program(), "explain", "gpt2", "--init", model, "--imagine", "rx580", "--data"]
+        said = subprocess.run([*command, *data.split()], capture_output=True, text=True, check=True)
+        assert re.findall(r"(\S+) was made with another tokenizer", said.stderr) == expected
+
+
 def masked_score(network, batch):
     """Runs each sample alone, so that no padding is involved."""
     logits = torch.cat([network(ids[None]).logits[0, :-1] for ids, _ in batch])
@@ -409,9 +439,8 @@ def test_training_and_scores_follow_the_masked_cross_entropy_of_pytorch(model):
         longest = turns("one " * 30, "two " * 10)
         convert(model, lines(longest, *random_chats(5, seed)))
         os.rename("out", name)
-    built = Path(os.environ.get("YOKE_LIBRARY", "/")).parent / "yoke"
     options = "--data train --val val --batch 3 --no-shuffle --optimizer sgd --lr 0.5 --epochs 2"
-    command = [built if built.is_file() else "yoke", "train", "gpt2", "--init", model]
+    command = [program(), "train", "gpt2", "--init", model]
     output = subprocess.check_output([*command, *options.split(), "--json", "--no-checkpoint"])
     data, *events = map(json.loads, output.splitlines())
     assert len(data["training"]["batch_lengths"]) > 1

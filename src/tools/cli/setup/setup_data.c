@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "data/tokenizer_mark.h"
 #include "tools/cli/setup/data_report.h"
 #include "tools/cli/setup/setup_weights.h"
 
@@ -147,6 +148,17 @@ static yk_status check_parts_agree(const setup *work, const char *path) {
                       shape_phrase(training).text, shape_phrase(test).text);
 }
 
+/* Only a notice, since two files may hold the same vocabulary, as a model's base and chat do. */
+static void compare_tokenizers(const setup *work, const char *path) {
+    const char *folder = work->model.is_llama ? work->model.llama.folder : work->call->given->init;
+    if (work->model.reads_tokens && folder && tokenizer_mark_differs(path, folder)) {
+        console_notice(work->call->out,
+                       "%s was made with another tokenizer.json than that in %s, so its tokens may "
+                       "mean other words; make it again with python -m yoke.text and this model",
+                       path, folder);
+    }
+}
+
 static yk_status open_part(setup *work, yk_dataset_part part) {
     const arguments *given = work->call->given;
     TRY(check_data_options(given, work->call->failure));
@@ -170,6 +182,9 @@ static yk_status open_part(setup *work, yk_dataset_part part) {
     }
     TRY(status);
     TRY(check_kind_of_data(work, named, yk_dataset_describe(*opened)));
+    if (!work->training || !work->test || given->val) {
+        compare_tokenizers(work, named);
+    }
     TRY(differs_in_length(*opened) ? check_longest(work, named, *opened) : YK_OK);
     work->scored_part = work->test ? yk_dataset_describe(work->test)->part_name : NULL;
     return work->training && work->test ? check_parts_agree(work, named) : YK_OK;
