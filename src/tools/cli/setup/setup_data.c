@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "data/tokenizer_mark.h"
+#include "formats/tokenizer_mark.h"
 #include "tools/cli/setup/data_report.h"
 #include "tools/cli/setup/setup_weights.h"
 

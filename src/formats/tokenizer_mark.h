@@ -1,8 +1,8 @@
 /* Telling whether a file of tokens was made with a model's tokenizer. `python -m yoke.text` puts
  * the CRC-32 of its tokenizer.json into the metadata entry "yoke.tokenizer", as eight hex digits.
  */
-#ifndef YOKE_DATA_TOKENIZER_MARK_H
-#define YOKE_DATA_TOKENIZER_MARK_H
+#ifndef YOKE_FORMATS_TOKENIZER_MARK_H
+#define YOKE_FORMATS_TOKENIZER_MARK_H
 
 #include <stdbool.h>
 

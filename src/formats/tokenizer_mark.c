@@ -1,4 +1,4 @@
-#include "data/tokenizer_mark.h"
+#include "formats/tokenizer_mark.h"
 
 #include "base/numbers.h"
 #include "base/text.h"
