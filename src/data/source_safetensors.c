@@ -2,8 +2,10 @@
 #include "data/source.h"
 
 #include "base/numbers.h"
+#include "base/shape.h"
 #include "formats/safetensors.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static yk_status refuse_keys(const safetensors_file *file, const char *name, yk_failure *failure) {
@@ -55,10 +57,38 @@ static bool has_entry(const safetensors_file *file, const char *name) {
     return false;
 }
 
+/* Batches carry no mask, and a causal model does without one only if the padding comes last. */
+static yk_status check_padding(const safetensors_file *file, yk_shape tokens, yk_failure *failure) {
+    enum { PIECE = 4096 };
+    const safetensors_entry *mask = safetensors_find(file, "attention_mask");
+    if (!mask || tokens.rank != 2 || !shape_equal(mask->shape, tokens)) {
+        return YK_OK;
+    }
+    int64_t total = shape_elements(tokens);
+    float values[PIECE];
+    bool follows_padding = false;
+    for (int64_t first = 0; first < total; first += PIECE) {
+        int64_t count = MIN(total - first, PIECE);
+        TRY(safetensors_read(file, mask, (uint64_t)first, (size_t)count, YK_F32, values, failure));
+        for (int64_t i = 0; i < count; i++) {
+            if (follows_padding && values[i] != 0 && (first + i) % tokens.dims[1] != 0) {
+                return FAIL(failure, YK_ERROR_INPUT,
+                            "%s: the \"attention_mask\" of sample %" PRId64
+                            " has padding before a token, which a model would attend to; pad at "
+                            "the end, with the tokenizer's padding_side=\"right\"",
+                            file->input.path, (first + i) / tokens.dims[1]);
+            }
+            follows_padding = values[i] == 0;
+        }
+    }
+    return YK_OK;
+}
+
 static yk_status take_arrays(const safetensors_file *file, data_source *source,
                              yk_failure *failure) {
     bool has_ids = !safetensors_find(file, "inputs") && safetensors_find(file, "input_ids");
     TRY(find_array(file, has_ids ? "input_ids" : "inputs", &source->inputs, failure));
+    TRY(has_ids ? check_padding(file, source->inputs.shape, failure) : YK_OK);
     bool is_flat = source->inputs.shape.rank == 1 && !element_is_float(source->inputs.type);
     bool has_lengths = is_flat && has_entry(file, "lengths");
     bool is_stream = is_flat && has_ids && !has_lengths && !has_entry(file, "labels");

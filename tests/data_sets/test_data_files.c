@@ -238,6 +238,22 @@ static void labels_that_equal_the_tokens_are_shifted(void **state) {
     assert_second_labels(name.path, usual, (int32_t[]){6, 0, 0, 0});
 }
 
+static void padding_before_a_token_is_refused(void **state) {
+    static const char header[] =
+        "{\"input_ids\": {\"dtype\": \"I32\", \"shape\": [2, 3], \"data_offsets\": [0, 24]},"
+        "\"labels\": {\"dtype\": \"I32\", \"shape\": [2, 3], \"data_offsets\": [24, 48]},"
+        "\"attention_mask\": {\"dtype\": \"I32\", \"shape\": [2, 3], \"data_offsets\": [48, 72]}}";
+    scratch_name name = scratch_file(*state, "padded.safetensors");
+    const int32_t right[3][6] = {{5, 6, 0, 7, 8, 9}, {5, 6, -100, 7, 8, 9}, {1, 1, 0, 1, 1, 1}};
+    write_safetensors(name.path, header, right, sizeof right);
+    data_source source = open_source(name.path, usual);
+    assert_int_equal(source.samples, 2);
+    source_close(&source);
+    const int32_t left[3][6] = {{7, 8, 9, 0, 5, 6}, {7, 8, 9, -100, 5, 6}, {1, 1, 1, 0, 1, 1}};
+    write_safetensors(name.path, header, left, sizeof left);
+    assert_source_refused(name.path, usual, "sample 1 has padding before a token");
+}
+
 static void floats_of_8_bits_are_refused_as_inputs_and_left_out_beside_them(void **state) {
     scratch_name name = scratch_file(*state, "data");
     write_bytes_and_labels(name.path, "F8_E4M3", YK_SHAPE(2, 2), "abcd", YK_SHAPE(2), "\0\1");
@@ -321,6 +337,7 @@ int main(void) {
         SCRATCH_TEST(headers_that_do_not_describe_tokens_are_refused),
         SCRATCH_TEST(files_of_other_kinds_are_named_for_what_they_are),
         SCRATCH_TEST(labels_that_equal_the_tokens_are_shifted),
+        SCRATCH_TEST(padding_before_a_token_is_refused),
         SCRATCH_TEST(a_bare_file_of_single_bytes_is_refused),
         SCRATCH_TEST(tokens_that_start_with_padding_are_not_text),
         SCRATCH_TEST(floats_of_8_bits_are_refused_as_inputs_and_left_out_beside_them),
