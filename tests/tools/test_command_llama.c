@@ -83,6 +83,15 @@ static void a_resumed_run_finds_its_base_and_refuses_another(void **state) {
     assert_fails(*state, phrase_format("%s --init moved", resume).text, 2, "is not the one");
 }
 
+static void an_adapter_must_cover_exactly_the_layers_of_the_model(void **state) {
+    scratch_name config = scratch_file(*state, "llama3/config.json");
+    scratch_name original = llama_file("llama3/config.json");
+    write_changed_json(original.path, config.path, "{\"num_hidden_layers\": 2}");
+    assert_fails(*state, "eval" ON_BASE " --adapter adapter", 2, "each of the model's 2 layers");
+    write_changed_json(original.path, config.path, "{\"num_hidden_layers\": 4}");
+    assert_fails(*state, "eval" ON_BASE " --adapter adapter", 2, "each of the model's 4 layers");
+}
+
 static void a_checkpoint_gives_its_adapter_by_the_advice(void **state) {
     run_well(*state, "train" ON_BASE AS_PEFT " --steps 5 --checkpoint run");
     assert_fails(*state, "eval" ON_BASE " --adapter run", 2,
@@ -184,6 +193,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         LLAMA_TEST(an_adapter_of_peft_is_evaluated_trained_resumed_and_merged),
         LLAMA_TEST(a_resumed_run_finds_its_base_and_refuses_another),
+        LLAMA_TEST(an_adapter_must_cover_exactly_the_layers_of_the_model),
         LLAMA_TEST(a_checkpoint_gives_its_adapter_by_the_advice),
         LLAMA_TEST(the_best_weights_reach_a_folder_of_their_own),
         LLAMA_TEST(a_whole_model_neither_replaces_nor_adopts_other_files),

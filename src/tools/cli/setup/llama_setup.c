@@ -99,6 +99,25 @@ static yk_status open_adapter(llama_setup *l, yk_failure *failure) {
     return status;
 }
 
+/* PEFT would load such an adapter in part, and saving it again would lose the other layers. */
+static yk_status check_layers_adapted(const llama_setup *l, yk_failure *failure) {
+    int64_t expected = 2 * l->options.layers;
+    for (const char *at = l->lora.targets; *at; at++) {
+        expected += *at == ',' ? 2 * l->options.layers : 0;
+    }
+    int64_t found = 0;
+    while (yk_weights_at(l->adapter, (size_t)found)) {
+        found++;
+    }
+    return found == expected
+               ? YK_OK
+               : FAIL(failure, YK_ERROR_INPUT,
+                      "the adapter in %s has %" PRId64 " matrices, but %s in each of the model's "
+                      "%" PRId64 " layers would need %" PRId64 "; it is for another model, or "
+                      "its layers do not all adapt the same projections, which llama needs",
+                      l->given->adapter, found, l->lora.targets, l->options.layers, expected);
+}
+
 static void take_dropout(llama_setup *l, double otherwise) {
     l->lora.dropout = arguments_has(l->given, "--dropout") ? l->given->dropout : otherwise;
 }
@@ -113,6 +132,7 @@ static yk_status choose_adapter(llama_setup *l, yk_failure *failure) {
                           given->lora_alpha != 0 ? given->lora_alpha : 2 * (double)given->lora,
                           .base_model = l->folder, .task = "CAUSAL_LM"};
     TRY(given->adapter && !given->resume ? open_adapter(l, failure) : YK_OK);
+    TRY(l->adapter ? check_layers_adapted(l, failure) : YK_OK);
     take_dropout(l, l->lora.dropout);
     return YK_OK;
 }
