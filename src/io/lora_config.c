@@ -128,6 +128,13 @@ yk_status yk_lora_read_config(const char *folder, yk_lora_options *options, yk_f
     config_fields config = {NULL, text_string(&settings), failure};
     yk_status status =
         settings.failed || tensors.failed ? FAIL_HOST_MEMORY(failure) : read_fields(&config, &o);
+    if (status == YK_OK && !folder_has(folder, ADAPTER_WEIGHTS_NAME) &&
+        folder_has(folder, "adapter_model.bin")) {
+        status = FAIL(failure, YK_ERROR_INPUT,
+                      "%s has its weights in adapter_model.bin, a pickle, which Yoke does not "
+                      "read; load the adapter with PEFT, and call save_pretrained",
+                      folder);
+    }
     status = status == YK_OK ? read_targets(text_string(&tensors), &o, failure) : status;
     if (status == YK_OK) {
         OPTIONS_WRITE(o, options);

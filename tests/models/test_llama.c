@@ -336,6 +336,10 @@ static void an_adapter_that_is_not_plain_lora_is_refused(void **state) {
         {"{}", "\"base_model.model.z.lora_embedding_A\", which is not"},
     };
     assert_adapter_refused(*state, "adapter_config.json");
+    write_changed_json(llama_file("adapter/adapter_config.json").path,
+                       scratch_file(*state, "adapter_config.json").path, "{}");
+    write_bytes(scratch_file(*state, "adapter_model.bin").path, "PK", 2);
+    assert_adapter_refused(*state, "a pickle");
     write_safetensors(scratch_file(*state, "adapter_model.safetensors").path,
                       "{\"base_model.model.fc.lora_A.weight\": {\"dtype\": \"F32\", \"shape\": [2, "
                       "1], \"data_offsets\": [0, 8]}, \"base_model.model.z.lora_embedding_A\": "
