@@ -170,7 +170,8 @@ static yk_status check_room(const parameter_table *table, const machine *devices
     if ((double)needed > budget) {
         return FAIL(failure, YK_ERROR_MEMORY,
                     "the devices lack memory: with \"%s\" %s the parameters need %s, and they have "
-                    "%s in all; try a smaller model, or more devices",
+                    "%s in all; try a smaller model, more devices, or frozen weights in fewer bits "
+                    "(--base-type nf4)",
                     name, shape_phrase(shape).text, phrase_bytes(needed).text,
                     phrase_bytes((uint64_t)budget).text);
     }

@@ -53,6 +53,7 @@ static void what_exceeds_the_budget_is_refused_and_the_next_step_works(void **st
                                                   .micro_batches = 1)));
     assert_int_equal(train_wide_layer(yk, optimizer, 2, 1 << 22), YK_ERROR_MEMORY);
     assert_contains(yk_error(yk), "the parameters need 32.0 MiB, and they have 16.0 MiB in all");
+    assert_contains(yk_error(yk), "frozen weights in fewer bits");
     assert_int_equal(train_wide_layer(yk, optimizer, 4096, 2048), YK_ERROR_MEMORY);
     assert_contains(yk_error(yk), "needs 32.0 MiB, and the devices have 16.0 MiB");
     assert_int_equal(train_wide_layer(yk, optimizer, 4096, 1024), YK_ERROR_MEMORY);
