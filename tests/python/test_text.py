@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import runpy
 import shutil
 import subprocess
@@ -56,6 +57,7 @@ def model(tmp_path_factory):
     config = transformers.GPT2Config(vocab_size=290, bos_token_id=0, eos_token_id=1, **sizes)
     torch.manual_seed(0)
     transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+    transformers.GenerationConfig(eos_token_id=[1, 3]).save_pretrained(folder)
     return folder
 
 
@@ -225,6 +227,23 @@ def test_without_a_template_pairs_are_joined_and_chats_refused(tmp_path, model, 
         convert(plain, lines(turns("one", "two")) * 2)
 
 
+@pytest.mark.parametrize(
+    ("prompt", "answer"),
+    [("one:", " two"), ("one:\n", "two"), ("one ", "two"), ("one:", "\ntwo"), ("on", "e")],
+)
+def test_sentencepiece_puts_no_space_between_a_prompt_and_its_answer(prompt, answer):
+    pieces = ["<unk>", "<s>", "</s>", *"▁\n:enotw", "on", "one", "▁t", "▁tw", "▁two"]
+    merges = [("o", "n"), ("on", "e"), ("▁", "t"), ("▁t", "w"), ("▁tw", "o")]
+    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    tokenizer = transformers.LlamaTokenizer(vocab=vocabulary, merges=merges, add_bos_token=True)
+    tokenizer.save_pretrained("model")
+    convert("model", lines({"prompt": prompt, "completion": answer}), template=False)
+    [(ids, labels)] = samples()
+    assert ids[labels == -100].tolist() == tokenizer(prompt)["input_ids"]
+    written = "".join(tokenizer.convert_ids_to_tokens(ids[labels != -100]))
+    assert written == answer.replace(" ", "▁") + "</s>"
+
+
 def test_documents_become_one_stream_however_they_are_cut(model, tokenizer, monkeypatch):
     story = "".join(random.Random(0).choices(WORDS, k=3000)) + "o" + "ne" * 400 + " " * 400 + "no"
     monkeypatch.setattr(text_tokens, "PIECE", 100)
@@ -333,6 +352,27 @@ def test_whatever_is_left_out_or_cut_is_reported(model, tokenizer):
     assert "leaves out or rewrites" in str(notices[1].message)
 
 
+def test_an_end_of_turn_at_which_generating_would_go_on_is_reported(model, tokenizer):
+    shutil.copytree(model, "base")
+    os.remove("base/generation_config.json")
+    end = tokenizer.convert_tokens_to_ids("<|end|>")
+    assert end != transformers.AutoModelForCausalLM.from_pretrained("base").config.eos_token_id
+    with pytest.warns(yoke.Notice, match=rf"ends with <\|end\|>.* eos_token_id={end}: line 1"):
+        convert("base", GOOD)
+    convert("base", GOOD, template=False)
+    Path("base/generation_config.json").write_text("{")
+    with pytest.raises(yoke.Error, match=r"generation_config\.json is not valid JSON"):
+        convert("base", GOOD)
+
+
+def test_keys_of_messages_that_the_template_never_reads_are_reported(model):
+    Path("template").write_text("trained: " + CHAT.replace("{{ m.c", "{{ m['name'] }}{{ m.c"))
+    question, answer = turns("one", "two")
+    content = lines([{**question, "name": "no"}, {**answer, "train": False}])
+    with pytest.warns(yoke.Notice, match='were not used: "train"$'):
+        convert(model, content, template="template")
+
+
 def test_the_command_keeps_existing_files_and_names_a_wrong_folder(model, capsys, monkeypatch):
     Path("in").write_text(GOOD)
     Path("out").write_text("old")
@@ -356,6 +396,35 @@ def test_the_command_keeps_existing_files_and_names_a_wrong_folder(model, capsys
     assert sorted(os.listdir()) == ["bare", "in", "out"]
 
 
+def program():
+    built = Path(os.environ.get("YOKE_LIBRARY", "/")).parent / "yoke"
+    return built if built.is_file() else "yoke"
+
+
+def test_the_command_notices_tokens_of_another_tokenizer(model):
+    shutil.copytree(model, "other")
+    other = transformers.AutoTokenizer.from_pretrained(model)
+    other.add_tokens(["unheard"])
+    other.save_pretrained("other")
+    Path("parts").mkdir()
+    for folder, name in [
+        (model, "own"),
+        ("other", "foreign"),
+        ("other", "parts/train.safetensors"),
+    ]:
+        convert(folder, GOOD * 4)
+        os.rename("out", name)
+    for data, expected in [
+        ("own --val-fraction 0.5", []),
+        ("foreign --val-fraction 0.5", ["foreign"]),
+        ("own --val foreign", ["foreign"]),
+        ("parts", ["parts"]),
+    ]:
+        command = [program(), "explain", "gpt2", "--init", model, "--imagine", "rx580", "--data"]
+        said = subprocess.run([*command, *data.split()], capture_output=True, text=True, check=True)
+        assert re.findall(r"(\S+) was made with another tokenizer", said.stderr) == expected
+
+
 def masked_score(network, batch):
     """Runs each sample alone, so that no padding is involved."""
     logits = torch.cat([network(ids[None]).logits[0, :-1] for ids, _ in batch])
@@ -370,9 +439,8 @@ def test_training_and_scores_follow_the_masked_cross_entropy_of_pytorch(model):
         longest = turns("one " * 30, "two " * 10)
         convert(model, lines(longest, *random_chats(5, seed)))
         os.rename("out", name)
-    built = Path(os.environ.get("YOKE_LIBRARY", "/")).parent / "yoke"
     options = "--data train --val val --batch 3 --no-shuffle --optimizer sgd --lr 0.5 --epochs 2"
-    command = [built if built.is_file() else "yoke", "train", "gpt2", "--init", model]
+    command = [program(), "train", "gpt2", "--init", model]
     output = subprocess.check_output([*command, *options.split(), "--json", "--no-checkpoint"])
     data, *events = map(json.loads, output.splitlines())
     assert len(data["training"]["batch_lengths"]) > 1
