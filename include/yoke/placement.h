@@ -13,7 +13,7 @@ typedef enum yk_placement {
      * this, Yoke may make a pipeline instead, and a notice says so. */
     YK_PLACE_DATA = 0,
     /* Pipeline parallelism, in which each device holds some of the layers, and micro-batches flow
-     * from one device to the next. */
+     * from one device to the next. Each device that reads a frozen weight holds it. */
     YK_PLACE_PIPELINE = 1,
     /* Yoke times the first training step in each placement that fits, without changing any state,
      * and reports the times in a notice. It keeps the fastest placement, and stores that choice in

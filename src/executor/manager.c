@@ -27,6 +27,10 @@ bool manager_is_local(const manager *m, int index) {
     return index >= m->first && index < m->first + m->count;
 }
 
+int manager_device_count(const manager *m) {
+    return m->machine.device_count;
+}
+
 void manager_local_range(const manager *m, int *first, int *end) {
     *first = m->first;
     *end = m->first + m->count;

@@ -60,6 +60,7 @@ void manager_begin_joint_work(manager *m);
 yk_status manager_end_joint_work(manager *m, const char *topic, yk_status status,
                                  yk_failure *failure);
 
+int manager_device_count(const manager *m); /* of all ranks */
 bool manager_has_peers(const manager *m);
 bool manager_is_local(const manager *m, int index);
 void manager_local_range(const manager *m, int *first, int *end);

@@ -17,26 +17,25 @@
 /* A block is updated, and its gradient freed, once backward has read the last of it. */
 #define MAX_BLOCK_BYTES (256 * MIB)
 
-#define EVERY_DEVICE (-1)
+#define NO_OWNER (-1)
 
-static bool add_tiles(layout *l, const machine *m, int device, const box *b, size_t element_size) {
+/* Each tile goes to its owner and to the devices in `replicas`. */
+static bool add_tiles(layout *l, const machine *m, int owner, const device_set *replicas,
+                      const box *b, size_t element_size) {
     if ((uint64_t)box_elements(b) * element_size > MIN(m->max_buffer_bytes, MAX_BLOCK_BYTES)) {
         box first;
         box second;
         box_split(b, box_middle(b, box_outer_axis(b, -1)), &first, &second);
-        return add_tiles(l, m, device, &first, element_size) &&
-               add_tiles(l, m, device, &second, element_size);
-    }
-    if (device != EVERY_DEVICE) {
-        return LIST_TRY_ADD(l->blocks, (block){device, *b}) &&
-               LIST_TRY_ADD(l->shards, (block){device, *b});
+        return add_tiles(l, m, owner, replicas, &first, element_size) &&
+               add_tiles(l, m, owner, replicas, &second, element_size);
     }
     for (int d = 0; d < m->device_count; d++) {
-        if (!LIST_TRY_ADD(l->blocks, (block){d, *b})) {
+        if ((d == owner || device_set_has(replicas, d)) &&
+            !LIST_TRY_ADD(l->blocks, (block){d, *b})) {
             return false;
         }
     }
-    return true;
+    return owner == NO_OWNER || LIST_TRY_ADD(l->shards, (block){owner, *b});
 }
 
 int layout_divided_axis(const layout *l) {
@@ -52,13 +51,18 @@ uint32_t layout_lead(const box *b, yk_shape shape, yk_dtype type) {
 }
 
 bool layout_replicated(layout *l, const machine *m, yk_shape shape, yk_dtype type) {
-    return layout_at_home(l, m, EVERY_DEVICE, shape, type);
+    device_set all = {0};
+    for (int d = 0; d < m->device_count; d++) {
+        device_set_add(&all, d);
+    }
+    return layout_at_home(l, m, NO_OWNER, &all, shape, type);
 }
 
-bool layout_at_home(layout *l, const machine *m, int device, yk_shape shape, yk_dtype type) {
+bool layout_at_home(layout *l, const machine *m, int device, const device_set *replicas,
+                    yk_shape shape, yk_dtype type) {
     *l = (layout){0};
     box whole = box_whole(shape);
-    return add_tiles(l, m, device, &whole, dtype_size(type));
+    return add_tiles(l, m, device, replicas, &whole, dtype_size(type));
 }
 
 /* The first axis falls into `count` equal units, of which `first` gives each device's. */
@@ -69,7 +73,7 @@ static bool add_parts(layout *l, const machine *m, yk_shape shape, yk_dtype type
         box part = box_whole(shape);
         part.start[0] = unit * first(m, d, count);
         part.extent[0] = unit * first(m, d + 1, count) - part.start[0];
-        if (part.extent[0] > 0 && !add_tiles(l, m, d, &part, dtype_size(type))) {
+        if (part.extent[0] > 0 && !add_tiles(l, m, d, &(device_set){0}, &part, dtype_size(type))) {
             return false;
         }
     }

@@ -6,6 +6,7 @@
 #include "base/box.h"
 #include "kernels/axis_order.h"
 #include "kernels/reduce.h"
+#include "plan/device_set.h"
 #include "plan/machine.h"
 
 /* A box of a tensor on one device. */
@@ -62,8 +63,9 @@ bool layout_split(layout *l, const machine *m, yk_shape shape, yk_dtype type);
 /* A kept tensor whose first axis holds `rows` samples, of which each device has its share. */
 bool layout_by_samples(layout *l, const machine *m, yk_shape shape, yk_dtype type, int64_t rows);
 
-/* A parameter that one device alone holds and owns. */
-bool layout_at_home(layout *l, const machine *m, int device, yk_shape shape, yk_dtype type);
+/* A parameter that one device holds and owns. The devices in `replicas` hold it too. */
+bool layout_at_home(layout *l, const machine *m, int device, const device_set *replicas,
+                    yk_shape shape, yk_dtype type);
 
 /* Gives each part of a replicated parameter to the device that owns the least for its share so far,
  * and counts it in `owned`, in elements. */

@@ -184,9 +184,10 @@ bool parameter_lay_out(parameter_table *table, const machine *devices, const par
         return layout_replicated(l, devices, p->info.shape, p->value.type) &&
                layout_choose_owners(l, devices, table->owned);
     }
-    return p->place.where == PLACE_SPLIT ? layout_split(l, devices, p->info.shape, p->value.type)
-                                         : layout_at_home(l, devices, p->place.where - PLACE_HOME,
-                                                          p->info.shape, p->value.type);
+    return p->place.where == PLACE_SPLIT
+               ? layout_split(l, devices, p->info.shape, p->value.type)
+               : layout_at_home(l, devices, p->place.where - PLACE_HOME, &p->place.replicas,
+                                p->info.shape, p->value.type);
 }
 
 yk_dtype storage_dtype(yk_storage how, yk_dtype type) {

@@ -15,7 +15,8 @@
 typedef struct parameter_placement {
     int where;
     decision decided;
-    uint32_t step; /* that chose it */
+    uint32_t step;       /* that chose it */
+    device_set replicas; /* in a pipeline: the other stages that have read it while it was frozen */
 } parameter_placement;
 
 /* What one optimizer, or the gathering of gradients, keeps for a parameter, on its owners. */

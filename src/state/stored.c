@@ -155,19 +155,29 @@ yk_status stored_write(manager *m, stored *s, int64_t first, int64_t count, cons
     return YK_OK;
 }
 
+static int count_replicas(const stored *s, int first_index) {
+    int end = first_index + 1;
+    while (end < s->layout.blocks.count && is_replica(s, end)) {
+        end++;
+    }
+    return end - first_index;
+}
+
+/* A tile that every device holds is read by each rank for itself. The ranks read any other tile
+ * together, from its first holder. */
 yk_status stored_read(manager *m, stored *s, int64_t first, int64_t count, void *data,
                       yk_failure *failure) {
     TRY(stored_prepare(m, s, failure));
     int nearest;
     manager_local_range(m, &nearest, &(int){0});
-    for (int i = 0; i < s->layout.blocks.count; i++) {
+    for (int tile = 0, replicas; tile < s->layout.blocks.count; tile += replicas) {
+        replicas = count_replicas(s, tile);
+        bool everywhere = replicas > 1 && replicas == manager_device_count(m);
+        int i = everywhere ? tile + nearest : tile;
         hal_range range;
         size_t offset;
-        bool replicated =
-            is_replica(s, i) || (i + 1 < s->layout.blocks.count && is_replica(s, i + 1));
-        if ((!replicated || device_of(s, i) == nearest) &&
-            find_overlap(s, i, first, count, &range, &offset)) {
-            TRY((replicated ? manager_read_own : manager_read)(
+        if (find_overlap(s, i, first, count, &range, &offset)) {
+            TRY((everywhere ? manager_read_own : manager_read)(
                 m, device_of(s, i), &range, (char *)data + offset, range.bytes, failure));
         }
     }

@@ -9,6 +9,7 @@
 #include "support/exchanges.h"
 #include "support/scratch.h"
 #include "support/testing.h"
+#include "support/tied.h"
 #include "support/token_files.h"
 #include "support/twins.h"
 
@@ -412,6 +413,23 @@ static void all_ranks_choose_the_same_placement_for_memory(void **state) {
     assert_same_training(&tried, &plain, frozen_loss, 0);
 }
 
+/* The middle ranks hold no replica of the table, and must read another rank's. The last step
+ * updates the table, and so its replica too. */
+static void a_frozen_weight_that_two_stages_read_trains_alike(void **state) {
+    (void)state;
+    twin tried;
+    twin plain;
+    twin_open_by(open_world, &tried, 1, (yk_options){0},
+                 YK_OPTIONS(yk_placement_options, .kind = YK_PLACE_PIPELINE, .micro_batches = 2));
+    twin_open(&plain, 1, (yk_options){0}, NULL);
+    for (int step = 0; step < 3; step++) {
+        assert_ok(tried.yk, yk_freeze(tried.yk, "table", step == 1));
+        assert_ok(plain.yk, yk_freeze(plain.yk, "table", step == 1));
+        twins_step(&tried, &plain, tied_loss, TIED_PLAIN, 4);
+    }
+    assert_same_training(&tried, &plain, tied_loss, TIED_PLAIN);
+}
+
 /* The others move their parameters as the model grows, and meet the failed rank there. */
 static void a_rank_that_cannot_load_releases_those_that_make_room(void **state) {
     (void)state;
@@ -698,7 +716,10 @@ int main(int argc, char **argv) {
     };
     const struct CMUnitTest on_one[] = {
         cmocka_unit_test(one_rank_of_four_devices_matches_one_device)};
-    const struct CMUnitTest on_four[] = {cmocka_unit_test(ranks_on_several_hosts_match_one_device)};
+    const struct CMUnitTest on_four[] = {
+        cmocka_unit_test(ranks_on_several_hosts_match_one_device),
+        cmocka_unit_test(a_frozen_weight_that_two_stages_read_trains_alike),
+    };
     int provided = 0;
     int size = 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);

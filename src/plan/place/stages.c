@@ -122,6 +122,46 @@ static int find_layers(const pipeline *p, layer *layers, layer *total) {
     return count;
 }
 
+/* Sets `latest`, for each node, to the last stage whose forward work reads the node. A view or an
+ * element-wise function of a weight passes its own readers on to the weight. */
+static void find_latest_readers(const graph *g, const int16_t *stages, int16_t *latest) {
+    for (int id = g->count - 1; id > NO_NODE; id--) {
+        const node *n = graph_node(g, id);
+        bool passes_on = n->batch_axis < 0 && (node_is_view(n) || n->op->kind == OP_ELEMENTWISE);
+        int reader = passes_on ? latest[id] : stages[id];
+        for (int i = 0; !n->backward && i < n->input_count; i++) {
+            latest[n->inputs[i]] = (int16_t)MAX(latest[n->inputs[i]], reader);
+        }
+    }
+}
+
+/* A frozen parameter that a later layer reads too will have a replica there (see readers.h), so its
+ * bytes count again for the last such layer. Here each layer stands for a stage. */
+static bool add_replica_bytes(const pipeline *p, layer *layers, int count, layer *total) {
+    const graph *g = p->graph;
+    int16_t *stages = calloc(2 * (size_t)g->count, sizeof *stages);
+    if (!stages) {
+        return false;
+    }
+    for (int i = 0; i < count; i++) {
+        for (int leaf = layers[i].first_leaf; leaf < layers[i + 1].first_leaf; leaf++) {
+            stages[p->members[leaf].leaf->recorded] = (int16_t)MIN(STAGE_FIRST + i, INT16_MAX);
+        }
+    }
+    stages_spread(g, stages);
+    int16_t *latest = stages + g->count;
+    find_latest_readers(g, stages, latest);
+    for (const member *m = p->members; m < p->members + p->count; m++) {
+        int id = m->leaf->recorded;
+        if (m->leaf->frozen && latest[id] > stages[id]) {
+            layers[latest[id] - STAGE_FIRST].bytes += (double)m->leaf->bytes;
+            total->bytes += (double)m->leaf->bytes;
+        }
+    }
+    free(stages);
+    return true;
+}
+
 /* Each layer goes to the device whose share holds its middle, but none is left without one. Bytes
  * count beside work as the parameters come to fill the devices. */
 static bool balance(const pipeline *p) {
@@ -131,6 +171,10 @@ static bool balance(const pipeline *p) {
     }
     layer total = {0};
     int count = find_layers(p, layers, &total);
+    if (!add_replica_bytes(p, layers, count, &total)) {
+        free(layers);
+        return false;
+    }
     int workers[YK_MAX_DEVICES] = {0};
     int worker_count = 0;
     double memory = 0;

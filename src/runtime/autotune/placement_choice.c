@@ -139,22 +139,65 @@ static json_t *export_places(const yk_context *yk, decision decided) {
     return places;
 }
 
-json_t *placement_export(const yk_context *yk) {
-    return json_pack("{s:s, s:b, s:i, s:o, s:o, s:o}", "for", circumstances(yk).text, "timed",
-                     yk->placement.timed, "strategy", (int)yk->placement.strategy, "places",
-                     export_places(yk, DECISION_SETTLED), "frozen_places",
-                     export_places(yk, DECISION_FROZEN), "fitted", fitting_export(yk));
+static json_t *export_devices(const device_set *set, int device_count) {
+    json_t *devices = json_array();
+    for (int d = 0; devices && d < device_count; d++) {
+        if (device_set_has(set, d) && json_array_append_new(devices, json_integer(d)) != 0) {
+            json_decref(devices);
+            return NULL;
+        }
+    }
+    return devices;
 }
 
-static void import_places(yk_context *yk, const json_t *places, decision decided) {
+/* The blocks of a replica can cut a sum into other tiles, so a resumed run needs the same ones. */
+static json_t *export_replicas(const yk_context *yk) {
+    json_t *replicas = json_object();
+    for (int i = 0; replicas && i < yk->parameters.all.count; i++) {
+        const parameter *p = parameter_at(&yk->parameters, i);
+        if (device_set_count(&p->place.replicas) > 0 &&
+            json_object_set_new(replicas, p->info.name,
+                                export_devices(&p->place.replicas, yk->machine.device_count)) !=
+                0) {
+            json_decref(replicas);
+            return NULL;
+        }
+    }
+    return replicas;
+}
+
+json_t *placement_export(const yk_context *yk) {
+    return json_pack("{s:s, s:b, s:i, s:o, s:o, s:o, s:o}", "for", circumstances(yk).text, "timed",
+                     yk->placement.timed, "strategy", (int)yk->placement.strategy, "places",
+                     export_places(yk, DECISION_SETTLED), "frozen_places",
+                     export_places(yk, DECISION_FROZEN), "replicas", export_replicas(yk), "fitted",
+                     fitting_export(yk));
+}
+
+static device_set import_devices(const json_t *devices, int device_count) {
+    device_set set = {0};
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        json_int_t device = json_integer_value(json_array_get(devices, i));
+        if (device >= 0 && device < device_count) {
+            device_set_add(&set, (int)device);
+        }
+    }
+    return set;
+}
+
+static void import_places(yk_context *yk, const json_t *places, const json_t *replicas,
+                          decision decided) {
     for (int i = 0; i < yk->parameters.all.count; i++) {
         parameter *p = parameter_at(&yk->parameters, i);
         const json_t *entry = json_object_get(places, p->info.name);
         json_int_t where = json_is_integer(entry) ? json_integer_value(entry) : -1;
         if (where >= 0 && where < PLACE_HOME + yk->machine.device_count &&
             (where != PLACE_SPLIT || p->info.shape.rank > 0)) {
-            yk->placement.unmoved |= p->place.where != where;
-            p->place = (parameter_placement){(int)where, decided};
+            device_set holders =
+                import_devices(json_object_get(replicas, p->info.name), yk->machine.device_count);
+            yk->placement.unmoved |= p->place.where != where ||
+                                     memcmp(&p->place.replicas, &holders, sizeof holders) != 0;
+            p->place = (parameter_placement){(int)where, decided, .replicas = holders};
         }
     }
 }
@@ -170,6 +213,7 @@ void placement_import(yk_context *yk, const json_t *saved) {
     adopt(yk, (strategy)chosen);
     yk->placement.timed = json_is_true(json_object_get(saved, "timed"));
     fitting_import(yk, json_object_get(saved, "fitted"));
-    import_places(yk, json_object_get(saved, "places"), DECISION_SETTLED);
-    import_places(yk, json_object_get(saved, "frozen_places"), DECISION_FROZEN);
+    const json_t *replicas = json_object_get(saved, "replicas");
+    import_places(yk, json_object_get(saved, "places"), replicas, DECISION_SETTLED);
+    import_places(yk, json_object_get(saved, "frozen_places"), replicas, DECISION_FROZEN);
 }

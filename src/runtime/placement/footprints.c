@@ -112,7 +112,6 @@ static yk_status plan_and_weigh(yk_context *yk, footprint *result, yk_failure *f
     for (int i = 0; i < e->stored.count; i++) {
         e->program.layouts.items[i] = e->stored.items[i].stored->layout;
     }
-    TRY(placement_mark(yk, failure));
     TRY(footprint_weigh(yk, NULL, &result->stored_load) ? YK_OK : FAIL_HOST_MEMORY(failure));
     if (result->stored_load > 1) {
         result->load = result->stored_load;

@@ -3,6 +3,7 @@
 #include "base/shape.h"
 #include "plan/axis_tracing.h"
 #include "plan/place/micro_batches.h"
+#include "plan/place/readers.h"
 #include "plan/place/regions.h"
 #include "plan/place/splitting.h"
 #include "plan/place/stages.h"
@@ -193,7 +194,8 @@ static bool choose_places(yk_context *yk, bool training) {
                 decision reached = !training         ? DECISION_PROVISIONAL
                                    : items[i].frozen ? DECISION_FROZEN
                                                      : DECISION_SETTLED;
-                yk->placement.unmoved |= current->where != places[i];
+                yk->placement.unmoved |=
+                    current->where != places[i] || device_set_count(&current->replicas) > 0;
                 *current = (parameter_placement){places[i], reached, yk->graph.step};
             }
         }
@@ -296,6 +298,50 @@ static bool mark_stages(yk_context *yk) {
     return true;
 }
 
+/* The number among the program's stored leaves of a frozen parameter that has a home; else -1. */
+static int find_frozen_leaf(const yk_context *yk, const parameter *p, bool others_train) {
+    int id = extract_find_stored(yk, &p->value);
+    bool frozen = id >= 0 && p->place.where >= PLACE_HOME &&
+                  is_frozen(yk, p, others_train || p->place.decided == DECISION_FROZEN);
+    return frozen ? program_node(&yk->executor.program, id)->attributes.leaf.index : -1;
+}
+
+/* A replica stays until the parameter's place is chosen again, so that steps of several kinds do
+ * not move it in turn. */
+static bool replicate_for_readers(yk_context *yk) {
+    program *staged = &yk->executor.program;
+    bool *frozen = calloc((size_t)staged->layouts.count + 1, sizeof *frozen);
+    device_set *readers = calloc((size_t)staged->layouts.count + 1, sizeof *readers);
+    bool done = frozen && readers;
+    bool others_train = placement_is_training(yk) && training_step_trains(yk);
+    bool any = false;
+    for (int i = 0; done && i < yk->parameters.all.count; i++) {
+        int leaf = find_frozen_leaf(yk, parameter_at(&yk->parameters, i), others_train);
+        if (leaf >= 0) {
+            any = frozen[leaf] = true;
+        }
+    }
+    done = done && (!any || readers_find(staged, frozen, readers));
+    for (int i = 0; done && any && i < yk->parameters.all.count; i++) {
+        parameter *p = parameter_at(&yk->parameters, i);
+        int leaf = find_frozen_leaf(yk, p, others_train);
+        if (leaf >= 0) {
+            device_set_remove(&readers[leaf], p->place.where - PLACE_HOME);
+            yk->placement.unmoved |= device_set_join(&p->place.replicas, &readers[leaf]);
+        }
+    }
+    free(frozen);
+    free(readers);
+    return done;
+}
+
+/* While one device does all the work, as when shares are timed, the stages read nothing. */
+static bool place_work(yk_context *yk) {
+    return rules_of(yk).strategy != STRATEGY_PIPELINE ||
+           (mark_stages(yk) &&
+            (machine_only_worker(&yk->machine) >= 0 || replicate_for_readers(yk)));
+}
+
 /* For a step that trains. A read that ran no layer, such as one of indices, costs little. */
 static void tell_of_read(yk_context *yk) {
     placement_state *s = &yk->placement;
@@ -313,23 +359,24 @@ static void tell_of_read(yk_context *yk) {
     }
 }
 
+static void mark_regions(yk_context *yk) {
+    const placement_state *s = &yk->placement;
+    const char *recompute =
+        s->options.recompute ? s->options.recompute : s->fitting.chosen.recompute;
+    if (*recompute) {
+        regions_mark(recompute, &yk->graph, yk->executor.ids.items, &yk->executor.program);
+    }
+}
+
 yk_status placement_decide(yk_context *yk, yk_failure *failure) {
     bool training = placement_is_training(yk);
     TRY(training && !yk->placement.checked ? placement_check_filters(yk, failure) : YK_OK);
     TRY(count_micro_batches(yk, training, failure));
     recall_classifiers(yk);
-    return choose_places(yk, training) ? YK_OK : FAIL_HOST_MEMORY(failure);
-}
-
-yk_status placement_mark(yk_context *yk, yk_failure *failure) {
-    const placement_state *s = &yk->placement;
-    const char *recompute =
-        s->options.recompute ? s->options.recompute : s->fitting.chosen.recompute;
-    if (*recompute && placement_is_training(yk)) {
-        regions_mark(recompute, &yk->graph, yk->executor.ids.items, &yk->executor.program);
+    if (training) {
+        mark_regions(yk);
     }
-    bool staged = rules_of(yk).strategy == STRATEGY_PIPELINE;
-    return !staged || mark_stages(yk) ? YK_OK : FAIL_HOST_MEMORY(failure);
+    return choose_places(yk, training) && place_work(yk) ? YK_OK : FAIL_HOST_MEMORY(failure);
 }
 
 yk_status placement_apply(yk_context *yk, yk_failure *failure) {
@@ -341,7 +388,7 @@ yk_status placement_apply(yk_context *yk, yk_failure *failure) {
     if (placement_is_training(yk)) {
         tell_of_read(yk);
     }
-    return placement_mark(yk, failure);
+    return YK_OK;
 }
 
 void placement_note_plan(yk_context *yk, const plan *p) {

@@ -33,9 +33,8 @@ typedef struct placement_state {
 /* Gives the parameters of the program that was just extracted their places, and marks its nodes. */
 yk_status placement_apply(yk_context *yk, yk_failure *failure);
 
-/* The parts of placement_apply before and after the parameters move. */
+/* As placement_apply, but the parameters do not move to their places yet. */
 yk_status placement_decide(yk_context *yk, yk_failure *failure);
-yk_status placement_mark(yk_context *yk, yk_failure *failure);
 
 /* These three describe the program that was just extracted. */
 bool placement_is_training(const yk_context *yk);
