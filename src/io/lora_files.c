@@ -104,25 +104,12 @@ static yk_status write_config(const yk_context *yk, const char *folder, const yk
     return status;
 }
 
-static yk_status write_tensors(yk_context *yk, const char *folder,
-                               const yk_weights_options *given) {
-    yk_weights_options options = model_folder_weights_options(given);
-    options.filter = YK_LORA_ADAPTERS;
-    options.file_scope = ADAPTER_FILE_SCOPE;
-    text path = folder_entry(folder, ADAPTER_WEIGHTS_NAME);
-    yk_status status = path.failed ? FAIL_HOST_MEMORY(context_failure(yk))
-                                   : yk_weights_save(yk, path.data, &options);
-    text_free(&path);
-    return status;
-}
-
 yk_status yk_lora_save(yk_context *yk, const char *folder, const yk_lora_options *options,
                        const yk_weights_options *weights) {
     TRY(check_call(yk, __func__, folder));
     yk_lora_options o;
     TRY(lora_check_adapters(yk, __func__, options, &o, context_failure(yk)));
-    TRY(model_folder_prepare(yk, folder, true));
-    TRY(write_tensors(yk, folder, weights));
+    TRY(model_folder_save_weights(yk, &(model_folder){folder, .for_adapter = true}, weights, 0));
     bool writes = ranks_begin_saving(yk, folder) != NULL;
     return ranks_end_saving(yk, writes ? write_config(yk, folder, &o, context_failure(yk)) : YK_OK);
 }

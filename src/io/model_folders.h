@@ -8,7 +8,6 @@
 
 #define MODEL_CONFIG_NAME "config.json"
 #define MODEL_WEIGHTS_NAME "model.safetensors"
-#define MODEL_INDEX_NAME "model.safetensors.index.json"
 #define ADAPTER_CONFIG_NAME "adapter_config.json"
 #define ADAPTER_WEIGHTS_NAME "adapter_model.safetensors"
 
@@ -22,15 +21,27 @@ extern const char *const model_folder_settings[];
 text folder_entry(const char *folder, const char *name);
 bool folder_has(const char *folder, const char *name);
 
-/* Refuses, with YK_ERROR_OUTPUT, a folder that holds a model if an adapter is to be saved there,
- * and the reverse. transformers would load the two together. */
-yk_status model_folder_check_kind(const char *folder, bool for_adapter, yk_failure *failure);
+/* A folder that is about to be written. */
+typedef struct model_folder {
+    const char *path;
+    const char *original; /* the folder that the model came from; an adapter may leave it NULL */
+    bool for_adapter;
+    bool overwrites; /* a config or a tokenizer may be replaced even where no model is */
+} model_folder;
 
-/* All ranks call this together. The first one checks the folder's kind, and creates the folder if
- * it is missing. The failure is the context's. */
-yk_status model_folder_prepare(yk_context *yk, const char *folder, bool for_adapter);
+/* ADAPTER_WEIGHTS_NAME or MODEL_WEIGHTS_NAME in the folder. The caller frees it. */
+text model_folder_weights_path(const model_folder *folder);
 
-/* Takes from a caller's options only what describes a file, and none of what chooses names. */
-yk_weights_options model_folder_weights_options(const yk_weights_options *given);
+/* Saving removes no file, so this refuses, with YK_ERROR_OUTPUT, a folder in which a file would
+ * stay and be loaded with the new ones or in their place. It also refuses to replace files that
+ * belong to no saved model. It changes nothing, and its messages start with the folder's path. */
+yk_status model_folder_check(const model_folder *folder, yk_failure *failure);
+
+/* All ranks call this together. The first one checks the folder, and creates it if it is missing.
+ * The adapters or the other parameters then go to their file, as in weights_save_merged. Of `given`
+ * it takes only what describes a file, and none of what chooses names. The failure is the
+ * context's. */
+yk_status model_folder_save_weights(yk_context *yk, const model_folder *folder,
+                                    const yk_weights_options *given, double adapter_scale);
 
 #endif

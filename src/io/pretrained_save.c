@@ -1,9 +1,9 @@
 /* A folder for transformers: new weights, beside the settings of the folder that they came from. */
+#include "io/pretrained_save.h"
+
 #include "base/numbers.h"
 #include "formats/lora_settings.h"
 #include "io/lora_merge.h"
-#include "io/model_folders.h"
-#include "io/weights_save.h"
 #include "os/input.h"
 #include "os/output_file.h"
 #include "runtime/ranks.h"
@@ -62,33 +62,26 @@ static yk_status find_scale(const yk_context *yk, const yk_lora_options *merge, 
     return YK_OK;
 }
 
-static yk_status write_weights(yk_context *yk, const char *folder, double scale,
-                               const yk_weights_options *given) {
-    yk_weights_options options = model_folder_weights_options(given);
-    options.filter = YK_LORA_BASE;
-    options.keep_types = true;
-    text path = folder_entry(folder, MODEL_WEIGHTS_NAME);
-    yk_status status = path.failed ? FAIL_HOST_MEMORY(context_failure(yk))
-                                   : weights_save_merged(yk, path.data, &options, scale);
-    text_free(&path);
-    return status;
+yk_status pretrained_save(yk_context *yk, const model_folder *folder, const yk_lora_options *merge,
+                          const yk_weights_options *options) {
+    TRY(context_between_steps(yk, "yk_pretrained_save"));
+    yk_failure *failure = context_failure(yk);
+    if (!folder->path || !folder->original) {
+        return FAIL(failure, YK_ERROR_ARGUMENT, "yk_pretrained_save: a folder is NULL");
+    }
+    if (input_is_same(folder->path, folder->original)) {
+        return FAIL(failure, YK_ERROR_OUTPUT,
+                    "%s is the folder that the model came from; choose another", folder->path);
+    }
+    double scale = 0;
+    TRY(find_scale(yk, merge, &scale, failure));
+    TRY(model_folder_save_weights(yk, folder, options, scale));
+    bool writes = ranks_begin_saving(yk, folder->path) != NULL;
+    return ranks_end_saving(yk, writes ? copy_settings(folder->original, folder->path, failure)
+                                       : YK_OK);
 }
 
 yk_status yk_pretrained_save(yk_context *yk, const char *folder, const char *original,
                              const yk_lora_options *merge, const yk_weights_options *options) {
-    TRY(context_between_steps(yk, __func__));
-    yk_failure *failure = context_failure(yk);
-    if (!folder || !original) {
-        return FAIL(failure, YK_ERROR_ARGUMENT, "%s: a folder is NULL", __func__);
-    }
-    if (input_is_same(folder, original)) {
-        return FAIL(failure, YK_ERROR_OUTPUT,
-                    "%s is the folder that the model came from; choose another", folder);
-    }
-    double scale = 0;
-    TRY(find_scale(yk, merge, &scale, failure));
-    TRY(model_folder_prepare(yk, folder, false));
-    TRY(write_weights(yk, folder, scale, options));
-    bool writes = ranks_begin_saving(yk, folder) != NULL;
-    return ranks_end_saving(yk, writes ? copy_settings(original, folder, failure) : YK_OK);
+    return pretrained_save(yk, &(model_folder){folder, original}, merge, options);
 }

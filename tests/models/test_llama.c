@@ -9,6 +9,7 @@
 #include "io/lora_merge.h"
 
 #include <jansson.h>
+#include <stdio.h>
 
 enum { TOKENS = LLAMA_BATCH * LLAMA_LENGTH };
 
@@ -259,6 +260,43 @@ static void a_merged_folder_has_the_adapted_logits_and_the_type_that_it_came_in(
     yk_close(yk);
 }
 
+static void a_folder_is_refused_if_old_files_would_be_loaded_or_other_files_lost(void **state) {
+    static const char *const cases[][2] = {
+        {"model.safetensors.index.json", "which would stay"},
+        {"model-00001-of-00002.safetensors", "which would stay"},
+        {"consolidated.safetensors", "which would stay"},
+        {"pytorch_model.bin", "which would stay"},
+        {"pytorch_model.bin.index.json", "which would stay"},
+        {"chat_template.jinja", "which would stay"},
+        {"config.json", "that saving would replace"},
+    };
+    scratch_name base = llama_file("llama3");
+    scratch_name notes = scratch_file(*state, "notes.safetensors");
+    write_bytes(notes.path, "mine", 4);
+    yk_context *yk = open_devices(1, NULL);
+    yk_llama_options model = read_model(base.path);
+    assert_ok(yk, yk_llama_load(yk, base.path, &model, NULL));
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        scratch_name old = scratch_file(*state, cases[i][0]);
+        write_bytes(old.path, "mine", 4);
+        assert_int_equal(yk_pretrained_save(yk, *state, base.path, NULL, NULL), YK_ERROR_OUTPUT);
+        assert_contains(yk_error(yk), cases[i][0]);
+        assert_contains(yk_error(yk), cases[i][1]);
+        assert_int_equal(scratch_count(*state), 2);
+        assert_true(same_bytes(old.path, notes.path));
+        assert_int_equal(remove(old.path), 0);
+    }
+    /* The second save replaces the first, and neither touches the unrelated file. */
+    assert_ok(yk, yk_pretrained_save(yk, *state, base.path, NULL, NULL));
+    write_bytes(scratch_file(*state, "model.safetensors").path, "older", 5);
+    assert_ok(yk, yk_pretrained_save(yk, *state, base.path, NULL, NULL));
+    assert_int_equal(scratch_count(*state), 3);
+    float logits[LLAMA_LOGITS];
+    compute_logits_of(*state, logits);
+    assert_llama_result("llama3.logits", logits, LLAMA_LOGITS, 1e-5);
+    yk_close(yk);
+}
+
 /* A large weight reaches its file in pieces, which start and end anywhere in a row. */
 static void merging_a_piece_adds_its_own_part_of_the_product(void **state) {
     (void)state;
@@ -391,6 +429,7 @@ int main(void) {
         SCRATCH_TEST(a_new_adapter_changes_nothing_and_its_settings_are_saved),
         SCRATCH_TEST(an_adapter_is_scaled_by_alpha_over_the_rank_or_its_root),
         SCRATCH_TEST(a_merged_folder_has_the_adapted_logits_and_the_type_that_it_came_in),
+        SCRATCH_TEST(a_folder_is_refused_if_old_files_would_be_loaded_or_other_files_lost),
         cmocka_unit_test(merging_a_piece_adds_its_own_part_of_the_product),
         SCRATCH_TEST(a_config_that_asks_for_anything_else_is_refused_by_its_field),
         SCRATCH_TEST(an_adapter_that_is_not_plain_lora_is_refused),

@@ -119,6 +119,8 @@ static void a_whole_model_neither_replaces_nor_adopts_other_files(void **state) 
     assert_fails(*state, "train" ON_BASE " --resume run --adapter adapter", 2, "the whole model");
     write_bytes(scratch_file(*state, "m/model.safetensors.index.json").path, "{}", 2);
     assert_fails(*state, overwrite, 2, "index.json, which would stay");
+    write_bytes(scratch_file(*state, "m/model-00001-of-00002.safetensors").path, "{}", 2);
+    assert_fails(*state, overwrite, 2, "00002.safetensors, which would stay");
 }
 
 static double imagined_parameter_bytes(const char *folder, const char *options) {

@@ -35,20 +35,6 @@ static yk_status check_content(const invocation *call, const char *option, const
                 option, folder, held);
 }
 
-/* Saving removes nothing, so another model's chat template or shards would pass for this one's. */
-static yk_status check_nothing_stays(const invocation *call, const char *option, const char *folder,
-                                     const char *base) {
-    const char *stale = folder_has(folder, MODEL_INDEX_NAME) ? MODEL_INDEX_NAME : NULL;
-    for (const char *const *name = model_folder_settings; !stale && *name; name++) {
-        stale = folder_has(folder, *name) && !folder_has(base, *name) ? *name : NULL;
-    }
-    return stale ? FAIL(call->failure, YK_ERROR_ARGUMENT,
-                        "%s %s holds %s, which would stay beside the new model and be taken for a "
-                        "part of it; remove it, or choose another name",
-                        option, folder, stale)
-                 : YK_OK;
-}
-
 /* A folder that is yet to be made needs a parent that takes files. */
 static yk_status check_can_write(const invocation *call, const char *folder, const char *weights) {
     char *probe = input_exists(folder) ? strdup(weights) : path_copy_trimmed(folder);
@@ -58,22 +44,23 @@ static yk_status check_can_write(const invocation *call, const char *folder, con
     return status;
 }
 
-static yk_status check_folder(const invocation *call, const char *option, const char *folder,
+/* check_content decides what may be replaced, since its message can name the option for that. */
+static yk_status check_folder(const invocation *call, const char *option, const char *path,
                               const char *base, bool for_adapter) {
-    if (input_is_same(folder, base)) {
+    if (input_is_same(path, base)) {
         return FAIL(call->failure, YK_ERROR_ARGUMENT,
                     "%s would write into %s, the folder of --init; choose another name", option,
-                    folder);
+                    path);
     }
-    TRY(model_folder_check_kind(folder, for_adapter, call->failure) == YK_OK
+    const model_folder folder = {path, base, for_adapter, .overwrites = true};
+    TRY(model_folder_check(&folder, call->failure) == YK_OK
             ? YK_OK
             : FAIL(call->failure, YK_ERROR_ARGUMENT, "%s %s", option, call->failure->message));
-    TRY(for_adapter ? YK_OK : check_nothing_stays(call, option, folder, base));
-    text weights = folder_entry(folder, for_adapter ? ADAPTER_WEIGHTS_NAME : MODEL_WEIGHTS_NAME);
+    text weights = model_folder_weights_path(&folder);
     yk_status status = weights.failed
                            ? FAIL_HOST_MEMORY(call->failure)
-                           : check_content(call, option, folder, weights.data, for_adapter);
-    status = status == YK_OK ? check_can_write(call, folder, weights.data) : status;
+                           : check_content(call, option, path, weights.data, for_adapter);
+    status = status == YK_OK ? check_can_write(call, path, weights.data) : status;
     text_free(&weights);
     return status;
 }

@@ -4,7 +4,7 @@
 #include "base/numbers.h"
 #include "checkpoint/file.h"
 #include "formats/config_file.h"
-#include "io/model_folders.h"
+#include "io/pretrained_save.h"
 #include "os/folder.h"
 
 #include <errno.h>
@@ -274,9 +274,10 @@ yk_status llama_load(const llama_setup *l, yk_context *yk) {
 
 yk_status llama_save(const llama_setup *l, yk_context *yk, const char *folder,
                      const yk_weights_options *options) {
+    const model_folder whole = {folder, l->folder, .overwrites = l->given->overwrite};
     return llama_saves_adapter(l)
                ? yk_lora_save(yk, folder, &l->lora, options)
-               : yk_pretrained_save(yk, folder, l->folder, l->lora.rank ? &l->lora : NULL, options);
+               : pretrained_save(yk, &whole, l->lora.rank ? &l->lora : NULL, options);
 }
 
 yk_tensor llama_logits(const llama_setup *l, yk_tensor tokens) {
