@@ -209,7 +209,7 @@ yk_status outputs_check(const invocation *call) {
     for (size_t i = INPUTS; call->launch->rank == 0 && i < COUNT_OF(files); i++) {
         if (files[i].path) {
             /* output_folders_check does the rest, once it is known what such a folder will hold. */
-            bool is_folder = model_is_llama(given) &&
+            bool is_folder = model_named_has_folder(given) &&
                              (files[i].path == given->save || files[i].path == given->save_best);
             TRY(is_folder ? YK_OK : outputs_check_writable(call, files[i].path));
             TRY(claims_add(call->claims, files[i].path, call->failure));

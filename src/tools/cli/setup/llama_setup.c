@@ -6,6 +6,7 @@
 #include "formats/config_file.h"
 #include "io/pretrained_save.h"
 #include "os/folder.h"
+#include "tools/cli/setup/model_kind.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -121,14 +122,17 @@ static bool names_config(const char *path) {
     return name_has_ending(path, ".json") && !name_has_ending(path, ".index.json");
 }
 
-yk_status llama_open(llama_setup *l, const arguments *given, yk_weights **weights,
-                     yk_failure *failure) {
+static yk_status open_folder(model *m, const arguments *given, yk_weights **weights,
+                             yk_failure *failure) {
+    llama_setup *l = &m->llama;
     l->given = given;
     l->options.size = sizeof l->options;
     TRY(check_init(given, failure));
     TRY(find_folder(l, given->init, failure));
     bool is_config = names_config(given->init);
     TRY(yk_llama_read_config(is_config ? given->init : l->folder, &l->options, failure));
+    m->sizes[MODEL_CLASSES] = l->options.vocabulary;
+    m->sizes[MODEL_POSITIONS] = l->options.positions;
     if (is_config && !given->imagine) {
         return FAIL(failure, YK_ERROR_ARGUMENT,
                     "%s has no weights, so it is enough only for yoke explain --imagine; give the "
@@ -145,7 +149,7 @@ void llama_close(llama_setup *l) {
     yk_weights_close(l->adapter);
 }
 
-yk_status llama_check_training(const llama_setup *l, yk_failure *failure) {
+static yk_status check_training(const llama_setup *l, yk_failure *failure) {
     static const char *const of_adapters[] = {"--lora-alpha", "--base-type", "--merge",
                                               "--dropout"};
     const arguments *given = l->given;
@@ -161,8 +165,13 @@ yk_status llama_check_training(const llama_setup *l, yk_failure *failure) {
                : FAIL(failure, YK_ERROR_ARGUMENT, "--merge needs --save, the folder to write");
 }
 
-bool llama_saves_adapter(const llama_setup *l) {
-    return l->lora.rank && !l->given->merge;
+static model_folder saved_folder(const llama_setup *l, const char *path) {
+    return (model_folder){path, l->folder, l->lora.rank && !l->given->merge, l->given->overwrite};
+}
+
+static yk_status plan_folder(const model *m, model_folder *saved, yk_failure *failure) {
+    *saved = saved_folder(&m->llama, NULL);
+    return check_training(&m->llama, failure);
 }
 
 /* What the config says that the shapes of the weights do not show. */
@@ -176,7 +185,8 @@ static json_t *describe_config(const yk_llama_options *o) {
                      (json_int_t)o->first_window_layer, "dropout", o->attention_dropout);
 }
 
-bool llama_remember(const llama_setup *l, json_t *remembered) {
+static bool remember(const model *m, json_t *remembered) {
+    const llama_setup *l = &m->llama;
     const yk_lora_options *lora = &l->lora;
     return json_object_update_new(remembered,
                                   json_pack("{s:o, s:o, s:{s:I, s:f, s:f, s:b, s:o}}", "init",
@@ -191,8 +201,10 @@ const char *llama_remembered_weights(const json_t *remembered) {
     return json_string_value(json_object_get(remembered, "init"));
 }
 
-yk_status llama_inherit(llama_setup *l, const json_t *remembered, const char *path,
-                        yk_failure *failure) {
+/* Takes the adapter's settings, and refuses another config. */
+static yk_status inherit(model *m, const json_t *remembered, const char *path,
+                         yk_failure *failure) {
+    llama_setup *l = &m->llama;
     json_t *config = describe_config(&l->options);
     TRY(config ? YK_OK : FAIL_HOST_MEMORY(failure));
     bool is_same = json_equal(config, json_object_get(remembered, "config"));
@@ -244,8 +256,9 @@ static yk_storage expected_storage(const llama_setup *l) {
     return expected;
 }
 
-yk_status llama_freeze_base(llama_setup *l, yk_context *yk, bool trains) {
+static yk_status freeze_base(model *m, yk_context *yk, bool trains) {
     static const yk_storage chosen[] = {YK_STORE_F32, YK_STORE_F16, YK_STORE_BF16, YK_STORE_NF4};
+    llama_setup *l = &m->llama;
     if (trains && !l->lora.rank) {
         return YK_OK;
     }
@@ -266,22 +279,39 @@ yk_status llama_freeze_base(llama_setup *l, yk_context *yk, bool trains) {
                                       : YK_OK;
 }
 
-yk_status llama_load(const llama_setup *l, yk_context *yk) {
-    TRY(yk_llama_load(yk, l->given->init, &l->options,
+static yk_status load(const model *m, yk_context *yk, const char *path, bool new_head) {
+    (void)new_head;
+    const llama_setup *l = &m->llama;
+    TRY(yk_llama_load(yk, path, &l->options,
                       YK_OPTIONS(yk_weights_options, .storage = l->storage)));
     return l->adapter ? yk_lora_load(yk, l->given->adapter) : YK_OK;
 }
 
-yk_status llama_save(const llama_setup *l, yk_context *yk, const char *folder,
-                     const yk_weights_options *options) {
-    const model_folder whole = {folder, l->folder, .overwrites = l->given->overwrite};
-    return llama_saves_adapter(l)
-               ? yk_lora_save(yk, folder, &l->lora, options)
-               : pretrained_save(yk, &whole, l->lora.rank ? &l->lora : NULL, options);
+static yk_status save(const model *m, yk_context *yk, const char *path,
+                      const yk_weights_options *options) {
+    const llama_setup *l = &m->llama;
+    const model_folder folder = saved_folder(l, path);
+    return folder.for_adapter
+               ? yk_lora_save(yk, path, &l->lora, options)
+               : pretrained_save(yk, &folder, l->lora.rank ? &l->lora : NULL, options);
 }
 
-yk_tensor llama_logits(const llama_setup *l, yk_tensor tokens) {
-    yk_llama_options options = l->options;
-    options.lora = l->lora.rank ? &l->lora : NULL;
+static yk_tensor logits(const model *m, yk_tensor tokens) {
+    yk_llama_options options = m->llama.options;
+    options.lora = m->llama.lora.rank ? &m->llama.lora : NULL;
     return yk_llama(tokens, &options);
 }
+
+const model_family llama_family = {
+    .reads_tokens = true,
+    .telltale_layer = "model.norm",
+    .limits_sequence = true,
+    .inherit = inherit,
+    .load = load,
+    .save = save,
+    .logits = logits,
+    .open_folder = open_folder,
+    .plan_folder = plan_folder,
+    .remember = remember,
+    .prepare = freeze_base,
+};

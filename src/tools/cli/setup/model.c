@@ -4,29 +4,31 @@
 #include "io/weights_file.h"
 #include "os/folder.h"
 #include "os/input.h"
+#include "tools/cli/setup/model_kind.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-struct model_kind {
-    const char *name;
-    yk_tensor (*logits)(yk_tensor x, const yk_model_options *options); /* NULL if it reads tokens */
-    const char *first_layer;
-    const char *head;
-    model_size size_count; /* it has the sizes before this one */
-    bool has_batch_norm;
-    yk_shape usual_sample;
-    int64_t usual_classes;
-};
+#define RESNET(model_name, function)                                                     \
+    {                                                                                    \
+        model_name, &classifier_family, "conv1", MODEL_CLASSES + 1,                      \
+            .usual_sample = {3, {3, 224, 224}}, .usual_classes = 1000,                   \
+            .published_as = "the ResNets of torchvision and timm", .logits = (function), \
+            .head = "fc", .has_batch_norm = true                                         \
+    }
 
 static const model_kind models[] = {
-    {"mlp", yk_mlp, "fc1", "fc2", MODEL_HIDDEN + 1, false, {3, {1, 28, 28}}, 10},
-    {"cnn", yk_cnn, "conv1", "fc", MODEL_CLASSES + 1, true, {3, {1, 28, 28}}, 10},
-    {"resnet18", yk_resnet18, "conv1", "fc", MODEL_CLASSES + 1, true, {3, {3, 224, 224}}, 1000},
-    {"resnet50", yk_resnet50, "conv1", "fc", MODEL_CLASSES + 1, true, {3, {3, 224, 224}}, 1000},
-    {"gpt2", NULL, "wte", NULL, MODEL_SIZES, false, {1, {1024}}, 50257},
-    {"llama", NULL, "model.embed_tokens", NULL, MODEL_CLASSES, false, {1, {1024}}},
+    {"mlp", &classifier_family, "fc1", MODEL_HIDDEN + 1, .usual_sample = {3, {1, 28, 28}},
+     .usual_classes = 10, .logits = yk_mlp, .head = "fc2"},
+    {"cnn", &classifier_family, "conv1", MODEL_CLASSES + 1, .usual_sample = {3, {1, 28, 28}},
+     .usual_classes = 10, .logits = yk_cnn, .head = "fc", .has_batch_norm = true},
+    RESNET("resnet18", yk_resnet18),
+    RESNET("resnet50", yk_resnet50),
+    {"gpt2", &gpt2_family, "wte", MODEL_SIZES, .usual_sample = {1, {1024}}, .usual_classes = 50257,
+     .published_as = "GPT2LMHeadModel in transformers"},
+    {"llama", &llama_family, "model.embed_tokens", MODEL_CLASSES, .usual_sample = {1, {1024}},
+     .published_as = "LlamaForCausalLM in transformers"},
 };
 
 /* As the options are named. */
@@ -47,41 +49,50 @@ static yk_status find_kind(const char *name, const model_kind **kind, yk_failure
                 : FAIL(failure, YK_ERROR_ARGUMENT, "name a model; the models are %s", names.text);
 }
 
-bool model_is_llama(const arguments *given) {
-    return given->operand_count > 0 && strcmp(given->operands[0], "llama") == 0;
+static const char *name_given(const arguments *given) {
+    return given->operand_count ? given->operands[0] : NULL;
+}
+
+bool model_named_has_folder(const arguments *given) {
+    const model_kind *kind = NULL;
+    return find_kind(name_given(given), &kind, NULL) == YK_OK && kind->family->open_folder;
+}
+
+bool model_has_folder(const model *m) {
+    return m->kind->family->open_folder != NULL;
 }
 
 yk_status model_choose(model *chosen, const arguments *given, yk_failure *failure) {
     const model_kind *kind = NULL;
-    TRY(find_kind(given->operand_count ? given->operands[0] : NULL, &kind, failure));
+    TRY(find_kind(name_given(given), &kind, failure));
     for (model_size size = kind->size_count; size < MODEL_SIZES; size++) {
         if (given->sizes[size]) {
             return FAIL(failure, YK_ERROR_ARGUMENT, "%s has no size for --%s to set", kind->name,
                         size_names[size]);
         }
     }
-    bool is_llama = model_is_llama(given);
-    TRY(is_llama ? YK_OK : llama_refuse_options(given, kind->name, failure));
-    *chosen = (model){kind,
-                      kind->name,
-                      !kind->logits,
-                      is_llama,
-                      .dropout = given->dropout,
+    TRY(kind->family->open_folder ? YK_OK : llama_refuse_options(given, kind->name, failure));
+    *chosen = (model){kind, kind->name, kind->family->reads_tokens, .dropout = given->dropout,
                       .norm_group = kind->has_batch_norm ? given->norm_group : 0};
     memcpy(chosen->sizes, given->sizes, sizeof chosen->sizes);
     return YK_OK;
 }
 
-static void suggest(model *m, model_size size, int64_t value) {
+void model_suggest(model *m, model_size size, int64_t value) {
     m->sizes[size] = m->sizes[size] ? m->sizes[size] : value;
 }
 
-yk_status model_open_llama(model *m, const arguments *given, yk_weights **weights,
-                           yk_failure *failure) {
-    TRY(llama_open(&m->llama, given, weights, failure));
-    m->sizes[MODEL_CLASSES] = m->llama.options.vocabulary;
-    m->sizes[MODEL_POSITIONS] = m->llama.options.positions;
-    return YK_OK;
+yk_status model_open_folder(model *m, const arguments *given, yk_weights **weights,
+                            yk_failure *failure) {
+    return m->kind->family->open_folder(m, given, weights, failure);
+}
+
+yk_status model_plan_folder(const model *m, model_folder *saved, yk_failure *failure) {
+    return m->kind->family->plan_folder(m, saved, failure);
+}
+
+yk_status model_prepare(model *m, yk_context *yk, bool trains) {
+    return m->kind->family->prepare ? m->kind->family->prepare(m, yk, trains) : YK_OK;
 }
 
 json_t *model_remember(const model *m) {
@@ -92,7 +103,7 @@ json_t *model_remember(const model *m) {
             return NULL;
         }
     }
-    if (m->is_llama && !llama_remember(&m->llama, remembered)) {
+    if (m->kind->family->remember && !m->kind->family->remember(m, remembered)) {
         json_decref(remembered);
         return NULL;
     }
@@ -105,9 +116,11 @@ yk_status model_inherit(model *m, const json_t *remembered, const char *path, yk
         return FAIL(failure, YK_ERROR_INPUT, "%s is of the model %s, not of %s", path,
                     name ? name : "of another program", m->name);
     }
-    if (m->is_llama) {
-        return llama_inherit(&m->llama, remembered, path, failure);
-    }
+    return m->kind->family->inherit(m, remembered, path, failure);
+}
+
+yk_status model_inherit_sizes(model *m, const json_t *remembered, const char *path,
+                              yk_failure *failure) {
     for (model_size size = 0; size < MODEL_SIZES; size++) {
         int64_t earlier = json_integer_value(json_object_get(remembered, size_names[size]));
         if (m->sizes[size] && earlier && m->sizes[size] != earlier) {
@@ -115,32 +128,20 @@ yk_status model_inherit(model *m, const json_t *remembered, const char *path, yk
                         "the model in %s has --%s %" PRId64 ", not %" PRId64 "; leave that out",
                         path, size_names[size], earlier, m->sizes[size]);
         }
-        suggest(m, size, earlier);
+        model_suggest(m, size, earlier);
     }
     m->epsilon = json_number_value(json_object_get(remembered, "epsilon"));
     return YK_OK;
 }
 
-/* 0 if there is no such weight. GPT-2's keys are published with and without their prefix. */
-static int64_t extent_of(const yk_weights *weights, const char *layer, int axis) {
+/* GPT-2's keys are published with and without their prefix. */
+int64_t model_extent_of(const yk_weights *weights, const char *layer, int axis) {
     const yk_weights_entry *entry =
         yk_weights_find(weights, phrase_format("%s.weight", layer).text);
     if (!entry) {
         entry = yk_weights_find(weights, phrase_format("transformer.%s.weight", layer).text);
     }
     return entry && entry->shape.rank > axis ? entry->shape.dims[axis] : 0;
-}
-
-static yk_status read_config(model *m, const char *path, yk_failure *failure) {
-    yk_gpt2_options config = {.size = sizeof config};
-    TRY(yk_gpt2_read_config(path, &config, failure));
-    const int64_t sizes[MODEL_SIZES] = {config.vocabulary, config.hidden, config.layers,
-                                        config.heads,      config.width,  config.positions};
-    for (model_size size = 0; size < MODEL_SIZES; size++) {
-        suggest(m, size, sizes[size]);
-    }
-    m->epsilon = config.epsilon;
-    return YK_OK;
 }
 
 static text config_at(const char *path) {
@@ -154,12 +155,12 @@ bool model_has_config(const model *m, const char *path) {
     bool found =
         name_has_ending(text_string(&config), "config.json") && input_exists(text_string(&config));
     text_free(&config);
-    return found && m->reads_tokens;
+    return found && m->kind->family->configure;
 }
 
 yk_status model_configure(model *m, const char *path, yk_failure *failure) {
     text config = config_at(path);
-    yk_status status = read_config(m, text_string(&config), failure);
+    yk_status status = m->kind->family->configure(m, text_string(&config), failure);
     text_free(&config);
     model_take_usual_classes(m); /* as transformers does for a file without "vocab_size" */
     return status;
@@ -171,48 +172,12 @@ yk_shape model_usual_sample(const model *m) {
 
 int64_t model_usual_sequence(const model *m) {
     int64_t positions = m->sizes[MODEL_POSITIONS];
-    return m->is_llama ? MIN(positions, m->kind->usual_sample.dims[0]) : positions;
+    return m->kind->family->limits_sequence ? MIN(positions, m->kind->usual_sample.dims[0])
+                                            : positions;
 }
 
 void model_take_usual_classes(model *m) {
-    suggest(m, MODEL_CLASSES, m->kind->usual_classes);
-}
-
-static yk_status read_stated_sizes(model *m, const yk_weights *weights, yk_failure *failure) {
-    const char *saved = yk_weights_metadata(weights, MODEL_KEY);
-    if (saved) {
-        json_t *remembered = json_loads(saved, 0, NULL);
-        yk_status status = model_inherit(m, remembered, "--init", failure);
-        json_decref(remembered);
-        return status;
-    }
-    text path = {0};
-    text_add(&path, "%s/config.json", yk_weights_describe(weights)->folder);
-    yk_status status = YK_OK;
-    if (input_exists(text_string(&path))) {
-        status = read_config(m, text_string(&path), failure);
-    } else if (!m->sizes[MODEL_HEADS]) {
-        status = FAIL(failure, YK_ERROR_INPUT,
-                      "there is no %s, and weights do not show how many heads attention has; copy "
-                      "that file there, or give --heads",
-                      text_string(&path));
-    }
-    text_free(&path);
-    return status;
-}
-
-static yk_status measure_gpt2(model *m, const yk_weights *weights, yk_failure *failure) {
-    TRY(read_stated_sizes(m, weights, failure));
-    int64_t layers = 0;
-    while (extent_of(weights, phrase_format("h.%" PRId64 ".ln_1", layers).text, 0)) {
-        layers++;
-    }
-    suggest(m, MODEL_LAYERS, layers);
-    suggest(m, MODEL_CLASSES, extent_of(weights, "wte", 0));
-    suggest(m, MODEL_WIDTH, extent_of(weights, "wte", 1));
-    suggest(m, MODEL_POSITIONS, extent_of(weights, "wpe", 0));
-    suggest(m, MODEL_HIDDEN, extent_of(weights, "h.0.mlp.c_fc", 1));
-    return YK_OK;
+    model_suggest(m, MODEL_CLASSES, m->kind->usual_classes);
 }
 
 /* The shortest key that ends with a dot and `wanted`, or NULL. */
@@ -247,10 +212,8 @@ static yk_status refuse_other_keys(const model *m, const yk_weights *weights, co
             prefixed);
     } else {
         text_add(&words, ". Name the model that the file is for, or rename its keys to those of %s",
-                 m->is_llama             ? "LlamaForCausalLM in transformers"
-                 : m->reads_tokens       ? "GPT2LMHeadModel in transformers"
-                 : model_is_published(m) ? "the ResNets of torchvision and timm"
-                                         : "the model, which docs/files.md gives");
+                 m->kind->published_as ? m->kind->published_as
+                                       : "the model, which docs/files.md gives");
     }
     yk_status status = FAIL(failure, YK_ERROR_INPUT, "%s lacks \"%s\", with which %s starts; %s",
                             path, wanted.text, m->name, text_string(&words));
@@ -263,39 +226,25 @@ const char *model_last_layer(const model *m) {
 }
 
 bool model_is_published(const model *m) {
-    return m->kind->logits == yk_resnet18 || m->kind->logits == yk_resnet50;
+    return m->kind->published_as && !m->reads_tokens;
 }
 
 yk_status model_check_keys(const model *m, const yk_weights *weights, const char *path,
                            yk_failure *failure) {
     /* The embedding of a language model may be stored as the head that is tied to it. */
-    bool tied = m->reads_tokens && extent_of(weights, "lm_head", 0) &&
-                extent_of(weights, m->is_llama ? "model.norm" : "wpe", 0);
-    return tied || extent_of(weights, m->kind->first_layer, 0)
+    bool tied = m->reads_tokens && model_extent_of(weights, "lm_head", 0) &&
+                model_extent_of(weights, m->kind->family->telltale_layer, 0);
+    return tied || model_extent_of(weights, m->kind->first_layer, 0)
                ? YK_OK
                : refuse_other_keys(m, weights, path, failure);
 }
 
 yk_status model_measure(model *m, const yk_weights *weights, yk_failure *failure) {
-    if (m->reads_tokens) {
-        return measure_gpt2(m, weights, failure);
-    }
-    m->loaded_classes = extent_of(weights, m->kind->head, 0);
-    suggest(m, MODEL_CLASSES, m->loaded_classes);
-    suggest(m, MODEL_HIDDEN, m->kind->size_count > MODEL_HIDDEN ? extent_of(weights, "fc1", 0) : 0);
-    return YK_OK;
+    return m->kind->family->measure(m, weights, failure);
 }
 
 yk_status model_load(const model *m, yk_context *yk, const char *path, bool new_head) {
-    if (m->is_llama) {
-        return llama_load(&m->llama, yk);
-    }
-    if (m->reads_tokens) {
-        return yk_gpt2_load(yk, path);
-    }
-    const yk_weights_options with_new_head = {sizeof with_new_head, .head = m->kind->head,
-                                              .classes = model_classes(m)};
-    return yk_weights_load(yk, path, new_head ? &with_new_head : NULL);
+    return m->kind->family->load(m, yk, path, new_head);
 }
 
 yk_status model_save(const model *m, yk_context *yk, const char *path, const yk_recipe *recipe,
@@ -305,18 +254,15 @@ yk_status model_save(const model *m, yk_context *yk, const char *path, const yk_
                                   .recipe = recipe,
                                   .metadata = metadata,
                                   .metadata_count = note.value != NULL};
-    if (m->is_llama) {
-        return llama_save(&m->llama, yk, path, &options);
+    char *sizes = NULL;
+    if (m->kind->family->saves_sizes) {
+        json_t *remembered = model_remember(m);
+        sizes = json_dumps(remembered, JSON_COMPACT);
+        json_decref(remembered);
+        metadata[options.metadata_count++] = (yk_text_pair){MODEL_KEY, sizes};
     }
-    if (!m->reads_tokens) {
-        return yk_weights_save(yk, path, &options);
-    }
-    json_t *remembered = model_remember(m);
-    char *sizes = json_dumps(remembered, JSON_COMPACT);
-    metadata[options.metadata_count++] = (yk_text_pair){MODEL_KEY, sizes};
-    yk_status status = yk_gpt2_save(yk, path, &options);
+    yk_status status = m->kind->family->save(m, yk, path, &options);
     free(sizes);
-    json_decref(remembered);
     return status;
 }
 
@@ -325,21 +271,6 @@ int64_t model_classes(const model *m) {
 }
 
 yk_tensor model_logits(const model *m, yk_tensor inputs) {
-    const int64_t *sizes = m->sizes;
-    if (!m->reads_tokens) {
-        return m->kind->logits(inputs,
-                               YK_OPTIONS(yk_model_options, .classes = sizes[MODEL_CLASSES],
-                                          .hidden = sizes[MODEL_HIDDEN], .dropout = m->dropout,
-                                          .norm_group = m->norm_group));
-    }
-    if (m->is_llama) {
-        return yk_reshape(llama_logits(&m->llama, inputs), YK_SHAPE(-1, sizes[MODEL_CLASSES]));
-    }
-    yk_tensor logits =
-        yk_gpt2(inputs, YK_OPTIONS(yk_gpt2_options, .vocabulary = sizes[MODEL_CLASSES],
-                                   .positions = sizes[MODEL_POSITIONS], .width = sizes[MODEL_WIDTH],
-                                   .layers = sizes[MODEL_LAYERS], .heads = sizes[MODEL_HEADS],
-                                   .hidden = sizes[MODEL_HIDDEN], .epsilon = m->epsilon,
-                                   .dropout = m->dropout));
-    return yk_reshape(logits, YK_SHAPE(-1, sizes[MODEL_CLASSES]));
+    yk_tensor logits = m->kind->family->logits(m, inputs);
+    return m->reads_tokens ? yk_reshape(logits, YK_SHAPE(-1, model_classes(m))) : logits;
 }

@@ -3,6 +3,7 @@
 #define YOKE_TOOLS_CLI_SETUP_MODEL_H
 
 #include "formats/recipe.h"
+#include "io/model_folders.h"
 #include "tools/cli/setup/llama_setup.h"
 
 #include <yoke/yoke.h>
@@ -13,7 +14,6 @@ typedef struct model {
     const model_kind *kind;
     const char *name;
     bool reads_tokens;
-    bool is_llama;
     int64_t sizes[MODEL_SIZES]; /* 0 for the model's default */
     double epsilon;             /* of gpt2; likewise */
     int64_t norm_group;
@@ -23,22 +23,31 @@ typedef struct model {
     llama_setup llama;
 } model;
 
-/* Whether the first operand names the model that is loaded from a folder, and saved as one. */
-bool model_is_llama(const arguments *given);
+/* Whether a model is loaded from a folder, and saved as one. The first function asks that of the
+ * model that the first operand names, if it names any. */
+bool model_named_has_folder(const arguments *given);
+bool model_has_folder(const model *m);
 
 /* From the first operand and the options that give sizes, which must suit it. */
 yk_status model_choose(model *chosen, const arguments *given, yk_failure *failure);
 
-/* Sizes llama by its folder, as llama_open does. */
-yk_status model_open_llama(model *m, const arguments *given, yk_weights **weights,
-                           yk_failure *failure);
+/* Sizes a model that has a folder by the config of --init, and reads the settings of its adapter.
+ * It opens the headers of --init as *weights, unless the devices are imagined. */
+yk_status model_open_folder(model *m, const arguments *given, yk_weights **weights,
+                            yk_failure *failure);
+
+/* For training such a model: checks the options that depend on whether there is an adapter, and
+ * describes the folders that the run saves, without a path. A resumed run calls model_inherit
+ * first. */
+yk_status model_plan_folder(const model *m, model_folder *saved, yk_failure *failure);
 
 /* Refuses weights that lack the model's first layer, and shows their keys. `path` is for messages.
  */
 yk_status model_check_keys(const model *m, const yk_weights *weights, const char *path,
                            yk_failure *failure);
 
-/* Takes the sizes that no option gave from weights, and for gpt2 from a config.json beside them. */
+/* For a model without a folder: takes the sizes that no option gave from weights, and for gpt2 from
+ * a config.json beside them. */
 yk_status model_measure(model *m, const yk_weights *weights, yk_failure *failure);
 
 /* The last layer, such as "fc"; NULL for a language model. */
@@ -67,6 +76,10 @@ json_t *model_remember(const model *m);
 
 /* Takes those, which must not contradict the command line. `path` is for messages. */
 yk_status model_inherit(model *m, const json_t *remembered, const char *path, yk_failure *failure);
+
+/* Call before model_load, on imagined devices too. It freezes what an adapter leaves unchanged, and
+ * chooses how that is stored. It reports through the context. */
+yk_status model_prepare(model *m, yk_context *yk, bool trains);
 
 /* These two report through the context. `new_head` allows another number of classes. `note` is
  * further metadata, unless its value is NULL. */

@@ -67,10 +67,7 @@ static yk_status open_devices(setup *work) {
 yk_status setup_start(setup *work) {
     TRY(setup_fit_classes(work));
     TRY(open_devices(work));
-    if (work->model.is_llama) {
-        TRY(setup_check(work,
-                        llama_freeze_base(&work->model.llama, work->yk, work->training != NULL)));
-    }
+    TRY(setup_check(work, model_prepare(&work->model, work->yk, work->training != NULL)));
     return work->weights && !work->call->given->imagine ? setup_load_weights(work) : YK_OK;
 }
 

@@ -79,10 +79,10 @@ static yk_status read_published_recipe(setup *work) {
 }
 
 /* A resumed run needs the folder too, since its checkpoint may only refer to the base. */
-static yk_status open_llama(setup *work) {
+static yk_status open_folder(setup *work) {
     const arguments *given = work->call->given;
     yk_failure *failure = work->call->failure;
-    TRY(model_open_llama(&work->model, given, &work->weights, failure));
+    TRY(model_open_folder(&work->model, given, &work->weights, failure));
     const yk_weights *trained = setup_trained_weights(work);
     work->recipe = trained ? yk_weights_describe(trained)->recipe : NULL;
     return work->weights ? model_check_keys(&work->model, work->weights, given->init, failure)
@@ -98,8 +98,8 @@ yk_status setup_choose_model(setup *work) {
     yk_failure *failure = work->call->failure;
     TRY(model_choose(&work->model, given, failure));
     TRY(check_normalization(given, failure));
-    if (work->model.is_llama) {
-        return open_llama(work);
+    if (model_has_folder(&work->model)) {
+        return open_folder(work);
     }
     if (!given->init || given->resume) {
         return YK_OK;

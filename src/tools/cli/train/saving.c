@@ -261,7 +261,7 @@ static void tell_of_ending(const trainer *run) {
     } else if (!given->save && !given->checkpoint && run->saved.path != given->resume) {
         announce(run, "the run had no --save, so it has left a checkpoint; get its weights",
                  phrase_format(" --save %s%s", run->work.model.name,
-                               run->work.model.is_llama ? "-tuned" : ".safetensors")
+                               model_has_folder(&run->work.model) ? "-tuned" : ".safetensors")
                      .text);
     }
 }

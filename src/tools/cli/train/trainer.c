@@ -109,11 +109,10 @@ yk_status trainer_prepare(trainer *run) {
     TRY(outputs_check(call));
     TRY(setup_choose_model(work));
     TRY(resumes ? checkpoint_inherit_model(run) : YK_OK);
-    if (work->model.is_llama) {
-        const llama_setup *llama = &work->model.llama;
-        TRY(llama_check_training(llama, call->failure));
-        TRY(carries_on ? YK_OK
-                       : output_folders_check(call, llama->folder, llama_saves_adapter(llama)));
+    if (model_has_folder(&work->model)) {
+        model_folder saved;
+        TRY(model_plan_folder(&work->model, &saved, call->failure));
+        TRY(carries_on ? YK_OK : output_folders_check(call, saved.original, saved.for_adapter));
     }
     TRY(setup_open_training(work));
     TRY(resumes ? checkpoint_inherit_progress(run) : YK_OK);
