@@ -21,13 +21,13 @@ void names_free(name_list *names) {
     *names = (name_list){0};
 }
 
-static int compare_names(const void *left, const void *right) {
+int names_compare(const void *left, const void *right) {
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
 void names_sort(name_list *names) {
     if (names->count > 1) {
-        qsort(names->items, (size_t)names->count, sizeof *names->items, compare_names);
+        qsort(names->items, (size_t)names->count, sizeof *names->items, names_compare);
     }
 }
 

@@ -15,6 +15,9 @@ void names_free(name_list *names);
 /* By bytes, which for UTF-8 is by code points. */
 void names_sort(name_list *names);
 
+/* The same order, for qsort on an array of strings. */
+int names_compare(const void *left, const void *right);
+
 /* -1 if it is absent. */
 int names_find(const name_list *names, const char *name);
 

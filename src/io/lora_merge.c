@@ -4,9 +4,12 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "formats/lora_settings.h"
+#include "graph/graph.h"
 #include "runtime/loading.h"
+#include "runtime/parts.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,14 +18,12 @@ const yk_parameter_info *lora_matrix_of(const yk_context *yk, const char *weight
     if (!name_has_ending(weight, ".weight")) {
         return NULL;
     }
-    size_t length = strlen(weight) - strlen(".weight");
-    for (size_t i = 0; i < yk_parameter_count(yk); i++) {
-        const yk_parameter_info *p = yk_parameter_at(yk, i);
-        if (strncmp(p->name, weight, length) == 0 && strcmp(p->name + length, ending) == 0) {
-            return p;
-        }
-    }
-    return NULL;
+    char name[GRAPH_MAX_NAME];
+    int length = snprintf(name, sizeof name, "%.*s%s", (int)(strlen(weight) - strlen(".weight")),
+                          weight, ending);
+    const parameter *p =
+        length < GRAPH_MAX_NAME ? parameter_find(context_parameters(yk), name) : NULL;
+    return p ? &p->info : NULL;
 }
 
 yk_status lora_check_adapters(const yk_context *yk, const char *call, const yk_lora_options *given,
@@ -56,9 +57,9 @@ typedef struct factors {
     int64_t rank;
     int64_t columns;
     int64_t first_row;
-    float *down; /* [rank, columns] */
-    float *up;   /* [the piece's rows, rank] */
-    float *sums; /* [columns] */
+    const float *down; /* [rank, columns] */
+    float *up;         /* [the piece's rows, rank] */
+    float *sums;       /* [columns] */
 } factors;
 
 /* The product is summed before it meets the much larger weight, as in PEFT. */
@@ -82,8 +83,31 @@ static void add_product(const factors *f, float scale, int64_t first, int64_t co
     }
 }
 
-yk_status lora_merge_piece(yk_context *yk, const char *name, double scale, int64_t first,
-                           int64_t count, float *values, yk_failure *failure) {
+void lora_merger_free(lora_merger *m) {
+    free(m->down);
+    m->down = NULL;
+    m->down_of = NULL;
+}
+
+/* Every piece of a weight needs the whole of A, so it is read only for the first. */
+static yk_status hold_down(lora_merger *m, const yk_parameter_info *down, yk_failure *failure) {
+    if (m->down_of == down) {
+        return YK_OK;
+    }
+    lora_merger_free(m);
+    int64_t count = shape_elements(down->shape);
+    m->down = malloc((size_t)count * sizeof *m->down);
+    if (!m->down) {
+        return FAIL_HOST_MEMORY(failure);
+    }
+    yk_status status = loading_read(m->yk, down->name, 0, count, m->down);
+    m->down_of = status == YK_OK ? down : NULL;
+    return status == YK_OK ? YK_OK : FAIL(failure, status, "%s", yk_error(m->yk));
+}
+
+yk_status lora_merge_piece(lora_merger *m, const char *name, int64_t first, int64_t count,
+                           float *values, yk_failure *failure) {
+    yk_context *yk = m->yk;
     const yk_parameter_info *down = lora_matrix_of(yk, name, LORA_DOWN_ENDING);
     const yk_parameter_info *up = lora_matrix_of(yk, name, LORA_UP_ENDING);
     if (!down && !up) {
@@ -96,20 +120,18 @@ yk_status lora_merge_piece(yk_context *yk, const char *name, double scale, int64
                     "merged",
                     name, shape_phrase(shape).text);
     }
-    factors f = {down->shape.dims[0], shape.dims[1], first / shape.dims[1]};
+    TRY(hold_down(m, down, failure));
+    factors f = {down->shape.dims[0], shape.dims[1], first / shape.dims[1], m->down};
     int64_t rows = (first + count - 1) / f.columns - f.first_row + 1;
-    f.down = calloc((size_t)(f.rank * (f.columns + rows) + f.columns), sizeof(float));
-    if (!f.down) {
+    f.up = calloc((size_t)(rows * f.rank + f.columns), sizeof(float));
+    if (!f.up) {
         return FAIL_HOST_MEMORY(failure);
     }
-    f.up = f.down + f.rank * f.columns;
     f.sums = f.up + rows * f.rank;
-    yk_status status = loading_read(yk, down->name, 0, f.rank * f.columns, f.down);
-    status = status == YK_OK ? loading_read(yk, up->name, f.first_row * f.rank, rows * f.rank, f.up)
-                             : status;
+    yk_status status = loading_read(yk, up->name, f.first_row * f.rank, rows * f.rank, f.up);
     if (status == YK_OK) {
-        add_product(&f, (float)scale, first, count, values);
+        add_product(&f, (float)m->scale, first, count, values);
     }
-    free(f.down);
+    free(f.up);
     return status == YK_OK ? YK_OK : FAIL(failure, status, "%s", yk_error(yk));
 }

@@ -20,8 +20,8 @@ typedef struct saver {
     yk_context *yk;
     const char *path; /* NULL on the ranks that do not write */
     yk_weights_options options;
-    double adapter_scale;
-    name_list names; /* of the parameters that were chosen */
+    lora_merger merger; /* its scale is 0 if nothing is merged */
+    name_list names;    /* of the parameters that were chosen */
     name_list keys;
     LIST(safetensors_value) values;
     yk_text_pair *metadata;
@@ -46,16 +46,16 @@ static void widen_floats_in_place(uint8_t *data, size_t count) {
     }
 }
 
-static yk_status read_checked(const saver *save, const safetensors_value *value, uint64_t first,
+static yk_status read_checked(saver *save, const safetensors_value *value, uint64_t first,
                               size_t count, void *data, yk_failure *failure) {
     yk_context *yk = save->yk;
     yk_status status = loading_read(yk, value->origin, (int64_t)first, (int64_t)count, data);
     if (status != YK_OK) {
         return FAIL(failure, status, "%s", yk_error(yk));
     }
-    if (save->adapter_scale != 0 && value->type != ELEMENT_I64) {
-        TRY(lora_merge_piece(yk, value->origin, save->adapter_scale, (int64_t)first, (int64_t)count,
-                             data, failure));
+    if (save->merger.scale != 0 && value->type != ELEMENT_I64) {
+        TRY(lora_merge_piece(&save->merger, value->origin, (int64_t)first, (int64_t)count, data,
+                             failure));
     }
     if (value->type == ELEMENT_I64 || !save->path || save->options.allow_not_finite) {
         return YK_OK;
@@ -65,7 +65,7 @@ static yk_status read_checked(const saver *save, const safetensors_value *value,
                               value->origin, save->path, failure);
 }
 
-static yk_status read_halves(const saver *save, const safetensors_value *value, uint64_t first,
+static yk_status read_halves(saver *save, const safetensors_value *value, uint64_t first,
                              size_t count, void *data, yk_failure *failure) {
     float *floats = malloc(count * sizeof *floats);
     TRY(floats ? YK_OK : FAIL_HOST_MEMORY(failure));
@@ -179,10 +179,11 @@ yk_status weights_save_merged(yk_context *yk, const char *path, const yk_weights
                               double adapter_scale) {
     TRY(context_between_steps(yk, "yk_weights_save"));
     TRY(training_check_loaded(yk, context_failure(yk)));
-    saver save = {.yk = yk, .adapter_scale = adapter_scale};
+    saver save = {.yk = yk, .merger = {yk, adapter_scale}};
     yk_status status =
         write_file(&save, path, options) == YK_OK ? YK_OK : context_report(yk, &save.failure);
     status = ranks_end_saving(yk, status);
+    lora_merger_free(&save.merger);
     names_free(&save.names);
     names_free(&save.keys);
     free(save.values.items);

@@ -24,10 +24,6 @@ static yk_gpt2_options read_options(const yk_gpt2_options *given) {
 /* `tokens` itself if it suits the options, and they each other. */
 static yk_tensor checked(yk_tensor tokens, const yk_gpt2_options *o) {
     yk_shape shape = yk_tensor_shape(tokens);
-    if (shape.rank != 2 || yk_tensor_type(tokens) != YK_I32) {
-        return model_refuse(tokens, "yk_gpt2: the input %s %s is not i32 tokens [B, T]",
-                            dtype_name(yk_tensor_type(tokens)), shape_phrase(shape).text);
-    }
     if (o->vocabulary < 0 || o->positions < 0 || o->width < 0 || o->width > INT32_MAX ||
         o->heads < 0 || o->hidden < 0 || o->layers < 0 || o->layers > MAX_LAYERS) {
         return model_refuse(tokens,
@@ -124,7 +120,7 @@ static yk_tensor embed(yk_tensor tokens, yk_tensor table, const yk_gpt2_options 
 
 yk_tensor yk_gpt2(yk_tensor tokens, const yk_gpt2_options *options) {
     yk_gpt2_options o = read_options(options);
-    tokens = checked(yk_accept(tokens, __func__), &o);
+    tokens = checked(model_tokens(__func__, tokens), &o);
     if (yk_tensor_shape(tokens).rank < 0) {
         return tokens;
     }

@@ -2,7 +2,7 @@
  * token is a row of a matrix, so that no reshape keeps a product from fusing with what follows. */
 #include "base/numbers.h"
 #include "base/options.h"
-#include "base/shape.h"
+#include "base/text.h"
 #include "formats/lora_settings.h"
 #include "models/parts.h"
 
@@ -57,11 +57,6 @@ static yk_tensor check_targets(yk_tensor tokens, const yk_lora_options *given) {
 
 /* `tokens` itself if it suits the options, and they suit each other. */
 static yk_tensor checked(yk_tensor tokens, const yk_llama_options *o) {
-    yk_shape shape = yk_tensor_shape(tokens);
-    if (shape.rank != 2 || yk_tensor_type(tokens) != YK_I32) {
-        return model_refuse(tokens, "yk_llama: the input %s %s is not i32 tokens [B, T]",
-                            dtype_name(yk_tensor_type(tokens)), shape_phrase(shape).text);
-    }
     const struct {
         const char *name;
         int64_t value, least, most;
@@ -167,7 +162,7 @@ static yk_tensor head(const decoder *d, yk_tensor x) {
 yk_tensor yk_llama(yk_tensor tokens, const yk_llama_options *options) {
     decoder d = {read_options(options)};
     const yk_llama_options *o = &d.o;
-    tokens = checked(yk_accept(tokens, __func__), o);
+    tokens = checked(model_tokens(__func__, tokens), o);
     yk_shape shape = yk_tensor_shape(tokens);
     if (shape.rank < 0) {
         return tokens;

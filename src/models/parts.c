@@ -27,6 +27,14 @@ yk_tensor model_pictures(const char *call, yk_tensor x) {
                                           shape_phrase(shape).text);
 }
 
+yk_tensor model_tokens(const char *call, yk_tensor x) {
+    yk_shape shape = yk_tensor_shape(yk_accept(x, call));
+    return shape.rank == 2 && yk_tensor_type(x) == YK_I32
+               ? x
+               : model_refuse(x, "%s: the input %s %s is not i32 tokens [B, T]", call,
+                              dtype_name(yk_tensor_type(x)), shape_phrase(shape).text);
+}
+
 yk_tensor model_norm(yk_tensor x, const char *name, const yk_model_options *o) {
     return yk_batch_norm(x, name, YK_OPTIONS(yk_batch_norm_options, .group_size = o->norm_group));
 }

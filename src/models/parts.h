@@ -15,6 +15,9 @@ yk_tensor model_refuse(yk_tensor x, const char *format, ...) PRINTF_LIKE(2);
 /* `x` itself if it is [B, C, H, W]. */
 yk_tensor model_pictures(const char *call, yk_tensor x);
 
+/* `x` itself if it is i32 [B, T]. */
+yk_tensor model_tokens(const char *call, yk_tensor x);
+
 yk_tensor model_norm(yk_tensor x, const char *name, const yk_model_options *o);
 
 /* Dropout and the last layer, unless the options leave them out. */

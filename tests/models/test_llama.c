@@ -310,7 +310,11 @@ static void merging_a_piece_adds_its_own_part_of_the_product(void **state) {
     assert_ok(yk, yk_parameter_write(yk, "fc.lora_A.weight", down, YK_F32, YK_SHAPE(2, COLUMNS)));
     assert_ok(yk, yk_parameter_write(yk, "fc.lora_B.weight", up, YK_F32, YK_SHAPE(ROWS, 2)));
     float piece[COUNT] = {1, 1, 1, 1, 1, 1};
-    assert_int_equal(lora_merge_piece(yk, "fc.weight", 2, FIRST, COUNT, piece, NULL), YK_OK);
+    lora_merger merger = {yk, 2};
+    assert_int_equal(lora_merge_piece(&merger, "fc.weight", FIRST, 1, piece, NULL), YK_OK);
+    assert_int_equal(lora_merge_piece(&merger, "fc.weight", FIRST + 1, COUNT - 1, piece + 1, NULL),
+                     YK_OK);
+    lora_merger_free(&merger);
     assert_close("the piece", piece, expected, COUNT, 0);
     yk_close(yk);
 }

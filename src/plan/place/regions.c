@@ -1,6 +1,7 @@
 #include "plan/place/regions.h"
 
 #include "base/filter.h"
+#include "base/names.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -87,10 +88,6 @@ static void add_term(char *filter, size_t size, const char *pattern) {
     }
 }
 
-static int compare_names(const void *first, const void *second) {
-    return strcmp(*(const char *const *)first, *(const char *const *)second);
-}
-
 /* The scopes in which forward works on the batch, sorted, and each once. Gives their count. */
 static int list_scopes(const graph *g, const char **scopes) {
     int count = 0;
@@ -99,7 +96,7 @@ static int list_scopes(const graph *g, const char **scopes) {
         scopes[count] = graph_scope(g, id);
         count += *scopes[count] && !n->backward && n->batch_axis >= 0;
     }
-    qsort((void *)scopes, (size_t)count, sizeof *scopes, compare_names);
+    qsort((void *)scopes, (size_t)count, sizeof *scopes, names_compare);
     int distinct = 0;
     for (int i = 0; i < count; i++) {
         if (distinct == 0 || strcmp(scopes[i], scopes[distinct - 1]) != 0) {

@@ -44,15 +44,13 @@ static bool add_temporary_stem(text *path, const char *stem) {
 
 /* A folder's name may end with slashes, which would put the file inside it. */
 static void add_shortened(text *path, const char *weights) {
-    size_t end = strlen(weights);
-    while (end > 1 && weights[end - 1] == '/') {
-        end--;
+    char *trimmed = path_copy_trimmed(weights);
+    if (trimmed) {
+        const char *name = path_name(trimmed);
+        text_add(path, "%.*s%.*s", (int)(name - trimmed), trimmed, LONGEST_STEM, name);
     }
-    size_t name = end;
-    while (name > 0 && weights[name - 1] != '/') {
-        name--;
-    }
-    text_add(path, "%.*s", (int)MIN(end, name + LONGEST_STEM), weights);
+    path->failed |= !trimmed;
+    free(trimmed);
 }
 
 /* Adds the folder and the stem. False if there is no such place. */
