@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "runtime/inspection.h"
 #include "runtime/placement/footprints.h"
+#include "support/composed.h"
 #include "support/contexts.h"
 #include "support/imagined.h"
 #include "support/testing.h"
@@ -129,6 +130,29 @@ static void balanced_stages_count_the_replica(void **state) {
     plan_finish(yk, p);
 }
 
+/* Small buffers cut the weights, and so their replicas, into several blocks. */
+static void random_pipelines_with_frozen_weights_have_no_race_and_no_deadlock(void **state) {
+    (void)state;
+    static const char *const frozen[] = {"head", "head,first", "*.weight,!second"};
+    for (int round = 0; round < random_rounds(12); round++) {
+        dice d = {9000 + (uint64_t)round};
+        int devices = dice_throw(&d, 2, 5);
+        yk_placement_options placement = random_placement(&d, devices);
+        placement.kind = YK_PLACE_PIPELINE;
+        placement.split = NULL;
+        yk_context *yk = imagine(devices, 4096U << dice_throw(&d, 0, 4), &placement);
+        step_abandon(yk);
+        assert_ok(yk, yk_freeze(yk, frozen[dice_throw(&d, 0, 2)], true));
+        assert_ok(yk, yk_set_precision(yk, dice_throw(&d, 0, 1) ? YK_BF16 : YK_F32));
+        yk_step_begin(yk);
+        yk_tensor loss = composed_loss(yk, round % COMPOSED_MODELS, dice_throw(&d, 1, 13));
+        if (round % 3 == 0) {
+            plan_destroy(plan_read(yk, loss));
+        }
+        plan_finish(yk, plan_training(yk, loss));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_frozen_weight_lives_on_the_stages_that_read_it_and_never_travels),
@@ -136,6 +160,7 @@ int main(void) {
         cmocka_unit_test(a_trained_weight_has_one_home_and_travels_with_its_gradient),
         cmocka_unit_test(the_search_for_a_placement_counts_the_replica),
         cmocka_unit_test(balanced_stages_count_the_replica),
+        cmocka_unit_test(random_pipelines_with_frozen_weights_have_no_race_and_no_deadlock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
