@@ -158,6 +158,19 @@ def test_a_weight_that_is_frozen_after_backward_is_still_updated():
     assert_same(script)
 
 
+def test_a_weight_that_is_frozen_for_one_pass_of_a_step_trains_in_the_others():
+    def script(prepare):
+        model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 1))
+        model, optimizer = prepare(model, torch.optim.SGD(model.parameters(), lr=0.1))
+        for trains in (False, True, False):
+            model[1].requires_grad_(trains)
+            model(torch.randn(6, 4)).square().mean().backward()
+        optimizer.step()
+        return model
+
+    assert_same(script)
+
+
 def test_a_base_type_that_would_apply_to_nothing_is_refused():
     with pytest.raises(yoke.Error, match="no frozen parameter"):
         yoke.prepare(nn.Linear(4, 4), base_type="bf16")

@@ -150,7 +150,8 @@ static yk_status check_parts_agree(const setup *work, const char *path) {
 
 /* Only a notice, since two files may hold the same vocabulary, as a model's base and chat do. */
 static void compare_tokenizers(const setup *work, const char *path) {
-    const char *folder = work->model.is_llama ? work->model.llama.folder : work->call->given->init;
+    const char *folder =
+        model_has_folder(&work->model) ? work->model.llama.folder : work->call->given->init;
     if (work->model.reads_tokens && folder && tokenizer_mark_differs(path, folder)) {
         console_notice(work->call->out,
                        "%s was made with another tokenizer.json than that in %s, so its tokens may "
