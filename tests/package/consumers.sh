@@ -31,7 +31,7 @@ build_project() {
 
 build_project fetched fetched.cmake -DYOKE_URL="file://$repository" -DCMAKE_BUILD_TYPE=Debug
 trains fetched/build/train
-expect 'libyoke.so.1.0.0' find fetched/build/_deps/yoke-build -type f -name '*yoke*' \
+expect 'libyoke.so.1.1.0' find fetched/build/_deps/yoke-build -type f -name '*yoke*' \
     \( -executable -o -name '*.a' \) -printf '%f\n'
 
 build_project installed installed.cmake -DCMAKE_PREFIX_PATH="$prefix"
