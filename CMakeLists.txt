@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.21)
 file(STRINGS include/yoke/version.h version REGEX "^#define YK_VERSION_")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/yoke/version.h)
 list(TRANSFORM version REPLACE ".* " "")
 list(JOIN version . version)
 project(yoke VERSION ${version} LANGUAGES C
