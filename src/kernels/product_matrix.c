@@ -100,8 +100,8 @@ static bool fits(const kernel_target *target, const product_variant *v) {
 /* An estimate of the time, in f32 multiply-adds of one compute unit. Matrices do eight of those at
  * once. A value counts as 8 on its way into shared memory, and as 2 for each subgroup that reads
  * it. Finishing a sum counts as 32, or as 48 where few other workgroups hide it. Merging a part's
- * sum counts as 40, and that dispatch as a few microseconds. The workgroups of a compute unit work
- * while each other waits, so only one workgroup's waits can show. */
+ * sum counts as 40, and that dispatch as a few microseconds. While one workgroup waits, the others
+ * on its compute unit can work, so the waits count only where there are too few others. */
 static double cost_of(const kernel_target *target, product_size size, const arrangement *a,
                       const product_variant *v) {
     uint32_t units = MAX(target->compute_units, 1);
