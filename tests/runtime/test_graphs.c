@@ -1,6 +1,7 @@
 /* Random models give the one-device answer on any devices, shares and limits. */
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "base/text.h"
 #include "support/contexts.h"
 #include "support/random_expressions.h"
 #include "support/testing.h"
@@ -20,6 +21,7 @@ typedef struct outcome {
     size_t count;
     float *start; /* all parameters, one after another */
     float *end;
+    phrase some_names; /* a filter of the first and the middle parameter */
 } outcome;
 
 static float *read_parameters(yk_context *yk, size_t *count) {
@@ -64,12 +66,14 @@ static outcome train(yk_context *yk, uint64_t seed, bool reads) {
         assert_ok(yk, yk_replicas_check(yk));
     }
     o.end = read_parameters(yk, &o.count);
+    o.some_names = phrase_format("%s,%s", yk_parameter_at(yk, 0)->name,
+                                 yk_parameter_at(yk, yk_parameter_count(yk) / 2)->name);
     yk_close(yk);
     return o;
 }
 
-static yk_placement_options draw_placement(dice *d, bool can_cut_batches) {
-    static const char *const filters[] = {NULL, NULL, "*", "head", "layer1,layer2"};
+static yk_placement_options draw_placement(dice *d, bool can_cut_batches, const char *names) {
+    const char *const filters[] = {NULL, NULL, "*", "head", names};
     yk_placement_options placement = {sizeof placement};
     placement.kind = dice_throw(d, 0, 3) ? YK_PLACE_DATA : YK_PLACE_PIPELINE;
     placement.micro_batches = can_cut_batches ? dice_throw(d, 1, 4) : 1;
@@ -80,7 +84,7 @@ static yk_placement_options draw_placement(dice *d, bool can_cut_batches) {
     return placement;
 }
 
-static yk_context *draw_context(int round) {
+static yk_context *draw_context(int round, const char *names) {
     dice d = {1000 + (uint64_t)round};
     int devices = dice_throw(&d, 1, COUNT_OF(shares) - 1);
     yk_options options = {.shares = dice_throw(&d, 0, 3) ? shares[devices] : NULL};
@@ -89,7 +93,7 @@ static yk_context *draw_context(int round) {
     options.max_groups = dice_throw(&d, 0, 3) ? 0 : 3;
     yk_context *yk = open_devices(devices, &options);
     if (dice_throw(&d, 0, 2)) {
-        yk_placement_options placement = draw_placement(&d, round % 2 == 0);
+        yk_placement_options placement = draw_placement(&d, round % 2 == 0, names);
         assert_ok(yk, yk_set_placement(yk, &placement));
     }
     return yk;
@@ -98,7 +102,8 @@ static yk_context *draw_context(int round) {
 static void a_random_model_matches_one_device(void **state) {
     int round = *(int *)*state;
     outcome expected = train(open_devices(1, NULL), (uint64_t)round, false);
-    outcome found = train(draw_context(round), (uint64_t)round, round % 5 == 3);
+    yk_context *drawn = draw_context(round, expected.some_names.text);
+    outcome found = train(drawn, (uint64_t)round, round % 5 == 3);
 
     assert_close("the losses", found.losses, expected.losses, STEPS, 1e-4);
     assert_int_equal(found.count, expected.count);
