@@ -55,12 +55,13 @@ static void show(int steps, reading r) {
                   r.threads);
 }
 
-/* Random sizes, then every size in order, so that each round leaves the same plans in the cache. */
+/* Random sizes, then every size in order, twice. A plan that has run again may hold more commands,
+ * and the second pass finds no plan in the cache, so each round leaves the cache the same. */
 static reading run_round(yk_context *yk, yk_optimizer *optimizer, int round) {
     for (int step = 0; step < ROUND_STEPS; step++) {
-        int rows = step < ROUND_STEPS - SIZES
+        int rows = step < ROUND_STEPS - 2 * SIZES
                        ? 1 + (int)(random_uniform((uint64_t)round, (uint64_t)step) * SIZES)
-                       : ROUND_STEPS - step;
+                       : 1 + (ROUND_STEPS - 1 - step) % SIZES;
         assert_ok(yk, tiny_step(yk, optimizer, rows));
     }
     assert_ok(yk, yk_wait(yk));
