@@ -4,9 +4,16 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import torch
 import yoke
+
+
+def find_command():
+    """The `yoke` beside the library under test, or else the installed one."""
+    built = (Path(os.environ.get("YOKE_LIBRARY", "/")).parent / "yoke").resolve()
+    return built if built.is_file() else "yoke"
 
 
 def unprepared(*objects):

@@ -1,11 +1,9 @@
 """Published models fine-tune in an ordinary loop, and transformers alone opens the result."""
 
 import json
-import os
 import random
 import subprocess
 import sys
-from pathlib import Path
 
 import huggingface_hub
 import peft
@@ -15,7 +13,7 @@ import transformers
 import yoke
 from torch.nn.utils.rnn import pad_sequence
 
-from following import run_child, unprepared
+from following import find_command, run_child, unprepared
 from test_adapters import round_base
 
 LABELS = torch.tensor([0, 2, 1, 2])
@@ -158,8 +156,7 @@ def test_the_tutorial_on_an_nf4_base_ends_at_the_held_out_loss_of_peft(tmp_path)
         (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(e) + "\n" for e in part))
         files = [tmp_path / f"{name}.jsonl", tmp_path / f"{name}.safetensors"]
         subprocess.check_call([sys.executable, "-m", "yoke.text", base, *files])
-    built = (Path(os.environ.get("YOKE_LIBRARY", "/")).parent / "yoke").resolve()
-    command = [built if built.is_file() else "yoke", "train", "llama", "--init", base]
+    command = [find_command(), "train", "llama", "--init", base]
     options = """--data train.safetensors --val val.safetensors --adapter start --no-shuffle
         --base-type nf4 --batch 4 --lr 5e-4 --save adapter --json"""
     output = subprocess.check_output([*command, *options.split()], cwd=tmp_path)

@@ -18,6 +18,8 @@ import transformers
 import yoke
 from yoke import text, text_tokens
 
+from following import find_command
+
 pytestmark = pytest.mark.filterwarnings("error::yoke.Notice")
 
 WORDS = ["one", "two", "three", "yes", "no", "user", "assistant", "café", "日本", "\n", " "]
@@ -396,11 +398,6 @@ def test_the_command_keeps_existing_files_and_names_a_wrong_folder(model, capsys
     assert sorted(os.listdir()) == ["bare", "in", "out"]
 
 
-def program():
-    built = Path(os.environ.get("YOKE_LIBRARY", "/")).parent / "yoke"
-    return built if built.is_file() else "yoke"
-
-
 def test_the_command_notices_tokens_of_another_tokenizer(model):
     shutil.copytree(model, "other")
     other = transformers.AutoTokenizer.from_pretrained(model)
@@ -420,7 +417,16 @@ def test_the_command_notices_tokens_of_another_tokenizer(model):
         ("own --val foreign", ["foreign"]),
         ("parts", ["parts"]),
     ]:
-        command = [program(), "explain", "gpt2", "--init", model, "--imagine", "rx580", "--data"]
+        command = [
+            find_command(),
+            "explain",
+            "gpt2",
+            "--init",
+            model,
+            "--imagine",
+            "rx580",
+            "--data",
+        ]
         said = subprocess.run([*command, *data.split()], capture_output=True, text=True, check=True)
         assert re.findall(r"(\S+) was made with another tokenizer", said.stderr) == expected
 
@@ -440,7 +446,7 @@ def test_training_and_scores_follow_the_masked_cross_entropy_of_pytorch(model):
         convert(model, lines(longest, *random_chats(5, seed)))
         os.rename("out", name)
     options = "--data train --val val --batch 3 --no-shuffle --optimizer sgd --lr 0.5 --epochs 2"
-    command = [program(), "train", "gpt2", "--init", model]
+    command = [find_command(), "train", "gpt2", "--init", model]
     output = subprocess.check_output([*command, *options.split(), "--json", "--no-checkpoint"])
     data, *events = map(json.loads, output.splitlines())
     assert len(data["training"]["batch_lengths"]) > 1

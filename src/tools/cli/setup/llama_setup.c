@@ -106,10 +106,7 @@ static yk_status check_layers_adapted(const llama_setup *l, yk_failure *failure)
     for (const char *at = l->lora.targets; *at; at++) {
         expected += *at == ',' ? 2 * l->options.layers : 0;
     }
-    int64_t found = 0;
-    while (yk_weights_at(l->adapter, (size_t)found)) {
-        found++;
-    }
+    int64_t found = (int64_t)yk_weights_describe(l->adapter)->entries;
     return found == expected
                ? YK_OK
                : FAIL(failure, YK_ERROR_INPUT,
